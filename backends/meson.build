@@ -1,0 +1,5 @@
+subdir('cpu')
+subdir('onednn')
+subdir('cuda')
+subdir('cublas')
+subdir('cudnn')

@@ -1,0 +1,1 @@
+install_subdir('include/kiln', install_dir: get_option('includedir'))

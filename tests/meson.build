@@ -1,0 +1,13 @@
+gtest_dep = dependency('gtest_main')
+# Tests check behaviour, and compile twice as fast without optimisation.
+test_kwargs = {'include_directories': source_root, 'override_options': ['optimization=0']}
+
+subdir('support')
+subdir('core')
+subdir('ops')
+subdir('tactics')
+subdir('rewrites')
+subdir('onnx')
+subdir('api')
+subdir('cuda')
+subdir('cli')
