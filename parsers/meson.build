@@ -1,1 +1,1 @@
-subdir('onnx')
+parsers_dep = sdk_dep
