@@ -1,0 +1,117 @@
+// The "cpu" back end: host memory, and a queue whose work is done when a launch returns.
+#include "backends/cpu/threads.h"
+
+#include <kiln/sdk/plugin.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+
+#include <sys/mman.h>
+
+namespace kiln::cpu {
+namespace {
+
+class Queue final : public Implements<VQueue> {
+public:
+    bool useStream(void* /*stream*/, VErrorSink& /*error*/) noexcept override { return true; }
+    void* ownStream() noexcept override { return nullptr; }
+    void* stream() noexcept override { return nullptr; }
+    bool copy(void* to, void const* from, size_t bytes, Direction /*direction*/,
+              VErrorSink& /*error*/) noexcept override {
+        if (bytes != 0) {
+            std::memmove(to, from, bytes);
+        }
+        return true;
+    }
+    bool synchronize(VErrorSink& /*error*/) noexcept override { return true; }
+    bool replay(uint64_t /*key*/, VWork& work, VErrorSink& error) noexcept override { return work.launch(error); }
+    int64_t countLaunches(VWork& /*work*/, VErrorSink& /*error*/) noexcept override { return -1; }
+
+    /// The fastest of a few runs, since other processes only ever add time.
+    double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
+        constexpr int kLeastRuns = 3;
+        constexpr int kMostRuns = 20;
+        constexpr double kEnoughMilliseconds = 5;
+        double fastest = INFINITY;
+        double total = 0;
+        int runs = 0;
+        do {
+            auto const start = std::chrono::steady_clock::now();
+            if (!work.launch(error)) {
+                return 0;
+            }
+            std::chrono::duration<double, std::milli> const elapsed = std::chrono::steady_clock::now() - start;
+            fastest = std::min(fastest, elapsed.count());
+            total += elapsed.count();
+            ++runs;
+        } while (repeatable && runs < (total < kEnoughMilliseconds ? kMostRuns : kLeastRuns));
+        return fastest;
+    }
+};
+
+std::string processorName() {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+        if (line.starts_with("model name")) {
+            return line.substr(std::min(line.find(':') + 2, line.size()));
+        }
+    }
+    return "CPU";
+}
+
+class Device final : public Implements<VDevice> {
+public:
+    explicit Device(int threads) : mThreads(threads), mIdentity(text(processorName(), ", threads: ", threads)) {}
+
+    /// Estimates only rank offers, so the figures are those of a typical core.
+    DeviceTraits traits() const noexcept override {
+        return {.identity = mIdentity.c_str(),
+                .alignment = 64,
+                .isHost = true,
+                .canRun = true,
+                .bytesPerMicrosecond = 2e4 * mThreads,
+                .flopsPerMicrosecond = 1e5 * mThreads,
+                .launchMicroseconds = 1};
+    }
+    bool computesIn(Type type) const noexcept override { return type == Type::kFloat32; }
+
+    void* allocate(size_t bytes, VErrorSink& error) noexcept override {
+        constexpr size_t kHugePage = size_t{2} << 20U;
+        void* block = nullptr;
+        if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : 256, std::max<size_t>(bytes, 1)) != 0) {
+            error.fail(text("out of host memory: ", bytes, " bytes were asked for").c_str());
+            return nullptr;
+        }
+        if (bytes >= kHugePage) {
+            // Only advice: huge pages spare TLB misses and spread evenly over the L2 cache.
+            madvise(block, bytes, MADV_HUGEPAGE);
+        }
+        return block;
+    }
+    void free(void* block) noexcept override { std::free(block); }
+    VQueue* createQueue(VErrorSink& error) noexcept override {
+        return guard(error, [] { return new Queue; });
+    }
+
+private:
+    int mThreads;
+    std::string mIdentity;
+};
+
+class Backend final : public Implements<VBackend> {
+public:
+    char const* name() const noexcept override { return "cpu"; }
+    int32_t priority() const noexcept override { return 0; }
+    VDevice* open(VEnvironment const& environment, VErrorSink& error) const noexcept override {
+        return guard(error, [&] { return new Device(threadCount(Environment(environment))); });
+    }
+};
+
+} // namespace
+
+KILN_REGISTER(registry) { registry.raw().addBackend(new Backend); }
+
+} // namespace kiln::cpu
+
+KILN_PLUGIN("cpu");

@@ -1,0 +1,131 @@
+#include "kernels/cpu/copy.h"
+
+#include "kernels/cpu/parallel.h"
+
+#include <kiln/sdk/half.h>
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kTileElements = 4096;
+constexpr int64_t kTransposedTileColumns = 64;
+
+using Quad = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
+
+void transposeQuads(uint32_t const* from, int64_t fromStride, uint32_t* to, int64_t toStride) {
+    auto const line = [&](int64_t index) -> Quad { return *reinterpret_cast<Quad const*>(from + index * fromStride); };
+    Quad const low01 = __builtin_shufflevector(line(0), line(1), 0, 4, 1, 5);
+    Quad const high01 = __builtin_shufflevector(line(0), line(1), 2, 6, 3, 7);
+    Quad const low23 = __builtin_shufflevector(line(2), line(3), 0, 4, 1, 5);
+    Quad const high23 = __builtin_shufflevector(line(2), line(3), 2, 6, 3, 7);
+    *reinterpret_cast<Quad*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
+    *reinterpret_cast<Quad*>(to + toStride) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
+    *reinterpret_cast<Quad*>(to + 2 * toStride) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
+    *reinterpret_cast<Quad*>(to + 3 * toStride) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+}
+
+template <typename Word>
+void copyWords(void const* from, Plane source, void* to, Plane target, Range rows, Range columns) {
+    for (int64_t row = rows.first; row < rows.last; ++row) {
+        Word const* const in = static_cast<Word const*>(from) + row * source.rowStride;
+        Word* const out = static_cast<Word*>(to) + row * target.rowStride;
+        if (source.columnStride == 1 && target.columnStride == 1) {
+            std::memcpy(out + columns.first, in + columns.first, columns.size() * sizeof(Word));
+            continue;
+        }
+        for (int64_t column = columns.first; column < columns.last; ++column) {
+            std::memcpy(out + column * target.columnStride, in + column * source.columnStride, sizeof(Word));
+        }
+    }
+}
+
+void transposeWords(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    int64_t const wholeRows = rows / 4 * 4;
+    int64_t const wholeColumns = columns / 4 * 4;
+    for (int64_t row = 0; row < wholeRows; row += 4) {
+        for (int64_t column = 0; column < wholeColumns; column += 4) {
+            transposeQuads(static_cast<uint32_t const*>(from) + row + column * source.columnStride, source.columnStride,
+                           static_cast<uint32_t*>(to) + row * target.rowStride + column, target.rowStride);
+        }
+    }
+    if (wholeColumns < columns) {
+        copyWords<uint32_t>(from, source, to, target, {0, wholeRows}, {wholeColumns, columns});
+    }
+    copyWords<uint32_t>(from, source, to, target, {wholeRows, rows}, {0, columns});
+}
+
+template <typename Number>
+void convertPlane(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+            auto const value =
+                loadElement<Number>(from, source.type, row * source.rowStride + column * source.columnStride);
+            storeElement(to, target.type, row * target.rowStride + column * target.columnStride, value);
+        }
+    }
+}
+
+GridAxis takeAxis(Grid& grid, Grid::iterator position) {
+    GridAxis axis = *position;
+    grid.erase(position);
+    return axis;
+}
+
+} // namespace
+
+void copyPlane(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    if (source.type != target.type) {
+        auto const convert =
+            isFloat(source.type) || isFloat(target.type) ? convertPlane<double> : convertPlane<int64_t>;
+        return convert(from, source, to, target, rows, columns);
+    }
+    switch (sizeOf(source.type)) {
+    case 1: return copyWords<uint8_t>(from, source, to, target, {0, rows}, {0, columns});
+    case 2: return copyWords<uint16_t>(from, source, to, target, {0, rows}, {0, columns});
+    case 8: return copyWords<uint64_t>(from, source, to, target, {0, rows}, {0, columns});
+    default: break;
+    }
+    if (source.rowStride == 1 && source.columnStride != 1 && target.columnStride == 1) {
+        return transposeWords(from, source, to, target, rows, columns);
+    }
+    copyWords<uint32_t>(from, source, to, target, {0, rows}, {0, columns});
+}
+
+StridedCopy::StridedCopy(Grid grid, Type from, Type to) {
+    std::ranges::sort(grid, std::greater(), [](GridAxis const& axis) { return std::abs(axis.strides[1]); });
+    grid = coalesce(grid, 2);
+    GridAxis const columns = takeAxis(grid, grid.end() - 1);
+    grid = coalesce(grid, 2);
+    auto const alongSource = std::ranges::find_if(grid, [](GridAxis const& axis) { return axis.strides[0] == 1; });
+    bool const transposes = columns.strides[0] != 1 && alongSource != grid.end();
+    GridAxis const rows = takeAxis(grid, transposes ? alongSource : grid.end() - 1);
+
+    mPlanes = coalesce(grid, 2);
+    mSource = {from, rows.strides[0], columns.strides[0]};
+    mTarget = {to, rows.strides[1], columns.strides[1]};
+    mRows = rows.length;
+    mColumns = columns.length;
+    mTileColumns = std::clamp<int64_t>(mColumns, 1, transposes ? kTransposedTileColumns : kTileElements);
+    mTileRows = std::clamp<int64_t>(mRows, 1, kTileElements / mTileColumns);
+}
+
+void StridedCopy::run(void const* from, void* to, int threads) const {
+    int64_t const across = divideUp(mColumns, mTileColumns);
+    int64_t const tilesInPlane = divideUp(mRows, mTileRows) * across;
+    parallelRanges(threads, pointCount(mPlanes) * tilesInPlane, mTileRows * mTileColumns, [&](Range tiles) {
+        for (int64_t tile = tiles.first; tile < tiles.last; ++tile) {
+            int64_t const row = tile % tilesInPlane / across * mTileRows;
+            int64_t const column = tile % across * mTileColumns;
+            auto const byteOffset = [&](size_t tensor, Plane plane) {
+                int64_t const start = offsetOf(mPlanes, tensor, tile / tilesInPlane);
+                return (start + row * plane.rowStride + column * plane.columnStride) *
+                       static_cast<int64_t>(sizeOf(plane.type));
+            };
+            copyPlane(static_cast<char const*>(from) + byteOffset(0, mSource), mSource,
+                      static_cast<char*>(to) + byteOffset(1, mTarget), mTarget, std::min(mTileRows, mRows - row),
+                      std::min(mTileColumns, mColumns - column));
+        }
+    });
+}
+
+} // namespace kiln::cpu
