@@ -1,0 +1,37 @@
+if not has_cuda
+  subdir_done()
+endif
+
+cuda_root = import('fs').parent(import('fs').parent(nvcc.full_path()))
+cuda_library_dirs = [cuda_root / 'lib64', cuda_root / 'lib']
+# For everything that calls CUDA. The runtime is static, so it loads without a driver.
+cuda_dep = declare_dependency(
+  compile_args: ['-isystem' + cuda_root / 'include'],
+  dependencies: [cpp.find_library('cudart_static', dirs: cuda_library_dirs), threads_dep],
+)
+
+cuda_sources = files(
+  'compiler.cpp',
+  'cubin.cpp',
+  'device.cpp',
+  'generator.cpp',
+  'operand.cpp',
+  'pointwise.cpp',
+  'program_source.cpp',
+  'queue.cpp',
+  'step.cpp',
+)
+
+# Attention.
+
+# Matmul and convolution on tensor cores.
+
+cuda_plugin = shared_module(
+  'cuda',
+  cuda_sources,
+  cuda_embedded,
+  dependencies: [sdk_dep, cuda_dep, xxhash_dep],
+  kwargs: plugin_kwargs,
+  install_dir: plugin_folder,
+)
+plugins += [[cuda_plugin, '']]

@@ -1,0 +1,24 @@
+# The compiler only shows where the toolkit is: NVRTC compiles the kernels, when an engine is built.
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+has_cuda = nvcc.found()
+if not has_cuda
+  subdir_done()
+endif
+
+# They include each other by their bare names.
+cuda_device_sources = files(
+  'operations.cuh',
+  'pointwise.cuh',
+  'prelude.cuh',
+  'views.cuh',
+)
+
+# Attention.
+
+# Matmul and convolution on tensor cores.
+
+cuda_embedded = custom_target(
+  input: cuda_device_sources,
+  output: 'embedded.cpp',
+  command: [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@'],
+)

@@ -1,0 +1,29 @@
+// From CUDA source to a function that can be launched, through the plan, the disk cache or NVRTC.
+#pragma once
+
+#include <kiln/cuda.h>
+
+#include <map>
+#include <mutex>
+
+namespace kiln::cuda {
+
+/// Safe to call from any thread. Different sources compile side by side.
+class Compiler {
+public:
+    Compiler(Properties const& properties, VEnvironment const& environment);
+    ~Compiler();
+
+    VFunction* compile(char const* source, char const* entry, VCodeStore* code);
+
+private:
+    class Function;
+
+    Properties mProperties;
+    /// Empty for no disk cache.
+    std::string mCacheFolder;
+    std::mutex mMutex;
+    std::map<std::string, std::unique_ptr<Function>> mFunctions;
+};
+
+} // namespace kiln::cuda

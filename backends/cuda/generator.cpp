@@ -1,0 +1,165 @@
+#include "backends/cuda/generator.h"
+
+#include "backends/cuda/program_source.h"
+
+#include <algorithm>
+
+namespace kiln::cuda {
+namespace {
+
+/// Half of int's range, which leaves room for a tile's overhang and for the sum of two indices.
+constexpr int64_t kNarrowIndexLimit = int64_t{1} << 30;
+
+/// "Index i0, Index i1" for the prefix "Index i".
+std::string coordinateList(Space const& space, char const* prefix) {
+    std::string list;
+    for (size_t group = 0; group < space.groups.size(); ++group) {
+        list += text(group == 0 ? "" : ", ", prefix, group);
+    }
+    return list;
+}
+
+} // namespace
+
+std::string deviceName(Type type) {
+    static constexpr char const* kNames[kTypeCount] = {"Float32", "Float16", "BFloat16", "Float64", "Float8",
+                                                       "Int8",    "UInt8",   "Int32",    "Int64",   "Bool"};
+    return kNames[static_cast<int>(type)];
+}
+
+std::string realLiteral(double value) { return text("__longlong_as_double(", bitCast<uint64_t>(value), "ULL)"); }
+
+Generator::Generator(Task const& task, Dim workspaceBytes) : mTask(task), mWorkspaceBytes(workspaceBytes) {
+    for (Values const& values : {task.self().inputs(), task.self().outputs()}) {
+        for (Value const value : values) {
+            noteMagnitude(value.count());
+        }
+    }
+}
+
+void Generator::real(std::string const& name, double value) { define(text("#define ", name, " ", realLiteral(value))); }
+
+void Generator::type(std::string const& name, Type type) { define(text("using ", name, " = ", deviceName(type), ";")); }
+
+void Generator::define(std::string const& line) { mDefinitions += line + "\n"; }
+
+void Generator::size(std::string const& name, Dim value) {
+    mMethods += text("Index ", name, "() const { return ", expression(value), "; }\n");
+}
+
+void Generator::sizes(std::string const& name, Shape const& values) {
+    mMethods += text("Pack<Index, ", values.size(), "> ", name, "() const { return ", expressions(values), "; }\n");
+}
+
+void Generator::tensor(std::string const& name, Operand const& operand) {
+    mMethods += text("Tensor<", deviceName(operand.type), ", ", operand.shape.size(), ", ", operand.keepsFinite, "> ");
+    mMethods += text(name, "() const { return {", pointer(operand), ", ");
+    mMethods += expressions(operand.shape) + ", ";
+    mMethods += expressions(operand.strides) + "}; }\n";
+}
+
+void Generator::view(std::string const& name, Operand const& operand, Space const& space) {
+    mMethods += text("auto ", name, "() const { return ", viewExpression(operand, space), "; }\n");
+}
+
+void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
+                        Space const& space) {
+    addProgram(name, program, operands, space, false);
+}
+
+void Generator::epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space) {
+    std::vector<Operand> operands;
+    for (size_t input = 1; input < inputCount(program); ++input) {
+        operands.push_back(inputOf(mTask, firstOperand + input - 1));
+    }
+    addProgram(name, program, operands, space, true);
+}
+
+Step Generator::compile(std::string const& kernel, Grid const& grid) const {
+    // Neither array of Arguments may be empty.
+    std::vector<Operand> const pointers = mPointers.empty() ? std::vector{outputOf(mTask)} : mPointers;
+    Shape const sizes = mSizes.empty() ? Shape{0} : mSizes;
+    std::string const index = mNeedsWideIndex ? "long long" : "int";
+    std::string source = text("using Index = ", index, ";\nusing UnsignedIndex = unsigned ", index, ";\n");
+    source += text("constexpr int kThreads = ", grid.threads, ";\n");
+    source += "#include \"operations.cuh\"\n#include \"views.cuh\"\n" + mDefinitions;
+    source += text("struct Arguments {\nvoid* pointerSlots[", pointers.size(), "];\nInt64 sizeSlots[", sizes.size());
+    source += text("];\n", mMethods, "};\n#include \"", kernel, ".cuh\"\n");
+    Checked checked;
+    VFunction* const function =
+        checked(servicesOf(*mTask.device).compile(source.c_str(), kernel.c_str(), mTask.code, checked));
+    return {function, grid, mWorkspaceBytes, pointers, sizes};
+}
+
+std::string Generator::expression(Dim value) {
+    noteMagnitude(value);
+    if (value.isConstant()) {
+        return text("Index(", value.value, "LL)");
+    }
+    size_t const slot = std::find(mSizes.begin(), mSizes.end(), value) - mSizes.begin();
+    if (slot == mSizes.size()) {
+        mSizes.push_back(value);
+    }
+    return text("Index(sizeSlots[", slot, "])");
+}
+
+std::string Generator::expressions(Shape const& values) {
+    std::string list;
+    for (Dim const value : values) {
+        list += expression(value) + ", ";
+    }
+    return "{{" + list + "}}";
+}
+
+std::string Generator::pointer(Operand const& operand) {
+    // A view of a larger tensor reaches further than its own count.
+    for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+        noteMagnitude(operand.shape[axis] * operand.strides[axis]);
+    }
+    mPointers.push_back(operand);
+    return text("static_cast<", deviceName(operand.type), "*>(pointerSlots[", mPointers.size() - 1, "])");
+}
+
+std::string Generator::viewExpression(Operand const& operand, Space const& space) {
+    std::string offset = "Index(0)";
+    for (size_t group = 0; group < space.groups.size(); ++group) {
+        std::vector<Stretch> const stretches = stretchesOf(operand, space, group);
+        std::string rest = text("UnsignedIndex(i", group, group + 1 == space.groups.size() ? " + lane)" : ")");
+        for (size_t index = 0; index < stretches.size(); ++index) {
+            bool const isOutermost = index + 1 == stretches.size();
+            std::string const length = isOutermost ? "" : "UnsignedIndex(" + expression(stretches[index].length) + ")";
+            if (stretches[index].stride != 0) {
+                offset += text(" + Index(", rest, isOutermost ? "" : " % ", length, ") * ");
+                offset += expression(stretches[index].stride);
+            }
+            rest += " / " + length;
+        }
+    }
+    return text("makeView<", contiguousWidth(operand, space), ", ", uniformWidth(operand, space), ", ",
+                operand.keepsFinite, ">(", pointer(operand), ", [this](int lane, ", coordinateList(space, "Index i"),
+                ") { return ", offset, "; })");
+}
+
+void Generator::addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
+                           Space const& space, bool takesResult) {
+    std::vector<Type> types;
+    std::string loads;
+    for (Operand const& operand : operands) {
+        std::string const viewName = text(name, "Operand", types.size());
+        view(viewName, operand, space);
+        loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
+        types.push_back(operand.type);
+    }
+    bool const givesNarrow = std::all_of(mTask.outputs.begin(), mTask.outputs.end(),
+                                         [](Port const& port) { return sizeOf(port.type) == 2; });
+    define(programSource(name + "Function", program, types, takesResult, givesNarrow));
+    mMethods += text("template <int kLanes> ", name, "Function<kLanes> ", name, "(", coordinateList(space, "Index i"),
+                     ") const { return {", loads, "}; }\n");
+}
+
+void Generator::noteMagnitude(Dim value) {
+    DimRange const range = rangeOf(value);
+    mNeedsWideIndex = mNeedsWideIndex || range.max > kNarrowIndexLimit || range.min < -kNarrowIndexLimit;
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,72 @@
+// Specialises a file of kernels/cuda for a node. It writes constants and a struct Arguments, through whose
+// methods the kernel reaches its sizes, tensors and programs. Constant Dims become literals and the others
+// kernel arguments, so one source serves static and dynamic shapes, and equal nodes give equal text.
+// `Index` is int unless a size or a tensor can need more.
+#pragma once
+
+#include "backends/cuda/step.h"
+
+#include <kiln/sdk/program.h>
+
+namespace kiln::cuda {
+
+/// The type's name in prelude.cuh.
+std::string deviceName(Type type);
+/// An exact literal, of type double.
+std::string realLiteral(double value);
+
+class Generator {
+public:
+    /// `workspaceBytes` covers the scratch() operands, and must be the same for all steps of a kernel.
+    explicit Generator(Task const& task, Dim workspaceBytes = 0);
+
+    /// constexpr int `name`; also for bools and enums.
+    template <typename Number>
+    void constant(std::string const& name, Number value) {
+        define(text("constexpr auto ", name, " = ", static_cast<int64_t>(value), ";"));
+    }
+    /// A double that the kernel reads as `name`.
+    void real(std::string const& name, double value);
+    void type(std::string const& name, Type type);
+    /// Any line, ahead of Arguments and after views.cuh and operations.cuh.
+    void define(std::string const& line);
+
+    /// a.name() gives an Index.
+    void size(std::string const& name, Dim value);
+    /// a.name() gives a Pack of Index.
+    void sizes(std::string const& name, Shape const& values);
+    /// a.name() gives a Tensor of views.cuh.
+    void tensor(std::string const& name, Operand const& operand);
+    /// a.name() gives a View of views.cuh, with a coordinate for each group of `space`.
+    void view(std::string const& name, Operand const& operand, Space const& space);
+
+    /// a.name<kWidth>(coordinates...) loads a pack of each operand, by the rules of View::load, and gives a
+    /// function object. Calling that with nothing gives the Pack of results, in their Wide type.
+    void program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
+                 Space const& space);
+    /// Like program(), but the function object takes input 0 as a Pack of any type. Input 1 is the node's input
+    /// `firstOperand`, and so on. An empty program gives its input back.
+    void epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space);
+
+    /// Compiles `kernel`.cuh, whose KILN_KERNEL has the same name.
+    Step compile(std::string const& kernel, Grid const& grid) const;
+
+private:
+    std::string expression(Dim value);
+    std::string expressions(Shape const& values);
+    std::string pointer(Operand const& operand);
+    std::string viewExpression(Operand const& operand, Space const& space);
+    void addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
+                    Space const& space, bool takesResult);
+    void noteMagnitude(Dim value);
+
+    Task mTask;
+    Dim mWorkspaceBytes;
+    std::string mDefinitions;
+    std::string mMethods;
+    std::vector<Operand> mPointers;
+    Shape mSizes;
+    bool mNeedsWideIndex = false;
+};
+
+} // namespace kiln::cuda

@@ -1,0 +1,45 @@
+#include "backends/cuda/pointwise.h"
+
+#include "backends/cuda/generator.h"
+
+#include <kiln/ops/pointwise.h>
+#include <kiln/sdk/plugin.h>
+
+namespace kiln::cuda {
+
+Step pointwiseStep(Task const& task, Program const& program, std::vector<Operand> const& inputs, Operand const& output,
+                   Dim workspaceBytes) {
+    Space const space{output.shape, {memoryOrder(output)}};
+    int const width = std::min({contiguousWidth(output, space), vectorWidth(output.type), 8});
+    Dim const count = space.length(0);
+    Generator generator(task, workspaceBytes);
+    generator.constant("kWidth", width);
+    generator.size("count", count);
+    generator.view("y", output, space);
+    generator.program("program", program, inputs, space);
+    return generator.compile("pointwise", gridFor(floorDiv(count, width) + floorMod(count, width)));
+}
+
+Step epilogueStep(Task const& task, Epilogue const& epilogue) {
+    Operand const output = outputOf(task);
+    std::vector<Operand> inputs{output};
+    Dim workspaceBytes = 0;
+    if (epilogue.readsWorkspace) {
+        inputs = {scratch(epilogue.workspaceType, output.shape, 0, task.outputs[0].layout)};
+        workspaceBytes = volume(output.shape) * static_cast<int64_t>(sizeOf(epilogue.workspaceType));
+    }
+    if (epilogue.program.empty()) {
+        return copyStep(task, inputs[0], output, workspaceBytes);
+    }
+    while (inputs.size() < inputCount(epilogue.program)) {
+        inputs.push_back(inputOf(task, epilogue.firstOperand + inputs.size() - 1));
+    }
+    return pointwiseStep(task, {epilogue.program.begin(), epilogue.program.end()}, inputs, output, workspaceBytes);
+}
+
+Step copyStep(Task const& task, Operand const& input, Operand const& output, Dim workspaceBytes) {
+    ProgramBuilder builder;
+    return pointwiseStep(task, builder.finish(builder.input(0, input.type)), {input}, output, workspaceBytes);
+}
+
+} // namespace kiln::cuda

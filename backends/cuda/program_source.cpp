@@ -1,0 +1,63 @@
+#include "backends/cuda/program_source.h"
+
+#include "backends/cuda/generator.h"
+
+#include <cctype>
+
+namespace kiln::cuda {
+namespace {
+
+std::string wideName(Type type) { return "Wide<" + deviceName(type) + ">"; }
+
+std::string rounded(Type type, std::string const& value) {
+    return text("widen(convert<", deviceName(type), ">(", value, "))");
+}
+
+std::string call(Instruction const& instruction, bool isQuick) {
+    Opcode const opcode = instruction.opcode;
+    std::string name = toText(opcode);
+    name.at(0) = static_cast<char>(std::toupper(name.at(0)));
+    bool const hasQuickForm = opcode == Opcode::kSigmoid || opcode == Opcode::kGelu || opcode == Opcode::kGeluTanh;
+    bool const isFloat32 = isFloat(instruction.type) && instruction.type != Type::kFloat64;
+    std::string source = (isQuick && hasQuickForm && isFloat32 ? "quick" : "op") + name + "(";
+    for (int operand = 0; operand < operandCount(opcode); ++operand) {
+        source += text(operand == 0 ? "v" : ", v", instruction.operands[operand]);
+    }
+    return source + ")";
+}
+
+std::string valueOf(Instruction const& instruction, bool isQuick) {
+    Type const type = instruction.type;
+    switch (instruction.opcode) {
+    case Opcode::kInput: return text("convert<", wideName(type), ">(input", instruction.integer, "[lane])");
+    case Opcode::kConstant:
+        return rounded(type, isFloat(type) ? realLiteral(instruction.real)
+                                           : text("Int64(", static_cast<uint64_t>(instruction.integer), "ULL)"));
+    case Opcode::kCast: return rounded(type, text("v", instruction.operands[0]));
+    default: return type == Type::kFloat8 ? rounded(type, call(instruction, isQuick)) : call(instruction, isQuick);
+    }
+}
+
+} // namespace
+
+std::string programSource(std::string const& name, Program const& program, std::vector<Type> const& operands,
+                          bool takesResult, bool isQuick) {
+    std::string source = "template <int kLanes> struct " + name + " {\n";
+    for (size_t index = 0; index < operands.size(); ++index) {
+        source += text("Pack<", deviceName(operands[index]), ", kLanes> input", index + (takesResult ? 1 : 0), ";\n");
+    }
+    source += takesResult ? "template <typename T> auto operator()(Pack<T, kLanes> const& input0) const {\n"
+                          : "auto operator()() const {\n";
+    if (program.empty()) {
+        return source + "return widen(input0);\n}\n};";
+    }
+    source += text("Pack<", wideName(program.back().type), ", kLanes> results;\n");
+    source += "#pragma unroll\nfor (int lane = 0; lane < kLanes; ++lane) {\n";
+    for (size_t number = 0; number < program.size(); ++number) {
+        source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program[number], isQuick));
+        source += ";\n";
+    }
+    return text(source, "results[lane] = v", program.size() - 1, ";\n}\nreturn results;\n}\n};");
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,67 @@
+// A compiled kernel with all that its launch needs, from symbolic sizes down to the call.
+#pragma once
+
+#include "backends/cuda/operand.h"
+
+#include <kiln/cuda.h>
+
+#include <array>
+
+namespace kiln::cuda {
+
+struct Grid {
+    std::array<Dim, 3> blocks{1, 1, 1};
+    int threads = 256;
+    uint32_t sharedBytes = 0;
+    std::array<uint32_t, 3> cluster{1, 1, 1};
+};
+
+/// At least `count` threads.
+inline Grid gridFor(Dim count, int threads = 256) { return {{ceilDiv(count, threads), 1, 1}, threads}; }
+
+/// Made by Generator::compile().
+struct Step {
+    VFunction* function;
+    Grid grid;
+    Dim workspaceBytes;
+    /// The members of the kernel's Arguments.
+    std::vector<Operand> pointers;
+    Shape sizes;
+};
+
+/// A step at a context's shapes. It is a Launcher.
+class Launch {
+public:
+    Launch(Step const& step, Shapes shapes);
+
+    /// `extra` are the kernel's parameters after its Arguments: tensor maps, packed weights.
+    template <typename... Extra>
+    void operator()(Run run, Extra const&... extra) const {
+        void const* const arguments[] = {gatherArguments(run), &extra...};
+        launch(run, arguments);
+    }
+
+    /// May be changed before a launch, but for more shared memory.
+    Geometry geometry{};
+
+private:
+    struct Pointer {
+        Operand::Home home;
+        /// Of the input or output; in the workspace, the offset in bytes.
+        size_t index;
+    };
+
+    void const* gatherArguments(Run run) const;
+    void launch(Run run, void const* const* arguments) const;
+
+    VFunction const* mFunction;
+    size_t mWorkspaceBytes;
+    std::vector<Pointer> mPointers;
+    /// The pointers, then the sizes. A context runs on one thread at a time.
+    mutable std::vector<int64_t> mArguments;
+};
+
+/// Launches the steps in order.
+KernelPtr kernelOf(std::vector<Step> steps);
+
+} // namespace kiln::cuda
