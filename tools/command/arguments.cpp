@@ -1,0 +1,98 @@
+#include "tools/command/arguments.h"
+
+#include "tools/command/flags.h"
+
+#include <boost/program_options/errors.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+
+#include <sstream>
+
+namespace kiln::command {
+namespace {
+
+namespace po = boost::program_options;
+
+po::options_description optionsFor(unsigned groups) {
+    constexpr unsigned kLineLength = 110;
+    po::options_description options(kLineLength);
+    for (Flag const& flag : allFlags()) {
+        if ((flag.group & groups) == 0) {
+            continue;
+        }
+        std::string const names = flag.letter != 0 ? text(flag.name, ',', flag.letter) : flag.name;
+        if (flag.placeholder == nullptr) {
+            options.add_options()(names.c_str(), flag.help);
+        } else {
+            options.add_options()(names.c_str(), po::value<std::string>()->value_name(flag.placeholder), flag.help);
+        }
+    }
+    return options;
+}
+
+void check(Flag const& flag, Strings const& values) {
+    if (values.size() > 1 && !flag.isList) {
+        fail("it is given twice");
+    }
+    for (std::string const& value : values) {
+        if (value.empty()) {
+            fail("its value is empty");
+        }
+        if (flag.check != nullptr) {
+            flag.check(flag, value);
+        }
+    }
+}
+
+} // namespace
+
+Arguments::Arguments(Strings const& words, unsigned groups) try {
+    po::options_description const options = optionsFor(groups);
+    // An abbreviation that works today would break when a later release adds a flag.
+    int const style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    po::parsed_options const parsed = po::command_line_parser(words).options(options).style(style).run();
+    for (po::option const& option : parsed.options) {
+        Strings& values = option.string_key.empty() ? mOperands : mGiven[option.string_key];
+        values.insert(values.end(), option.value.begin(), option.value.end());
+    }
+    for (Flag const& flag : allFlags()) {
+        driver::about(text("--", flag.name), [&] { check(flag, values(flag.name)); });
+    }
+} catch (po::error const& error) {
+    throw UsageError(error.what());
+} catch (Error const& error) {
+    throw UsageError(error.what());
+}
+
+Strings Arguments::givenFlags(unsigned groups) const {
+    Strings names;
+    for (Flag const& flag : allFlags()) {
+        if ((flag.group & groups) != 0 && has(flag.name)) {
+            names.push_back(text("--", flag.name));
+        }
+    }
+    return names;
+}
+
+Settings Arguments::settings() const {
+    Settings settings;
+    for (std::string const& entry : values("set")) {
+        size_t const equals = entry.find('=');
+        auto const [setting, isFirst] = settings.try_emplace(entry.substr(0, equals));
+        setting->second += text(isFirst ? "" : "\n", entry.substr(equals + 1));
+    }
+    for (Flag const& flag : allFlags()) {
+        if (flag.key != nullptr && has(flag.name)) {
+            settings[flag.key] = driver::join(values(flag.name), "\n");
+        }
+    }
+    return settings;
+}
+
+std::string describeFlags(unsigned groups) {
+    std::ostringstream help;
+    help << optionsFor(groups);
+    return help.str();
+}
+
+} // namespace kiln::command

@@ -1,0 +1,113 @@
+#include "tools/command/commands.h"
+#include "tools/command/json.h"
+#include "tools/driver/timing.h"
+
+#include <fmt/core.h>
+
+namespace kiln::command {
+namespace {
+
+constexpr size_t kMostProfiledRuns = 20;
+
+driver::TimingLimits timingLimits(Arguments const& arguments) {
+    driver::TimingLimits const usual;
+    return {arguments.number("warmup", usual.warmupRuns), arguments.number("runs", usual.runs),
+            arguments.number("seconds", arguments.has("runs") ? 0 : usual.seconds)};
+}
+
+void collectSteps(Json const& steps, std::map<std::string, Json const*>& byName) {
+    for (Json const& step : steps) {
+        byName.emplace(step.at("name"), &step);
+        if (step.contains("body")) {
+            collectSteps(step["body"], byName);
+        }
+    }
+}
+
+Json profile(driver::Runner& runner, Json const& engine, size_t runs) {
+    std::map<std::string, Json const*> described;
+    collectSteps(engine.at("profiles").at(runner.profile()).at("steps"), described);
+    Json steps = Json::array();
+    for (auto const& [name, milliseconds] : timeSteps(runner, static_cast<int64_t>(runs))) {
+        Json const step = described.contains(name) ? *described[name] : Json::object();
+        steps.push_back({{"name", name},
+                         {"op", step.value("op", "")},
+                         {"tactic", step.value("tactic", "")},
+                         {"variant", step.value("variant", "")},
+                         {"median_ms", milliseconds}});
+    }
+    return steps;
+}
+
+Json measure(Job const& job, driver::Runner& runner, driver::Arrays const& inputs) {
+    Json const engine = Json::parse(driver::describe(runner.engine()));
+    driver::Samples const samples = timeInferences(runner, timingLimits(job.arguments()));
+    int64_t const launches = countLaunches(runner);
+    Json report = {{"backend", engine.at("backend")},
+                   {"device", engine.at("device")},
+                   {"precision", engine.at("precision")},
+                   {"shapes", Json::object()},
+                   {"runs", samples.count()},
+                   {"median_ms", samples.median()},
+                   {"p99_ms", samples.quantile(0.99)},
+                   {"min_ms", samples.quantile(0)},
+                   {"throughput", 1000 / samples.mean()},
+                   {"launches", launches < 0 ? Json() : Json(launches)}};
+    for (auto const& [name, array] : inputs) {
+        report["shapes"][name] = array.shape;
+    }
+    if (job.arguments().has("profile")) {
+        report["steps"] = profile(runner, engine, std::min(samples.count(), kMostProfiledRuns));
+    }
+    return report;
+}
+
+void printSteps(Json const& steps) {
+    double total = 0;
+    for (Json const& step : steps) {
+        total += step.value("median_ms", 0.0);
+    }
+    Table table = {{"       ms", " share", "tactic", "step"}};
+    for (Json const& step : steps) {
+        double const milliseconds = step.value("median_ms", 0.0);
+        table.push_back({fmt::format("{:9.4f}", milliseconds), fmt::format("{:5.1f}%", 100 * milliseconds / total),
+                         step.value("tactic", ""), step.value("name", "")});
+    }
+    printLine();
+    printTable(table);
+}
+
+void printReport(Json const& report) {
+    Table table = {{"device", deviceLine(report)}};
+    for (auto const& [name, shape] : report["shapes"].items()) {
+        table.push_back({"input", text(name, " ", shape.get<Ints>())});
+    }
+    table.push_back(
+        {"median", fmt::format("{:.4g} ms of {} runs", report.value("median_ms", 0.0), report.value("runs", 0))});
+    table.push_back({"p99", fmt::format("{:.4g} ms", report.value("p99_ms", 0.0))});
+    table.push_back({"throughput", fmt::format("{:.1f} inferences/s", report.value("throughput", 0.0))});
+    if (!report["launches"].is_null()) {
+        table.push_back({"launches", report["launches"].dump()});
+    }
+    printTable(table);
+    if (report.contains("steps")) {
+        printSteps(report["steps"]);
+    }
+}
+
+} // namespace
+
+void benchCommand(Job const& job) {
+    auto const file = job.openResult("outputs");
+    Workload const workload = job.workload(MissingInputs::kMakeUp);
+    driver::Runner runner(*workload.engine);
+    runner.setInputs(workload.inputs);
+    Json const report = measure(job, runner, workload.inputs);
+    if (file) {
+        runner.enqueue(); // The outputs of a run like the timed ones, not of a profiled one.
+        saveOutputs(runner.outputs(), *file);
+    }
+    (job.arguments().has("json") ? printJson : printReport)(report);
+}
+
+} // namespace kiln::command

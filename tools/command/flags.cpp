@@ -1,0 +1,88 @@
+#include "tools/command/flags.h"
+
+#include "tools/driver/profile.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::command {
+namespace {
+
+/// The placeholder lists the choices.
+void checkChoice(Flag const& flag, std::string const& value) {
+    Strings const choices = driver::split(flag.placeholder, "|");
+    if (std::ranges::count(choices, value) == 0) {
+        fail("'", value, "' is not one of ", driver::join(choices, ", "));
+    }
+}
+
+template <typename Number, int kLeast>
+void checkAtLeast(Flag const& /*flag*/, std::string const& value) {
+    auto const number = static_cast<double>(driver::parseNumber<Number>(value));
+    if (!std::isfinite(number) || number < kLeast) {
+        fail("'", value, "' is not a number from ", kLeast, " up");
+    }
+}
+
+void checkShape(Flag const& /*flag*/, std::string const& value) { driver::parseShapes({value}); }
+void checkValues(Flag const& /*flag*/, std::string const& value) { driver::parseValues({value}); }
+
+void checkSetting(Flag const& flag, std::string const& value) {
+    if (value.find('=') == std::string::npos || value[0] == '=') {
+        fail("'", value, "' is not ", flag.placeholder);
+    }
+}
+
+constexpr bool kList = true;
+
+} // namespace
+
+std::vector<Flag> const& allFlags() {
+    static std::vector<Flag> const flags = {
+        {.group = kSaveFlags, .name = "plan", .placeholder = "FILE", .help = "the plan to write", .letter = 'o'},
+        {kOutputFlags, "outputs", "FILE.npz", "write the outputs there, keyed by tensor name"},
+
+        {kBenchFlags, "profile", nullptr, "also time each step"},
+        {kBenchFlags, "runs", "N", "time exactly N inferences", nullptr, checkAtLeast<int64_t, 1>},
+        {kBenchFlags, "seconds", "S", "time for S seconds, and at least 10 inferences (default: 1)", nullptr,
+         checkAtLeast<double, 0>},
+        {kBenchFlags, "warmup", "N", "untimed inferences first (default: 10)", nullptr, checkAtLeast<int64_t, 1>},
+        {kVerifyFlags, "tolerance", "ERROR", "the relative L2 error to allow (default: by precision)", nullptr,
+         checkAtLeast<double, 0>},
+        {kJsonFlags, "json", nullptr, "print JSON"},
+
+        {kInputFlags, "inputs", "FILE.npz", "the inputs, keyed by tensor name"},
+        {kInputFlags, "input", "[NAME=]FILE", "one input: .npy, .pb or a picture; repeatable", nullptr, nullptr, kList},
+        {kInputFlags, "image-scale", "S", "the value of a white pixel (default: 1)", "image-scale",
+         checkAtLeast<double, 0>},
+        {kInputFlags, "image-mean", "M[,M,M]", "subtracted from the scaled pixels", "image-mean"},
+        {kInputFlags, "image-std", "D[,D,D]", "what they are then divided by", "image-std"},
+        {kInputFlags, "image-order", "rgb|bgr", "the model's channel order (default: rgb)", "image-order", checkChoice},
+
+        {kShapeFlags, "shape", "NAME=SHAPE", "an input's shape, as 1x3x224x224 or MIN:OPT:MAX; repeatable", "shape",
+         checkShape, kList},
+        {kBuildFlags, "values", "NAME=VALUES", "likewise the elements of an input that decides shapes", "values",
+         checkValues, kList},
+        {kBuildFlags, "precision", "fp32|tf32|fp16|bf16|int8|fp8", "(default: fp32)", "precision", checkChoice},
+        {kBuildFlags, "keep-fp32", "TENSOR", "keep it in FP32 at any precision; repeatable", "keep-fp32", nullptr,
+         kList},
+        {kBuildFlags, "effort", "0|1|2|3", "0 chooses tactics by estimate; higher times more of them (default: 1)",
+         "effort", checkChoice},
+        {kBuildFlags, "timing-cache", "FILE", "reuse the timings in FILE, and add new ones", "timing-cache"},
+        {kBuildFlags, "weights", "FILE", "the .caffemodel of a Caffe model", "weights"},
+        {kBuildFlags, "output", "TENSOR", "give it instead of the model's outputs; repeatable", "output", nullptr,
+         kList},
+
+        {kDeviceFlags, "backend", "NAME", "cpu, cuda or a plugin's (default: cuda if there is a GPU)", "backend"},
+        {kDeviceFlags, "threads", "N", "CPU threads (default: one for each core)", "threads", checkAtLeast<int, 1>},
+
+        {kCommonFlags, "plugin-dir", "DIR", "look for plugins there first; repeatable", "plugin-dirs", nullptr, kList},
+        {kCommonFlags, "config", "kiln.toml", "read settings from it; a flag wins", "config"},
+        {kCommonFlags, "set", "KEY=VALUE", "any setting; repeat a key to make a list", nullptr, checkSetting, kList},
+        {.group = kCommonFlags, .name = "verbose", .placeholder = nullptr, .help = "log each decision", .letter = 'v'},
+        {.group = kCommonFlags, .name = "help", .placeholder = nullptr, .help = "show this text", .letter = 'h'},
+    };
+    return flags;
+}
+
+} // namespace kiln::command

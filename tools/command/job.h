@@ -1,0 +1,48 @@
+// What the commands share: the way from their arguments to a model, its inputs and an engine.
+#pragma once
+
+#include "tools/command/arguments.h"
+#include "tools/command/console.h"
+#include "tools/driver/files.h"
+#include "tools/driver/model.h"
+
+namespace kiln::command {
+
+/// An engine with inputs that it takes.
+struct Workload {
+    Owned<VEngine> engine;
+    driver::Arrays inputs;
+};
+
+enum class MissingInputs { kFail, kMakeUp };
+
+class Job {
+public:
+    explicit Job(Arguments const& arguments);
+
+    Arguments const& arguments() const { return mArguments; }
+    driver::Workbench const& bench() const { return mBench; }
+    /// The MODEL or PLAN operand.
+    std::string const& path() const { return mArguments.operands().at(0); }
+
+    /// With the inputs that the arguments give. Fails for a plan.
+    driver::Model model() const;
+    /// Loads the plan, or builds the model. Inputs are only made up when none are given.
+    Workload workload(MissingInputs missing) const;
+    Owned<VEngine> engine() const;
+
+    /// The file that `flag` names, if it is given. Refuses one that the command reads.
+    std::unique_ptr<driver::FileWriter> openResult(char const* flag) const;
+
+private:
+    Owned<VEngine> loadPlan() const;
+    void refuseOverwriting(std::string const& target, char const* flag) const;
+
+    Arguments const& mArguments;
+    ConsoleLog mLog;
+    driver::Workbench mBench;
+};
+
+void saveOutputs(driver::Arrays const& outputs, driver::FileWriter& file);
+
+} // namespace kiln::command

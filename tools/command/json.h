@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tools/command/console.h"
+
+#include <nlohmann/json.hpp>
+
+namespace kiln::command {
+
+using Json = nlohmann::ordered_json;
+
+/// Names that are not UTF-8 get replacement characters.
+inline void printJson(Json const& document) { printLine(document.dump(2, ' ', true, Json::error_handler_t::replace)); }
+
+/// "cpu (its identity), fp32", from an engine's description.
+inline std::string deviceLine(Json const& engine) {
+    return text(engine.value("backend", ""), " (", engine.value("device", ""), "), ", engine.value("precision", ""));
+}
+
+} // namespace kiln::command

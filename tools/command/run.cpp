@@ -1,0 +1,34 @@
+#include "tools/command/commands.h"
+#include "tools/driver/runner.h"
+
+#include <fmt/core.h>
+
+namespace kiln::command {
+namespace {
+
+std::string firstElements(driver::Array const& array) {
+    constexpr int64_t kShown = 10;
+    Strings elements;
+    for (int64_t index = 0; index < std::min(array.count(), kShown); ++index) {
+        elements.push_back(isFloat(array.type) ? fmt::format("{:.6g}", array.real(index)) : text(array.integer(index)));
+    }
+    return driver::join(elements, " ") + (array.count() > kShown ? " ..." : "");
+}
+
+} // namespace
+
+void runCommand(Job const& job) {
+    auto const file = job.openResult("outputs");
+    Workload const workload = job.workload(MissingInputs::kFail);
+    driver::Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
+    if (file) {
+        saveOutputs(outputs, *file);
+    }
+    Table summary;
+    for (auto const& [name, array] : outputs) {
+        summary.push_back({name, text(array.type, array.shape), firstElements(array)});
+    }
+    printTable(summary);
+}
+
+} // namespace kiln::command

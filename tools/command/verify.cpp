@@ -1,0 +1,136 @@
+#include "tools/command/commands.h"
+#include "tools/command/json.h"
+#include "tools/driver/runner.h"
+#include "tools/driver/verifier.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace kiln::command {
+namespace {
+
+/// Of a precision, or of a type that the model itself computes in.
+double toleranceOf(std::string const& format) {
+    static std::map<std::string, double> const kTolerances = {
+        {"tf32", 1e-2},     {"fp16", 2e-2}, {"float16", 2e-2}, {"bf16", 1e-1},
+        {"bfloat16", 1e-1}, {"int8", 2e-1}, {"fp8", 2e-1},     {"float8", 2e-1},
+    };
+    return kTolerances.contains(format) ? kTolerances.at(format) : 1e-4;
+}
+
+struct StepSummary {
+    std::set<std::string> tactics;
+    std::set<std::string> types;
+
+    void add(Json const& steps) {
+        for (Json const& step : steps) {
+            tactics.insert(step.value("tactic", ""));
+            for (Json const& output : step.at("outputs")) {
+                types.insert(output.value("type", ""));
+            }
+            add(step.value("body", Json::array()));
+        }
+    }
+};
+
+double defaultTolerance(Job const& job, Json const& engine, StepSummary const& steps) {
+    double tolerance = std::max(toleranceOf(engine.at("precision")),
+                                toleranceOf(job.bench().setting("tf32") == "true" ? "tf32" : "fp32"));
+    for (std::string const& type : steps.types) {
+        tolerance = std::max(tolerance, toleranceOf(type));
+    }
+    return tolerance;
+}
+
+Strings allRewrites(Job const& job) {
+    Json const description = Json::parse(job.bench().describePlugins());
+    Strings rewrites;
+    for (Json const& plugin : description.at("plugins")) {
+        rewrites.insert(rewrites.end(), plugin.at("rewrites").begin(), plugin.at("rewrites").end());
+    }
+    return rewrites;
+}
+
+std::string summarize(driver::Difference const& difference) {
+    bool const hasNorm = std::isfinite(difference.relativeError) && difference.relativeError > 0;
+    std::string const norm = fmt::format("relative error {:.2e}", difference.relativeError);
+    if (difference.fault.empty()) {
+        return hasNorm ? norm : "equal";
+    }
+    return hasNorm ? norm + "; " + difference.fault : difference.fault;
+}
+
+/// True when there are any.
+bool reportOverflows(driver::Verifier& verifier) {
+    std::vector<driver::Overflow> const overflows = verifier.findOverflows();
+    if (overflows.empty()) {
+        return false;
+    }
+    std::string flags;
+    for (driver::Overflow const& overflow : overflows) {
+        flags += " --keep-fp32 " + shellWord(overflow.tensor);
+    }
+    printLine(fmt::format("The first tensor that overflows FP16 is '{}': it reaches {:.4g}, and FP16 ends at {}.",
+                          overflows[0].tensor, overflows[0].magnitude, driver::kLargestHalf));
+    printLine("To keep those that overflow in FP32:" + flags);
+    return true;
+}
+
+void reportCulprits(Job const& job, driver::Verifier const& verifier, StepSummary const& steps) {
+    // Both are looked for: a fused kernel goes away with its tactic, and with the rewrite that made it.
+    auto const tactic = verifier.findFaultyTactic({steps.tactics.begin(), steps.tactics.end()});
+    auto const rewrite = verifier.findFaultyRewrite(allRewrites(job));
+    if (tactic) {
+        printLine(text("The outputs are right without the tactic '", *tactic, "': --set ",
+                       shellWord("disable-tactics=" + *tactic)));
+    }
+    if (rewrite) {
+        printLine(text("The outputs are right without the rewrite '", *rewrite, "': --set ",
+                       shellWord("disable-rewrites=" + *rewrite)));
+    }
+    if (!tactic && !rewrite) {
+        printLine("Switching off one tactic or one rewrite does not make the outputs right.");
+    }
+}
+
+} // namespace
+
+void verifyCommand(Job const& job) {
+    driver::Model model = job.model();
+    model.ranges.assumesOnes = true;
+    Workload workload = job.workload(MissingInputs::kMakeUp);
+    Json const engine = Json::parse(driver::describe(*workload.engine));
+    driver::Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
+    workload.engine.reset();
+    model.inputs = std::move(workload.inputs);
+
+    StepSummary steps;
+    steps.add(engine.at("profiles").at(0).at("steps"));
+    double const tolerance = job.arguments().number("tolerance", defaultTolerance(job, engine, steps));
+    driver::Verifier verifier(job.bench(), std::move(model), tolerance);
+
+    printLine(fmt::format("{} against the reference, with a tolerance of {:g}:", deviceLine(engine), tolerance));
+    bool isRight = true;
+    Table table;
+    for (auto const& [name, difference] : verifier.compareOutputs(outputs)) {
+        table.push_back({name, difference.fault.empty() ? "ok" : "WRONG", summarize(difference)});
+        isRight = isRight && difference.fault.empty();
+    }
+    printTable(table, "  ");
+
+    bool const overflows = job.bench().setting("precision") == "fp16" && reportOverflows(verifier);
+    if (isRight) {
+        return;
+    }
+    if (auto const first = verifier.findFirstDivergence()) {
+        printLine(text("The first layer that diverges is '", first->layer, "', in its output '", first->tensor,
+                       "': ", summarize(first->difference)));
+    }
+    if (!overflows) {
+        reportCulprits(job, verifier, steps);
+    }
+    fail("the engine for '", job.path(), "' differs from the reference");
+}
+
+} // namespace kiln::command

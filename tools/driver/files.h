@@ -1,0 +1,48 @@
+// Whole files. Errors name the path.
+#pragma once
+
+#include <kiln/sdk/error.h>
+
+#include <cstdio>
+#include <string_view>
+
+namespace kiln::driver {
+
+/// The first `limit` bytes.
+std::string readFile(std::string const& path, size_t limit = SIZE_MAX);
+void writeFile(std::string const& path, std::string_view bytes);
+
+bool fileExists(std::string const& path);
+bool isSameFile(std::string const& left, std::string const& right);
+/// `path` as seen from the folder that holds `file`.
+std::string besideFile(std::string const& file, std::string const& path);
+
+/// Writes to a temporary file that commit() renames, so a kill or a full disk leaves the old file whole.
+/// A link is followed; a device or a pipe is written to directly.
+class FileWriter final : public VByteSink {
+public:
+    /// Fails at once when `path` cannot be written, but creates nothing before the first write.
+    explicit FileWriter(std::string path);
+    FileWriter(FileWriter const&) = delete;
+    FileWriter& operator=(FileWriter const&) = delete;
+    ~FileWriter();
+
+    void write(void const* bytes, size_t count) noexcept override;
+    /// Reports any failure of the writes before it.
+    void commit();
+    size_t size() const { return mSize; }
+
+private:
+    void note(bool succeeded) noexcept;
+    void throwIfFailed() const;
+
+    std::string mPath;
+    std::string mTarget;
+    /// Empty when the target is written to directly.
+    std::string mTemporary;
+    std::FILE* mFile = nullptr;
+    size_t mSize = 0;
+    int mErrorNumber = 0;
+};
+
+} // namespace kiln::driver

@@ -1,0 +1,117 @@
+#include "tools/driver/image.h"
+
+#include <stb_image.h>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+namespace kiln::driver {
+namespace {
+
+/// Rows of pixels, each with its channels side by side, from 0 to 255.
+struct Picture {
+    int64_t height = 0;
+    int64_t width = 0;
+    int64_t channels = 0;
+    std::vector<float> samples;
+};
+
+stbi_uc const* bytesOf(std::string_view file) { return reinterpret_cast<stbi_uc const*>(file.data()); }
+int lengthOf(std::string_view file) { return static_cast<int>(std::min<size_t>(file.size(), INT_MAX)); }
+
+Picture decodePicture(std::string_view file, int64_t channels) {
+    int width = 0;
+    int height = 0;
+    std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> const pixels(
+        stbi_load_from_memory(bytesOf(file), lengthOf(file), &width, &height, nullptr, static_cast<int>(channels)),
+        stbi_image_free);
+    if (!pixels) {
+        fail("the picture is damaged (", stbi_failure_reason(), ")");
+    }
+    return {height, width, channels, {pixels.get(), pixels.get() + channels * width * height}};
+}
+
+/// Gives each row `width` pixels, and swaps rows with columns, so that two calls resize a picture. The triangle
+/// filter widens when it shrinks, as in the bilinear resizing of the usual training pipelines.
+Picture resizeRowsAndTranspose(Picture const& source, int64_t width) {
+    Picture result{width, source.height, source.channels,
+                   std::vector<float>(byteCount({width, source.height}, source.channels))};
+    double const step = static_cast<double>(source.width) / static_cast<double>(width);
+    double const radius = std::max(step, 1.0);
+    for (int64_t column = 0; column < width; ++column) {
+        double const centre = (static_cast<double>(column) + 0.5) * step - 0.5;
+        auto const first = std::max<int64_t>(std::lround(std::ceil(centre - radius)), 0);
+        auto const last = std::min<int64_t>(std::lround(std::floor(centre + radius)), source.width - 1);
+        for (int64_t row = 0; row < source.height; ++row) {
+            for (int64_t channel = 0; channel < source.channels; ++channel) {
+                double sum = 0;
+                double weights = 0;
+                for (int64_t tap = first; tap <= last; ++tap) {
+                    double const weight = 1 - std::abs(static_cast<double>(tap) - centre) / radius;
+                    sum += weight * source.samples[(row * source.width + tap) * source.channels + channel];
+                    weights += weight;
+                }
+                result.samples[(column * source.height + row) * source.channels + channel] =
+                    static_cast<float>(sum / weights);
+            }
+        }
+    }
+    return result;
+}
+
+bool isChannelCount(int64_t length) { return length == 1 || length == 3 || length == 4; }
+
+double forChannel(std::vector<double> const& values, int64_t channel, int64_t channels) {
+    if (values.size() != 1 && std::ssize(values) != channels) {
+        fail("the image mean and deviation need 1 or ", channels, " values, not ", values.size());
+    }
+    return values[values.size() == 1 ? 0 : channel];
+}
+
+void writePlane(Picture const& picture, int64_t channel, bool channelsFirst, ImageFormat const& format, Array& array) {
+    int64_t const source = format.isBgr && picture.channels > 1 && channel < 3 ? 2 - channel : channel;
+    double const mean = forChannel(format.mean, channel, picture.channels);
+    double const deviation = forChannel(format.deviation, channel, picture.channels);
+    int64_t const pixels = picture.height * picture.width;
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        double const sample = picture.samples[pixel * picture.channels + source];
+        array.setReal(channelsFirst ? channel * pixels + pixel : pixel * picture.channels + channel,
+                      isFloat(array.type) ? (sample / 255 * format.scale - mean) / deviation : std::round(sample));
+    }
+}
+
+} // namespace
+
+bool isImage(std::string_view file) {
+    int width = 0;
+    int height = 0;
+    int channels = 0;
+    return stbi_info_from_memory(bytesOf(file), lengthOf(file), &width, &height, &channels) != 0;
+}
+
+Array decodeImage(std::string_view file, Type type, Ints const& shape, ImageFormat const& format) {
+    size_t const rank = shape.size();
+    bool const hasImageRank = rank == 3 || (rank == 4 && std::abs(shape[0]) == 1);
+    bool const channelsFirst = hasImageRank && isChannelCount(shape[rank - 3]);
+    if (!channelsFirst && !(hasImageRank && isChannelCount(shape.back()))) {
+        fail("one picture with 1, 3 or 4 channels does not fill an input of shape ", shape);
+    }
+    Picture picture = decodePicture(file, channelsFirst ? shape[rank - 3] : shape.back());
+
+    Ints filled = shape;
+    filled[0] = rank == 4 ? 1 : filled[0];
+    int64_t& height = filled[rank - (channelsFirst ? 2 : 3)];
+    int64_t& width = filled[rank - (channelsFirst ? 1 : 2)];
+    height = height < 0 ? picture.height : height;
+    width = width < 0 ? picture.width : width;
+    picture = resizeRowsAndTranspose(resizeRowsAndTranspose(picture, width), height);
+
+    Array array = Array::zeros(isFloat(type) ? Type::kFloat32 : Type::kUInt8, filled);
+    for (int64_t channel = 0; channel < picture.channels; ++channel) {
+        writePlane(picture, channel, channelsFirst, format, array);
+    }
+    return convert(std::move(array), type);
+}
+
+} // namespace kiln::driver

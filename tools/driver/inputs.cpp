@@ -1,0 +1,187 @@
+#include "tools/driver/inputs.h"
+
+#include "tools/driver/files.h"
+#include "tools/driver/numpy.h"
+
+#include <kiln/abi/parser.h>
+
+#include <algorithm>
+
+namespace kiln::driver {
+namespace {
+
+std::string namesOf(InputSpecs const& specs) {
+    Strings names;
+    for (InputSpec const& spec : specs) {
+        names.push_back(text("'", spec.name, "'"));
+    }
+    return names.empty() ? "none" : join(names, ", ");
+}
+
+std::string onlyInputName(InputSpecs const& specs) {
+    if (specs.size() != 1) {
+        fail("it does not say which input it is for; the model's inputs are ", namesOf(specs));
+    }
+    return specs[0].name;
+}
+
+Array decodeTensorProto(std::string const& path, std::string const& file) {
+    struct Sink final : VTensorSink {
+        void take(char const* /*name*/, Type type, Span<int64_t> shape, void const* elements) noexcept override {
+            guard(failure, [&] { return array = Array::copyOf(type, {shape.begin(), shape.end()}, elements), true; });
+        }
+        Array array;
+        Checked failure;
+    } sink;
+    ModelSource const source{path.c_str(), file};
+    ModelFormat const format = path.ends_with(".binaryproto") ? ModelFormat::kCaffe : ModelFormat::kOnnx;
+    sink.failure(kilnParseTensor(format, &source, &sink, &sink.failure));
+    return std::move(sink.array);
+}
+
+/// Protobuf has no signature, so it alone goes by the file's name.
+bool hasProtobufName(std::string path) {
+    std::ranges::transform(path, path.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return path.ends_with(".pb") || path.ends_with(".binaryproto");
+}
+
+void readSingle(std::string const& entry, ImageFormat const& format, std::function<InputSpecs()> const& specs,
+                Arrays& arrays) {
+    size_t const equals = fileExists(entry) ? std::string::npos : entry.find('=');
+    bool const isNamed = equals != std::string::npos;
+    std::string const path = isNamed ? entry.substr(equals + 1) : entry;
+    std::string const file = readFile(path);
+    about(text("'", path, "'"), [&] {
+        std::string const name = isNamed ? entry.substr(0, equals) : onlyInputName(specs());
+        Array array;
+        if (isNpy(file)) {
+            array = decodeNpy(file);
+        } else if (hasProtobufName(path)) {
+            array = decodeTensorProto(path, file);
+        } else if (isImage(file)) {
+            InputSpec const spec = findInput(specs(), name);
+            array = decodeImage(file, spec.type, spec.shape, format);
+        } else {
+            fail(isNpz(file) ? "it is an archive; give a .npz file with --inputs"
+                             : "it is no .npy file, .pb tensor or picture (JPEG, PNG, BMP, GIF, PNM)");
+        }
+        if (!arrays.emplace(name, std::move(array)).second) {
+            fail("input '", name, "' is given twice");
+        }
+    });
+}
+
+Arrays readArchive(std::string const& path, std::function<InputSpecs()> const& specs) {
+    std::string const file = readFile(path);
+    return about(text("'", path, "'"), [&] {
+        if (!isNpz(file)) {
+            fail("it is no .npz file; give a single tensor or picture with --input NAME=FILE");
+        }
+        Arrays arrays = decodeNpz(file);
+        // The key that numpy.savez(file, array) makes up.
+        if (arrays.size() == 1 && arrays.contains("arr_0")) {
+            return Arrays{{onlyInputName(specs()), std::move(arrays.begin()->second)}};
+        }
+        return arrays;
+    });
+}
+
+void readNumbers(Workbench const& bench, char const* key, std::vector<double>& numbers) {
+    Strings const stated = split(bench.setting(key), ",\n");
+    numbers.resize(stated.empty() ? numbers.size() : stated.size());
+    for (size_t index = 0; index < stated.size(); ++index) {
+        std::string number = stated[index];
+        std::erase(number, ' ');
+        numbers[index] = about(key, [&] { return parseNumber<double>(number); });
+    }
+}
+
+} // namespace
+
+InputSpecs inputsOf(VGraph const& graph) {
+    InputSpecs specs;
+    for (Value const input : graph.inputs()) {
+        specs.push_back({input.name(), input.type(), {}});
+        for (Dim const dim : input.shape()) {
+            specs.back().shape.push_back(dim.isConstant() ? dim.value : -1);
+        }
+    }
+    return specs;
+}
+
+InputSpecs inputsOf(VEngine const& engine) {
+    InputSpecs specs;
+    for (size_t index = 0; index < engine.bindingCount() && engine.binding(index, 0)->isInput; ++index) {
+        BindingInfo const& input = *engine.binding(index, 0);
+        specs.push_back({input.name, input.type, {input.shape.begin(), input.shape.end()}});
+    }
+    return specs;
+}
+
+InputSpec const& findInput(InputSpecs const& specs, std::string const& name) {
+    auto const found = std::ranges::find(specs, name, &InputSpec::name);
+    if (found == specs.end()) {
+        fail("the model has no input '", name, "'; its inputs are ", namesOf(specs));
+    }
+    return *found;
+}
+
+void requireInputs(InputSpecs const& specs, Arrays const& given) {
+    InputSpecs missing = specs;
+    std::erase_if(missing, [&](InputSpec const& spec) { return given.contains(spec.name); });
+    if (!missing.empty()) {
+        fail("no value for the input", missing.size() > 1 ? "s " : " ", namesOf(missing),
+             "; give --inputs FILE.npz with these keys, or --input NAME=FILE");
+    }
+}
+
+Array forInput(std::string const& name, Array array, Type type) {
+    return about(text("input '", name, "'"), [&] { return convert(std::move(array), type); });
+}
+
+ImageFormat imageFormatFromSettings(Workbench const& bench) {
+    ImageFormat format;
+    if (std::string const scale = bench.setting("image-scale"); !scale.empty()) {
+        format.scale = about("image-scale", [&] { return parseNumber<double>(scale); });
+    }
+    readNumbers(bench, "image-mean", format.mean);
+    readNumbers(bench, "image-std", format.deviation);
+    if (std::ranges::count(format.deviation, 0) > 0) {
+        fail("image-std must not be 0");
+    }
+    std::string const order = bench.setting("image-order");
+    if (!order.empty() && order != "rgb" && order != "bgr") {
+        fail("image-order is rgb or bgr, not '", order, "'");
+    }
+    format.isBgr = order == "bgr";
+    return format;
+}
+
+Arrays readInputs(InputFiles const& files, std::function<InputSpecs()> const& specs) {
+    Arrays arrays;
+    for (std::string const& entry : files.singles) {
+        readSingle(entry, files.imageFormat, specs, arrays);
+    }
+    if (!files.archive.empty()) {
+        arrays.merge(readArchive(files.archive, specs));
+    }
+    return arrays;
+}
+
+Arrays sampleInputs(VEngine const& engine, ShapeRanges const& shapes) {
+    Arrays arrays;
+    for (InputSpec const& spec : inputsOf(engine)) {
+        auto const index = static_cast<uint32_t>(arrays.size());
+        BindingInfo const& input = *engine.binding(index, 0);
+        Ints const optimum(input.opt.begin(), input.opt.end());
+        if (input.isShapeInput) {
+            arrays[spec.name] = convert(Array::copyOf(Type::kInt64, spec.shape, optimum.data()), spec.type);
+        } else {
+            arrays[spec.name] =
+                makeSample(spec.type, shapes.contains(spec.name) ? shapes.at(spec.name).opt : optimum, index);
+        }
+    }
+    return arrays;
+}
+
+} // namespace kiln::driver

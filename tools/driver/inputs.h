@@ -1,0 +1,47 @@
+// The inputs of a model: what it takes, and the files that they come from.
+#pragma once
+
+#include "tools/driver/image.h"
+#include "tools/driver/workbench.h"
+
+#include <functional>
+
+namespace kiln::driver {
+
+struct InputSpec {
+    std::string name;
+    Type type;
+    /// -1 for a free length.
+    Ints shape;
+};
+
+using InputSpecs = std::vector<InputSpec>;
+
+InputSpecs inputsOf(VGraph const& graph);
+InputSpecs inputsOf(VEngine const& engine);
+
+/// Fails with the names that there are.
+InputSpec const& findInput(InputSpecs const& specs, std::string const& name);
+/// Fails unless `given` has every input.
+void requireInputs(InputSpecs const& specs, Arrays const& given);
+/// convert(), with the input's name in its errors.
+Array forInput(std::string const& name, Array array, Type type);
+
+struct InputFiles {
+    /// A .npz file, or empty.
+    std::string archive;
+    /// NAME=FILE, or FILE for a model's only input. They win over the archive.
+    Strings singles;
+    ImageFormat imageFormat;
+};
+
+/// Takes the keys "image-scale", "image-mean", "image-std" and "image-order".
+ImageFormat imageFormatFromSettings(Workbench const& bench);
+
+/// `specs` is only called for a picture or a file without a name, since it may have to parse the model.
+Arrays readInputs(InputFiles const& files, std::function<InputSpecs()> const& specs);
+
+/// Made-up inputs of the first profile's optimum shapes, or of those that `shapes` gives.
+Arrays sampleInputs(VEngine const& engine, ShapeRanges const& shapes);
+
+} // namespace kiln::driver

@@ -1,0 +1,22 @@
+# Tensor files, building, running and timing, for every program that drives Kiln.
+driver = static_library(
+  'driver',
+  files(
+    'array.cpp',
+    'compare.cpp',
+    'files.cpp',
+    'image.cpp',
+    'inputs.cpp',
+    'model.cpp',
+    'npy.cpp',
+    'npz.cpp',
+    'profile.cpp',
+    'runner.cpp',
+    'timing.cpp',
+    'verifier.cpp',
+    'workbench.cpp',
+  ),
+  include_directories: source_root,
+  dependencies: [kiln_dep, parsers_dep, fmt_dep, dependency('libzip'), dependency('stb')],
+)
+driver_dep = declare_dependency(link_with: driver, include_directories: source_root, dependencies: [kiln_dep, parsers_dep])

@@ -1,0 +1,103 @@
+// A .npz file is a zip archive with NAME.npy for each array.
+#include "tools/driver/numpy.h"
+#include "tools/driver/text.h"
+
+#include <zip.h>
+
+#include <array>
+#include <deque>
+
+namespace kiln::driver {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+Source inMemory(std::string_view bytes) {
+    Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
+    if (!source) {
+        throw std::bad_alloc();
+    }
+    return source;
+}
+
+Archive openArchive(Source const& source, int flags) {
+    Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
+    if (!archive) {
+        fail("it is damaged or cut short");
+    }
+    zip_source_keep(source.get()); // The archive frees it too.
+    return archive;
+}
+
+/// Grows with what arrives, so a false size in a damaged archive costs no memory.
+template <typename Handle, typename Read>
+std::string readAll(Handle* handle, Read read) {
+    std::string bytes;
+    std::array<char, 1 << 16> block{};
+    while (zip_int64_t const count = read(handle, block.data(), block.size())) {
+        if (count < 0) {
+            fail("it is damaged");
+        }
+        bytes.append(block.data(), static_cast<size_t>(count));
+    }
+    return bytes;
+}
+
+Array decodeEntry(zip_t* archive, zip_uint64_t index) {
+    std::unique_ptr<zip_file_t, decltype(&zip_fclose)> const entry(zip_fopen_index(archive, index, 0), zip_fclose);
+    if (!entry) {
+        fail(zip_strerror(archive));
+    }
+    return decodeNpy(readAll(entry.get(), zip_fread));
+}
+
+void addEntry(zip_t* archive, std::string const& name, std::string_view bytes) {
+    Source const source = inMemory(bytes);
+    zip_int64_t const index = zip_file_add(archive, name.c_str(), source.get(), ZIP_FL_ENC_GUESS);
+    if (index < 0) {
+        fail("cannot add '", name, "' to a .npz file: ", zip_strerror(archive));
+    }
+    zip_source_keep(source.get());
+    zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), ZIP_CM_STORE, 0);
+}
+
+} // namespace
+
+bool isNpz(std::string_view file) { return file.starts_with("PK"); }
+
+Arrays decodeNpz(std::string_view file) {
+    Source const source = inMemory(file);
+    Archive const archive = openArchive(source, ZIP_RDONLY);
+    Arrays arrays;
+    auto const entries = static_cast<zip_uint64_t>(zip_get_num_entries(archive.get(), 0));
+    for (zip_uint64_t index = 0; index < entries; ++index) {
+        char const* const entry = zip_get_name(archive.get(), index, 0);
+        std::string name = entry != nullptr ? entry : "";
+        if (!name.ends_with(kSuffix)) {
+            fail("it is a zip archive, but '", name, "' in it is no array; write it with numpy.savez()");
+        }
+        name.resize(name.size() - kSuffix.size());
+        arrays[name] = about(text("array '", name, "'"), [&] { return decodeEntry(archive.get(), index); });
+    }
+    return arrays;
+}
+
+std::string encodeNpz(Arrays const& arrays) {
+    std::deque<std::string> entries; // libzip reads them when the archive closes.
+    Source const source = inMemory({});
+    Archive archive = openArchive(source, ZIP_TRUNCATE);
+    for (auto const& [name, array] : arrays) {
+        addEntry(archive.get(), name + std::string(kSuffix), entries.emplace_back(encodeNpy(array)));
+    }
+    if (zip_close(archive.get()) != 0) {
+        fail("cannot make a .npz file: ", zip_strerror(archive.get()));
+    }
+    [[maybe_unused]] zip_t const* const freedByClose = archive.release();
+    zip_source_open(source.get());
+    return readAll(source.get(), zip_source_read);
+}
+
+} // namespace kiln::driver

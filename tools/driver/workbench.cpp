@@ -1,0 +1,70 @@
+#include "tools/driver/workbench.h"
+
+#include "tools/driver/files.h"
+
+namespace kiln::driver {
+
+Workbench::Workbench(Settings settings, VLog* log)
+    : mGiven(std::move(settings)), mHost(mGiven, log), mTimings(mHost.raw().createTimingCache()) {}
+
+void Workbench::log(Severity severity, std::string const& message) const {
+    mHost.raw().environment()->log(severity, message.c_str());
+}
+
+std::string Workbench::setting(char const* key) const {
+    char const* const value = mHost.raw().environment()->setting(key);
+    return value != nullptr ? value : "";
+}
+
+Strings Workbench::listSetting(char const* key) const {
+    Strings items = split(setting(key), "\n");
+    std::erase(items, "");
+    return items;
+}
+
+std::string Workbench::pathSetting(char const* key) const {
+    std::string const path = setting(key);
+    return path.empty() || mGiven.contains(key) ? path : besideFile(setting("config"), path);
+}
+
+std::string Workbench::mergeTimings(std::string const& path) const {
+    std::string const bytes = fileExists(path) ? readFile(path) : "";
+    try {
+        Checked checked;
+        checked(bytes.empty() || mTimings->merge(bytes, checked));
+        return "";
+    } catch (Error const& damage) {
+        return damage.what();
+    }
+}
+
+void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
+    options.timingCache = mTimings.get();
+    std::string const path = pathSetting("timing-cache");
+    if (path.empty()) {
+        mHost.build(graph, options, plan);
+        return;
+    }
+    FileWriter cache(path);
+    if (std::string const damage = mergeTimings(path); !damage.empty()) {
+        log(Severity::kWarning, text("rebuilding the timing cache '", path, "': ", damage));
+    }
+    mHost.build(graph, options, plan);
+    mergeTimings(path); // Another build may have added to it meanwhile.
+    mTimings->serialize(cache);
+    cache.commit();
+}
+
+std::string Workbench::describePlugins() const {
+    StringSink json;
+    mHost.raw().describePlugins(json);
+    return std::move(json.bytes);
+}
+
+std::string describe(VEngine const& engine) {
+    StringSink json;
+    engine.describe(json);
+    return std::move(json.bytes);
+}
+
+} // namespace kiln::driver
