@@ -32,6 +32,7 @@ plugin_kwargs = {
 # Entries are [module, subfolder]. A subfolder is named for a back end and only loaded with it.
 plugins = []
 
+subdir('core/lowering')
 subdir('core')
 subdir('kernels')
 subdir('layers')
