@@ -1,1 +1,45 @@
+# References keep integers in int64_t, whose overflow must wrap.
+layer_args = ['-fwrapv']
+
+layer_common = static_library(
+  'layer_common',
+  files(
+    'common/epilogue.cpp',
+    'common/interpreter.cpp',
+    'common/numbers.cpp',
+    'common/rules.cpp',
+    'common/walk.cpp',
+  ),
+  cpp_args: layer_args + ['-fvect-cost-model=dynamic'],
+  dependencies: sdk_dep,
+  include_directories: source_root,
+  gnu_symbol_visibility: 'inlineshidden',
+)
+
+layer_families = {
+  'control': files('control/flow.cpp', 'control/read.cpp', 'control/storage.cpp'),
+  'indexing': files('indexing/lookup.cpp', 'indexing/search.cpp'),
+  'matmul': files('matmul/attention.cpp', 'matmul/matmul.cpp'),
+  'movement': files('movement/copies.cpp', 'movement/sources.cpp', 'movement/views.cpp'),
+  'pointwise': files('pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
+  'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp'),
+  'sampling': files('sampling/detection.cpp', 'sampling/resample.cpp'),
+  'window': files('window/conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
+}
+
+foreach family, sources : layer_families
+  # Shape rules are mostly error paths, and the hot loops are in layer_common.
+  module = shared_module(
+    family,
+    sources,
+    cpp_args: layer_args,
+    dependencies: sdk_dep,
+    link_with: layer_common,
+    override_options: ['optimization=1'],
+    kwargs: plugin_kwargs,
+    install_dir: plugin_folder,
+  )
+  plugins += [[module, '']]
+endforeach
+
 subdir('rewrites')

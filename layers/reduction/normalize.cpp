@@ -1,0 +1,177 @@
+// Ops that scale rows by their statistics.
+#include "layers/common/epilogue.h"
+#include "layers/common/rules.h"
+#include "layers/common/walk.h"
+
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/reduction.h>
+#include <kiln/sdk/plugin.h>
+
+#include <span>
+
+namespace kiln::layers {
+namespace {
+
+/// Adds the nodes of an expansion, with every value in the wide type.
+class WideSteps {
+public:
+    WideSteps(Graph graph, Ints axes) : mGraph(std::move(graph)), mAxes(std::move(axes)) {}
+
+    Value widen(Value value) const {
+        Type const wide = wideTypeOf(value.type());
+        return value.type() == wide ? value : keepWide(mGraph, ops::cast(mGraph, value, wide));
+    }
+    Value compute(Opcode opcode, Values const& inputs) const {
+        return keepWide(mGraph, ops::compute(mGraph, opcode, inputs));
+    }
+    Value reduce(ops::Reduction kind, Value input) const {
+        return keepWide(mGraph, ops::reduce(mGraph, input, kind, mAxes));
+    }
+    /// The last step leaves the storage to the build.
+    Value finish(Opcode opcode, Values const& inputs, Type type) const {
+        return ops::cast(mGraph, ops::compute(mGraph, opcode, inputs), type);
+    }
+
+private:
+    Graph mGraph;
+    Ints mAxes;
+};
+
+class SoftmaxOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override {
+        expectInputs(node, 1);
+        expectFloat(node.input(), "the input");
+        expectAxis(node.as<ops::Softmax>().axis, node.input());
+        result.output(node.input().type(), node.input().shape());
+    }
+
+    void reference(Node node, Run run) const override {
+        auto const softmax = node.as<ops::Softmax>();
+        std::vector<double> numbers = loadInput<double>(run);
+        Lines const lines(run.input(), softmax.axis);
+        for (int64_t line = 0; line < lines.count(); ++line) {
+            softmaxOf(numbers.data() + lines.offset(line), lines.length, lines.inner, softmax.logarithm);
+        }
+        storeOutput(run, numbers);
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const softmax = node.as<ops::Softmax>();
+        Type const type = node.input().type();
+        WideSteps const steps(graph, {softmax.axis});
+        Value const x = steps.widen(node.input());
+        Value const shifted = steps.compute(Opcode::kSubtract, {x, steps.reduce(ops::Reduction::kMax, x)});
+        Value const powers = steps.compute(Opcode::kExp, {shifted});
+        Value const sum = steps.reduce(ops::Reduction::kSum, powers);
+        return {softmax.logarithm ? steps.finish(Opcode::kSubtract, {shifted, steps.compute(Opcode::kLog, {sum})}, type)
+                                  : steps.finish(Opcode::kDivide, {powers, sum}, type)};
+    }
+};
+
+class NormalizeOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override {
+        auto const normalize = node.as<ops::Normalize>();
+        size_t const sources = normalize.sourceCount();
+        expectAtLeastInputs(node, sources);
+        Shape shape;
+        std::vector<Type> types;
+        for (size_t index = 0; index < sources; ++index) {
+            shape = result.broadcast(shape, node.input(index).shape());
+            types.push_back(node.input(index).type());
+        }
+        Type const type = normalize.prologue.empty() ? types[0] : checkProgram(normalize.prologue, types);
+        if (!isFloat(type)) {
+            fail("it normalizes floating types, not ", type);
+        }
+        expectWithin(normalize.firstAxis, 0, std::ssize(shape), "'firstAxis'");
+        expectFinite(normalize.epsilon, "'epsilon'");
+        inferEpilogue(node, result, sources, normalize.epilogue, type, shape);
+        if (normalize.alsoGivesInput) {
+            result.output(type, shape);
+        }
+    }
+
+    void reference(Node node, Run run) const override {
+        auto const normalize = node.as<ops::Normalize>();
+        Type const type = normalize.prologue.empty() ? run.input().type : normalize.prologue.back().type;
+        TensorShape const shape = linearShape(type, dimsOf(run.output()));
+        std::vector<char> computed;
+        void const* x = nullptr;
+        if (normalize.prologue.empty()) {
+            x = run.in();
+        } else {
+            computed.resize(bytesOf(shape));
+            interpret(normalize.prologue, operandsOf(run, 0, normalize.sourceCount()), {shape, computed.data()});
+            x = computed.data();
+        }
+        std::vector<double> numbers(volume(shape));
+        load(x, type, 1, std::ssize(numbers), numbers.data());
+        size_t const length = volume(shape, normalize.firstAxis);
+        for (size_t first = 0; first < numbers.size(); first += length) {
+            normalizeRow(normalize, std::span(numbers).subspan(first, length));
+        }
+        storeThroughEpilogue(node, run, normalize.sourceCount(), normalize.epilogue, type, numbers);
+        if (normalize.alsoGivesInput) {
+            copyBytes(run.out(1), x, bytesOf(shape));
+        }
+    }
+
+    /// A fused node sheds its programs first, for a device that has only the plain form.
+    Values expand(Node node, Graph const& graph) const override {
+        auto const normalize = node.as<ops::Normalize>();
+        if (normalize.prologue.empty() && normalize.epilogue.empty() && !normalize.alsoGivesInput) {
+            return {spelledOut(normalize, graph, node.input())};
+        }
+        Values sources = node.inputs();
+        sources.resize(normalize.sourceCount());
+        Value const x = normalize.prologue.empty() ? sources[0] : ops::pointwise(graph, normalize.prologue, sources);
+        Value const plain = graph.add(ops::Normalize{normalize.firstAxis, normalize.epsilon, normalize.centered}, {x});
+        Values outputs{appendEpilogue(node, graph, sources.size(), normalize.epilogue, plain), x};
+        outputs.resize(node.outputCount());
+        return outputs;
+    }
+
+private:
+    static void normalizeRow(ops::Normalize const& normalize, std::span<double> row) {
+        auto const count = static_cast<double>(row.size());
+        double sum = 0;
+        for (double const x : row) {
+            sum += x;
+        }
+        double const mean = normalize.centered ? sum / count : 0;
+        double squares = 0;
+        for (double const x : row) {
+            squares += (x - mean) * (x - mean);
+        }
+        double const deviation = std::sqrt(squares / count + normalize.epsilon);
+        for (double& x : row) {
+            x = (x - mean) / deviation;
+        }
+    }
+
+    static Value spelledOut(ops::Normalize const& normalize, Graph const& graph, Value input) {
+        Ints axes = axisOrder(Layout::kLinear, input.rank());
+        axes.erase(axes.begin(), axes.begin() + normalize.firstAxis);
+        WideSteps const steps(graph, axes);
+        Value x = steps.widen(input);
+        if (normalize.centered) {
+            x = steps.compute(Opcode::kSubtract, {x, steps.reduce(ops::Reduction::kMean, x)});
+        }
+        Value const variance = steps.reduce(ops::Reduction::kMean, steps.compute(Opcode::kMultiply, {x, x}));
+        ProgramBuilder builder;
+        int32_t const padded =
+            builder.apply(Opcode::kAdd, builder.input(0, x.type()), builder.constant(normalize.epsilon, x.type()));
+        Value const deviation = ops::pointwise(graph, builder.finish(builder.apply(Opcode::kSqrt, padded)), {variance});
+        return steps.finish(Opcode::kDivide, {x, keepWide(graph, deviation)}, input.type());
+    }
+};
+
+KILN_REGISTER(registry) {
+    registry.addOp<SoftmaxOp>(ops::Softmax::op());
+    registry.addOp<NormalizeOp>(ops::Normalize::op());
+}
+
+} // namespace
+} // namespace kiln::layers
