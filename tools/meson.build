@@ -24,3 +24,10 @@ kiln_command = executable(
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
+
+# The command with every plugin, and no tests.
+plugin_modules = []
+foreach plugin : plugins
+  plugin_modules += plugin[0]
+endforeach
+alias_target('command', kiln_command, plugin_modules)
