@@ -1,0 +1,43 @@
+rewrite_sources = files(
+  'finish/wide_range.cpp',
+  'fuse/across_views.cpp',
+  'fuse/epilogue.cpp',
+  'fuse/norm_prologue.cpp',
+  'fuse/pointwise.cpp',
+  'merge/affine.cpp',
+  'merge/sibling_matmuls.cpp',
+  'merge/slice_early.cpp',
+  'plugin.cpp',
+  'recognize/attention.cpp',
+  'recognize/attention_mask.cpp',
+  'recognize/attention_operands.cpp',
+  'recognize/gelu.cpp',
+  'recognize/reductions.cpp',
+  'simplify/absorb_pad.cpp',
+  'simplify/algebra.cpp',
+  'simplify/cancel_transposes.cpp',
+  'simplify/defer_expands.cpp',
+  'simplify/fold_constants.cpp',
+  'simplify/gather_as_view.cpp',
+  'simplify/inline_if.cpp',
+  'simplify/inline_scalars.cpp',
+  'simplify/share_duplicates.cpp',
+  'simplify/views.cpp',
+  'support/axes.cpp',
+  'support/epilogue.cpp',
+  'support/formula.cpp',
+  'support/ramp.cpp',
+  'support/rewrite.cpp',
+  'support/term.cpp',
+)
+
+# Matching is a small part of a build's time, and compiles much faster this way.
+module = shared_module(
+  'rewrites',
+  rewrite_sources,
+  dependencies: sdk_dep,
+  override_options: ['optimization=1'],
+  kwargs: plugin_kwargs,
+  install_dir: plugin_folder,
+)
+plugins += [[module, '']]

@@ -1,0 +1,46 @@
+// The pointwise work before a norm, typically a residual sum, becomes its prologue.
+#include "layers/rewrites/support/epilogue.h"
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/reduction.h>
+
+namespace kiln::rewrites {
+namespace {
+
+bool absorb(Graph const& graph, Node node, Value sum) {
+    auto norm = node.as<ops::Normalize>();
+    Values const operands = epilogueOf(node).inputs;
+    bool const isShared = !sum.soleUser();
+    // A sum that others need becomes the second output, so it must be the norm's very input, and the
+    // epilogue must not wait for it.
+    if (!source<ops::Pointwise>(sum) || sum.shape() != node.output().shape() || (isShared && !norm.prologue.empty()) ||
+        std::any_of(operands.begin() + 1, operands.end(), [&](Value operand) { return mayDependOn(operand, sum); })) {
+        return false;
+    }
+    Formula prologue =
+        substitute(formulaOf(norm.prologue, ownInputs(node), sum.type()), sum, formulaOf(sum.producer()));
+    if (!prologue.fitsKernel() || prologue.inputs.empty()) {
+        return false;
+    }
+    norm.prologue = prologue.program;
+    norm.alsoGivesInput = norm.alsoGivesInput || isShared;
+    prologue.inputs.insert(prologue.inputs.end(), operands.begin() + 1, operands.end());
+    Node const fused = graph.addNode(norm, prologue.inputs);
+    for (size_t index = 0; index < node.outputCount(); ++index) {
+        replace(graph, node.output(index), fused.output(index));
+    }
+    return !isShared || replace(graph, sum, fused.output(1));
+}
+
+bool fusePrologue(Node node, Graph const& graph) {
+    return std::ranges::any_of(ownInputs(node), [&](Value sum) { return absorb(graph, node, sum); });
+}
+
+} // namespace
+
+KILN_REGISTER(registry) {
+    addRewrite<fusePrologue>(registry, "fuse-norm-prologue", ops::Normalize::op(), Phase::kFuse);
+}
+
+} // namespace kiln::rewrites

@@ -1,0 +1,78 @@
+// Matmuls of one input with different weights, such as Q, K and V, become one, followed by slices.
+#include "layers/rewrites/support/epilogue.h"
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
+
+namespace kiln::rewrites {
+namespace {
+
+/// Each slice must start where vector loads can read it in place.
+constexpr int64_t kColumnAlignment = 8;
+
+/// Null when it has none.
+Value biasOf(Node matmul) { return matmul.inputCount() == 3 ? matmul.input(2) : Value(); }
+
+bool isPlainProjection(Node node, Value input) {
+    if (!node.is<ops::MatMul>() || isPinned(node) || node.input(0) != input || node.output().isOutput()) {
+        return false;
+    }
+    // Merging weights that others share would store them twice.
+    Value const weights = node.input(1);
+    if (!isFoldable(weights) || weights.users().size() != 1 || weights.rank() != 2 ||
+        !isMultipleOf(weights.dim(1), kColumnAlignment)) {
+        return false;
+    }
+    Value const bias = biasOf(node);
+    bool const isRow = !bias || (isFoldable(bias) && bias.rank() > 0 && bias.dim(-1) == weights.dim(1) &&
+                                 bias.count() == bias.dim(-1));
+    return isRow && epilogueOf(node).program == biasEpilogue(bias, input.type()).program;
+}
+
+/// Such work is better in the matmul's epilogue, which a slice would rule out.
+bool feedsPointwise(Node node) { return node.output().soleUser().is<ops::Pointwise>(); }
+
+bool mergeSiblings(Node node, Graph const& graph) {
+    Value const input = node.input();
+    if (input.isConstant() || !isPlainProjection(node, input) || feedsPointwise(node)) {
+        return false;
+    }
+    std::vector<Node> siblings = input.users();
+    std::erase_if(siblings, [&](Node user) { return !isPlainProjection(user, input); });
+    if (siblings.size() < 2 || std::ranges::any_of(siblings, feedsPointwise)) {
+        return false;
+    }
+
+    Values weights;
+    Values biases;
+    for (Node const sibling : siblings) {
+        Value const bias = biasOf(sibling);
+        Shape const row{sibling.output().dim(-1)};
+        weights.push_back(sibling.input(1));
+        biases.push_back(bias ? ops::reshape(graph, bias, row)
+                              : ops::expand(graph, graph.scalar(0, input.type()), row));
+    }
+    bool const hasBias = std::ranges::any_of(siblings, [](Node sibling) { return static_cast<bool>(biasOf(sibling)); });
+    Formula const epilogue =
+        biasEpilogue(hasBias ? graph.evaluate(ops::concat(graph, biases, 0)) : Value(), input.type());
+    Value const merged =
+        withEpilogue(graph, node, {input, graph.evaluate(ops::concat(graph, weights, 1))}, epilogue).output();
+
+    Dim start = 0;
+    for (Node const sibling : siblings) {
+        Dim const width = sibling.output().dim(-1);
+        replace(graph, sibling.output(), ops::slice(graph.named(sibling.name()), merged, -1, start, width));
+        start = start + width;
+    }
+    return true;
+}
+
+} // namespace
+
+KILN_REGISTER(registry) {
+    addRewrite<mergeSiblings>(registry, "merge-sibling-matmuls", ops::MatMul::op(), Phase::kMerge);
+}
+
+} // namespace kiln::rewrites

@@ -1,0 +1,3 @@
+#include <kiln/sdk/plugin.h>
+
+KILN_PLUGIN("rewrites");

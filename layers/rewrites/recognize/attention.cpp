@@ -1,0 +1,233 @@
+// matmul(softmax(scaled and masked matmul(q, k)), v) becomes one attention node.
+// Its operands get transposes, which cancel those of the model; attention_operands.cpp tidies them further.
+#include "layers/rewrites/support/axes.h"
+#include "layers/rewrites/support/formula.h"
+#include "layers/rewrites/support/mask.h"
+#include "layers/rewrites/support/rewrite.h"
+#include "layers/rewrites/support/term.h"
+
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/reduction.h>
+
+namespace kiln::rewrites {
+namespace {
+
+using enum Opcode;
+
+constexpr int kMaxSteps = 8;
+/// So low that a score added to it vanishes, as it does where a mask takes its place.
+constexpr double kAbsorbing = -1e30;
+
+/// Something done to the scores between the product and the softmax.
+struct Step {
+    enum Kind { kScale, kAddMask, kKeepWhere, kFillWhere, kRegroup } kind;
+    /// The shape of the scores after it.
+    Shape shape;
+    Value operand;
+    /// The factor, or the fill.
+    double number = 0;
+};
+
+struct Scores {
+    Node product;
+    std::vector<Step> steps;
+};
+
+/// Skips a cast between floating types, as around a softmax that a 16-bit model keeps in FP32.
+Value uncast(Value value) {
+    Value const inner = Term(value).operandOf(kCast).value();
+    return inner && value.soleUser() && isFloat(inner.type()) && isFloat(value.type()) && sizeOf(value.type()) > 1
+               ? inner
+               : value;
+}
+
+bool keepsMatrices(Node reshape) {
+    Value const from = reshape.input();
+    Value const to = reshape.output();
+    return from.rank() >= 2 && to.rank() >= 2 && from.dim(-1) == to.dim(-1) && from.dim(-2) == to.dim(-2);
+}
+
+/// The ways in which `value` may have been made from earlier scores.
+std::vector<std::pair<Value, Step>> lastSteps(Value value) {
+    Term const term = value;
+    std::vector<std::pair<Value, Step>> ways;
+    auto const add = [&](Term scores, Step::Kind kind, Value operand, double number) {
+        ways.push_back({scores.value(), {kind, value.shape(), operand, number}});
+    };
+    if (auto const [scaled, factor] = term.scaling(); scaled && std::isnormal(factor) && factor > 0) {
+        add(scaled, Step::kScale, {}, factor);
+    }
+    for (auto const& [scores, mask] : term.eitherWay(kAdd)) {
+        if (mask.value()) {
+            add(scores, Step::kAddMask, mask.value(), 0);
+        }
+    }
+    for (int const kept : {1, 2}) {
+        auto const fill = term.operandOf(kSelect, 3 - kept).scalar();
+        if (fill && masksOut(*fill, value.type()) && term.operand().value()) {
+            add(term.operand(kept), kept == 1 ? Step::kKeepWhere : Step::kFillWhere, term.operand().value(), *fill);
+        }
+    }
+    if (Node const reshape = source<ops::Reshape>(value); reshape && keepsMatrices(reshape)) {
+        add(reshape.input(), Step::kRegroup, {}, 0);
+    }
+    return ways;
+}
+
+std::optional<Scores> findScores(Value value, int depth = 0) {
+    if (!value || !value.soleUser() || depth > kMaxSteps) {
+        return {};
+    }
+    value = uncast(value);
+    if (Node const product = soleSource<ops::MatMul>(value)) {
+        return product.as<ops::MatMul>().epilogue.empty() ? std::optional(Scores{product}) : std::nullopt;
+    }
+    for (auto const& [earlier, step] : value.soleUser() ? lastSteps(value) : decltype(lastSteps(value))()) {
+        if (std::optional<Scores> scores = findScores(earlier, depth + 1)) {
+            scores->steps.push_back(step);
+            return scores;
+        }
+    }
+    return {};
+}
+
+/// p, when `value` is select(isNan(p), 0, p) and nothing else needs p.
+Value unguarded(Value value) {
+    Term const guard = value;
+    Term const test = guard.operandOf(kSelect, 0);
+    Value const p = guard.operandOf(kSelect, 2).value();
+    if (!p || test.operandOf(kIsNan) != p || guard.operand(1).scalar() != 0) {
+        return {};
+    }
+    bool const isPrivate =
+        !p.isOutput() && p.users().size() == (test.value() ? 2 : 1) && (!test.value() || test.value().soleUser());
+    return isPrivate ? p : Value();
+}
+
+Shape withMatrix(Shape shape, Dim rows, Dim columns) {
+    shape.end()[-2] = rows;
+    shape.end()[-1] = columns;
+    return shape;
+}
+
+/// [B, H, Q, K]. Where the model has merged batch and heads, its own split is taken, so that the reshapes cancel.
+Shape splitHeads(Scores const& scores, Shape const& shape) {
+    std::vector<Shape> candidates{shape};
+    for (Step const& step : scores.steps) {
+        candidates.push_back(step.shape);
+    }
+    if (Node const merge = source<ops::Reshape>(scores.product.input()); merge && keepsMatrices(merge)) {
+        candidates.push_back(withMatrix(merge.input().shape(), shape.end()[-2], shape.back()));
+    }
+    for (Shape const& candidate : candidates) {
+        if (candidate.size() == 4 && volume(candidate) == volume(shape)) {
+            return candidate;
+        }
+    }
+    size_t const batchAxes = shape.size() > 4 ? shape.size() - 3 : shape.size() - 2;
+    return {volume(shape, 0, batchAxes), volume(shape, batchAxes, shape.size() - 2), shape.end()[-2], shape.back()};
+}
+
+/// Gives each mask the shape in which it broadcasts to `heads`.
+bool regroupMasks(Scores& scores, Shape const& heads) {
+    bool const regroups = std::ranges::count(scores.steps, Step::kRegroup, &Step::kind) > 0;
+    if (regroups && scores.product.output().count() != volume(heads)) {
+        return false;
+    }
+    Shape const last = scores.steps.empty() ? Shape() : scores.steps.back().shape;
+    for (Step& step : scores.steps) {
+        if (step.operand) {
+            auto const shape = reshapedOperand(step.operand.shape(), regroups ? step.shape : last, heads);
+            if (!shape) {
+                return false;
+            }
+            step.shape = *shape;
+        }
+    }
+    return true;
+}
+
+/// What the steps add to the scaled scores. Null when they add nothing.
+Value buildMask(Graph const& graph, std::vector<Step> const& steps) {
+    auto const masks = std::ranges::count_if(steps, [](Step const& step) { return static_cast<bool>(step.operand); });
+    if (masks == 0) {
+        return {};
+    }
+    bool const isDouble = std::ranges::any_of(
+        steps, [](Step const& step) { return step.operand && step.operand.type() == Type::kFloat64; });
+    Type const type = isDouble ? Type::kFloat64 : Type::kFloat32;
+    FormulaBuilder builder;
+    int32_t const zero = builder.constant(0, type);
+    int32_t mask = zero;
+    for (Step const& step : steps) {
+        if (step.kind == Step::kScale && mask != zero) {
+            mask = builder.apply(kMultiply, mask, builder.constant(step.number, type));
+        }
+        if (!step.operand) {
+            continue;
+        }
+        int32_t const operand = builder.read(ops::reshape(graph, step.operand, step.shape));
+        if (step.kind == Step::kAddMask) {
+            mask = masks == 1 ? operand : builder.apply(kAdd, mask, builder.cast(operand, type));
+        } else {
+            int32_t const fill = builder.constant(masks == 1 ? std::min(step.number, kAbsorbing) : step.number, type);
+            mask = step.kind == Step::kKeepWhere ? builder.apply(kSelect, operand, mask, fill)
+                                                 : builder.apply(kSelect, operand, fill, mask);
+        }
+    }
+    return emit(graph, builder.finish(mask));
+}
+
+/// Broadcasts the matrices of `value` as the model does, then gives them the batch and heads of `heads`.
+Value perHead(Graph const& graph, Value value, Shape const& leading, Shape const& heads, Dim rows, Dim columns) {
+    Value const whole = ops::expand(graph, value, withMatrix(leading, rows, columns));
+    return ops::reshape(graph, whole, withMatrix(heads, rows, columns));
+}
+
+bool recognizeAttention(Node node, Graph const& graph) {
+    Value const weights = uncast(node.input(0));
+    Value const v = node.input(1);
+    Value const guarded = unguarded(weights);
+    Node const softmax = guarded ? source<ops::Softmax>(guarded) : soleSource<ops::Softmax>(weights);
+    if (!softmax || !weights.soleUser() || !node.as<ops::MatMul>().epilogue.empty()) {
+        return false;
+    }
+    Shape const shape = weights.shape();
+    auto const normalization = softmax.as<ops::Softmax>();
+    std::optional<Scores> scores = findScores(softmax.input());
+    if (!scores || normalization.logarithm || normalization.axis != weights.rank() - 1 || v == node.input(0) ||
+        scores->product.input().type() != v.type() ||
+        node.output().shape() != withMatrix(shape, weights.dim(-2), v.dim(-1))) {
+        return false;
+    }
+    Shape const heads = splitHeads(*scores, shape);
+    if (!regroupMasks(*scores, heads)) {
+        return false;
+    }
+
+    Value const q = scores->product.input(0);
+    Value const k = scores->product.input(1);
+    Shape const leading = scores->product.output().count() == volume(shape) ? scores->product.output().shape() : shape;
+    Ints const swapHeads{0, 2, 1, 3};
+    Values operands{ops::transpose(graph, perHead(graph, q, leading, heads, heads[2], q.dim(-1)), swapHeads),
+                    ops::transpose(graph, perHead(graph, k, leading, heads, k.dim(-2), heads[3]), {0, 3, 1, 2}),
+                    ops::transpose(graph, perHead(graph, v, shape, heads, v.dim(-2), v.dim(-1)), swapHeads)};
+    if (Value const mask = buildMask(graph, scores->steps)) {
+        operands.push_back(mask);
+    }
+    ops::Attention attention{.zeroesNan = static_cast<bool>(guarded)};
+    for (Step const& step : scores->steps) {
+        attention.scale *= step.kind == Step::kScale ? step.number : 1;
+    }
+    Value const result = ops::transpose(graph, graph.add(attention, operands), swapHeads);
+    return replace(graph, node.output(), ops::reshape(graph, result, node.output().shape()));
+}
+
+} // namespace
+
+KILN_REGISTER(registry) {
+    addRewrite<recognizeAttention>(registry, "recognize-attention", ops::MatMul::op(), Phase::kRecognize);
+}
+
+} // namespace kiln::rewrites

@@ -1,0 +1,67 @@
+// Computes at build time what depends on constants or on shapes alone.
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
+
+namespace kiln::rewrites {
+namespace {
+
+/// A folded result has at most this many elements, or as many as the constants that it comes from.
+constexpr int64_t kMaxNewElements = 1 << 18;
+
+/// Tactics for 8-bit builds want the integers and their scales.
+bool keepsQuantizedWeights(Node node, Environment environment) {
+    if (!node.is<ops::Dequantize>() || sizeOf(node.input().type()) != 1) {
+        return false;
+    }
+    std::string const precision = environment.setting("precision");
+    return precision == "int8" || precision == "fp8";
+}
+
+bool isWorthFolding(Node node) {
+    int64_t given = 0;
+    for (Value const input : node.inputs()) {
+        Node const expand = source<ops::Expand>(input);
+        Value const stored = expand && optimumOf(input.count()) <= kMaxNewElements ? expand.input() : input;
+        if (!isFoldable(stored) || !isStatic(input.shape())) {
+            return false;
+        }
+        given += toInt(stored.count());
+    }
+    // An expand costs nothing as it is, and its users may do without it.
+    int64_t const limit = node.is<ops::Expand>() ? given : std::max(given, kMaxNewElements);
+    return std::ranges::all_of(
+        node.outputs(), [&](Value output) { return isStatic(output.shape()) && toInt(output.count()) <= limit; });
+}
+
+bool foldConstants(Node node, Graph const& graph, Environment environment) {
+    if (!isPure(node) || !isWorthFolding(node) || keepsQuantizedWeights(node, environment)) {
+        return false;
+    }
+    bool changed = false;
+    for (Value const output : node.outputs()) {
+        bool const isNeeded = output.isOutput() || !output.info()->users.empty();
+        if (Value const folded = isNeeded ? graph.evaluate(output) : Value()) {
+            changed = replace(graph, output, folded);
+        }
+    }
+    return changed;
+}
+
+bool foldElements(Node node, Graph const& graph) {
+    Value const output = node.output();
+    if (node.outputCount() != 1 || !output.hasElements() || node.is<ops::Literal>() || !isPure(node)) {
+        return false;
+    }
+    return replace(graph, output, ops::literal(graph, output.elements(), toInts(output.shape()), output.type()));
+}
+
+} // namespace
+
+KILN_REGISTER(registry) {
+    addRewrite<foldConstants>(registry, "fold-constants", "", Phase::kSimplify);
+    addRewrite<foldElements>(registry, "fold-elements", "", Phase::kSimplify);
+}
+
+} // namespace kiln::rewrites

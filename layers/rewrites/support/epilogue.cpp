@@ -1,0 +1,73 @@
+#include "layers/rewrites/support/epilogue.h"
+
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/reduction.h>
+#include <kiln/ops/window.h>
+
+namespace kiln::rewrites {
+namespace {
+
+template <typename Visitor>
+auto visitSchema(Node host, Visitor const& visit) {
+    if (host.is<ops::Conv>()) {
+        return visit(host.as<ops::Conv>());
+    }
+    if (host.is<ops::Deconv>()) {
+        return visit(host.as<ops::Deconv>());
+    }
+    return host.is<ops::MatMul>() ? visit(host.as<ops::MatMul>()) : visit(host.as<ops::Normalize>());
+}
+
+Type resultType(Node host) {
+    Program const prologue = host.is<ops::Normalize>() ? host.as<ops::Normalize>().prologue : Program();
+    return prologue.empty() ? host.input().type() : prologue.back().type;
+}
+
+} // namespace
+
+Node epilogueHost(Value value) {
+    Node const node = value.producer();
+    bool const hasEpilogue =
+        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || node.is<ops::Normalize>();
+    return hasEpilogue && value == node.output() && value.soleUser() && !isPinned(node) ? node : Node();
+}
+
+Values ownInputs(Node host) {
+    Values inputs = host.inputs();
+    inputs.resize(host.is<ops::Normalize>() ? host.as<ops::Normalize>().sourceCount() : 2);
+    return inputs;
+}
+
+Formula epilogueOf(Node host) {
+    Values operands = host.inputs();
+    operands.erase(operands.begin(), operands.begin() + std::ssize(ownInputs(host)));
+    operands.insert(operands.begin(), Value());
+    return formulaOf(visitSchema(host, [](auto const& schema) { return schema.epilogue; }), operands, resultType(host));
+}
+
+Node withEpilogue(Graph const& graph, Node host, Values inputs, Formula const& epilogue) {
+    inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
+    return visitSchema(host, [&](auto schema) {
+        schema.epilogue = epilogue.isIdentity() && epilogue.inputs.size() == 1 ? Program() : epilogue.program;
+        return graph.named(host.name()).addNode(schema, inputs);
+    });
+}
+
+Formula biasEpilogue(Value bias, Type type) {
+    FormulaBuilder builder;
+    int32_t const result = builder.read(Value(), type);
+    return builder.finish(bias ? builder.apply(Opcode::kAdd, result, builder.read(bias)) : result);
+}
+
+bool isResidualOfNorm(Node pointwise) {
+    Value const sum = pointwise.output();
+    auto const isComputed = [&](Value input) { return !input.isConstant() && input.count() == sum.count(); };
+    auto const normalizesSum = [&](Node user) {
+        return user.is<ops::Normalize>() && !isPinned(user) && ownInputs(user) == Values{sum};
+    };
+    return std::ranges::count_if(pointwise.inputs(), isComputed) > 1 && std::ranges::any_of(sum.users(), normalizesSum);
+}
+
+} // namespace kiln::rewrites

@@ -1,0 +1,44 @@
+// Arithmetic as a tree to match patterns on, however it is divided among pointwise nodes.
+#pragma once
+
+#include <kiln/sdk/graph.h>
+
+#include <array>
+#include <optional>
+
+namespace kiln::rewrites {
+
+/// A value, or an instruction inside a pointwise node. The null term matches nothing, and gives null terms.
+class Term {
+public:
+    Term() = default;
+    Term(Value value);
+
+    explicit operator bool() const { return mValue || mNode; }
+    bool operator==(Term const& other) const = default;
+
+    /// Null inside a program.
+    Value value() const { return mValue; }
+    Type type() const;
+    /// kInput for a value that no pointwise node computes.
+    Opcode opcode() const { return mNode ? instruction().opcode : Opcode::kInput; }
+    Term operand(int index = 0) const;
+    /// The number, for a constant of one element.
+    std::optional<double> scalar() const;
+
+    /// Operand `index`, when this term is an `opcode`.
+    Term operandOf(Opcode opcode, int index = 0) const { return this->opcode() == opcode ? operand(index) : Term(); }
+    /// The operands of a commutative `opcode`, both ways round.
+    std::array<std::pair<Term, Term>, 2> eitherWay(Opcode opcode) const;
+    /// This term as another times a number, when it multiplies or divides by a scalar. Else null.
+    std::pair<Term, double> scaling() const;
+
+private:
+    Instruction const& instruction() const;
+
+    Value mValue;
+    Node mNode;
+    size_t mPosition = 0;
+};
+
+} // namespace kiln::rewrites
