@@ -1,0 +1,73 @@
+"""kiln verify, against faults that a plugin plants."""
+
+import shlex
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def branching(save_model):
+    return save_model("""(float[4, 8] x) => (float[4, 8] y, float[4, 8] side) {
+        [start] a = Tanh(x)
+        [branch] side = Sin(a)
+        [scale] b = Mul(a, x)
+        [culprit] c = Softmax(b)
+        [after] d = Add(c, a)
+        [end] y = Sigmoid(d)
+    }""")
+
+
+def advice_in(report, start):
+    line = next(line for line in report.splitlines() if line.startswith(start))
+    return shlex.split(line[line.index(": --") + 2 :])
+
+
+def test_right_engine_passes(kiln, digits):
+    report = kiln("verify", digits, "--shape", "image=3x1x20x20").stdout
+    assert "tolerance of 0.0001" in report and "probabilities  ok" in report
+
+
+def test_tolerance_is_applied(kiln, digits):
+    assert "probabilities  WRONG" in kiln("verify", digits, "--tolerance", "1e-12", "--effort", "0", status=1).stdout
+
+
+@pytest.mark.parametrize(("fault", "name"), [("rewrite", "faulty.drop-softmax"), ("tactic", "faulty.softmax")])
+def test_planted_fault_is_found_and_the_advice_works(kiln, branching, fault, name):
+    words = ["verify", branching, *kiln.faulty_plugin, "--set", f"faulty.fault={fault}"]
+    report = kiln(*words, status=1).stdout
+    assert "side  ok" in report and "y     WRONG" in report
+    assert "The first layer that diverges is 'culprit', in its output 'c'" in report
+    assert report.count("right without") == 1 and f"right without the {fault} '{name}'" in report
+    kiln(*words, *advice_in(report, "The outputs are right"))
+
+
+def test_one_wrong_element_among_many_is_found(kiln, save_model):
+    model = save_model(
+        "(float[1] x, float[200000] rest) => (float[?] y) { s = Softmax(x) y = Concat<axis=0>(s, rest) }"
+    )
+    np.savez("in.npz", x=[0.0], rest=np.full(200_000, 100.0))
+    words = ["verify", model, "--inputs", "in.npz", *kiln.faulty_plugin, "--set", "faulty.fault=tactic"]
+    assert "element 0 is 0 instead of 1" in kiln(*words, status=1).stdout
+
+
+def test_nan_must_be_where_the_reference_has_it(kiln, save_model):
+    model = save_model("(float[2] x) => (float[2] y) { y = Softmax(x) }")
+    np.savez("in.npz", x=[np.nan, 1])
+    words = ["verify", model, "--inputs", "in.npz", *kiln.faulty_plugin]
+    kiln(*words)
+    assert "element 0 is 0 instead of" in kiln(*words, "--set", "faulty.fault=tactic", status=1).stdout
+
+
+def test_fp16_overflow_is_named_with_the_flags_that_avoid_it(kiln, save_model):
+    model = save_model("""(float[2] x, float[2] mask) => (float[2] y, float[2] masked) {
+        masked = Add(x, mask)
+        "it's large" = Mul(x, x)
+        y = Sqrt("it's large")
+    }""")
+    np.savez("in.npz", x=[1.0, 300], mask=[0, -1e30])
+    words = ["verify", model, "--inputs", "in.npz", "--precision", "fp16", "--backend", "cpu"]
+    report = kiln(*words).stdout
+    assert "overflows FP16 is 'it's large': it reaches 9e+04" in report
+    assert advice_in(report, "To keep") == ["--keep-fp32", "it's large"]
+    assert "overflows" not in kiln(*words, *advice_in(report, "To keep")).stdout
