@@ -1,9 +1,28 @@
 openmp_dep = dependency('openmp')
+highway_dep = dependency('libhwy')
 
 cpu_kernels = static_library(
   'cpu_kernels',
-  files('copy.cpp', 'grid.cpp', 'parallel.cpp'),
-  dependencies: [sdk_dep, openmp_dep],
+  files(
+    'attention.cpp',
+    'channelwise.cpp',
+    'conv.cpp',
+    'copy.cpp',
+    'element_map.cpp',
+    'gather.cpp',
+    'gemm.cpp',
+    'grid.cpp',
+    'parallel.cpp',
+    'program.cpp',
+    'resize.cpp',
+    'rows.cpp',
+    'scalar_steps.cpp',
+    'vector_steps.cpp',
+    'window.cpp',
+    'winograd.cpp',
+    'winograd_transforms.cpp',
+  ),
+  dependencies: [sdk_dep, openmp_dep, highway_dep],
   include_directories: source_root,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,

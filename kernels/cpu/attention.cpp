@@ -1,0 +1,80 @@
+#include "kernels/cpu/attention.h"
+
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/rows.h"
+#include "kernels/cpu/scratch.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kBlockQueries = 48;
+
+/// Where a worker keeps what, in floats from its packed keys.
+struct ScratchPlan {
+    explicit ScratchPlan(AttentionShape const& shape)
+        : values(packedSize(shape.keySize, shape.keys)), scores(values + packedSize(shape.keys, shape.valueSize)),
+          scoreStride(spreadStride(roundUp(shape.keys, panelWidth()))),
+          size(WorkerScratch::sizeFor(scores + kBlockQueries * scoreStride)) {}
+
+    int64_t values;
+    int64_t scores;
+    int64_t scoreStride;
+    int64_t size;
+};
+
+int64_t offsetOf(AttentionStrides strides, int64_t batch, int64_t position, int64_t head) {
+    return batch * strides.batch + position * strides.position + head * strides.head;
+}
+
+/// Turns one query's `keys` scores into probabilities, of which only the first `visible` may be more than 0.
+void weigh(AttentionShape const& shape, float* scores, int64_t visible, int64_t keys, float const* mask) {
+    constexpr float kNoMask = 0;
+    scaleAndMaskRow(scores, visible, shape.scale, mask != nullptr ? mask : &kNoMask,
+                    mask != nullptr ? shape.mask.feature : 0);
+    bool const isKept = softmaxRow(scores, scores, visible, false) || !shape.zeroesNan;
+    std::fill(scores + (isKept ? visible : 0), scores + keys, 0.0F);
+}
+
+} // namespace
+
+int64_t attentionScratchSize(AttentionShape const& shape, int threads) { return threads * ScratchPlan(shape).size; }
+
+void attend(AttentionShape const& shape, AttentionTensors const& tensors, float* scratch, int threads) {
+    ScratchPlan const plan(shape);
+    WorkerScratch const parts(scratch, plan.size, threads);
+    int64_t const blocks = divideUp(shape.queries, kBlockQueries);
+    parallelTasks(threads, shape.batch * shape.heads * blocks, [&](int64_t task, int worker) {
+        Range const queries = partOf(shape.queries, blocks, task % blocks);
+        int64_t const head = task / blocks % shape.heads;
+        int64_t const batch = task / blocks / shape.heads;
+        int64_t const group = head / (shape.heads / shape.groups);
+        float* const packedKeys = parts.of(worker);
+        float* const packedValues = packedKeys + plan.values;
+        float* const scores = packedKeys + plan.scores;
+        if (parts.needsFilling(worker, batch * shape.groups + group)) {
+            packPanels(tensors.k + offsetOf(shape.k, batch, 0, group),
+                       {Type::kFloat32, shape.k.feature, shape.k.position}, shape.keySize, shape.keys, packedKeys,
+                       shape.keySize);
+            packPanels(tensors.v + offsetOf(shape.v, batch, 0, group),
+                       {Type::kFloat32, shape.v.position, shape.v.feature}, shape.keys, shape.valueSize, packedValues,
+                       shape.keys);
+        }
+
+        auto const keysSeenBy = [&](int64_t query) {
+            return shape.causal ? std::min(shape.keys, query + 1) : shape.keys;
+        };
+        int64_t const keys = keysSeenBy(queries.last - 1);
+        multiply({tensors.q + offsetOf(shape.q, batch, queries.first, head), shape.q.position, packedKeys,
+                  shape.keySize, queries.size(), roundUp(keys, panelWidth()), shape.keySize},
+                 {scores, plan.scoreStride});
+        for (int64_t query = queries.first; query < queries.last; ++query) {
+            weigh(shape, scores + (query - queries.first) * plan.scoreStride, keysSeenBy(query), keys,
+                  tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, query, head) : nullptr);
+        }
+        int64_t const row = (batch * shape.queries + queries.first) * shape.heads + head;
+        multiply({scores, plan.scoreStride, packedValues, shape.keys, queries.size(), shape.valueSize, keys},
+                 {tensors.output + row * shape.valueSize, shape.heads * shape.valueSize});
+    });
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,144 @@
+#include "kernels/cpu/channelwise.h"
+#include "kernels/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/channelwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/result_vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Tap {
+    float const* input;
+    float const* weights;
+};
+
+/// Neighbouring pixels whose taps differ only by a step through the input.
+struct PixelRun {
+    Span<Tap> taps;
+    int64_t inputStep;
+    int64_t channels;
+    float divisor;
+    Destination destination;
+};
+
+template <Blend kBlend, int kPixels, int kVectors, typename Tag>
+HWY_INLINE void blendTile(Tag tag, PixelRun const& run, int64_t pixel, int64_t channel) {
+    constexpr int64_t kWidth = hn::MaxLanes(Tag());
+    hn::Vec<Tag> sums[kPixels][kVectors];
+    KILN_UNROLL for (auto& line : sums) {
+        KILN_UNROLL for (auto& sum : line) { sum = hn::Set(tag, kBlend == Blend::kMax ? -INFINITY : 0); }
+    }
+    int64_t const step = run.inputStep;
+    for (Tap const tap : run.taps) {
+        float const* const input = tap.input + pixel * step + channel;
+        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+            auto const weight =
+                kBlend == Blend::kWeighted ? hn::LoadU(tag, tap.weights + channel + vector * kWidth) : hn::Set(tag, 1);
+            KILN_UNROLL for (int line = 0; line < kPixels; ++line) {
+                auto const value = hn::LoadU(tag, input + line * step + vector * kWidth);
+                auto& sum = sums[line][vector];
+                sum = kBlend == Blend::kMax ? maxOrNan(sum, value) : hn::MulAdd(value, weight, sum);
+            }
+        }
+    }
+    if constexpr (kBlend == Blend::kAverage) {
+        KILN_UNROLL for (auto& line : sums) {
+            KILN_UNROLL for (auto& sum : line) { sum = sum / hn::Set(tag, run.divisor); }
+        }
+    }
+    storeTile(tag, sums, run.destination, pixel, channel);
+}
+
+template <Blend kBlend, int kPixels, int kVectors>
+HWY_NOINLINE void blendPixels(PixelRun const run, Range pixels) {
+    int64_t const whole = run.channels / (kVectors * kLanes) * (kVectors * kLanes);
+    int64_t const vectorized = run.channels / kLanes * kLanes;
+    for (int64_t pixel = pixels.first; pixel < pixels.last; pixel += kPixels) {
+        for (int64_t channel = 0; channel < whole; channel += kVectors * kLanes) {
+            blendTile<kBlend, kPixels, kVectors>(Wide(), run, pixel, channel);
+        }
+        for (int64_t channel = whole; channel < vectorized; channel += kLanes) {
+            blendTile<kBlend, kPixels, 1>(Wide(), run, pixel, channel);
+        }
+        for (int64_t channel = vectorized; channel < run.channels; ++channel) {
+            blendTile<kBlend, kPixels, 1>(Single(), run, pixel, channel);
+        }
+    }
+}
+
+template <Blend kBlend>
+void blendRun(PixelRun const& run, int64_t pixels) {
+    blendPixels<kBlend, 4, 2>(run, {0, pixels / 4 * 4});
+    blendPixels<kBlend, 1, 8>(run, {pixels / 4 * 4, pixels});
+}
+
+/// The taps that fall on the input or its padding, and not on the overhang.
+int64_t paddedTaps(WindowAxis const& axis, int64_t position) {
+    int64_t const room = axis.padBefore + axis.input + axis.padAfter - position * axis.stride;
+    return std::min(axis.taps, divideUp(room, axis.dilation));
+}
+
+} // namespace
+
+void blendLine(WindowTable const& table, Blend blend, float const* input, float const* weights,
+               Destination const& destination, int64_t index) {
+    auto const& [depth, height, width] = table.shape().axes;
+    int64_t const channels = table.shape().inputChannels;
+    WindowTable::Line const line = table.lineAt(index);
+    auto const blendWith = blend == Blend::kWeighted ? blendRun<Blend::kWeighted>
+                           : blend == Blend::kMax    ? blendRun<Blend::kMax>
+                                                     : blendRun<Blend::kAverage>;
+    Tap taps[kMaxChannelwiseTaps];
+    for (int64_t column = 0; column < width.output;) {
+        int64_t const* const sources = table.sources(2, column);
+        size_t count = 0;
+        int64_t number = 0;
+        table.forInputLines(line, [&](int64_t start) HWY_ATTR {
+            for (int64_t tap = 0; tap < table.shape().axes[2].taps; ++tap, ++number) {
+                if (start != WindowTable::kNowhere && sources[tap] != WindowTable::kNowhere) {
+                    taps[count++] = {input + (start + sources[tap]) * channels,
+                                     weights != nullptr ? weights + number * channels : nullptr};
+                }
+            }
+        });
+        int64_t const divisor =
+            blend == Blend::kAverageWithPadding
+                ? paddedTaps(depth, line.depth) * paddedTaps(height, line.height) * paddedTaps(width, column)
+                : static_cast<int64_t>(count);
+        int64_t const pixels = column == table.interior().first ? std::max<int64_t>(table.interior().size(), 1) : 1;
+        blendWith({{taps, count},
+                   width.stride * channels,
+                   channels,
+                   static_cast<float>(divisor),
+                   destination.from(index * width.output + column, 0)},
+                  pixels);
+        column += pixels;
+    }
+}
+
+} // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(blendLine);
+
+void blendWindows(WindowTable const& table, Blend blend, float const* input, float const* weights, Result const& result,
+                  int threads) {
+    WindowShape const& shape = table.shape();
+    int64_t const width = shape.axes.back().output;
+    parallelRanges(threads, shape.outputLines(), width * shape.outputChannels * shape.taps() / 2, [&](Range lines) {
+        for (int64_t line = lines.first; line < lines.last; ++line) {
+            HWY_DYNAMIC_DISPATCH(blendLine)(table, blend, input, weights, result.destination, line);
+            result.finish({line * width, (line + 1) * width}, {0, shape.outputChannels});
+        }
+    });
+}
+
+} // namespace kiln::cpu
+#endif

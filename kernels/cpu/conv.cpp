@@ -1,0 +1,101 @@
+#include "kernels/cpu/conv.h"
+
+#include "kernels/cpu/scratch.h"
+
+#include <kiln/sdk/type.h>
+
+#include <cstring>
+
+namespace kiln::cpu {
+namespace {
+
+bool isPointwise(WindowShape const& window) {
+    return std::ranges::all_of(window.axes, [](WindowAxis const& axis) {
+        return axis.taps == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.input == axis.output;
+    });
+}
+
+} // namespace
+
+int64_t GemmConv::packedSize(FilterShape const& filter) {
+    return filter.groups * cpu::packedSize(filter.taps * filter.groupInputs, filter.groupOutputs);
+}
+
+void GemmConv::pack(FilterShape const& filter, void const* weights, float* packed, int threads) {
+    int64_t const depth = filter.taps * filter.groupInputs;
+    int64_t const width = panelWidth();
+    int64_t const panels = divideUp(filter.groupOutputs, width);
+    Plane const source = filter.isTransposed ? Plane{filter.type, filter.groupOutputs * filter.taps, filter.taps}
+                                             : Plane{filter.type, filter.taps, depth};
+    parallelTasks(threads, filter.groups * panels, [&](int64_t panel, int) {
+        int64_t const column = panel % panels * width;
+        int64_t const start = panel / panels * depth * filter.groupOutputs + column * source.columnStride;
+        for (int64_t tap = 0; tap < filter.taps; ++tap) {
+            packPanels(static_cast<char const*>(weights) + (start + tap) * sizeOf(filter.type), source,
+                       filter.groupInputs, std::min(width, filter.groupOutputs - column),
+                       packed + (panel * depth + tap * filter.groupInputs) * width, depth);
+        }
+    });
+}
+
+GemmConv::GemmConv(WindowShape const& window, int64_t groups, int threads)
+    : mTable(window), mGroupInputs(window.inputChannels / groups), mGroupOutputs(window.outputChannels / groups),
+      mDepth(window.taps() * mGroupInputs), mRowStride(spreadStride(mDepth)), mThreads(threads),
+      mBlocking(groups, window.outputPixels(), mGroupOutputs, mDepth, threads), mReadsInPlace(isPointwise(window)),
+      mWorkerScratch(mReadsInPlace ? 0 : WorkerScratch::sizeFor(mBlocking.mostRows() * mRowStride)) {}
+
+void GemmConv::gather(float const* input, Range pixels, float* rows) const {
+    WindowAxis const& width = mTable.shape().axes.back();
+    int64_t const channels = mTable.shape().inputChannels;
+    bool const tapsAdjoin = width.dilation == 1 && mGroupInputs == channels;
+    Range const adjoining = tapsAdjoin ? mTable.interior() : Range{0, 0};
+    size_t const tapBytes = mGroupInputs * sizeof(float);
+    for (int64_t pixel = pixels.first; pixel < pixels.last;) {
+        Range const columns{pixel % width.output, std::min(width.output, pixel % width.output + pixels.last - pixel)};
+        float* part = rows + (pixel - pixels.first) * mRowStride;
+        mTable.forInputLines(mTable.lineAt(pixel / width.output), [&](int64_t line) {
+            for (int64_t column = columns.first; column < columns.last; ++column) {
+                float* const to = part + (column - columns.first) * mRowStride;
+                int64_t const* const sources = mTable.sources(2, column);
+                if (line != WindowTable::kNowhere && column >= adjoining.first && column < adjoining.last) {
+                    std::memcpy(to, input + (line + sources[0]) * channels, width.taps * tapBytes);
+                    continue;
+                }
+                for (int64_t tap = 0; tap < width.taps; ++tap) {
+                    if (line == WindowTable::kNowhere || sources[tap] == WindowTable::kNowhere) {
+                        std::memset(to + tap * mGroupInputs, 0, tapBytes);
+                    } else {
+                        std::memcpy(to + tap * mGroupInputs, input + (line + sources[tap]) * channels, tapBytes);
+                    }
+                }
+            }
+            part += width.taps * mGroupInputs;
+        });
+        pixel += columns.size();
+    }
+}
+
+void GemmConv::run(float const* input, float const* packed, Result const& result, float* scratch) const {
+    WorkerScratch const gathered(scratch, mWorkerScratch, mThreads);
+    int64_t const channels = mTable.shape().inputChannels;
+    int64_t const groupSize = cpu::packedSize(mDepth, mGroupOutputs);
+    parallelTasks(mThreads, mBlocking.count(), [&](int64_t task, int worker) {
+        auto const [group, rows, columns] = mBlocking.at(task);
+        float const* const groupInput = input + group * mGroupInputs;
+        if (!mReadsInPlace && gathered.needsFilling(worker, group * mTable.shape().outputPixels() + rows.first)) {
+            gather(groupInput, rows, gathered.of(worker));
+        }
+        int64_t const channel = group * mGroupOutputs + columns.first;
+        multiply({.a = mReadsInPlace ? groupInput + rows.first * channels : gathered.of(worker),
+                  .aRowStride = mReadsInPlace ? channels : mRowStride,
+                  .panels = packed + group * groupSize + columns.first * mDepth,
+                  .panelDepth = mDepth,
+                  .rows = rows.size(),
+                  .columns = columns.size(),
+                  .depth = mDepth},
+                 result.destination.from(rows.first, channel));
+        result.finish(rows, {channel, channel + columns.size()});
+    });
+}
+
+} // namespace kiln::cpu

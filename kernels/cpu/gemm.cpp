@@ -1,0 +1,208 @@
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/result_vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kWidth = 2 * kLanes;
+constexpr int kTileRows = 6;
+constexpr int64_t kMaxSliceDepth = 384;
+
+/// A slice of one panel, and the columns of A that meet it.
+struct Slice {
+    float const* a;
+    int64_t aRowStride;
+    float const* b;
+    int64_t depth;
+    /// The slice that comes next, and how many bytes of it each pair of steps prefetches.
+    char const* upcoming;
+    int64_t prefetchStep;
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Destination const& to) {
+    Wide const tag;
+    hn::Vec<Wide> sums[kRows][kVectors];
+    float const* lines[kRows];
+    KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+        lines[line] = slice.a + (row + line) * slice.aRowStride;
+        __builtin_prefetch(to.data + (row + line) * to.rowStride, 1);
+        if (to.residual != nullptr) {
+            __builtin_prefetch(to.residual + (row + line) * to.rowStride);
+        }
+        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) { sums[line][vector] = hn::Zero(tag); }
+    }
+    auto const accumulate = [&](float const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
+        hn::Vec<Wide> weights[kVectors];
+        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+            weights[vector] = hn::LoadU(tag, b + vector * kLanes);
+        }
+        KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+            auto const value = hn::Set(tag, lines[line][step]);
+            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                sums[line][vector] = hn::MulAdd(value, weights[vector], sums[line][vector]);
+            }
+        }
+    };
+    float const* b = slice.b;
+    char const* upcoming = slice.upcoming;
+    int64_t const prefetchStep = slice.prefetchStep;
+    int64_t const pairedDepth = slice.depth / 2 * 2;
+    for (int64_t step = 0; step < pairedDepth; step += 2, b += 2 * kWidth, upcoming += prefetchStep) {
+        __builtin_prefetch(upcoming, 0, 2);
+        accumulate(b, step);
+        accumulate(b + kWidth, step + 1);
+    }
+    if (pairedDepth < slice.depth) {
+        accumulate(b, pairedDepth);
+    }
+    storeTile(tag, sums, to, row, 0);
+}
+
+using TileFunction = void (*)(Slice const&, int64_t, Destination const&);
+
+template <int kVectors>
+constexpr TileFunction kTiles[kTileRows] = {multiplyTile<1, kVectors>, multiplyTile<2, kVectors>,
+                                            multiplyTile<3, kVectors>, multiplyTile<4, kVectors>,
+                                            multiplyTile<5, kVectors>, multiplyTile<6, kVectors>};
+
+/// A tile whose columns do not fill its vectors goes through a buffer.
+void multiplyRaggedTile(Slice slice, Range rows, int64_t columns, Destination const& to) {
+    float buffer[kTileRows][kWidth] = {};
+    float bias[kWidth] = {};
+    if (to.bias != nullptr) {
+        std::copy_n(to.bias, columns, bias);
+    }
+    for (int64_t line = 0; to.residual != nullptr && line < rows.size(); ++line) {
+        std::copy_n(to.residual + (rows.first + line) * to.rowStride, columns, buffer[line]);
+    }
+    slice.a += rows.first * slice.aRowStride;
+    kTiles<2>[rows.size() - 1](slice, 0, {buffer[0], kWidth, bias, buffer[0], to.low, to.high});
+    for (int64_t line = 0; line < rows.size(); ++line) {
+        std::copy_n(buffer[line], columns, to.data + (rows.first + line) * to.rowStride);
+    }
+}
+
+void multiplySlice(Slice slice, int64_t rows, int64_t columns, Destination const& to) {
+    // Tiles share the rows evenly: one of fewer than four would wait for its own sums.
+    int64_t const tiles = divideUp(rows, kTileRows);
+    int64_t const height = rows / tiles;
+    int64_t const tallerTiles = rows % tiles;
+    slice.prefetchStep = std::min<int64_t>(divideUp(2 * kWidth * sizeof(float), tiles), 64);
+    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+        int64_t const count = height + (tile < tallerTiles ? 1 : 0);
+        if (columns == kWidth) {
+            kTiles<2>[count - 1](slice, row, to);
+        } else if (columns == kLanes) {
+            kTiles<1>[count - 1](slice, row, to);
+        } else {
+            multiplyRaggedTile(slice, {row, row + count}, columns, to);
+        }
+        row += count;
+        slice.upcoming += slice.prefetchStep * (slice.depth / 2);
+    }
+}
+
+} // namespace
+
+int64_t widthOfPanels() { return kWidth; }
+
+void multiplyBlock(Product const& product, Destination const& destination) {
+    int64_t const slices = std::max<int64_t>(divideUp(product.depth, kMaxSliceDepth), 1);
+    for (int64_t index = 0; index < slices; ++index) {
+        Range const depth = partOf(product.depth, slices, index);
+        bool const isLast = index + 1 == slices;
+        Destination partial = destination;
+        if (index > 0) {
+            partial.bias = nullptr;
+            partial.residual = partial.data;
+        }
+        if (!isLast) {
+            partial.low = -INFINITY;
+            partial.high = INFINITY;
+        }
+        for (int64_t column = 0; column < product.columns; column += kWidth) {
+            float const* const b = product.panels + column * product.panelDepth + depth.first * kWidth;
+            float const* upcoming = b + product.panelDepth * kWidth;
+            if (column + kWidth >= product.columns) {
+                // After the block comes, most often, the panel that follows it.
+                upcoming = isLast ? upcoming - depth.first * kWidth : product.panels + depth.last * kWidth;
+            }
+            multiplySlice({product.a + depth.first, product.aRowStride, b, depth.size(),
+                           reinterpret_cast<char const*>(upcoming), 0},
+                          product.rows, std::min(kWidth, product.columns - column), partial.from(0, column));
+        }
+    }
+}
+
+} // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include <kiln/sdk/type.h>
+
+namespace kiln::cpu {
+
+HWY_EXPORT(widthOfPanels);
+HWY_EXPORT(multiplyBlock);
+
+int64_t panelWidth() { return HWY_DYNAMIC_DISPATCH(widthOfPanels)(); }
+
+void multiply(Product const& product, Destination const& destination) {
+    HWY_DYNAMIC_DISPATCH(multiplyBlock)(product, destination);
+}
+
+void packPanels(void const* from, Plane source, int64_t depth, int64_t columns, float* to, int64_t panelDepth) {
+    int64_t const width = panelWidth();
+    for (int64_t column = 0; column < columns; column += width) {
+        float* const panel = to + column * panelDepth;
+        if (column + width > columns) {
+            std::fill_n(panel, depth * width, 0.0F);
+        }
+        int64_t const start = column * source.columnStride * static_cast<int64_t>(sizeOf(source.type));
+        copyPlane(static_cast<char const*>(from) + start, source, panel, {Type::kFloat32, width, 1}, depth,
+                  std::min(width, columns - column));
+    }
+}
+
+Blocking::Blocking(int64_t products, int64_t rows, int64_t columns, int64_t depth, int threads)
+    : mProducts(products), mRows(rows), mColumns(columns) {
+    constexpr int64_t kMaxColumns = 256;
+    constexpr int64_t kFewColumns = 64;
+    constexpr int64_t kFewRows = 24;
+    constexpr int64_t kBlocksPerThread = 4;
+    constexpr int64_t kStepsWorthABlock = 100'000;
+    mRowBlocks = std::max<int64_t>(divideUp(rows, kMaxRows), 1);
+    mColumnBlocks = std::max<int64_t>(divideUp(columns, kMaxColumns), 1);
+    int64_t const worthwhile = products * roundUp(rows, kFewRows) * columns * depth / kStepsWorthABlock;
+    int64_t const wanted = threads == 1 ? 1 : std::min(threads * kBlocksPerThread, worthwhile);
+    while (count() > 0 && (count() < wanted || (wanted > 1 && count() % threads != 0))) {
+        // Cutting the longer side adds the least traffic.
+        bool const mayCutRows = rows / (mRowBlocks + 1) >= kFewRows;
+        bool const mayCutColumns = columns / (mColumnBlocks + 1) >= (count() < threads ? mPanelWidth : kFewColumns);
+        if (mayCutRows && (rows > columns || !mayCutColumns)) {
+            ++mRowBlocks;
+        } else if (mayCutColumns) {
+            ++mColumnBlocks;
+        } else {
+            break;
+        }
+    }
+}
+
+Blocking::Block Blocking::at(int64_t index) const {
+    Range const panels = partOf(divideUp(mColumns, mPanelWidth), mColumnBlocks, index % mColumnBlocks);
+    return {index / mColumnBlocks / mRowBlocks,
+            partOf(mRows, mRowBlocks, index / mColumnBlocks % mRowBlocks),
+            {panels.first * mPanelWidth, std::min(panels.last * mPanelWidth, mColumns)}};
+}
+
+} // namespace kiln::cpu
+#endif
