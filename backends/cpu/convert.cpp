@@ -1,5 +1,5 @@
 // Changes of layout and floating type. A blocked tensor is a strided one with its channel axis split in two.
-#include "backends/cpu/threads.h"
+#include "backends/cpu/support/threads.h"
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/parallel.h"
 

@@ -1,5 +1,5 @@
 // The "cpu" back end: host memory, and a queue whose work is done when a launch returns.
-#include "backends/cpu/threads.h"
+#include "backends/cpu/support/threads.h"
 
 #include <kiln/sdk/plugin.h>
 
@@ -67,7 +67,7 @@ public:
     /// Estimates only rank offers, so the figures are those of a typical core.
     DeviceTraits traits() const noexcept override {
         return {.identity = mIdentity.c_str(),
-                .alignment = 64,
+                .alignment = 8,
                 .isHost = true,
                 .canRun = true,
                 .bytesPerMicrosecond = 2e4 * mThreads,

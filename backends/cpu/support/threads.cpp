@@ -1,4 +1,4 @@
-#include "backends/cpu/threads.h"
+#include "backends/cpu/support/threads.h"
 
 #include <charconv>
 

@@ -1,0 +1,148 @@
+#include "backends/cpu/support/epilogue.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// The node's inputs before those of the epilogue.
+constexpr size_t kOwnInputs = 2;
+
+size_t nodeInputOf(Instruction const& input) { return static_cast<size_t>(input.integer) + kOwnInputs - 1; }
+
+bool isSums(Instruction const& instruction) { return instruction.opcode == Opcode::kInput && instruction.integer == 0; }
+
+/// The instruction that reads `value`, when there is one such operand in all the program.
+std::optional<int32_t> soleUser(Program const& program, int32_t value) {
+    std::vector<int32_t> users;
+    for (int32_t number = 0; number < std::ssize(program); ++number) {
+        for (int operand = 0; operand < operandCount(program[number].opcode); ++operand) {
+            if (program[number].operands[operand] == value) {
+                users.push_back(number);
+            }
+        }
+    }
+    return users.size() == 1 ? std::optional(users[0]) : std::nullopt;
+}
+
+/// What is left of `program` when input 0 is the value of instruction `done`.
+Program restAfter(Program program, int32_t done) {
+    program[done] = {.opcode = Opcode::kInput, .type = program[done].type};
+    ProgramBuilder builder;
+    std::vector<int32_t> inputs(inputCount(program));
+    for (Instruction const& instruction : program) {
+        if (instruction.opcode == Opcode::kInput) {
+            inputs[instruction.integer] = builder.input(instruction.integer, instruction.type);
+        }
+    }
+    return builder.finish(builder.append(program, inputs));
+}
+
+bool isBias(Value operand, Value result, Layout layout) {
+    int64_t const fromEnd = axisOrder(layout, result.rank()).back() - result.rank();
+    return operand.rank() >= -fromEnd && operand.dim(fromEnd) == result.dim(fromEnd) &&
+           operand.count() == result.dim(fromEnd);
+}
+
+} // namespace
+
+bool Epilogue::accepts(Node node, Program const& program) {
+    return fitsFloat32(node.input().type()) && fitsFloat32(node.output().type()) &&
+           node.inputCount() <= kMaxProgramInputs && CompiledProgram::accepts(program);
+}
+
+Epilogue::Epilogue(Node node, Program const& program, Layout layout, Fusion fusion)
+    : mLayout(layout), mInputCount(node.inputCount()), mRestProgram(program) {
+    if (std::ranges::count_if(program, isSums) == 1) {
+        auto done = static_cast<int32_t>(std::ranges::find_if(program, isSums) - program.begin());
+        while (std::optional<int32_t> const user = soleUser(program, done)) {
+            int32_t const* const operands = program[*user].operands;
+            if (!absorb(node, program[*user], program[operands[operands[0] == done ? 1 : 0]], fusion)) {
+                break;
+            }
+            done = *user;
+        }
+        mRestProgram = restAfter(program, done);
+    }
+    if (!mRestProgram.empty() && !isSums(mRestProgram.back())) {
+        mRest.emplace(mRestProgram);
+    }
+}
+
+bool Epilogue::absorb(Node node, Instruction const& user, Instruction const& other, Fusion fusion) {
+    if (user.opcode == Opcode::kAdd && other.opcode == Opcode::kInput && mLow == -INFINITY && mHigh == INFINITY) {
+        Value const operand = node.input(nodeInputOf(other));
+        if (!mBias && isBias(operand, node.output(), mLayout)) {
+            mBias = nodeInputOf(other);
+            return true;
+        }
+        if (!mResidual && fusion >= Fusion::kResidual && operand.shape() == node.output().shape() &&
+            mBias != nodeInputOf(other)) {
+            mResidual = nodeInputOf(other);
+            return true;
+        }
+    }
+    bool const isBound = other.opcode == Opcode::kConstant && other.type == Type::kFloat32 && !std::isnan(other.real);
+    auto const bound = static_cast<float>(user.opcode == Opcode::kRelu ? 0 : other.real);
+    if (fusion < Fusion::kClamp || (user.opcode != Opcode::kRelu && !isBound) || bound < mLow || bound > mHigh) {
+        return false;
+    }
+    if (user.opcode == Opcode::kRelu || user.opcode == Opcode::kMax) {
+        mLow = bound;
+    } else if (user.opcode == Opcode::kMin) {
+        mHigh = bound;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+Proposal Epilogue::propose(Task const& task, double microseconds, std::string variant) const {
+    Proposal proposal = proposeFloat32(task, mLayout, std::move(variant));
+    proposal.inputs[1].layout = task.input(1).isConstant() ? Layout::kPacked : Layout::kLinear;
+    for (size_t input = kOwnInputs; input < mInputCount; ++input) {
+        if (input == mBias) {
+            proposal.inputs[input].layout = Layout::kLinear;
+        } else if (input != mResidual) {
+            proposal.inputs[input] = anyStrides(task, input, mLayout);
+        }
+    }
+    bool const restReadsResidual = std::ranges::any_of(mRestProgram, [&](Instruction const& instruction) {
+        return instruction.opcode == Opcode::kInput && !isSums(instruction) && nodeInputOf(instruction) == mResidual;
+    });
+    if (mResidual && !restReadsResidual && std::ranges::count(task.self().inputs(), task.input(*mResidual)) == 1) {
+        proposal.inPlaceInput = static_cast<int32_t>(*mResidual);
+    }
+    constexpr double kFlopsOfAStep = 8;
+    double const restSteps = mRest ? static_cast<double>(mRestProgram.size() * optimumOf(task.output().count())) : 0;
+    proposal.microseconds = microseconds + restSteps * kFlopsOfAStep / task.device->traits().flopsPerMicrosecond;
+    return proposal;
+}
+
+Epilogue::Configured::Configured(Epilogue const& epilogue, Shapes shapes)
+    : mEpilogue(&epilogue), mColumns(shapes.output().dims[axisOrder(epilogue.mLayout, shapes.output().rank).back()]) {
+    if (epilogue.mRest) {
+        std::vector<TensorShape> const inputs =
+            inputShapes(shapes, kOwnInputs, epilogue.mInputCount, {shapes.output()});
+        mRest.emplace(*epilogue.mRest, gridOver(shapes.output(), epilogue.mLayout, inputs),
+                      typesOf(inputs, shapes.output()));
+    }
+}
+
+Result Epilogue::Configured::resultOf(Run run) const {
+    auto const operand = [&](std::optional<size_t> input) { return input ? run.in<float>(*input) : nullptr; };
+    Result result{{run.out<float>(), mColumns, operand(mEpilogue->mBias), operand(mEpilogue->mResidual),
+                   mEpilogue->mLow, mEpilogue->mHigh},
+                  mRest ? &*mRest : nullptr,
+                  {{run.out()}, run.out()}};
+    for (size_t input = kOwnInputs; input < mEpilogue->mInputCount; ++input) {
+        result.tensors.inputs[input - kOwnInputs + 1] = run.in(input);
+    }
+    return result;
+}
+
+void Epilogue::Configured::finishAll(Result const& result, int threads) const {
+    if (mRest) {
+        mRest->runAll(result.tensors, threads);
+    }
+}
+
+} // namespace kiln::cpu
