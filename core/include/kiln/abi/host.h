@@ -199,6 +199,9 @@ public:
     virtual VGraph* optimize(VGraph const& graph, BuildRequest const& request, VErrorSink& error) noexcept = 0;
     /// The device that a build with `settings` would use. It lives as long as the host.
     virtual VDevice* device(Span<Setting> settings, VErrorSink& error) noexcept = 0;
+    /// Writes what the graph's outputs need, with its weights and names, in a form that lasts as plans do.
+    virtual bool saveGraph(VGraph const& graph, VByteSink& bytes, VErrorSink& error) noexcept = 0;
+    virtual VGraph* loadGraph(Span<char> bytes, VErrorSink& error) noexcept = 0;
 
 protected:
     ~VHost() = default;

@@ -46,6 +46,7 @@ class Shapes {
 public:
     explicit Shapes(VShapes const& shapes) : mShapes(&shapes) {}
 
+    VShapes const& rawShapes() const { return *mShapes; }
     TensorShape const& input(size_t index = 0) const { return *mShapes->input(index); }
     TensorShape const& output(size_t index = 0) const { return *mShapes->output(index); }
     int64_t evaluate(Dim dim) const { return dim.isConstant() ? dim.value : mShapes->evaluate(dim); }
@@ -77,6 +78,7 @@ class Site {
 public:
     explicit Site(VSite& site) : mSite(&site) {}
 
+    VSite& raw() const { return *mSite; }
     VQueue& queue() const { return *mSite->queue(); }
     DeviceBlock allocate(size_t bytes) const { return allocateBlock(*mSite->memory(), bytes); }
     void copy(void* to, void const* from, size_t bytes, Direction direction) const {
