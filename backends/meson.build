@@ -1,5 +1,6 @@
 subdir('cpu')
 subdir('onednn')
 subdir('cuda')
+subdir('vendor')
 subdir('cublas')
 subdir('cudnn')

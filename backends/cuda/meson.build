@@ -23,6 +23,7 @@ cuda_sources = files(
 )
 
 # Attention.
+cuda_sources += files('attention.cpp')
 
 # Matmul and convolution on tensor cores.
 

@@ -14,11 +14,17 @@ cuda_device_sources = files(
 )
 
 # Attention.
+cuda_device_sources += files(
+  'attention.cuh',
+  'attention_fma.cuh',
+  'attention_mma.cuh',
+  'attention_softmax.cuh',
+  'attention_tile.cuh',
+  'attention_wgmma.cuh',
+)
 
 # Matmul and convolution on tensor cores.
 
-cuda_embedded = custom_target(
-  input: cuda_device_sources,
-  output: 'embedded.cpp',
-  command: [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@'],
-)
+embed = [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@']
+cuda_embedded = custom_target(input: cuda_device_sources, output: 'embedded.cpp', command: embed)
+cudnn_embedded = custom_target(input: 'restage.cuh', output: 'cudnn_embedded.cpp', command: embed)

@@ -1,0 +1,235 @@
+// Convolution through cuDNN. The forms of its variants:
+//   fused, split    cuDNN runs the epilogue, or a kernel of ours does after it
+//   then ".staged"  a kernel of ours first pads the input, on any side and up to a multiple of 8 channels
+//   or ".folded"    it also folds each stride into the channels, which lets a stem of 3 channels fill tensor cores
+#include "backends/cudnn/plan.h"
+#include "backends/cudnn/restage.h"
+#include "backends/cudnn/window.h"
+
+#include <kiln/ops/window.h>
+#include <kiln/sdk/plugin.h>
+
+namespace kiln::cudnn {
+namespace {
+
+using vendor::NativeEpilogue;
+
+constexpr int64_t kChannelMultiple = 8;
+
+std::optional<NativeEpilogue> nativeEpilogue(Task const& task, Type type) {
+    auto const native = NativeEpilogue::match(task, task.as<ops::Conv>().epilogue, 1, type);
+    // A residual without a batch axis has another order when it is channels-last.
+    bool const fits = native && native->activation.value_or(Opcode::kRelu) == Opcode::kRelu &&
+                      (!native->residual || task.input(*native->residual).rank() == task.output().rank());
+    return fits ? native : std::nullopt;
+}
+
+/// Whether cuDNN's one pad for both sides of an axis gives the same windows, at every shape.
+bool padsEvenly(Task const& task) {
+    auto const conv = task.as<ops::Conv>();
+    for (size_t axis = 0; axis < conv.strides.size(); ++axis) {
+        auto const at = static_cast<int64_t>(axis + 2);
+        Dim const reach = reachOf(task.input(1).dim(at), conv.dilations[axis]);
+        Dim const windows = floorDiv(task.input().dim(at) + conv.padsBefore[axis] * 2 - reach, conv.strides[axis]) + 1;
+        if (rangeOf(conv.padsBefore[axis]).min < 0 || rangeOf(task.input().dim(at)).min == 0 ||
+            (conv.padsBefore[axis] != conv.padsAfter[axis] && windows != task.output().dim(at))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/// The equal convolution, without pads, over a staged input.
+struct Staging {
+    Staging(Task const& task, bool isFolded) : input(task.input().shape()), weights(toInts(task.input(1).shape())) {
+        auto const conv = task.as<ops::Conv>();
+        folds = isFolded ? conv.strides : Ints(conv.strides.size(), 1);
+        for (size_t axis = 0; axis < folds.size(); ++axis) {
+            strides.push_back(conv.strides[axis] / folds[axis]);
+            weights[axis + 2] = toInt(ceilDiv(weights[axis + 2], folds[axis]));
+            input[axis + 2] = (task.output().shape()[axis + 2] - 1) * strides[axis] +
+                              reachOf(weights[axis + 2], conv.dilations[axis]);
+        }
+        if (canPackWeights(task)) {
+            input[1] = ceilDiv(input[1] * volume(toShape(folds)), kChannelMultiple) * kChannelMultiple;
+            weights[1] = toInt(input[1]);
+        }
+    }
+
+    static bool canPackWeights(Task const& task) {
+        return task.input(1).isConstant() && task.as<ops::Conv>().groups == 1;
+    }
+
+    Shape input;
+    Ints weights;
+    Ints folds;
+    Ints strides;
+};
+
+class ConvKernel final : public Kernel {
+public:
+    ConvKernel(Task const& task, std::string const& variant)
+        : mConv(task.as<ops::Conv>()), mWeights(task.input(1)), mChoice(task, variant),
+          mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)),
+          mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
+          mSeparate(task, mConv.epilogue) {
+        bool const isFolded = mChoice.form().ends_with(".folded");
+        if (isFolded || mChoice.form().ends_with(".staged")) {
+            mStaging.emplace(task, isFolded);
+            Restage::Form form{task.inputs[0].type, mArithmetic.type, toInt(task.input().dim(1)),
+                               toInt(mStaging->input[1]), mStaging->folds};
+            mStageInput.emplace(task, form);
+            if (task.inputs[1].layout == Layout::kPacked) {
+                form.from = mWeights.type();
+                mStageWeights.emplace(task, form);
+            }
+        }
+    }
+
+    void load(Site site) override {
+        mSeparate.load(site);
+        if (mStageWeights) {
+            TensorShape const shape = linearShape(mWeights.type(), toInts(mWeights.shape()));
+            DeviceBlock const plain = site.upload(mWeights.data(), bytesOf(shape));
+            mPackedWeights = site.allocate(bytesOf(linearShape(mArithmetic.type, mStaging->weights)));
+            mStageWeights->configure(shape, Ints(mConv.strides.size(), 0),
+                                     mStaging->weights)(plain.get(), mPackedWeights.get(), site.queue().stream());
+            Checked checked;
+            checked(site.queue().synchronize(checked));
+        }
+    }
+
+    Launcher configure(Shapes shapes, Site site) const override {
+        if (volume(shapes.output()) == 0) {
+            return [](Run) {};
+        }
+        Convolution convolution{dimsOf(shapes.input()),
+                                toInts(mWeights.shape()),
+                                dimsOf(shapes.output()),
+                                mConv.strides,
+                                mConv.dilations,
+                                shapes.evaluate(mConv.padsBefore),
+                                mArithmetic};
+        std::optional<Restage::Launch> stage;
+        size_t stagedBytes = 0;
+        if (mStaging) {
+            convolution.input = shapes.evaluate(mStaging->input);
+            stage = mStageInput->configure(shapes.input(), convolution.pads, convolution.input);
+            stagedBytes = vendor::workspaceFor(volume(toShape(convolution.input)), mArithmetic.type);
+            convolution.weights = mStaging->weights;
+            convolution.strides = mStaging->strides;
+            std::ranges::fill(convolution.pads, 0);
+        }
+
+        std::shared_ptr<Plan> plan;
+        Launcher epilogue;
+        if (mNative) {
+            Convolution fused = convolution;
+            fused.epilogue = *mNative;
+            plan = Plan::find(fused, site, mChoice.rankAt(shapes), mChoice.scratchBytes());
+        }
+        if (!plan) {
+            plan = Plan::require(convolution, site, mChoice.rankAt(shapes), mChoice.scratchBytes());
+            epilogue = mSeparate.configure(shapes, site);
+        }
+        return [packed = mPackedWeights.get(), stage, stagedBytes, plan, epilogue](Run run) {
+            auto* const workspace = static_cast<char*>(run.workspace(stagedBytes + plan->scratchBytes()));
+            if (stage) {
+                (*stage)(run.in(), workspace, run.stream());
+            }
+            plan->launch(run, stage ? workspace : run.in(), packed != nullptr ? packed : run.in(1), run.out(),
+                         workspace + stagedBytes);
+            if (epilogue) {
+                epilogue(run);
+            }
+        };
+    }
+
+private:
+    ops::Conv mConv;
+    Value mWeights;
+    vendor::Choice mChoice;
+    vendor::Arithmetic mArithmetic;
+    std::optional<NativeEpilogue> mNative;
+    /// Also takes over from the native epilogue, at shapes where cuDNN lacks it.
+    vendor::SeparateEpilogue mSeparate;
+    std::optional<Staging> mStaging;
+    std::optional<Restage> mStageInput;
+    std::optional<Restage> mStageWeights;
+    DeviceBlock mPackedWeights;
+};
+
+class ConvTactic final : public Tactic {
+public:
+    Proposals offer(Task const& task) const override {
+        auto const conv = task.as<ops::Conv>();
+        auto const arithmetic = arithmeticFor(task);
+        if (!arithmetic) {
+            return {};
+        }
+        Proposals proposals;
+        Proposal const base = proposeChannelsLast(task, *arithmetic, task.output());
+        auto const native = nativeEpilogue(task, arithmetic->type);
+        if (native) {
+            Proposal fused = base;
+            fused.variant = "fused";
+            native->setFormats(fused);
+            addInputForms(task, fused, proposals);
+        }
+        // The fast engines for groups have no epilogues.
+        if (!native || (conv.groups > 1 && !conv.epilogue.empty())) {
+            Proposal split = base;
+            split.variant = "split";
+            split.microseconds += vendor::estimatePass(task);
+            addInputForms(task, split, proposals);
+        }
+        return proposals;
+    }
+
+    KernelPtr create(Task const& task, std::string const& variant) const override {
+        return std::make_unique<ConvKernel>(task, variant);
+    }
+
+private:
+    static void addInputForms(Task const& task, Proposal const& base, Proposals& proposals) {
+        auto const conv = task.as<ops::Conv>();
+        int64_t const channels = toInt(task.input().dim(1));
+        bool const canPack = Staging::canPackWeights(task);
+        bool const isRagged = canPack && channels % kChannelMultiple != 0;
+        if (padsEvenly(task)) {
+            Proposal direct = base;
+            direct.microseconds *= isRagged ? 2 : 1;
+            vendor::addChoices(task, direct, proposals);
+        }
+        if (isRagged || !padsEvenly(task)) {
+            vendor::addChoices(task, staged(task, base, false), proposals);
+        }
+        if (canPack && channels < 2 * kChannelMultiple && volume(toShape(conv.strides)) != 1 &&
+            volume(toShape(conv.dilations)) == 1) {
+            vendor::addChoices(task, staged(task, base, true), proposals);
+        }
+    }
+
+    static Proposal staged(Task const& task, Proposal proposal, bool isFolded) {
+        Staging const staging(task, isFolded);
+        Type const type = proposal.outputs[0].type;
+        proposal.variant += isFolded ? ".folded" : ".staged";
+        proposal.inputs[0] = {task.inputs[0].type, Layout::kStrided};
+        if (Staging::canPackWeights(task)) {
+            proposal.inputs[1] = {task.inputs[1].type, Layout::kPacked};
+        }
+        proposal.workspaceBytes = vendor::workspaceFor(volume(staging.input), type);
+        DeviceTraits const traits = task.device->traits();
+        auto const bytes = static_cast<double>(optimumOf(volume(staging.input)) * sizeOf(type));
+        proposal.microseconds += traits.launchMicroseconds + 2 * bytes / traits.bytesPerMicrosecond;
+        return proposal;
+    }
+};
+
+} // namespace
+
+KILN_REGISTER(registry) { registry.addTactic<ConvTactic>("cudnn.conv", ops::Conv::op(), "cuda"); }
+
+} // namespace kiln::cudnn
+
+KILN_PLUGIN("cudnn");

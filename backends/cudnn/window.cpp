@@ -1,0 +1,28 @@
+#include "backends/cudnn/window.h"
+
+#include "backends/cudnn/restage.h"
+
+namespace kiln::cudnn {
+
+std::optional<vendor::Arithmetic> arithmeticFor(Task const& task) {
+    Value const weights = task.input(1);
+    auto const axes = static_cast<size_t>(weights.rank() - 2);
+    if (axes == 0 || axes > kMostAxes || !isStatic(weights.shape()) || weights.count() == 0 ||
+        !task.input().dim(1).isConstant() || task.output().type() != task.input().type()) {
+        return {};
+    }
+    // cuDNN writes its operands' type, so a result that must stay in FP32 is computed in FP32.
+    bool const staysWide = task.output().info()->hasStorage && task.outputs[0].type == Type::kFloat32;
+    return staysWide && weights.type() == Type::kFloat32 ? vendor::Arithmetic::of(task, Type::kFloat32)
+                                                         : vendor::Arithmetic::wantedBy(task);
+}
+
+Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Value positions) {
+    Proposal proposal = task.propose(Layout::kStrided);
+    proposal.inputs[0] = proposal.inputs[1] = proposal.outputs[0] = {arithmetic.type, Layout::kChannelsLast};
+    auto const taps = static_cast<double>(toInt(volume(task.input(1).shape(), 1)));
+    proposal.microseconds = arithmetic.estimate(task, 2 * taps * static_cast<double>(optimumOf(positions.count())));
+    return proposal;
+}
+
+} // namespace kiln::cudnn

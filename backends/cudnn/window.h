@@ -1,0 +1,17 @@
+// What the conv and deconv tactics share.
+#pragma once
+
+#include "backends/vendor/choice.h"
+
+namespace kiln::cudnn {
+
+/// Empty when cuDNN cannot take the node.
+std::optional<vendor::Arithmetic> arithmeticFor(Task const& task);
+
+/// The input, the weights and the output are channels-last. `positions` is the value with a pixel for each window.
+Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Value positions);
+
+/// How many pixels a window spans, from its first tap to its last.
+inline Dim reachOf(Dim window, int64_t dilation) { return (window - 1) * dilation + 1; }
+
+} // namespace kiln::cudnn

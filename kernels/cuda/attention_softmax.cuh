@@ -1,0 +1,98 @@
+// The softmax of a warp's 16 queries, kept up to date in registers as the keys go by.
+#pragma once
+
+#include "attention_tile.cuh"
+
+/// A positive scale keeps the order of unmasked scores, so it can wait for the exponent and save a multiplication.
+constexpr bool kScalesLate = !kHasMask && kScale > 0;
+/// Takes a difference of scores to base 2. Scaled before the subtraction, a large finite mask would overflow.
+constexpr float kToBaseTwo = 1.44269504F * (kScalesLate ? kScale : 1);
+
+/// For each of a lane's two rows: the largest score so far, and sums of weights and weighted values relative to it.
+struct RunningSoftmax {
+    float peak[2] = {-infinity(), -infinity()};
+    /// Of this lane's columns only.
+    float total[2] = {};
+    Fragment<kValueColumns> sums = {};
+
+    /// While a row has seen nothing but minus infinity, its weights must come out as 0 and not as NaN.
+    __device__ float weightOf(float score, int row) const {
+        return quickExp2((score - (peak[row] == -infinity() ? 0 : peak[row])) * kToBaseTwo);
+    }
+
+    __device__ void raisePeak(int row, float candidate) {
+        float const old = peak[row];
+        peak[row] = fmaxf(old, candidate);
+        float const decay = weightOf(old, row);
+        total[row] *= decay;
+#pragma unroll
+        for (auto& sum : sums) {
+            sum[row * 2] *= decay;
+            sum[row * 2 + 1] *= decay;
+        }
+    }
+
+    /// Turns scores into weights, which the caller then adds to `sums`.
+    template <int kKeys>
+    __device__ void weigh(Fragment<kKeys>& scores) {
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+            float highest = -infinity();
+#pragma unroll
+            for (auto const& score : scores) {
+                highest = fmaxf(highest, fmaxf(score[row * 2], score[row * 2 + 1]));
+            }
+            highest = fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 1));
+            raisePeak(row, fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 2)));
+#pragma unroll
+            for (auto& score : scores) {
+                score[row * 2] = weightOf(score[row * 2], row);
+                score[row * 2 + 1] = weightOf(score[row * 2 + 1], row);
+                total[row] += score[row * 2] + score[row * 2 + 1];
+            }
+        }
+    }
+
+    /// Leaves the state at `slot`, in float4s that lie `kThreads` apart.
+    __device__ void save(float4* slot) const {
+        slot[0] = {peak[0], peak[1], total[0], total[1]};
+#pragma unroll
+        for (int eight = 0; eight < kValueColumns / 8; ++eight) {
+            slot[(eight + 1) * kThreads] = {sums[eight][0], sums[eight][1], sums[eight][2], sums[eight][3]};
+        }
+    }
+
+    /// Adds what a lane with the same queries and other keys has saved.
+    __device__ void merge(float4 const* slot) {
+        float4 const other = slot[0];
+        raisePeak(0, other.x);
+        raisePeak(1, other.y);
+        float const decay[2] = {weightOf(other.x, 0), weightOf(other.y, 1)};
+        total[0] += other.z * decay[0];
+        total[1] += other.w * decay[1];
+#pragma unroll
+        for (int eight = 0; eight < kValueColumns / 8; ++eight) {
+            float4 const sum = slot[(eight + 1) * kThreads];
+            sums[eight][0] += sum.x * decay[0];
+            sums[eight][1] += sum.y * decay[0];
+            sums[eight][2] += sum.z * decay[1];
+            sums[eight][3] += sum.w * decay[1];
+        }
+    }
+
+    /// Divides `sums` by the weights' total. A row whose total is 0 or NaN becomes NaN, or zero with `zeroesNan`.
+    __device__ void finish(bool zeroesNan) {
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+            float whole = total[row] + __shfl_xor_sync(kWholeWarp, total[row], 1);
+            whole += __shfl_xor_sync(kWholeWarp, whole, 2);
+            bool const isZero = zeroesNan && !(whole > 0);
+            float const inverse = __fdividef(1, whole);
+#pragma unroll
+            for (auto& sum : sums) {
+                sum[row * 2] = isZero ? 0 : sum[row * 2] * inverse;
+                sum[row * 2 + 1] = isZero ? 0 : sum[row * 2 + 1] * inverse;
+            }
+        }
+    }
+};
