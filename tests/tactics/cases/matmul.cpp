@@ -1,0 +1,168 @@
+#include "tests/tactics/scene.h"
+
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+
+namespace kiln::test {
+namespace {
+
+using enum Lying;
+using enum Opcode;
+using enum Precisions;
+using ops::Attention;
+using ops::MatMul;
+
+/// Weights, a bias, and an operand of the result's shape for each further binary step.
+auto linear(int64_t rows, int64_t depth, int64_t columns, std::vector<Opcode> const& afterBias = {}) {
+    return [=](Scene& s) {
+        std::vector<Opcode> steps{kAdd};
+        Values inputs{s.input({rows, depth}), s.weights({depth, columns}), s.weights({columns})};
+        for (Opcode const step : afterBias) {
+            steps.push_back(step);
+            if (operandCount(step) == 2) {
+                inputs.push_back(s.input({rows, columns}));
+            }
+        }
+        s.test(MatMul{chain(steps)}, inputs);
+    };
+}
+
+auto product(Shape const& left, Shape const& right, Lying leftLying = kLinear, Lying rightLying = kLinear) {
+    return [=](Scene& s) { s.test(MatMul{}, {s.input(left, leftLying), s.input(right, rightLying)}); };
+}
+
+auto typedProduct(Type type, Bounds bounds = {}) {
+    return [=](Scene& s) { s.test(MatMul{}, {s.input(type, {2, 9, 24}, bounds), s.input(type, {24, 16}, bounds)}); };
+}
+
+CaseTable const
+    kMatMul(MatMul::op(),
+            {
+                {"aligned", product({128, 64}, {64, 128})},
+                {"odd", product({37, 51}, {51, 29}), kAll},
+                {"one_row", linear(1, 520, 1000)},
+                {"one_column", product({70, 33}, {33, 1})},
+                {"depth_of_one", product({19, 1}, {1, 23})},
+                {"deep", linear(24, 3080, 72, {kRelu})},
+                {"bias", linear(130, 200, 264), kAll},
+                {"bias_gelu", linear(197, 136, 328, {kGelu})},
+                {"bias_gelu_tanh", linear(40, 64, 48, {kGeluTanh})},
+                {"bias_residual_relu", linear(300, 72, 136, {kAdd, kRelu})},
+                {"bias_residual", linear(64, 256, 64, {kAdd})},
+                {"odd_gate", linear(21, 35, 43, {kSigmoid, kMultiply})},
+                {"transposed_left", product({72, 40}, {40, 56}, kTransposed)},
+                {"transposed_right", product({3, 40, 64}, {3, 64, 56}, kLinear, kTransposed)},
+                {"pitched", product({2, 50, 32}, {2, 32, 24}, kPitched, kPitched)},
+                {"misaligned", product({16, 32}, {32, 16}, kMisaligned, kMisaligned)},
+                {"reversed", product({9, 16}, {16, 8}, kReversed)},
+                {"batches_broadcast", product({2, 1, 17, 24}, {3, 24, 8})},
+                {"left_broadcast", product({16, 24}, {5, 24, 40})},
+                {"no_depth", linear(5, 0, 8), kFp32},
+                {"float16", typedProduct(Type::kFloat16), kFp32},
+                {"float64", typedProduct(Type::kFloat64), kFp32},
+                {"int32", typedProduct(Type::kInt32, {-200, 200}), kFp32},
+                {"transposed_weights",
+                 [](Scene& s) {
+                     s.test(MatMul{}, {s.input({33, 48}), ops::transpose(s.graph(), s.weights({80, 48}), {1, 0})});
+                 }},
+                {"row_bias",
+                 [](Scene& s) {
+                     s.test(MatMul{chain({kAdd})}, {s.weights({32, 24}), s.input({2, 24, 32}), s.weights({32, 1})});
+                 }},
+                {"compared",
+                 [](Scene& s) {
+                     s.test(MatMul{chain({kLess})},
+                            {s.input({12, 8}), s.weights({8, 16}), s.graph().scalar(0.3, Type::kFloat32)});
+                 },
+                 kFp32},
+                {"dynamic_tokens",
+                 [](Scene& s) {
+                     Dim const batch = s.varying(1, 2, 3);
+                     Dim const length = s.varying(1, 37, 90);
+                     s.test(MatMul{chain({kAdd, kAdd})}, {s.input({batch, length, 96}), s.weights({96, 72}),
+                                                          s.weights({72}), s.staged(s.input({batch, length, 72}))});
+                 }},
+                {"dynamic_depth",
+                 [](Scene& s) {
+                     Dim const depth = s.varying(0, 16, 75);
+                     s.test(MatMul{}, {s.input({2, 20, depth}), s.input({2, depth, 32})});
+                 }},
+                {"dynamic_broadcast",
+                 [](Scene& s) {
+                     Dim const batch = s.varying(1, 3, 3);
+                     s.test(MatMul{chain({kAdd})},
+                            {s.input({3, 8, 16}), s.input({batch, 16, 8}), s.input({batch, 1, 8})});
+                 }},
+            });
+
+struct Heads {
+    Dim batch;
+    Dim queries;
+    Dim keys;
+    int64_t heads;
+    int64_t groups;
+    int64_t size;
+    int64_t valueSize = size;
+};
+
+Values projections(Scene& s, Heads const& h, Lying lying = kLinear) {
+    constexpr Bounds kWide{-2, 2};
+    return {s.input(Type::kFloat32, {h.batch, h.queries, h.heads, h.size}, kWide, lying),
+            s.input(Type::kFloat32, {h.batch, h.keys, h.groups, h.size}, kWide, lying),
+            s.input({h.batch, h.keys, h.groups, h.valueSize}, lying)};
+}
+
+auto attend(Heads const& heads, bool causal = false, Lying lying = kLinear) {
+    return [=](Scene& s) { s.test(Attention{1 / std::sqrt(heads.size), causal}, projections(s, heads, lying)); };
+}
+
+/// The first item sees every key, the second its last third, and the third none.
+auto padded(double hidden, bool zeroesNan) {
+    return [=](Scene& s) {
+        constexpr int64_t kKeys = 150;
+        std::vector<double> mask(3 * kKeys, hidden);
+        std::fill_n(mask.begin(), kKeys, 0);
+        std::fill_n(mask.begin() + 2 * kKeys - kKeys / 3, kKeys / 3, 0);
+        Values inputs = projections(s, {3, 20, kKeys, 2, 2, 64});
+        inputs.push_back(s.given(floatsOf({3, 1, 1, kKeys}, mask)));
+        s.test(Attention{0.125, false, zeroesNan}, inputs);
+    };
+}
+
+CaseTable const kAttention(Attention::op(),
+                           {
+                               {"heads_of_64", attend({2, 128, 128, 3, 3, 64}), kAll},
+                               {"odd_lengths", attend({1, 197, 197, 2, 2, 64})},
+                               {"one_query", attend({2, 1, 300, 2, 2, 128})},
+                               {"odd_heads", attend({2, 19, 45, 3, 3, 26, 10})},
+                               {"grouped_causal", attend({1, 150, 150, 4, 2, 32}, true)},
+                               {"causal_with_more_keys", attend({1, 40, 100, 1, 1, 80}, true)},
+                               {"misaligned", attend({1, 33, 33, 2, 2, 16}, false, kMisaligned)},
+                               {"lowest_mask", padded(-3.4028234663852886e38, false)},
+                               {"infinite_mask", padded(-INFINITY, false)},
+                               {"infinite_mask_zeroed", padded(-INFINITY, true)},
+                               {"bias_for_each_head",
+                                [](Scene& s) {
+                                    Values inputs = projections(s, {2, 49, 49, 3, 3, 32});
+                                    inputs.push_back(s.weights({1, 3, 49, 49}));
+                                    s.test(Attention{0.2}, inputs);
+                                }},
+                               {"dynamic_packed",
+                                [](Scene& s) {
+                                    Dim const batch = s.varying(1, 2, 3);
+                                    Dim const length = s.varying(1, 70, 131);
+                                    Value const packed = s.input({batch, length, 3 * 64});
+                                    Values inputs;
+                                    for (int64_t const start : {0, 64, 128}) {
+                                        inputs.push_back(ops::reshape(s.graph(),
+                                                                      ops::slice(s.graph(), packed, 2, start, 64),
+                                                                      {batch, length, 2, 32}));
+                                    }
+                                    inputs.push_back(s.input({batch, 1, 1, length}));
+                                    s.test(Attention{0.5}, inputs);
+                                }},
+                               {"dynamic_keys", [](Scene& s) { attend({1, 5, s.varying(0, 9, 70), 2, 1, 16})(s); }},
+                           });
+
+} // namespace
+} // namespace kiln::test

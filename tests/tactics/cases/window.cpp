@@ -1,0 +1,154 @@
+#include "tests/tactics/scene.h"
+
+#include <kiln/ops/window.h>
+
+namespace kiln::test {
+namespace {
+
+using enum Lying;
+using enum Opcode;
+using enum Precisions;
+using ops::Conv;
+using ops::Deconv;
+using ops::Pool;
+
+/// An empty list stands for 1s, or for no padding; `after` defaults to `before`.
+struct Sliding {
+    Ints strides;
+    Ints before;
+    Ints after;
+    Ints dilations;
+    int64_t groups = 1;
+    /// Its first binary step takes a bias, and the others an operand of the result's shape.
+    std::vector<Opcode> epilogue;
+    Lying lying = kLinear;
+
+    template <typename Schema>
+    Schema applied(Schema schema, size_t axes) const {
+        schema.strides = strides.empty() ? Ints(axes, 1) : strides;
+        schema.dilations = dilations.empty() ? Ints(axes, 1) : dilations;
+        schema.padsBefore = toShape(before.empty() ? Ints(axes, 0) : before);
+        schema.padsAfter = after.empty() ? schema.padsBefore : toShape(after);
+        return schema;
+    }
+};
+
+template <typename Schema = Conv>
+auto convolve(Shape const& image, Ints const& weights, Sliding const& sliding = {}) {
+    return [=](Scene& s) {
+        Schema schema = sliding.applied(Schema{}, image.size() - 2);
+        schema.groups = sliding.groups;
+        Values inputs{s.input(image, sliding.lying), s.weights(weights)};
+        Shape const shape = s.graph().add(schema, inputs).shape();
+        for (Opcode const step : sliding.epilogue) {
+            if (operandCount(step) == 2 && inputs.size() == 2) {
+                Ints bias(shape.size() - 1, 1);
+                bias[0] = toInt(shape[1]);
+                inputs.push_back(s.weights(bias));
+            } else if (operandCount(step) == 2) {
+                inputs.push_back(s.input(shape, sliding.lying));
+            }
+        }
+        schema.epilogue = sliding.epilogue.empty() ? Program() : chain(sliding.epilogue);
+        s.test(schema, inputs);
+    };
+}
+
+CaseTable const kConv(
+    Conv::op(),
+    {
+        {"one_by_one", convolve({2, 64, 14, 14}, {136, 64, 1, 1}, {.epilogue = {kAdd, kRelu}, .lying = kChannelsLast})},
+        {"one_by_one_strided", convolve({2, 32, 15, 15}, {64, 32, 1, 1}, {.strides = {2, 2}, .epilogue = {kAdd}})},
+        {"one_by_one_residual",
+         convolve({3, 128, 7, 7}, {64, 128, 1, 1}, {.epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast})},
+        {"three_by_three",
+         convolve({2, 64, 13, 11}, {72, 64, 3, 3}, {.before = {1, 1}, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast}),
+         kAll},
+        {"three_by_three_residual",
+         convolve({1, 32, 20, 20}, {32, 32, 3, 3}, {.before = {1, 1}, .epilogue = {kAdd, kAdd, kRelu}})},
+        {"three_by_three_strided",
+         convolve({2, 128, 14, 14}, {32, 128, 3, 3}, {.strides = {2, 2}, .before = {1, 1}, .lying = kChannelsLast})},
+        {"stem", convolve({2, 3, 37, 40}, {64, 3, 7, 7}, {.strides = {2, 2}, .before = {3, 3}, .epilogue = {kAdd, kRelu}})},
+        {"patches", convolve({2, 3, 32, 48}, {40, 3, 16, 16}, {.strides = {16, 16}, .epilogue = {kAdd}})},
+        {"odd_channels", convolve({1, 5, 9, 8}, {7, 5, 2, 3}, {.epilogue = {kAdd, kSigmoid, kMultiply}}), kAll},
+        {"uneven_pads", convolve({1, 8, 10, 9}, {16, 8, 3, 3}, {.strides = {2, 1}, .before = {0, 2}, .after = {1, 0}})},
+        {"pads_beyond_window", convolve({1, 8, 4, 4}, {8, 8, 1, 1}, {.before = {2, 1}, .epilogue = {kAdd}})},
+        {"dilated", convolve({1, 16, 12, 12}, {24, 16, 3, 3}, {.before = {2, 3}, .dilations = {2, 3}})},
+        {"grouped", convolve({2, 32, 8, 7}, {48, 8, 3, 3}, {.before = {1, 1}, .groups = 4, .epilogue = {kAdd, kGelu}})},
+        {"depthwise", convolve({2, 24, 11, 13}, {24, 1, 3, 3},
+                               {.before = {1, 1}, .groups = 24, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast})},
+        {"depthwise_doubled", convolve({1, 5, 12, 12}, {10, 1, 5, 5}, {.strides = {2, 2}, .before = {2, 2}, .groups = 5})},
+        {"one_axis", convolve({2, 16, 50}, {24, 16, 5}, {.strides = {3}, .before = {2}, .epilogue = {kAdd}})},
+        {"three_axes", convolve({1, 8, 5, 6, 7}, {8, 8, 3, 2, 3}, {.strides = {1, 2, 1}, .before = {1, 0, 1}})},
+        {"one_pixel", convolve({3, 40, 1, 1}, {16, 40, 1, 1}, {.epilogue = {kAdd, kSigmoid}})},
+        {"misaligned", convolve({1, 8, 6, 8}, {8, 8, 3, 3}, {.lying = kMisaligned})},
+        {"weights_as_input",
+         [](Scene& s) { s.test(Sliding{}.applied(Conv{}, 2), {s.input({1, 8, 7, 7}), s.input({16, 8, 3, 3})}); }},
+        {"dynamic_batch",
+         [](Scene& s) {
+             convolve({s.varying(1, 2, 5), 16, 9, 9}, {32, 16, 3, 3},
+                      {.before = {1, 1}, .epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast})(s);
+         }},
+        {"dynamic_image",
+         [](Scene& s) {
+             convolve({1, 8, s.varying(1, 12, 19), s.varying(2, 7, 30)}, {16, 8, 3, 3},
+                      {.strides = {2, 2}, .before = {1, 1}, .epilogue = {kAdd}})(s);
+         }},
+    });
+
+CaseTable const kDeconv(
+    Deconv::op(),
+    {
+        {"doubling",
+         convolve<Deconv>({2, 16, 7, 6}, {16, 24, 4, 4},
+                          {.strides = {2, 2}, .before = {1, 1}, .epilogue = {kAdd, kRelu}}),
+         kAll},
+        {"extended", convolve<Deconv>({1, 5, 4, 5}, {5, 3, 3, 2},
+                                      {.strides = {2, 3}, .before = {1, 0}, .after = {0, -2}, .epilogue = {kAdd}})},
+        {"grouped_dilated",
+         convolve<Deconv>({1, 8, 5, 5}, {8, 3, 3, 3}, {.dilations = {2, 1}, .groups = 2, .lying = kChannelsLast})},
+        {"one_axis", convolve<Deconv>({2, 8, 11}, {8, 8, 5}, {.strides = {3}, .before = {1}})},
+        {"dynamic",
+         [](Scene& s) {
+             convolve<Deconv>({s.varying(1, 2, 3), 8, s.varying(1, 4, 9), 5}, {8, 8, 2, 2}, {.strides = {2, 2}})(s);
+         }},
+    });
+
+auto pooled(Shape const& image, Pool const& pool, Sliding const& sliding = {}, Type type = Type::kFloat32) {
+    return [=](Scene& s) {
+        // Mostly negative, so that padding taken for 0 wins a maximum and is seen.
+        s.test(sliding.applied(pool, image.size() - 2), {s.input(type, image, {-9, 1}, sliding.lying)});
+    };
+}
+
+constexpr ops::Pooling kAverage = ops::Pooling::kAverage;
+
+CaseTable const kPool(
+    Pool::op(),
+    {
+        {"max", pooled({2, 5, 13, 12}, {.window = {3, 3}}, {.strides = {2, 2}, .before = {1, 1}})},
+        {"max_channels_last",
+         pooled({2, 32, 14, 15}, {.window = {3, 3}}, {.strides = {2, 2}, .before = {1, 1}, .lying = kChannelsLast}), kAll},
+        {"max_rounding_up", pooled({1, 8, 7, 8}, {.window = {2, 3}, .roundsUp = true}, {.strides = {2, 2}, .before = {1, 0}})},
+        {"max_dilated", pooled({1, 3, 9, 9}, {.window = {2, 3}}, {.dilations = {3, 2}, .lying = kMisaligned})},
+        {"max_indices", pooled({2, 3, 6, 7}, {.window = {2, 2}, .givesIndices = true}, {.before = {1, 0}})},
+        {"max_int8", pooled({1, 4, 6, 6}, {.window = {2, 2}}, {.before = {1, 1}}, Type::kInt8), kFp32},
+        {"max_three_axes", pooled({1, 2, 5, 6, 7}, {.window = {2, 3, 2}}, {.strides = {2, 1, 2}})},
+        {"max_of_nan",
+         [](Scene& s) {
+             s.test(Sliding{}.applied(Pool{.window = {1, 2}}, 2), {s.given(floatsOf({1, 1, 1, 5}, {1, NAN, 3, 2, 4}))});
+         }},
+        {"average", pooled({2, 16, 9, 10}, {.kind = kAverage, .window = {3, 3}}, {.before = {1, 1}, .lying = kChannelsLast})},
+        {"average_with_padding",
+         pooled({1, 3, 8, 8}, {.kind = kAverage, .window = {3, 2}, .countsPadding = true}, {.before = {1, 0}, .after = {2, 1}})},
+        {"average_overhanging", pooled({1, 8, 6, 8}, {.kind = kAverage, .window = {3, 3}, .roundsUp = true, .countsPadding = true},
+                                       {.strides = {2, 2}, .before = {1, 1}})},
+        {"average_one_axis", pooled({2, 3, 41}, {.kind = kAverage, .window = {5}}, {.strides = {3}})},
+        {"dynamic",
+         [](Scene& s) {
+             pooled({s.varying(1, 2, 3), 8, s.varying(2, 9, 16), 7}, {.window = {2, 2}}, {.strides = {2, 2}})(s);
+         }},
+    });
+
+} // namespace
+} // namespace kiln::test
