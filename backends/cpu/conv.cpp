@@ -1,5 +1,6 @@
 // Convolution and deconvolution of channels-last tensors: as a matrix product, by Winograd, or depthwise.
 #include "kernels/cpu/conv.h"
+#include "backends/cpu/support/flops.h"
 #include "backends/cpu/support/windows.h"
 #include "backends/cpu/weighted_kernel.h"
 #include "kernels/cpu/channelwise.h"
@@ -9,9 +10,6 @@
 
 namespace kiln::cpu {
 namespace {
-
-/// Of the FMA units' peak, as the matrix product reaches it.
-constexpr double kGemmEfficiency = 0.85;
 
 class ConvKernel : public WeightedKernel {
 public:

@@ -1,4 +1,5 @@
 // Matrix products over kernels/cpu/gemm.h. Operands are read where they lie, if the rows of A are contiguous.
+#include "backends/cpu/support/flops.h"
 #include "backends/cpu/weighted_kernel.h"
 #include "kernels/cpu/gemm.h"
 
@@ -96,8 +97,7 @@ public:
         if (!Epilogue::accepts(task.self(), task.as<ops::MatMul>().epilogue)) {
             return {};
         }
-        double const flops = 2 * static_cast<double>(optimumOf(task.output().count() * task.input().dim(-1)));
-        Proposal proposal = MatMulKernel(task).propose(task, task.estimate(flops, 0.85));
+        Proposal proposal = MatMulKernel(task).propose(task, task.estimate(matMulFlops(task.self()), kGemmEfficiency));
         if (hasContiguousRows(task, 0)) {
             proposal.inputs[0].layout = Layout::kStrided;
         }

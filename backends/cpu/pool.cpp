@@ -1,4 +1,5 @@
 // Pooling of channels-last tensors.
+#include "backends/cpu/support/flops.h"
 #include "backends/cpu/support/tensors.h"
 #include "backends/cpu/support/threads.h"
 #include "backends/cpu/support/windows.h"
@@ -19,7 +20,7 @@ public:
             return {};
         }
         Proposal proposal = proposeFloat32(task, Layout::kChannelsLast);
-        proposal.microseconds = task.estimate(4 * static_cast<double>(optimumOf(task.output().count() * taps)), 0.8);
+        proposal.microseconds = task.estimate(poolFlops(task.self()), 0.8);
         return {proposal};
     }
 

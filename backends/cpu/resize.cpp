@@ -26,13 +26,17 @@ AxisSpan resizedSpan(ops::Resize const& schema, Value input, Layout layout) {
 }
 
 double sourceOf(Mapping mapping, double position, double scale, double input, double output) {
-    double const centered = (position + 0.5) / scale - 0.5;
+    // The ratio of the sizes is never formed: its rounding would move a source that lies exactly between two.
+    double const divisor = scale != 0 ? scale : output;
+    double const factor = scale != 0 ? 1 : input;
+    double const length = scale != 0 ? scale * input : output;
+    double const centered = (position + 0.5) * factor / divisor;
     switch (mapping) {
-    case Mapping::kHalfPixelSymmetric: return input / 2 * (1 - output / (scale * input)) + centered;
-    case Mapping::kPytorchHalfPixel: return output > 1 ? centered : 0;
-    case Mapping::kAlignCorners: return output > 1 ? position * (input - 1) / (output - 1) : 0;
-    case Mapping::kAsymmetric: return position / scale;
-    default: return centered;
+    case Mapping::kHalfPixelSymmetric: return input / 2 * (1 - output / length) + centered - 0.5;
+    case Mapping::kPytorchHalfPixel: return output > 1 ? centered - 0.5 : 0;
+    case Mapping::kAlignCorners: return output > 1 ? position * (input - 1) / (length - 1) : 0;
+    case Mapping::kAsymmetric: return position * factor / divisor;
+    default: return centered - 0.5;
     }
 }
 
@@ -50,12 +54,12 @@ ResizeAxis sampleAxis(ops::Resize const& schema, Shapes shapes, int64_t axis) {
     ResizeAxis sampled{shapes.input().dims[axis], {}};
     auto const input = static_cast<double>(sampled.input);
     auto const output = static_cast<double>(shapes.output().dims[axis]);
-    double const scale = givenScale(schema, axis) != 0 ? givenScale(schema, axis) : output / input;
     if (input == 0 && output > 0) {
         fail("axis ", axis, " is empty, so it cannot be resized to ", shapes.output().dims[axis]);
     }
     for (int64_t position = 0; position < shapes.output().dims[axis]; ++position) {
-        double const exact = sourceOf(schema.mapping, static_cast<double>(position), scale, input, output);
+        double const exact =
+            sourceOf(schema.mapping, static_cast<double>(position), givenScale(schema, axis), input, output);
         bool const isLinear = schema.interpolation == ops::Interpolation::kLinear;
         double const source = std::clamp(isLinear ? exact : nearest(schema.rounding, exact), 0.0, input - 1);
         sampled.samples.push_back({static_cast<int64_t>(source), static_cast<int64_t>(std::ceil(source)),

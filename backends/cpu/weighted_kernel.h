@@ -4,6 +4,9 @@
 
 namespace kiln::cpu {
 
+/// Of the FMA units' peak, as the matrix product reaches it.
+constexpr double kGemmEfficiency = 0.85;
+
 /// A matmul or convolution, whose input 1 is packed: once at load if it is a constant, else at each run.
 class WeightedKernel : public Kernel {
 public:

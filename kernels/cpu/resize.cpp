@@ -5,7 +5,10 @@
 namespace kiln::cpu {
 namespace {
 
-float mix(float first, float second, float weight) { return first * (1 - weight) + second * weight; }
+/// A weight of 0 must not turn an infinity into NaN.
+float mix(float first, float second, float weight) {
+    return weight == 0 ? first : first * (1 - weight) + second * weight;
+}
 
 void resizeLine(ResizeShape const& shape, float const* upper, float const* lower, float down, float* output) {
     int64_t const inner = shape.inner;

@@ -41,8 +41,6 @@ public:
 
     bool hasBias() const { return mBias.has_value(); }
     bool hasResidual() const { return mResidual.has_value(); }
-    float low() const { return mLow; }
-    float high() const { return mHigh; }
 
 private:
     bool absorb(Node node, Instruction const& user, Instruction const& other, Fusion fusion);

@@ -29,11 +29,4 @@ WindowShape windowOf(Schema const& schema, int64_t const* taps, Shapes shapes, b
     return window;
 }
 
-/// Multiplications and additions of a convolution or deconvolution, at the optimum shapes.
-inline double convFlops(Node node) {
-    Value const pixels = node.is<ops::Deconv>() ? node.input() : node.output();
-    return 2 * static_cast<double>(optimumOf(pixels.count())) *
-           static_cast<double>(optimumOf(volume(node.input(1).shape(), 1)));
-}
-
 } // namespace kiln::cpu

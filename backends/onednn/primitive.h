@@ -1,0 +1,93 @@
+// Runs oneDNN primitives, of version 2.6 or 3, as Kiln kernels.
+#pragma once
+
+#include "backends/cpu/support/epilogue.h"
+
+#include <dnnl.hpp>
+
+#include <mutex>
+
+namespace kiln::onednn {
+
+using Descriptor = dnnl::memory::desc;
+
+constexpr auto kFloat32 = dnnl::memory::data_type::f32;
+
+dnnl::engine const& engine();
+
+/// Unlike Kiln's, they are not 0 for an axis of length 1.
+Ints stridesOf(Ints const& dims, Layout layout);
+/// FP32, dense in `layout`.
+Descriptor describeDense(Ints const& dims, Layout layout);
+/// FP32, in the layout that the primitive likes best.
+Descriptor describeAny(Ints const& dims);
+
+/// Empty when oneDNN has no implementation.
+template <typename Primitive, typename... Arguments>
+dnnl::primitive_desc describePrimitive(dnnl::primitive_attr const& attributes, Arguments const&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return typename Primitive::primitive_desc(engine(), arguments..., attributes, true);
+#else
+    return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes, engine(), true);
+#endif
+}
+
+/// oneDNN counts the gaps between taps.
+Ints gapsOf(Ints dilations);
+
+/// Whether every window of a conv or pool meets the input: oneDNN skips what is empty, and its kernels do not
+/// expect a window of padding alone.
+bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after);
+
+/// A node with one source, and perhaps constant weights and an epilogue.
+///
+/// The bias and the residual are oneDNN's work. Activations are left to our own program, since oneDNN's ReLU and
+/// clip turn NaN into a number.
+class PrimitiveKernel : public Kernel {
+public:
+    PrimitiveKernel(Task const& task, Layout layout);
+    PrimitiveKernel(Task const& task, Layout layout, Program const& epilogue, cpu::Fusion fusion);
+
+    void load(Site site) final;
+    Launcher configure(Shapes shapes, Site site) const final;
+    /// Nothing where oneDNN has only its slow reference.
+    Proposals propose(Task const& task, double flops) const;
+
+protected:
+    virtual dnnl::primitive_desc describe(Shapes shapes, dnnl::primitive_attr const& attributes) const = 0;
+    /// How the weights lie in the graph.
+    virtual Descriptor givenWeights() const { return {}; }
+
+    /// Empty without a bias.
+    Descriptor describeBias(Ints const& dims) const;
+    Value weights() const { return mNode.input(1); }
+
+private:
+    class Execution;
+
+    dnnl::primitive_desc describeWithAttributes(Shapes shapes) const;
+    /// Packed once for each layout, which is most often one for all shapes.
+    dnnl::memory packedWeights(Descriptor const& layout) const;
+
+    Node mNode;
+    Layout mLayout;
+    int mThreads;
+    std::optional<cpu::Epilogue> mEpilogue;
+    mutable std::mutex mPacking;
+    mutable std::vector<dnnl::memory> mPacked;
+};
+
+/// `Implementation` is a PrimitiveKernel with static accepts(task) and flops(task).
+template <typename Implementation>
+class PrimitiveTactic final : public Tactic {
+public:
+    Proposals offer(Task const& task) const override {
+        return Implementation::accepts(task) ? Implementation(task).propose(task, Implementation::flops(task))
+                                             : Proposals();
+    }
+    KernelPtr create(Task const& task, std::string const& /*variant*/) const override {
+        return std::make_unique<Implementation>(task);
+    }
+};
+
+} // namespace kiln::onednn
