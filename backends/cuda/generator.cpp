@@ -27,6 +27,15 @@ std::string deviceName(Type type) {
     return kNames[static_cast<int>(type)];
 }
 
+Type accumulatorFor(Type type) {
+    if (sizeOf(type) == 8) {
+        return type;
+    }
+    return isFloat(type) ? Type::kFloat32 : Type::kInt32;
+}
+
+Program passThrough(Type type) { return {{Opcode::kInput, type}}; }
+
 std::string realLiteral(double value) { return text("__longlong_as_double(", bitCast<uint64_t>(value), "ULL)"); }
 
 Generator::Generator(Task const& task, Dim workspaceBytes) : mTask(task), mWorkspaceBytes(workspaceBytes) {
@@ -49,6 +58,14 @@ void Generator::size(std::string const& name, Dim value) {
 
 void Generator::sizes(std::string const& name, Shape const& values) {
     mMethods += text("Pack<Index, ", values.size(), "> ", name, "() const { return ", expressions(values), "; }\n");
+}
+
+void Generator::reals(std::string const& name, Reals const& values) {
+    mMethods += text("Pack<double, ", values.size(), "> ", name, "() const { return {{");
+    for (double const value : values) {
+        mMethods += realLiteral(value) + ", ";
+    }
+    mMethods += "}}; }\n";
 }
 
 void Generator::tensor(std::string const& name, Operand const& operand) {

@@ -12,6 +12,10 @@ namespace kiln::cuda {
 
 /// The type's name in prelude.cuh.
 std::string deviceName(Type type);
+/// The type in which sums of `type` are kept.
+Type accumulatorFor(Type type);
+/// The program that gives its one input.
+Program passThrough(Type type);
 /// An exact literal, of type double.
 std::string realLiteral(double value);
 
@@ -20,7 +24,7 @@ public:
     /// `workspaceBytes` covers the scratch() operands, and must be the same for all steps of a kernel.
     explicit Generator(Task const& task, Dim workspaceBytes = 0);
 
-    /// constexpr int `name`; also for bools and enums.
+    /// A constexpr integer `name`; also for bools and enums.
     template <typename Number>
     void constant(std::string const& name, Number value) {
         define(text("constexpr auto ", name, " = ", static_cast<int64_t>(value), ";"));
@@ -35,6 +39,8 @@ public:
     void size(std::string const& name, Dim value);
     /// a.name() gives a Pack of Index.
     void sizes(std::string const& name, Shape const& values);
+    /// a.name() gives a Pack of double.
+    void reals(std::string const& name, Reals const& values);
     /// a.name() gives a Tensor of views.cuh.
     void tensor(std::string const& name, Operand const& operand);
     /// a.name() gives a View of views.cuh, with a coordinate for each group of `space`.

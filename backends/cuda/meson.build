@@ -12,14 +12,24 @@ cuda_dep = declare_dependency(
 
 cuda_sources = files(
   'compiler.cpp',
+  'convert.cpp',
   'cubin.cpp',
   'device.cpp',
+  'direct_conv.cpp',
+  'direct_matmul.cpp',
   'generator.cpp',
+  'indexing.cpp',
+  'movement.cpp',
   'operand.cpp',
   'pointwise.cpp',
+  'pool.cpp',
   'program_source.cpp',
   'queue.cpp',
+  'reduction.cpp',
+  'sampling.cpp',
+  'search.cpp',
   'step.cpp',
+  'tactic.cpp',
 )
 
 # Attention.

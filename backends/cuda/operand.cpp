@@ -39,8 +39,22 @@ Operand outputOf(Task const& task, size_t index) {
     return describe(Operand::Home::kOutput, index, task.output(index), task.outputs[index]);
 }
 
+std::vector<Operand> inputsOf(Task const& task, size_t count) {
+    std::vector<Operand> inputs;
+    for (size_t index = 0; index < count; ++index) {
+        inputs.push_back(inputOf(task, index));
+    }
+    return inputs;
+}
+
 Operand scratch(Type type, Shape const& shape, Dim offset, Layout layout) {
     return {Operand::Home::kWorkspace, 0, type, shape, denseStrides(shape, layout), offset};
+}
+
+Operand permuted(Operand operand, Ints const& order) {
+    operand.shape = permuted(operand.shape, order);
+    operand.strides = permuted(operand.strides, order);
+    return operand;
 }
 
 Dim Space::length(size_t group) const {
@@ -64,6 +78,16 @@ Ints memoryOrder(Operand const& operand) {
     };
     Ints axes = axesBetween(0, std::ssize(operand.shape));
     std::sort(axes.begin(), axes.end(), [&](int64_t left, int64_t right) { return key(left) < key(right); });
+    return axes;
+}
+
+int64_t contiguousAxis(Operand const& operand) {
+    auto const found = std::find(operand.strides.begin(), operand.strides.end(), Dim(1));
+    return found == operand.strides.end() ? -1 : found - operand.strides.begin();
+}
+
+Ints without(Ints axes, Ints const& unwanted) {
+    std::erase_if(axes, [&](int64_t axis) { return std::count(unwanted.begin(), unwanted.end(), axis) != 0; });
     return axes;
 }
 
@@ -102,6 +126,11 @@ int contiguousWidth(Operand const& operand, Space const& space) {
 int uniformWidth(Operand const& operand, Space const& space) {
     std::vector<Stretch> const inner = stretchesOf(operand, space, space.groups.size() - 1);
     return inner.empty() || inner.front().stride != 0 ? 1 : innermostWidth(inner);
+}
+
+int packWidth(Operand const& operand, Space const& space) {
+    int const widest = std::min({contiguousWidth(operand, space), vectorWidth(operand.type), 8});
+    return widthDividing(space.length(space.groups.size() - 1), widest);
 }
 
 int widthDividing(Dim length, int limit) {

@@ -10,7 +10,7 @@ constexpr int kVectorBytes = 16;
 
 /// A tensor of a run. Change the shape and strides to see it in another way.
 struct Operand {
-    enum class Home { kInput, kOutput, kWorkspace };
+    enum class Home { kInput, kOutput, kWorkspace, kPacked };
 
     Home home;
     size_t index;
@@ -25,8 +25,22 @@ struct Operand {
 
 Operand inputOf(Task const& task, size_t index = 0);
 Operand outputOf(Task const& task, size_t index = 0);
+/// The first `count` inputs.
+std::vector<Operand> inputsOf(Task const& task, size_t count);
 /// A dense tensor in the workspace, `offset` of its own elements from the start.
 Operand scratch(Type type, Shape const& shape, Dim offset = 0, Layout layout = Layout::kLinear);
+
+/// Axis i of the result is axis order[i] of `operand`.
+Operand permuted(Operand operand, Ints const& order);
+
+template <typename Item>
+std::vector<Item> permuted(std::vector<Item> const& items, Ints const& order) {
+    std::vector<Item> result;
+    for (int64_t const index : order) {
+        result.push_back(items[index]);
+    }
+    return result;
+}
 
 /// The coordinates of a kernel. Each flattens a group of `shape`'s axes, the outermost first. A matmul's
 /// epilogue has {{0, 1}, {2}} for rows and columns, a channels-last convolution's {{0, 2, 3}, {1}}.
@@ -42,6 +56,13 @@ Ints axesBetween(int64_t first, int64_t last);
 /// The axes by falling stride, at the optimum shapes.
 Ints memoryOrder(Operand const& operand);
 
+/// The axis of stride 1, or -1.
+int64_t contiguousAxis(Operand const& operand);
+/// `axes` without those in `unwanted`.
+Ints without(Ints axes, Ints const& unwanted);
+/// One coordinate for all of `shape`, in row-major order.
+inline Space flatSpace(Shape const& shape) { return {shape, {axesBetween(0, std::ssize(shape))}}; }
+
 /// Neighbouring axes of a group that an operand crosses with one stride.
 struct Stretch {
     Dim length;
@@ -56,6 +77,9 @@ int contiguousWidth(Operand const& operand, Space const& space);
 int uniformWidth(Operand const& operand, Space const& space);
 /// The largest power of two up to `limit` that always divides `length`.
 int widthDividing(Dim length, int limit);
+
+/// The width for a kernel that moves whole packs of `operand`: one access, that divides the last coordinate.
+int packWidth(Operand const& operand, Space const& space);
 
 inline int vectorWidth(Type type) { return kVectorBytes / static_cast<int>(sizeOf(type)); }
 

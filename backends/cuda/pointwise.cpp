@@ -1,9 +1,8 @@
 #include "backends/cuda/pointwise.h"
 
-#include "backends/cuda/generator.h"
+#include "backends/cuda/tactic.h"
 
 #include <kiln/ops/pointwise.h>
-#include <kiln/sdk/plugin.h>
 
 namespace kiln::cuda {
 
@@ -38,8 +37,31 @@ Step epilogueStep(Task const& task, Epilogue const& epilogue) {
 }
 
 Step copyStep(Task const& task, Operand const& input, Operand const& output, Dim workspaceBytes) {
-    ProgramBuilder builder;
-    return pointwiseStep(task, builder.finish(builder.input(0, input.type)), {input}, output, workspaceBytes);
+    return pointwiseStep(task, passThrough(input.type), {input}, output, workspaceBytes);
 }
 
+namespace {
+
+/// The output takes the layout of the first input that is as large.
+Proposal offerPointwise(Task const& task) {
+    Values const inputs = task.self().inputs();
+    auto const leader = std::find_if(inputs.begin(), inputs.end(), [&](Value input) {
+        return !input.isConstant() && input.shape() == task.output().shape();
+    });
+    if (leader == inputs.end()) {
+        return proposeRowMajor(task);
+    }
+    auto const index = static_cast<int32_t>(leader - inputs.begin());
+    Proposal proposal = proposeAsLying(task, layoutOf(inputOf(task, index)));
+    proposal.inPlaceInput = index;
+    return proposal;
+}
+
+Step createPointwise(Task const& task) {
+    return pointwiseStep(task, task.as<ops::Pointwise>().program, inputsOf(task, task.inputs.size()), outputOf(task));
+}
+
+KILN_REGISTER(registry) { addTactic<ops::Pointwise>(registry, createPointwise, offerPointwise); }
+
+} // namespace
 } // namespace kiln::cuda

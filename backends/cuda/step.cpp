@@ -1,10 +1,43 @@
 #include "backends/cuda/step.h"
 
 namespace kiln::cuda {
+namespace {
 
-Launch::Launch(Step const& step, Shapes shapes)
+class StepKernel final : public Kernel {
+public:
+    StepKernel(std::vector<Step> steps, std::function<std::vector<char>()> pack)
+        : mSteps(std::move(steps)), mPack(std::move(pack)) {}
+
+    void load(Site site) override {
+        if (mPack) {
+            std::vector<char> const bytes = mPack();
+            mPacked = site.upload(bytes.data(), bytes.size());
+        }
+    }
+
+    Launcher configure(Shapes shapes, Site /*site*/) const override {
+        std::vector<Launch> launches;
+        for (Step const& step : mSteps) {
+            launches.emplace_back(step, shapes, mPacked.get());
+        }
+        return [launches = std::move(launches)](Run run) {
+            for (Launch const& launch : launches) {
+                launch(run);
+            }
+        };
+    }
+
+private:
+    std::vector<Step> mSteps;
+    std::function<std::vector<char>()> mPack;
+    DeviceBlock mPacked;
+};
+
+} // namespace
+
+Launch::Launch(Step const& step, Shapes shapes, void const* packed)
     : mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)),
-      mArguments(step.pointers.size()) {
+      mArguments(step.pointers.size(), reinterpret_cast<intptr_t>(packed)) {
     for (Operand const& operand : step.pointers) {
         bool const isScratch = operand.home == Operand::Home::kWorkspace;
         mPointers.push_back(
@@ -33,10 +66,12 @@ void const* Launch::gatherArguments(Run run) const {
     auto const* const workspace = static_cast<char*>(mWorkspaceBytes == 0 ? nullptr : run.workspace(mWorkspaceBytes));
     for (size_t slot = 0; slot < mPointers.size(); ++slot) {
         auto const [home, index] = mPointers[slot];
-        void const* const address = home == Operand::Home::kInput    ? run.in(index)
-                                    : home == Operand::Home::kOutput ? run.out(index)
-                                                                     : workspace + index;
-        mArguments[slot] = reinterpret_cast<intptr_t>(address);
+        switch (home) {
+        case Operand::Home::kInput: mArguments[slot] = reinterpret_cast<intptr_t>(run.in(index)); break;
+        case Operand::Home::kOutput: mArguments[slot] = reinterpret_cast<intptr_t>(run.out(index)); break;
+        case Operand::Home::kWorkspace: mArguments[slot] = reinterpret_cast<intptr_t>(workspace + index); break;
+        case Operand::Home::kPacked: break;
+        }
     }
     return mArguments.data();
 }
@@ -46,18 +81,8 @@ void Launch::launch(Run run, void const* const* arguments) const {
     checked(mFunction->launch(geometry, arguments, run.stream(), checked));
 }
 
-KernelPtr kernelOf(std::vector<Step> steps) {
-    return makeKernel([steps = std::move(steps)](Shapes shapes, Site) -> Launcher {
-        std::vector<Launch> launches;
-        for (Step const& step : steps) {
-            launches.emplace_back(step, shapes);
-        }
-        return [launches = std::move(launches)](Run run) {
-            for (Launch const& launch : launches) {
-                launch(run);
-            }
-        };
-    });
+KernelPtr kernelOf(std::vector<Step> steps, std::function<std::vector<char>()> pack) {
+    return std::make_unique<StepKernel>(std::move(steps), std::move(pack));
 }
 
 } // namespace kiln::cuda

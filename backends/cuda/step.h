@@ -32,7 +32,8 @@ struct Step {
 /// A step at a context's shapes. It is a Launcher.
 class Launch {
 public:
-    Launch(Step const& step, Shapes shapes);
+    /// `packed` is the address of the operands whose home is kPacked.
+    Launch(Step const& step, Shapes shapes, void const* packed = nullptr);
 
     /// `extra` are the kernel's parameters after its Arguments: tensor maps, packed weights.
     template <typename... Extra>
@@ -61,7 +62,7 @@ private:
     mutable std::vector<int64_t> mArguments;
 };
 
-/// Launches the steps in order.
-KernelPtr kernelOf(std::vector<Step> steps);
+/// Launches the steps in order. `pack` gives the bytes of their kPacked operand, when the engine is loaded.
+KernelPtr kernelOf(std::vector<Step> steps, std::function<std::vector<char>()> pack = nullptr);
 
 } // namespace kiln::cuda

@@ -112,6 +112,16 @@ __device__ To convert(From from) {
     return to;
 }
 
+/// The bounds of a Wide type; infinite for a floating one.
+template <typename T>
+__device__ T highest() {
+    return convert<T>(infinity());
+}
+template <typename T>
+__device__ T lowest() {
+    return kSame<T, bool> ? T(0) : convert<T>(-infinity());
+}
+
 /// Limits a finite value to Stored's range, so that a mask kept in 16 bits does not turn into infinity.
 template <typename Stored, typename T>
 __device__ T keepFinite(T value) {
@@ -218,4 +228,17 @@ __device__ void storePack(T* to, Pack<T, kWidth> const& pack) {
         memcpy(&word, &pack[lane], sizeof word);
         *reinterpret_cast<Word*>(to + lane) = word;
     }
+}
+
+/// The value of another lane of the warp, all of whose lanes must call it. T is a multiple of 4 bytes.
+template <typename T>
+__device__ T shuffleFrom(T value, int lane) {
+    unsigned words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof words);
+#pragma unroll
+    for (unsigned& word : words) {
+        word = __shfl_sync(kWholeWarp, word, lane);
+    }
+    memcpy(&value, words, sizeof words);
+    return value;
 }

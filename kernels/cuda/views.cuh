@@ -66,7 +66,12 @@ struct Tensor {
     __device__ Wide<Stored> get(Position const& position) const { return widen(*address(position)); }
     template <typename T>
     __device__ void set(T value, Position const& position) const {
-        *address(position) = toStored<Stored, kKeepsFinite>(splat<1>(value))[0];
+        store(splat<1>(value), position);
+    }
+    /// The elements from `position` on must be adjacent and aligned.
+    template <typename T, int kWidth>
+    __device__ void store(Pack<T, kWidth> const& values, Position const& position) const {
+        storePack(address(position), toStored<Stored, kKeepsFinite>(values));
     }
 };
 

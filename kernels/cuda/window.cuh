@@ -1,0 +1,33 @@
+// What pooling and direct convolution share, over x [N, C, spatial...].
+#pragma once
+
+constexpr int kRank = kSpatialAxes + 2;
+using Position = Pack<Index, kRank>;
+
+/// This thread's place in a.threads(), which is in the output's axis order. Neighbouring threads differ on
+/// the axis that is contiguous in the output. False for a thread past the end.
+__device__ inline bool locateThread(Arguments const& a, Position& position) {
+    auto const axisAt = [](int place) {
+        return !kChannelsLast || place == 0 ? place : place == kRank - 1 ? 1 : place + 1;
+    };
+    Position counts;
+#pragma unroll
+    for (int place = 0; place < kRank; ++place) {
+        counts[place] = a.threads()[axisAt(place)];
+    }
+    Position const places = unflatten(globalThread(), counts);
+#pragma unroll
+    for (int place = 0; place < kRank; ++place) {
+        position[axisAt(place)] = places[place];
+    }
+    return places[0] < counts[0];
+}
+
+/// The input coordinate that a tap reads along a spatial axis; outside the input where it reads padding.
+__device__ inline Index tapCoordinate(Arguments const& a, int axis, Index output, Index tap) {
+    return output * a.strides()[axis] + tap * a.dilations()[axis] - a.padsBefore()[axis];
+}
+
+__device__ inline bool isWithin(Index coordinate, Index length) {
+    return UnsignedIndex(coordinate) < UnsignedIndex(length);
+}
