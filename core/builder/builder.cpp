@@ -1,0 +1,88 @@
+#include "core/builder/builder.h"
+
+#include "core/builder/profile.h"
+#include "core/builder/rewrite_driver.h"
+#include "core/builder/scheduler.h"
+#include "core/builder/tuner.h"
+#include "core/graph/copy.h"
+
+namespace kiln::core {
+namespace {
+
+std::vector<Profile> profilesOf(BuildRequest const& request) {
+    return request.profiles.empty() ? std::vector<Profile>(1)
+                                    : std::vector(request.profiles.begin(), request.profiles.end());
+}
+
+std::unique_ptr<GraphImpl> optimized(GraphImpl const& source, Profile const& profile, Target const& target) {
+    std::unique_ptr<GraphImpl> const graph = specialize(source, profile);
+    if (!target.isReference()) {
+        applyRewrites(*graph, target.platform().catalog(), target.environment());
+    }
+    // The copy has just the shapes and names that loading the plan will give.
+    return copyGraph(*graph);
+}
+
+void warnOfUnusedPrecision(Target& target) {
+    std::string const precision = target.environment().value("precision");
+    Type const wanted = precision == "fp16" ? Type::kFloat16 : Type::kBFloat16;
+    if (precision.ends_with("16") && !target.isReference() && !target.device().computesIn(wanted)) {
+        target.environment().say(Severity::kWarning, "the back end '", target.backend(), "' has no ", precision,
+                                 " and computes in fp32");
+    }
+}
+
+Choices chooseTactics(GraphImpl& graph, Target& target, Tuner& tuner, CodeStore& code) {
+    if (tuner.measures()) {
+        tuner.beginRehearsal();
+        std::unique_ptr<Schedule> const rehearsal = scheduleGraph(graph, target, tuner);
+        tuner.endRehearsal();
+    }
+    std::unique_ptr<Schedule> const schedule = scheduleGraph(graph, target, tuner);
+    createKernels(*schedule, target, code);
+    reportHostSteps(*schedule, target);
+    Choices choices;
+    for (Step const* step : schedule->allSteps()) {
+        // A copy between the sides is no choice.
+        if (step->conversion == nullptr || step->inputs[0].side == step->outputs[0].side) {
+            choices[step->name] = {step->option.tactic->name(), step->option.offer.variant};
+            tuner.report(*step);
+        }
+    }
+    return choices;
+}
+
+} // namespace
+
+std::unique_ptr<GraphImpl> optimizeGraph(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
+                                         BuildRequest const& request) {
+    Target const target(platform, platform->environment().with(settingsOf(request.settings)), request.memory);
+    return optimized(graph, profilesOf(request)[0], target);
+}
+
+void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
+               VByteSink& sink) {
+    Target target(platform, platform->environment().with(settingsOf(request.settings)), request.memory);
+    warnOfUnusedPrecision(target);
+    Plan plan{.backend = target.backend(),
+              .device = target.traits().identity,
+              .notes = {request.notes.begin(), request.notes.end()}};
+    for (char const* key : kPlanSettings) {
+        plan.settings[key] = target.environment().value(key);
+    }
+    TimingCache ownCache;
+    CodeStore trialCode;
+    CodeStore code({}, &trialCode);
+    Tuner tuner(target, request.timingCache != nullptr ? static_cast<TimingCache&>(*request.timingCache) : ownCache,
+                request.selector, trialCode);
+    for (Profile const& profile : profilesOf(request)) {
+        tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
+        PlanProfile& made = plan.profiles.emplace_back(PlanProfile{optimized(graph, profile, target), {}});
+        // Scheduling leaves traces in a graph, which would make plans differ with the effort spent.
+        made.choices = chooseTactics(*copyGraph(*made.graph), target, tuner, code);
+    }
+    plan.code = code.contents();
+    writePlan(plan, platform->catalog(), sink);
+}
+
+} // namespace kiln::core

@@ -1,0 +1,43 @@
+#include "core/builder/chooser.h"
+
+#include <algorithm>
+
+namespace kiln::core {
+
+Operation asOffered(Operation operation, Proposal const& offer) {
+    if (operation.conversion != nullptr) {
+        return operation;
+    }
+    for (size_t index = 0; index < operation.inputs.size(); ++index) {
+        Placement& input = operation.inputs[index];
+        Format const format = offer.inputs[index];
+        input =
+            input.satisfies(format) ? input.labelled(format) : Placement::dense(input.value, format, operation.side);
+    }
+    for (size_t index = 0; index < operation.outputs.size(); ++index) {
+        operation.outputs[index] =
+            Placement::dense(operation.outputs[index].value, offer.outputs[index], operation.side);
+    }
+    return operation;
+}
+
+double microsecondsOf(Option const& option) {
+    return (option.milliseconds >= 0 ? option.milliseconds * 1000 : option.offer.microseconds) +
+           option.extraMicroseconds;
+}
+
+Option Chooser::choose(Operation const& /*operation*/, std::vector<Option> options) {
+    return std::move(*std::ranges::min_element(options, {}, microsecondsOf));
+}
+
+Choice const* RecallingChooser::recall(std::string const& step) const {
+    auto const found = mChoices.find(step);
+    return found != mChoices.end() ? &found->second : nullptr;
+}
+
+Option RecallingChooser::choose(Operation const& operation, std::vector<Option> options) {
+    chosenAgain.push_back(operation.name);
+    return Chooser::choose(operation, std::move(options));
+}
+
+} // namespace kiln::core

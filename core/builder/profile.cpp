@@ -1,0 +1,71 @@
+#include "core/builder/profile.h"
+
+#include "core/graph/copy.h"
+
+#include <algorithm>
+
+namespace kiln::core {
+namespace {
+
+using Narrowed = std::unordered_map<Atom const*, SymbolBounds>;
+
+std::string toText(InputRange const& range) {
+    bool const isFixed = std::ranges::equal(range.min, range.max) && std::ranges::equal(range.min, range.opt);
+    return isFixed ? text(range.min) : text(range.min, " to ", range.max, " with the optimum ", range.opt);
+}
+
+void narrow(ValueInfo const& input, InputRange const& given, Narrowed& narrowed) {
+    Span<Dim> const dims = input.hasElements ? input.elements : input.shape;
+    auto const refuse = [&](std::string const& why) {
+        fail("input '", input.name, "' has the ", input.hasElements ? "values " : "shape ", dims, ", but was given ",
+             toText(given), why);
+    };
+    if (given.min.size() != dims.size() || given.opt.size() != dims.size() || given.max.size() != dims.size()) {
+        refuse("");
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+        SymbolBounds const wanted{{given.min[axis], given.max[axis]}, given.opt[axis]};
+        if (wanted.range.min > wanted.optimum || wanted.optimum > wanted.range.max) {
+            refuse(": the optimum must lie between the minimum and the maximum");
+        }
+        if (wanted.range.min < rangeOf(dims[axis]).min || wanted.range.max > rangeOf(dims[axis]).max) {
+            refuse(text(": axis ", axis, " does not fit"));
+        }
+        if (Atom const* const symbol = asSymbol(dims[axis])) {
+            DimRange& range = narrowed.try_emplace(symbol, wanted).first->second.range;
+            range = {std::max(range.min, wanted.range.min), std::min(range.max, wanted.range.max)};
+            if (range.min > range.max) {
+                refuse(text(": '", symbol->name, "' is shared with another axis, whose range has no length in common"));
+            }
+        }
+    }
+}
+
+} // namespace
+
+std::unique_ptr<GraphImpl> specialize(GraphImpl const& graph, Profile const& profile) {
+    if (graph.outputs().empty()) {
+        fail("the network has no output");
+    }
+    std::vector<std::string> names;
+    std::ranges::transform(graph.inputs(), std::back_inserter(names), &ValueInfo::name);
+    Narrowed narrowed;
+    for (InputRange const& range : profile.ranges) {
+        auto const name = std::ranges::find(names, range.input);
+        if (name == names.end()) {
+            fail("a shape is given for '", range.input, "', but the inputs are ", names);
+        }
+        narrow(*graph.inputs()[static_cast<size_t>(name - names.begin())], range, narrowed);
+    }
+    for (ValueInfo const* input : graph.inputs()) {
+        for (Dim const dim : input->shape) {
+            if (!dim.isConstant() && !narrowed.contains(asSymbol(dim))) {
+                fail("input '", input->name, "' has the dynamic shape ", input->shape,
+                     ": give it a shape, or a minimum, an optimum and a maximum");
+            }
+        }
+    }
+    return copyGraph(graph, narrowed);
+}
+
+} // namespace kiln::core

@@ -1,0 +1,89 @@
+#include "core/builder/rewrite_driver.h"
+
+#include <algorithm>
+#include <set>
+
+namespace kiln::core {
+namespace {
+
+/// Rewrites that undo each other reach this many changes for each node; sound ones need a few.
+constexpr size_t kChangesPerNode = 50;
+
+class Driver {
+public:
+    Driver(std::vector<VRewrite const*> rewrites, EnvironmentImpl const& environment)
+        : mRewrites(std::move(rewrites)), mEnvironment(environment) {}
+
+    void settle(GraphImpl& graph) {
+        size_t changesLeft = (graph.runningOrder().size() + 20) * kChangesPerNode;
+        for (size_t before = SIZE_MAX; before != changesLeft;) {
+            before = changesLeft;
+            std::vector<NodeImpl*> pending = graph.runningOrder();
+            std::ranges::reverse(pending);
+            while (!pending.empty()) {
+                NodeImpl& node = *pending.back();
+                pending.pop_back();
+                visit(node, graph, pending, changesLeft);
+            }
+        }
+        for (NodeImpl const* node : graph.runningOrder()) {
+            for (GraphImpl* subgraph : node->subgraphs) {
+                settle(*subgraph);
+            }
+        }
+    }
+
+private:
+    /// New nodes are visited next, so that a chain is fused in one pass.
+    void visit(NodeImpl& node, GraphImpl& graph, std::vector<NodeImpl*>& pending, size_t& changesLeft) {
+        for (VRewrite const* rewrite : mRewrites) {
+            if (node.isRemoved || (*rewrite->op() != '\0' && std::strcmp(rewrite->op(), node.op) != 0)) {
+                continue;
+            }
+            graph.beginRewrite();
+            bool const changed = apply(*rewrite, node, graph);
+            std::vector<NodeImpl*> const added = graph.endRewrite();
+            if (changed) {
+                if (--changesLeft == 0) {
+                    fail("the rewrites never settle; the last was '", rewrite->name(), "' on ", labelOf(node));
+                }
+                mEnvironment.say(Severity::kVerbose, "rewrite '", rewrite->name(), "' changed ", labelOf(node));
+                pending.insert(pending.end(), added.rbegin(), added.rend());
+            }
+        }
+    }
+
+    bool apply(VRewrite const& rewrite, NodeImpl const& node, GraphImpl& graph) const {
+        try {
+            Checked checked;
+            return checked(rewrite.apply(node, graph, mEnvironment, checked));
+        } catch (Error const& error) {
+            fail("rewrite '", rewrite.name(), "' failed on ", labelOf(node), ": ", error.what());
+        }
+    }
+
+    std::vector<VRewrite const*> mRewrites;
+    EnvironmentImpl const& mEnvironment;
+};
+
+} // namespace
+
+void applyRewrites(GraphImpl& graph, Catalog const& catalog, EnvironmentImpl const& environment) {
+    std::vector<VRewrite const*> enabled = catalog.rewrites();
+    std::erase_if(enabled,
+                  [&](VRewrite const* rewrite) { return environment.lists("disable-rewrites", rewrite->name()); });
+    std::ranges::stable_sort(enabled, {}, &VRewrite::phase);
+    std::set<Phase> phases;
+    std::ranges::transform(enabled, std::inserter(phases, phases.end()), &VRewrite::phase);
+    size_t done = 0;
+    for (Phase const phase : phases) {
+        environment.progress("fusing", done++, phases.size());
+        std::vector<VRewrite const*> active;
+        std::ranges::copy_if(enabled, std::back_inserter(active), [&](VRewrite const* rewrite) {
+            return rewrite->phase() == phase || rewrite->phase() == Phase::kSimplify;
+        });
+        Driver(std::move(active), environment).settle(graph);
+    }
+}
+
+} // namespace kiln::core

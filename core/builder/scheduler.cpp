@@ -1,0 +1,287 @@
+#include "core/builder/scheduler.h"
+
+#include "core/builder/arena.h"
+#include "core/builder/joining.h"
+#include "core/builder/parallel.h"
+
+namespace kiln::core {
+namespace {
+
+constexpr int kMaxExpansionDepth = 8;
+/// How many of a value's users have a say in its format.
+constexpr size_t kUsersAsked = 3;
+
+using Symbols = std::unordered_set<Atom const*>;
+
+Format ownFormat(ValueInfo const* value) { return {value->type, Layout::kLinear}; }
+
+class Scheduler {
+public:
+    Scheduler(GraphImpl& graph, Scheduling& scheduling, Symbols inScope)
+        : mGraph(graph), mScheduling(scheduling), mTarget(scheduling.target), mInScope(std::move(inScope)),
+          mSteps(scheduling, *mSchedule) {}
+
+    std::unique_ptr<Schedule> run() {
+        mSchedule->graph = &mGraph;
+        std::ranges::for_each(mGraph.inputs(), [this](ValueInfo const* input) { addInput(input); });
+        for (NodeImpl const* node : mGraph.runningOrder()) {
+            addNode(*node, node->name, 0);
+        }
+        std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
+        planArenas(*mSchedule);
+        return std::move(mSchedule);
+    }
+
+private:
+    void declare(Span<Dim> dims) {
+        for (Dim const dim : dims) {
+            if (Atom const* const symbol = asSymbol(dim); symbol != nullptr && mInScope.insert(symbol).second) {
+                mSchedule->ownSymbols.push_back(symbol);
+            }
+        }
+    }
+
+    void addInput(ValueInfo const* input) {
+        declare(input->shape);
+        Side const side = input->hasElements ? mTarget.hostSide() : Side::kDevice;
+        Placement const placement = mSteps.allocate(Placement::dense(input, ownFormat(input), side),
+                                                    Buffer::Kind::kInput, mSchedule->inputs.size());
+        mSchedule->inputs.push_back(placement.buffer);
+        if (input->data == nullptr) {
+            mSteps.put(placement);
+        }
+    }
+
+    void addOutput(GraphOutput const& output) {
+        ValueInfo const* const value = output.value;
+        size_t const index = mSchedule->outputs.size();
+        Type const type = value->data != nullptr ? value->type : mSteps.peek(value, Side::kDevice).type;
+        Placement result = mSteps.fetch(value, {type, Layout::kStrided}, Side::kDevice, "an output");
+        Buffer& buffer = mSchedule->buffers[result.buffer];
+        // The program's allocator is asked for a late output just before the one step that writes it.
+        if (buffer.kind == Buffer::Kind::kTemporary && result.fillsBuffer() && result.satisfies(ownFormat(value)) &&
+            mScheduling.isEarly(value->shape)) {
+            buffer.kind = Buffer::Kind::kOutput;
+            buffer.index = index;
+        } else {
+            Placement const from =
+                std::exchange(result, mSteps.allocate(Placement::dense(value, ownFormat(value), Side::kDevice),
+                                                      Buffer::Kind::kOutput, index));
+            mSteps.convert(from, result, text("it is the output '", output.name, "'"));
+        }
+        mSchedule->outputs.push_back(result.buffer);
+    }
+
+    void addNode(NodeImpl const& node, std::string const& wantedName, int depth) {
+        if (node.symbols.empty() &&
+            std::ranges::all_of(node.outputs, [](ValueInfo const* output) { return output->data != nullptr; })) {
+            return;
+        }
+        if (!mTarget.isReference() && (addView(node) || scheduleJoin(node, mScheduling, *mSchedule, mSteps))) {
+            return;
+        }
+        std::string const name = mScheduling.uniqueName(wantedName);
+        if (!addStep(node, name, Side::kDevice, false) && !addExpansion(node, name, depth) &&
+            !addStep(node, name, mTarget.hostSide(), true)) {
+            fail("no tactic runs ", labelOf(node), " on the back end '", mTarget.backend(), "' or on the host");
+        }
+        declare(node.symbols);
+    }
+
+    std::optional<Placement> viewOf(NodeImpl const& node, Placement const& source) const {
+        Window window{};
+        if (isBlocked(source.layout) || !node.definition->view(node, source.strides, window)) {
+            return std::nullopt;
+        }
+        return source.window(node.outputs[0], {window.strides, kMaxRank}, window.offset, mTarget.traits().alignment);
+    }
+
+    bool isView(NodeImpl const& node) const {
+        return !node.inputs.empty() &&
+               viewOf(node, Placement::dense(node.inputs[0], ownFormat(node.inputs[0]), Side::kDevice));
+    }
+
+    bool addView(NodeImpl const& node) {
+        if (!isView(node)) {
+            return false;
+        }
+        ValueInfo const* const input = node.inputs[0];
+        Placement const source = mSteps.original(input);
+        std::optional<Placement> view = viewOf(node, source);
+        // A constant is kept in the reduced type unless it is seen through a view that must not be.
+        Type const type = input->data != nullptr ? mTarget.storageOf(*node.outputs[0], source.side) : source.type;
+        if (!view || type != source.type) {
+            view = viewOf(node, mSteps.fetch(input, {type, Layout::kLinear}, source.side, labelOf(node)));
+        }
+        mSteps.put(*view);
+        return true;
+    }
+
+    Operation operationFor(NodeImpl const& node, std::string const& name, Side side) const {
+        Operation operation{name, &node, side};
+        // A subgraph takes and gives tensors of their own types.
+        bool const keepsTypes = !node.subgraphs.empty();
+        for (ValueInfo const* input : node.inputs) {
+            operation.inputs.push_back(keepsTypes ? Placement::dense(input, ownFormat(input), side)
+                                                  : mSteps.peek(input, side));
+        }
+        for (ValueInfo const* output : node.outputs) {
+            Type const type = keepsTypes ? output->type : mTarget.storageOf(*output, side);
+            operation.outputs.push_back(Placement::dense(output, {type, Layout::kLinear}, side));
+        }
+        return operation;
+    }
+
+    double microsecondsToFetch(Operation const& operation, Proposal const& offer) const {
+        double total = 0;
+        for (size_t index = 0; index < offer.inputs.size(); ++index) {
+            total += mSteps.microsecondsToFetch(operation.inputs[index].value, offer.inputs[index], operation.side);
+        }
+        return total;
+    }
+
+    /// What the users of a value would take, by estimate, if it lay so.
+    double microsecondsToUse(Placement const& lying) {
+        ValueInfo const* const value = lying.value;
+        double const conversion = mSteps.microsecondsToConvert(value);
+        double total = value->isOutput && !lying.satisfies(ownFormat(value)) ? conversion : 0;
+        mSteps.put(lying);
+        for (size_t index = 0; index < std::min(value->users.size(), kUsersAsked); ++index) {
+            NodeImpl const& user = implOf(value->users[index]);
+            if (isView(user)) {
+                total += viewOf(user, lying) ? 0 : conversion;
+                continue;
+            }
+            Operation const operation = operationFor(user, user.name, Side::kDevice);
+            std::optional<double> best;
+            for (Option const& option : mSteps.offersFor(operation, *user.definition, false)) {
+                double const cost = option.offer.microseconds + microsecondsToFetch(operation, option.offer);
+                best = std::min(best.value_or(cost), cost);
+            }
+            total += best.value_or(isBlocked(lying.layout) ? conversion : 0);
+        }
+        mSteps.forget(value);
+        return total;
+    }
+
+    void addConversionCosts(Operation const& operation, std::vector<Option>& options) {
+        std::map<std::pair<Type, Layout>, double> later;
+        for (Option const& option : options) {
+            later[{option.offer.outputs[0].type, option.offer.outputs[0].layout}] = 0;
+        }
+        for (auto& [format, cost] : later) {
+            if (later.size() > 1 && operation.side == Side::kDevice) {
+                cost = microsecondsToUse(
+                    Placement::dense(operation.outputs[0].value, {format.first, format.second}, operation.side));
+            }
+        }
+        for (Option& option : options) {
+            option.extraMicroseconds = microsecondsToFetch(operation, option.offer) +
+                                       later.at({option.offer.outputs[0].type, option.offer.outputs[0].layout});
+        }
+    }
+
+    bool addStep(NodeImpl const& node, std::string const& name, Side side, bool mayUseReference) {
+        Operation operation = operationFor(node, name, side);
+        std::optional<Option> option = mSteps.recall(operation, *node.definition);
+        if (!option) {
+            std::vector<Option> options = mSteps.offersFor(operation, *node.definition, mayUseReference);
+            if (options.empty()) {
+                return false;
+            }
+            addConversionCosts(operation, options);
+            option = mScheduling.chooser.choose(operation, std::move(options));
+        }
+        operation = asOffered(std::move(operation), option->offer);
+        for (Placement& input : operation.inputs) {
+            input = mSteps.fetch(input.value, {input.type, input.layout}, side, labelOf(node));
+        }
+        for (Placement& output : operation.outputs) {
+            output = mSteps.allocate(output);
+            if (output.value->data == nullptr) {
+                mSteps.put(output);
+            }
+        }
+        Step& step = mSteps.add(std::move(operation), std::move(*option));
+        for (GraphImpl* subgraph : node.subgraphs) {
+            step.bodies.push_back(Scheduler(*subgraph, mScheduling, mInScope).run());
+        }
+        return true;
+    }
+
+    bool addExpansion(NodeImpl const& node, std::string const& name, int depth) {
+        std::vector<ValueInfo const*> results(node.outputs.size());
+        Checked checked;
+        if (depth == kMaxExpansionDepth || !node.symbols.empty() ||
+            !checked(node.definition->expand(node, mGraph, results.data(), checked))) {
+            return false;
+        }
+        std::vector<NodeImpl*> const parts = GraphImpl::orderFor(
+            results, [this](ValueInfo const& value) { return value.data != nullptr || mSteps.has(&value); });
+        size_t number = 0;
+        for (NodeImpl* part : parts) {
+            if (part->id < node.id) { // A binder of its attributes, which has run.
+                continue;
+            }
+            std::string const partName = text(name, "/", ++number);
+            if (node.hasPrecision) {
+                mGraph.setPrecision(part, node.precision);
+            }
+            for (ValueInfo const* output : part->outputs) {
+                // What a fused kernel would hold in registers stays as wide as it is there.
+                auto const position = static_cast<size_t>(std::ranges::find(results, output) - results.begin());
+                mGraph.setStorage(output, position < results.size()
+                                              ? mTarget.storageOf(*node.outputs[position], Side::kDevice)
+                                              : output->type);
+                implOf(output).rename(position < results.size() ? node.outputs[position]->name : partName);
+            }
+            addNode(*part, partName, depth + 1);
+        }
+        for (size_t index = 0; index < results.size(); ++index) {
+            Placement placement = mSteps.original(results[index]);
+            placement.value = node.outputs[index];
+            mSteps.put(placement);
+        }
+        return true;
+    }
+
+    GraphImpl& mGraph;
+    Scheduling& mScheduling;
+    Target& mTarget;
+    Symbols mInScope;
+    std::unique_ptr<Schedule> mSchedule = std::make_unique<Schedule>();
+    StepList mSteps;
+};
+
+} // namespace
+
+std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser) {
+    Scheduling scheduling{target, chooser};
+    for (ValueInfo const* input : graph.inputs()) {
+        for (Span<Dim> const dims : {input->shape, input->elements}) {
+            std::ranges::transform(dims, std::inserter(scheduling.earlySymbols, scheduling.earlySymbols.end()),
+                                   asSymbol);
+        }
+    }
+    return Scheduler(graph, scheduling, scheduling.earlySymbols).run();
+}
+
+void createKernels(Schedule& schedule, Target& target, VCodeStore& code) {
+    std::vector<Step*> const steps = schedule.allSteps();
+    std::atomic<size_t> done = 0;
+    parallelFor(steps.size(), [&](size_t index) {
+        steps[index]->kernel = target.create(*steps[index], steps[index]->option, code);
+        target.environment().progress("making kernels", ++done, steps.size());
+    });
+}
+
+void reportHostSteps(Schedule& schedule, Target const& target) {
+    for (Step const* step : schedule.allSteps()) {
+        if (step->side == Side::kHost && step->conversion == nullptr) {
+            target.environment().say(Severity::kWarning, labelOf(*step->node), " has no tactic on the back end '",
+                                     target.backend(), "' and runs on the host");
+        }
+    }
+}
+
+} // namespace kiln::core

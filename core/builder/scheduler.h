@@ -1,0 +1,17 @@
+// Turns a graph into a schedule. The builder and the loader of a plan both come through here.
+#pragma once
+
+#include "core/builder/chooser.h"
+
+namespace kiln::core {
+
+/// The steps have no kernels yet. Expansions may add nodes to the graph, which its outputs do not need.
+std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser);
+
+/// Gives every step its kernel, compiling side by side.
+void createKernels(Schedule& schedule, Target& target, VCodeStore& code);
+
+/// Warns of the nodes that fell to the host.
+void reportHostSteps(Schedule& schedule, Target const& target);
+
+} // namespace kiln::core

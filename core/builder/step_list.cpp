@@ -1,0 +1,201 @@
+#include "core/builder/step_list.h"
+
+#include <algorithm>
+
+namespace kiln::core {
+namespace {
+
+/// The share of the memory's peak that a conversion is taken to reach.
+constexpr double kConversionEfficiency = 0.6;
+
+} // namespace
+
+std::string Scheduling::uniqueName(std::string const& name) {
+    size_t const uses = ++stepNames[name];
+    return uses == 1 ? name : uniqueName(text(name, "#", uses));
+}
+
+bool Scheduling::isEarly(Span<Dim> dims) const {
+    return std::ranges::all_of(dims, [this](Dim dim) {
+        return std::ranges::all_of(symbolsOf(dim),
+                                   [this](Atom const* symbol) { return earlySymbols.contains(symbol); });
+    });
+}
+
+Placement StepList::allocate(Placement placement, Buffer::Kind kind, size_t index) {
+    placement.buffer = mSchedule.buffers.size();
+    mSchedule.buffers.push_back({.kind = kind, .side = placement.side, .bytes = placement.capacity, .index = index});
+    return placement;
+}
+
+Placement StepList::peek(ValueInfo const* value, Side side) const {
+    auto const copies = mCopies.find(value);
+    if (value->data == nullptr && copies != mCopies.end() && copies->second[0].side == side) {
+        return copies->second[0];
+    }
+    return Placement::dense(value, {mTarget.storageOf(*value, side), Layout::kLinear}, side);
+}
+
+Placement StepList::original(ValueInfo const* value) {
+    if (value->data != nullptr) {
+        return fetch(value, {mTarget.storageOf(*value, Side::kDevice), Layout::kLinear}, Side::kDevice, "");
+    }
+    return mCopies.at(value)[0];
+}
+
+Placement const* StepList::findCopy(ValueInfo const* value, Format format, Side side) const {
+    if (auto const copies = mCopies.find(value); copies != mCopies.end()) {
+        for (Placement const& copy : copies->second) {
+            // A tactic that takes a value as it lies was only shown one of the copies.
+            bool const wasShown = &copy == copies->second.data() && value->data == nullptr;
+            if (copy.side == side && copy.satisfies(format) &&
+                (format.layout != Layout::kStrided || wasShown || copy.layout == Layout::kLinear)) {
+                return &copy;
+            }
+        }
+    }
+    return nullptr;
+}
+
+Placement StepList::constant(ValueInfo const* value, Format format, Side side) {
+    Placement const placement = allocate(Placement::dense(value, format, side), Buffer::Kind::kConstant);
+    mSchedule.buffers.back().constant = &implOf(value);
+    mSchedule.buffers.back().format = {placement.type, placement.layout};
+    return mCopies[value].emplace_back(placement);
+}
+
+Placement StepList::fetch(ValueInfo const* value, Format format, Side side, std::string const& user) {
+    if (format.layout == Layout::kPacked) {
+        return Placement::dense(value, format, side);
+    }
+    if (Placement const* const copy = findCopy(value, format, side)) {
+        return copy->labelled(format);
+    }
+    if (value->data != nullptr && !isBlocked(format.layout)) {
+        return constant(value, format, side);
+    }
+    Placement source = value->data != nullptr ? constant(value, {format.type, Layout::kLinear}, side) : original(value);
+    if (source.side != side) {
+        // The device converts, on whichever end it is.
+        Format const moved{side == Side::kHost ? format.type : source.type, Layout::kLinear};
+        Placement const* const copy = findCopy(value, moved, side);
+        source = copy != nullptr ? *copy : transfer(fetch(value, moved, source.side, user), side, user);
+        if (source.satisfies(format)) {
+            return source.labelled(format);
+        }
+    }
+    Placement const converted = allocate(Placement::dense(value, format, side));
+    convert(source, converted, text(user, " needs ", converted.layout, " ", converted.type));
+    return mCopies[value].emplace_back(converted);
+}
+
+double StepList::microsecondsToConvert(ValueInfo const* value) const {
+    double const bytes =
+        2.0 * static_cast<double>(optimumOf(peek(value, Side::kDevice).elementBytes() * volume(value->shape)));
+    return mTarget.traits().launchMicroseconds + bytes / (mTarget.traits().bytesPerMicrosecond * kConversionEfficiency);
+}
+
+double StepList::microsecondsToFetch(ValueInfo const* value, Format format, Side side) const {
+    bool const isFree = value->data != nullptr ? !isBlocked(format.layout) : !has(value);
+    return isFree || findCopy(value, format, side) != nullptr ? 0 : microsecondsToConvert(value);
+}
+
+Operation StepList::conversion(Placement const& from, Placement const& to, std::string const& what) {
+    auto node =
+        std::make_shared<ConversionNode>(mScheduling.uniqueName(text(from.value->name, " to ", what)), from.value);
+    return {node->info.name, &node->info, from.side == to.side ? to.side : Side::kDevice, {from}, {to}, node};
+}
+
+Placement StepList::transfer(Placement const& from, Side side, std::string const& user) {
+    Placement const to = allocate(Placement::dense(from.value, {from.type, Layout::kLinear}, side));
+    char const* const where = side == Side::kHost ? "host" : "device";
+    Operation operation = conversion(from, to, where);
+    Option option = mTarget.offersOf(mTarget.transferTo(side), operation).at(0);
+    add(std::move(operation), std::move(option)).reason = text(user, " is on the ", where);
+    return mCopies[from.value].emplace_back(to);
+}
+
+void StepList::convert(Placement const& from, Placement const& to, std::string const& reason) {
+    Operation operation = conversion(from, to, text(to.layout, " ", to.type));
+    VOp const& op = convertOp(*mSchedule.graph);
+    std::optional<Option> option = recall(operation, op);
+    if (!option) {
+        std::vector<Option> options = offersFor(operation, op, to.side == mTarget.hostSide());
+        if (options.empty()) {
+            fail("no tactic of the back end '", mTarget.backend(), "' converts tensor '", from.value->name, "' from ",
+                 from.layout, " ", from.type, " to ", to.layout, " ", to.type);
+        }
+        option = mScheduling.chooser.choose(operation, std::move(options));
+    }
+    add(std::move(operation), std::move(*option)).reason = reason;
+}
+
+std::vector<Option> StepList::offersFor(Operation const& operation, VOp const& op, bool mayUseReference) {
+    std::vector<Option> options;
+    if (!mTarget.isReference() || !op.hasReference()) {
+        for (VTactic const* tactic : mTarget.tacticsFor(op.name(), operation.side)) {
+            std::ranges::move(mTarget.offersOf(*tactic, operation), std::back_inserter(options));
+        }
+    }
+    if (options.empty() && (mayUseReference || mTarget.isReference()) && op.hasReference()) {
+        return mTarget.offersOf(*mTarget.referenceFor(op), operation);
+    }
+    return options;
+}
+
+std::optional<Option> StepList::recall(Operation const& operation, VOp const& op) {
+    Choice const* const choice = mScheduling.chooser.recall(operation.name);
+    if (choice == nullptr) {
+        return std::nullopt;
+    }
+    std::vector<VTactic const*> tactics = mTarget.tacticsFor(op.name(), operation.side);
+    if (operation.side == mTarget.hostSide() && op.hasReference()) {
+        tactics.push_back(mTarget.referenceFor(op));
+    }
+    auto const tactic = std::ranges::find(tactics, choice->tactic, &VTactic::name);
+    if (tactic != tactics.end()) {
+        for (Option& option : mTarget.offersOf(**tactic, operation)) {
+            if (option.offer.variant == choice->variant) {
+                return std::move(option);
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Step& StepList::add(Operation operation, Option option) {
+    Step& step = mSchedule.steps.emplace_back();
+    static_cast<Operation&>(step) = std::move(operation);
+    step.option = std::move(option);
+    if (step.option.offer.workspaceBytes > 0) {
+        step.workspace =
+            allocate({.side = step.side, .capacity = static_cast<int64_t>(step.option.offer.workspaceBytes)}).buffer;
+    }
+    Shape used = attributeDims(*step.node);
+    for (auto const* operands : {&step.inputs, &step.outputs}) {
+        for (Placement const& operand : *operands) {
+            used.insert(used.end(), operand.value->shape.begin(), operand.value->shape.end());
+            used.insert(used.end(), operand.strides.begin(), operand.strides.end());
+            used.insert(used.end(), {operand.offset, operand.capacity});
+        }
+    }
+    for (Dim const dim : used) {
+        for (Atom const* symbol : symbolsOf(dim)) {
+            if (!mScheduling.earlySymbols.contains(symbol) && std::ranges::count(step.lateSymbols, symbol) == 0 &&
+                std::ranges::count(step.node->symbols, symbol, asSymbol) == 0) {
+                step.lateSymbols.push_back(symbol);
+            }
+        }
+    }
+    if (step.outputs[0].fillsBuffer()) {
+        mWriters[step.outputs[0].buffer] = &step;
+    }
+    return step;
+}
+
+Step* StepList::writerOf(size_t buffer) const {
+    auto const found = mWriters.find(buffer);
+    return found != mWriters.end() ? found->second : nullptr;
+}
+
+} // namespace kiln::core

@@ -1,0 +1,69 @@
+#include "core/builder/stopwatch.h"
+
+namespace kiln::core {
+
+class Stopwatch::Trial final : public BasicRun, public VWork {
+public:
+    Trial(Stopwatch& owner, DimValues& values) : BasicRun(values, owner.mSite), mOwner(owner) {}
+
+    void* workspace(size_t bytes, VErrorSink& error) noexcept override {
+        return guard(error, [&] { return mOwner.zeros(mOwner.mWorkspace, bytes); });
+    }
+    bool launch(VErrorSink& error) noexcept override { return launcher->run(*this, error); }
+
+    Owned<VLauncher> launcher;
+
+private:
+    Stopwatch& mOwner;
+};
+
+Stopwatch::Stopwatch(Target& target) : mSite(target.device(), target.memory()) {}
+
+void* Stopwatch::zeros(Scratch& scratch, size_t bytes) {
+    if (scratch.block == nullptr || bytes > scratch.bytes) {
+        mSite.synchronize();
+        scratch = {};
+        scratch = {Site(mSite).upload(std::vector<char>(bytes).data(), bytes), bytes};
+    }
+    return scratch.block.get();
+}
+
+void* Stopwatch::memoryFor(Placement const& operand, Scratch& scratch) {
+    if (operand.layout == Layout::kPacked) {
+        return nullptr;
+    }
+    auto const bytes = static_cast<size_t>(optimumOf(operand.capacity));
+    if (operand.value->data == nullptr || isBlocked(operand.layout) || !operand.fillsBuffer()) {
+        return static_cast<char*>(zeros(scratch, bytes)) + optimumOf(operand.offset * operand.elementBytes());
+    }
+    DeviceBlock& block = mConstants[{operand.value, operand.type, operand.layout}];
+    if (block == nullptr) {
+        block = Site(mSite).upload(convertConstant(implOf(operand.value), operand.type, operand.layout).get(), bytes);
+    }
+    return block.get();
+}
+
+double Stopwatch::time(Operation const& operation, VKernel& kernel) {
+    DimValues optimum = DimValues::atOptimum();
+    Trial trial(*this, optimum);
+    auto const bind = [&](std::vector<Placement> const& operands, std::deque<Scratch>& pool,
+                          std::vector<Tensor>& tensors) {
+        pool.resize(std::max(pool.size(), operands.size()));
+        for (Placement const& operand : operands) {
+            tensors.push_back({operand.shapeAt(optimum), memoryFor(operand, pool[tensors.size()])});
+        }
+    };
+    bind(operation.inputs, mInputs, trial.inputs);
+    bind(operation.outputs, mOutputs, trial.outputs);
+    if (trial.hasNothingToWrite()) {
+        return 0;
+    }
+    Checked checked;
+    checked(kernel.load(mSite, checked));
+    trial.launcher.reset(checked(kernel.configure(trial, mSite, checked)));
+    checked(trial.launch(checked));
+    mSite.synchronize();
+    return checked(mSite.queue()->measure(trial, true, checked));
+}
+
+} // namespace kiln::core

@@ -1,0 +1,37 @@
+// Times one kernel at the optimum shapes, on its real constants and otherwise on zeros.
+#pragma once
+
+#include "core/builder/target.h"
+#include "core/graph/basic_run.h"
+
+namespace kiln::core {
+
+class Stopwatch {
+public:
+    explicit Stopwatch(Target& target);
+
+    /// Milliseconds. `operation` has its operands as the kernel asked.
+    double time(Operation const& operation, VKernel& kernel);
+    /// Frees the constants of the operations so far.
+    void forgetConstants() { mConstants.clear(); }
+
+private:
+    class Trial;
+
+    struct Scratch {
+        DeviceBlock block;
+        size_t bytes = 0;
+    };
+
+    void* zeros(Scratch& scratch, size_t bytes);
+    void* memoryFor(Placement const& operand, Scratch& scratch);
+
+    SiteImpl mSite;
+    /// Apart from the outputs, so that inputs stay zero, which is a valid index.
+    std::deque<Scratch> mInputs;
+    std::deque<Scratch> mOutputs;
+    Scratch mWorkspace;
+    std::map<std::tuple<ValueInfo const*, Type, Layout>, DeviceBlock> mConstants;
+};
+
+} // namespace kiln::core

@@ -1,0 +1,196 @@
+#include "core/builder/tuner.h"
+
+#include "core/builder/parallel.h"
+
+namespace kiln::core {
+namespace {
+
+/// What an effort times: offers estimated within `slack` times the best, and so many of each tactic.
+struct Breadth {
+    double slack;
+    size_t perTactic;
+};
+constexpr Breadth kBreadths[] = {{1, 1}, {2.5, 8}, {5, 24}, {20, 256}};
+
+/// Equal for Dims that are equal in all but the names of their symbols.
+std::string signatureOf(Span<Dim> dims) {
+    std::string signature;
+    for (Dim const dim : dims) {
+        signature +=
+            dim.isConstant() ? text(dim, " ") : text(rangeOf(dim).min, ":", optimumOf(dim), ":", rangeOf(dim).max, " ");
+    }
+    return signature;
+}
+
+/// A Candidate with the shapes that it points to.
+struct Described {
+    std::vector<TensorShape> inputs;
+    std::vector<TensorShape> outputs;
+
+    explicit Described(Operation const& offered) {
+        DimValues optimum = DimValues::atOptimum();
+        auto const shapeOf = [&](Placement const& operand) { return operand.shapeAt(optimum); };
+        std::ranges::transform(offered.inputs, std::back_inserter(inputs), shapeOf);
+        std::ranges::transform(offered.outputs, std::back_inserter(outputs), shapeOf);
+    }
+    Candidate candidate(Option const& option) const {
+        return {option.tactic->name(),       option.offer.variant.c_str(), inputs, outputs,
+                option.offer.workspaceBytes, option.milliseconds};
+    }
+};
+
+} // namespace
+
+Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore& code)
+    : mTarget(target), mCache(cache), mSelector(selector), mCode(code) {}
+
+bool Tuner::canTime(Operation const& operation, Option const& option) const {
+    return measures() && operation.side == Side::kDevice && !option.offer.runsOnHost &&
+           operation.node->symbols.empty() &&
+           std::ranges::count(operation.node->attributes, AttributeKind::kGraph, &Attribute::kind) == 0;
+}
+
+void Tuner::keepPromising(std::vector<Option>& options) const {
+    Breadth const breadth = kBreadths[mTarget.effort()];
+    std::ranges::stable_sort(options, {}, microsecondsOf);
+    double const limit = microsecondsOf(options.front()) + options.front().offer.microseconds * (breadth.slack - 1);
+    std::map<VTactic const*, size_t> taken;
+    options.erase(std::remove_if(options.begin() + 1, options.end(),
+                                 [&](Option const& option) {
+                                     return microsecondsOf(option) > limit ||
+                                            ++taken[option.tactic] > breadth.perTactic;
+                                 }),
+                  options.end());
+}
+
+std::string Tuner::keyOf(Operation const& offered, Option const& option) const {
+    std::string key = text(mTarget.traits().identity, "\n", option.tactic->name(), "\n", option.offer.variant, "\n",
+                           mTarget.precisionOf(offered), mTarget.allowsTf32());
+    for (Attribute const& attribute : offered.node->attributes) {
+        key += text("\n", attribute.name, "=");
+        key += attribute.kind == AttributeKind::kDims
+                   ? signatureOf(itemsOf<Dim>(attribute, attribute.kind))
+                   : std::string(static_cast<char const*>(attribute.data), attribute.count * itemSize(attribute.kind));
+    }
+    for (auto const* operands : {&offered.inputs, &offered.outputs}) {
+        for (Placement const& operand : *operands) {
+            key += text("\n", operand.type, operand.layout, operand.value->data != nullptr,
+                        signatureOf(operand.value->shape), "/", signatureOf(operand.strides));
+        }
+    }
+    return key;
+}
+
+void Tuner::compile(std::vector<Trial>& trials, char const* stage) {
+    std::atomic<size_t> done = 0;
+    parallelFor(trials.size(), [&](size_t index) {
+        Trial& trial = trials[index];
+        try {
+            trial.kernel = mTarget.create(trial.operation, trial.option, mCode);
+        } catch (Error const& error) {
+            trial.failure = error.what();
+        }
+        if (stage != nullptr) {
+            mTarget.environment().progress(stage, ++done, trials.size());
+        }
+    });
+}
+
+void Tuner::endRehearsal() {
+    mIsRehearsing = false;
+    std::vector<Trial> trials;
+    for (auto& entry : std::exchange(mRehearsed, {})) {
+        trials.push_back(std::move(entry.second));
+    }
+    compile(trials, "compiling");
+    mExpected += trials.size();
+}
+
+void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
+    std::vector<std::string> keys;
+    std::vector<Trial> trials;
+    for (Option const& option : options) {
+        Operation offered = asOffered(operation, option.offer);
+        keys.push_back(keyOf(offered, option));
+        if (mCache.find(keys.back()) || mFailures.contains(keys.back())) {
+            continue;
+        }
+        if (mIsRehearsing) {
+            mRehearsed.try_emplace(keys.back(), Trial{std::move(offered), option});
+        } else {
+            trials.push_back({std::move(offered), option});
+        }
+    }
+    if (mIsRehearsing) {
+        return;
+    }
+    compile(trials, nullptr);
+    for (Trial& trial : trials) {
+        std::string const key = keyOf(trial.operation, trial.option);
+        std::string const label =
+            text(trial.option.tactic->name(), " '", trial.option.offer.variant, "' on '", operation.name, "'");
+        try {
+            if (trial.kernel == nullptr) {
+                fail(trial.failure);
+            }
+            Stopwatch& stopwatch = mStopwatch ? *mStopwatch : mStopwatch.emplace(mTarget);
+            double const milliseconds = mCache.store(key, stopwatch.time(trial.operation, *trial.kernel));
+            mTarget.environment().say(Severity::kVerbose, "timed ", label, ": ", milliseconds * 1000, " us, estimated ",
+                                      trial.option.offer.microseconds);
+        } catch (Error const& error) {
+            mFailures[key] = error.what();
+            mTarget.environment().say(Severity::kInfo, "dropped ", label, ": ", error.what());
+        }
+        trial.kernel.reset();
+        mExpected = std::max(mExpected, ++mTimed);
+        mTarget.environment().progress("timing", mTimed, mExpected);
+    }
+    if (mStopwatch) {
+        mStopwatch->forgetConstants();
+    }
+    for (size_t index = 0; index < options.size(); ++index) {
+        options[index].milliseconds = mCache.find(keys[index]).value_or(-1);
+    }
+    if (std::erase_if(options, [](Option const& option) { return option.milliseconds < 0; }) == keys.size()) {
+        fail("every tactic failed on ", labelOf(*operation.node), "; the first: ", mFailures.at(keys[0]));
+    }
+}
+
+void Tuner::select(Operation const& operation, std::vector<Option>& options) const {
+    std::deque<Described> described;
+    std::vector<Candidate> candidates;
+    for (Option const& option : options) {
+        candidates.push_back(described.emplace_back(asOffered(operation, option.offer)).candidate(option));
+    }
+    auto const allowed = std::make_unique<bool[]>(options.size());
+    std::fill_n(allowed.get(), options.size(), true);
+    mSelector->select({operation.name.c_str(), operation.node, mProfile}, candidates, allowed.get());
+    std::erase_if(options,
+                  [&](Option const& option) { return !allowed[static_cast<size_t>(&option - options.data())]; });
+    if (options.empty()) {
+        fail("the selector allows no tactic for '", operation.name, "'");
+    }
+}
+
+Option Tuner::choose(Operation const& operation, std::vector<Option> options) {
+    // A selector is shown every offer, with its time.
+    if (mSelector == nullptr) {
+        keepPromising(options);
+    }
+    if ((options.size() > 1 || mSelector != nullptr) &&
+        std::ranges::all_of(options, [&](Option const& option) { return canTime(operation, option); })) {
+        measure(operation, options);
+    }
+    if (mSelector != nullptr && !mIsRehearsing) {
+        select(operation, options);
+    }
+    return Chooser::choose(operation, std::move(options));
+}
+
+void Tuner::report(Step const& step) const {
+    if (mSelector != nullptr) {
+        mSelector->report({step.name.c_str(), step.node, mProfile}, Described(step).candidate(step.option));
+    }
+}
+
+} // namespace kiln::core

@@ -1,0 +1,56 @@
+// Chooses tactics by measuring them, within what the program's selector allows.
+#pragma once
+
+#include "core/builder/chooser.h"
+#include "core/builder/stopwatch.h"
+#include "core/plan/code_store.h"
+#include "core/plan/timing_cache.h"
+
+namespace kiln::core {
+
+class Tuner final : public Chooser {
+public:
+    /// `selector` may be null.
+    Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore& code);
+
+    bool measures() const { return mTarget.effort() > 0 && mTarget.traits().canRun && !mTarget.isReference(); }
+
+    /// While rehearsing it chooses by estimate and notes what it would have timed. The end compiles all
+    /// that side by side, which is far quicker than one operation after another.
+    void beginRehearsal() { mIsRehearsing = true; }
+    void endRehearsal();
+    void setProfile(int32_t profile) { mProfile = profile; }
+
+    Option choose(Operation const& operation, std::vector<Option> options) override;
+    void report(Step const& step) const;
+
+private:
+    struct Trial {
+        Operation operation;
+        Option option;
+        Owned<VKernel> kernel;
+        std::string failure;
+    };
+
+    bool canTime(Operation const& operation, Option const& option) const;
+    void keepPromising(std::vector<Option>& options) const;
+    std::string keyOf(Operation const& offered, Option const& option) const;
+    void compile(std::vector<Trial>& trials, char const* stage);
+    void measure(Operation const& operation, std::vector<Option>& options);
+    void select(Operation const& operation, std::vector<Option>& options) const;
+
+    Target& mTarget;
+    TimingCache& mCache;
+    VSelector* mSelector;
+    CodeStore& mCode;
+    std::optional<Stopwatch> mStopwatch;
+    int32_t mProfile = 0;
+    bool mIsRehearsing = false;
+    std::map<std::string, Trial> mRehearsed;
+    /// Not for the cache: the cause, such as a lack of memory, may pass.
+    std::map<std::string, std::string> mFailures;
+    size_t mExpected = 0;
+    size_t mTimed = 0;
+};
+
+} // namespace kiln::core

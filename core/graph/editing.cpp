@@ -1,0 +1,170 @@
+// Ordering a graph, replacing its values and removing what falls out of use.
+#include "core/graph/graph.h"
+
+#include <algorithm>
+
+namespace kiln::core {
+namespace {
+
+void dropUse(ValueImpl& value, NodeInfo const* user) {
+    // From the back: the users that a rewrite discards are mostly the newest.
+    value.ownUsers.erase(std::find(value.ownUsers.rbegin(), value.ownUsers.rend(), user).base() - 1);
+    value.users = value.ownUsers;
+}
+
+bool isUsed(ValueInfo const* value) { return value->isOutput || !value->users.empty(); }
+
+/// Frees the weights that a fold has superseded, and names the producer that may now be idle.
+void noteDisuse(ValueImpl& value, std::vector<NodeImpl*>& suspects) {
+    if (isUsed(&value) || value.isInput) {
+        return;
+    }
+    if (value.producer != nullptr) {
+        suspects.push_back(&implOf(value.producer));
+    } else if (!value.hasElements) {
+        value.blob.reset();
+        value.data = nullptr;
+    }
+}
+
+void checkInterchangeable(ValueInfo const& old, ValueInfo const& replacement) {
+    auto const mayBeEqual = [](Dim left, Dim right) { return isEqual(left, right) != 0; };
+    if (old.type != replacement.type || !std::ranges::equal(old.shape, replacement.shape, mayBeEqual)) {
+        fail("tensor '", old.name, "', ", old.type, " ", old.shape, ", cannot be replaced by one that is ",
+             replacement.type, " ", replacement.shape);
+    }
+}
+
+} // namespace
+
+std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
+                                           std::function<bool(ValueInfo const&)> const& isGiven) {
+    std::vector<NodeImpl*> order;
+    std::unordered_map<NodeImpl const*, bool> isFinished;
+    // A stack of our own: chains of nodes are far longer than the call stack allows.
+    std::vector<std::pair<NodeImpl*, size_t>> path;
+    auto const enter = [&](NodeImpl* node) {
+        auto const [entry, isNew] = isFinished.try_emplace(node, false);
+        if (isNew) {
+            path.emplace_back(node, 0);
+        } else if (!entry->second) {
+            fail(labelOf(*node), " depends on its own output");
+        }
+    };
+    auto const enterProducer = [&](ValueInfo const* value) {
+        if (value->producer != nullptr && !(isGiven && isGiven(*value))) {
+            enter(&implOf(value->producer));
+        }
+    };
+    for (ValueInfo const* value : values) {
+        enterProducer(value);
+        while (!path.empty()) {
+            NodeImpl* const node = path.back().first;
+            size_t const next = path.back().second++;
+            if (next < node->inputs.size()) {
+                enterProducer(node->inputs[next]);
+            } else if (next < node->inputs.size() + node->binders.size()) {
+                enter(node->binders[next - node->inputs.size()]);
+            } else {
+                isFinished[node] = true;
+                order.push_back(node);
+                path.pop_back();
+            }
+        }
+    }
+    return order;
+}
+
+std::vector<NodeImpl*> GraphImpl::runningOrder() const {
+    std::vector<ValueInfo const*> values;
+    std::ranges::transform(mOutputs, std::back_inserter(values), &GraphOutput::value);
+    return orderFor(values);
+}
+
+Span<NodeInfo const*> GraphImpl::nodes() const noexcept {
+    // A cycle is reported by the build, which has a place for errors.
+    Checked ignored;
+    std::vector<NodeImpl*> const order = guard(ignored, [this] { return runningOrder(); });
+    mOrder.assign(order.begin(), order.end());
+    return mOrder;
+}
+
+bool GraphImpl::replace(ValueInfo const* old, ValueInfo const* replacement, VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        ValueImpl& from = member(old);
+        ValueImpl& to = member(replacement);
+        checkInterchangeable(from, to);
+        if (&from == &to) {
+            return true;
+        }
+        std::erase_if(from.ownUsers, [&](NodeInfo const* user) {
+            if (implOf(user).id >= mFirstNewNode || user == to.producer) {
+                return false;
+            }
+            *std::ranges::find(implOf(user).ownInputs, old) = replacement;
+            to.ownUsers.push_back(user);
+            return true;
+        });
+        from.users = from.ownUsers;
+        to.users = to.ownUsers;
+        if (std::exchange(from.isOutput, false)) {
+            to.isOutput = true;
+            for (GraphOutput& output : mOutputs) {
+                output.value = output.value == old ? replacement : output.value;
+            }
+        }
+        if (from.hasStorage) {
+            setStorage(&to, from.storage);
+        }
+        if (to.id >= mFirstNewValue) {
+            to.rename(from.ownName);
+        }
+        mReplaced.push_back(&from);
+        return true;
+    });
+}
+
+void GraphImpl::beginRewrite() {
+    mFirstNewNode = mNodes.size();
+    mFirstNewValue = mValues.size();
+    mReplaced.clear();
+}
+
+void GraphImpl::removeIfUnused(NodeImpl& node, std::vector<NodeImpl*>& suspects) {
+    if (node.isRemoved || node.dependents > 0 || std::ranges::any_of(node.outputs, isUsed)) {
+        return;
+    }
+    node.isRemoved = true;
+    for (ValueInfo const* input : node.inputs) {
+        dropUse(implOf(input), &node);
+        noteDisuse(implOf(input), suspects);
+    }
+    for (NodeImpl* binder : node.binders) {
+        --binder->dependents;
+        suspects.push_back(binder);
+    }
+}
+
+std::vector<NodeImpl*> GraphImpl::endRewrite() {
+    std::vector<NodeImpl*> suspects;
+    for (ValueImpl* value : mReplaced) {
+        noteDisuse(*value, suspects);
+    }
+    for (size_t id = std::exchange(mFirstNewValue, SIZE_MAX); id < mValues.size(); ++id) {
+        noteDisuse(mValues[id], suspects);
+    }
+    while (!suspects.empty()) {
+        NodeImpl* const node = suspects.back();
+        suspects.pop_back();
+        removeIfUnused(*node, suspects);
+    }
+    std::vector<NodeImpl*> added;
+    for (size_t id = std::exchange(mFirstNewNode, SIZE_MAX); id < mNodes.size(); ++id) {
+        if (!mNodes[id].isRemoved) {
+            added.push_back(&mNodes[id]);
+        }
+    }
+    return added;
+}
+
+} // namespace kiln::core

@@ -1,0 +1,43 @@
+// What a plan holds, and reading and writing it.
+#pragma once
+
+#include "core/graph/graph.h"
+#include "core/loader/platform.h"
+#include "core/plan/envelope.h"
+
+namespace kiln::core {
+
+struct Choice {
+    std::string tactic;
+    std::string variant;
+};
+
+/// By the step's name.
+using Choices = std::map<std::string, Choice>;
+
+struct PlanProfile {
+    std::unique_ptr<GraphImpl> graph;
+    Choices choices;
+};
+
+struct Plan {
+    std::string backend;
+    std::string device;
+    /// The settings that the choices of tactics depend on.
+    Settings settings;
+    std::vector<PlanProfile> profiles;
+    std::map<std::string, std::string> code;
+    std::string notes;
+    size_t weightBytes = 0;
+};
+
+/// An empty graph that keeps the platform alive.
+std::unique_ptr<GraphImpl> makeGraph(std::shared_ptr<Platform> const& platform);
+
+void writePlan(Plan const& plan, Catalog const& catalog, VByteSink& sink);
+Plan readPlan(Bytes const& file, std::shared_ptr<Platform> const& platform);
+
+void writeGraphFile(GraphImpl const& graph, Catalog const& catalog, VByteSink& sink);
+std::unique_ptr<GraphImpl> readGraphFile(Bytes const& file, std::shared_ptr<Platform> const& platform);
+
+} // namespace kiln::core

@@ -1,0 +1,16 @@
+// A graph to and from its stored form.
+#pragma once
+
+#include "core/graph/graph.h"
+#include "core/loader/platform.h"
+#include "core/plan/stored.h"
+
+namespace kiln::core {
+
+flatbuffers::Offset<stored::Graph> storeGraph(GraphImpl const& graph, Catalog const& catalog,
+                                              flatbuffers::FlatBufferBuilder& builder, WeightTable& weights);
+
+/// Fills the empty `graph`. Its constants share `weights`.
+void restoreGraph(stored::Graph const& source, Bytes const& weights, Platform const& platform, GraphImpl& graph);
+
+} // namespace kiln::core

@@ -1,0 +1,268 @@
+#include "core/runtime/context.h"
+
+#include "core/runtime/executor.h"
+
+#include <list>
+
+namespace kiln::core {
+namespace {
+
+/// How many sets of input shapes keep their launchers.
+constexpr size_t kKeptConfigurations = 8;
+
+struct Configuration {
+    /// The profile, then the inputs' shapes and the shape inputs' values.
+    Ints key;
+    DimValues values;
+    std::unique_ptr<Executor> executor;
+};
+
+struct BindingState {
+    Ints shape;
+    bool hasShape = false;
+    void* address = nullptr;
+    VOutputAllocator* allocator = nullptr;
+};
+
+class ContextImpl final : public Implements<VContext> {
+public:
+    ContextImpl(std::shared_ptr<LoadedPlan const> loaded, bool withMemory)
+        : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost),
+          mStates(mLoaded->variants[0].bindings.size()) {
+        if (withMemory && mLoaded->memoryBytes > 0) {
+            mOwnArena = allocateBlock(mLoaded->target->memory(), mLoaded->memoryBytes);
+            mArena = mOwnArena.get();
+        }
+        mWorkplace.placeLateOutput = [this](size_t output) {
+            if (size_t const index = inputCount() + output; info(index).dependsOnData) {
+                place(index);
+            }
+        };
+        useProfile(0);
+    }
+
+    bool setProfile(size_t profile, VErrorSink& error) noexcept override {
+        return guard(error, [&] { return useProfile(profile), true; });
+    }
+
+    bool setInputShape(size_t index, Span<int64_t> shape, VErrorSink& error) noexcept override {
+        return guard(error, [&] {
+            if (!info(index).isInput) {
+                fail("'", info(index).name, "' is an output, so its shape cannot be set");
+            }
+            bool const isFixed = info(index).isShapeInput;
+            checkRange(index, "shape", shape, isFixed ? info(index).shape : info(index).min,
+                       isFixed ? info(index).shape : info(index).max);
+            if (!mStates[index].hasShape || !std::ranges::equal(shape, mStates[index].shape)) {
+                mCurrent = nullptr;
+            }
+            mStates[index].shape.assign(shape.begin(), shape.end());
+            mStates[index].hasShape = true;
+            return true;
+        });
+    }
+
+    bool setAddress(size_t index, void* address, VErrorSink& error) noexcept override {
+        return guard(error, [&] {
+            checkAlignment(index, address);
+            mStates[index].address = address;
+            return true;
+        });
+    }
+
+    void setOutputAllocator(size_t index, VOutputAllocator* allocator) noexcept override {
+        if (index >= inputCount() && index < mStates.size()) {
+            mStates[index].allocator = allocator;
+        }
+    }
+    void setMemory(void* block) noexcept override { mArena = block; }
+    void setProfiler(VProfiler* profiler) noexcept override { mWorkplace.profiler = profiler; }
+    bool inferShapes(VErrorSink& error) noexcept override {
+        return guard(error, [&] { return findConfiguration(), true; });
+    }
+
+    Span<int64_t> shape(size_t index) noexcept override {
+        if (index >= mStates.size()) {
+            return {};
+        }
+        if (index >= inputCount()) {
+            Span<Dim> const dims = variant().bindings[index].value->shape;
+            mStates[index].shape.clear();
+            for (Dim const dim : dims) {
+                mStates[index].shape.push_back((mCurrent != nullptr ? mCurrent->values : mNoValues).orUnknown(dim));
+            }
+        }
+        return mStates[index].shape;
+    }
+
+    bool enqueue(void* stream, VErrorSink& error) noexcept override {
+        return guard(error, [&] {
+            Checked checked;
+            checked(queue()->useStream(stream, checked));
+            prepare().run();
+            return true;
+        });
+    }
+
+    int64_t countLaunches(VErrorSink& error) noexcept override {
+        return guard(error, [&] { return prepare().countLaunches(); });
+    }
+
+    VQueue* queue() noexcept override { return mWorkplace.sites[Side::kDevice].queue(); }
+
+private:
+    LoadedPlan::Variant const& variant() const { return mLoaded->variants[mProfile]; }
+    Schedule const& schedule() const { return *variant().schedule; }
+    size_t inputCount() const { return schedule().inputs.size(); }
+
+    BindingInfo const& info(size_t index) const {
+        if (index >= mStates.size()) {
+            fail("there is no binding ", index, ": the engine has ", mStates.size());
+        }
+        return variant().bindings[index].info;
+    }
+
+    void useProfile(size_t profile) {
+        if (profile >= mLoaded->variants.size()) {
+            fail("there is no profile ", profile, ": the engine has ", mLoaded->variants.size());
+        }
+        mProfile = profile;
+        mCurrent = nullptr;
+        for (size_t index = 0; index < inputCount(); ++index) {
+            mStates[index].shape.assign(info(index).shape.begin(), info(index).shape.end());
+            mStates[index].hasShape = std::ranges::count(mStates[index].shape, -1) == 0;
+        }
+    }
+
+    void checkRange(size_t index, char const* what, Span<int64_t> given, Span<int64_t> min, Span<int64_t> max) const {
+        if (!std::ranges::equal(min, given, std::less_equal()) || !std::ranges::equal(given, max, std::less_equal())) {
+            fail("input '", info(index).name, "' was given the ", what, " ", given, ", but the engine was built for ",
+                 std::ranges::equal(min, max) ? text(min) : text(min, " to ", max));
+        }
+    }
+
+    void checkAlignment(size_t index, void const* address) const {
+        size_t const alignment = std::max<size_t>(sizeOf(info(index).type),
+                                                  info(index).isShapeInput ? 1 : mWorkplace.target.traits().alignment);
+        if (reinterpret_cast<uintptr_t>(address) % alignment != 0) {
+            fail("the address of '", info(index).name, "' is no multiple of ", alignment);
+        }
+    }
+
+    void readKey() {
+        mKey.assign(1, static_cast<int64_t>(mProfile));
+        for (size_t index = 0; index < inputCount(); ++index) {
+            BindingState const& state = mStates[index];
+            size_t const elementCount = info(index).isShapeInput ? info(index).min.size() : 0;
+            if (!state.hasShape || (elementCount > 0 && state.address == nullptr)) {
+                fail("input '", info(index).name, "' has no ", state.hasShape ? "address" : "shape", " yet");
+            }
+            mKey.insert(mKey.end(), state.shape.begin(), state.shape.end());
+            for (size_t element = 0; element < elementCount; ++element) {
+                mKey.push_back(loadElement<int64_t>(state.address, info(index).type, static_cast<int64_t>(element)));
+            }
+        }
+    }
+
+    DimValues valuesForKey() const {
+        DimValues values;
+        int64_t const* next = mKey.data() + 1;
+        for (size_t index = 0; index < inputCount(); ++index) {
+            ValueInfo const& input = *variant().bindings[index].value;
+            Span<int64_t> const shape(next, input.shape.size());
+            Span<int64_t> const elements(shape.end(), input.elements.size());
+            next = elements.end();
+            if (input.hasElements) {
+                checkRange(index, "values", elements, info(index).min, info(index).max);
+            }
+            if (!bindDims(input.shape, shape, values) || !bindDims(input.elements, elements, values)) {
+                Ints expected;
+                std::ranges::transform(input.shape, std::back_inserter(expected),
+                                       [&](Dim dim) { return values.orUnknown(dim); });
+                fail("input '", input.name, "' was given the shape ", shape, ", but it is ", input.shape,
+                     ", which the other inputs make ", expected);
+            }
+        }
+        checkRequirements(*schedule().graph, values);
+        return values;
+    }
+
+    Configuration& findConfiguration() {
+        mCurrent = nullptr;
+        readKey();
+        auto const known = std::ranges::find(mConfigurations, mKey, &Configuration::key);
+        if (known != mConfigurations.end()) {
+            mConfigurations.splice(mConfigurations.begin(), mConfigurations, known);
+        } else {
+            mConfigurations.push_front({mKey, valuesForKey(), nullptr});
+            // Those that only had their shapes asked for have nothing in flight.
+            if (mConfigurations.size() > kKeptConfigurations && mConfigurations.back().executor == nullptr) {
+                mConfigurations.pop_back();
+            }
+        }
+        return *(mCurrent = &mConfigurations.front());
+    }
+
+    void place(size_t index) {
+        BindingState const& state = mStates[index];
+        Span<int64_t> const dims = shape(index);
+        size_t const bytes = bytesOf(linearShape(info(index).type, dims));
+        void* const address =
+            state.allocator != nullptr ? state.allocator->allocate(index, dims, bytes) : state.address;
+        if (address == nullptr && bytes > 0) {
+            fail(info(index).isInput ? "input '" : "output '", info(index).name,
+                 state.allocator != nullptr ? "' got no memory from its allocator" : "' has no address yet");
+        }
+        checkAlignment(index, address);
+        size_t const buffer =
+            index < inputCount() ? schedule().inputs[index] : schedule().outputs[index - inputCount()];
+        mWorkplace.storageOf(schedule()).setAddress(buffer, address);
+    }
+
+    Executor& prepare() {
+        if (mArena == nullptr && schedule().arenaBytes[0] > 0) {
+            fail("the context was made without memory, and has not been given any");
+        }
+        Configuration& configuration = findConfiguration();
+        if (configuration.executor == nullptr) {
+            if (mConfigurations.size() > kKeptConfigurations) {
+                mWorkplace.sites[Side::kDevice].synchronize();
+                mConfigurations.resize(kKeptConfigurations);
+            }
+            configuration.executor =
+                std::make_unique<Executor>(schedule(), mWorkplace, configuration.values, ++mExecutorCount);
+        }
+        configuration.executor->reset();
+        mWorkplace.storageOf(schedule()).setArena(mArena);
+        for (size_t index = 0; index < mStates.size(); ++index) {
+            if (!info(index).dependsOnData) {
+                place(index);
+            }
+        }
+        return *configuration.executor;
+    }
+
+    std::shared_ptr<LoadedPlan const> mLoaded;
+    Workplace mWorkplace;
+    DeviceBlock mOwnArena;
+    void* mArena = nullptr;
+    size_t mProfile = 0;
+    std::vector<BindingState> mStates;
+    Ints mKey;
+    /// The most recently used comes first.
+    std::list<Configuration> mConfigurations;
+    Configuration* mCurrent = nullptr;
+    DimValues mNoValues;
+    uint64_t mExecutorCount = 0;
+};
+
+} // namespace
+
+Owned<VContext> makeContext(std::shared_ptr<LoadedPlan const> loaded, bool withMemory) {
+    if (!loaded->target->traits().canRun) {
+        fail("the device '", loaded->target->traits().identity, "' only compiles, and cannot run an engine");
+    }
+    return Owned<VContext>(new ContextImpl(std::move(loaded), withMemory));
+}
+
+} // namespace kiln::core

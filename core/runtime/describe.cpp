@@ -1,0 +1,122 @@
+#include "core/runtime/describe.h"
+
+#include <nlohmann/json.hpp>
+
+namespace kiln::core {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename Items, typename Convert>
+Json listOf(Items const& items, Convert const& convert) {
+    Json list = Json::array();
+    for (auto const& item : items) {
+        list.push_back(convert(item));
+    }
+    return list;
+}
+
+void write(Json const& json, VByteSink& sink) {
+    std::string const dumped = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    sink.write(dumped.data(), dumped.size());
+}
+
+Json operandJson(Placement const& operand) {
+    return {{"name", operand.value->name},
+            {"type", toText(operand.type)},
+            {"layout", toText(operand.layout)},
+            {"shape", listOf(operand.value->shape, optimumOf)},
+            {"constant", operand.value->data != nullptr}};
+}
+
+Json stepJson(Step const& step) {
+    Json body = Json::array();
+    for (auto const& schedule : step.bodies) {
+        std::ranges::transform(schedule->steps, std::back_inserter(body), stepJson);
+    }
+    return {{"name", step.name},
+            {"op", step.node->op},
+            {"tactic", step.option.tactic->name()},
+            {"variant", step.option.offer.variant},
+            {"host", step.side == Side::kHost},
+            {"reason", step.reason},
+            {"workspace_bytes", step.option.offer.workspaceBytes},
+            {"inputs", listOf(step.inputs, operandJson)},
+            {"outputs", listOf(step.outputs, operandJson)},
+            {"body", body}};
+}
+
+Json bindingJson(Binding const& binding) {
+    return {{"name", binding.info.name},         {"input", binding.info.isInput},
+            {"type", toText(binding.info.type)}, {"shape", toText(binding.value->shape)},
+            {"min", binding.range.min},          {"opt", binding.range.opt},
+            {"max", binding.range.max}};
+}
+
+Json variantJson(LoadedPlan::Variant const& variant) {
+    return {{"bindings", listOf(variant.bindings, bindingJson)},
+            {"arena_bytes", variant.schedule->arenaBytes[0]},
+            {"steps", listOf(variant.schedule->steps, stepJson)}};
+}
+
+Json pluginJson(Plugin const* plugin) {
+    auto const nameOf = [](auto const& item) { return item->name(); };
+    auto const tacticJson = [](Owned<VTactic> const& tactic) {
+        return Json{{"name", tactic->name()}, {"op", tactic->op()}, {"device", tactic->device()}};
+    };
+    return {{"name", plugin->name},
+            {"path", plugin->path},
+            {"ops", listOf(plugin->ops, nameOf)},
+            {"rewrites", listOf(plugin->rewrites, nameOf)},
+            {"backends", listOf(plugin->backends, nameOf)},
+            {"tactics", listOf(plugin->tactics, tacticJson)}};
+}
+
+Json deviceJson(Platform& platform, std::string const& backend) {
+    platform.loadPluginsFor(backend);
+    try {
+        return {{"backend", backend},
+                {"identity", platform.open(backend, platform.environment()).device->traits().identity}};
+    } catch (Error const& error) {
+        return {{"backend", backend}, {"error", error.what()}};
+    }
+}
+
+} // namespace
+
+void describeEngine(LoadedPlan const& loaded, VByteSink& sink) {
+    Target const& target = *loaded.target;
+    std::set<std::string> plugins;
+    for (LoadedPlan::Variant const& variant : loaded.variants) {
+        for (Schedule const* schedule : variant.schedule->withBodies()) {
+            for (NodeImpl const* node : schedule->graph->runningOrder()) {
+                plugins.insert(target.platform().catalog().providerOf(*node->definition));
+            }
+        }
+    }
+    write({{"backend", target.backend()},
+           {"device", target.traits().identity},
+           {"precision", target.environment().value("precision")},
+           {"memory_bytes", loaded.memoryBytes},
+           {"plan_bytes", loaded.file.size},
+           {"weight_bytes", loaded.plan.weightBytes},
+           {"plugins", plugins},
+           {"profiles", listOf(loaded.variants, variantJson)}},
+          sink);
+}
+
+void describePlatform(Platform& platform, VByteSink& sink) {
+    Catalog const& catalog = platform.catalog();
+    Json const devices =
+        listOf(catalog.backends(), [&](VBackend const* backend) { return deviceJson(platform, backend->name()); });
+    auto const skippedJson = [](SkippedPlugin const& plugin) {
+        return Json{{"path", plugin.path}, {"reason", plugin.reason}};
+    };
+    write({{"plugins", listOf(catalog.plugins(), pluginJson)},
+           {"skipped", listOf(catalog.skipped(), skippedJson)},
+           {"devices", devices},
+           {"folders", platform.folders()}},
+          sink);
+}
+
+} // namespace kiln::core

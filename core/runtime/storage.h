@@ -1,0 +1,55 @@
+// The memory of one schedule in one context.
+#pragma once
+
+#include "core/runtime/sites.h"
+
+namespace kiln::core {
+
+/// An address, as a base that may move and the bytes from it.
+struct Location {
+    size_t base = 0;
+    uintptr_t offset = 0;
+};
+
+class Storage {
+public:
+    /// With `ownsArena`, the device's arena is allocated here; the host's always is.
+    Storage(Schedule const& schedule, Target const& target, Sites& sites, bool ownsArena);
+
+    Location locate(size_t buffer, Dim offset, DimValues& values) const;
+    void* address(Location location) const { return reinterpret_cast<void*>(mBases[location.base] + location.offset); }
+
+    void setArena(void* block) { mBases[arenaBase(Side::kDevice)] = reinterpret_cast<uintptr_t>(block); }
+    /// For the buffer of an input or output.
+    void setAddress(size_t buffer, void const* address) {
+        mBases[mBaseOf[buffer]] = reinterpret_cast<uintptr_t>(address);
+    }
+    /// Gives a buffer outside the arena a block of at least this size. A larger block starts out empty.
+    void reserve(size_t buffer, size_t bytes) { grow(mBaseOf[buffer], mSchedule.buffers[buffer].side, bytes); }
+    /// For a step that needs more than its offer said.
+    void* spareWorkspace(Side side, size_t bytes);
+
+    /// Differs whenever any address does.
+    uint64_t fingerprint(uint64_t seed) const;
+
+private:
+    struct Block {
+        DeviceBlock memory;
+        size_t bytes = 0;
+    };
+
+    // Base 0 stays null, for absolute addresses.
+    static constexpr size_t arenaBase(Side side) { return 1 + static_cast<size_t>(side); }
+    static constexpr size_t spareBase(Side side) { return 1 + kSideCount + static_cast<size_t>(side); }
+
+    void grow(size_t base, Side side, size_t bytes);
+
+    Schedule const& mSchedule;
+    Target const& mTarget;
+    Sites& mSites;
+    std::vector<size_t> mBaseOf;
+    std::vector<uintptr_t> mBases;
+    std::vector<Block> mBlocks;
+};
+
+} // namespace kiln::core
