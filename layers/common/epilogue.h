@@ -43,10 +43,5 @@ Values splitOffEpilogue(Node node, Graph const& graph) {
 
 /// Where sums of a floating `type` are kept.
 inline Type wideTypeOf(Type type) { return type == Type::kFloat64 ? type : Type::kFloat32; }
-/// Keeps an expansion's intermediate value out of the build's reduced precision.
-inline Value keepWide(Graph const& graph, Value value) {
-    graph.raw().setStorage(value.info(), value.type());
-    return value;
-}
 
 } // namespace kiln::layers

@@ -58,6 +58,26 @@ void store(Number const* from, int64_t count, void* to, Type type, int64_t step)
     });
 }
 
+void convertFloats(void const* from, Type fromType, int64_t fromStep, int64_t count, void* to, Type toType,
+                   int64_t toStep) {
+    withElement(toType, [=]<typename Element>(Element) {
+        // All of a model's weights take the first path when its engine loads.
+        if constexpr (std::is_class_v<Element>) {
+            if (fromType == Type::kFloat32) {
+                for (int64_t index = 0; index < count; ++index) {
+                    static_cast<Element*>(to)[index * toStep] =
+                        Element(static_cast<float const*>(from)[index * fromStep]);
+                }
+                return;
+            }
+        }
+        for (int64_t index = 0; index < count; ++index) {
+            auto const number = loadElement<double>(from, fromType, index * fromStep);
+            store(&number, 1, static_cast<Element*>(to) + index * toStep, toType, 1);
+        }
+    });
+}
+
 DimRange limitsOf(Type type) {
     switch (type) {
     case Type::kBool: return {0, 1};

@@ -23,6 +23,10 @@ void load(void const* from, Type type, int64_t step, int64_t count, Number* to);
 template <typename Number>
 void store(Number const* from, int64_t count, void* to, Type type, int64_t step);
 
+/// Between floating types.
+void convertFloats(void const* from, Type fromType, int64_t fromStep, int64_t count, void* to, Type toType,
+                   int64_t toStep);
+
 template <typename Number>
 std::vector<Number> loadInput(Run run, size_t index = 0) {
     std::vector<Number> numbers(volume(run.input(index)));

@@ -51,14 +51,12 @@ void copyRow(Row const& row, char const* from, char* to) {
     }
 }
 
-} // namespace
-
-void forEachRow(Ints const& dims, std::vector<Ints> const& strides, std::function<void(Row const&)> const& visit) {
+void walkRows(Ints const& dims, std::vector<Ints> const& strides, Ints origins, RowVisitor const& visit) {
     if (std::find(dims.begin(), dims.end(), 0) != dims.end()) {
         return;
     }
     std::vector<Axis> const axes = mergeAxes(dims, strides);
-    Row row{axes.back().length, Ints(strides.size(), 0), axes.back().strides};
+    Row row{axes.back().length, std::move(origins), axes.back().strides};
     Ints position(axes.size() - 1, 0);
     for (bool more = true; more;) {
         visit(row);
@@ -71,6 +69,23 @@ void forEachRow(Ints const& dims, std::vector<Ints> const& strides, std::functio
                 row.offsets[tensor] += move * axes[axis].strides[tensor];
             }
         }
+    }
+}
+
+} // namespace
+
+void forEachRow(Ints const& dims, std::vector<Ints> const& strides, RowVisitor const& visit) {
+    walkRows(dims, strides, Ints(strides.size(), 0), visit);
+}
+
+void forEachCopiedRow(Ints dims, Ints const& fromStrides, Ints const& toStrides, RowVisitor const& visit) {
+    if (dims.size() < 2 || std::max(fromStrides.back(), toStrides.back()) <= 1) {
+        return forEachRow(dims, {fromStrides, toStrides}, visit);
+    }
+    constexpr int64_t kStrip = 32;
+    for (int64_t first = 0, length = dims.back(); first < length; first += kStrip) {
+        dims.back() = std::min(kStrip, length - first);
+        walkRows(dims, {fromStrides, toStrides}, {first * fromStrides.back(), first * toStrides.back()}, visit);
     }
 }
 
@@ -92,8 +107,8 @@ void copyStrided(Ints const& dims, size_t elementBytes, void const* from, Ints c
                        : elementBytes == 2 ? copyRow<2>
                        : elementBytes == 4 ? copyRow<4>
                                            : copyRow<8>;
-    forEachRow(dims, {fromStrides, toStrides},
-               [&](Row const& row) { copy(row, static_cast<char const*>(from), static_cast<char*>(to)); });
+    forEachCopiedRow(dims, fromStrides, toStrides,
+                     [&](Row const& row) { copy(row, static_cast<char const*>(from), static_cast<char*>(to)); });
 }
 
 void copyBytes(void* to, void const* from, size_t bytes) {

@@ -15,8 +15,12 @@ struct Row {
     Ints steps;
 };
 
+using RowVisitor = std::function<void(Row const&)>;
+
 /// Covers `dims` with rows that are as long as the tensors' `strides` allow.
-void forEachRow(Ints const& dims, std::vector<Ints> const& strides, std::function<void(Row const&)> const& visit);
+void forEachRow(Ints const& dims, std::vector<Ints> const& strides, RowVisitor const& visit);
+/// Likewise for a source and a target, in an order that keeps a transposition within the cache.
+void forEachCopiedRow(Ints dims, Ints const& fromStrides, Ints const& toStrides, RowVisitor const& visit);
 
 /// The offset of each position of `dims`.
 Ints offsetsOf(Ints const& dims, Ints const& strides);

@@ -89,8 +89,8 @@ public:
             Value const wide = ops::cast(graph, node.input(input), wideTypeOf(type));
             return ops::transpose(graph, repeatGroups(graph, wide, heads), std::move(order));
         };
-        Value const products = keepWide(graph, ops::matmul(graph, byHead(0, {0, 2, 1, 3}), byHead(1, {0, 2, 3, 1})));
-        Value weights = ops::softmax(graph, keepWide(graph, scoresOf(node, graph, products)), 3);
+        Value const products = ops::matmul(graph, byHead(0, {0, 2, 1, 3}), byHead(1, {0, 2, 3, 1}));
+        Value weights = ops::softmax(graph, scoresOf(node, graph, products), 3);
         if (attention.zeroesNan) {
             weights = ops::compute(
                 graph, Opcode::kSelect,

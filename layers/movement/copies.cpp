@@ -31,16 +31,11 @@ public:
         if (!isFloat(from.type) || !isFloat(to.type)) {
             fail("a conversion from ", from.type, " to ", to.type, " needs a cast");
         }
-        constexpr int64_t kBlock = 1024;
-        std::vector<double> block(kBlock);
-        forEachRow(dimsOf(to), {stridesOf(from), stridesOf(to)}, [&](Row const& row) {
-            for (int64_t first = 0; first < row.length; first += kBlock) {
-                int64_t const count = std::min(kBlock, row.length - first);
-                load(elementAt(run.in(), from.type, row.offsets[0] + first * row.steps[0]), from.type, row.steps[0],
-                     count, block.data());
-                store(block.data(), count, elementAt(run.out(), to.type, row.offsets[1] + first * row.steps[1]),
-                      to.type, row.steps[1]);
-            }
+        void const* const source = run.in();
+        void* const target = run.out();
+        forEachCopiedRow(dimsOf(to), stridesOf(from), stridesOf(to), [&](Row const& row) {
+            convertFloats(elementAt(source, from.type, row.offsets[0]), from.type, row.steps[0], row.length,
+                          elementAt(target, to.type, row.offsets[1]), to.type, row.steps[1]);
         });
     }
 };

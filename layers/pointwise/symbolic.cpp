@@ -40,7 +40,8 @@ std::optional<Dim> applyArithmetic(Opcode opcode, Dim x, Dim y) {
     case Opcode::kAdd: return x + y;
     case Opcode::kSubtract: return x - y;
     case Opcode::kMultiply: return x * y;
-    case Opcode::kDivide: return truncatedQuotient(x, y);
+    // Dims cancel n / n to 1 even where n may be 0.
+    case Opcode::kDivide: return isNonZero(y) * truncatedQuotient(x, y);
     case Opcode::kRemainder: return isNonZero(y) * (x - truncatedQuotient(x, y) * y);
     case Opcode::kModulo: return isNonZero(y) * floorMod(x, y);
     default: return {};

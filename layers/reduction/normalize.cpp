@@ -12,30 +12,8 @@
 namespace kiln::layers {
 namespace {
 
-/// Adds the nodes of an expansion, with every value in the wide type.
-class WideSteps {
-public:
-    WideSteps(Graph graph, Ints axes) : mGraph(std::move(graph)), mAxes(std::move(axes)) {}
-
-    Value widen(Value value) const {
-        Type const wide = wideTypeOf(value.type());
-        return value.type() == wide ? value : keepWide(mGraph, ops::cast(mGraph, value, wide));
-    }
-    Value compute(Opcode opcode, Values const& inputs) const {
-        return keepWide(mGraph, ops::compute(mGraph, opcode, inputs));
-    }
-    Value reduce(ops::Reduction kind, Value input) const {
-        return keepWide(mGraph, ops::reduce(mGraph, input, kind, mAxes));
-    }
-    /// The last step leaves the storage to the build.
-    Value finish(Opcode opcode, Values const& inputs, Type type) const {
-        return ops::cast(mGraph, ops::compute(mGraph, opcode, inputs), type);
-    }
-
-private:
-    Graph mGraph;
-    Ints mAxes;
-};
+using ops::compute;
+using ops::Reduction;
 
 class SoftmaxOp final : public Op {
 public:
@@ -59,13 +37,15 @@ public:
     Values expand(Node node, Graph const& graph) const override {
         auto const softmax = node.as<ops::Softmax>();
         Type const type = node.input().type();
-        WideSteps const steps(graph, {softmax.axis});
-        Value const x = steps.widen(node.input());
-        Value const shifted = steps.compute(Opcode::kSubtract, {x, steps.reduce(ops::Reduction::kMax, x)});
-        Value const powers = steps.compute(Opcode::kExp, {shifted});
-        Value const sum = steps.reduce(ops::Reduction::kSum, powers);
-        return {softmax.logarithm ? steps.finish(Opcode::kSubtract, {shifted, steps.compute(Opcode::kLog, {sum})}, type)
-                                  : steps.finish(Opcode::kDivide, {powers, sum}, type)};
+        Value const x = ops::cast(graph, node.input(), wideTypeOf(type));
+        Value const shifted =
+            compute(graph, Opcode::kSubtract, {x, ops::reduce(graph, x, Reduction::kMax, {softmax.axis})});
+        Value const powers = compute(graph, Opcode::kExp, {shifted});
+        Value const sum = ops::reduce(graph, powers, Reduction::kSum, {softmax.axis});
+        Value const y = softmax.logarithm
+                            ? compute(graph, Opcode::kSubtract, {shifted, compute(graph, Opcode::kLog, {sum})})
+                            : compute(graph, Opcode::kDivide, {powers, sum});
+        return {ops::cast(graph, y, type)};
     }
 };
 
@@ -154,17 +134,16 @@ private:
     static Value spelledOut(ops::Normalize const& normalize, Graph const& graph, Value input) {
         Ints axes = axisOrder(Layout::kLinear, input.rank());
         axes.erase(axes.begin(), axes.begin() + normalize.firstAxis);
-        WideSteps const steps(graph, axes);
-        Value x = steps.widen(input);
+        Value x = ops::cast(graph, input, wideTypeOf(input.type()));
         if (normalize.centered) {
-            x = steps.compute(Opcode::kSubtract, {x, steps.reduce(ops::Reduction::kMean, x)});
+            x = compute(graph, Opcode::kSubtract, {x, ops::reduce(graph, x, Reduction::kMean, axes)});
         }
-        Value const variance = steps.reduce(ops::Reduction::kMean, steps.compute(Opcode::kMultiply, {x, x}));
+        Value const variance = ops::reduce(graph, compute(graph, Opcode::kMultiply, {x, x}), Reduction::kMean, axes);
         ProgramBuilder builder;
         int32_t const padded =
             builder.apply(Opcode::kAdd, builder.input(0, x.type()), builder.constant(normalize.epsilon, x.type()));
         Value const deviation = ops::pointwise(graph, builder.finish(builder.apply(Opcode::kSqrt, padded)), {variance});
-        return steps.finish(Opcode::kDivide, {x, keepWide(graph, deviation)}, input.type());
+        return ops::cast(graph, compute(graph, Opcode::kDivide, {x, deviation}), input.type());
     }
 };
 

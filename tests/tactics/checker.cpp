@@ -174,7 +174,7 @@ bool Checker::supports(std::string const& precision) const {
 
 BuildOptions Checker::optionsFor(Trial const& trial, Scene const& scene, VSelector& selector) const {
     Settings settings = mSettings;
-    settings.insert({{"precision", trial.precision}, {"effort", "3"}, {"disable-rewrites", "*"}});
+    settings.insert({{"precision", trial.precision}, {"effort", "3"}, {"timing", "false"}, {"disable-rewrites", "*"}});
     return {settings, {scene.profile()}, &selector};
 }
 

@@ -35,65 +35,70 @@ auto typedProduct(Type type, Bounds bounds = {}) {
     return [=](Scene& s) { s.test(MatMul{}, {s.input(type, {2, 9, 24}, bounds), s.input(type, {24, 16}, bounds)}); };
 }
 
-CaseTable const
-    kMatMul(MatMul::op(),
-            {
-                {"aligned", product({128, 64}, {64, 128})},
-                {"odd", product({37, 51}, {51, 29}), kAll},
-                {"one_row", linear(1, 520, 1000)},
-                {"one_column", product({70, 33}, {33, 1})},
-                {"depth_of_one", product({19, 1}, {1, 23})},
-                {"deep", linear(24, 3080, 72, {kRelu})},
-                {"bias", linear(130, 200, 264), kAll},
-                {"bias_gelu", linear(197, 136, 328, {kGelu})},
-                {"bias_gelu_tanh", linear(40, 64, 48, {kGeluTanh})},
-                {"bias_residual_relu", linear(300, 72, 136, {kAdd, kRelu})},
-                {"bias_residual", linear(64, 256, 64, {kAdd})},
-                {"odd_gate", linear(21, 35, 43, {kSigmoid, kMultiply})},
-                {"transposed_left", product({72, 40}, {40, 56}, kTransposed)},
-                {"transposed_right", product({3, 40, 64}, {3, 64, 56}, kLinear, kTransposed)},
-                {"pitched", product({2, 50, 32}, {2, 32, 24}, kPitched, kPitched)},
-                {"misaligned", product({16, 32}, {32, 16}, kMisaligned, kMisaligned)},
-                {"reversed", product({9, 16}, {16, 8}, kReversed)},
-                {"batches_broadcast", product({2, 1, 17, 24}, {3, 24, 8})},
-                {"left_broadcast", product({16, 24}, {5, 24, 40})},
-                {"no_depth", linear(5, 0, 8), kFp32},
-                {"float16", typedProduct(Type::kFloat16), kFp32},
-                {"float64", typedProduct(Type::kFloat64), kFp32},
-                {"int32", typedProduct(Type::kInt32, {-200, 200}), kFp32},
-                {"transposed_weights",
-                 [](Scene& s) {
-                     s.test(MatMul{}, {s.input({33, 48}), ops::transpose(s.graph(), s.weights({80, 48}), {1, 0})});
-                 }},
-                {"row_bias",
-                 [](Scene& s) {
-                     s.test(MatMul{chain({kAdd})}, {s.weights({32, 24}), s.input({2, 24, 32}), s.weights({32, 1})});
-                 }},
-                {"compared",
-                 [](Scene& s) {
-                     s.test(MatMul{chain({kLess})},
-                            {s.input({12, 8}), s.weights({8, 16}), s.graph().scalar(0.3, Type::kFloat32)});
-                 },
-                 kFp32},
-                {"dynamic_tokens",
-                 [](Scene& s) {
-                     Dim const batch = s.varying(1, 2, 3);
-                     Dim const length = s.varying(1, 37, 90);
-                     s.test(MatMul{chain({kAdd, kAdd})}, {s.input({batch, length, 96}), s.weights({96, 72}),
-                                                          s.weights({72}), s.staged(s.input({batch, length, 72}))});
-                 }},
-                {"dynamic_depth",
-                 [](Scene& s) {
-                     Dim const depth = s.varying(0, 16, 75);
-                     s.test(MatMul{}, {s.input({2, 20, depth}), s.input({2, depth, 32})});
-                 }},
-                {"dynamic_broadcast",
-                 [](Scene& s) {
-                     Dim const batch = s.varying(1, 3, 3);
-                     s.test(MatMul{chain({kAdd})},
-                            {s.input({3, 8, 16}), s.input({batch, 16, 8}), s.input({batch, 1, 8})});
-                 }},
-            });
+CaseTable const kMatMul(
+    MatMul::op(),
+    {
+        {"aligned", product({128, 64}, {64, 128})},
+        {"odd", product({37, 51}, {51, 29}), kAll},
+        {"one_row", linear(1, 520, 1000)},
+        {"one_column", product({70, 33}, {33, 1})},
+        {"depth_of_one", product({19, 1}, {1, 23})},
+        {"deep", linear(24, 3080, 72, {kRelu})},
+        {"bias", linear(130, 200, 264), kAll},
+        {"bias_gelu", linear(197, 136, 328, {kGelu})},
+        {"bias_gelu_tanh", linear(40, 64, 48, {kGeluTanh})},
+        {"bias_residual_relu", linear(300, 72, 136, {kAdd, kRelu})},
+        {"bias_residual", linear(64, 256, 64, {kAdd})},
+        {"odd_gate", linear(21, 35, 43, {kSigmoid, kMultiply})},
+        {"transposed_left", product({72, 40}, {40, 56}, kTransposed)},
+        {"transposed_right", product({3, 40, 64}, {3, 64, 56}, kLinear, kTransposed)},
+        {"pitched", product({2, 50, 32}, {2, 32, 24}, kPitched, kPitched)},
+        {"misaligned", product({16, 32}, {32, 16}, kMisaligned, kMisaligned)},
+        {"reversed", product({9, 16}, {16, 8}, kReversed)},
+        {"batches_broadcast", product({2, 1, 17, 24}, {3, 24, 8})},
+        {"left_broadcast", product({16, 24}, {5, 24, 40})},
+        {"no_depth", linear(5, 0, 8), kFp32},
+        {"float16", typedProduct(Type::kFloat16), kFp32},
+        {"float64", typedProduct(Type::kFloat64), kFp32},
+        {"int32", typedProduct(Type::kInt32, {-200, 200}), kFp32},
+        {"transposed_weights",
+         [](Scene& s) {
+             s.test(MatMul{}, {s.input({33, 48}), ops::transpose(s.graph(), s.weights({80, 48}), {1, 0})});
+         }},
+        {"row_bias",
+         [](Scene& s) {
+             s.test(MatMul{chain({kAdd})}, {s.weights({32, 24}), s.input({2, 24, 32}), s.weights({32, 1})});
+         }},
+        {"compared",
+         [](Scene& s) {
+             s.test(MatMul{chain({kLess})},
+                    {s.input({12, 8}), s.weights({8, 16}), s.graph().scalar(0.3, Type::kFloat32)});
+         },
+         kFp32},
+        {"into_wider_rows",
+         [](Scene& s) {
+             Value const part =
+                 s.graph().add(MatMul{chain({kAdd})}, {s.input({21, 32}), s.weights({32, 24}), s.weights({24})});
+             s.output(ops::concat(s.graph(), {s.input({21, 16}), part}, 1));
+         }},
+        {"dynamic_tokens",
+         [](Scene& s) {
+             Dim const batch = s.varying(1, 2, 3);
+             Dim const length = s.varying(1, 37, 90);
+             s.test(MatMul{chain({kAdd, kAdd})}, {s.input({batch, length, 96}), s.weights({96, 72}), s.weights({72}),
+                                                  s.staged(s.input({batch, length, 72}))});
+         }},
+        {"dynamic_depth",
+         [](Scene& s) {
+             Dim const depth = s.varying(0, 16, 75);
+             s.test(MatMul{}, {s.input({2, 20, depth}), s.input({2, depth, 32})});
+         }},
+        {"dynamic_broadcast",
+         [](Scene& s) {
+             Dim const batch = s.varying(1, 3, 3);
+             s.test(MatMul{chain({kAdd})}, {s.input({3, 8, 16}), s.input({batch, 16, 8}), s.input({batch, 1, 8})});
+         }},
+    });
 
 struct Heads {
     Dim batch;

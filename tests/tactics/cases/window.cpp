@@ -1,5 +1,6 @@
 #include "tests/tactics/scene.h"
 
+#include <kiln/ops/movement.h>
 #include <kiln/ops/window.h>
 
 namespace kiln::test {
@@ -84,6 +85,12 @@ CaseTable const kConv(
         {"misaligned", convolve({1, 8, 6, 8}, {8, 8, 3, 3}, {.lying = kMisaligned})},
         {"weights_as_input",
          [](Scene& s) { s.test(Sliding{}.applied(Conv{}, 2), {s.input({1, 8, 7, 7}), s.input({16, 8, 3, 3})}); }},
+        {"into_more_channels",
+         [](Scene& s) {
+             Value const image = s.input({2, 16, 6, 7}, kChannelsLast);
+             Value const part = s.graph().add(Sliding{.before = {1, 1}}.applied(Conv{}, 2), {image, s.weights({32, 16, 3, 3})});
+             s.output(ops::concat(s.graph(), {image, part}, 1));
+         }},
         {"dynamic_batch",
          [](Scene& s) {
              convolve({s.varying(1, 2, 5), 16, 9, 9}, {32, 16, 3, 3},
