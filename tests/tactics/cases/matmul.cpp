@@ -56,6 +56,27 @@ CaseTable const kMatMul(
         {"misaligned", product({16, 32}, {32, 16}, kMisaligned, kMisaligned)},
         {"reversed", product({9, 16}, {16, 8}, kReversed)},
         {"batches_broadcast", product({2, 1, 17, 24}, {3, 24, 8})},
+        {"heads_in_place",
+         [](Scene& s) {
+             auto const heads = [&](Ints const& order) {
+                 return ops::transpose(s.graph(), s.input({3, 12, 2, 8}), order);
+             };
+             s.test(MatMul{}, {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
+         }},
+        {"single_rows", product({6, 1, 24}, {24, 16}, kPitched)},
+        {"sums_beyond_float16",
+         [](Scene& s) {
+             constexpr Bounds kLarge{50, 100};
+             s.test(MatMul{chain({kSqrt})},
+                    {s.input(Type::kFloat32, {8, 64}, kLarge), s.weights({64, 8}, Type::kFloat32, kLarge)});
+         }},
+        {"relu_of_nan",
+         [](Scene& s) {
+             std::vector<double> left(16 * 16, 1);
+             left[17] = NAN;
+             s.test(MatMul{chain({kAdd, kRelu})},
+                    {s.given(floatsOf({16, 16}, left)), s.weights({16, 16}), s.weights({16})});
+         }},
         {"left_broadcast", product({16, 24}, {5, 24, 40})},
         {"no_depth", linear(5, 0, 8), kFp32},
         {"float16", typedProduct(Type::kFloat16), kFp32},
@@ -134,40 +155,50 @@ auto padded(double hidden, bool zeroesNan) {
     };
 }
 
-CaseTable const kAttention(Attention::op(),
-                           {
-                               {"heads_of_64", attend({2, 128, 128, 3, 3, 64}), kAll},
-                               {"odd_lengths", attend({1, 197, 197, 2, 2, 64})},
-                               {"one_query", attend({2, 1, 300, 2, 2, 128})},
-                               {"odd_heads", attend({2, 19, 45, 3, 3, 26, 10})},
-                               {"grouped_causal", attend({1, 150, 150, 4, 2, 32}, true)},
-                               {"causal_with_more_keys", attend({1, 40, 100, 1, 1, 80}, true)},
-                               {"misaligned", attend({1, 33, 33, 2, 2, 16}, false, kMisaligned)},
-                               {"lowest_mask", padded(-3.4028234663852886e38, false)},
-                               {"infinite_mask", padded(-INFINITY, false)},
-                               {"infinite_mask_zeroed", padded(-INFINITY, true)},
-                               {"bias_for_each_head",
-                                [](Scene& s) {
-                                    Values inputs = projections(s, {2, 49, 49, 3, 3, 32});
-                                    inputs.push_back(s.weights({1, 3, 49, 49}));
-                                    s.test(Attention{0.2}, inputs);
-                                }},
-                               {"dynamic_packed",
-                                [](Scene& s) {
-                                    Dim const batch = s.varying(1, 2, 3);
-                                    Dim const length = s.varying(1, 70, 131);
-                                    Value const packed = s.input({batch, length, 3 * 64});
-                                    Values inputs;
-                                    for (int64_t const start : {0, 64, 128}) {
-                                        inputs.push_back(ops::reshape(s.graph(),
-                                                                      ops::slice(s.graph(), packed, 2, start, 64),
-                                                                      {batch, length, 2, 32}));
-                                    }
-                                    inputs.push_back(s.input({batch, 1, 1, length}));
-                                    s.test(Attention{0.5}, inputs);
-                                }},
-                               {"dynamic_keys", [](Scene& s) { attend({1, 5, s.varying(0, 9, 70), 2, 1, 16})(s); }},
-                           });
+CaseTable const
+    kAttention(Attention::op(),
+               {
+                   {"heads_of_64", attend({2, 128, 128, 3, 3, 64}), kAll},
+                   {"odd_lengths", attend({1, 197, 197, 2, 2, 64})},
+                   {"one_query", attend({2, 1, 300, 2, 2, 128})},
+                   {"odd_heads", attend({2, 19, 45, 3, 3, 26, 10})},
+                   {"grouped_causal", attend({1, 150, 150, 4, 2, 32}, true)},
+                   {"causal_with_more_keys", attend({1, 40, 100, 1, 1, 80}, true)},
+                   {"misaligned", attend({1, 33, 33, 2, 2, 16}, false, kMisaligned)},
+                   {"long_causal", attend({1, 530, 530, 1, 1, 64}, true)},
+                   {"wide_heads", attend({1, 70, 140, 1, 1, 256, 200})},
+                   {"wider_values", attend({1, 70, 81, 2, 1, 40, 96}, false, kPitched)},
+                   {"negative_scale", [](Scene& s) { s.test(Attention{-0.5}, projections(s, {1, 20, 90, 1, 1, 16})); }},
+                   {"narrow_causal_mask",
+                    [](Scene& s) {
+                        Values inputs = projections(s, {2, 70, 70, 2, 2, 64});
+                        inputs.push_back(s.input(Type::kBFloat16, {2, 1, 70, 70}, {-4, 4}, kMisaligned));
+                        s.test(Attention{0.1, true}, inputs);
+                    }},
+                   {"lowest_mask", padded(-3.4028234663852886e38, false)},
+                   {"infinite_mask", padded(-INFINITY, false)},
+                   {"infinite_mask_zeroed", padded(-INFINITY, true)},
+                   {"bias_for_each_head",
+                    [](Scene& s) {
+                        Values inputs = projections(s, {2, 49, 49, 3, 3, 32});
+                        inputs.push_back(s.weights({1, 3, 49, 49}));
+                        s.test(Attention{0.2}, inputs);
+                    }},
+                   {"dynamic_packed",
+                    [](Scene& s) {
+                        Dim const batch = s.varying(1, 2, 3);
+                        Dim const length = s.varying(1, 70, 131);
+                        Value const packed = s.input({batch, length, 3 * 64});
+                        Values inputs;
+                        for (int64_t const start : {0, 64, 128}) {
+                            inputs.push_back(ops::reshape(s.graph(), ops::slice(s.graph(), packed, 2, start, 64),
+                                                          {batch, length, 2, 32}));
+                        }
+                        inputs.push_back(s.input({batch, 1, 1, length}));
+                        s.test(Attention{0.5}, inputs);
+                    }},
+                   {"dynamic_keys", [](Scene& s) { attend({1, 5, s.varying(0, 9, 70), 2, 1, 16})(s); }},
+               });
 
 } // namespace
 } // namespace kiln::test
