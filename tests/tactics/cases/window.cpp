@@ -55,6 +55,16 @@ auto convolve(Shape const& image, Ints const& weights, Sliding const& sliding = 
     };
 }
 
+auto clipped(double low, double high) {
+    return [=](Scene& s) {
+        ProgramBuilder builder;
+        int32_t const raised =
+            builder.apply(kMax, builder.input(0, Type::kFloat32), builder.constant(low, Type::kFloat32));
+        Program const clip = builder.finish(builder.apply(kMin, raised, builder.constant(high, Type::kFloat32)));
+        s.test(Sliding{}.applied(Conv{.epilogue = clip}, 2), {s.input({1, 16, 6, 6}), s.weights({16, 16, 3, 3})});
+    };
+}
+
 CaseTable const kConv(
     Conv::op(),
     {
@@ -89,6 +99,18 @@ s.test(conv, {s.given(floatsOf({1, 16, 8, 8}, image)), s.weights({16, 16, 1, 1})
         {"three_axes", convolve({1, 8, 5, 6, 7}, {8, 8, 3, 2, 3}, {.strides = {1, 2, 1}, .before = {1, 0, 1}})},
         {"one_pixel", convolve({3, 40, 1, 1}, {16, 40, 1, 1}, {.epilogue = {kAdd, kSigmoid}})},
         {"misaligned", convolve({1, 8, 6, 8}, {8, 8, 3, 3}, {.lying = kMisaligned})},
+        {"three_by_three_gated", convolve({2, 16, 23, 27}, {80, 16, 3, 3},
+                                          {.before = {0, 2}, .after = {1, 0}, .epilogue = {kAdd, kSigmoid, kMultiply}})},
+        {"three_by_three_deep", convolve({1, 400, 3, 5}, {144, 400, 3, 3}, {.before = {1, 1}, .epilogue = {kAdd, kRelu}})},
+        {"depthwise_wide", convolve({1, 139, 9, 23}, {139, 1, 3, 5},
+                                    {.strides = {1, 2}, .before = {2, 2}, .dilations = {2, 1}, .groups = 139, .epilogue = {kAdd, kAdd, kGelu}})},
+        {"clipped", clipped(-0.5, 2)},
+        {"clipped_crosswise", clipped(1, -1)},
+        {"relu_of_nan",
+         [](Scene& s) {
+             Conv schema = Sliding{}.applied(Conv{.epilogue = chain({kRelu})}, 2);
+             s.test(schema, {s.given(floatsOf({1, 1, 2, 2}, {1, NAN, -INFINITY, -2})), s.weights({16, 1, 1, 1})});
+         }},
         {"weights_as_input",
          [](Scene& s) { s.test(Sliding{}.applied(Conv{}, 2), {s.input({1, 8, 7, 7}), s.input({16, 8, 3, 3})}); }},
         {"into_more_channels",
@@ -124,6 +146,8 @@ CaseTable const kDeconv(
          kAll},
         {"grouped_dilated",
          convolve<Deconv>({1, 8, 5, 5}, {8, 3, 3, 3}, {.dilations = {2, 1}, .groups = 2, .lying = kChannelsLast})},
+        {"depthwise",
+         convolve<Deconv>({1, 12, 5, 6}, {12, 1, 4, 4}, {.strides = {2, 2}, .before = {1, 1}, .groups = 12})},
         {"one_axis", convolve<Deconv>({2, 8, 11}, {8, 8, 5}, {.strides = {3}, .before = {1}})},
         {"dynamic",
          [](Scene& s) {
