@@ -42,7 +42,9 @@ struct Described {
 } // namespace
 
 Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore& code)
-    : mTarget(target), mCache(cache), mSelector(selector), mCode(code) {}
+    : mTarget(target), mCache(cache), mSelector(selector), mCode(code),
+      mMeasures(target.effort() > 0 && target.traits().canRun && !target.isReference() &&
+                target.environment().flag("timing", true)) {}
 
 bool Tuner::canTime(Operation const& operation, Option const& option) const {
     return measures() && operation.side == Side::kDevice && !option.offer.runsOnHost &&

@@ -13,7 +13,7 @@ public:
     /// `selector` may be null.
     Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore& code);
 
-    bool measures() const { return mTarget.effort() > 0 && mTarget.traits().canRun && !mTarget.isReference(); }
+    bool measures() const { return mMeasures; }
 
     /// While rehearsing it chooses by estimate and notes what it would have timed. The end compiles all
     /// that side by side, which is far quicker than one operation after another.
@@ -43,6 +43,7 @@ private:
     TimingCache& mCache;
     VSelector* mSelector;
     CodeStore& mCode;
+    bool mMeasures;
     std::optional<Stopwatch> mStopwatch;
     int32_t mProfile = 0;
     bool mIsRehearsing = false;

@@ -56,8 +56,8 @@ std::string EnvironmentImpl::value(std::string const& key, std::string const& ot
 
 std::vector<std::string> EnvironmentImpl::list(std::string const& key) const { return split(value(key), '\n'); }
 
-bool EnvironmentImpl::flag(std::string const& key) const {
-    std::string const given = value(key, "false");
+bool EnvironmentImpl::flag(std::string const& key, bool otherwise) const {
+    std::string const given = value(key, otherwise ? "true" : "false");
     if (given != "true" && given != "false") {
         fail("the setting '", key, "' is '", given, "'; it must be true or false");
     }

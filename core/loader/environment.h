@@ -36,7 +36,7 @@ public:
     Settings const& all() const { return mSettings; }
     std::string value(std::string const& key, std::string const& otherwise = "") const;
     std::vector<std::string> list(std::string const& key) const;
-    bool flag(std::string const& key) const;
+    bool flag(std::string const& key, bool otherwise = false) const;
     int64_t integer(std::string const& key, int64_t otherwise, int64_t min, int64_t max) const;
     /// Whether the list under `key` has `name`, or a start of it followed by "*".
     bool lists(std::string const& key, std::string const& name) const;
