@@ -32,6 +32,9 @@ struct Step {
 struct Scores {
     Node product;
     std::vector<Step> steps;
+
+    bool regroups() const { return std::ranges::count(steps, Step::kRegroup, &Step::kind) > 0; }
+    int64_t maskCount() const { return std::ssize(steps) - std::ranges::count(steps, Value(), &Step::operand); }
 };
 
 /// Skips a cast between floating types, as around a softmax that a 16-bit model keeps in FP32.
@@ -76,14 +79,14 @@ std::vector<std::pair<Value, Step>> lastSteps(Value value) {
 }
 
 std::optional<Scores> findScores(Value value, int depth = 0) {
+    value = uncast(value);
     if (!value || !value.soleUser() || depth > kMaxSteps) {
         return {};
     }
-    value = uncast(value);
     if (Node const product = soleSource<ops::MatMul>(value)) {
         return product.as<ops::MatMul>().epilogue.empty() ? std::optional(Scores{product}) : std::nullopt;
     }
-    for (auto const& [earlier, step] : value.soleUser() ? lastSteps(value) : decltype(lastSteps(value))()) {
+    for (auto const& [earlier, step] : lastSteps(value)) {
         if (std::optional<Scores> scores = findScores(earlier, depth + 1)) {
             scores->steps.push_back(step);
             return scores;
@@ -129,29 +132,30 @@ Shape splitHeads(Scores const& scores, Shape const& shape) {
     return {volume(shape, 0, batchAxes), volume(shape, batchAxes, shape.size() - 2), shape.end()[-2], shape.back()};
 }
 
-/// Gives each mask the shape in which it broadcasts to `heads`.
-bool regroupMasks(Scores& scores, Shape const& heads) {
-    bool const regroups = std::ranges::count(scores.steps, Step::kRegroup, &Step::kind) > 0;
-    if (regroups && scores.product.output().count() != volume(heads)) {
+/// Gives each mask the shape in which it broadcasts to `heads`, the split of `shape`. False when the steps
+/// do not amount to one mask that is added.
+bool fitMasks(Scores& scores, Shape const& shape, Shape const& heads) {
+    if (scores.regroups() && scores.product.output().count() != volume(shape)) {
         return false;
     }
-    Shape const last = scores.steps.empty() ? Shape() : scores.steps.back().shape;
     for (Step& step : scores.steps) {
-        if (step.operand) {
-            auto const shape = reshapedOperand(step.operand.shape(), regroups ? step.shape : last, heads);
-            if (!shape) {
-                return false;
-            }
-            step.shape = *shape;
+        if (!step.operand) {
+            continue;
         }
+        auto const fitted = reshapedOperand(step.operand.shape(), scores.regroups() ? step.shape : shape, heads);
+        // A fill may only be lowered where no other mask competes with it.
+        if (!fitted || (step.kind != Step::kAddMask && step.number > kAbsorbing && scores.maskCount() > 1)) {
+            return false;
+        }
+        step.shape = *fitted;
     }
     return true;
 }
 
 /// What the steps add to the scaled scores. Null when they add nothing.
-Value buildMask(Graph const& graph, std::vector<Step> const& steps) {
-    auto const masks = std::ranges::count_if(steps, [](Step const& step) { return static_cast<bool>(step.operand); });
-    if (masks == 0) {
+Value buildMask(Graph const& graph, Scores const& scores) {
+    std::vector<Step> const& steps = scores.steps;
+    if (scores.maskCount() == 0) {
         return {};
     }
     bool const isDouble = std::ranges::any_of(
@@ -169,9 +173,9 @@ Value buildMask(Graph const& graph, std::vector<Step> const& steps) {
         }
         int32_t const operand = builder.read(ops::reshape(graph, step.operand, step.shape));
         if (step.kind == Step::kAddMask) {
-            mask = masks == 1 ? operand : builder.apply(kAdd, mask, builder.cast(operand, type));
+            mask = scores.maskCount() == 1 ? operand : builder.apply(kAdd, mask, builder.cast(operand, type));
         } else {
-            int32_t const fill = builder.constant(masks == 1 ? std::min(step.number, kAbsorbing) : step.number, type);
+            int32_t const fill = builder.constant(std::min(step.number, kAbsorbing), type);
             mask = step.kind == Step::kKeepWhere ? builder.apply(kSelect, operand, mask, fill)
                                                  : builder.apply(kSelect, operand, fill, mask);
         }
@@ -190,30 +194,30 @@ bool recognizeAttention(Node node, Graph const& graph) {
     Value const v = node.input(1);
     Value const guarded = unguarded(weights);
     Node const softmax = guarded ? source<ops::Softmax>(guarded) : soleSource<ops::Softmax>(weights);
-    if (!softmax || !weights.soleUser() || !node.as<ops::MatMul>().epilogue.empty()) {
+    if (!softmax || !weights.soleUser() || v == node.input(0) || !node.as<ops::MatMul>().epilogue.empty()) {
         return false;
     }
     Shape const shape = weights.shape();
     auto const normalization = softmax.as<ops::Softmax>();
     std::optional<Scores> scores = findScores(softmax.input());
-    if (!scores || normalization.logarithm || normalization.axis != weights.rank() - 1 || v == node.input(0) ||
+    if (!scores || normalization.logarithm || normalization.axis != weights.rank() - 1 || volume(shape) == 0 ||
         scores->product.input().type() != v.type() ||
         node.output().shape() != withMatrix(shape, weights.dim(-2), v.dim(-1))) {
         return false;
     }
     Shape const heads = splitHeads(*scores, shape);
-    if (!regroupMasks(*scores, heads)) {
+    if (!fitMasks(*scores, shape, heads)) {
         return false;
     }
 
     Value const q = scores->product.input(0);
     Value const k = scores->product.input(1);
-    Shape const leading = scores->product.output().count() == volume(shape) ? scores->product.output().shape() : shape;
+    Shape const leading = scores->regroups() ? scores->product.output().shape() : shape;
     Ints const swapHeads{0, 2, 1, 3};
     Values operands{ops::transpose(graph, perHead(graph, q, leading, heads, heads[2], q.dim(-1)), swapHeads),
                     ops::transpose(graph, perHead(graph, k, leading, heads, k.dim(-2), heads[3]), {0, 3, 1, 2}),
                     ops::transpose(graph, perHead(graph, v, shape, heads, v.dim(-2), v.dim(-1)), swapHeads)};
-    if (Value const mask = buildMask(graph, scores->steps)) {
+    if (Value const mask = buildMask(graph, *scores)) {
         operands.push_back(mask);
     }
     ops::Attention attention{.zeroesNan = static_cast<bool>(guarded)};

@@ -1,0 +1,65 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Kiln:
+    """The command, run in the test's own folder."""
+
+    path = Path(os.environ.get("KILN", ROOT / "build/tools/kiln")).resolve()
+    faulty_plugin = ["--plugin-dir", path.parents[1] / "tests/cli", "--backend", "cpu", "--effort", "0"]
+
+    def __call__(self, *words, status=0, **options):
+        done = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, timeout=600, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def error(self, *words, status=1, **options):
+        done = self(*words, status=status, **options)
+        assert "kiln: error: " in done.stderr
+        return done.stderr
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json").stdout)
+
+    def run(self, *words, **inputs):
+        if inputs:
+            np.savez("inputs.npz", **inputs)
+            words += ("--inputs", "inputs.npz")
+        self("run", *words, "--outputs", "outputs.npz")
+        return dict(np.load("outputs.npz"))
+
+
+@pytest.fixture
+def kiln(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Kiln()
+
+
+@pytest.fixture
+def save_model(tmp_path):
+    """Saves a graph that is written in ONNX's text form."""
+
+    def save(graph, name="model.onnx"):
+        header = '<ir_version: 8, opset_import: ["": 18, "example": 1]> graph '
+        onnx.save(onnx.parser.parse_model(header + graph), tmp_path / name)
+        return name
+
+    return save
+
+
+@pytest.fixture
+def adder(save_model):
+    return save_model("(float[batch, 3] a, float[batch, 3] b) => (float[batch, 3] total) { total = Add(a, b) }")
+
+
+@pytest.fixture
+def digits():
+    return ROOT / "tools/digits/model.onnx"

@@ -1,0 +1,149 @@
+#include "tests/rewrites/fixture.h"
+
+#include <kiln/ops/window.h>
+
+namespace kiln::test {
+namespace {
+
+using enum Opcode;
+using Merge = Rewrites;
+using Fuse = Rewrites;
+
+TEST_F(Merge, BatchNormGoesIntoTheWeights) {
+    net.out(net.in({batch, 4, 5, 5}).conv(6, 3, 1, 2).batchNorm());
+    net.out(net.in({batch, 5}).linear(7).batchNorm() * 3);
+    ops::Deconv const deconv{{{2}, {1}, {0}, {0}}};
+    net.out(net.node(deconv, {net.in({batch, 3, 4}), net.weights({3, 3, 2})}).batchNorm());
+    EXPECT_EQ(nodes(), (Steps{"conv{add(#0, #1)}", "matmul{add(#0, #1)}", "deconv{add(#0, #1)}"}));
+}
+
+TEST_F(Merge, OtherScalesStayOutOfTheWeights) {
+    net.out(net.in({1, 4, 4, 4}).conv(4, 1) * net.weights({4}));
+    net.out(net.in({2, 4}).matmul(net.weights({4, 4})) * INFINITY);
+    net.out(net.weights({4}) / net.in({2, 4}).matmul(net.weights({4, 4}, 0.5, 1)).apply(kExp));
+    EXPECT_EQ(nodes(), (Steps{"conv{multiply(#0, #1)}", "matmul{multiply(#0, inf)}", "matmul{divide(#1, exp(#0))}"}));
+}
+
+TEST_F(Merge, SiblingsBecomeOneMatmul) {
+    Wire const x = net.in({batch, 5});
+    net.out(x.linear(8).softmax());
+    net.out(x.matmul(net.weights({5, 16})).softmax());
+    EXPECT_EQ(work(), (Steps{"matmul{add(#0, #1)}", "softmax", "softmax"}));
+}
+
+TEST_F(Merge, SiblingsKeepTheirActivations) {
+    Wire const x = net.in({batch, 5});
+    net.out(x.linear(8).relu().softmax());
+    net.out(x.linear(8).softmax());
+    EXPECT_EQ(work(), (Steps{"matmul{relu(add(#0, #1))}", "softmax", "matmul{add(#0, #1)}", "softmax"}));
+}
+
+TEST_F(Merge, ComputesOnlyTheRowsThatASliceKeeps) {
+    Wire const x = net.in({batch, 9, 8});
+    net.out((x + x.normalize().linear(8)).slice(1, 2, 1));
+    EXPECT_EQ(work(), (Steps{"normalize", "matmul{add(add(#0, #1), #2)}"}));
+    EXPECT_EQ(find("normalize").output().dim(1), 1);
+}
+
+TEST_F(Fuse, ChainsAndDiamondsBecomeOneProgram) {
+    Wire const x = net.in({batch, 6}) * 1.5;
+    net.out((x * x.apply(kSigmoid)).reshape({batch, 2, 3}) + net.weights({2, 3}));
+    EXPECT_EQ(work(), Steps{"{add(multiply(multiply(#0, 1.5), sigmoid(multiply(#0, 1.5))), #1)}"});
+}
+
+TEST_F(Fuse, SharedAndBroadcastWorkIsNotRepeated) {
+    Wire const shared = net.in({4, 6}).apply(kExp);
+    net.out(shared + 1);
+    net.out(shared * net.in({6}).apply(kTanh));
+    EXPECT_EQ(nodes(), (Steps{"{exp(#0)}", "{add(#0, 1)}", "{tanh(#0)}", "{multiply(#0, #1)}"}));
+}
+
+TEST_F(Fuse, ProgramsHaveAtMostEightInputs) {
+    Wire sum = net.in({3});
+    for (int count = 1; count < 15; ++count) {
+        sum = sum + net.in({3});
+    }
+    net.out(sum);
+    EXPECT_EQ(nodes().size(), 2U);
+    EXPECT_EQ(find("pointwise").inputCount(), 8U);
+}
+
+TEST_F(Fuse, EpiloguesHaveOneOrder) {
+    Wire const residual = net.in({batch, 8});
+    net.out((residual + net.in({batch, 5}).linear(8)).apply(kMax, 0));
+    net.out((net.weights({8}) + (residual + net.in({batch, 5}).matmul(net.weights({5, 8})))).relu());
+    EXPECT_EQ(nodes(), withBlocks({}, {"matmul{relu(add(add(#0, #1), #2))}"}, 2));
+    for (Node const node : Graph(*optimized).nodes()) {
+        EXPECT_TRUE(node.input(2).isConstant());
+    }
+}
+
+TEST_F(Fuse, AnEpilogueNeverWidens) {
+    net.out(net.in({3, 3}).matmul(net.in({3, 1})) + net.in({1, 4}));
+    net.out(net.in({length, 3}).matmul(net.weights({3, 4})) + net.in({batch, 1}));
+    EXPECT_EQ(nodes(), withBlocks({}, {"matmul", "{add(#0, #1)}"}, 2));
+}
+
+TEST_F(Fuse, EpiloguesReachThroughViews) {
+    Wire const x = net.in({batch, 8, 3, 3});
+    Wire const mixed = x.transpose({0, 2, 3, 1}).linear(8) * net.weights({8});
+    net.out(x + mixed.transpose({0, 3, 1, 2}));
+    net.out(net.in({6, 5}).linear(8).reshape({2, 3, 8}).apply(kGelu));
+    EXPECT_EQ(work(), (Steps{"matmul{add(add(#0, #1), #2)}", "matmul{gelu(add(#0, #1))}"}));
+}
+
+TEST_F(Fuse, OutputsAreNotFusedAway) {
+    Wire const product = net.in({2, 5}).linear(8);
+    net.out(product);
+    net.out(product.relu());
+    EXPECT_EQ(nodes(), (Steps{"matmul{add(#0, #1)}", "{relu(#0)}"}));
+}
+
+TEST_F(Fuse, ANormGivesTheSumThatOthersNeed) {
+    Wire const sum = net.in({batch, 8}) + net.in({batch, 8});
+    net.out(net.weights({8}) * sum.normalize());
+    net.out(sum.softmax());
+    EXPECT_EQ(nodes(), (Steps{"{add(#0, #1)}normalize{multiply(#0, #1)}", "softmax"}));
+    EXPECT_EQ(find("normalize").outputCount(), 2U);
+}
+
+TEST_F(Fuse, ANormNeverWaitsForItsOwnOutput) {
+    Wire const sum = net.in({batch, 8}) + net.in({batch, 8});
+    net.out(sum.normalize() * sum.softmax());
+    EXPECT_EQ(nodes(), (Steps{"{add(#0, #1)}normalize", "softmax", "{multiply(#0, #1)}"}));
+}
+
+TEST_F(Fuse, PrecisionAndStorageSurvive) {
+    Wire const product = net.in({2, 5}).matmul(net.weights({5, 8}));
+    net.raw().setStorage(product.info(), Type::kFloat32);
+    Wire const precise = product.relu().apply(kExp);
+    net.raw().setPrecision(precise.producer().info(), Type::kFloat32);
+    net.out(precise + 1);
+    EXPECT_EQ(nodes({{"precision", "fp16"}}), (Steps{"matmul", "{relu(#0)}", "{exp(#0)}", "{add(#0, 1)}"}));
+    EXPECT_TRUE(find("matmul").output().info()->hasStorage);
+    EXPECT_TRUE(Graph(*optimized).nodes()[2].info()->hasPrecision);
+}
+
+TEST_F(Fuse, MasksBeyondTheRangeOfABuildStayInFloat32) {
+    Wire const scores = net.in({3, 4});
+    net.out((scores + (net.in({4}) * -1e9).reshape({1, 4})).softmax().linear(8));
+    net.out((scores + net.tensor(floatsOf({4}, {0, 0, -3.4e38, 0}))).softmax().linear(8));
+    net.out(scores.apply(kMin, 3.4e38).softmax().linear(8));
+    auto const keptInputsOfSoftmax = [&](std::string const& precision) {
+        nodes({{"precision", precision}});
+        std::vector<bool> kept;
+        for (Node const node : Graph(*optimized).nodes()) {
+            if (node.op() == "softmax") {
+                kept.push_back(node.input().info()->hasStorage && node.info()->hasPrecision);
+                EXPECT_FALSE(node.output().info()->hasStorage);
+            }
+        }
+        return kept;
+    };
+    EXPECT_EQ(keptInputsOfSoftmax("fp16"), (std::vector{true, true, false}));
+    EXPECT_EQ(keptInputsOfSoftmax("bf16"), (std::vector{false, true, false}));
+    EXPECT_EQ(keptInputsOfSoftmax("fp32"), (std::vector{false, false, false}));
+}
+
+} // namespace
+} // namespace kiln::test
