@@ -17,9 +17,9 @@ public:
     }
     Dim addSymbol(Dim max) noexcept override {
         bool const isBounded = rangeOf(max).max >= 0;
-        return result.symbols.emplace_back(mDims.addSymbol(text(mNode.name, ".size", result.symbols.size()),
-                                                           isBounded ? DimRange{0, rangeOf(max).max} : kAnyInteger,
-                                                           isBounded ? optimumOf(max) : 1));
+        return result.symbols.emplace_back(mDims.addSymbol(
+            text(mNode.name, ".size", result.symbols.size()), isBounded ? DimRange{0, rangeOf(max).max} : kAnyInteger,
+            isBounded && optimumOf(max) < INT64_MAX ? optimumOf(max) : 1));
     }
     bool require(Dim condition, char const* message, VErrorSink& error) noexcept override {
         if (condition == 0) {

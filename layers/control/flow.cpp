@@ -280,7 +280,12 @@ private:
         auto const isTrue = [](Value condition) { return condition.hasElements() && condition.elements()[0] == 1; };
         Value const limit = node.input(0);
         Dim const most = limit.hasElements() ? maxOf(limit.elements()[0], 0) : Dim(INT64_MAX);
-        return limit.hasElements() && isTrue(node.input(1)) && isTrue(bodyCondition) ? most : result.symbol(most);
+        if (limit.hasElements() && isTrue(node.input(1)) && isTrue(bodyCondition)) {
+            return most;
+        }
+        // A symbol's bound is also the guess at its size, and a large limit only means "until the condition fails".
+        constexpr int64_t kLargestLikelyCount = 4096;
+        return result.symbol(optimumOf(most) <= kLargestLikelyCount ? most : Dim(INT64_MAX));
     }
 
     /// Any other length may rest on symbols that only exist during an iteration.

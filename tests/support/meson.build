@@ -4,4 +4,4 @@ support = static_library(
   dependencies: sdk_dep,
   kwargs: test_kwargs,
 )
-support_dep = declare_dependency(link_with: support, dependencies: [gtest_dep, get_variable('kiln_dep', disabler())])
+support_dep = declare_dependency(link_with: support, dependencies: [gtest_dep, kiln_dep])
