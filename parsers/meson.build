@@ -1,1 +1,63 @@
-parsers_dep = sdk_dep
+protoc = generator(
+  find_program('protoc'),
+  output: ['@BASENAME@.pb.cc', '@BASENAME@.pb.h'],
+  arguments: ['@EXTRA_ARGS@', '--cpp_out=@BUILD_DIR@', '@PLAINNAME@'],
+)
+
+parsers_sources = files(
+  'caffe/detection.cpp',
+  'caffe/layers.cpp',
+  'caffe/prototxt.cpp',
+  'caffe/reader.cpp',
+  'caffe/windows.cpp',
+  'common/binding.cpp',
+  'common/custom.cpp',
+  'common/files.cpp',
+  'common/import.cpp',
+  'common/model.cpp',
+  'common/rules.cpp',
+  'common/scope.cpp',
+  'onnx/attention.cpp',
+  'onnx/control.cpp',
+  'onnx/elementwise.cpp',
+  'onnx/fractions.cpp',
+  'onnx/generators.cpp',
+  'onnx/indexing.cpp',
+  'onnx/microsoft.cpp',
+  'onnx/movement.cpp',
+  'onnx/normalization.cpp',
+  'onnx/operators.cpp',
+  'onnx/products.cpp',
+  'onnx/quantization.cpp',
+  'onnx/reader.cpp',
+  'onnx/recurrent.cpp',
+  'onnx/reductions.cpp',
+  'onnx/sampling.cpp',
+  'onnx/sequences.cpp',
+  'onnx/signal.cpp',
+  'onnx/tensor_reader.cpp',
+  'onnx/windows.cpp',
+  'parser.cpp',
+  'uff/operations.cpp',
+  'uff/reader.cpp',
+)
+foreach format : ['caffe', 'onnx', 'uff']
+  parsers_sources += protoc.process(
+    format / 'kiln_' + format + '.proto',
+    extra_args: '--proto_path=' + meson.current_source_dir() / format,
+  )
+endforeach
+parsers_exports = meson.current_source_dir() / 'exports.map'
+parsers_dependencies = [lowering_dep, xxhash_dep, dependency('protobuf'), dependency('boost')]
+
+parsers_library = shared_library(
+  'kiln_parsers',
+  parsers_sources,
+  dependencies: parsers_dependencies,
+  link_args: '-Wl,--version-script=' + parsers_exports,
+  link_depends: parsers_exports,
+  kwargs: lowering_kwargs,
+  soversion: 1,
+  install: true,
+)
+parsers_dep = declare_dependency(link_with: parsers_library, dependencies: sdk_dep)

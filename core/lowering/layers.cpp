@@ -51,20 +51,34 @@ Value batchNormalize(Graph const& graph, Value input, BatchStatistics const& sta
     return scaleAndShift(graph, input, gain, bias, axis);
 }
 
-Value normalizeAcrossChannels(Graph const& graph, Value input, int64_t size, double alpha, double beta, double bias) {
-    // The channels become the first spatial axis of one image, for a pool to slide along.
+void keepOwnType(Graph const& graph, Values const& values) {
+    for (Value const value : values) {
+        graph.raw().setStorage(value.info(), value.type());
+    }
+}
+
+Value normalizeByNeighbours(Graph const& graph, Value input, Shape const& view, Ints const& window, double alpha,
+                            double beta, double bias) {
     Value const squares = emit(graph, input * input);
-    Value const image = ops::reshape(graph, squares, {input.dim(0), 1, input.dim(1), volume(input.shape(), 2)});
-    Padding const padding = halve({Dim(size) - 1, 0}, true);
-    ops::Pool pool{ops::Pooling::kAverage, {size, 1}, {1, 1}, {1, 1}, padding.before, padding.after};
+    Value const image = ops::reshape(graph, squares, view);
+    Shape totals;
+    for (Dim const length : window) {
+        totals.push_back(length - 1);
+    }
+    Padding const padding = halve(totals, true);
+    Ints const ones(window.size(), 1);
+    ops::Pool pool{ops::Pooling::kAverage, window, ones, ones, padding.before, padding.after};
     pool.countsPadding = true;
     Value const pooled = graph.add(pool, {image});
     Value const means = ops::reshape(graph, pooled, input.shape());
-    // A sum of squares soon passes the largest FP16 number.
-    for (Value const wide : {squares, image, pooled, means}) {
-        graph.raw().setStorage(wide.info(), wide.type());
-    }
+    keepOwnType(graph, {squares, image, pooled, means});
     return emit(graph, input * power(means * alpha + bias, -beta));
+}
+
+Value normalizeAcrossChannels(Graph const& graph, Value input, int64_t size, double alpha, double beta, double bias) {
+    // The channels become the first spatial axis of one image.
+    Shape const view{input.dim(0), 1, input.dim(1), volume(input.shape(), 2)};
+    return normalizeByNeighbours(graph, input, view, {size, 1}, alpha, beta, bias);
 }
 
 Padding halve(Shape const& totals, bool moreAfter) {

@@ -25,7 +25,12 @@ struct BatchStatistics {
 };
 
 Value batchNormalize(Graph const& graph, Value input, BatchStatistics const& statistics, int64_t axis = 1);
-/// input / (bias + alpha * the mean square of `size` neighbouring channels) ^ beta.
+/// Exempts values from a build's reduced precision, such as squares, which soon pass the largest FP16 number.
+void keepOwnType(Graph const& graph, Values const& values);
+/// input / (bias + alpha * the mean square in a window) ^ beta. The window slides over `input` reshaped to `view`.
+Value normalizeByNeighbours(Graph const& graph, Value input, Shape const& view, Ints const& window, double alpha,
+                            double beta, double bias);
+/// The same, with a window of `size` channels.
 Value normalizeAcrossChannels(Graph const& graph, Value input, int64_t size, double alpha, double beta, double bias);
 
 struct Padding {

@@ -1,0 +1,126 @@
+#include "parsers/common/files.h"
+
+#include <google/protobuf/message_lite.h>
+
+#include <algorithm>
+#include <climits>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace kiln::parsers {
+
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Impostor {
+    size_t offset;
+    std::string_view magic;
+    /// Must also be near the start.
+    std::string_view mark;
+    char const* description;
+};
+
+constexpr char const* kEngine =
+    "a TensorRT engine, which only TensorRT can load; give the model that it was built from";
+constexpr char const* kCheckpoint = "a PyTorch checkpoint; export the model with torch.onnx.export";
+constexpr char const* kWebPage = "a web page; download the raw file instead";
+
+constexpr Impostor kImpostors[] = {
+    {0, "ptrt", "", kEngine},
+    {0, "ftrt", "", kEngine},
+    {0, "PK\3\4", "data.pkl", kCheckpoint},
+    {0, "PK\3\4", "/data/", kCheckpoint},
+    {0, "\x80\2\x8a\x0a\x6c\xfc\x9c", "", kCheckpoint},
+    {0, "PK\3\4", "", "a zip archive; unpack it, or export the model in it to ONNX"},
+    {0, "\x80", "", "a Python pickle; export the model to ONNX"},
+    {0, "\x1f\x8b", "", "a gzip archive; unpack it first"},
+    {0, "\x89HDF", "", "a Keras HDF5 file; export the model to ONNX"},
+    {0, "GGUF", "", "a GGUF file; export the original model to ONNX"},
+    {0, "\x93NUMPY", "", "a NumPy array"},
+    {0, "<!DOCTYPE", "", kWebPage},
+    {0, "<!doctype", "", kWebPage},
+    {0, "<html", "", kWebPage},
+    {4, "\0\0\0\0{"sv, "\"dtype\"", "a safetensors file, which holds weights alone; export the model to ONNX"},
+    {4, "TFL3", "", "a TensorFlow Lite model; convert it to ONNX"},
+    {4, "ORTM", "", "an ONNX Runtime .ort file; give the .onnx file that it was made from"},
+};
+
+std::string labelOf(std::string const& path) { return path.empty() ? "the model" : "'" + path + "'"; }
+
+bool isText(std::string_view start) {
+    return start.starts_with("\xff\xfe") ||
+           std::ranges::all_of(start, [](unsigned char byte) { return byte >= ' ' || std::isspace(byte) != 0; });
+}
+
+} // namespace
+
+Bytes mapFile(std::string const& path) {
+    int const file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status{};
+    if (file < 0 || fstat(file, &status) != 0) {
+        fail("cannot open '", path, "': ", std::generic_category().message(errno));
+    }
+    auto const size = static_cast<size_t>(status.st_size);
+    void* const start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+    int const cause = errno;
+    close(file);
+    if (!S_ISREG(status.st_mode) || start == MAP_FAILED) {
+        fail("cannot read '", path,
+             "': ", S_ISREG(status.st_mode) ? std::generic_category().message(cause) : "it is not a regular file");
+    }
+    return {{static_cast<char const*>(start), size}, {start, [size](void* mapped) { munmap(mapped, size); }}};
+}
+
+void refuseLfsPointer(Span<char> contents, std::string const& path) {
+    if (std::string_view(contents.data(), contents.size()).substr(0, 32).find("version https://git-lfs") !=
+        std::string_view::npos) {
+        fail(labelOf(path), " is a Git LFS pointer; get the real file with 'git lfs pull'");
+    }
+}
+
+Source::Source(ModelSource const& source) : path(source.path != nullptr ? source.path : "") {
+    bytes = source.bytes.empty() && !path.empty() ? mapFile(path) : Bytes{source.bytes};
+    if (bytes.span.empty()) {
+        fail(label(), " is empty");
+    }
+}
+
+std::string Source::label() const { return labelOf(path); }
+
+void Source::refuseImpostors() const {
+    refuseLfsPointer(bytes.span, path);
+    std::string_view const start = contents().substr(0, 1024);
+    for (Impostor const& impostor : kImpostors) {
+        if (start.size() >= impostor.offset && start.substr(impostor.offset).starts_with(impostor.magic) &&
+            start.find(impostor.mark) != std::string_view::npos) {
+            fail(label(), " is ", impostor.description);
+        }
+    }
+}
+
+ModelFormat Source::detectFormat() const {
+    if (path.ends_with(".caffemodel")) {
+        fail(label(), " holds Caffe weights; give the .prototxt as the model, and this file as its weights");
+    }
+    // Both formats start with a version in field 1. Field 2 is a number in UFF, and text in ONNX.
+    if (contents().starts_with("\x08\x01\x10")) {
+        return ModelFormat::kUff;
+    }
+    return isText(contents().substr(0, 256)) && !path.ends_with(".onnx") ? ModelFormat::kCaffe : ModelFormat::kOnnx;
+}
+
+void Source::decode(google::protobuf::MessageLite& message, char const* what) const {
+    if (bytes.span.size() > INT_MAX) {
+        fail(label(), " is larger than the 2 GB that one protobuf file can hold; save its weights as external data");
+    }
+    if (!message.ParseFromArray(bytes.span.data(), static_cast<int>(bytes.span.size()))) {
+        fail(label(), " is not ", what, ", or is damaged or cut short");
+    }
+}
+
+} // namespace kiln::parsers

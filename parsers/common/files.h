@@ -1,0 +1,40 @@
+// Getting at a model's bytes, and telling what they are.
+#pragma once
+
+#include "parsers/common/model.h"
+
+#include <kiln/abi/parser.h>
+
+#include <string_view>
+
+namespace google::protobuf {
+class MessageLite;
+} // namespace google::protobuf
+
+namespace kiln::parsers {
+
+Bytes mapFile(std::string const& path);
+void refuseLfsPointer(Span<char> contents, std::string const& path);
+
+/// A file, or the caller's bytes.
+struct Source {
+    explicit Source(ModelSource const& source);
+
+    std::string_view contents() const { return {bytes.span.data(), bytes.span.size()}; }
+    /// The quoted path, or "the model".
+    std::string label() const;
+    /// Fails for a file that users often mistake for a model, saying what it is.
+    void refuseImpostors() const;
+    ModelFormat detectFormat() const;
+    /// Reads a binary protobuf message. `what` is the format's name with its article.
+    void decode(google::protobuf::MessageLite& message, char const* what) const;
+
+    std::string path;
+    Bytes bytes;
+};
+
+inline bool isGiven(ModelSource const& source) {
+    return !source.bytes.empty() || (source.path != nullptr && *source.path != '\0');
+}
+
+} // namespace kiln::parsers

@@ -1,0 +1,110 @@
+// Operators that make a tensor from a description.
+#include "parsers/onnx/fractions.h"
+#include "parsers/onnx/operators.h"
+
+#include <xxhash.h>
+
+namespace kiln::parsers::onnx {
+
+namespace {
+
+Value tensorAttribute(Call const& call) {
+    std::optional<Tensor> const& tensor = call.attribute("value").tensor;
+    if (!tensor) {
+        fail("attribute 'value' must be a tensor");
+    }
+    return call.constant(*tensor);
+}
+
+Operands constant(Call const& call) {
+    auto const numbers = [&](Type type, auto const& list, bool isScalar) {
+        return Operands{{call.constant(tensorOfNumbers(type, isScalar ? Ints() : Ints{std::ssize(list)}, list))}};
+    };
+    if (call.has("value_int") || call.has("value_ints")) {
+        return numbers(Type::kInt64, call.integers("value_int", call.integers("value_ints")), call.has("value_int"));
+    }
+    if (call.has("value_float") || call.has("value_floats")) {
+        return numbers(Type::kFloat32, call.reals("value_float", call.reals("value_floats")), call.has("value_float"));
+    }
+    // One that is written in the node lives as long as the model, and can be shared like an initializer.
+    auto const own = call.node().attributes.find("value");
+    if (own != call.node().attributes.end() && own->second.tensor) {
+        return {{{}, &*own->second.tensor}};
+    }
+    return {{tensorAttribute(call)}};
+}
+
+Value constantOfShape(Call const& call) {
+    Value const fill =
+        call.has("value") ? ops::reshape(call, tensorAttribute(call), {}) : call.scalar(0, Type::kFloat32);
+    return ops::expand(call, fill, call.dims(0));
+}
+
+Term eyeLike(Call const& call) {
+    Value const like = call[0];
+    requireRank(like, 2, "the input");
+    Term const diagonal = positions(call, like.dim(1)) - positions(call, like.dim(0), 2);
+    return equal(diagonal, scalarOf(call, call.integer("k", 0))).as(typeAttribute(call, "dtype", like.type()));
+}
+
+Dim floatingRangeLength(Call const& call, Term const& quotient) {
+    Value const steps = call.emit(apply(Opcode::kCeil, quotient));
+    if (auto const fractions = fractionsOf(steps)) {
+        return truncated(fractions->front());
+    }
+    Value const count = call.emit(Term(steps).as(Type::kInt64));
+    Value const constant = call.evaluate(count);
+    return constant ? Dim(constant.integer()) : call.readElements(count)[0];
+}
+
+Term range(Call const& call) {
+    Type const type = call[0].type();
+    Type const working = isFloat(type) ? wideFloat(type) : type;
+    Value const start = scalarInput(call, 0, 0, working);
+    Value const step = scalarInput(call, 2, 1, working);
+    Dim const length =
+        isFloat(type) ? floatingRangeLength(call, (Term(ops::reshape(call, call[1], {})).as(working) - start) / step)
+                      : ceilDiv(call.dim(1) - call.dim(0), call.dim(2));
+    Term const counted = Term(positions(call, maxOf(length, 0))).as(working);
+    bool const isPlain = start.isConstant() && step.isConstant() && start.real() == 0 && step.real() == 1;
+    return (isPlain ? counted : counted * step + start).as(type);
+}
+
+Term noise(Call const& call, bool normal) {
+    std::string const identity = call.has("seed") ? toText(call.real("seed")) : call.node().outputs[0];
+    Shape const shape = call.hasInput(0) ? call[0].shape() : toShape(call.attribute("shape").integers);
+    return call.add(ops::Random{shape, normal, static_cast<uint32_t>(XXH3_64bits(identity.data(), identity.size()))},
+                    {});
+}
+
+Type noiseType(Call const& call) {
+    return typeAttribute(call, "dtype", call.hasInput(0) ? call[0].type() : Type::kFloat32);
+}
+
+Term randomNormal(Call const& call) {
+    return (noise(call, true) * call.real("scale", 1) + call.real("mean", 0)).as(noiseType(call));
+}
+
+Term randomUniform(Call const& call) {
+    double const low = call.real("low", 0);
+    return (noise(call, false) * (call.real("high", 1) - low) + low).as(noiseType(call));
+}
+
+constexpr Rule kRules[] = {
+    {"Bernoulli", [](Call const& c) { return (noise(c, false) < Term(c[0]).as(Type::kFloat32)).as(noiseType(c)); },
+     "dtype seed"},
+    {"Constant", constant, "value value_float value_floats value_int value_ints"},
+    {"ConstantOfShape", constantOfShape, "value"},
+    {"EyeLike", eyeLike, "dtype k"},
+    {"RandomNormal", randomNormal, "dtype mean scale seed shape"},
+    {"RandomNormalLike", randomNormal, "dtype mean scale seed"},
+    {"RandomUniform", randomUniform, "dtype high low seed shape"},
+    {"RandomUniformLike", randomUniform, "dtype high low seed"},
+    {"Range", range, "stash_type"},
+};
+
+} // namespace
+
+Rules generatorRules() { return kRules; }
+
+} // namespace kiln::parsers::onnx

@@ -1,0 +1,189 @@
+// The operators that ONNX Runtime's optimiser and quantiser write.
+#include "parsers/onnx/attention.h"
+#include "parsers/onnx/operators.h"
+
+#include <kiln/ops/indexing.h>
+
+namespace kiln::parsers::onnx {
+
+namespace {
+
+constexpr double kDefaultEpsilon = 1e-12;
+
+void refuseFlags(Call const& call, std::initializer_list<char const*> names) {
+    for (char const* name : names) {
+        if (call.flag(name)) {
+            unsupported("attribute '", name, "' is set, which is not supported");
+        }
+    }
+}
+
+void refuseInputsFrom(Call const& call, size_t first) {
+    for (size_t index = first; index < call.inputCount(); ++index) {
+        if (call.hasInput(index)) {
+            unsupported("input ", index, " ('", call.node().inputs[index], "') is not supported");
+        }
+    }
+}
+
+/// A mask is a length for each sequence, those followed by their starts, or a flag for each key or each score.
+Term visibleKeys(Call const& call, Value mask, Attending const& parts) {
+    if (mask.rank() == 2 || mask.rank() == 3) {
+        return unsqueeze(call, mask, mask.rank() == 2 ? Ints{1, 2} : Ints{1}) > 0;
+    }
+    if (mask.rank() != 1) {
+        unsupported("a mask of shape ", mask.shape(), " is not supported");
+    }
+    Dim const batch = parts.queries.dim(0);
+    Term const key = Term(positions(call, parts.keys.dim(1))).as(mask.type());
+    bool const hasStarts = mask.dim(0) != batch && mask.dim(0) == batch * 2;
+    Value const bounds = ops::reshape(call, mask, {hasStarts ? 2 : 1, batch, 1, 1, 1});
+    Term const beforeEnd = key < pick(call, bounds, 0, 0);
+    return hasStarts ? beforeEnd & (key >= pick(call, bounds, 0, 1)) : beforeEnd;
+}
+
+Value attendWithMasks(Call const& call, Attending parts, Value mask, Value bias, Dim pastLength) {
+    if (mask) {
+        parts.addBias(call, where(visibleKeys(call, mask, parts), 0, call.real("mask_filter_value", -10000)));
+    }
+    if (bias) {
+        parts.addBias(call, bias);
+    }
+    if (call.flag("unidirectional")) {
+        parts.hideFuture(call, pastLength);
+    }
+    return fromHeads(call, parts.attend(call), 3);
+}
+
+Values attention(Call const& call) {
+    refuseFlags(call, {"do_rotary", "past_present_share_buffer"});
+    Value const projected = call.emit(plus(matrixProduct(call, call[0], call[1]), call.optional(2)));
+    Ints const widths = call.integers("qkv_hidden_sizes");
+    Values heads = widths.size() == 3 ? split(call, projected, 2, toShape(widths)) : splitEvenly(call, projected, 2, 3);
+    Value const past = call.optional(4);
+    for (int64_t index = 0; index < 3; ++index) {
+        heads[index] = afterPast(call, past && index > 0 ? pick(call, past, 0, index - 1) : Value(),
+                                 toHeads(call, heads[index], "num_heads"));
+    }
+    Values outputs{attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(3), call.optional(5),
+                                   past ? past.dim(3) : 0)};
+    if (call.wants(1)) {
+        outputs.push_back(stack(call, {fromHeads(call, heads[1], 4), fromHeads(call, heads[2], 4)}, 0));
+    }
+    return outputs;
+}
+
+Values multiHeadAttention(Call const& call) {
+    refuseInputsFrom(call, 8);
+    if (!call.hasInput(2)) {
+        unsupported("packed queries, keys and values are not supported");
+    }
+    Values heads;
+    Dim biasStart = 0;
+    for (size_t index = 0; index < 3; ++index) {
+        Value input = call[index];
+        // Keys and values that come as heads have their bias already.
+        if (call.hasInput(3) && input.rank() == 3) {
+            input = call.emit(input + ops::slice(call, call[3], 0, biasStart, input.dim(2)));
+            biasStart = biasStart + input.dim(2);
+        }
+        heads.push_back(
+            afterPast(call, index > 0 ? call.optional(index + 5) : Value(), toHeads(call, input, "num_heads")));
+    }
+    Dim const pastLength = call.hasInput(6) ? call[6].dim(2) : 0;
+    return {attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(4), call.optional(5), pastLength),
+            fromHeads(call, heads[1], 4), fromHeads(call, heads[2], 4)};
+}
+
+Value rotaryEmbedding(Call const& call) {
+    refuseFlags(call, {"is_packed_batching"});
+    if (call.real("scale", 1) != 1) {
+        unsupported("attribute 'scale' is not 1");
+    }
+    Value const input = call[0];
+    Value const heads =
+        input.rank() == 3 && call.integer("num_heads", 0) == 0
+            ? reshapeWithWildcards(call, input, {input.dim(0), input.dim(1), -1, call[2].dim(-1) * 2}, false)
+            : toHeads(call, input, "num_heads");
+    // A single position is that of the first element.
+    Value const where = call[1].rank() < 2 ? call.emit(call[1] + positions(call, heads.dim(1))) : call[1];
+    return fromHeads(call,
+                     rotate(call, heads, ops::gather(call, call[2], where, 0), ops::gather(call, call[3], where, 0)),
+                     input.rank());
+}
+
+Values embedLayerNormalization(Call const& call) {
+    Value const words = call[0];
+    requireRank(words, 2, "the input");
+    call.require(call.hasInput(8) ? 1 : isAtMost(words.dim(1), call[3].dim(0)),
+                 text("a sequence may have at most ", call[3].dim(0), " positions"));
+    Value const places = call.hasInput(8) ? call[8] : positions(call, words.dim(1));
+    Value const sum = call.emit(plus(ops::gather(call, call[2], words, 0) + ops::gather(call, call[3], places, 0),
+                                     call.hasInput(1) ? ops::gather(call, call[4], call[1], 0) : Value()));
+    Value const lengths = call.hasInput(7) ? reduceAxes(call, call[7], ops::Reduction::kSum, {1}, false)
+                                           : filled(call, {words.dim(0)}, 0, Type::kInt32);
+    return {layerNormalize(call, sum, -1, call.real("epsilon", kDefaultEpsilon), true, call[5], call.optional(6)),
+            lengths, sum};
+}
+
+template <bool kCentered>
+Values skipLayerNormalization(Call const& call) {
+    if (call.wants(1) || call.wants(2)) {
+        unsupported("its outputs for training are not supported");
+    }
+    Value const sum = call.emit(plus(call[0], call.optional(kCentered ? 4 : 3)) + call[1]);
+    Value const bias = kCentered ? call.optional(3) : Value();
+    return {
+        layerNormalize(call, sum, -1, call.real("epsilon", kDefaultEpsilon), kCentered, call[2], bias), {}, {}, sum};
+}
+
+Term fusedMatMul(Call const& call) {
+    refuseFlags(call, {"transBatchA", "transBatchB"});
+    auto const operand = [&](size_t index, char const* transposes) {
+        return call.flag(transposes) && call[index].rank() > 1 ? swapAxes(call, call[index], -2, -1) : call[index];
+    };
+    return scaled(matrixProduct(call, operand(0, "transA"), operand(1, "transB")), call.real("alpha", 1));
+}
+
+Term toFloat(Value sums, Value leftScale, Value rightScale, Value bias) {
+    return plus(Term(sums).as(rightScale.type()) * (leftScale * rightScale), bias);
+}
+
+Term dynamicQuantizeMatMul(Call const& call) {
+    Values const left = quantizeDynamically(call, call[0]);
+    return toFloat(integerProduct(call, left[0], left[2], call[1], call.optional(3)), left[1], call[2],
+                   call.optional(4));
+}
+
+Term matMulIntegerToFloat(Call const& call) {
+    return toFloat(integerProduct(call, call[0], call.optional(4), call[1], call.optional(5)), call[2], call[3],
+                   call.optional(6));
+}
+
+constexpr Rule kRules[] = {
+    {"com.microsoft.Attention", attention,
+     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
+     "unidirectional",
+     "No rotation, shared buffer or mask of four axes"},
+    {"com.microsoft.BiasGelu", [](Call const& c) { return apply(Opcode::kGelu, c[0] + c[1]); }},
+    {"com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatMul},
+    {"com.microsoft.EmbedLayerNormalization", embedLayerNormalization, "epsilon mask_index_type"},
+    {"com.microsoft.FastGelu", [](Call const& c) { return apply(Opcode::kGeluTanh, plus(c[0], c.optional(1))); }},
+    {"com.microsoft.FusedMatMul", fusedMatMul, "alpha transA transB transBatchA transBatchB", "No transposed batch"},
+    {"com.microsoft.Gelu", instruction<Opcode::kGelu>},
+    {"com.microsoft.MatMulIntegerToFloat", matMulIntegerToFloat},
+    {"com.microsoft.MultiHeadAttention", multiHeadAttention, "mask_filter_value num_heads scale unidirectional",
+     "No packed inputs or shared buffer"},
+    {"com.microsoft.QuickGelu", [](Call const& c) { return c[0] * sigmoid(scaled(c[0], c.real("alpha", 1.702))); },
+     "alpha"},
+    {"com.microsoft.RotaryEmbedding", rotaryEmbedding,
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale", "No packed batch or scale"},
+    {"com.microsoft.SkipLayerNormalization", skipLayerNormalization<true>, "epsilon"},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skipLayerNormalization<false>, "epsilon"},
+};
+
+} // namespace
+
+Rules microsoftRules() { return kRules; }
+
+} // namespace kiln::parsers::onnx

@@ -1,0 +1,191 @@
+// From ONNX's protobuf messages to a Model.
+#include "kiln_onnx.pb.h"
+#include "parsers/formats.h"
+#include "parsers/onnx/tensor_reader.h"
+#include "parsers/onnx/types.h"
+
+namespace kiln::parsers::onnx {
+
+namespace {
+
+constexpr int64_t kFirstOpset = 7;
+constexpr int64_t kLastOpset = 27;
+/// Counted with every function call replaced by its body.
+constexpr int64_t kMaxNodes = 2'000'000;
+constexpr int kMaxCallDepth = 64;
+
+enum AttributeType { kFloat = 1, kInt = 2, kString = 3 };
+
+template <typename Item>
+using Repeated = google::protobuf::RepeatedPtrField<Item>;
+
+std::string domainName(std::string const& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string withOverload(std::string const& type, std::string const& overload) {
+    return overload.empty() ? type : type + ":" + overload;
+}
+
+Opsets readOpsets(Repeated<proto::Opset> const& imports, Opsets opsets) {
+    for (proto::Opset const& opset : imports) {
+        opsets[domainName(opset.domain())] = opset.version();
+    }
+    if (opsets.contains("") && (opsets[""] < kFirstOpset || opsets[""] > kLastOpset)) {
+        fail("the model is of opset ", opsets[""], ", but Kiln reads ", kFirstOpset, " to ", kLastOpset,
+             "; convert it with onnx.version_converter");
+    }
+    return opsets;
+}
+
+SourceInput readInput(proto::ValueInfo const& info) {
+    proto::TensorType const& tensor = info.type().tensor_type();
+    DataType const type = dataType(tensor.elem_type());
+    SourceInput input{info.name(), type.type.value_or(Type::kFloat32)};
+    if (!type.isNative()) {
+        input.foreignType = info.type().has_tensor_type() ? type.name : "sequence, map or optional";
+    }
+    if (tensor.has_shape()) {
+        input.shape.emplace();
+        for (proto::Dimension const& dim : tensor.shape().dim()) {
+            input.shape->push_back({dim.has_dim_value() ? dim.dim_value() : -1, dim.dim_param()});
+        }
+    }
+    return input;
+}
+
+class Reader {
+public:
+    explicit Reader(std::string const& path) : mTensors(path) {}
+
+    SourceGraph readGraph(proto::Graph& message) {
+        SourceGraph graph;
+        for (proto::Tensor& tensor : *message.mutable_initializer()) {
+            graph.constants[tensor.name()] = mTensors.read(tensor);
+        }
+        for (proto::SparseTensor const& sparse : message.sparse_initializer()) {
+            graph.constants[sparse.values().name()] = {.foreignType = "sparse", .hasElements = false};
+        }
+        for (proto::ValueInfo const& input : message.input()) {
+            // Old exporters list every weight as an input too.
+            if (!graph.constants.contains(input.name())) {
+                graph.inputs.push_back(readInput(input));
+            }
+        }
+        for (proto::ValueInfo const& output : message.output()) {
+            graph.outputs.push_back(output.name());
+        }
+        graph.nodes = readNodes(*message.mutable_node());
+        return graph;
+    }
+
+    SourceFunction readFunction(proto::Function& message, Opsets const& modelOpsets) {
+        SourceFunction function{.opsets = readOpsets(message.opset_import(), modelOpsets),
+                                .defaults = readAttributes(*message.mutable_attribute_proto())};
+        for (std::string const& input : message.input()) {
+            function.body.inputs.push_back({input});
+        }
+        function.body.outputs.assign(message.output().begin(), message.output().end());
+        function.body.nodes = readNodes(*message.mutable_node());
+        return function;
+    }
+
+private:
+    std::vector<SourceNode> readNodes(Repeated<proto::Node>& messages) {
+        std::vector<SourceNode> nodes;
+        nodes.reserve(messages.size());
+        for (proto::Node& node : messages) {
+            nodes.push_back({node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name(),
+                             domainName(node.domain()),
+                             withOverload(node.op_type(), node.overload()),
+                             {node.input().begin(), node.input().end()},
+                             {node.output().begin(), node.output().end()},
+                             readAttributes(*node.mutable_attribute())});
+        }
+        return nodes;
+    }
+
+    SourceAttributes readAttributes(Repeated<proto::Attribute>& messages) {
+        SourceAttributes attributes;
+        for (proto::Attribute& message : messages) {
+            SourceAttribute& attribute = attributes[message.name()];
+            attribute.integers.assign(message.ints().begin(), message.ints().end());
+            attribute.reals.assign(message.floats().begin(), message.floats().end());
+            attribute.strings.assign(message.strings().begin(), message.strings().end());
+            attribute.reference = message.ref_attr_name();
+            // Writers that follow proto3 leave a zero out; the oldest ones leave the type out.
+            if (message.has_type() ? message.type() == kInt : message.has_i()) {
+                attribute.integers = {message.i()};
+            } else if (message.has_type() ? message.type() == kFloat : message.has_f()) {
+                attribute.reals = {message.f()};
+            } else if (message.has_type() ? message.type() == kString : message.has_s()) {
+                attribute.strings = {message.s()};
+            } else if (message.has_t()) {
+                attribute.tensor = mTensors.read(*message.mutable_t());
+            } else if (message.has_g()) {
+                attribute.graph = std::make_shared<SourceGraph>(readGraph(*message.mutable_g()));
+            }
+        }
+        return attributes;
+    }
+
+    TensorReader mTensors;
+};
+
+/// A few functions that call each other twice can stand for billions of nodes.
+class NodeCounter {
+public:
+    explicit NodeCounter(Model const& model) : mModel(model) {}
+
+    int64_t count(SourceGraph const& graph, int depth) {
+        if (depth > kMaxCallDepth) {
+            fail("the model's functions call themselves, or are nested more than ", kMaxCallDepth, " deep");
+        }
+        int64_t& total = mCounts[&graph];
+        if (total == 0) {
+            int64_t sum = 1;
+            for (SourceNode const& node : graph.nodes) {
+                auto const function = mModel.functions.find(node.qualifiedType());
+                sum += function != mModel.functions.end() ? count(function->second.body, depth + 1) : 1;
+                for (auto const& [name, attribute] : node.attributes) {
+                    sum += attribute.graph ? count(*attribute.graph, depth + 1) : 0;
+                }
+                if (sum > kMaxNodes) {
+                    fail("the model has more than ", kMaxNodes, " nodes, with those of its functions");
+                }
+            }
+            total = sum;
+        }
+        return total;
+    }
+
+private:
+    Model const& mModel;
+    std::map<SourceGraph const*, int64_t> mCounts;
+};
+
+} // namespace
+
+Model readModel(Source const& source) {
+    proto::Model message;
+    source.decode(message, "an ONNX model");
+    if (!message.has_graph() || message.opset_import_size() == 0) {
+        fail(source.label(), " is not an ONNX model: it has no ", message.has_graph() ? "opset" : "graph");
+    }
+    Reader reader(source.path);
+    Model model{.opsets = readOpsets(message.opset_import(), {})};
+    model.graph = reader.readGraph(*message.mutable_graph());
+    for (proto::Function& function : *message.mutable_functions()) {
+        SourceNode const caller{.domain = domainName(function.domain()),
+                                .type = withOverload(function.name(), function.overload())};
+        model.functions[caller.qualifiedType()] = reader.readFunction(function, model.opsets);
+    }
+    NodeCounter(model).count(model.graph, 0);
+    return model;
+}
+
+NamedTensor readTensor(Source const& source) {
+    proto::Tensor message;
+    source.decode(message, "an ONNX tensor");
+    return {message.name(), TensorReader(source.path).read(message)};
+}
+
+} // namespace kiln::parsers::onnx

@@ -1,0 +1,83 @@
+#include "parsers/onnx/operators.h"
+
+namespace kiln::parsers::onnx {
+
+namespace {
+
+using ops::Reduction;
+using enum Reduction;
+
+Ints reducedAxes(Call const& call) {
+    Ints axes = attributeOrInput(call, "axes", 1).value_or(Ints());
+    return axes.empty() && !call.flag("noop_with_empty_axes") ? axesBetween(0, call[0].rank()) : axes;
+}
+
+Ints spatialAxes(Call const& call) { return axesBetween(2, call[0].rank()); }
+
+Value reduceTerm(Call const& call, Term const& term, Reduction kind = kSum) {
+    return reduceAxes(call, call.emit(term), kind, reducedAxes(call), call.flag("keepdims", true));
+}
+
+template <Reduction kKind>
+Value reduce(Call const& call) {
+    return reduceTerm(call, call[0], kKind);
+}
+
+Term wide(Call const& call) { return Term(call[0]).as(wideFloat(call[0].type())); }
+
+Term logSumExp(Call const& call) {
+    Value const largest = reduceAxes(call, call.emit(wide(call)), kMax, reducedAxes(call), true);
+    Value const shift = call.emit(where(apply(Opcode::kIsInf, largest), 0, largest));
+    Value const sum = reduceTerm(call, exponential(wide(call) - shift));
+    return (logarithm(sum) + ops::reshape(call, shift, sum.shape())).as(call[0].type());
+}
+
+Term globalLpPool(Call const& call) {
+    double const p = call.real("p", 2);
+    Value const powers = call.emit(power(magnitude(wide(call)), p));
+    return power(reduceAxes(call, powers, kSum, spatialAxes(call), true), 1 / p).as(call[0].type());
+}
+
+template <Reduction kKind>
+Value position(Call const& call) {
+    auto const axis = static_cast<int64_t>(call[0].axis(call.integer("axis", 0)));
+    Value const found = call.add(ops::Reduce{kKind, {axis}, call.flag("select_last_index")}, {call[0]});
+    return call.flag("keepdims", true) ? found : squeeze(call, found, {axis});
+}
+
+template <Reduction kKind>
+Value running(Call const& call) {
+    auto const axis = static_cast<int64_t>(call[0].axis(call.constantInteger(1)));
+    return call.add(ops::Scan{kKind, axis, call.flag("exclusive"), call.flag("reverse")}, {call[0]});
+}
+
+constexpr char const* kAttributes = "axes keepdims noop_with_empty_axes";
+constexpr char const* kLimits = "Axes known at build";
+
+constexpr Rule kRules[] = {
+    {"ArgMax", position<kArgMax>, "axis keepdims select_last_index"},
+    {"ArgMin", position<kArgMin>, "axis keepdims select_last_index"},
+    {"CumProd", running<kProduct>, "exclusive reverse", kLimits},
+    {"CumSum", running<kSum>, "exclusive reverse", kLimits},
+    {"GlobalAveragePool", [](Call const& c) { return reduceAxes(c, c[0], kMean, spatialAxes(c), true); }},
+    {"GlobalLpPool", globalLpPool, "p"},
+    {"GlobalMaxPool", [](Call const& c) { return reduceAxes(c, c[0], kMax, spatialAxes(c), true); }},
+    {"ReduceL1", [](Call const& c) { return reduceTerm(c, magnitude(c[0])); }, kAttributes, kLimits},
+    {"ReduceL2", [](Call const& c) { return squareRoot(reduceTerm(c, wide(c) * wide(c))).as(c[0].type()); },
+     kAttributes, kLimits},
+    {"ReduceLogSum", [](Call const& c) { return logarithm(reduceTerm(c, wide(c))).as(c[0].type()); }, kAttributes,
+     kLimits},
+    {"ReduceLogSumExp", logSumExp, kAttributes, kLimits},
+    {"ReduceMax", reduce<kMax>, kAttributes, kLimits},
+    {"ReduceMean", reduce<kMean>, kAttributes, kLimits},
+    {"ReduceMin", reduce<kMin>, kAttributes, kLimits},
+    {"ReduceProd", reduce<kProduct>, kAttributes, kLimits},
+    {"ReduceSum", reduce<kSum>, kAttributes, kLimits},
+    {"ReduceSumSquare", [](Call const& c) { return reduceTerm(c, c[0] * c[0]); }, kAttributes, kLimits},
+};
+
+} // namespace
+
+Rules reductionRules() { return kRules; }
+
+} // namespace kiln::parsers::onnx

@@ -1,0 +1,223 @@
+// Resampling and detection.
+#include "parsers/onnx/fractions.h"
+#include "parsers/onnx/operators.h"
+
+#include <kiln/ops/sampling.h>
+
+#include <algorithm>
+
+namespace kiln::parsers::onnx {
+
+namespace {
+
+using namespace ops;
+
+Interpolation interpolation(Call const& call, size_t otherwise) {
+    constexpr Interpolation kKinds[] = {Interpolation::kNearest, Interpolation::kLinear, Interpolation::kCubic,
+                                        Interpolation::kLinear, Interpolation::kCubic};
+    return kKinds[call.position("mode", {"nearest", "linear", "cubic", "bilinear", "bicubic"}, otherwise)];
+}
+
+/// Works out the sizes and scales of a resize, in each of the ways that ONNX has to state them.
+class Resizer {
+public:
+    explicit Resizer(Call const& call)
+        : mCall(call), mInput(call[0]),
+          mAxes(checkedAxes(call.integers("axes", axesBetween(0, mInput.rank())), mInput.rank())) {
+        schema.sizes = mInput.shape();
+        schema.interpolation = interpolation(call, 0);
+    }
+
+    void scaleBy(Reals const& scales) {
+        requireOneForEachAxis(scales.size(), "scales");
+        schema.scales.assign(mInput.rank(), 1);
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            auto const [numerator, denominator] = simplestFraction(scales[index]);
+            schema.scales[mAxes[index]] = scales[index];
+            schema.sizes[mAxes[index]] = floorDiv(mInput.dim(mAxes[index]) * numerator, denominator);
+        }
+    }
+
+    void scaleByInput(size_t input) {
+        if (std::optional<Shape> const sizes = sizesBehindScales(mCall[input])) {
+            setSizes(*sizes);
+        } else {
+            scaleBy(mCall.constantReals(input));
+        }
+    }
+
+    void setSizes(Shape const& sizes) {
+        requireOneForEachAxis(sizes.size(), "sizes");
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            schema.sizes[mAxes[index]] = sizes[index];
+        }
+    }
+
+    void keepAspect(Ints const& limits, bool staysWithin) {
+        requireOneForEachAxis(limits.size(), "sizes");
+        Reals lengths;
+        double scale = staysWithin ? INFINITY : 0;
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            if (!mInput.dim(mAxes[index]).isConstant()) {
+                unsupported("attribute 'keep_aspect_ratio_policy' needs constant lengths, but the shape is ",
+                            mInput.shape());
+            }
+            lengths.push_back(static_cast<double>(std::max<int64_t>(mInput.dim(mAxes[index]).value, 1)));
+            double const ratio = static_cast<double>(std::min<int64_t>(limits[index], INT32_MAX)) / lengths.back();
+            scale = staysWithin ? std::min(scale, ratio) : std::max(scale, ratio);
+        }
+        schema.scales.assign(mInput.rank(), 1);
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            schema.scales[mAxes[index]] = scale;
+            schema.sizes[mAxes[index]] = std::llround(scale * lengths[index]);
+        }
+    }
+
+    void crop(Reals const& region) {
+        requireOneForEachAxis(region.size() / 2, "pairs in the region");
+        schema.region.assign(mInput.rank(), 0);
+        schema.region.resize(2 * mInput.rank(), 1);
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            schema.region[mAxes[index]] = region[index];
+            schema.region[mAxes[index] + mInput.rank()] = region[index + mAxes.size()];
+        }
+    }
+
+    Resize schema;
+
+private:
+    void requireOneForEachAxis(size_t count, char const* what) const {
+        if (count != mAxes.size()) {
+            fail("there are ", count, " ", what, " for the axes ", mAxes);
+        }
+    }
+
+    /// Opsets without a sizes input make exporters write sizes / shape.
+    std::optional<Shape> sizesBehindScales(Value scales) const {
+        auto const fractions = scales.isConstant() ? std::nullopt : fractionsOf(scales);
+        if (!fractions || fractions->size() != mAxes.size()) {
+            return std::nullopt;
+        }
+        Shape sizes;
+        for (auto const& [numerator, denominator] : *fractions) {
+            Dim const length = mInput.dim(mAxes[sizes.size()]);
+            if (denominator != length && denominator != 1) {
+                return std::nullopt;
+            }
+            sizes.push_back(denominator == length ? numerator : numerator * length);
+        }
+        return sizes;
+    }
+
+    Call const& mCall;
+    Value mInput;
+    Ints mAxes;
+};
+
+Value upsample(Call const& call) {
+    Resizer resizer(call);
+    if (call.has("scales")) {
+        resizer.scaleBy(call.reals("scales"));
+    } else {
+        resizer.scaleByInput(1);
+    }
+    Resize& schema = resizer.schema;
+    schema.mapping = Mapping::kAsymmetric;
+    // These opsets leave the rounding open. ONNX Runtime rounds up where it shrinks.
+    bool const shrinks = std::ranges::any_of(schema.scales, [](double scale) { return scale < 1; });
+    schema.rounding = shrinks ? Rounding::kCeil : Rounding::kFloor;
+    return call.add(schema, {call[0]});
+}
+
+Value resize(Call const& call) {
+    if (call.opset() < 11) {
+        return upsample(call);
+    }
+    Resizer resizer(call);
+    size_t const policy = call.position("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+    if (!call.hasInput(3) || call[3].count() == 0) {
+        resizer.scaleByInput(2);
+    } else if (policy == 0) {
+        resizer.setSizes(call.dims(3));
+    } else {
+        resizer.keepAspect(call.constantIntegers(3), policy == 1);
+    }
+    Resize& schema = resizer.schema;
+    using enum Mapping;
+    schema.mapping =
+        call.choice<Mapping>("coordinate_transformation_mode", {{"half_pixel", kHalfPixel},
+                                                                {"half_pixel_symmetric", kHalfPixelSymmetric},
+                                                                {"pytorch_half_pixel", kPytorchHalfPixel},
+                                                                {"align_corners", kAlignCorners},
+                                                                {"asymmetric", kAsymmetric},
+                                                                {"tf_half_pixel_for_nn", kHalfPixelForNearest},
+                                                                {"tf_crop_and_resize", kCropAndResize}});
+    using enum Rounding;
+    schema.rounding = call.choice<Rounding>(
+        "nearest_mode",
+        {{"round_prefer_floor", kHalfDown}, {"round_prefer_ceil", kHalfUp}, {"floor", kFloor}, {"ceil", kCeil}});
+    schema.cubicCoefficient = call.real("cubic_coeff_a", schema.cubicCoefficient);
+    schema.excludesOutside = call.flag("exclude_outside");
+    schema.antialias = call.flag("antialias");
+    if (schema.mapping == kCropAndResize) {
+        resizer.crop(call.constantReals(1));
+        schema.outsideValue = call.real("extrapolation_value", 0);
+    }
+    return call.add(schema, {call[0]});
+}
+
+Value affineGrid(Call const& call) {
+    Value const theta = call[0];
+    requireRank(theta, 3, "theta");
+    Shape const spatial = part(call.dims(1), 2);
+    Values coordinates;
+    for (int64_t axis = std::ssize(spatial); axis-- > 0;) {
+        Term const steps = Term(positions(call, spatial[axis], std::ssize(spatial) - axis)).as(theta.type());
+        Value const length = scalarOf(call, spatial[axis], theta.type());
+        Term const coordinate = call.flag("align_corners") ? steps * 2 / max(length - 1, 1) : (steps * 2 + 1) / length;
+        coordinates.push_back(flatten(call, expand(call, call.emit(coordinate - 1), spatial)));
+    }
+    coordinates.push_back(filled(call, {volume(spatial)}, 1, theta.type()));
+    Value const grid = matrixProduct(call, stack(call, coordinates, 1), swapAxes(call, theta, 1, 2));
+    return reshape(call, grid, joined(joined({theta.dim(0)}, spatial), {std::ssize(spatial)}));
+}
+
+Value gridSample(Call const& call) {
+    auto const border = call.choice<Border>(
+        "padding_mode", {{"zeros", Border::kZeros}, {"border", Border::kClamp}, {"reflection", Border::kReflect}});
+    return call.add(GridSample{interpolation(call, 1), border, call.flag("align_corners")}, call.inputs());
+}
+
+Value nonMaxSuppression(Call const& call) {
+    return call.add(Nms{call.flag("center_point_box")},
+                    {call[0], call[1], scalarInput(call, 2, 0, Type::kInt64), scalarInput(call, 3, 0, Type::kFloat32),
+                     scalarInput(call, 4, -INFINITY, Type::kFloat32)});
+}
+
+Value roiAlign(Call const& call) {
+    bool const halfPixel = call.position("coordinate_transformation_mode", {"output_half_pixel", "half_pixel"},
+                                         call.opset() < 16 ? 0 : 1) == 1;
+    return call.add(RoiAlign{call.positive("output_height", 1), call.positive("output_width", 1),
+                             call.integer("sampling_ratio", 0), call.real("spatial_scale", 1),
+                             call.position("mode", {"avg", "max"}) == 1, halfPixel},
+                    call.inputs());
+}
+
+constexpr Rule kRules[] = {
+    {"AffineGrid", affineGrid, "align_corners"},
+    {"GridSample", gridSample, "align_corners mode padding_mode"},
+    {"NonMaxSuppression", nonMaxSuppression, "center_point_box"},
+    {"Resize", resize,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+     "keep_aspect_ratio_policy mode nearest_mode",
+     "Scales and region known at build; lengths too, to keep an aspect ratio"},
+    {"RoiAlign", roiAlign,
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
+    {"Upsample", upsample, "mode scales", "Scales known at build"},
+};
+
+} // namespace
+
+Rules samplingRules() { return kRules; }
+
+} // namespace kiln::parsers::onnx

@@ -1,0 +1,28 @@
+// Tensors of an ONNX file, wherever their elements are kept.
+#pragma once
+
+#include "parsers/common/files.h"
+
+namespace kiln::parsers::onnx {
+
+namespace proto {
+class Tensor;
+} // namespace proto
+
+class TensorReader {
+public:
+    /// `path` is the model's, or "".
+    explicit TensorReader(std::string path) : mPath(std::move(path)) {}
+
+    /// Moves the elements out of `tensor`.
+    Tensor read(proto::Tensor& tensor);
+
+private:
+    Bytes externalBytes(proto::Tensor const& tensor, size_t expectedSize);
+    Bytes const& externalFile(std::string const& location);
+
+    std::string mPath;
+    std::map<std::string, Bytes> mFiles;
+};
+
+} // namespace kiln::parsers::onnx
