@@ -1,6 +1,3 @@
-if not is_variable('kiln_dep')
-  subdir_done()
-endif
 subdir('driver')
 
 kiln_command = executable(
