@@ -1,0 +1,15 @@
+if not has_cuda
+  subdir_done()
+endif
+
+test(
+  'cuda',
+  executable(
+    'cuda',
+    files('device_test.cpp', 'engine_test.cpp', 'queue_test.cpp'),
+    dependencies: [support_dep, cuda_dep],
+    kwargs: test_kwargs,
+  ),
+  protocol: 'gtest',
+  timeout: 600,
+)

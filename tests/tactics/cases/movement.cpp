@@ -35,6 +35,8 @@ CaseTable const kConvert(
         {"transposed_tiles", densified({128, 192}, kTransposed)},
         {"channels_last", densified({2, 24, 9, 7}, kChannelsLast)},
         {"three_channels_last", densified({2, 3, 17, 20}, kChannelsLast)},
+        {"three_planes_interleaved", densified({2, 40, 3}, kTransposed)},
+        {"odd_planes_interleaved", densified({3, 15, 5}, kTransposed)},
         {"pitched", densified({5, 7, 32}, kPitched)},
         {"misaligned", densified({9, 64}, kMisaligned)},
         {"reversed", densified({4, 33}, kReversed)},
