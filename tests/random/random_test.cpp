@@ -1,0 +1,91 @@
+#include "tests/random/tester.h"
+#include "tests/support/support.h"
+
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/window.h>
+#include <kiln/sdk/plugin.h>
+
+namespace kiln::test {
+namespace {
+
+constexpr size_t kMaxReported = 10;
+
+uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
+    char const* const value = std::getenv(name);
+    return value != nullptr ? std::stoull(value) : otherwise;
+}
+
+void expectAgreement(std::string const& backend) {
+    Tester const tester(sharedHost(),
+                        {{"backend", backend}, {"effort", toText(fromEnvironment("KILN_RANDOM_EFFORT", 0))}});
+    for (Failure const& failure : tester.search(fromEnvironment("KILN_RANDOM_SEED", 0),
+                                                fromEnvironment("KILN_RANDOM_COUNT", 300), kMaxReported)) {
+        ADD_FAILURE() << failure.report;
+    }
+}
+
+TEST(RandomGraphs, AgreeOnTheCpu) { expectAgreement("cpu"); }
+
+TEST(RandomGraphs, AgreeOnCuda) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectAgreement("cuda");
+}
+
+bool composeTransposesBackwards(Node node, Graph const& graph, Environment /*environment*/) {
+    Node const inner = node.input().producer();
+    if (!inner.is<ops::Transpose>()) {
+        return false;
+    }
+    Ints order = inner.as<ops::Transpose>().order;
+    for (int64_t& axis : order) {
+        axis = node.as<ops::Transpose>().order[axis];
+    }
+    // The reshape hides the fault from the shape check, so only the values can tell.
+    graph.replace(node.output(),
+                  ops::reshape(graph, ops::transpose(graph, inner.input(), order), node.output().shape()));
+    return true;
+}
+
+bool padWithZerosWhateverTheFill(Node node, Graph const& graph, Environment /*environment*/) {
+    if (node.input(1).real() == 0 || !node.output().soleUser().is<ops::Conv>()) {
+        return false;
+    }
+    graph.replace(node.output(), graph.add(node.as<ops::Pad>(), {node.input(), graph.scalar(0, node.input().type())}));
+    return true;
+}
+
+bool forgetTheGuardOfAttention(Node node, Graph const& graph, Environment /*environment*/) {
+    auto attention = node.as<ops::Attention>();
+    if (!std::exchange(attention.zeroesNan, false)) {
+        return false;
+    }
+    graph.replace(node.output(), graph.add(attention, node.inputs()));
+    return true;
+}
+
+template <typename Schema, RewriteFunction fault>
+void expectCaught() {
+    // Its name puts it before the sound rewrites.
+    static PluginDescriptor const kPlugin{
+        sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "faulty", [](VRegistrar& registrar, VErrorSink& /*error*/) {
+            Registry(registrar).addRewrite("a-planted-fault", Schema::op(), Phase::kSimplify, fault);
+            return true;
+        }};
+    Host const host;
+    Checked checked;
+    checked(host.raw().install(kPlugin, checked));
+
+    std::vector<Failure> const failures = Tester(host, {}).search(0, 300, 1);
+    ASSERT_EQ(failures.size(), 1U);
+    EXPECT_NE(failures[0].report.find("differs in"), std::string::npos) << failures[0].report;
+    EXPECT_LE(failures[0].recipe.size(), 2U) << failures[0].report;
+    EXPECT_TRUE(Tester(host, {{"disable-rewrites", "a-planted-fault"}}).search(failures[0].seed, 1, 1).empty());
+}
+
+TEST(PlantedFault, InTheOrderOfTransposes) { expectCaught<ops::Transpose, composeTransposesBackwards>(); }
+TEST(PlantedFault, InTheFillOfAPad) { expectCaught<ops::Pad, padWithZerosWhateverTheFill>(); }
+TEST(PlantedFault, InTheGuardOfAttention) { expectCaught<ops::Attention, forgetTheGuardOfAttention>(); }
+
+} // namespace
+} // namespace kiln::test
