@@ -127,7 +127,7 @@ int main(int argc, char** argv) {
     if (tacticFilter() == nullptr) {
         addExpansionTests(inventory);
     }
-    if (testing::UnitTest::GetInstance()->total_test_count() == 0) {
+    if (std::ranges::none_of(inventory.tactics, passesFilter, &TacticEntry::name)) {
         std::fputs("No loaded plugin has a tactic that KILN_TACTICS names.\n", stderr);
         return 1;
     }

@@ -19,7 +19,7 @@ tactic_checker = static_library(
 
 tactics_test = executable(
   'tactics',
-  'main.cpp',
+  files('checker_test.cpp', 'main.cpp'),
   link_whole: tactic_checker,
   dependencies: support_dep,
   kwargs: test_kwargs,

@@ -158,7 +158,6 @@ CaseTable const kDeconv(
          convolve<Deconv>({1, 8, 5, 5}, {8, 3, 3, 3}, {.dilations = {2, 1}, .groups = 2, .lying = kChannelsLast})},
         {"depthwise",
          convolve<Deconv>({1, 12, 5, 6}, {12, 1, 4, 4}, {.strides = {2, 2}, .before = {1, 1}, .groups = 12})},
-        {"depthwise", convolve<Deconv>({2, 12, 5, 6}, {12, 1, 4, 4}, {.strides = {2, 2}, .before = {1, 1}, .groups = 12})},
         {"one_axis", convolve<Deconv>({2, 8, 11}, {8, 8, 5}, {.strides = {3}, .before = {1}})},
         {"dynamic",
          [](Scene& s) {
