@@ -94,7 +94,7 @@ s.test(conv, {s.given(floatsOf({1, 16, 8, 8}, image)), s.weights({16, 16, 1, 1})
         {"grouped", convolve({2, 32, 8, 7}, {48, 8, 3, 3}, {.before = {1, 1}, .groups = 4, .epilogue = {kAdd, kGelu}})},
         {"depthwise", convolve({2, 24, 11, 13}, {24, 1, 3, 3},
                                {.before = {1, 1}, .groups = 24, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast})},
-        {"depthwise_wide", convolve({2, 16, 9, 19}, {16, 1, 7, 7}, {.before = {3, 3}, .groups = 16, .epilogue = {kAdd, kAdd}})},
+        {"depthwise_seven_by_seven", convolve({2, 16, 9, 19}, {16, 1, 7, 7}, {.before = {3, 3}, .groups = 16, .epilogue = {kAdd, kAdd}})},
         {"depthwise_strided_dilated", convolve({1, 12, 13, 21}, {12, 1, 3, 3}, {.strides = {2, 2}, .before = {1, 2}, .dilations = {1, 2}, .groups = 12, .lying = kChannelsLast})},
         {"depthwise_long_window", convolve({2, 8, 70}, {8, 1, 31}, {.before = {15}, .groups = 8})},
         {"depthwise_doubled", convolve({1, 5, 12, 12}, {10, 1, 5, 5}, {.strides = {2, 2}, .before = {2, 2}, .groups = 5})},
@@ -153,7 +153,6 @@ CaseTable const kDeconv(
              deconv.groups = 2;
              s.test(deconv, {s.input({1, 6, 4, 5}), s.input({6, 4, 3, 2})});
          }},
-        {"depthwise", convolve<Deconv>({1, 8, 5, 6}, {8, 1, 4, 4}, {.strides = {2, 2}, .before = {1, 1}, .groups = 8})},
         {"grouped_dilated",
          convolve<Deconv>({1, 8, 5, 5}, {8, 3, 3, 3}, {.dilations = {2, 1}, .groups = 2, .lying = kChannelsLast})},
         {"depthwise",
