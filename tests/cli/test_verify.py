@@ -29,7 +29,9 @@ def test_right_engine_passes(kiln, digits):
 
 
 def test_tolerance_is_applied(kiln, digits):
-    assert "probabilities  WRONG" in kiln("verify", digits, "--tolerance", "1e-12", "--effort", "0", status=1).stdout
+    words = ["verify", digits, *kiln.faulty_plugin, "--set", "faulty.fault=tactic"]
+    assert "WRONG  relative error 1.00e+00" in kiln(*words, "--tolerance", "0.99", status=1).stdout
+    assert "ok  relative error 1.00e+00" in kiln(*words, "--tolerance", "1.01").stdout
 
 
 @pytest.mark.parametrize(("fault", "name"), [("rewrite", "faulty.drop-softmax"), ("tactic", "faulty.softmax")])

@@ -27,7 +27,7 @@ void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& 
 
 Job::Job(Arguments const& arguments)
     : mArguments(arguments), mLog(arguments.has("verbose")), mBench(arguments.settings(), &mLog) {
-    refuseOverwriting(mBench.pathSetting("timing-cache"), "timing-cache");
+    refuseOverwriting(mBench.setting("timing-cache"), "timing-cache");
 }
 
 driver::Model Job::model() const {
@@ -44,7 +44,7 @@ Owned<VEngine> Job::loadPlan() const {
         throw UsageError(text("'", path(), "' is a plan, which ", driver::join(flags, " and "),
                               " cannot change; build again from the model"));
     }
-    return mBench.host().loadFile(path());
+    return driver::about(text("'", path(), "'"), [&] { return mBench.host().loadFile(path()); });
 }
 
 Workload Job::workload(MissingInputs missing) const {
@@ -82,8 +82,7 @@ Owned<VEngine> Job::engine() const {
 
 void Job::refuseOverwriting(std::string const& target, char const* flag) const {
     Strings sources = mArguments.operands();
-    sources.insert(sources.end(),
-                   {mBench.pathSetting("weights"), mArguments.value("inputs"), mArguments.value("config")});
+    sources.insert(sources.end(), {mBench.setting("weights"), mArguments.value("inputs"), mArguments.value("config")});
     for (std::string const& entry : mArguments.values("input")) {
         sources.insert(sources.end(), {entry, entry.substr(entry.find('=') + 1)});
     }

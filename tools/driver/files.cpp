@@ -39,8 +39,6 @@ bool isSameFile(std::string const& left, std::string const& right) {
     return fs::equivalent(left, right, absent);
 }
 
-std::string besideFile(std::string const& file, std::string const& path) { return fs::path(file).parent_path() / path; }
-
 FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath) {
     std::error_code absent;
     fs::file_status const status = fs::status(mPath, absent);
@@ -48,10 +46,11 @@ FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath
         mErrorNumber = EISDIR;
     } else if (!fs::is_other(status)) {
         mTarget = fs::weakly_canonical(fs::absolute(mPath));
+        fs::path const folder = fs::path(mTarget).parent_path();
         // The clock tells apart processes in containers that share a folder and a process id.
         auto const now = std::chrono::steady_clock::now().time_since_epoch().count();
-        mTemporary = besideFile(mTarget, text(".kiln-", getpid(), "-", now, ".tmp"));
-        note(access(besideFile(mTarget, ".").c_str(), W_OK) == 0);
+        mTemporary = folder / text(".kiln-", getpid(), "-", now, ".tmp");
+        note(access(folder.c_str(), W_OK) == 0);
     }
     throwIfFailed();
 }

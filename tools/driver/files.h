@@ -14,8 +14,6 @@ void writeFile(std::string const& path, std::string_view bytes);
 
 bool fileExists(std::string const& path);
 bool isSameFile(std::string const& left, std::string const& right);
-/// `path` as seen from the folder that holds `file`.
-std::string besideFile(std::string const& file, std::string const& path);
 
 /// Writes to a temporary file that commit() renames, so a kill or a full disk leaves the old file whole.
 /// A link is followed; a device or a pipe is written to directly.

@@ -63,7 +63,7 @@ void keepInFp32(ParsedModel const& parsed, std::string const& name) {
 
 Model modelFromSettings(Workbench const& bench, std::string path) {
     return {std::move(path),
-            bench.pathSetting("weights"),
+            bench.setting("weights"),
             bench.listSetting("output"),
             bench.listSetting("keep-fp32"),
             {about("shape", [&] { return parseShapes(bench.listSetting("shape")); }),

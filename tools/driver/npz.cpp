@@ -74,7 +74,7 @@ Arrays decodeNpz(std::string_view file) {
     Arrays arrays;
     auto const entries = static_cast<zip_uint64_t>(zip_get_num_entries(archive.get(), 0));
     for (zip_uint64_t index = 0; index < entries; ++index) {
-        char const* const entry = zip_get_name(archive.get(), index, 0);
+        char const* const entry = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
         std::string name = entry != nullptr ? entry : "";
         if (!name.ends_with(kSuffix)) {
             fail("it is a zip archive, but '", name, "' in it is no array; write it with numpy.savez()");

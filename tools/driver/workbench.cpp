@@ -4,8 +4,8 @@
 
 namespace kiln::driver {
 
-Workbench::Workbench(Settings settings, VLog* log)
-    : mGiven(std::move(settings)), mHost(mGiven, log), mTimings(mHost.raw().createTimingCache()) {}
+Workbench::Workbench(Settings const& settings, VLog* log)
+    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()) {}
 
 void Workbench::log(Severity severity, std::string const& message) const {
     mHost.raw().environment()->log(severity, message.c_str());
@@ -22,11 +22,6 @@ Strings Workbench::listSetting(char const* key) const {
     return items;
 }
 
-std::string Workbench::pathSetting(char const* key) const {
-    std::string const path = setting(key);
-    return path.empty() || mGiven.contains(key) ? path : besideFile(setting("config"), path);
-}
-
 std::string Workbench::mergeTimings(std::string const& path) const {
     std::string const bytes = fileExists(path) ? readFile(path) : "";
     try {
@@ -40,7 +35,7 @@ std::string Workbench::mergeTimings(std::string const& path) const {
 
 void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
     options.timingCache = mTimings.get();
-    std::string const path = pathSetting("timing-cache");
+    std::string const path = setting("timing-cache");
     if (path.empty()) {
         mHost.build(graph, options, plan);
         return;

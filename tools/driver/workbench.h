@@ -10,7 +10,7 @@ namespace kiln::driver {
 class Workbench {
 public:
     /// `settings` win over those of the kiln.toml that "config" names. `log` may be null.
-    Workbench(Settings settings, VLog* log);
+    Workbench(Settings const& settings, VLog* log);
 
     Host const& host() const { return mHost; }
     void log(Severity severity, std::string const& message) const;
@@ -18,8 +18,6 @@ public:
     /// Empty when it is not set.
     std::string setting(char const* key) const;
     Strings listSetting(char const* key) const;
-    /// A path that kiln.toml gives starts from that file's folder.
-    std::string pathSetting(char const* key) const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
     void build(VGraph const& graph, BuildOptions options, VByteSink& plan) const;
@@ -30,7 +28,6 @@ private:
     /// The reason when the file is damaged, else empty.
     std::string mergeTimings(std::string const& path) const;
 
-    Settings mGiven;
     Host mHost;
     Owned<VTimingCache> mTimings;
 };
