@@ -14,6 +14,7 @@ libkiln = shared_library(
   'builder/arena.cpp',
   'builder/builder.cpp',
   'builder/chooser.cpp',
+  'builder/expansion.cpp',
   'builder/joining.cpp',
   'builder/own_tactics.cpp',
   'builder/placement.cpp',

@@ -50,9 +50,13 @@ bool writeInPlace(Placement const& source, Placement const& whole, Placement con
 
 } // namespace
 
-bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedule, StepList& steps) {
+bool isJoin(NodeImpl const& node) {
     Dim origin[kMaxRank];
-    if (node.inputs.empty() || !node.definition->place(node, 0, origin)) {
+    return !node.inputs.empty() && node.definition->place(node, 0, origin);
+}
+
+bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedule, StepList& steps) {
+    if (!isJoin(node)) {
         return false;
     }
     ValueInfo const* const output = node.outputs[0];
@@ -61,6 +65,7 @@ bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedu
     int64_t const alignment = scheduling.target.traits().alignment;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
         ValueInfo const* const input = node.inputs[index];
+        Dim origin[kMaxRank];
         node.definition->place(node, index, origin);
         Dim start = 0;
         for (size_t axis = 0; axis < whole.strides.size(); ++axis) {

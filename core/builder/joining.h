@@ -5,6 +5,8 @@
 
 namespace kiln::core {
 
+bool isJoin(NodeImpl const& node);
+
 /// False when the node is of another kind.
 bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedule, StepList& steps);
 

@@ -1,6 +1,7 @@
 #include "core/builder/scheduler.h"
 
 #include "core/builder/arena.h"
+#include "core/builder/expansion.h"
 #include "core/builder/joining.h"
 #include "core/builder/parallel.h"
 
@@ -28,6 +29,7 @@ public:
             addNode(*node, node->name, 0);
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
+        std::ranges::for_each(mSchedule->steps, [this](Step const& step) { checkSymbols(step); });
         planArenas(*mSchedule);
         return std::move(mSchedule);
     }
@@ -37,6 +39,14 @@ private:
         for (Dim const dim : dims) {
             if (Atom const* const symbol = asSymbol(dim); symbol != nullptr && mInScope.insert(symbol).second) {
                 mSchedule->ownSymbols.push_back(symbol);
+            }
+        }
+    }
+
+    void checkSymbols(Step const& step) const {
+        for (Atom const* symbol : step.lateSymbols) {
+            if (!mInScope.contains(symbol)) {
+                fail(labelOf(*step.node), " uses the size '", symbol->name, "', which no input or node gives");
             }
         }
     }
@@ -209,40 +219,31 @@ private:
         return true;
     }
 
+    std::optional<Expansion> usefulExpansion(NodeImpl const& node, int depth) {
+        std::optional<Expansion> expansion = depth < kMaxExpansionDepth ? expand(node, mTarget) : std::nullopt;
+        auto const staysOnDevice = [&](NodeImpl const* part) {
+            return isView(*part) || isJoin(*part) ||
+                   !mSteps.offersFor(operationFor(*part, part->name, Side::kDevice), *part->definition, false)
+                        .empty() ||
+                   usefulExpansion(*part, depth + 1);
+        };
+        // Parts that go back and forth between the sides are slower than the whole on the host.
+        bool const hasHostToGoTo = mTarget.hostSide() == Side::kHost && node.definition->hasReference();
+        return expansion && hasHostToGoTo && !std::ranges::all_of(expansion->parts, staysOnDevice) ? std::nullopt
+                                                                                                   : expansion;
+    }
+
     bool addExpansion(NodeImpl const& node, std::string const& name, int depth) {
-        std::vector<ValueInfo const*> results(node.outputs.size());
-        Checked checked;
-        if (depth == kMaxExpansionDepth || !node.symbols.empty() ||
-            !checked(node.definition->expand(node, mGraph, results.data(), checked))) {
-            return false;
+        std::optional<Expansion> const expansion = usefulExpansion(node, depth);
+        for (size_t index = 0; expansion && index < expansion->parts.size(); ++index) {
+            addNode(*expansion->parts[index], text(name, "/", index + 1), depth + 1);
         }
-        std::vector<NodeImpl*> const parts = GraphImpl::orderFor(
-            results, [this](ValueInfo const& value) { return value.data != nullptr || mSteps.has(&value); });
-        size_t number = 0;
-        for (NodeImpl* part : parts) {
-            if (part->id < node.id) { // A binder of its attributes, which has run.
-                continue;
-            }
-            std::string const partName = text(name, "/", ++number);
-            if (node.hasPrecision) {
-                mGraph.setPrecision(part, node.precision);
-            }
-            for (ValueInfo const* output : part->outputs) {
-                // What a fused kernel would hold in registers stays as wide as it is there.
-                auto const position = static_cast<size_t>(std::ranges::find(results, output) - results.begin());
-                mGraph.setStorage(output, position < results.size()
-                                              ? mTarget.storageOf(*node.outputs[position], Side::kDevice)
-                                              : output->type);
-                implOf(output).rename(position < results.size() ? node.outputs[position]->name : partName);
-            }
-            addNode(*part, partName, depth + 1);
-        }
-        for (size_t index = 0; index < results.size(); ++index) {
-            Placement placement = mSteps.original(results[index]);
+        for (size_t index = 0; expansion && index < node.outputs.size(); ++index) {
+            Placement placement = mSteps.original(expansion->results[index]);
             placement.value = node.outputs[index];
             mSteps.put(placement);
         }
-        return true;
+        return expansion.has_value();
     }
 
     GraphImpl& mGraph;

@@ -1,0 +1,33 @@
+#include "core/builder/expansion.h"
+
+#include <algorithm>
+
+namespace kiln::core {
+
+std::optional<Expansion> expand(NodeImpl const& node, Target const& target) {
+    GraphImpl& graph = *implOf(node.outputs[0]).graph;
+    size_t const firstPart = graph.nodeCount();
+    std::vector<ValueInfo const*> results(node.outputs.size());
+    Checked checked;
+    if (!node.symbols.empty() || !checked(node.definition->expand(node, graph, results.data(), checked))) {
+        return std::nullopt;
+    }
+    std::vector<NodeImpl*> parts =
+        GraphImpl::orderFor(results, [&](ValueInfo const& value) { return implOf(value.producer).id < firstPart; });
+    std::erase_if(parts, [&](NodeImpl const* binder) { return binder->id < firstPart; });
+    for (size_t number = 0; number < parts.size(); ++number) {
+        if (node.hasPrecision) {
+            graph.setPrecision(parts[number], node.precision);
+        }
+        for (ValueInfo const* output : parts[number]->outputs) {
+            auto const position = static_cast<size_t>(std::ranges::find(results, output) - results.begin());
+            ValueInfo const* const original = position < results.size() ? node.outputs[position] : nullptr;
+            // What a fused kernel would hold in registers stays as wide as it is there.
+            graph.setStorage(output, original != nullptr ? target.storageOf(*original, Side::kDevice) : output->type);
+            implOf(output).rename(original != nullptr ? original->name : text(node.outputs[0]->name, "/", number + 1));
+        }
+    }
+    return Expansion{std::move(parts), std::move(results)};
+}
+
+} // namespace kiln::core

@@ -1,0 +1,123 @@
+// A device whose memory the host cannot touch, and which can do nothing but convert.
+#include "tests/core/fixtures.h"
+
+#include <kiln/sdk/plugin.h>
+
+namespace kiln::test {
+namespace {
+
+/// Between an address of the island, which faults on the host, and the memory behind it.
+void* across(void const* address) {
+    return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ (uintptr_t{1} << 55));
+}
+
+class IslandQueue final : public Implements<VQueue> {
+public:
+    bool useStream(void* /*stream*/, VErrorSink& /*error*/) noexcept override { return true; }
+    void* ownStream() noexcept override { return nullptr; }
+    void* stream() noexcept override { return nullptr; }
+    bool copy(void* to, void const* from, size_t bytes, Direction direction, VErrorSink& /*error*/) noexcept override {
+        std::memcpy(direction == Direction::kToHost ? to : across(to),
+                    direction == Direction::kToDevice ? from : across(from), bytes);
+        return true;
+    }
+    bool synchronize(VErrorSink& /*error*/) noexcept override { return true; }
+    bool replay(uint64_t /*key*/, VWork& work, VErrorSink& error) noexcept override { return work.launch(error); }
+    double measure(VWork& work, bool /*repeatable*/, VErrorSink& error) noexcept override {
+        return work.launch(error) ? 1 : 0;
+    }
+    int64_t countLaunches(VWork& /*work*/, VErrorSink& /*error*/) noexcept override { return -1; }
+};
+
+class IslandDevice final : public Implements<VDevice> {
+public:
+    DeviceTraits traits() const noexcept override { return {"an island", 16, false, true, 1000, 1000, 1}; }
+    bool computesIn(Type type) const noexcept override { return type == Type::kFloat32 || type == Type::kFloat16; }
+    void* allocate(size_t bytes, VErrorSink& /*error*/) noexcept override {
+        return across(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+    }
+    void free(void* block) noexcept override { std::free(across(block)); }
+    VQueue* createQueue(VErrorSink& error) noexcept override {
+        return guard(error, [] { return new IslandQueue; });
+    }
+};
+
+class IslandBackend final : public Implements<VBackend> {
+public:
+    char const* name() const noexcept override { return "island"; }
+    int32_t priority() const noexcept override { return -1; }
+    VDevice* open(VEnvironment const& /*environment*/, VErrorSink& error) const noexcept override {
+        return guard(error, [] { return new IslandDevice; });
+    }
+};
+
+class IslandConvert final : public Tactic {
+public:
+    Proposals offer(Task const& task) const override { return {task.propose(Layout::kStrided)}; }
+    KernelPtr create(Task const& /*task*/, std::string const& /*variant*/) const override {
+        return makeKernel([](Shapes, Site) -> Launcher { return convert; });
+    }
+
+private:
+    static int64_t positionOf(TensorShape const& shape, int64_t index) {
+        int64_t position = 0;
+        for (int axis = shape.rank; axis-- > 0; index /= shape.dims[axis]) {
+            position += index % shape.dims[axis] * shape.strides[axis];
+        }
+        return position;
+    }
+    static void convert(Run run) {
+        for (int64_t index = 0; index < volume(run.input()); ++index) {
+            storeElement(across(run.out()), run.output().type, positionOf(run.output(), index),
+                         loadElement<double>(across(run.in()), run.input().type, positionOf(run.input(), index)));
+        }
+    }
+};
+
+class Fallback : public testing::Test {
+protected:
+    Fallback() {
+        Checked checked;
+        auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+            registrar.addBackend(new IslandBackend);
+            Registry(registrar).addTactic<IslandConvert>("island.convert", kConvertOp, "island");
+            return true;
+        };
+        checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "island", registerAll}, checked));
+    }
+
+    RecordingLog log;
+    Host host{{}, &log};
+};
+
+TEST_F(Fallback, NodesWithoutATacticRunOnTheHostWithAWarning) {
+    TestGraph graph(host);
+    addClassifier(graph);
+    Runner runner(graph, batchesUpTo(4, {{"backend", "island"}}), host);
+    EXPECT_EQ(occurrences(log.warnings, "node 'odds' (softmax) has no tactic on the back end 'island'"), 1);
+    Tensors const inputs = randomInputs(graph);
+    EXPECT_TRUE(isClose(runner.run(inputs), Runner(graph, batchesUpTo(4, {{"reference", "true"}}), host).run(inputs)));
+}
+
+TEST_F(Fallback, ViewsJoinsAndSizesFromDataCrossTheSides) {
+    TestGraph graph(host);
+    Value const x = graph.input("x", Type::kFloat32, {2, 2});
+    Value const turned = ops::transpose(graph, ops::compute(graph, Opcode::kRelu, {x}), {1, 0});
+    graph.output(graph.add(ops::NonZero(), {ops::concat(graph, {turned, x}, 1)}), "where");
+    Runner runner(graph, {{{"backend", "island"}, {"precision", "fp16"}}}, host);
+    EXPECT_EQ(runner.run({{"x", floatsOf({2, 2}, {0, 3, -1, 0})}}).at("where").integers(), (Ints{0, 1, 1, 3, 0, 2}));
+    EXPECT_EQ(runner.run({{"x", floatsOf({2, 2}, {0, 0, 0, 0})}}).at("where").shape, (Ints{2, 0}));
+}
+
+TEST_F(Fallback, APlanForAnotherDeviceRunsWithAWarning) {
+    TestGraph graph(host);
+    addClassifier(graph);
+    std::string const plan = host.build(graph.raw(), batchesUpTo(4, {{"backend", "island"}}));
+    Tensors const inputs = randomInputs(graph);
+    EXPECT_TRUE(isClose(Runner(plan, {{"backend", "cpu"}}, host).run(inputs),
+                        Runner(plan, {{"backend", "island"}}, host).run(inputs)));
+    EXPECT_EQ(occurrences(log.warnings, "the plan was built for an island"), 1);
+}
+
+} // namespace
+} // namespace kiln::test

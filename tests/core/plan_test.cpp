@@ -1,0 +1,64 @@
+#include "tests/core/fixtures.h"
+
+namespace kiln::test {
+namespace {
+
+class Plans : public testing::Test {
+protected:
+    Plans() {
+        addClassifier(graph);
+        plan = sharedHost().build(graph.raw(), batchesUpTo(4));
+    }
+
+    TestGraph graph;
+    std::string plan;
+};
+
+TEST_F(Plans, OneCutAtAnyLengthIsRefused) {
+    for (size_t length = 0; length < plan.size(); ++length) {
+        ASSERT_TRUE(failsWith("plan", [&] { sharedHost().load({plan.data(), length}); })) << length;
+    }
+}
+
+TEST_F(Plans, OneWithAnyBitFlippedIsRefused) {
+    for (size_t bit = 0; bit < plan.size() * 8; ++bit) {
+        std::string damaged = plan;
+        damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << bit % 8));
+        ASSERT_TRUE(failsWith("plan", [&] { sharedHost().load(damaged); })) << bit;
+    }
+}
+
+TEST_F(Plans, AMissingLayerIsNamedWithTheFoldersSearched) {
+    Host const host(Settings{{"disable-plugins", "matmul"}});
+    EXPECT_TRUE(
+        failsWith("needs the op 'matmul' of the plugin 'matmul', which is not in [/", [&] { host.load(plan); }));
+}
+
+TEST_F(Plans, ATacticThatIsGoneIsChosenAgainWithAWarning) {
+    Tensors const inputs = randomInputs(graph);
+    RecordingLog log;
+    Host const whole({}, &log);
+    EXPECT_TRUE(isClose(Runner(plan, {}, whole).run(inputs), runReference(graph, inputs)));
+    EXPECT_EQ(occurrences(log.warnings, "chosen again"), 0);
+
+    std::string const spare = sharedHost().build(graph.raw(), batchesUpTo(4, {{"disable-tactics", "cpu.matmul*"}}));
+    if (occurrences(spare, "onednn.") == 0) {
+        GTEST_SKIP() << "there is no second plugin with a matmul";
+    }
+    Host const lesser({{"disable-plugins", "onednn"}}, &log);
+    EXPECT_TRUE(isClose(Runner(spare, {}, lesser).run(inputs), runReference(graph, inputs)));
+    EXPECT_EQ(occurrences(log.warnings, "chosen again"), 1);
+}
+
+TEST(Plan, ProfilesShareTheirWeights) {
+    TestGraph graph;
+    Value const x = graph.input("x", Type::kFloat32, {graph.symbol("batch"), 8});
+    HostTensor const weights = randomTensor(Type::kFloat32, {8, 4096}, 1);
+    graph.output(ops::matmul(graph, x, constantOf(graph, weights)), "y");
+    BuildOptions options = batchesUpTo(4);
+    options.profiles.push_back(batchesUpTo(64).profiles[0]);
+    EXPECT_LT(sharedHost().build(graph.raw(), options).size(), weights.bytes.size() * 11 / 10);
+}
+
+} // namespace
+} // namespace kiln::test
