@@ -21,14 +21,14 @@ __device__ T teamReduce(T value, Combine combine) {
         value = combine(value, shuffleFrom(value, threadIdx.x ^ distance));
     }
     if constexpr (kGroupThreads > kWarpSize) {
-        __shared__ T ofWarps[kGroupThreads / kWarpSize][kAbreast];
+        __shared__ T ofWarps[kThreads / kWarpSize][kAbreast];
         if (threadIdx.x % kWarpSize < kAbreast) {
             ofWarps[threadIdx.x / kWarpSize][threadIdx.x % kAbreast] = value;
         }
         __syncthreads();
         value = ofWarps[0][threadIdx.x % kAbreast];
 #pragma unroll 8
-        for (int warp = 1; warp < kGroupThreads / kWarpSize; ++warp) {
+        for (int warp = 1; warp < kThreads / kWarpSize; ++warp) {
             value = combine(value, ofWarps[warp][threadIdx.x % kAbreast]);
         }
     }
