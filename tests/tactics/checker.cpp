@@ -90,8 +90,8 @@ private:
     bool mHasMore = false;
 };
 
-/// Stands for an offer's source code. A tactic's first offer is compiled for every case, for the sake of the
-/// generated parts; its others once for each set of types.
+/// Stands for an offer's source code. Each variant is compiled once for each pair of types. For the sake of the
+/// generated parts, a tactic's first offer is also compiled for every case, in one of its precisions.
 std::string kernelKey(Trial const& trial, ChoicePoint const& point, Span<Candidate> candidates, size_t index) {
     Candidate const& candidate = candidates[index];
     std::string key = text(candidate.tactic, "/", candidate.variant, " ", candidate.outputs[0].type);
@@ -99,7 +99,8 @@ std::string kernelKey(Trial const& trial, ChoicePoint const& point, Span<Candida
         key += toText(candidate.inputs[0].type);
     }
     bool const isFirst = index == 0 || std::strcmp(candidates[index - 1].tactic, candidate.tactic) != 0;
-    return isFirst ? text(key, trial.scenario->name, point.name) : key;
+    bool const isMainTrial = trial.precision == "fp16" || trial.scenario->precisions == Precisions::kFp32;
+    return isFirst && isMainTrial ? text(key, trial.scenario->name, point.name) : key;
 }
 
 /// A scene's runs, and what they must give.

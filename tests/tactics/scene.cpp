@@ -3,6 +3,8 @@
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 
+#include <algorithm>
+
 namespace kiln::test {
 namespace {
 
@@ -130,7 +132,12 @@ std::map<std::string, std::vector<Case>>& casesByOp() {
 
 CaseTable::CaseTable(char const* op, std::vector<Case> const& cases) {
     std::vector<Case>& all = casesByOp()[op];
-    all.insert(all.end(), cases.begin(), cases.end());
+    for (Case const& added : cases) {
+        if (std::ranges::count(all, added.name, &Case::name) > 0) {
+            fail("the op '", op, "' has two cases named '", added.name, "'");
+        }
+        all.push_back(added);
+    }
 }
 
 } // namespace kiln::test
