@@ -70,5 +70,14 @@ TEST(Checker, NamesEachFaultyOffer) {
     }
 }
 
+TEST(Cases, HaveDistinctNames) {
+    for (auto const& [op, cases] : casesByOp()) {
+        std::set<std::string> names;
+        for (Case const& scenario : cases) {
+            EXPECT_TRUE(names.insert(scenario.name).second) << op << " has two cases named " << scenario.name;
+        }
+    }
+}
+
 } // namespace
 } // namespace kiln::test

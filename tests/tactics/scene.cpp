@@ -3,8 +3,6 @@
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 
-#include <algorithm>
-
 namespace kiln::test {
 namespace {
 
@@ -132,12 +130,7 @@ std::map<std::string, std::vector<Case>>& casesByOp() {
 
 CaseTable::CaseTable(char const* op, std::vector<Case> const& cases) {
     std::vector<Case>& all = casesByOp()[op];
-    for (Case const& added : cases) {
-        if (std::ranges::count(all, added.name, &Case::name) > 0) {
-            fail("the op '", op, "' has two cases named '", added.name, "'");
-        }
-        all.push_back(added);
-    }
+    all.insert(all.end(), cases.begin(), cases.end());
 }
 
 } // namespace kiln::test
