@@ -11,7 +11,7 @@ struct Share {
     int pixels;
 };
 
-constexpr Share kShares[] = {{"8x4", 8, 4}, {"4x8", 4, 8}, {"4x4", 4, 4}, {"8x2", 8, 2}, {"4x1", 4, 1}};
+constexpr Share kShares[] = {{"8x4", 8, 4}, {"4x8", 4, 8}, {"2x16", 2, 16}, {"8x2", 8, 2}, {"4x1", 4, 1}};
 /// Of the inputs along the last axis that a thread holds at once.
 constexpr int64_t kLongestLine = 24;
 
@@ -84,11 +84,14 @@ private:
 
     Share const& favourite() const {
         bool const isSmall = optimumOf(mTask.output().count()) < int64_t{4096} * propertiesOf(mTask).multiprocessors;
-        return kShares[isSmall ? 4 : isDepthwise() ? 2 : 0];
+        return kShares[isSmall ? 4 : isDepthwise() ? 1 : 0];
     }
 
     /// Gives the number of pixels that a thread takes.
-    int addLines(Generator& generator, int pixels) const {
+    int addLines(Generator& generator, int mostPixels) const {
+        // As many threads along the line, but with even shares.
+        Dim const length = std::max<int64_t>(optimumOf(mTask.output().dim(-1)), 1);
+        auto const pixels = static_cast<int>(ceilDiv(length, ceilDiv(length, mostPixels)).value);
         Shape lines = mWindow;
         Dim const span = (pixels - 1) * mConv.strides.back() + (lines.back() - 1) * mConv.dilations.back() + 1;
         bool const holdsLine = !mTransposed && span.isConstant() && span.value <= kLongestLine;

@@ -26,6 +26,7 @@ cuda_sources = files(
   'program_source.cpp',
   'queue.cpp',
   'reduction.cpp',
+  'rows.cpp',
   'sampling.cpp',
   'search.cpp',
   'step.cpp',

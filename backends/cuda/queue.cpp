@@ -92,15 +92,16 @@ public:
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
-            double const once = fastestOf(1, [&] { launchDirectly(work); });
-            if (!repeatable) {
-                return once;
-            }
+            double milliseconds = fastestOf(1, [&] { launchDirectly(work); });
             // A graph of repeats spreads the cost of events and launches, which exceeds a small kernel's time.
-            int const repeats = static_cast<int>(std::clamp(kRoundMilliseconds / once, 1.0, kMostRepeats));
-            Executable const executable = instantiate(capture(work, repeats));
-            launch(executable);
-            return fastestOf(kRounds, [&] { launch(executable); }) / repeats;
+            // The first figure may be mostly the host's, and then asks for too few.
+            for (int repeats = 0; repeatable && repeatsFor(milliseconds) > 2 * repeats;) {
+                repeats = repeatsFor(milliseconds);
+                Executable const executable = instantiate(capture(work, repeats));
+                launch(executable);
+                milliseconds = fastestOf(kRounds, [&] { launch(executable); }) / repeats;
+            }
+            return milliseconds;
         });
     }
 
@@ -115,8 +116,11 @@ public:
 
 private:
     static constexpr size_t kRounds = 3;
-    static constexpr double kRoundMilliseconds = 0.25;
-    static constexpr double kMostRepeats = 24;
+
+    static int repeatsFor(double milliseconds) {
+        constexpr double kRoundMilliseconds = 0.3;
+        return static_cast<int>(std::clamp(kRoundMilliseconds / milliseconds, 1.0, 32.0));
+    }
 
     struct Slot {
         uint64_t key = 0;

@@ -1,154 +1,95 @@
-// Ops along axes, in which a team of threads takes a row: see kernels/cuda/team.cuh.
-#include "backends/cuda/tactic.h"
+// Reductions and their running form.
+#include "backends/cuda/team.h"
 
 #include <kiln/ops/reduction.h>
 
 namespace kiln::cuda {
 namespace {
 
-constexpr int kWarp = 32;
-constexpr int kLargestBlock = 512;
-constexpr int kSectorBytes = 32;
-/// Of one thread's share of a row in registers.
-constexpr int64_t kMostKeptElements = 32;
-constexpr int64_t kMostKeptPacks = 16;
+/// Bounds the workspace for partial results.
+constexpr int64_t kMostSplitRows = 1 << 16;
 
-/// The variant in which a thread keeps as little as it can, for when few rows leave the GPU idle.
-constexpr char const* kSpread = "spread";
+Space swapped(Space const& space) { return {space.shape, {space.groups[1], space.groups[0]}}; }
 
-int64_t threadsToFill(Task const& task) { return int64_t{1024} * propertiesOf(task).multiprocessors; }
+/// How reduce.cuh spreads the rows of a space over threads.
+struct ReduceShares {
+    int outputs = 1;
+    int width = 1;
+    int abreast = 1;
+    int team;
+    /// Of each row, among blocks whose partial results a second launch reduces.
+    int64_t splits = 1;
 
-/// At least `members`, where a block allows it.
-int teamFor(int64_t members, int abreast) {
-    int64_t const threads = std::min<int64_t>(members, kLargestBlock) * abreast;
-    int64_t const whole = threads <= kWarp ? powerOfTwoFor(threads, kWarp) : ceilDiv(threads, kWarp).value * kWarp;
-    return std::max(static_cast<int>(std::min<int64_t>(whole, kLargestBlock)) / abreast, 1);
-}
-
-Grid addTeams(Generator& generator, Dim rows, int team, int abreast) {
-    generator.constant("kTeam", team);
-    generator.constant("kAbreast", abreast);
-    int const threads = team * abreast > kWarp ? team * abreast : 4 * kWarp;
-    return {{ceilDiv(rows, threads / team), 1, 1}, threads};
-}
-
-/// For row.cuh, over a space of rows and columns.
-Grid addRows(Generator& generator, Space const& space, int width, int abreast, std::string const& variant) {
-    Dim const packs = floorDiv(space.length(1), width);
-    int64_t const most = std::clamp<int64_t>(rangeOf(packs).max, 1, INT32_MAX);
-    int team = teamFor(ceilDiv(most, variant == kSpread ? 1 : 4).value, abreast);
-    int64_t kept = ceilDiv(most, team).value;
-    if (kept * width > kMostKeptElements || kept > kMostKeptPacks) {
-        team = teamFor(ceilDiv(optimumOf(packs), 4).value, abreast);
-        kept = 0;
-    }
-    generator.constant("kWidth", width);
-    generator.constant("kPacks", kept);
-    generator.size("rows", space.length(0));
-    generator.size("columns", space.length(1));
-    return addTeams(generator, space.length(0), team, abreast);
-}
-
-Proposals withSpreadVariant(Task const& task, Proposal const& proposal) {
-    Proposals proposals{proposal, proposal};
-    proposals[1].variant = kSpread;
-    bool const isSmall = optimumOf(task.output().count()) < 8 * threadsToFill(task);
-    proposals[isSmall ? 0 : 1].microseconds *= 1.05;
-    return proposals;
-}
-
-Proposals offerNormalize(Task const& task) {
-    auto const normalize = task.as<ops::Normalize>();
-    // Gain and bias are held in registers for a whole row, so they stay in the narrow type.
-    Proposal proposal = task.propose(Layout::kStrided);
-    proposal.allowsPitch = true;
-    for (size_t index = 0; index < normalize.sourceCount(); ++index) {
-        Operand const source = inputOf(task, index);
-        int64_t const axis = contiguousAxis(source);
-        if (source.shape == task.output().shape() && axis >= 0 && axis < normalize.firstAxis) {
-            proposal.inputs[index].layout = Layout::kLinear;
+    ReduceShares(Task const& task, Operand const& input, Space const& space, bool maySplit) {
+        bool const isAcross = rowsAreAdjacent(input, space);
+        (isAcross ? outputs : width) = packWidth(input, isAcross ? swapped(space) : space);
+        int64_t const rows = std::max<int64_t>(optimumOf(space.length(0)) / outputs, 1);
+        abreast = isAcross ? powerOfTwoFor(rows, outputs > 1 ? 4 : kWarp) : 1;
+        // Enough members to fill the GPU and to coalesce, but each with a few packs to read.
+        int64_t const wanted = std::max<int64_t>(threadsToFill(task) / rows, kWarp / abreast);
+        int64_t const members = std::min(wanted, ceilDiv(optimumOf(space.length(1)), 4 * width).value);
+        team = teamFor(members, abreast);
+        if (maySplit && members >= 8 * team && rangeOf(space.length(0)).max <= kMostSplitRows) {
+            splits = members / team;
         }
     }
-    return withSpreadVariant(task, proposal);
+};
+
+ReduceShares firstShares(Task const& task) {
+    auto const reduce = task.as<ops::Reduce>();
+    bool const findsPosition = reduce.kind == ops::Reduction::kArgMin || reduce.kind == ops::Reduction::kArgMax;
+    return {task, inputOf(task), rowsAcross(inputOf(task), reduce.axes), !findsPosition};
 }
 
-KernelPtr createNormalize(Task const& task, std::string const& variant) {
-    auto const normalize = task.as<ops::Normalize>();
-    Operand const output = outputOf(task);
-    Space const space{output.shape,
-                      {axesBetween(0, normalize.firstAxis), axesBetween(normalize.firstAxis, task.output().rank())}};
-    Program const prologue = normalize.prologue.empty() ? passThrough(task.input().type()) : normalize.prologue;
-    Values const inputs = task.self().inputs();
-    Generator generator(task);
-    generator.type("Element", prologue.back().type);
-    generator.constant("kCentered", normalize.centered);
-    generator.constant("kGivesInput", normalize.alsoGivesInput);
-    generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.sourceCount(), inputs.end(),
-                                                          std::mem_fn(&Value::isConstant)));
-    generator.real("kEpsilon", normalize.epsilon);
-    generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space);
-    generator.epilogue("epilogue", normalize.epilogue, normalize.sourceCount(), space);
-    generator.view("y", output, space);
-    generator.view("copy", outputOf(task, task.outputs.size() - 1), space);
-    Grid const grid = addRows(generator, space, packWidth(output, space), 1, variant);
-    return kernelOf({generator.compile("normalize", grid)});
+Dim partialBytes(Task const& task) {
+    int64_t const splits = firstShares(task).splits;
+    return splits == 1 ? 0 : task.output().count() * splits * static_cast<int64_t>(sizeof(double));
 }
 
-/// The rows come in memory order, so that neighbouring ones are adjacent where the columns are not.
-Space rowsAcross(Operand const& input, Ints const& axes) {
-    Ints const rows = without(memoryOrder(input), axes);
-    return {input.shape, {rows, without(memoryOrder(input), rows)}};
-}
+Type reduceAccumulator(Type type) { return isFloat(type) ? accumulatorFor(type) : Type::kInt64; }
 
-bool rowsAreAdjacent(Operand const& input, Space const& space) {
-    return std::count(space.groups[0].begin(), space.groups[0].end(), contiguousAxis(input)) != 0;
-}
-
-Proposals offerSoftmax(Task const& task) { return withSpreadVariant(task, proposeLikeInput(task)); }
-
-KernelPtr createSoftmax(Task const& task, std::string const& variant) {
-    auto const softmax = task.as<ops::Softmax>();
-    Operand const input = inputOf(task);
-    Space const space = rowsAcross(input, {softmax.axis});
-    int const abreast = rowsAreAdjacent(input, space) ? kSectorBytes / static_cast<int>(sizeOf(input.type)) : 1;
-    Generator generator(task);
+/// Reduces the columns of `input` into a.y(), which `generator` has.
+Step reduceStep(Generator generator, ops::Reduction kind, Operand const& input, Space const& space,
+                ReduceShares const& shares) {
     generator.type("Element", input.type);
-    generator.constant("kLogarithm", softmax.logarithm);
-    generator.view("x", input, space);
-    generator.view("y", outputOf(task), space);
-    Grid const grid = addRows(generator, space, packWidth(input, space), abreast, variant);
-    return kernelOf({generator.compile("softmax", grid)});
+    generator.type("Accumulator", reduceAccumulator(input.type));
+    generator.constant("kKind", kind);
+    generator.constant("kWidth", shares.width);
+    generator.constant("kOutputs", shares.outputs);
+    generator.constant("kSplits", shares.splits);
+    generator.size("outputs", space.length(0));
+    generator.size("length", space.length(1));
+    generator.view("x", input, shares.outputs > 1 ? swapped(space) : space);
+    Grid grid = addTeams(generator, floorDiv(space.length(0), shares.outputs), shares.team, shares.abreast);
+    grid.blocks[1] = shares.splits;
+    return generator.compile("reduce", grid);
 }
 
-Step createReduce(Task const& task) {
+Proposal offerReduce(Task const& task) {
+    Proposal proposal = proposeLikeInput(task);
+    proposal.workspaceBytes = rangeOf(partialBytes(task)).max;
+    return proposal;
+}
+
+KernelPtr createReduce(Task const& task) {
     auto const reduce = task.as<ops::Reduce>();
     Operand const input = inputOf(task);
     Space const space = rowsAcross(input, reduce.axes);
-    Space const swapped{space.shape, {space.groups[1], space.groups[0]}};
-    bool const isAcross = rowsAreAdjacent(input, space);
-    int const outputs = isAcross ? packWidth(input, swapped) : 1;
-    int const width = isAcross ? 1 : packWidth(input, space);
-    Dim const rows = floorDiv(space.length(0), outputs);
-    int const abreast = isAcross ? powerOfTwoFor(optimumOf(rows), outputs > 1 ? 8 : kWarp) : 1;
-
-    // Enough members to fill the GPU and to coalesce, but each with a few packs to read.
-    int64_t const wanted =
-        std::max<int64_t>(threadsToFill(task) / std::max<int64_t>(optimumOf(rows), 1), kWarp / abreast);
-    int const team = teamFor(std::min(wanted, ceilDiv(optimumOf(space.length(1)), 4 * width).value), abreast);
-
-    Generator generator(task);
-    generator.type("Element", input.type);
-    generator.type("Accumulator", isFloat(input.type) ? accumulatorFor(input.type) : Type::kInt64);
-    generator.constant("kKind", reduce.kind);
-    generator.constant("kLastOfTies", reduce.lastOfTies);
-    generator.constant("kWidth", width);
-    generator.constant("kOutputs", outputs);
-    generator.size("outputs", space.length(0));
-    generator.size("length", space.length(1));
-    generator.view("x", input, outputs > 1 ? swapped : space);
-    generator.view("y", outputOf(task), {space.shape, {space.groups[0]}});
-    Grid const grid = addTeams(generator, rows, team, abreast);
-    return generator.compile("reduce", grid);
+    ReduceShares const shares = firstShares(task);
+    Generator last(task, partialBytes(task));
+    last.constant("kLastOfTies", reduce.lastOfTies);
+    last.size("divisor", space.length(1));
+    Generator first = last;
+    last.view("y", outputOf(task), {space.shape, {space.groups[0]}});
+    if (shares.splits == 1) {
+        return kernelOf({reduceStep(last, reduce.kind, input, space, shares)});
+    }
+    Operand const partials = scratch(reduceAccumulator(input.type), {shares.splits, space.length(0)});
+    Space const partialSpace{partials.shape, {{1}, {0}}};
+    first.view("y", partials, flatSpace(partials.shape));
+    ops::Reduction const firstKind = reduce.kind == ops::Reduction::kMean ? ops::Reduction::kSum : reduce.kind;
+    return kernelOf({reduceStep(first, firstKind, input, space, shares),
+                     reduceStep(last, reduce.kind, partials, partialSpace, {task, partials, partialSpace, false})});
 }
 
 Step createScan(Task const& task) {
@@ -171,9 +112,7 @@ Step createScan(Task const& task) {
 }
 
 KILN_REGISTER(registry) {
-    addTactic<ops::Normalize>(registry, createNormalize, offerNormalize);
-    addTactic<ops::Softmax>(registry, createSoftmax, offerSoftmax);
-    addTactic<ops::Reduce>(registry, createReduce, proposeLikeInput);
+    addTactic<ops::Reduce>(registry, createReduce, offerReduce);
     addTactic<ops::Scan>(registry, createScan, proposeLikeInput);
 }
 

@@ -1,6 +1,6 @@
 // A team (team.cuh) reduces one output, reading packs of kWidth along the reduced axes; or, where the kept
-// axes are the contiguous ones as in channels-last pooling, kOutputs adjacent outputs. Bound by memory,
-// provided that the outputs are enough to fill the GPU.
+// axes are the contiguous ones as in channels-last pooling, kOutputs adjacent outputs. Where the outputs
+// are too few to fill the GPU, kSplits blocks share each, and write partial results. Bound by memory.
 #pragma once
 
 #include "team.cuh"
@@ -56,8 +56,9 @@ KILN_KERNEL(reduce) {
                                  : kKind == kMax   ? lowest<Wide<Element>>()
                                                    : 0;
     auto partials = splat<kOutputs>(partial(identity, -1));
+    Index const split = kSplits > 1 ? blockIdx.y : 0;
 #pragma unroll 4
-    for (Index step = teamMember() * kWidth; step < length; step += kTeam * kWidth) {
+    for (Index step = (split * kTeam + teamMember()) * kWidth; step < length; step += kSplits * kTeam * kWidth) {
         auto const values = convertPack<Accumulator>(kOutputs > 1 ? a.x().load<kWidth * kOutputs>(step, first)
                                                                   : a.x().load<kWidth * kOutputs>(first, step));
 #pragma unroll
@@ -77,8 +78,8 @@ KILN_KERNEL(reduce) {
         Pack<decltype(finish(partials[0], 0)), kOutputs> results;
 #pragma unroll
         for (int lane = 0; lane < kOutputs; ++lane) {
-            results[lane] = finish(partials[lane], length);
+            results[lane] = finish(partials[lane], a.divisor());
         }
-        a.y().store(results, first);
+        a.y().store(results, split * a.outputs() + first);
     }
 }

@@ -1,0 +1,102 @@
+// Normalisation and softmax, which keep a row in registers: see kernels/cuda/row.cuh.
+#include "backends/cuda/team.h"
+
+#include <kiln/ops/reduction.h>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kSectorBytes = 32;
+/// Of one thread's share of a row in registers.
+constexpr int64_t kMostKeptElements = 32;
+constexpr int64_t kMostKeptPacks = 16;
+
+/// The variant in which a thread keeps as little as it can, for when few rows leave the GPU idle.
+constexpr char const* kSpread = "spread";
+
+/// For row.cuh, over a space of rows and columns.
+Grid addRows(Generator& generator, Space const& space, int width, int abreast, std::string const& variant) {
+    Dim const packs = floorDiv(space.length(1), width);
+    int64_t const most = std::clamp<int64_t>(rangeOf(packs).max, 1, INT32_MAX);
+    int64_t const share = width >= 4 ? 4 : 8;
+    int team = teamFor(ceilDiv(most, variant == kSpread ? share / 4 : share).value, abreast);
+    int64_t kept = ceilDiv(most, team).value;
+    if (kept * width > kMostKeptElements || kept > kMostKeptPacks) {
+        team = teamFor(ceilDiv(optimumOf(packs), 4).value, abreast);
+        kept = 0;
+    }
+    generator.constant("kWidth", width);
+    generator.constant("kPacks", kept);
+    generator.size("rows", space.length(0));
+    generator.size("columns", space.length(1));
+    return addTeams(generator, space.length(0), team, abreast);
+}
+
+Proposals withSpreadVariant(Task const& task, Proposal const& proposal) {
+    Proposals proposals{proposal, proposal};
+    proposals[1].variant = kSpread;
+    bool const isSmall = optimumOf(task.output().count()) < 8 * threadsToFill(task);
+    proposals[isSmall ? 0 : 1].microseconds *= 1.05;
+    return proposals;
+}
+
+Proposals offerNormalize(Task const& task) {
+    auto const normalize = task.as<ops::Normalize>();
+    // Gain and bias are held in registers for a whole row, so they stay in the narrow type.
+    Proposal proposal = task.propose(Layout::kStrided);
+    proposal.allowsPitch = true;
+    for (size_t index = 0; index < normalize.sourceCount(); ++index) {
+        Operand const source = inputOf(task, index);
+        int64_t const axis = contiguousAxis(source);
+        if (source.shape == task.output().shape() && axis >= 0 && axis < normalize.firstAxis) {
+            proposal.inputs[index].layout = Layout::kLinear;
+        }
+    }
+    return withSpreadVariant(task, proposal);
+}
+
+KernelPtr createNormalize(Task const& task, std::string const& variant) {
+    auto const normalize = task.as<ops::Normalize>();
+    Operand const output = outputOf(task);
+    Space const space{output.shape,
+                      {axesBetween(0, normalize.firstAxis), axesBetween(normalize.firstAxis, task.output().rank())}};
+    Program const prologue = normalize.prologue.empty() ? passThrough(task.input().type()) : normalize.prologue;
+    Values const inputs = task.self().inputs();
+    Generator generator(task);
+    generator.type("Element", prologue.back().type);
+    generator.constant("kCentered", normalize.centered);
+    generator.constant("kGivesInput", normalize.alsoGivesInput);
+    generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.sourceCount(), inputs.end(),
+                                                          std::mem_fn(&Value::isConstant)));
+    generator.real("kEpsilon", normalize.epsilon);
+    generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space);
+    generator.epilogue("epilogue", normalize.epilogue, normalize.sourceCount(), space);
+    generator.view("y", output, space);
+    generator.view("copy", outputOf(task, task.outputs.size() - 1), space);
+    Grid const grid = addRows(generator, space, packWidth(output, space), 1, variant);
+    return kernelOf({generator.compile("normalize", grid)});
+}
+
+Proposals offerSoftmax(Task const& task) { return withSpreadVariant(task, proposeLikeInput(task)); }
+
+KernelPtr createSoftmax(Task const& task, std::string const& variant) {
+    auto const softmax = task.as<ops::Softmax>();
+    Operand const input = inputOf(task);
+    Space const space = rowsAcross(input, {softmax.axis});
+    int const abreast = rowsAreAdjacent(input, space) ? kSectorBytes / static_cast<int>(sizeOf(input.type)) : 1;
+    Generator generator(task);
+    generator.type("Element", input.type);
+    generator.constant("kLogarithm", softmax.logarithm);
+    generator.view("x", input, space);
+    generator.view("y", outputOf(task), space);
+    Grid const grid = addRows(generator, space, packWidth(input, space), abreast, variant);
+    return kernelOf({generator.compile("softmax", grid)});
+}
+
+KILN_REGISTER(registry) {
+    addTactic<ops::Normalize>(registry, createNormalize, offerNormalize);
+    addTactic<ops::Softmax>(registry, createSoftmax, offerSoftmax);
+}
+
+} // namespace
+} // namespace kiln::cuda
