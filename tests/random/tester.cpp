@@ -6,6 +6,21 @@ namespace {
 /// For FP32 through some dozens of ops. A wrong rewrite is off by far more.
 constexpr double kTolerance = 1e-3;
 
+/// Inputs and weights are about 1, so less than this is what rounding leaves of terms that cancel.
+constexpr double kRoundingNoise = 1e-5;
+
+std::string differenceBeyondNoise(Tensors actual, Tensors const& expected) {
+    for (auto& [name, tensor] : actual) {
+        HostTensor const& wanted = expected.at(name);
+        for (int64_t index = 0; isFloat(tensor.type) && index < std::min(tensor.count(), wanted.count()); ++index) {
+            if (std::abs(tensor.real(index)) + std::abs(wanted.real(index)) < kRoundingNoise) {
+                storeElement(tensor.bytes.data(), tensor.type, index, wanted.real(index));
+            }
+        }
+    }
+    return difference(actual, expected, kTolerance);
+}
+
 std::string listingOf(Graph const& graph) {
     std::map<ValueInfo const*, std::string> labels;
     auto const labelOf = [&](Value value) {
@@ -45,7 +60,7 @@ std::string Tester::problemWith(Recipe const& recipe) const {
         Runner optimized(net, {mSettings, profiles}, mHost);
         for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0}) {
             Tensors const inputs = randomInputs(net, 1, length);
-            std::string const problem = difference(optimized.run(inputs), reference.run(inputs), kTolerance);
+            std::string const problem = differenceBeyondNoise(optimized.run(inputs), reference.run(inputs));
             if (!problem.empty()) {
                 return text("with n = ", length, ", ", problem);
             }
