@@ -64,7 +64,13 @@ public:
         }
         allowOnly(chosen, candidates.size(), allowed);
     }
-    void report(ChoicePoint const& /*point*/, Candidate const& /*winner*/) noexcept override {}
+    void report(ChoicePoint const& point, Candidate const& /*winner*/) noexcept override {
+        bool const hasProgram =
+            std::ranges::count(point.node->attributes, AttributeKind::kProgram, &Attribute::kind) > 0;
+        mSteps.insert(text(point.node->op, hasProgram ? "+program" : ""));
+    }
+
+    std::set<std::string> const& steps() const { return mSteps; }
 
     std::vector<std::string> forced() const {
         std::vector<std::string> labels;
@@ -87,6 +93,7 @@ private:
     KeyOf mKeyOf;
     std::set<std::string>& mDone;
     std::map<std::string, std::string> mForced;
+    std::set<std::string> mSteps;
     bool mHasMore = false;
 };
 
@@ -222,6 +229,7 @@ Verdict Checker::check(Trial const& trial, bool isThorough) {
         }
         std::ranges::copy(walk.forced(), std::back_inserter(verdict.offers));
     } while (walk.advance());
+    verdict.steps = walk.steps();
     return verdict;
 }
 

@@ -36,6 +36,8 @@ struct Verdict {
     /// As "tactic/variant".
     std::vector<std::string> offers;
     std::vector<std::string> failures;
+    /// The op of each step that was built, as "op+program" if it has one.
+    std::set<std::string> steps;
 };
 
 class Checker {

@@ -95,10 +95,18 @@ void addBackendTests(Inventory const& inventory, std::string const& backend) {
     }
 }
 
+/// `gone` is the step that the expansion must have done away with.
+void expectExpanded(Checker& checker, Trial const& trial, std::string const& gone) {
+    Verdict const verdict = checker.check(trial);
+    expectNoFailures(verdict);
+    EXPECT_FALSE(verdict.steps.contains(gone) || verdict.steps.contains(trial.op + "+program"));
+}
+
 /// With an op's tactics off, its nodes are expanded as on a device that has none.
 void addExpansionTests(Inventory const& inventory) {
-    for (char const* op : {"attention", "conv", "deconv", "dequantize", "gatherElements", "gatherNd", "matmul",
-                           "normalize", "pad", "quantize", "softmax"}) {
+    for (std::string const gone : {"attention", "conv+program", "deconv+program", "dequantize", "gatherElements",
+                                   "gatherNd", "matmul+program", "normalize", "pad", "quantize", "softmax"}) {
+        std::string const op = gone.substr(0, gone.find('+'));
         std::string disabled;
         for (TacticEntry const& tactic : inventory.tactics) {
             disabled += tactic.op == op ? tactic.name + "\n" : "";
@@ -108,7 +116,7 @@ void addExpansionTests(Inventory const& inventory) {
         for (Trial const& trial : trialsOf(op)) {
             if (trial.precision == "fp32") {
                 addTest(text("expanded_", op), trial.scenario->name,
-                        [checker, trial] { expectNoFailures(checker->check(trial)); });
+                        [checker, trial, gone] { expectExpanded(*checker, trial, gone); });
             }
         }
     }

@@ -109,7 +109,7 @@ s.test(conv, {s.given(floatsOf({1, 16, 8, 8}, image)), s.weights({16, 16, 1, 1})
                                     {.strides = {1, 2}, .before = {2, 2}, .dilations = {2, 1}, .groups = 139, .epilogue = {kAdd, kAdd, kGelu}})},
         {"clipped", clipped(-0.5, 2)},
         {"clipped_crosswise", clipped(1, -1)},
-        {"relu_of_nan",
+        {"relu_of_nan_without_bias",
          [](Scene& s) {
              Conv schema = Sliding{}.applied(Conv{.epilogue = chain({kRelu})}, 2);
              s.test(schema, {s.given(floatsOf({1, 1, 2, 2}, {1, NAN, -INFINITY, -2})), s.weights({16, 1, 1, 1})});
