@@ -66,7 +66,7 @@ std::vector<Flag> const& allFlags() {
         {kBuildFlags, "precision", "fp32|tf32|fp16|bf16|int8|fp8", "(default: fp32)", "precision", checkChoice},
         {kBuildFlags, "keep-fp32", "TENSOR", "keep it in FP32 at any precision; repeatable", "keep-fp32", nullptr,
          kList},
-        {kBuildFlags, "effort", "0|1|2|3", "0 chooses tactics by estimate; higher times more of them (default: 1)",
+        {kBuildFlags, "effort", "0|1|2|3", "0 estimates tactics; higher times more of them (default: 1)",
          "effort", checkChoice},
         {kBuildFlags, "timing-cache", "FILE", "reuse the timings in FILE, and add new ones", "timing-cache"},
         {kBuildFlags, "weights", "FILE", "the .caffemodel of a Caffe model", "weights"},

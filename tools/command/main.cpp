@@ -71,6 +71,7 @@ void perform(Command const& command, Strings const& words) {
 
 void dispatch(Strings const& words) {
     if (words.empty()) {
+        printOverview();
         throw UsageError("no command is given");
     }
     auto const* const command = std::ranges::find(kCommands, words[0], &Command::name);
