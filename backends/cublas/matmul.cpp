@@ -1,33 +1,13 @@
-// Matmul through cuBLASLt. The forms of its variants:
-//   fused, split    the library runs the epilogue, or a kernel of ours does after it
-//   then ".t"       a constant right operand is stored transposed
-//   or ".dense"     both operands are made dense first, where their strides would take many calls
-#include "backends/cublas/product.h"
+// Matmul through cuBLASLt. The form of a variant may end in:
+//   ".t"       a constant right operand is stored transposed
+//   ".dense"   both operands are made dense first, where their strides would take many calls
+#include "backends/cublas/lowering.h"
 
 #include <kiln/ops/matmul.h>
 #include <kiln/sdk/plugin.h>
 
-#include <cuda_runtime_api.h>
-
 namespace kiln::cublas {
 namespace {
-
-using vendor::NativeEpilogue;
-
-/// The library writes FP32 or its operands' type.
-bool canWrite(Type output, Type operands) { return output == operands || output == Type::kFloat32; }
-
-std::optional<NativeEpilogue> nativeEpilogue(Task const& task, Type operands) {
-    Type const type = task.outputs[0].type;
-    auto const native = NativeEpilogue::match(task, task.as<ops::MatMul>().epilogue, task.output().rank() - 1, type);
-    if (!native || !canWrite(type, operands)) {
-        return {};
-    }
-    // The library's GELU is a quick tanh form, within 5e-4 of either definition: fit for 16-bit results only.
-    bool const isGelu = native->activation == Opcode::kGelu || native->activation == Opcode::kGeluTanh;
-    bool const fits = !native->activation || native->activation == Opcode::kRelu || (isGelu && sizeOf(type) == 2);
-    return fits ? native : std::nullopt;
-}
 
 /// Whether Batches can take an operand as it lies, at every shape.
 bool isReadable(Task const& task, size_t index) {
@@ -64,76 +44,10 @@ int64_t callCount(Task const& task, Proposal const& proposal) {
         .callCount();
 }
 
-class MatMulKernel final : public Kernel {
-public:
-    MatMulKernel(Task const& task, std::string const& variant)
-        : mChoice(task, variant), mArithmetic(vendor::Arithmetic::of(task, task.inputs[0].type)),
-          mOffsets{task.inputs[0].offset, task.inputs[1].offset},
-          mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
-          mUsesWorkspace(!mNative && usesWorkspace(task)),
-          mResultType(mUsesWorkspace ? Type::kFloat32 : task.outputs[0].type),
-          mSeparate(task, task.as<ops::MatMul>().epilogue, mUsesWorkspace ? std::optional(mResultType) : std::nullopt) {
-    }
-
-    /// A separate epilogue gets the sums in FP32: it may well be what brings them into a narrow type's range.
-    static bool usesWorkspace(Task const& task) { return task.outputs[0].type != Type::kFloat32; }
-
-    void load(Site site) override { mSeparate.load(site); }
-
-    Launcher configure(Shapes shapes, Site site) const override {
-        if (volume(shapes.output()) == 0) {
-            return [](Run) {};
-        }
-        if (volume(shapes.input()) == 0) {
-            return configureEmptySum(shapes, site);
-        }
-        if (auto const product = mNative ? findProduct(shapes, site, *mNative) : nullptr) {
-            return [product](Run run) { product->launch(run, run.out(), run.workspace(product->scratchBytes())); };
-        }
-        auto const product = findProduct(shapes, site, {});
-        if (!product) {
-            fail("cuBLASLt has no algorithm for ", mArithmetic.type, " operands of the shapes ",
-                 dimsOf(shapes.input(0)), " and ", dimsOf(shapes.input(1)));
-        }
-        size_t const staged = mUsesWorkspace ? vendor::workspaceFor(volume(shapes.output()), mResultType) : 0;
-        return [product, staged, epilogue = mSeparate.configure(shapes, site)](Run run) {
-            auto* const workspace = static_cast<char*>(run.workspace(staged + product->scratchBytes()));
-            product->launch(run, staged > 0 ? workspace : run.out(), workspace + staged);
-            epilogue(run);
-        };
-    }
-
-private:
-    std::shared_ptr<Product> findProduct(Shapes shapes, Site site, NativeEpilogue const& epilogue) const {
-        Product::Request request{Batches(shapes.input(0), shapes.input(1), shapes.output()),
-                                 mArithmetic,
-                                 mResultType,
-                                 epilogue,
-                                 {shapes.evaluate(mOffsets[0]), shapes.evaluate(mOffsets[1])}};
-        auto product = std::make_shared<Product>(std::move(request), site);
-        return product->choose(mChoice.rankAt(shapes), mChoice.scratchBytes()) ? product : nullptr;
-    }
-
-    Launcher configureEmptySum(Shapes shapes, Site site) const {
-        size_t const bytes = volume(shapes.output()) * sizeOf(mResultType);
-        return [this, bytes, epilogue = mSeparate.configure(shapes, site)](Run run) {
-            void* const result = mUsesWorkspace ? run.workspace(bytes) : run.out();
-            if (auto const status = cudaMemsetAsync(result, 0, bytes, static_cast<cudaStream_t>(run.stream()))) {
-                fail("CUDA could not clear a result: ", cudaGetErrorString(status));
-            }
-            epilogue(run);
-        };
-    }
-
-    vendor::Choice mChoice;
-    vendor::Arithmetic mArithmetic;
-    Dim mOffsets[2];
-    std::optional<NativeEpilogue> mNative;
-    bool mUsesWorkspace;
-    Type mResultType;
-    /// Also takes over from the native epilogue, at shapes where the library lacks it.
-    vendor::SeparateEpilogue mSeparate;
-};
+Lowering lower(Task const& task) {
+    return {task.as<ops::MatMul>().epilogue, task.output().axis(-1), Layout::kLinear, task.input().dim(-1),
+            [](Shapes shapes) { return Batches(shapes.input(0), shapes.input(1), shapes.output()); }};
+}
 
 class MatMulTactic final : public Tactic {
 public:
@@ -142,7 +56,11 @@ public:
         if (!arithmetic) {
             return {};
         }
-        Proposal const base = propose(task, *arithmetic);
+        Proposal base = proposeProduct(task, lower(task), *arithmetic);
+        for (size_t index = 0; index < 2; ++index) {
+            bool const inPlace = task.inputs[index].type == arithmetic->type && isReadable(task, index);
+            base.inputs[index] = {arithmetic->type, inPlace ? Layout::kStrided : Layout::kLinear};
+        }
         Proposals proposals;
         auto const add = [&](Proposal proposal, char const* suffix) {
             proposal.variant += suffix;
@@ -165,29 +83,7 @@ public:
     }
 
     KernelPtr create(Task const& task, std::string const& variant) const override {
-        return std::make_unique<MatMulKernel>(task, variant);
-    }
-
-private:
-    static Proposal propose(Task const& task, vendor::Arithmetic arithmetic) {
-        auto const native = nativeEpilogue(task, arithmetic.type);
-        Proposal proposal = task.propose(Layout::kStrided, native ? "fused" : "split");
-        for (size_t index = 0; index < 2; ++index) {
-            bool const inPlace = task.inputs[index].type == arithmetic.type && isReadable(task, index);
-            proposal.inputs[index] = {arithmetic.type, inPlace ? Layout::kStrided : Layout::kLinear};
-        }
-        auto const depth = static_cast<double>(optimumOf(task.input().dim(-1)));
-        proposal.microseconds =
-            arithmetic.estimate(task, 2 * depth * static_cast<double>(optimumOf(task.output().count())));
-        if (native) {
-            native->setFormats(proposal);
-        } else {
-            proposal.microseconds += vendor::estimatePass(task);
-            if (MatMulKernel::usesWorkspace(task)) {
-                proposal.workspaceBytes = vendor::workspaceFor(task.output().count(), Type::kFloat32);
-            }
-        }
-        return proposal;
+        return createProduct(task, lower(task), variant);
     }
 };
 

@@ -5,6 +5,8 @@ endif
 cublas_plugin = shared_module(
   'cublas',
   'batches.cpp',
+  'conv.cpp',
+  'lowering.cpp',
   'matmul.cpp',
   'product.cpp',
   dependencies: [vendor_dep, cpp.find_library('cublasLt', dirs: cuda_library_dirs)],

@@ -18,10 +18,7 @@ constexpr int64_t kChannelMultiple = 8;
 
 std::optional<NativeEpilogue> nativeEpilogue(Task const& task, Type type) {
     auto const native = NativeEpilogue::match(task, task.as<ops::Conv>().epilogue, 1, type);
-    // A residual without a batch axis has another order when it is channels-last.
-    bool const fits = native && native->activation.value_or(Opcode::kRelu) == Opcode::kRelu &&
-                      (!native->residual || task.input(*native->residual).rank() == task.output().rank());
-    return fits ? native : std::nullopt;
+    return native && native->activation.value_or(Opcode::kRelu) == Opcode::kRelu ? native : std::nullopt;
 }
 
 /// Whether cuDNN's one pad for both sides of an axis gives the same windows, at every shape.
@@ -169,19 +166,21 @@ public:
         }
         Proposals proposals;
         Proposal const base = proposeChannelsLast(task, *arithmetic, task.output());
+        Proposal split = base;
+        split.variant = "split";
+        split.microseconds += vendor::estimatePass(task);
         auto const native = nativeEpilogue(task, arithmetic->type);
+        // The fast engines for groups mostly lack epilogues.
+        bool const prefersSplit = !native || (conv.groups > 1 && !conv.epilogue.empty());
+        if (prefersSplit) {
+            addInputForms(task, split, proposals);
+        }
         if (native) {
             Proposal fused = base;
             fused.variant = "fused";
+            fused.microseconds = prefersSplit ? 1.05 * split.microseconds : base.microseconds;
             native->setFormats(fused);
             addInputForms(task, fused, proposals);
-        }
-        // The fast engines for groups have no epilogues.
-        if (!native || (conv.groups > 1 && !conv.epilogue.empty())) {
-            Proposal split = base;
-            split.variant = "split";
-            split.microseconds += vendor::estimatePass(task);
-            addInputForms(task, split, proposals);
         }
         return proposals;
     }
