@@ -3,6 +3,7 @@
 #include "core/graph/limits.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 namespace kiln::core {
@@ -11,64 +12,56 @@ namespace {
 /// Bounds of sizes that depend on data are often far above what runs need.
 constexpr int64_t kMaxLateBytes = int64_t{64} << 20;
 
-/// Best fit over the gaps, else at the end.
+struct Tenant {
+    size_t bytes;
+    /// The first and last step that need it.
+    size_t first;
+    size_t last;
+    Buffer* buffer;
+};
+
+/// Puts each tenant in the lowest gap that those before it leave throughout its lifetime.
 class Arena {
 public:
-    size_t take(size_t bytes) {
-        if (auto const fit = mBySize.lower_bound({bytes, 0}); fit != mBySize.end()) {
-            auto const [size, start] = *fit;
-            removeGap(start);
-            addGap(start + bytes, size - bytes);
-            return start;
+    void place(Tenant const& tenant) {
+        size_t start = 0;
+        for (auto const& [from, to] : takenDuring(tenant)) {
+            if (from >= start + tenant.bytes) {
+                break;
+            }
+            start = std::max(start, to);
         }
-        size_t start = mEnd;
-        if (!mGaps.empty() && mGaps.rbegin()->first + mGaps.rbegin()->second == mEnd) {
-            start = mGaps.rbegin()->first;
-            removeGap(start);
-        }
-        mEnd = start + bytes;
-        return start;
+        tenant.buffer->start = start;
+        mSize = std::max(mSize, start + tenant.bytes);
+        mByLifetime[std::bit_ceil(tenant.last - tenant.first)].emplace(tenant.first, tenant);
     }
 
-    void give(size_t start, size_t bytes) {
-        if (bytes == 0) {
-            return;
-        }
-        if (mGaps.contains(start + bytes)) {
-            bytes += removeGap(start + bytes);
-        }
-        if (auto before = mGaps.lower_bound(start);
-            before != mGaps.begin() && (--before, before->first + before->second == start)) {
-            start = before->first;
-            bytes += removeGap(start);
-        }
-        addGap(start, bytes);
-    }
-
-    size_t size() const { return mEnd; }
+    size_t size() const { return mSize; }
 
 private:
-    void addGap(size_t start, size_t bytes) {
-        if (bytes > 0) {
-            mGaps[start] = bytes;
-            mBySize.emplace(bytes, start);
+    std::vector<std::pair<size_t, size_t>> takenDuring(Tenant const& tenant) const {
+        std::vector<std::pair<size_t, size_t>> taken;
+        for (auto const& [longest, byFirst] : mByLifetime) {
+            auto const end = byFirst.upper_bound(tenant.last);
+            for (auto entry = byFirst.lower_bound(tenant.first - std::min(tenant.first, longest)); entry != end;
+                 ++entry) {
+                if (Tenant const& other = entry->second; other.last >= tenant.first) {
+                    taken.emplace_back(other.buffer->start, other.buffer->start + other.bytes);
+                }
+            }
         }
-    }
-    size_t removeGap(size_t start) {
-        size_t const bytes = mGaps.extract(start).mapped();
-        mBySize.erase({bytes, start});
-        return bytes;
+        std::ranges::sort(taken);
+        return taken;
     }
 
-    std::map<size_t, size_t> mGaps;
-    std::set<std::pair<size_t, size_t>> mBySize;
-    size_t mEnd = 0;
+    /// Grouped by the length of their lives, so that a search only meets tenants near in time.
+    std::map<size_t, std::multimap<size_t, Tenant>> mByLifetime;
+    size_t mSize = 0;
 };
 
 class Planner {
 public:
-    explicit Planner(Schedule& schedule)
-        : mSchedule(schedule), mLastUse(schedule.buffers.size()), mIsPlaced(schedule.buffers.size()) {
+    explicit Planner(Schedule& schedule) : mSchedule(schedule), mLastUse(schedule.buffers.size()) {
         for (size_t position = 0; position < schedule.steps.size(); ++position) {
             Step const& step = schedule.steps[position];
             for (size_t const root : rootsOf(step)) {
@@ -86,32 +79,33 @@ public:
     }
 
     void plan() {
-        for (size_t position = 0; position < mSchedule.steps.size(); ++position) {
-            Step const& step = mSchedule.steps[position];
-            tryInPlace(step, position);
-            std::set<size_t> const roots = rootsOf(step);
-            for (size_t const root : roots) {
-                Buffer& buffer = mSchedule.buffers[root];
-                if (buffer.kind == Buffer::Kind::kTemporary && !mIsPlaced[root]) {
-                    buffer.start = arenaOf(buffer).take(bytesOf(buffer));
-                    mIsPlaced[root] = true;
-                }
-            }
-            for (size_t const root : roots) {
-                Buffer const& buffer = mSchedule.buffers[root];
-                if (buffer.kind == Buffer::Kind::kTemporary && mLastUse[root] == position) {
-                    arenaOf(buffer).give(buffer.start, bytesOf(buffer));
-                }
-            }
+        std::array<Arena, kSideCount> arenas;
+        std::vector<Tenant> tenants = findTenants();
+        std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
+        for (Tenant const& tenant : tenants) {
+            arenas[static_cast<size_t>(tenant.buffer->side)].place(tenant);
         }
-        std::ranges::transform(mArenas, mSchedule.arenaBytes.begin(), &Arena::size);
+        std::ranges::transform(arenas, mSchedule.arenaBytes.begin(), &Arena::size);
     }
 
 private:
-    static size_t bytesOf(Buffer const& buffer) {
-        return alignUp(static_cast<size_t>(std::max<int64_t>(rangeOf(buffer.bytes).max, 0)));
+    std::vector<Tenant> findTenants() {
+        std::map<size_t, size_t> firstUse;
+        for (size_t position = 0; position < mSchedule.steps.size(); ++position) {
+            tryInPlace(mSchedule.steps[position], position);
+            for (size_t const root : rootsOf(mSchedule.steps[position])) {
+                firstUse.try_emplace(root, position);
+            }
+        }
+        std::vector<Tenant> tenants;
+        for (auto const& [root, first] : firstUse) {
+            Buffer& buffer = mSchedule.buffers[root];
+            if (int64_t const bytes = rangeOf(buffer.bytes).max; buffer.kind == Buffer::Kind::kTemporary && bytes > 0) {
+                tenants.push_back({alignUp(static_cast<size_t>(bytes)), first, mLastUse[root], &buffer});
+            }
+        }
+        return tenants;
     }
-    Arena& arenaOf(Buffer const& buffer) { return mArenas[static_cast<size_t>(buffer.side)]; }
 
     std::set<size_t> rootsOf(Step const& step) const {
         std::set<size_t> roots;
@@ -152,8 +146,6 @@ private:
 
     Schedule& mSchedule;
     std::vector<size_t> mLastUse;
-    std::vector<bool> mIsPlaced;
-    std::array<Arena, kSideCount> mArenas;
 };
 
 } // namespace

@@ -47,7 +47,7 @@ Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore&
                 target.environment().flag("timing", true)) {}
 
 bool Tuner::canTime(Operation const& operation, Option const& option) const {
-    return measures() && operation.side == Side::kDevice && !option.offer.runsOnHost &&
+    return measures() && operation.side == Side::kDevice && (!option.offer.runsOnHost || mTarget.traits().isHost) &&
            operation.node->symbols.empty() &&
            std::ranges::count(operation.node->attributes, AttributeKind::kGraph, &Attribute::kind) == 0;
 }
