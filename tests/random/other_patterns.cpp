@@ -109,6 +109,9 @@ Wire indices(Weaver& weaver) {
     default: {
         Dim const length = weaver.length();
         Wire const counted = net.positions(length, weaver.between(1, 2)) + weaver.oneOf({0, 0, 1, -1});
+        if (weaver.chance(25)) {
+            return counted * weaver.oneOf({2, 2, 3}) + net.positions(counted.rank());
+        }
         return weaver.chance(30) ? expanded(weaver, counted) : counted;
     }
     }

@@ -131,6 +131,21 @@ TEST_F(Networks, BertOfAFixedBatch) {
     expectFusedBert(kNewMask);
 }
 
+TEST_F(Networks, AFullyMaskedSentenceSurvivesSixteenBitsOnCuda) {
+    KILN_SKIP_WITHOUT_GPU();
+    writeOldBert(2, 4);
+    Tensors inputs = randomInputs(net);
+    inputs["x1"] = integersOf(Type::kInt64, {2, 4}, {1, 1, 0, 0, 0, 0, 0, 0});
+    for (std::string const precision : {"fp16", "bf16"}) {
+        for (std::string const disabled : {"", "recognize-attention"}) {
+            Settings const settings{{"backend", "cuda"}, {"precision", precision}, {"disable-rewrites", disabled}};
+            // The tolerance is for one op, and errors add up like a random walk over these sixteen.
+            EXPECT_TRUE(isClose(run(net, inputs, settings), runReference(net, inputs), 4 * toleranceOf(precision)))
+                << precision << " " << disabled;
+        }
+    }
+}
+
 TEST_F(Networks, VisionTransformer) {
     Wire const patches = net.in({batch, 3, 6, 6}).conv(kWidth, 3, 3).reshape({batch, kWidth, 4}).transpose({0, 2, 1});
     Wire x = net.node(ops::Concat{1}, {net.weights({1, 1, kWidth}).expand({batch, 1, 1}), patches});

@@ -119,9 +119,14 @@ TEST_F(Attention, RepeatedHeadsBecomeGroups) {
     auto const repeated = [&] {
         return net.in({batch, 2, 1, length, 8}).expand({3, 1, 1}).reshape({batch, 6, length, 8});
     };
-    net.out(net.in({batch, 6, 2, 8}).matmul(repeated().transpose({0, 1, 3, 2})).softmax().matmul(repeated()));
-    EXPECT_EQ(work(), Steps{"attention"});
-    EXPECT_EQ(find("attention").input(1).dim(2), 2);
+    Wire const flat = repeated().reshape({batch * 6, length, 8}).transpose({0, 2, 1});
+    for (Wire const keys : {repeated().transpose({0, 1, 3, 2}), flat.reshape({batch, 6, 8, length})}) {
+        net.out(net.in({batch, 6, 2, 8}).matmul(keys).softmax().matmul(repeated()));
+    }
+    EXPECT_EQ(work(), (Steps{"attention", "attention"}));
+    for (Node const node : Graph(*optimized).nodes()) {
+        EXPECT_TRUE(!node.is<ops::Attention>() || node.input(1).dim(2) == 2);
+    }
 }
 
 TEST_F(Attention, TiledHeadsAreNotGroups) {

@@ -132,6 +132,7 @@ TEST_F(Simplify, EvenGathersAreViews) {
     net.out(x.gather(net.number(-1, Type::kInt64), 0));
     net.out(x.gather(net.tensor(integersOf(Type::kInt32, {1, 3}, {2, 5, 8})), 1));
     net.out(x.gather(net.positions(length) + 2, 1));
+    net.out(x.reshape({length * 9}).gather(net.positions(length, 2) * 9 + net.positions(9)));
     EXPECT_EQ(work(), Steps{});
 }
 
@@ -141,7 +142,8 @@ TEST_F(Simplify, OtherGathersStay) {
         net.out(x.gather(net.tensor(integersOf(Type::kInt64, {3}, indices)), 1));
     }
     net.out(x.gather(net.positions(length), 1));
-    EXPECT_EQ(std::ranges::count(work(), "gather"), 4);
+    net.out(x.reshape({length * 4}).gather(net.positions(length, 2) * 3 + net.positions(2)));
+    EXPECT_EQ(std::ranges::count(work(), "gather"), 5);
 }
 
 TEST_F(Simplify, LeavesOutputsWhoseShapeDependsOnData) {

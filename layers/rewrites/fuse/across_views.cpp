@@ -9,6 +9,8 @@
 namespace kiln::rewrites {
 namespace {
 
+constexpr int kMaxViews = 4;
+
 bool isFusable(Value value) { return soleSource<ops::Pointwise>(value) || epilogueHost(value); }
 
 /// Null when `value` is neither, or is needed elsewhere.
@@ -16,11 +18,8 @@ Node soleView(Value value) {
     return soleSource<ops::Reshape>(value) ? value.producer() : soleSource<ops::Transpose>(value);
 }
 
-bool leadsToFusable(Node view) {
-    while (view && !isFusable(view.input())) {
-        view = soleView(view.input());
-    }
-    return static_cast<bool>(view);
+bool leadsToFusable(Node view, int maxViews) {
+    return view && maxViews > 0 && (isFusable(view.input()) || leadsToFusable(soleView(view.input()), maxViews - 1));
 }
 
 bool moveBefore(Graph const& graph, Node node, Node view) {
@@ -54,7 +53,7 @@ bool moveAcrossViews(Node node, Graph const& graph) {
     bool const isAlone = std::ranges::count_if(node.inputs(), [](Value input) { return !input.isConstant(); }) == 1;
     return std::ranges::any_of(spanning, [&](Value input) {
         Node const view = soleView(input);
-        return view && (isAlone ? leadsToFusable(view) : isFusable(view.input())) && moveBefore(graph, node, view);
+        return leadsToFusable(view, isAlone ? kMaxViews : 1) && moveBefore(graph, node, view);
     });
 }
 

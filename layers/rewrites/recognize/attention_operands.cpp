@@ -10,15 +10,16 @@ namespace kiln::rewrites {
 namespace {
 
 constexpr int64_t kHeadAxis = 2;
+constexpr int kMaxViews = 8;
 
 bool isView(Value value) {
     return soleSource<ops::Transpose>(value) || soleSource<ops::Reshape>(value) || soleSource<ops::Expand>(value);
 }
 
 /// `value` without a positive factor that was applied before its views. The factor goes into `scale`.
-Value unscaled(Graph const& graph, Value value, double& scale) {
-    if (isView(value)) {
-        Value const inner = unscaled(graph, value.producer().input(), scale);
+Value unscaled(Graph const& graph, Value value, double& scale, int depth = 0) {
+    if (isView(value) && depth < kMaxViews) {
+        Value const inner = unscaled(graph, value.producer().input(), scale, depth + 1);
         return inner ? repeat(graph, value.producer(), {inner}) : inner;
     }
     auto const [term, factor] = Term(value).scaling();

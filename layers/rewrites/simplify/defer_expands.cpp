@@ -26,6 +26,11 @@ Value beforeReshape(Node node, Graph const& graph) {
     return shape ? ops::reshape(graph, expand.input(), *shape) : Value();
 }
 
+Value beforeTranspose(Node node, Graph const& graph) {
+    Node const expand = source<ops::Expand>(node.input());
+    return expand ? transposeOperand(graph, expand.input(), node.as<ops::Transpose>().order) : Value();
+}
+
 Value beforeGather(Node node, Graph const& graph) {
     Node const expand = source<ops::Expand>(node.input(1));
     if (!expand) {
@@ -41,6 +46,8 @@ bool deferExpand(Node node, Graph const& graph) {
         small = beforePointwise(node, graph);
     } else if (node.is<ops::Reshape>()) {
         small = beforeReshape(node, graph);
+    } else if (node.is<ops::Transpose>()) {
+        small = beforeTranspose(node, graph);
     } else if (node.is<ops::Gather>()) {
         small = beforeGather(node, graph);
     }

@@ -8,6 +8,18 @@
 namespace kiln::rewrites {
 namespace {
 
+/// One slope for all the sloping axes, when each goes on where the one inside it ends.
+std::optional<Ramp::Slope> flattened(Ramp const& ramp) {
+    Ramp::Slope whole{1, 1};
+    for (bool isOutermost = true; auto const& [axis, inner] : ramp.slopes) {
+        if (!std::exchange(isOutermost, false) && inner.length * inner.step != whole.step) {
+            return {};
+        }
+        whole = {inner.step, whole.length * inner.length};
+    }
+    return whole;
+}
+
 /// `ramps` index the axes from `firstAxis` on, and are broadcast to `indices`.
 bool replaceWithSlice(Graph const& graph, Node node, size_t firstAxis, std::vector<std::optional<Ramp>> const& ramps,
                       Shape const& indices) {
@@ -16,26 +28,25 @@ bool replaceWithSlice(Graph const& graph, Node node, size_t firstAxis, std::vect
     Shape picked(indices.size(), 1);
     int64_t lastSloping = INT64_MIN;
     for (size_t axis = firstAxis; std::optional<Ramp> const& ramp : ramps) {
-        if (!ramp || ramp->slopes.size() > 1) {
+        std::optional<Ramp::Slope> const slope = ramp ? flattened(*ramp) : std::nullopt;
+        if (!slope || slope->step < 1) {
             return false;
         }
-        Ramp::Slope slope{1, 1};
-        for (auto const& [sloping, only] : ramp->slopes) {
-            if (sloping <= lastSloping || only.step < 1 || only.length != indices.end()[sloping]) {
+        for (auto const& [sloping, part] : ramp->slopes) {
+            if (sloping <= lastSloping || part.length != indices.end()[sloping]) {
                 return false;
             }
-            slope = only;
-            picked.end()[sloping] = only.length;
+            picked.end()[sloping] = part.length;
             lastSloping = sloping;
         }
         Dim const start = rangeOf(ramp->start).max < 0 ? ramp->start + table[axis] : ramp->start;
-        Dim const last = start + (slope.length - 1) * slope.step;
+        Dim const last = start + (slope->length - 1) * slope->step;
         if (rangeOf(start).min < 0 || rangeOf(table[axis] - last).min < 1) {
             return false;
         }
         slice.starts[axis] = start;
-        slice.sizes[axis] = slope.length;
-        slice.steps[axis++] = slope.step;
+        slice.sizes[axis] = slope->length;
+        slice.steps[axis++] = slope->step;
     }
     Shape shape = node.output().shape();
     std::ranges::copy(picked, shape.begin() + static_cast<int64_t>(firstAxis));

@@ -7,6 +7,9 @@
 namespace kiln::rewrites {
 namespace {
 
+/// Keeps the work on a long chain of concats linear.
+constexpr size_t kMaxInlinedParts = 64;
+
 bool allAre(Shape const& dims, int64_t number) { return dims == Shape(dims.size(), number); }
 
 /// A transpose of merged axes, as a transpose of the axes themselves. Null when `merge` also splits an axis.
@@ -93,7 +96,8 @@ Value simplerConcat(Node node, Graph const& graph) {
     Values parts;
     for (Value const input : node.inputs()) {
         Node const inner = soleSource<ops::Concat>(input);
-        if (inner && inner.as<ops::Concat>().axis == axis && input.info()->users.size() == 1) {
+        if (inner && inner.as<ops::Concat>().axis == axis && inner.inputCount() <= kMaxInlinedParts &&
+            input.info()->users.size() == 1) {
             std::ranges::copy(inner.inputs(), std::back_inserter(parts));
         } else if (input.dim(axis) != 0) {
             parts.push_back(input);

@@ -12,6 +12,8 @@ constexpr int kMaxDepth = 8;
 /// Numbers stay this small, so that no arithmetic on ramps overflows.
 bool isSmall(double number) { return std::abs(number) <= INT32_MAX; }
 
+bool isSmall(Dim dim) { return rangeOf(dim).min >= -INT32_MAX && rangeOf(dim).max <= INT32_MAX; }
+
 /// For the tensor of `shape` whose elements lie `pitch` apart in `constant`, from `first` on.
 std::optional<Ramp> measure(Value constant, Ints const& shape, int64_t first, int64_t pitch) {
     int64_t const count = toInt(constant.count()) / pitch;
@@ -88,6 +90,9 @@ std::optional<Ramp> follow(Term term, int depth) {
         return combine(follow(term.operand(0), depth + 1), follow(term.operand(1), depth + 1),
                        term.opcode() == Opcode::kAdd ? 1 : -1);
     }
+    if (auto const [scaled, factor] = term.scaling(); scaled && factor != 0 && isSmall(factor)) {
+        return combine(Ramp(), follow(scaled, depth + 1), static_cast<int64_t>(factor));
+    }
     if (source<ops::Iota>(value)) {
         return Ramp{0, {{-1, {1, value.dim(0)}}}};
     }
@@ -125,12 +130,13 @@ std::optional<Ramp> rampOfColumn(Value indices, int64_t column) {
 }
 
 std::optional<Ramp> combine(std::optional<Ramp> left, std::optional<Ramp> const& right, int64_t factor) {
-    if (!left || !right) {
+    if (!left || !right || !isSmall(right->start)) {
         return {};
     }
     left->start = left->start + right->start * factor;
     for (auto const& [axis, slope] : right->slopes) {
-        if (!left->slopes.emplace(axis, Ramp::Slope{slope.step * factor, slope.length}).second) {
+        if (!isSmall(static_cast<double>(slope.step) * static_cast<double>(factor)) ||
+            !left->slopes.emplace(axis, Ramp::Slope{slope.step * factor, slope.length}).second) {
             return {};
         }
     }
