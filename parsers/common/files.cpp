@@ -25,6 +25,7 @@ struct Impostor {
     char const* description;
 };
 
+constexpr size_t kSniffedBytes = 1 << 16;
 constexpr char const* kEngine =
     "a TensorRT engine, which only TensorRT can load; give the model that it was built from";
 constexpr char const* kCheckpoint = "a PyTorch checkpoint; export the model with torch.onnx.export";
@@ -33,8 +34,10 @@ constexpr char const* kWebPage = "a web page; download the raw file instead";
 constexpr Impostor kImpostors[] = {
     {0, "ptrt", "", kEngine},
     {0, "ftrt", "", kEngine},
+    // Some tools put JSON of their own in front.
+    {2, "\0\0{"sv, "}ptrt", kEngine},
+    {2, "\0\0{"sv, "}ftrt", kEngine},
     {0, "PK\3\4", "data.pkl", kCheckpoint},
-    {0, "PK\3\4", "/data/", kCheckpoint},
     {0, "\x80\2\x8a\x0a\x6c\xfc\x9c", "", kCheckpoint},
     {0, "PK\3\4", "", "a zip archive; unpack it, or export the model in it to ONNX"},
     {0, "\x80", "", "a Python pickle; export the model to ONNX"},
@@ -94,7 +97,7 @@ std::string Source::label() const { return labelOf(path); }
 
 void Source::refuseImpostors() const {
     refuseLfsPointer(bytes.span, path);
-    std::string_view const start = contents().substr(0, 1024);
+    std::string_view const start = contents().substr(0, kSniffedBytes);
     for (Impostor const& impostor : kImpostors) {
         if (start.size() >= impostor.offset && start.substr(impostor.offset).starts_with(impostor.magic) &&
             start.find(impostor.mark) != std::string_view::npos) {

@@ -175,7 +175,7 @@ void Import::announceTensors(Scope& scope, Names const& wanted) const {
 }
 
 void Import::warn(std::string const& message) const {
-    if (client() != nullptr) {
+    if (client() != nullptr && !hasFailed()) {
         client()->warn(message.c_str());
     }
 }

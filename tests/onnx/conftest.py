@@ -1,0 +1,44 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+onnxruntime.set_default_logger_severity(3)
+
+
+def build_model(text, opset=18, **weights):
+    """A model from ONNX's text form, with arrays as its initializers."""
+    imports = f'"": {opset}, "com.microsoft": 1, "example": 1'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> graph {text}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in weights.items())
+    return model
+
+
+@pytest.fixture
+def model(kiln):
+    def save(text, opset=18, **weights):
+        onnx.save(build_model(text, opset, **weights), "model.onnx")
+        return "model.onnx"
+
+    return save
+
+
+@pytest.fixture
+def floats():
+    generator = np.random.default_rng(0)
+    return lambda *shape: generator.standard_normal(shape).astype(np.float32)
+
+
+@pytest.fixture
+def matches_onnx_runtime(kiln):
+    """Runs `path`, or a plan of it, and compares every output."""
+
+    def check(path, plan=None, **inputs):
+        session = onnxruntime.InferenceSession(path)
+        actual = kiln.run(plan or path, "--backend", "cpu", **inputs)
+        for output, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+            tolerance = 1e-5 if expected.dtype.kind == "f" else 0
+            np.testing.assert_allclose(actual[output.name], expected, 10 * tolerance, tolerance, err_msg=output.name)
+            assert (actual[output.name].shape, actual[output.name].dtype) == (expected.shape, expected.dtype)
+
+    return check
