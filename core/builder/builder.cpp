@@ -25,8 +25,7 @@ std::unique_ptr<GraphImpl> optimized(GraphImpl const& source, Profile const& pro
 
 void warnOfUnusedPrecision(Target& target) {
     std::string const precision = target.environment().value("precision");
-    Type const wanted = precision == "fp16" ? Type::kFloat16 : Type::kBFloat16;
-    if (precision.ends_with("16") && !target.isReference() && !target.device().computesIn(wanted)) {
+    if (target.precision() != precision && !target.isReference()) {
         target.environment().say(Severity::kWarning, "the back end '", target.backend(), "' has no ", precision,
                                  " and computes in fp32");
     }

@@ -85,6 +85,11 @@ Target::Target(std::shared_ptr<Platform> platform, EnvironmentImpl const& enviro
 
 Target::~Target() = default;
 
+std::string Target::precision() const {
+    std::string const asked = mEnvironment.value("precision");
+    return mReduced == reducedTypeOf(asked) ? asked : "fp32";
+}
+
 VDevice& Target::device(Side side) {
     OpenDevice const*& opened = mDevices[static_cast<size_t>(side)];
     if (opened == nullptr) {

@@ -28,6 +28,8 @@ public:
     DeviceTraits const& traits() const { return mTraits; }
     Side hostSide() const { return backend() == kHostBackend ? Side::kDevice : Side::kHost; }
     int32_t effort() const { return mEffort; }
+    /// The setting, or "fp32" on a device that lacks its type.
+    std::string precision() const;
     bool isReference() const { return mIsReference; }
 
     /// The type in which a value should be kept.

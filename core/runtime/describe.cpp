@@ -96,7 +96,7 @@ void describeEngine(LoadedPlan const& loaded, VByteSink& sink) {
     }
     write({{"backend", target.backend()},
            {"device", target.traits().identity},
-           {"precision", target.environment().value("precision")},
+           {"precision", target.precision()},
            {"memory_bytes", loaded.memoryBytes},
            {"plan_bytes", loaded.file.size},
            {"weight_bytes", loaded.plan.weightBytes},

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 20, 3), dtype=np.uint8)
 
@@ -31,6 +31,16 @@ def test_upper_case_jpeg(read_picture, progressive):
     Image.fromarray(PIXELS).save("Mon été.JPG", subsampling=0, progressive=progressive)
     found = read_picture("x=Mon été.JPG", "uint8[12, 20, 3]").astype(int)
     np.testing.assert_allclose(found, Image.open("Mon été.JPG"), atol=3)  # Decoders round differently.
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_photo_is_turned_upright(read_picture, orientation):
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif.update({ExifTags.Base.Make: "camera", ExifTags.Base.Orientation: orientation})
+    Image.fromarray(PIXELS).save("photo.jpg", subsampling=0, exif=exif)
+    found = read_picture("photo.jpg", "uint8[h, w, 3]").astype(int)
+    np.testing.assert_allclose(found, ImageOps.exif_transpose(Image.open("photo.jpg")), atol=3)
 
 
 def test_colour_fills_a_grey_input(read_picture):

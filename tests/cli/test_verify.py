@@ -28,6 +28,11 @@ def test_right_engine_passes(kiln, digits):
     assert "tolerance of 0.0001" in report and "probabilities  ok" in report
 
 
+def test_tolerance_follows_the_precision_in_effect(kiln, digits):
+    report = kiln("verify", digits, "--backend", "cpu", "--precision", "fp16").stdout
+    assert "fp32 against the reference, with a tolerance of 0.0001" in report
+
+
 def test_tolerance_is_applied(kiln, digits):
     words = ["verify", digits, *kiln.faulty_plugin, "--set", "faulty.fault=tactic"]
     assert "WRONG  relative error 1.00e+00" in kiln(*words, "--tolerance", "0.99", status=1).stdout

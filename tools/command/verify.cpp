@@ -14,7 +14,7 @@ namespace {
 double toleranceOf(std::string const& format) {
     static std::map<std::string, double> const kTolerances = {
         {"tf32", 1e-2},     {"fp16", 2e-2}, {"float16", 2e-2}, {"bf16", 1e-1},
-        {"bfloat16", 1e-1}, {"int8", 2e-1}, {"fp8", 2e-1},     {"float8", 2e-1},
+        {"bfloat16", 1e-1}, {"int8", 2e-1}, {"float8", 2e-1},
     };
     return kTolerances.contains(format) ? kTolerances.at(format) : 1e-4;
 }

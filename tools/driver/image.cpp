@@ -1,5 +1,7 @@
 #include "tools/driver/image.h"
 
+#include "tools/driver/exif.h"
+
 #include <stb_image.h>
 
 #include <algorithm>
@@ -29,7 +31,17 @@ Picture decodePicture(std::string_view file, int64_t channels) {
     if (!pixels) {
         fail("the picture is damaged (", stbi_failure_reason(), ")");
     }
-    return {height, width, channels, {pixels.get(), pixels.get() + channels * width * height}};
+    Orientation const turn = readOrientation(file);
+    Picture upright{turn.transposes ? width : height, turn.transposes ? height : width, channels, {}};
+    for (int64_t row = 0; row < upright.height; ++row) {
+        for (int64_t column = 0; column < upright.width; ++column) {
+            int64_t const y = turn.mirrorsRows ? upright.height - 1 - row : row;
+            int64_t const x = turn.mirrorsColumns ? upright.width - 1 - column : column;
+            stbi_uc const* const pixel = pixels.get() + (turn.transposes ? x * width + y : y * width + x) * channels;
+            upright.samples.insert(upright.samples.end(), pixel, pixel + channels);
+        }
+    }
+    return upright;
 }
 
 /// Gives each row `width` pixels, and swaps rows with columns, so that two calls resize a picture. The triangle

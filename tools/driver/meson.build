@@ -4,6 +4,7 @@ driver = static_library(
   files(
     'array.cpp',
     'compare.cpp',
+    'exif.cpp',
     'files.cpp',
     'image.cpp',
     'inputs.cpp',
