@@ -121,7 +121,7 @@ public:
             rangeOf(volume(weights, 2)).max > kMaxChannelwiseTaps) {
             return {};
         }
-        return {DepthwiseKernel(task, "").propose(task, task.estimate(2 * convFlops(task.self()), 0.8))};
+        return {DepthwiseKernel(task, "").propose(task, task.estimate(convFlops(task.self()), 0.8))};
     }
 
 private:

@@ -1,11 +1,14 @@
 // The "cpu" back end: host memory, and a queue whose work is done when a launch returns.
 #include "backends/cpu/support/threads.h"
+#include "kernels/cpu/parallel.h"
 
 #include <kiln/sdk/plugin.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 
 #include <sys/mman.h>
 
@@ -14,6 +17,8 @@ namespace {
 
 class Queue final : public Implements<VQueue> {
 public:
+    explicit Queue(int threads) : mThreads(threads) {}
+
     bool useStream(void* /*stream*/, VErrorSink& /*error*/) noexcept override { return true; }
     void* ownStream() noexcept override { return nullptr; }
     void* stream() noexcept override { return nullptr; }
@@ -25,29 +30,52 @@ public:
         return true;
     }
     bool synchronize(VErrorSink& /*error*/) noexcept override { return true; }
-    bool replay(uint64_t /*key*/, VWork& work, VErrorSink& error) noexcept override { return work.launch(error); }
     int64_t countLaunches(VWork& /*work*/, VErrorSink& /*error*/) noexcept override { return -1; }
 
-    /// The fastest of a few runs, since other processes only ever add time.
+    bool replay(uint64_t key, VWork& work, VErrorSink& error) noexcept override {
+        std::optional<uint64_t>& serial = mSerialKeys[key % mSerialKeys.size()];
+        if (serial == key) {
+            return work.launch(error);
+        }
+        bool succeeded = false;
+        auto launch = [&] { succeeded = work.launch(error); };
+        int64_t const jobs =
+            withStandingTeam(mThreads, [](void* closure) { (*static_cast<decltype(launch)*>(closure))(); }, &launch);
+        if (jobs == 0) {
+            serial = key;
+        }
+        return succeeded;
+    }
+
+    /// The fastest of a few runs, since other processes only ever add time; more runs until a second one confirms it.
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
         constexpr int kLeastRuns = 3;
         constexpr int kMostRuns = 20;
-        constexpr double kEnoughMilliseconds = 5;
+        constexpr double kAgreement = 1.05;
+        constexpr double kMostMilliseconds = 200;
         double fastest = INFINITY;
+        double second = INFINITY;
         double total = 0;
-        int runs = 0;
-        do {
+        for (int runs = 0; runs < (repeatable ? kMostRuns : 1); ++runs) {
+            if (runs >= kLeastRuns && (second <= fastest * kAgreement || total > kMostMilliseconds)) {
+                break;
+            }
             auto const start = std::chrono::steady_clock::now();
             if (!work.launch(error)) {
                 return 0;
             }
             std::chrono::duration<double, std::milli> const elapsed = std::chrono::steady_clock::now() - start;
+            second = std::min(second, std::max(fastest, elapsed.count()));
             fastest = std::min(fastest, elapsed.count());
             total += elapsed.count();
-            ++runs;
-        } while (repeatable && runs < (total < kEnoughMilliseconds ? kMostRuns : kLeastRuns));
+        }
         return fastest;
     }
+
+private:
+    int mThreads;
+    /// Work that had nothing to share out, and is not worth waking a team for.
+    std::array<std::optional<uint64_t>, 16> mSerialKeys;
 };
 
 std::string processorName() {
@@ -91,7 +119,7 @@ public:
     }
     void free(void* block) noexcept override { std::free(block); }
     VQueue* createQueue(VErrorSink& error) noexcept override {
-        return guard(error, [] { return new Queue; });
+        return guard(error, [&] { return new Queue(mThreads); });
     }
 
 private:

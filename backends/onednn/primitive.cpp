@@ -1,5 +1,6 @@
 #include "backends/onednn/primitive.h"
 
+#include "backends/cpu/support/flops.h"
 #include "backends/cpu/support/threads.h"
 
 #include <omp.h>
@@ -174,6 +175,12 @@ Proposals PrimitiveKernel::propose(Task const& task, double flops) const {
     double const microseconds = task.estimate(flops, efficiencyOf(description.impl_info_str()));
     Proposal proposal = mEpilogue ? mEpilogue->propose(task, microseconds) : cpu::proposeFloat32(task, mLayout);
     proposal.microseconds = std::max(proposal.microseconds, microseconds);
+    if (mEpilogue && mEpilogue->hasRest()) {
+        double const passBytes = cpu::optimumProduct(task.output().count(), sizeof(float));
+        proposal.microseconds += passBytes / task.device->traits().bytesPerMicrosecond;
+    }
+    // It allocates, and inside the queue's standing team its own OpenMP regions would get one thread.
+    proposal.runsOnHost = true;
     proposal.workspaceBytes = description.scratchpad_desc().get_size();
     return {proposal};
 }

@@ -25,6 +25,12 @@ using TaskFunction = void (*)(void const* closure, int64_t task, int worker);
 
 void runTasks(int threads, int64_t tasks, TaskFunction function, void const* closure);
 
+/// Calls function(closure) with a team standing by for the tasks that it starts, and gives the number of times
+/// that the team was called on. OpenMP waits for every thread at the end of a region, which costs a time slice when
+/// one has lost its core; a standing team only waits for tasks that were begun. OpenMP regions inside run on one
+/// thread.
+int64_t withStandingTeam(int threads, void (*function)(void* closure), void* closure);
+
 /// Calls body(task, worker) for each task; `worker` is below `threads`. Each worker starts on its own run of
 /// neighbouring tasks and then takes what others have left, so a slow core delays nothing. `body` must not throw.
 template <typename Body>

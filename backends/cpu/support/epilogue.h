@@ -41,6 +41,7 @@ public:
 
     bool hasBias() const { return mBias.has_value(); }
     bool hasResidual() const { return mResidual.has_value(); }
+    bool hasRest() const { return mRest.has_value(); }
 
 private:
     bool absorb(Node node, Instruction const& user, Instruction const& other, Fusion fusion);

@@ -11,15 +11,18 @@ inline double optimumProduct(Dim first, Dim second) {
 
 inline double matMulFlops(Node node) { return 2 * optimumProduct(node.output().count(), node.input().dim(-1)); }
 
+/// Where no operand is reused from a register, as in pooling, a tap costs a load, which takes as long as two FMAs.
+constexpr double kFlopsOfALoad = 4;
+
 /// Also for a deconvolution.
 inline double convFlops(Node node) {
     Value const pixels = node.is<ops::Deconv>() ? node.input() : node.output();
-    return 2 * optimumProduct(pixels.count(), volume(node.input(1).shape(), 1));
+    bool const isDepthwise = node.input(1).dim(0) == node.as<ops::Conv>().groups;
+    return (isDepthwise ? kFlopsOfALoad : 2) * optimumProduct(pixels.count(), volume(node.input(1).shape(), 1));
 }
 
-/// A tap costs a load, which takes as long as two FMAs.
 inline double poolFlops(Node node) {
-    return 4 * optimumProduct(node.output().count(), volume(toShape(node.as<ops::Pool>().window)));
+    return kFlopsOfALoad * optimumProduct(node.output().count(), volume(toShape(node.as<ops::Pool>().window)));
 }
 
 } // namespace kiln::cpu
