@@ -29,6 +29,10 @@ class Kiln:
     def json(self, *words):
         return json.loads(self(*words, "--json").stdout)
 
+    def skip_without(self, backend):
+        if not any(device["backend"] == backend and "identity" in device for device in self.json("plugins")["devices"]):
+            pytest.skip(f"no {backend} device")
+
     def run(self, *words, **inputs):
         if inputs:
             np.savez("inputs.npz", **inputs)

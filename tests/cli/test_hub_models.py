@@ -37,8 +37,7 @@ needs_torch = needs("KILN_TEST_TORCH", "KILN_TEST_DATA")
 @pytest.fixture(params=["cpu fp32", "cuda fp32", "cuda fp16"])
 def check(request, kiln):
     backend, precision = request.param.split()
-    if not any(device["backend"] == backend and "identity" in device for device in kiln.json("plugins")["devices"]):
-        pytest.skip(f"no {backend} device")
+    kiln.skip_without(backend)
 
     def compare(model, shape, batches):
         kiln("build", model, "-o", "p.plan", "--backend", backend, "--precision", precision, "--shape", shape)

@@ -78,3 +78,13 @@ def test_fp16_overflow_is_named_with_the_flags_that_avoid_it(kiln, save_model):
     assert "overflows FP16 is 'it's large': it reaches 9e+04" in report
     assert advice_in(report, "To keep") == ["--keep-fp32", "it's large"]
     assert "overflows" not in kiln(*words, *advice_in(report, "To keep")).stdout
+
+
+def test_keep_fp32_mends_an_overflow_on_the_gpu(kiln, save_model):
+    kiln.skip_without("cuda")
+    model = save_model("(float[64, 64] x) => (float[64, 64] y) { a = MatMul(x, x) b = MatMul(a, x) y = Sqrt(b) }")
+    np.savez("in.npz", x=np.full((64, 64), 40.0))
+    words = ["verify", model, "--inputs", "in.npz", "--precision", "fp16", "--backend", "cuda"]
+    report = kiln(*words, status=1).stdout
+    assert "overflows FP16 is 'a'" in report
+    kiln(*words, *advice_in(report, "To keep"))
