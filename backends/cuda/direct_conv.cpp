@@ -41,7 +41,7 @@ public:
             }
             double const efficiency = (isDepthwise() ? 0.7 : 0.25) * (layout == Layout::kLinear ? 0.5 : 1);
             for (Share const& share : kShares) {
-                bool const isFavourite = &share == &favourite();
+                bool const isFavourite = share.variant == favourite();
                 if (isFavourite || (mTask.effort > 0 && mConv.groups > 1 && !mTransposed)) {
                     proposal.variant = text(layout == Layout::kLinear ? "planar " : "", share.variant);
                     proposal.microseconds =
@@ -74,7 +74,7 @@ public:
         generator.view("w", w, {w.shape, {axesBetween(3, std::ssize(w.shape)), {2}, {0, 1}}});
         generator.view("y", output, channelSpace(output.shape));
         generator.epilogue("epilogue", mConv.epilogue, 2, channelSpace(output.shape));
-        Grid const grid = addWindow(generator, mTask, mConv, width, addLines(generator, share->pixels));
+        Grid const grid = addWindow(generator, mTask, mConv, width, addLines(generator, width, share->pixels));
         Step const step = generator.compile("direct_conv", grid);
         return w.home == Operand::Home::kPacked ? kernelOf({step}, packer()) : kernelOf({step});
     }
@@ -82,13 +82,19 @@ public:
 private:
     bool isDepthwise() const { return mGroupInputs == 1 && mGroupOutputs == 1; }
 
-    Share const& favourite() const {
-        bool const isSmall = optimumOf(mTask.output().count()) < int64_t{4096} * propertiesOf(mTask).multiprocessors;
-        return kShares[isSmall ? 4 : isDepthwise() ? 1 : 0];
+    std::string_view favourite() const {
+        if (optimumOf(mTask.output().count()) < int64_t{4096} * propertiesOf(mTask).multiprocessors) {
+            return "4x1";
+        }
+        if (!isDepthwise()) {
+            return "8x4";
+        }
+        // A wide window gains most from sharing its inputs among many pixels.
+        return optimumOf(mWindow.back()) <= 3 ? "8x2" : mConv.strides.back() == 1 ? "2x16" : "4x8";
     }
 
     /// Gives the number of pixels that a thread takes.
-    int addLines(Generator& generator, int mostPixels) const {
+    int addLines(Generator& generator, int width, int mostPixels) const {
         // As many threads along the line, but with even shares.
         Dim const length = std::max<int64_t>(optimumOf(mTask.output().dim(-1)), 1);
         auto const pixels = static_cast<int>(ceilDiv(length, ceilDiv(length, mostPixels)).value);
@@ -100,7 +106,9 @@ private:
         generator.constant("kLineStride", holdsLine ? mConv.strides.back() : 1);
         generator.constant("kLineDilation", holdsLine ? mConv.dilations.back() : 1);
         Dim const count = volume(lines);
-        generator.constant("kUnrolledLines", isDepthwise() && count.isConstant() && count.value <= 3 ? count.value : 1);
+        // Unrolled lines load together, which pays until their inputs crowd the registers.
+        bool const unrolls = isDepthwise() && count.isConstant() && count.value <= std::clamp(20 / width, 3, 7);
+        generator.constant("kUnrolledLines", unrolls ? count.value : 1);
         generator.sizes("lines", lines);
         generator.size("lineCount", count);
         return holdsLine ? pixels : 1;

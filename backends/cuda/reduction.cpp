@@ -24,7 +24,7 @@ struct ReduceShares {
         bool const isAcross = rowsAreAdjacent(input, space);
         (isAcross ? outputs : width) = packWidth(input, isAcross ? swapped(space) : space);
         int64_t const rows = std::max<int64_t>(optimumOf(space.length(0)) / outputs, 1);
-        abreast = isAcross ? powerOfTwoFor(rows, outputs > 1 ? 4 : kWarp) : 1;
+        abreast = isAcross ? powerOfTwoFor(rows, outputs > 1 ? 8 : kWarp) : 1;
         // Enough members to fill the GPU and to coalesce, but each with a few packs to read.
         int64_t const wanted = std::max<int64_t>(threadsToFill(task) / rows, kWarp / abreast);
         int64_t const members = std::min(wanted, ceilDiv(optimumOf(space.length(1)), 4 * width).value);
