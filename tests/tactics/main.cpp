@@ -54,14 +54,8 @@ void expectExercised(Checker const& checker, TacticEntry const& tactic) {
     auto const isOffered = [&](Trial const& trial) {
         return checker.supports(trial.precision) && checker.bidders(trial).contains(tactic.name);
     };
-    if (std::ranges::any_of(trialsOf(tactic.op), isOffered)) {
-        return;
-    }
-    // A vendor's library may need the hardware to make offers.
-    if (!checker.canRun()) {
-        GTEST_SKIP() << "it makes no offer without a GPU";
-    }
-    ADD_FAILURE() << "no case of '" << tactic.op << "' gets an offer from it: add one in tests/tactics/cases";
+    EXPECT_TRUE(std::ranges::any_of(trialsOf(tactic.op), isOffered))
+        << "no case of '" << tactic.op << "' gets an offer from it: add one in tests/tactics/cases";
 }
 
 void addBackendTests(Inventory const& inventory, std::string const& backend) {
