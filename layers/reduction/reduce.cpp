@@ -117,7 +117,7 @@ private:
         std::vector<Number> totals(volume(run.output()), identityOf<Number>(kind, run.input().type));
         accumulate(kind, dimsOf(run.input()), loadInput<Number>(run), dimsOf(run.output()), totals);
         if (kind == Reduction::kMean && !totals.empty()) {
-            auto const count = static_cast<Number>(volume(run.input()) / std::ssize(totals));
+            int64_t const count = volume(run.input()) / std::ssize(totals);
             for (Number& total : totals) {
                 total = std::is_integral_v<Number> && count == 0 ? 0 : total / count;
             }

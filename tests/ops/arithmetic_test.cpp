@@ -179,7 +179,8 @@ TEST(MatMul, SpansSeveralBlocks) {
     constexpr int64_t kSide = 400;
     std::vector<double> columnSums;
     for (int64_t column = 0; column < kSide; ++column) {
-        columnSums.push_back(static_cast<double>(kSide * (kSide - 1) / 2 * kSide + column * kSide));
+        int64_t const sum = kSide * (kSide - 1) / 2 * kSide + column * kSide;
+        columnSums.push_back(static_cast<double>(sum));
     }
     expectEqual(outputOf(ops::MatMul{}, {floatsOf({1, kSide}, std::vector<double>(kSide, 1)), ramp({kSide, kSide})}),
                 floatsOf({1, kSide}, columnSums));
