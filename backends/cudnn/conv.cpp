@@ -201,16 +201,19 @@ private:
             vendor::addChoices(task, direct, proposals);
         }
         if (isRagged || !padsEvenly(task)) {
-            vendor::addChoices(task, staged(task, base, false), proposals);
+            addStaged(task, base, false, proposals);
         }
         if (canPack && channels < 2 * kChannelMultiple && volume(toShape(conv.strides)) != 1 &&
             volume(toShape(conv.dilations)) == 1) {
-            vendor::addChoices(task, staged(task, base, true), proposals);
+            addStaged(task, base, true, proposals);
         }
     }
 
-    static Proposal staged(Task const& task, Proposal proposal, bool isFolded) {
+    static void addStaged(Task const& task, Proposal proposal, bool isFolded, Proposals& proposals) {
         Staging const staging(task, isFolded);
+        if (!isSmallEnough(volume(staging.input))) {
+            return;
+        }
         Type const type = proposal.outputs[0].type;
         proposal.variant += isFolded ? ".folded" : ".staged";
         proposal.inputs[0] = {task.inputs[0].type, Layout::kStrided};
@@ -221,7 +224,7 @@ private:
         DeviceTraits const traits = task.device->traits();
         auto const bytes = static_cast<double>(optimumOf(volume(staging.input)) * sizeOf(type));
         proposal.microseconds += traits.launchMicroseconds + 2 * bytes / traits.bytesPerMicrosecond;
-        return proposal;
+        vendor::addChoices(task, proposal, proposals);
     }
 };
 

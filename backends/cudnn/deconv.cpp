@@ -98,7 +98,8 @@ public:
         bool const hasEpilogue = !task.as<ops::Deconv>().epilogue.empty();
         auto const arithmetic = arithmeticFor(task);
         // cuDNN takes no empty input, and pads can make an output out of one.
-        if (!arithmetic || rangeOf(volume(task.input().shape(), 2)).min == 0) {
+        if (!arithmetic || rangeOf(volume(task.input().shape(), 2)).min == 0 ||
+            !isSmallEnough(volume(uncroppedShape(task)))) {
             return {};
         }
         Proposal proposal = proposeChannelsLast(task, *arithmetic, task.input());

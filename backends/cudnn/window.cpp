@@ -8,7 +8,8 @@ std::optional<vendor::Arithmetic> arithmeticFor(Task const& task) {
     Value const weights = task.input(1);
     auto const axes = static_cast<size_t>(weights.rank() - 2);
     if (axes == 0 || axes > kMostAxes || !isStatic(weights.shape()) || weights.count() == 0 ||
-        !task.input().dim(1).isConstant() || task.output().type() != task.input().type()) {
+        !task.input().dim(1).isConstant() || task.output().type() != task.input().type() ||
+        !isSmallEnough(task.input().count()) || !isSmallEnough(task.output().count())) {
         return {};
     }
     // cuDNN writes its operands' type, so a result that must stay in FP32 is computed in FP32.
@@ -16,6 +17,8 @@ std::optional<vendor::Arithmetic> arithmeticFor(Task const& task) {
     return staysWide && weights.type() == Type::kFloat32 ? vendor::Arithmetic::of(task, Type::kFloat32)
                                                          : vendor::Arithmetic::wantedBy(task);
 }
+
+bool isSmallEnough(Dim count) { return rangeOf(count).max <= INT32_MAX || rangeOf(count).max == INT64_MAX; }
 
 Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Value positions) {
     Proposal proposal = task.propose(Layout::kStrided);

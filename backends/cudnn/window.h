@@ -8,6 +8,9 @@ namespace kiln::cudnn {
 /// Empty when cuDNN cannot take the node.
 std::optional<vendor::Arithmetic> arithmeticFor(Task const& task);
 
+/// Whether a tensor stays within 32-bit indices at every shape. One without a bound gets the benefit of the doubt.
+bool isSmallEnough(Dim count);
+
 /// The input, the weights and the output are channels-last. `positions` is the value with a pixel for each window.
 Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Value positions);
 
