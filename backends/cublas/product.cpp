@@ -38,6 +38,15 @@ cublasLtEpilogue_t epilogueOf(vendor::NativeEpilogue const& epilogue) {
     return epilogue.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
 }
 
+/// The ReLU of some kernel families turns NaN into 0, and no attribute tells which. These were seen to keep it.
+bool reluKeepsNan(cublasLtMatmulAlgo_t const& algorithm) {
+    constexpr int32_t kFamilies[] = {11, 13, 14, 16, 41, 42, 43, 55, 56, 63, 66};
+    int32_t family = 0;
+    check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_ID, &family, sizeof family, nullptr),
+          "identify an algorithm");
+    return std::ranges::count(kFamilies, family) > 0;
+}
+
 template <typename Byte>
 Byte* advance(Byte* start, int64_t elements, Type type) {
     return start + elements * static_cast<int64_t>(sizeOf(type));
@@ -122,10 +131,11 @@ bool Product::choose(size_t rank, size_t scratchBytes) {
         return false;
     }
     check(status, action);
-    if (count > 0) {
-        mAlgorithm = found[count - 1];
+    if (count == 0) {
+        return false;
     }
-    return count > 0;
+    mAlgorithm = found[count - 1];
+    return mRequest.epilogue.activation != Opcode::kRelu || reluKeepsNan(mAlgorithm.algo);
 }
 
 void Product::launch(Run run, void* result, void* scratch) const {

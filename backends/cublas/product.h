@@ -30,7 +30,7 @@ public:
 
     Product(Request request, Site site);
 
-    /// Takes the library's suggestion number `rank`, or its last. False when it has none.
+    /// Takes the library's suggestion number `rank`, or its last. False when it has none, or its epilogue is unfit.
     bool choose(size_t rank, size_t scratchBytes);
     size_t scratchBytes() const { return mAlgorithm.workspaceSize; }
     void launch(Run run, void* result, void* scratch) const;

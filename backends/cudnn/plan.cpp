@@ -7,6 +7,8 @@ namespace {
 enum Slot : int64_t { kInput, kWeights, kOutput, kResidual, kBias, kScratch, kFirstVirtual };
 
 constexpr size_t kMostSuggestions = 64;
+/// The engine for fused windows of one pixel. At some shapes its ReLU turns NaN into 0, and no note says so.
+constexpr int64_t kEngineThatLosesNan = 39;
 
 /// cuDNN has no convolutions along a single axis.
 Convolution withTwoAxesOrMore(Convolution convolution) {
@@ -147,14 +149,18 @@ bool spoilsResult(cudnnBackendNumericalNote_t note, vendor::Arithmetic arithmeti
 }
 
 /// Engines that compile at run time are left out: they would do so at every load and for every new shape.
-bool isAcceptable(Descriptor const& configuration, vendor::Arithmetic arithmetic) {
+bool isAcceptable(Descriptor const& configuration, Convolution const& convolution) {
     Descriptor const engine =
         configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+    if (convolution.epilogue.activation &&
+        engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64).at(0) == kEngineThatLosesNan) {
+        return false;
+    }
     auto const numerics = engine.get<cudnnBackendNumericalNote_t>(
         CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
     auto const behaviours = engine.get<cudnnBackendBehaviorNote_t>(
         CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-    return std::ranges::none_of(numerics, [&](auto note) { return spoilsResult(note, arithmetic); }) &&
+    return std::ranges::none_of(numerics, [&](auto note) { return spoilsResult(note, convolution.arithmetic); }) &&
            std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
@@ -185,7 +191,7 @@ std::shared_ptr<Plan> Plan::find(Convolution const& convolution, Site site, size
     for (cudnnBackendHeurMode_t const mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
         std::vector<Descriptor> usable;
         for (Descriptor const& configuration : suggestions(graph, mode)) {
-            if (usable.size() > rank || !isAcceptable(configuration, convolution.arithmetic)) {
+            if (usable.size() > rank || !isAcceptable(configuration, convolution)) {
                 continue;
             }
             Descriptor const plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);

@@ -31,6 +31,15 @@ auto product(Shape const& left, Shape const& right, Lying leftLying = kLinear, L
     return [=](Scene& s) { s.test(MatMul{}, {s.input(left, leftLying), s.input(right, rightLying)}); };
 }
 
+auto reluOfNan(int64_t rows, int64_t depth, int64_t columns) {
+    return [=](Scene& s) {
+        std::vector<double> left(rows * depth, 1);
+        left[17] = NAN;
+        s.test(MatMul{chain({kAdd, kRelu})},
+               {s.given(floatsOf({rows, depth}, left)), s.weights({depth, columns}), s.weights({columns})});
+    };
+}
+
 auto typedProduct(Type type, Bounds bounds = {}) {
     return [=](Scene& s) { s.test(MatMul{}, {s.input(type, {2, 9, 24}, bounds), s.input(type, {24, 16}, bounds)}); };
 }
@@ -70,13 +79,8 @@ CaseTable const kMatMul(
              s.test(MatMul{chain({kSqrt})},
                     {s.input(Type::kFloat32, {8, 64}, kLarge), s.weights({64, 8}, Type::kFloat32, kLarge)});
          }},
-        {"relu_of_nan",
-         [](Scene& s) {
-             std::vector<double> left(16 * 16, 1);
-             left[17] = NAN;
-             s.test(MatMul{chain({kAdd, kRelu})},
-                    {s.given(floatsOf({16, 16}, left)), s.weights({16, 16}), s.weights({16})});
-         }},
+        {"relu_of_nan", reluOfNan(16, 16, 16), kAll},
+        {"odd_relu_of_nan", reluOfNan(3136, 33, 37), kAll},
         {"left_broadcast", product({16, 24}, {5, 24, 40})},
         {"no_depth", linear(5, 0, 8), kFp32},
         {"float16", typedProduct(Type::kFloat16), kFp32},

@@ -80,13 +80,7 @@ CaseTable const kConv(
         {"three_by_three_strided",
          convolve({2, 128, 14, 14}, {32, 128, 3, 3}, {.strides = {2, 2}, .before = {1, 1}, .lying = kChannelsLast})},
         {"stem", convolve({2, 3, 37, 40}, {64, 3, 7, 7}, {.strides = {2, 2}, .before = {3, 3}, .epilogue = {kAdd, kRelu}})},
-        {"uneven_stem", convolve({1, 3, 16, 21}, {16, 3, 3, 3}, {.strides = {2, 3}, .before = {0, 1}, .after = {1, 2}, .epilogue = {kAdd}})},
-{"uneven_depthwise", convolve({1, 6, 8, 8}, {6, 1, 3, 3}, {.strides = {2, 2}, .before = {0, 0}, .after = {1, 1}, .groups = 6})},
-{"waveform", convolve({2, 1, 203}, {16, 1, 10}, {.strides = {5}, .epilogue = {kRelu}})},
-{"relu_of_nan", [](Scene& s) { std::vector<double> image(16 * 8 * 8, 1); image[27] = NAN;
-Conv conv = Sliding{}.applied(Conv{}, 2); conv.epilogue = chain({kAdd, kRelu});
-s.test(conv, {s.given(floatsOf({1, 16, 8, 8}, image)), s.weights({16, 16, 1, 1}), s.weights({16, 1, 1})}); }},
-{"patches", convolve({2, 3, 32, 48}, {40, 3, 16, 16}, {.strides = {16, 16}, .epilogue = {kAdd}})},
+        {"patches", convolve({2, 3, 32, 48}, {40, 3, 16, 16}, {.strides = {16, 16}, .epilogue = {kAdd}})},
         {"odd_channels", convolve({1, 5, 9, 8}, {7, 5, 2, 3}, {.epilogue = {kAdd, kSigmoid, kMultiply}}), kAll},
         {"uneven_pads", convolve({1, 8, 10, 9}, {16, 8, 3, 3}, {.strides = {2, 1}, .before = {0, 2}, .after = {1, 0}})},
         {"pads_beyond_window", convolve({1, 8, 4, 4}, {8, 8, 1, 1}, {.before = {2, 1}, .epilogue = {kAdd}})},
@@ -132,6 +126,29 @@ s.test(conv, {s.given(floatsOf({1, 16, 8, 8}, image)), s.weights({16, 16, 1, 1})
              convolve({1, 8, s.varying(1, 12, 19), s.varying(2, 7, 30)}, {16, 8, 3, 3},
                       {.strides = {2, 2}, .before = {1, 1}, .epilogue = {kAdd}})(s);
          }},
+    });
+
+auto reluOfNan(int64_t channels, int64_t filters) {
+    return [=](Scene& s) {
+        std::vector<double> image(channels * 28 * 28, 1);
+        image[27] = NAN;
+        Conv const conv = Sliding{}.applied(Conv{.epilogue = chain({kAdd, kRelu})}, 2);
+        s.test(conv, {s.given(floatsOf({1, channels, 28, 28}, image)), s.weights({filters, channels, 1, 1}),
+                      s.weights({filters, 1, 1})});
+    };
+}
+
+/// What a vendor's library needs help with.
+CaseTable const kAwkwardConv(
+    Conv::op(),
+    {
+        {"uneven_stem", convolve({1, 3, 16, 21}, {16, 3, 3, 3},
+                                 {.strides = {2, 3}, .before = {0, 1}, .after = {1, 2}, .epilogue = {kAdd}})},
+        {"uneven_depthwise",
+         convolve({1, 6, 8, 8}, {6, 1, 3, 3}, {.strides = {2, 2}, .before = {0, 0}, .after = {1, 1}, .groups = 6})},
+        {"waveform", convolve({2, 1, 203}, {16, 1, 10}, {.strides = {5}, .epilogue = {kRelu}})},
+        {"relu_of_nan", reluOfNan(16, 16), kAll},
+        {"odd_relu_of_nan", reluOfNan(3, 37), kAll},
     });
 
 CaseTable const kDeconv(
