@@ -26,6 +26,9 @@ public:
         ProblemKind stage = ProblemKind::kUnreadable;
         try {
             Model const model = read();
+            if (mRequest.nodeCount != nullptr) {
+                *mRequest.nodeCount = model.graph.nodes.size();
+            }
             stage = ProblemKind::kInvalidGraph;
             problems = Import(mRequest, dialectOf(mRequest.format), model).run(graph);
         } catch (Error const& error) {

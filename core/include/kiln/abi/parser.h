@@ -96,6 +96,8 @@ struct ParseRequest {
     bool bindsInt64AsInt32;
     /// Caffe and UFF: weights are rounded to FP16. The graph stays in FP32.
     bool roundsWeightsToHalf;
+    /// Takes the number of nodes in the model's top graph, as soon as the model has been read.
+    size_t* nodeCount;
 };
 
 /// Takes a tensor that lives for the call.

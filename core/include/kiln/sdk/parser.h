@@ -40,6 +40,7 @@ struct ParseOptions {
     VParseClient* client = nullptr;
     bool bindsInt64AsInt32 = false;
     bool roundsWeightsToHalf = false;
+    size_t* nodeCount = nullptr;
 };
 
 inline void parseModel(ParseOptions const& options, VGraph& graph) {
@@ -69,7 +70,8 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
                                   extraOutputs,
                                   options.client,
                                   options.bindsInt64AsInt32,
-                                  options.roundsWeightsToHalf};
+                                  options.roundsWeightsToHalf,
+                                  options.nodeCount};
     Checked checked;
     checked(kilnParseModel(&request, &graph, &checked));
 }
