@@ -97,8 +97,10 @@ private:
                                       kTransformFlops * (shape.inputChannels + shape.outputChannels);
         double const flops = static_cast<double>(tiles * flopsOfAPoint) * (mTile + 2) * (mTile + 2);
         auto const weightBytes = static_cast<double>(packedSize(*optimum.input(1)) * sizeof(float));
-        // About half of the time for reading the weights hides behind the products.
-        return task.estimate(flops, kGemmEfficiency) + weightBytes / task.device->traits().bytesPerMicrosecond / 2;
+        // Most of the shorter one hides behind the longer.
+        auto const [shorter, longer] = std::minmax(
+            {task.estimate(flops, kGemmEfficiency), weightBytes / task.device->traits().bytesPerMicrosecond});
+        return longer + shorter / 4;
     }
     int64_t packedSize(TensorShape const& weights) const override {
         return WinogradConv::packedSize(filterOf(weights), mTile);
