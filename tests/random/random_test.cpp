@@ -9,7 +9,7 @@
 namespace kiln::test {
 namespace {
 
-constexpr size_t kMaxReported = 10;
+constexpr uint64_t kDefaultCount = 300;
 
 uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
     char const* const value = std::getenv(name);
@@ -19,9 +19,11 @@ uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
 void expectAgreement(std::string const& backend) {
     Tester const tester(sharedHost(),
                         {{"backend", backend}, {"effort", toText(fromEnvironment("KILN_RANDOM_EFFORT", 0))}});
-    for (Failure const& failure : tester.search(fromEnvironment("KILN_RANDOM_SEED", 0),
-                                                fromEnvironment("KILN_RANDOM_COUNT", 300), kMaxReported)) {
-        ADD_FAILURE() << failure.report;
+    uint64_t seed = fromEnvironment("KILN_RANDOM_SEED", 0);
+    uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", kDefaultCount);
+    while (std::optional<Failure> const failure = tester.firstFailure(seed, end)) {
+        ADD_FAILURE() << failure->report;
+        seed = failure->seed + 1;
     }
 }
 
@@ -76,11 +78,12 @@ void expectCaught() {
     Checked checked;
     checked(host.raw().install(kPlugin, checked));
 
-    std::vector<Failure> const failures = Tester(host, {}).search(0, 300, 1);
-    ASSERT_EQ(failures.size(), 1U);
-    EXPECT_NE(failures[0].report.find("differs in"), std::string::npos) << failures[0].report;
-    EXPECT_LE(failures[0].recipe.size(), 2U) << failures[0].report;
-    EXPECT_TRUE(Tester(host, {{"disable-rewrites", "a-planted-fault"}}).search(failures[0].seed, 1, 1).empty());
+    std::optional<Failure> const failure = Tester(host, {}).firstFailure(0, kDefaultCount);
+    ASSERT_TRUE(failure);
+    EXPECT_NE(failure->report.find("differs in"), std::string::npos) << failure->report;
+    EXPECT_LE(failure->recipe.size(), 2U) << failure->report;
+    Tester const sound(host, {{"disable-rewrites", "a-planted-fault"}});
+    EXPECT_FALSE(sound.firstFailure(failure->seed, failure->seed + 1));
 }
 
 TEST(PlantedFault, InTheOrderOfTransposes) { expectCaught<ops::Transpose, composeTransposesBackwards>(); }

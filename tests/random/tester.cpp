@@ -85,17 +85,16 @@ Recipe Tester::shrink(Recipe recipe) const {
     return recipe;
 }
 
-std::vector<Failure> Tester::search(uint64_t first, uint64_t count, size_t maxFailures) const {
-    std::vector<Failure> failures;
-    for (uint64_t seed = first; seed < first + count && failures.size() < maxFailures; ++seed) {
+std::optional<Failure> Tester::firstFailure(uint64_t first, uint64_t end) const {
+    for (uint64_t seed = first; seed < end; ++seed) {
         if (!problemWith(recipeOf(seed)).empty()) {
             Recipe const recipe = shrink(recipeOf(seed));
             Net net(mHost);
             weave(recipe, net);
-            failures.push_back({seed, recipe, text("seed ", seed, ": ", problemWith(recipe), "\n", listingOf(net))});
+            return Failure{seed, recipe, text("seed ", seed, ": ", problemWith(recipe), "\n", listingOf(net))};
         }
     }
-    return failures;
+    return {};
 }
 
 } // namespace kiln::test

@@ -3,6 +3,8 @@
 
 #include "tests/random/weaver.h"
 
+#include <optional>
+
 namespace kiln::test {
 
 struct Failure {
@@ -17,8 +19,8 @@ class Tester {
 public:
     Tester(Host const& host, Settings settings) : mHost(host), mSettings(std::move(settings)) {}
 
-    /// Tries the seeds from `first` on, and stops after `maxFailures`.
-    std::vector<Failure> search(uint64_t first, uint64_t count, size_t maxFailures) const;
+    /// Tries the seeds from `first` up to `end`.
+    std::optional<Failure> firstFailure(uint64_t first, uint64_t end) const;
 
 private:
     /// Empty when the engine agrees with the reference.
