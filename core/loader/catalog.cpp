@@ -12,6 +12,9 @@ public:
     void addRewrite(VRewrite* rewrite) noexcept override { plugin.rewrites.emplace_back(rewrite); }
     void addTactic(VTactic* tactic) noexcept override { plugin.tactics.emplace_back(tactic); }
     void addBackend(VBackend* backend) noexcept override { plugin.backends.emplace_back(backend); }
+    void addCalibrator(VCalibrationAlgorithm* algorithm) noexcept override {
+        plugin.calibrators.emplace_back(algorithm);
+    }
 
     Plugin plugin;
 };
@@ -67,11 +70,13 @@ void Catalog::add(PluginDescriptor const& descriptor, std::string const& path) {
     checkNames("rewrite", registrar.plugin.rewrites, mRewrites);
     checkNames("tactic", registrar.plugin.tactics, mTactics);
     checkNames("back end", registrar.plugin.backends, mBackends);
+    checkNames("calibrator", registrar.plugin.calibrators, mCalibrators);
     Plugin const& plugin = mPlugins.emplace_back(std::move(registrar.plugin));
     enter(plugin.ops, plugin, mOps);
     enter(plugin.rewrites, plugin, mRewrites);
     enter(plugin.tactics, plugin, mTactics);
     enter(plugin.backends, plugin, mBackends);
+    enter(plugin.calibrators, plugin, mCalibrators);
 }
 
 void Catalog::noteSkipped(std::string const& path, std::string const& reason) {
@@ -103,6 +108,7 @@ std::vector<Item const*> Catalog::listOf(Index<Item> const& index) const {
 std::vector<VRewrite const*> Catalog::rewrites() const { return listOf(mRewrites); }
 std::vector<VTactic const*> Catalog::tactics() const { return listOf(mTactics); }
 std::vector<VBackend const*> Catalog::backends() const { return listOf(mBackends); }
+std::vector<VCalibrationAlgorithm const*> Catalog::calibrators() const { return listOf(mCalibrators); }
 
 std::vector<Plugin const*> Catalog::plugins() const {
     std::scoped_lock const lock(mMutex);

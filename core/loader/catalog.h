@@ -1,6 +1,7 @@
 // What the accepted plugins offer. It only grows, so what it hands out lasts as long as it does.
 #pragma once
 
+#include <kiln/abi/calibration.h>
 #include <kiln/abi/plugin.h>
 #include <kiln/sdk/error.h>
 
@@ -18,6 +19,7 @@ struct Plugin {
     std::vector<Owned<VRewrite>> rewrites;
     std::vector<Owned<VTactic>> tactics;
     std::vector<Owned<VBackend>> backends;
+    std::vector<Owned<VCalibrationAlgorithm>> calibrators;
 };
 
 struct SkippedPlugin {
@@ -38,6 +40,7 @@ public:
     std::vector<VRewrite const*> rewrites() const;
     std::vector<VTactic const*> tactics() const;
     std::vector<VBackend const*> backends() const;
+    std::vector<VCalibrationAlgorithm const*> calibrators() const;
     std::vector<Plugin const*> plugins() const;
     std::vector<SkippedPlugin> skipped() const;
 
@@ -55,6 +58,7 @@ private:
     Index<VRewrite> mRewrites;
     Index<VTactic> mTactics;
     Index<VBackend> mBackends;
+    Index<VCalibrationAlgorithm> mCalibrators;
 };
 
 } // namespace kiln::core

@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+class VCalibrationSource;
+
 /// Implemented by the program; it outlives everything made from the host. Calls do not overlap.
 class VLog {
 public:
@@ -83,6 +85,8 @@ struct BuildRequest {
     VMemory* memory;
     /// The caller's own bytes, kept in the plan.
     Span<char> notes;
+    /// For the precisions int8 and fp8.
+    VCalibrationSource* calibration;
 };
 
 struct LoadRequest {

@@ -57,6 +57,8 @@ enum class Phase : int32_t {
     kSimplify = 100,  ///< Folding and clean-up. These also run in every later phase.
     kRecognize = 200, ///< Spelled-out norms, activations and attention become single ops.
     kMerge = 300,     ///< Weights are folded together; siblings are merged.
+    kCalibrate = 330, ///< Only in 8-bit builds: quantize and dequantize nodes are placed, by abi/calibration.h.
+    kQuantize = 360,  ///< Ops between dequantize and quantize nodes become 8-bit ops.
     kFuse = 400,      ///< Pointwise work joins its neighbours.
     kFinish = 500,
 };

@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+class VCalibrationAlgorithm;
+
 /// Owns what it is given. Nothing takes effect unless the whole registration succeeds.
 class VRegistrar {
 public:
@@ -13,6 +15,7 @@ public:
     virtual void addRewrite(VRewrite* rewrite) noexcept = 0;
     virtual void addTactic(VTactic* tactic) noexcept = 0;
     virtual void addBackend(VBackend* backend) noexcept = 0;
+    virtual void addCalibrator(VCalibrationAlgorithm* algorithm) noexcept = 0;
 
 protected:
     ~VRegistrar() = default;

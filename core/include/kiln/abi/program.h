@@ -11,7 +11,9 @@ enum class Opcode : int32_t {
     kInput,    ///< Input number `integer`.
     kConstant, ///< `real` for a floating type, else `integer`.
 
-    kCast = 16, ///< From any type. Float to integer truncates and saturates, NaN to 0; to bool is `!= 0`.
+    /// From any type. Float to integer truncates and saturates, NaN to 0; to float8 it rounds and saturates; to
+    /// bool is `!= 0`.
+    kCast = 16,
     kNegate,
     kAbs,
     kSign,

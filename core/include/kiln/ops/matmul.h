@@ -21,7 +21,9 @@ struct Attention {
     bool causal = false;
     /// Probabilities that are NaN, as in a row masked with minus infinity, count as zero.
     bool zeroesNan = false;
-    KILN_SCHEMA("attention", KILN_FIELD(scale), KILN_FIELD(causal), KILN_FIELD(zeroesNan))
+    /// It has no operands.
+    Program epilogue;
+    KILN_SCHEMA("attention", KILN_FIELD(scale), KILN_FIELD(causal), KILN_FIELD(zeroesNan), KILN_FIELD(epilogue))
 };
 
 inline Value matmul(Graph const& graph, Value left, Value right) { return graph.add(MatMul(), {left, right}); }

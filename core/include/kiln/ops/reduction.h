@@ -44,8 +44,10 @@ struct Normalize {
     Program prologue;
     bool alsoGivesInput = false;
     Program epilogue;
+    /// When not empty, one more output comes last: this program of output 0 alone, such as its 8-bit form.
+    Program twin;
     KILN_SCHEMA("normalize", KILN_FIELD(firstAxis), KILN_FIELD(epsilon), KILN_FIELD(centered), KILN_FIELD(prologue),
-                KILN_FIELD(alsoGivesInput), KILN_FIELD(epilogue))
+                KILN_FIELD(alsoGivesInput), KILN_FIELD(epilogue), KILN_FIELD(twin))
 
     size_t sourceCount() const { return prologue.empty() ? 1 : inputCount(prologue); }
 };

@@ -37,6 +37,7 @@ struct BuildOptions {
     VTimingCache* timingCache = nullptr;
     VMemory* memory = nullptr;
     std::string notes;
+    VCalibrationSource* calibration = nullptr;
 };
 
 class Host {
@@ -94,8 +95,8 @@ private:
                 }
                 profiles.push_back({ranges.back()});
             }
-            request = {sizeof(BuildRequest), settings,       profiles,     options.selector,
-                       options.timingCache,  options.memory, options.notes};
+            request = {sizeof(BuildRequest), settings,       profiles,      options.selector,
+                       options.timingCache,  options.memory, options.notes, options.calibration};
         }
     };
 
