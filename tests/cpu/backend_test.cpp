@@ -9,7 +9,16 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
+
+namespace {
+std::atomic<int64_t> allocations;
+} // namespace
+
+void* operator new(size_t bytes) { return ++allocations, std::malloc(bytes); }
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
 
 namespace kiln::test {
 namespace {
@@ -49,6 +58,25 @@ protected:
     Tensors mInputs;
     Tensors mExpected;
 };
+
+TEST_F(CpuNetwork, GetsTheSuitedTacticsByEstimate) {
+    StringSink description;
+    Runner(mGraph, {}).engine().describe(description);
+    for (char const* tactic : {"cpu.conv.winograd", "cpu.conv.depthwise", "cpu.pool", "cpu.normalize", "cpu.attention",
+                               "cpu.matmul", "cpu.softmax", "cpu.reduce"}) {
+        EXPECT_NE(description.bytes.find(tactic), std::string::npos) << tactic;
+    }
+}
+
+TEST_F(CpuNetwork, RunsAgainWithoutAllocating) {
+    Runner runner(mGraph, {{{"threads", "2"}, {"disable-tactics", "onednn.*"}}});
+    runner.run(mInputs);
+    int64_t const before = allocations;
+    Checked checked;
+    checked(runner.context().enqueue(nullptr, checked));
+    EXPECT_GT(before, 0);
+    EXPECT_EQ(allocations - before, 0);
+}
 
 TEST_F(CpuNetwork, IsRightWithEveryInstructionSet) {
     int64_t const supported = hwy::SupportedTargets();
