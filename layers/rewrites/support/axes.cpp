@@ -28,7 +28,7 @@ Ints composeOrders(Ints const& first, Ints const& second) {
 }
 
 std::optional<Shape> reshapedOperand(Shape const& operand, Shape const& from, Shape const& to) {
-    Shape const own = padded(operand, from.size());
+    Shape own = padded(operand, from.size());
     if (from == to) {
         return own;
     }
