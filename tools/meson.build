@@ -1,3 +1,4 @@
+subdir('conformance')
 subdir('driver')
 
 kiln_command = executable(

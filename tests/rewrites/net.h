@@ -1,7 +1,7 @@
 // Writing networks as an exporter does, one node for each operator, and reading what became of them.
 #pragma once
 
-#include "tests/support/runner.h"
+#include "tools/conformance/runner.h"
 
 #include <kiln/ops/reduction.h>
 

@@ -1,7 +1,1 @@
-support = static_library(
-  'support',
-  files('guarded_memory.cpp', 'host_tensor.cpp', 'runner.cpp'),
-  dependencies: sdk_dep,
-  kwargs: test_kwargs,
-)
-support_dep = declare_dependency(link_with: support, dependencies: [gtest_dep, kiln_dep])
+support_dep = declare_dependency(link_with: guarded_runner, dependencies: [gtest_dep, kiln_dep])

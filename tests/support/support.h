@@ -6,7 +6,7 @@
 //     EXPECT_TRUE(isClose(run(graph, inputs, {{"backend", "cpu"}}), runReference(graph, inputs)));
 #pragma once
 
-#include "tests/support/runner.h"
+#include "tools/conformance/runner.h"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 // The checker must catch the faults that it is there for.
 #include "tests/support/support.h"
-#include "tests/tactics/checker.h"
+#include "tools/conformance/checker.h"
 
 #include <kiln/ops/reduction.h>
 #include <kiln/sdk/plugin.h>

@@ -1,6 +1,6 @@
 // Makes a test of each trial on each back end, named like cuda_conv.depthwise_fp16. See docs/ops.md.
 #include "tests/support/support.h"
-#include "tests/tactics/checker.h"
+#include "tools/conformance/checker.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -55,7 +55,7 @@ void expectExercised(Checker const& checker, TacticEntry const& tactic) {
         return checker.supports(trial.precision) && checker.bidders(trial).contains(tactic.name);
     };
     EXPECT_TRUE(std::ranges::any_of(trialsOf(tactic.op), isOffered))
-        << "no case of '" << tactic.op << "' gets an offer from it: add one in tests/tactics/cases";
+        << "no case of '" << tactic.op << "' gets an offer from it: add one in tools/conformance/cases";
 }
 
 void addBackendTests(Inventory const& inventory, std::string const& backend) {

@@ -1,4 +1,4 @@
-#include "tests/tactics/scene.h"
+#include "tools/conformance/scene.h"
 
 #include <kiln/ops/indexing.h>
 

@@ -1,7 +1,7 @@
 // Building graphs and running them on host tensors. Failures are thrown as kiln::Error.
 #pragma once
 
-#include "tests/support/host_tensor.h"
+#include "tools/conformance/host_tensor.h"
 
 #include <kiln/sdk/host.h>
 

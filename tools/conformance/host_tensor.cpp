@@ -1,4 +1,4 @@
-#include "tests/support/host_tensor.h"
+#include "tools/conformance/host_tensor.h"
 
 #include <algorithm>
 #include <cstdio>

@@ -1,4 +1,4 @@
-#include "tests/support/guarded_memory.h"
+#include "tools/conformance/guarded_memory.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "tests/tactics/checker.h"
+#include "tools/conformance/checker.h"
 
 #include <nlohmann/json.hpp>
 

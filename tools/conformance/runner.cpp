@@ -1,6 +1,6 @@
-#include "tests/support/runner.h"
+#include "tools/conformance/runner.h"
 
-#include "tests/support/guarded_memory.h"
+#include "tools/conformance/guarded_memory.h"
 
 namespace kiln::test {
 namespace {

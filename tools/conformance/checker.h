@@ -1,7 +1,7 @@
 // Runs every offer of a back end's tactics against the reference.
 #pragma once
 
-#include "tests/tactics/scene.h"
+#include "tools/conformance/scene.h"
 
 #include <set>
 

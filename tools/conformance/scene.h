@@ -1,7 +1,7 @@
 // What the case tables in cases/ are written with.
 #pragma once
 
-#include "tests/support/runner.h"
+#include "tools/conformance/runner.h"
 
 #include <functional>
 
