@@ -38,6 +38,7 @@ subdir('kernels')
 subdir('layers')
 subdir('backends')
 subdir('parsers')
+subdir('core/api')
 subdir('tools')
 
 # The build tree gets the installed layout too: plugins in a folder beside libkiln.

@@ -1,0 +1,45 @@
+api_tests = executable(
+  'api',
+  'builder_test.cpp',
+  'control_layers_test.cpp',
+  'data_layers_test.cpp',
+  'engine_test.cpp',
+  'harness.cpp',
+  'math_layers_test.cpp',
+  'parser_test.cpp',
+  'plugin_test.cpp',
+  'plugins.cpp',
+  'window_layers_test.cpp',
+  dependencies: [support_dep, tensorrt_dep, parsers_dep],
+  kwargs: test_kwargs,
+)
+plugin_library = shared_module('plugin_library', 'plugin_library.cpp', dependencies: tensorrt_dep, kwargs: test_kwargs)
+foreach backend : ['cpu', 'cuda']
+  test(
+    'TensorRT API on ' + backend,
+    api_tests,
+    env: {
+      'KILN_BACKEND': backend,
+      'KILN_TEST_MODEL': meson.project_source_root() / 'tools/digits/model.onnx',
+      'KILN_TEST_PLUGIN_LIBRARY': plugin_library.full_path(),
+    },
+    depends: plugin_library,
+    protocol: 'gtest',
+    timeout: 600,
+  )
+endforeach
+
+link_folder = meson.project_build_root() / 'core/api'
+test(
+  'a C++11 TensorRT program',
+  executable(
+    'old_client',
+    'old_client.cpp',
+    dependencies: sdk_dep,
+    link_args: ['-L' + link_folder, '-lnvinfer', '-lnvinfer_plugin', '-lnvonnxparser', '-lnvparsers'],
+    link_depends: [nvinfer, nvparsers],
+    build_rpath: link_folder,
+    override_options: ['cpp_std=c++11', 'warning_level=3'],
+  ),
+  env: {'KILN_BACKEND': 'cpu'},
+)

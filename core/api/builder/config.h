@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/api/builder/profile.h"
+#include "core/api/common/session.h"
+
+namespace kiln::api {
+
+/// All that reset() forgets.
+struct ConfigValues {
+    BuilderFlags flags = apiv::bitOf(BuilderFlag::kTF32);
+    std::vector<std::shared_ptr<ProfileImpl const>> profiles;
+    std::map<MemoryPoolType, size_t> poolLimits;
+    ProfilingVerbosity verbosity = ProfilingVerbosity::kLAYER_NAMES_ONLY;
+    EngineCapability capability = EngineCapability::kSTANDARD;
+    HardwareCompatibilityLevel hardware = HardwareCompatibilityLevel::kNONE;
+    uint32_t previews = apiv::bitOf(PreviewFeature::kFASTER_DYNAMIC_SHAPES_0805);
+    int32_t maxAuxStreams = -1;
+    int32_t level = 3;
+    TacticSources sources = (1U << EnumMax<TacticSource>()) - 1;
+    IAlgorithmSelector* selector = nullptr;
+    ITimingCache const* timingCache = nullptr;
+    std::shared_ptr<VTimingCache> timings;
+    int32_t minTimingIterations = 1;
+    int32_t averageTimingIterations = 1;
+    cudaStream_t profileStream = nullptr;
+    IInt8Calibrator* calibrator = nullptr;
+    std::shared_ptr<ProfileImpl const> calibrationProfile;
+    QuantizationFlags quantization = 0;
+    DeviceType defaultDevice = DeviceType::kGPU;
+    std::map<ILayer const*, DeviceType> devices;
+    int32_t dlaCore = -1;
+    std::vector<std::string> pluginsToSerialize;
+
+    bool has(BuilderFlag flag) const { return (flags & apiv::bitOf(flag)) != 0; }
+};
+
+IBuilderConfig* makeConfig(std::shared_ptr<Session> session, Reporter const& parent);
+ConfigValues const& valuesOf(IBuilderConfig const& config);
+
+} // namespace kiln::api

@@ -1,0 +1,202 @@
+#include "core/api/builder/job.h"
+
+#include "core/api/builder/selector.h"
+#include "core/api/common/formats.h"
+#include "core/api/common/memory.h"
+#include "core/api/plugins/stock.h"
+#include "core/api/plugins/v2_ops.h"
+
+#include <algorithm>
+
+namespace kiln::api {
+namespace {
+
+/// By optimization level.
+constexpr int kEfforts[] = {0, 1, 1, 1, 2, 3};
+
+/// Flags that ask for what may speed an engine up, and that it is right without.
+constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
+    {BuilderFlag::kINT8, "kINT8: there are no INT8 kernels yet, so no calibrator is run, dynamic ranges only scale "
+                         "INT8 inputs and outputs, and layers compute in floating point"},
+    {BuilderFlag::kFP8, "kFP8: there are no FP8 kernels yet"},
+    {BuilderFlag::kSPARSE_WEIGHTS, "kSPARSE_WEIGHTS: there are no sparse kernels"},
+    {BuilderFlag::kDIRECT_IO, "kDIRECT_IO: inputs and outputs are converted wherever a kernel needs it"},
+    {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
+};
+
+} // namespace
+
+BuildJob::BuildJob(NetworkImpl const& network, ConfigValues const& config, BuilderValues const& builder,
+                   Reporter const& errors)
+    : mNetwork(network), mConfig(config), mBuilder(builder), mErrors(errors), mOptions{settings()}, mPolicy(policy()),
+      mLowering(network, &mPolicy) {
+    checkUnsupported();
+    mLowering.finish();
+    for (auto const& profile : config.profiles) {
+        mOptions.profiles.push_back(rangesOf(profile.get()));
+    }
+    if (config.profiles.empty()) {
+        mOptions.profiles.push_back(rangesOf(nullptr));
+    }
+}
+
+Settings BuildJob::settings() const {
+    bool const allowsTf32 = mConfig.has(BuilderFlag::kTF32);
+    char const* const precision = mConfig.has(BuilderFlag::kFP16)   ? "fp16"
+                                  : mConfig.has(BuilderFlag::kBF16) ? "bf16"
+                                                                    : "fp32";
+    int const effort = kEfforts[std::min<size_t>(mConfig.level, std::size(kEfforts) - 1)];
+    Settings settings{{"precision", precision},
+                      {"tf32", allowsTf32 ? "true" : "false"},
+                      {"effort", text(mConfig.has(BuilderFlag::kENABLE_TACTIC_HEURISTIC) ? 0 : effort)}};
+    if (auto const limit = mConfig.poolLimits.find(MemoryPoolType::kWORKSPACE); limit != mConfig.poolLimits.end()) {
+        settings["workspace-limit"] = text(std::min<size_t>(limit->second, INT64_MAX));
+    }
+    if (mBuilder.threads > 0) {
+        settings["threads"] = text(mBuilder.threads);
+    }
+    bool const avoidsVendors =
+        (mConfig.previews & apiv::bitOf(PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805)) != 0;
+    for (auto const& [source, prefix] : kTacticPrefixes) {
+        if (avoidsVendors || (mConfig.sources & apiv::bitOf(source)) == 0) {
+            // They join those that kiln.toml disables.
+            char const* const others = mNetwork.session->host().raw().environment()->setting("disable-tactics");
+            std::string& list = settings.try_emplace("disable-tactics", others != nullptr ? others : "").first->second;
+            list += text(list.empty() ? "" : "\n", prefix, "*");
+        }
+    }
+    return settings;
+}
+
+BuildPolicy BuildJob::policy() const {
+    BuildPolicy policy{.errors = mErrors,
+                       .obeysConstraints = mConfig.has(BuilderFlag::kOBEY_PRECISION_CONSTRAINTS),
+                       .keepsWeights = mConfig.has(BuilderFlag::kREFIT)};
+    VDevice const& device = mNetwork.session->host().device(mOptions.settings);
+    for (auto const& [flag, type] :
+         {std::pair{BuilderFlag::kFP16, Type::kFloat16}, {BuilderFlag::kBF16, Type::kBFloat16}}) {
+        if (mConfig.has(flag) && device.computesIn(type)) {
+            policy.precisions.insert(type);
+        }
+    }
+    return policy;
+}
+
+void BuildJob::checkUnsupported() const {
+    if (mConfig.capability != EngineCapability::kSTANDARD || mConfig.has(BuilderFlag::kSAFETY_SCOPE)) {
+        fail("Kiln has no safety runtime and no DLA: it builds kSTANDARD engines, without kSAFETY_SCOPE");
+    }
+    if (!mConfig.pluginsToSerialize.empty()) {
+        fail("plans hold no host code: leave out setPluginsToSerialize, and load the library before the engine");
+    }
+    bool const wantsDla =
+        mConfig.defaultDevice == DeviceType::kDLA || mConfig.dlaCore >= 0 ||
+        std::ranges::any_of(mConfig.devices, [](auto const& entry) { return entry.second == DeviceType::kDLA; });
+    if (wantsDla && !mConfig.has(BuilderFlag::kGPU_FALLBACK)) {
+        fail("there is no DLA; set kGPU_FALLBACK to build without it");
+    }
+    auto const warnIf = [&](bool applies, char const* what) {
+        if (applies) {
+            mErrors.warn(text("this setting has no effect: ", what));
+        }
+    };
+    for (auto const& [flag, reason] : kUnusedFlags) {
+        warnIf(mConfig.has(flag), reason);
+    }
+    warnIf(wantsDla, "the DLA; there is none");
+    warnIf(!mConfig.has(BuilderFlag::kINT8) && (mConfig.calibrator != nullptr || mConfig.quantization != 0),
+           "calibration, without kINT8");
+    warnIf(mConfig.poolLimits.size() > mConfig.poolLimits.count(MemoryPoolType::kWORKSPACE),
+           "a limit on any pool but kWORKSPACE");
+    warnIf(mConfig.minTimingIterations != 1 || mConfig.averageTimingIterations != 1,
+           "the timing iterations; the device decides how often to time");
+    warnIf(
+        std::ranges::any_of(mConfig.profiles, [](auto const& profile) { return profile->getExtraMemoryTarget() != 1; }),
+        "the extra memory target");
+    warnIf(!mNetwork.hasImplicitBatchDimension() && mBuilder.maxBatchSize != 1,
+           "the maximum batch size, as the batch is explicit");
+    if (mConfig.profileStream != nullptr) {
+        mErrors.log(ILogger::Severity::kINFO, "tactics are timed on a stream of Kiln's own, not on the profile stream");
+    }
+}
+
+ShapeRanges BuildJob::rangesOf(ProfileImpl const* profile) const {
+    if (profile != nullptr) {
+        profile->check();
+        for (std::string const& name : profile->inputs()) {
+            if (std::ranges::count(mNetwork.inputs, name, &TensorImpl::name) == 0) {
+                fail("a profile names '", name, "', which is no input of the network");
+            }
+        }
+    }
+    ShapeRanges ranges;
+    for (size_t index = 0; index < mNetwork.inputs.size(); ++index) {
+        TensorImpl const& input = *mNetwork.inputs[index];
+        bool const isShape = mLowering.graph().inputs()[index]->hasElements;
+        std::optional<ShapeRange> range = profile != nullptr ? profile->rangeOf(input.name, isShape) : std::nullopt;
+        if (!range && (isShape || std::ranges::count(input.lengths, -1) > 0)) {
+            fail("input '", input.name,
+                 isShape ? "' decides shapes, so each profile needs setShapeValues"
+                         : "' is dynamic, so the build needs a profile, and each needs setDimensions",
+                 " for it");
+        }
+        range = range.value_or(ShapeRange{input.lengths, input.lengths, input.lengths});
+        TensorFormat const format = mLowering.notes.tensors[index].format;
+        for (Ints* const lengths : {&range->min, &range->opt, &range->max}) {
+            // Padding would hide a wrong number of channels from core.
+            if (!isShape && !std::ranges::equal(input.lengths, *lengths,
+                                                [](int64_t own, int64_t given) { return own < 0 || own == given; })) {
+                fail("input '", input.name, "' has the dimensions ", input.lengths, ", but a profile gives it ",
+                     *lengths);
+            }
+            lengths->insert(lengths->begin(), mNetwork.batchAxes(),
+                            lengths == &range->min || input.isBroadcast ? 1 : mBuilder.maxBatchSize);
+            *lengths = toInts(packedShape(format, toShape(*lengths)));
+        }
+        ranges[input.name] = *range;
+    }
+    return ranges;
+}
+
+std::string BuildJob::notes() {
+    EngineNotes notes = mLowering.notes;
+    notes.name = mNetwork.name;
+    notes.maxBatchSize = mNetwork.hasImplicitBatchDimension() ? mBuilder.maxBatchSize : 0;
+    notes.verbosity = mConfig.verbosity;
+    notes.hardware = mConfig.hardware;
+    StringSink source;
+    if (mPolicy.keepsWeights) {
+        Checked checked;
+        checked(mNetwork.session->host().raw().saveGraph(mLowering.graph(), source, checked));
+        notes.sourceGraph = source.bytes;
+        notes.settings = mOptions.settings;
+        notes.settings.erase("threads");
+        for (PluginPtr const& plugin : mNetwork.plugins) {
+            // No node names a stock plugin, but the others must keep their numbers.
+            notes.plugins.push_back(dynamic_cast<StockPlugin*>(plugin.get()) != nullptr ? PluginNote()
+                                                                                        : serializePlugin(*plugin));
+        }
+    }
+    return writeNotes(notes);
+}
+
+std::string BuildJob::run() {
+    AllocatorMemory memory(mBuilder.allocator);
+    std::unique_ptr<SelectorAdapter> selector;
+    if (mConfig.selector != nullptr) {
+        bool const rejectsEmpty =
+            mConfig.has(BuilderFlag::kREJECT_EMPTY_ALGORITHMS) || mConfig.has(BuilderFlag::kSTRICT_TYPES);
+        selector = std::make_unique<SelectorAdapter>(*mConfig.selector, rejectsEmpty, mErrors);
+    }
+    mOptions.selector = selector.get();
+    mOptions.timingCache = mConfig.has(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : mConfig.timings.get();
+    mOptions.memory = memory.orNull();
+    mOptions.notes = notes();
+    std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins);
+    if (selector) {
+        selector->finish();
+    }
+    return plan;
+}
+
+} // namespace kiln::api

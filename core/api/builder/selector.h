@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/api/common/reporter.h"
+
+#include <kiln/abi/host.h>
+
+namespace kiln::api {
+
+class SelectorAdapter final : public VSelector {
+public:
+    SelectorAdapter(IAlgorithmSelector& selector, bool rejectsEmpty, Reporter const& errors);
+    ~SelectorAdapter();
+
+    void select(ChoicePoint const& point, Span<Candidate> candidates, bool* allowed) noexcept override;
+    void report(ChoicePoint const& point, Candidate const& winner) noexcept override;
+    /// Reports all the winners at once.
+    void finish();
+
+private:
+    struct Winner;
+
+    IAlgorithmSelector& mSelector;
+    bool mRejectsEmpty;
+    Reporter const& mErrors;
+    std::vector<std::unique_ptr<Winner>> mWinners;
+};
+
+} // namespace kiln::api

@@ -1,0 +1,73 @@
+// What the API keeps in a plan beside the engine: a 64-bit length, that many bytes of CBOR, and then the source
+// graph of a refittable engine. Enums are stored by name. A reader skips the keys that it does not know, so
+// the version only rises for a change that an older release must not overlook.
+#pragma once
+
+#include "core/api/common/convert.h"
+
+#include <map>
+
+namespace kiln::api {
+
+struct TensorNote {
+    std::string name;
+    TensorFormat format = TensorFormat::kLINEAR;
+    /// Before padding; 0 for kLINEAR.
+    int64_t channels = 0;
+    /// Core has a binding of this name. False for an output that was only marked for shapes.
+    bool isBound = true;
+    /// An input that is no shape input, and yet lies in host memory.
+    bool isStaged = false;
+    /// A shape input that the layers read as data, too.
+    bool isAlsoData = false;
+    bool isBroadcast = false;
+    /// For an output marked for shapes. Each element is the shape of an empty output of its own.
+    bool isShapeOutput = false;
+    Ints shapeOutputLengths;
+};
+
+/// An element e of a shape output is the shape [0, max(e, 0), max(-e, 0)] of the output with this name.
+std::string elementOutputName(std::string const& tensor, int64_t element);
+
+struct WeightsNote {
+    /// In the source graph, where no other constant has this name.
+    std::string constant;
+    std::string layer;
+    WeightsRole role = WeightsRole::kANY;
+    /// "" when it has none.
+    std::string name;
+    Type type = Type::kFloat32;
+    int64_t count = 0;
+};
+
+/// Enough to make a V2 plugin again.
+struct PluginNote {
+    std::string type;
+    std::string version;
+    std::string space;
+    std::string state;
+};
+
+struct EngineNotes {
+    std::string name = "Unnamed Network 0";
+    /// 0 for an explicit batch.
+    int64_t maxBatchSize = 0;
+    ProfilingVerbosity verbosity = ProfilingVerbosity::kDETAILED;
+    HardwareCompatibilityLevel hardware = HardwareCompatibilityLevel::kNONE;
+    /// Inputs, then outputs. Empty for a plan that the API did not build.
+    std::vector<TensorNote> tensors;
+    /// By layer name.
+    std::map<std::string, std::string> metadata;
+
+    // The rest is for refitting, and empty in other engines.
+    std::map<std::string, std::string> settings;
+    std::vector<WeightsNote> weights;
+    std::vector<PluginNote> plugins;
+    Span<char> sourceGraph;
+};
+
+std::string writeNotes(EngineNotes const& notes);
+/// The source graph borrows from `bytes`. Those of another program give the defaults.
+EngineNotes readNotes(Span<char> bytes);
+
+} // namespace kiln::api

@@ -1,0 +1,43 @@
+// What a builder or a runtime shares with everything that it makes. The last of them to go frees it.
+#pragma once
+
+#include "core/api/plugins/registry.h"
+
+#include <kiln/sdk/host.h>
+
+namespace kiln::api {
+
+/// Destroys the plugin.
+using PluginPtr = std::shared_ptr<IPluginV2>;
+using Plugins = std::vector<PluginPtr>;
+
+class Session final : private VLog {
+public:
+    explicit Session(ILogger& logger);
+    Session(Session const&) = delete;
+    Session& operator=(Session const&) = delete;
+    ~Session();
+
+    ILogger& logger() const { return mLogger; }
+    Host const& host() const { return mHost; }
+    PluginRegistry& registry() { return mRegistry; }
+
+    /// `plugins` are those that the graph's plugin calls name by number. Builds take turns.
+    std::string build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins);
+    IPluginV2& pluginOfBuild(size_t number) const { return *mPluginsOfBuild->at(number); }
+
+private:
+    void write(Severity severity, char const* message) noexcept override;
+    void progress(char const* stage, size_t done, size_t total) noexcept override;
+
+    ILogger& mLogger;
+    PluginRegistry mRegistry;
+    std::mutex mBuilding;
+    Plugins const* mPluginsOfBuild = nullptr;
+    Host mHost;
+};
+
+/// Of the newest session that still exists, or null.
+ILogger* newestLogger();
+
+} // namespace kiln::api

@@ -1,0 +1,198 @@
+// The graph's edges, and what a build adds to the layers' rules.
+#include "core/api/lower/lowering.h"
+
+#include "core/api/common/formats.h"
+#include "core/api/network/roles.h"
+#include "core/lowering/shapes.h"
+
+#include <kiln/ops/pointwise.h>
+
+namespace kiln::api {
+namespace {
+
+/// kLINEAR costs the least, so it wins where it is allowed.
+TensorFormat formatOf(TensorImpl const& tensor, Shape const& shape) {
+    Shape const shown = lowering::part(shape, tensor.network.batchAxes());
+    for (int32_t number = 0; number < EnumMax<TensorFormat>(); ++number) {
+        auto const format = static_cast<TensorFormat>(number);
+        if ((tensor.formats & apiv::bitOf(format)) != 0 && suits(format, shown)) {
+            return format;
+        }
+    }
+    fail("none of its allowed formats suits the dimensions ", knownLengths(shown),
+         ": all but kLINEAR need a constant channel axis before the spatial ones, and there is no DLA");
+}
+
+template <typename Schema>
+Value rescale(Graph const& graph, Value value, TensorImpl const& tensor) {
+    return graph.add(Schema(), {value, graph.scalar(tensor.int8Scale(), Type::kFloat32), graph.scalar(0, Type::kInt8)});
+}
+
+void addShapeOutput(Graph const& graph, Value value, TensorNote& note) {
+    if (value.type() != Type::kInt32 || value.rank() > 1) {
+        fail("a shape output must be INT32 with at most one axis, but is ", value.type(), " ", value.shape());
+    }
+    note.isShapeOutput = true;
+    note.shapeOutputLengths = toInts(value.shape());
+    int64_t index = 0;
+    for (Dim const element : graph.readElements(value)) {
+        graph.output(lowering::filled(graph, {0, maxOf(element, 0), maxOf(-element, 0)}, 0, Type::kBool),
+                     elementOutputName(note.name, index++));
+    }
+}
+
+} // namespace
+
+Lowering::Lowering(NetworkImpl const& source, BuildPolicy const* policy)
+    : network(source), mPolicy(policy), mGraph(source.session->host().createGraph()), mTop(*this, *mGraph),
+      mBatch(source.hasImplicitBatchDimension() ? mTop.graph.symbol("implicit batch") : Dim()) {
+    for (TensorImpl const* const input : network.inputs) {
+        try {
+            addInput(*input);
+        } catch (Error const& error) {
+            fail("input '", input->name, "': ", error.what());
+        }
+    }
+}
+
+void Lowering::addInput(TensorImpl const& tensor) {
+    Graph const graph = mTop.graph.named(tensor.name);
+    Shape shape(network.batchAxes(), tensor.isBroadcast ? 1 : mBatch);
+    for (size_t axis = 0; axis < tensor.lengths.size(); ++axis) {
+        char const* const name = tensor.getDimensionName(static_cast<int32_t>(axis));
+        bool const varies = tensor.lengths[axis] < 0;
+        shape.push_back(varies ? graph.symbol(name != nullptr ? name : text(tensor.name, "[", axis, "]"))
+                               : tensor.lengths[axis]);
+    }
+    TensorFormat const format = isPreview() ? TensorFormat::kLINEAR : formatOf(tensor, shape);
+    int64_t const channels = channelsOf(format, shape);
+    Value const value =
+        unpack(graph, graph.input(tensor.name, *tensor.type, packedShape(format, shape)), format, channels);
+    // With no range, INT8 elements stay integers, for a dequantize layer.
+    bool const isScaled = tensor.type == Type::kInt8 && tensor.range;
+    mTop.bind(tensor,
+              isScaled ? Lowered{rescale<ops::Dequantize>(graph, value, tensor)} : Lowered{value, *tensor.type});
+    notes.tensors.push_back(
+        {.name = tensor.name, .format = format, .channels = channels, .isBroadcast = tensor.isBroadcast});
+}
+
+void Lowering::addOutput(TensorImpl const& tensor) {
+    Graph const graph = mTop.graph.named(tensor.name);
+    Lowered const lowered = mTop.get(tensor);
+    TensorNote& note = notes.tensors.emplace_back(TensorNote{.name = tensor.name, .isBound = tensor.isOutput});
+    if (tensor.isShapeOutput) {
+        addShapeOutput(graph, operandOf(graph, lowered), note);
+    }
+    if (!tensor.isOutput) {
+        return;
+    }
+    Type const type = tensor.type.value_or(lowered.type);
+    Value value = lowered.value.type() == type ? lowered.value : operandOf(graph, lowered);
+    bool const isScaled = type == Type::kInt8 && isFloat(value.type());
+    value = isScaled ? rescale<ops::Quantize>(graph, value, tensor) : ops::cast(graph, value, type);
+    if (network.hasImplicitBatchDimension() && value.dim(0) == 1) {
+        value = ops::expand(graph, value, lowering::joined({mBatch}, lowering::part(value.shape(), 1)));
+    }
+    checkedIndex(value.rank() - network.batchAxes(), Dims::MAX_DIMS + 1, "Dims of rank");
+    note.format = formatOf(tensor, value.shape());
+    note.channels = channelsOf(note.format, value.shape());
+    graph.output(pack(graph, value, note.format), tensor.name);
+}
+
+void Lowering::finish() {
+    if (network.outputs.empty()) {
+        fail("the network has no output; call markOutput");
+    }
+    std::set<std::string> names;
+    for (auto const* const tensors : {&network.inputs, &network.outputs}) {
+        for (TensorImpl const* const tensor : *tensors) {
+            if (!names.insert(tensor->name).second) {
+                fail("two inputs or outputs are named '", tensor->name, "'");
+            }
+        }
+    }
+    for (LayerImpl const& layer : network.layers) {
+        if (layer.type == LayerType::kASSERTION) {
+            mTop.lower(layer);
+        }
+        if (!layer.metadata.empty()) {
+            notes.metadata[layer.name] = layer.metadata;
+        }
+    }
+    for (TensorImpl const* const output : network.outputs) {
+        mTop.get(*output);
+        try {
+            addOutput(*output);
+        } catch (Error const& error) {
+            fail("output '", output->name, "': ", error.what());
+        }
+    }
+    Roles const roles(network);
+    for (size_t index = 0; index < network.inputs.size(); ++index) {
+        bool const isShapeInput = mGraph->inputs()[index]->hasElements;
+        notes.tensors[index].isAlsoData = isShapeInput && roles.isData(*network.inputs[index]);
+        notes.tensors[index].isStaged = !isShapeInput && network.inputs[index]->isOnHost;
+    }
+}
+
+bool Lowering::admits(Type constraint, LayerImpl const& layer) {
+    if (constraint == Type::kFloat32 || mPolicy->precisions.contains(constraint)) {
+        return true;
+    }
+    std::string const problem =
+        text(layer.label(), " is constrained to ", constraint, ", which the builder flags or the device do not allow");
+    if (mPolicy->obeysConstraints) {
+        fail(problem);
+    }
+    if (mWarnedOf.insert(constraint).second) {
+        mPolicy->errors.warn(text(problem, "; such layers run in the build's own precision"));
+    }
+    return false;
+}
+
+void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results) {
+    if (isPreview()) {
+        return;
+    }
+    for (size_t index = 0; index < results.size(); ++index) {
+        std::optional<Type> const wanted = layer.wantedType(index);
+        Type const given = results[index].type();
+        if (wanted && isFloat(given) && (isFloat(*wanted) || *wanted == Type::kInt8)) {
+            if (*wanted == given || admits(*wanted, layer)) {
+                graph.raw().setStorage(results[index].info(), *wanted);
+            }
+        } else if (wanted && *wanted != given && (*wanted != Type::kInt32 || given != Type::kInt64)) {
+            fail(layer.label(), " gives ", given, ", not ", *wanted, "; add a cast layer");
+        }
+    }
+    // Layers on integers have only their own type to compute in.
+    if (!layer.precision || results.empty() || !isFloat(results[0].type()) || !admits(*layer.precision, layer)) {
+        return;
+    }
+    std::vector<ValueInfo const*> const given = infosOf(inputs);
+    std::set<ValueInfo const*> seen(given.begin(), given.end());
+    for (Values pending = results; !pending.empty();) {
+        Value const value = pending.back();
+        pending.pop_back();
+        if (Node const node = value.producer(); node && seen.insert(value.info()).second) {
+            graph.raw().setPrecision(node.info(), *layer.precision);
+            pending.insert(pending.end(), node.info()->inputs.begin(), node.info()->inputs.end());
+        }
+    }
+}
+
+void Lowering::noteWeights(Graph const& graph, Value constant, LayerImpl const& layer, WeightsRole role,
+                           std::string name) {
+    // Small integer constants may have decided shapes.
+    if (isPreview() || !mPolicy->keepsWeights || constant.hasElements()) {
+        return;
+    }
+    // A parser's subgraphs hold copies under the weights' own name, so that name must stay.
+    if (layer.imported == nullptr) {
+        graph.raw().setName(constant.info(), text(layer.name, " [weights ", notes.weights.size(), "]").c_str());
+    }
+    notes.weights.push_back(
+        {constant.name(), layer.name, role, std::move(name), constant.type(), toInt(constant.count())});
+}
+
+} // namespace kiln::api

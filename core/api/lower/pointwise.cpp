@@ -1,0 +1,150 @@
+#include "core/api/lower/rules.h"
+#include "core/api/lower/site.h"
+
+#include <kiln/ops/pointwise.h>
+
+namespace kiln::api {
+
+using namespace lowering;
+
+namespace {
+
+Term activate(ActivationType type, Term const& x, double alpha, double beta) {
+    switch (type) {
+    case ActivationType::kRELU: return apply(Opcode::kRelu, x);
+    case ActivationType::kSIGMOID: return sigmoid(x);
+    case ActivationType::kTANH: return hyperbolicTangent(x);
+    case ActivationType::kLEAKY_RELU: return leakyRelu(x, alpha);
+    case ActivationType::kELU: return elu(x, alpha);
+    case ActivationType::kSELU: return elu(x, alpha) * beta;
+    case ActivationType::kSOFTSIGN: return softsign(x);
+    case ActivationType::kSOFTPLUS: return scaled(apply(Opcode::kSoftplus, scaled(x, beta)), alpha);
+    case ActivationType::kCLIP: return clamp(x, alpha, beta);
+    case ActivationType::kHARD_SIGMOID: return hardSigmoid(x, alpha, beta);
+    case ActivationType::kSCALED_TANH: return scaled(hyperbolicTangent(scaled(x, beta)), alpha);
+    case ActivationType::kTHRESHOLDED_RELU: break;
+    }
+    return where(x > alpha, x, 0);
+}
+
+/// In the order of UnaryOperation.
+constexpr Opcode kUnaryOpcodes[] = {
+    Opcode::kExp,   Opcode::kLog,  Opcode::kSqrt,  Opcode::kReciprocal, Opcode::kAbs,   Opcode::kNegate,
+    Opcode::kSin,   Opcode::kCos,  Opcode::kTan,   Opcode::kSinh,       Opcode::kCosh,  Opcode::kAsin,
+    Opcode::kAcos,  Opcode::kAtan, Opcode::kAsinh, Opcode::kAcosh,      Opcode::kAtanh, Opcode::kCeil,
+    Opcode::kFloor, Opcode::kErf,  Opcode::kNot,   Opcode::kSign,       Opcode::kRound, Opcode::kIsInf};
+static_assert(std::ssize(kUnaryOpcodes) == EnumMax<UnaryOperation>());
+
+Term combine(ElementWiseOperation operation, Term const& left, Term const& right) {
+    switch (operation) {
+    case ElementWiseOperation::kSUM: return left + right;
+    case ElementWiseOperation::kPROD: return left * right;
+    case ElementWiseOperation::kMAX: return max(left, right);
+    case ElementWiseOperation::kMIN: return min(left, right);
+    case ElementWiseOperation::kSUB: return left - right;
+    case ElementWiseOperation::kDIV: return left / right;
+    case ElementWiseOperation::kPOW: return power(left, isFloat(left.type()) ? right.as(left.type()) : right);
+    case ElementWiseOperation::kAND: return left & right;
+    case ElementWiseOperation::kOR: return apply(Opcode::kOr, left, right);
+    case ElementWiseOperation::kXOR: return apply(Opcode::kXor, left, right);
+    case ElementWiseOperation::kEQUAL: return equal(left, right);
+    case ElementWiseOperation::kGREATER: return left > right;
+    case ElementWiseOperation::kLESS: return left < right;
+    case ElementWiseOperation::kFLOOR_DIV: break;
+    }
+    return isFloat(left.type()) ? apply(Opcode::kFloor, left / right)
+                                : (left - apply(Opcode::kModulo, left, right)) / right;
+}
+
+/// The scale or the zero point of a quantizing layer, ready to broadcast.
+Value perChannel(LayerSite& site, size_t index) {
+    Value const numbers = site.input(index);
+    if (numbers.count() == 1) {
+        return ops::reshape(site.graph, numbers, {});
+    }
+    return alongAxis(site.graph, flatten(site.graph, numbers), site.input(), site.axis());
+}
+
+Value zeroPoint(LayerSite& site, Type type) {
+    return site.hasInput(2) ? ops::cast(site.graph, perChannel(site, 2), type) : site.graph.scalar(0, type);
+}
+
+} // namespace
+
+Values rules::activation(LayerSite& site) {
+    return {emit(site.graph, activate(site.choice<ActivationType>(Field::kOperation), site.input(),
+                                      site.real(Field::kAlpha), site.real(Field::kBeta)))};
+}
+
+Values rules::parametricRelu(LayerSite& site) {
+    Values const inputs = site.inputsOfOneRank();
+    return {emit(site.graph, leakyRelu(inputs[0], inputs[1]))};
+}
+
+Values rules::unary(LayerSite& site) {
+    auto const operation = static_cast<size_t>(site.choice<UnaryOperation>(Field::kOperation));
+    return {ops::compute(site.graph, kUnaryOpcodes[operation], {site.input()})};
+}
+
+Values rules::elementwise(LayerSite& site) {
+    Values const inputs = site.inputsOfOneRank();
+    return {emit(site.graph, combine(site.choice<ElementWiseOperation>(Field::kOperation), inputs[0], inputs[1]))};
+}
+
+Values rules::select(LayerSite& site) { return {ops::compute(site.graph, Opcode::kSelect, site.inputsOfOneRank())}; }
+
+Values rules::scale(LayerSite& site) {
+    Value result = site.input();
+    Shape shape;
+    if (auto const mode = site.choice<ScaleMode>(Field::kMode); mode != ScaleMode::kUNIFORM) {
+        shape = part(result.shape(), site.axis());
+        if (mode == ScaleMode::kCHANNEL) {
+            shape = joined({shape[0]}, Shape(shape.size() - 1, 1));
+        }
+    }
+    for (auto const& [field, role, opcode] : {std::tuple{Field::kScale, WeightsRole::kSCALE, Opcode::kMultiply},
+                                              {Field::kShift, WeightsRole::kSHIFT, Opcode::kAdd}}) {
+        if (Value const operand = site.weights(field, shape, role)) {
+            result = ops::compute(site.graph, opcode, {result, operand});
+        }
+    }
+    // Programs spell batch normalization with powers of 1, which would keep it from folding into a convolution.
+    Weights const powers = site.field(Field::kPower).weights;
+    for (int64_t index = 0; index < powers.count; ++index) {
+        if (loadElement<double>(powers.values, toType(powers.type), index) != 1) {
+            return {emit(site.graph, power(result, site.weights(Field::kPower, shape, WeightsRole::kANY)))};
+        }
+    }
+    return {result};
+}
+
+Values rules::identity(LayerSite& site) {
+    std::optional<Type> const wanted = site.layer.wantedType(0);
+    // INT8 for a floating tensor is a precision, not a cast.
+    site.givesExactTypes = wanted && !(*wanted == Type::kInt8 && isFloat(site.input().type()));
+    return {site.givesExactTypes ? ops::cast(site.graph, site.input(), *wanted) : site.input()};
+}
+
+Values rules::cast(LayerSite& site) {
+    site.givesExactTypes = true;
+    return {ops::cast(site.graph, site.input(), toType(site.choice<DataType>(Field::kType)))};
+}
+
+Values rules::quantize(LayerSite& site) {
+    Type const type = site.layer.wantedType(0) == Type::kFloat8 ? Type::kFloat8 : Type::kInt8;
+    return {site.graph.add(ops::Quantize(), {site.input(), perChannel(site, 1), zeroPoint(site, type)})};
+}
+
+Values rules::dequantize(LayerSite& site) {
+    Value const input = site.input();
+    if (input.type() != Type::kFloat32) {
+        return {site.graph.add(ops::Dequantize(), {input, perChannel(site, 1), zeroPoint(site, input.type())})};
+    }
+    if (TensorImpl const& source = *site.layer.inputs[0]; source.producer == nullptr && source.type == Type::kInt8) {
+        fail("the INT8 input '", source.name, "' has a dynamic range, so it would be scaled twice");
+    }
+    // Quantized weights may be given as floats.
+    return {emit(site.graph, (input - zeroPoint(site, input.type())) * perChannel(site, 1))};
+}
+
+} // namespace kiln::api

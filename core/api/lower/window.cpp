@@ -1,0 +1,255 @@
+#include "core/api/lower/rules.h"
+#include "core/api/lower/site.h"
+#include "core/lowering/layers.h"
+
+#include <kiln/ops/sampling.h>
+#include <kiln/ops/window.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::api {
+
+using namespace lowering;
+
+namespace {
+
+/// A sliding window over [..., C, spatial...], whose leading axes are one batch to the ops.
+class Geometry {
+public:
+    explicit Geometry(LayerSite& site)
+        : window(site.ints(Field::kWindow)), strides(perAxis(site, Field::kStride, "strides")),
+          dilations(perAxis(site, Field::kDilation, "dilations")), mode(site.choice<PaddingMode>(Field::kMode)),
+          pads{toShape(perAxis(site, Field::kPrePadding, "paddings")),
+               toShape(perAxis(site, Field::kPostPadding, "paddings"))} {
+        site.requireRankOfAtLeast(std::ssize(window) + 1);
+        int64_t const channelAxis = site.input().rank() - std::ssize(window) - 1;
+        mLeading = part(site.input().shape(), 0, channelAxis);
+        image = mergeAxes(site.graph, site.input(), 0, channelAxis);
+        lengths = part(image.shape(), 2);
+    }
+
+    bool isSame() const { return mode == PaddingMode::kSAME_UPPER || mode == PaddingMode::kSAME_LOWER; }
+    bool roundsUp() const { return mode == PaddingMode::kEXPLICIT_ROUND_UP || mode == PaddingMode::kCAFFE_ROUND_UP; }
+    int64_t extent(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
+    void padToSame() { pads = samePadding(lengths, window, strides, dilations, mode == PaddingMode::kSAME_UPPER); }
+    /// How far the last window starts from the first, before rounding.
+    Dim travel(size_t axis) const { return lengths[axis] + pads.before[axis] + pads.after[axis] - extent(axis); }
+    /// Pads the end until a last, partial window fits.
+    void padToRoundUp() {
+        for (size_t axis = 0; axis < window.size(); ++axis) {
+            pads.after[axis] = pads.after[axis] + floorMod(-travel(axis), strides[axis]);
+        }
+    }
+    Value restore(Graph const& graph, Value result) const {
+        return ops::reshape(graph, result, joined(mLeading, part(result.shape(), 1)));
+    }
+
+    Ints const window;
+    Ints const strides;
+    Ints const dilations;
+    PaddingMode const mode;
+    Padding pads;
+    Value image;
+    Shape lengths;
+
+private:
+    Ints perAxis(LayerSite const& site, Field field, char const* what) const {
+        Ints numbers = site.ints(field);
+        if (numbers.size() != window.size()) {
+            fail("the ", what, " ", numbers, " do not have an entry for each axis of the window ", window);
+        }
+        return numbers;
+    }
+
+    Shape mLeading;
+};
+
+/// The weights of a field, or the optional input that stands in for them.
+Value filterOperand(LayerSite& site, Field field, size_t input, Shape const& shape, WeightsRole role) {
+    if (!site.hasInput(input)) {
+        return site.weights(field, shape, role);
+    }
+    if (site.field(field).weights.count != 0) {
+        fail("it has both weights and input ", input, " for them");
+    }
+    return ops::reshape(site.graph, site.input(input), shape);
+}
+
+template <typename Schema>
+Values filter(LayerSite& site, Geometry const& geometry, bool isTransposed) {
+    Schema schema;
+    static_cast<ops::Conv&>(schema) = {geometry.strides, geometry.dilations, geometry.pads.before, geometry.pads.after,
+                                       site.integer(Field::kGroups)};
+    Dim const channels = geometry.image.dim(1);
+    int64_t const maps = site.integer(Field::kCount);
+    if (schema.groups < 1 || maps < 1 || maps % schema.groups != 0 || !isMultipleOf(channels, schema.groups)) {
+        fail(schema.groups, " groups do not divide its ", channels, " channels and ", maps, " output maps");
+    }
+    Shape const head =
+        isTransposed ? Shape{channels, maps / schema.groups} : Shape{maps, floorDiv(channels, schema.groups)};
+    Value const kernel =
+        filterOperand(site, Field::kKernel, 1, joined(head, toShape(geometry.window)), WeightsRole::kKERNEL);
+    if (!kernel) {
+        fail("it has no kernel weights");
+    }
+    Value const bias = filterOperand(site, Field::kBias, 2, {maps}, WeightsRole::kBIAS);
+    Value const sums = site.graph.add(schema, {geometry.image, kernel});
+    return {geometry.restore(site.graph, bias ? scaleAndShift(site.graph, sums, {}, bias) : sums)};
+}
+
+Value pool(LayerSite& site, Geometry geometry, ops::Pooling kind) {
+    auto const add = [&](bool roundsUp) {
+        bool const countsPadding = kind == ops::Pooling::kAverage && site.integer(Field::kExcludesOutside) == 0;
+        return site.graph.add(ops::Pool{kind, geometry.window, geometry.strides, geometry.dilations,
+                                        geometry.pads.before, geometry.pads.after, roundsUp, countsPadding},
+                              {geometry.image});
+    };
+    Value result = add(geometry.roundsUp());
+    for (size_t axis = 0; axis < geometry.window.size(); ++axis) {
+        auto const position = static_cast<int64_t>(axis) + 2;
+        Dim const length = result.dim(position);
+        if (geometry.mode == PaddingMode::kEXPLICIT_ROUND_UP &&
+            length != ceilDiv(geometry.travel(axis), geometry.strides[axis]) + 1) {
+            // Unlike Caffe and the op, this mode keeps a last window that lies wholly past the data.
+            geometry.padToRoundUp();
+            return add(false);
+        }
+        if (geometry.mode == PaddingMode::kCAFFE_ROUND_DOWN) {
+            Dim const isPast =
+                isAtMost(geometry.lengths[axis] + geometry.pads.before[axis], (length - 1) * geometry.strides[axis]);
+            result = sliceBetween(site.graph, result, position, 0, length - isPast);
+        }
+    }
+    return result;
+}
+
+/// The scale as the simplest fraction that rounds to it, so that 10 x 0.7 is 7.
+Dim scaledLength(Dim length, float scale) {
+    if (!(scale > 0 && scale < 1e6F)) {
+        fail("the scale ", scale, " must be positive, and below a million");
+    }
+    constexpr int64_t kFinest = 1 << 12;
+    for (int64_t divisor = 1; divisor <= kFinest; ++divisor) {
+        double const dividend = std::round(static_cast<double>(scale) * static_cast<double>(divisor));
+        if (static_cast<float>(dividend / static_cast<double>(divisor)) == scale) {
+            return floorDiv(length * static_cast<int64_t>(dividend), divisor);
+        }
+    }
+    return floorDiv(length * std::llround(std::ldexp(scale, 24)), int64_t{1} << 24);
+}
+
+ops::Interpolation interpolationOf(LayerSite const& site) {
+    constexpr ops::Interpolation kKinds[] = {ops::Interpolation::kNearest, ops::Interpolation::kLinear,
+                                             ops::Interpolation::kCubic};
+    return kKinds[static_cast<int>(site.choice<InterpolationMode>(Field::kOperation))];
+}
+
+} // namespace
+
+Values rules::convolution(LayerSite& site) {
+    Geometry geometry(site);
+    if (geometry.isSame()) {
+        geometry.padToSame();
+    } else if (geometry.mode == PaddingMode::kCAFFE_ROUND_DOWN || geometry.mode == PaddingMode::kCAFFE_ROUND_UP) {
+        geometry.pads.after = geometry.pads.before;
+    }
+    if (geometry.roundsUp()) {
+        geometry.padToRoundUp();
+    }
+    return filter<ops::Conv>(site, geometry, false);
+}
+
+Values rules::deconvolution(LayerSite& site) {
+    Geometry geometry(site);
+    if (geometry.isSame()) {
+        Shape totals;
+        for (size_t axis = 0; axis < geometry.window.size(); ++axis) {
+            totals.push_back(maxOf(geometry.extent(axis) - geometry.strides[axis], 0));
+        }
+        geometry.pads = halve(totals, geometry.mode == PaddingMode::kSAME_UPPER);
+    }
+    return filter<ops::Deconv>(site, geometry, true);
+}
+
+Values rules::pooling(LayerSite& site) {
+    Geometry geometry(site);
+    if (geometry.isSame()) {
+        geometry.padToSame();
+    }
+    auto const type = site.choice<PoolingType>(Field::kOperation);
+    Value result = pool(site, geometry, type == PoolingType::kAVERAGE ? ops::Pooling::kAverage : ops::Pooling::kMax);
+    if (type == PoolingType::kMAX_AVERAGE_BLEND) {
+        double const share = site.real(Field::kAlpha);
+        result =
+            emit(site.graph, Term(result) * (1 - share) + Term(pool(site, geometry, ops::Pooling::kAverage)) * share);
+    }
+    return {geometry.restore(site.graph, result)};
+}
+
+Values rules::localResponse(LayerSite& site) {
+    site.requireRankOfAtLeast(3);
+    Value const image = mergeAxes(site.graph, site.input(), 0, site.input().rank() - 3);
+    Value const result =
+        normalizeAcrossChannels(site.graph, image, site.integer(Field::kCount), site.real(Field::kAlpha),
+                                site.real(Field::kBeta), site.real(Field::kEpsilon));
+    return {ops::reshape(site.graph, result, site.input().shape())};
+}
+
+Values rules::padding(LayerSite& site) {
+    Shape const before = site.list(Field::kPrePadding);
+    Shape const after = site.list(Field::kPostPadding);
+    if (before.size() != after.size()) {
+        fail("the paddings ", before, " and ", after, " differ in length");
+    }
+    site.requireRankOfAtLeast(std::ssize(before));
+    Value const input = site.input();
+    Shape const none(input.shape().size() - before.size());
+    return {site.graph.add(ops::Pad{joined(none, before), joined(none, after)},
+                           {input, site.graph.scalar(0, input.type())})};
+}
+
+Values rules::resize(LayerSite& site) {
+    constexpr ops::Mapping kMappings[] = {ops::Mapping::kAlignCorners, ops::Mapping::kAsymmetric,
+                                          ops::Mapping::kHalfPixel};
+    constexpr ops::Rounding kRoundings[] = {ops::Rounding::kHalfUp, ops::Rounding::kHalfDown, ops::Rounding::kFloor,
+                                            ops::Rounding::kCeil};
+    Value const input = site.input();
+    ops::Resize schema{.interpolation = interpolationOf(site),
+                       .mapping =
+                           kMappings[static_cast<int>(site.choice<ResizeCoordinateTransformation>(Field::kMapping))],
+                       .rounding = kRoundings[static_cast<int>(site.choice<ResizeRoundMode>(Field::kRounding))],
+                       .cubicCoefficient = site.real(Field::kAlpha),
+                       .excludesOutside = site.integer(Field::kExcludesOutside) != 0};
+    // The other mappings take the first element for a single pixel anyway.
+    if (schema.mapping == ops::Mapping::kHalfPixel &&
+        site.choice<ResizeSelector>(Field::kSelector) == ResizeSelector::kUPPER) {
+        schema.mapping = ops::Mapping::kPytorchHalfPixel;
+    }
+    if (site.hasInput(1) || site.layer.has(Field::kDimensions)) {
+        schema.sizes = site.withBatch(site.list(Field::kDimensions));
+        return {site.graph.add(schema, {input})};
+    }
+    Weights const given = site.field(Field::kScales).weights;
+    if (given.count != site.rank()) {
+        fail("it needs output dimensions, or a scale for each of its input's ", site.rank(), " dimensions");
+    }
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+        float const scale = axis < site.batchAxes ? 1 : static_cast<float const*>(given.values)[axis - site.batchAxes];
+        schema.sizes.push_back(scaledLength(input.dim(axis), scale));
+        // Corners are aligned by the sizes, whatever the scale.
+        schema.scales.push_back(schema.mapping == ops::Mapping::kAlignCorners ? 0 : scale);
+    }
+    return {site.graph.add(schema, {input})};
+}
+
+Values rules::gridSample(LayerSite& site) {
+    auto const mode = site.choice<SampleMode>(Field::kMode);
+    ops::Border const border = mode == SampleMode::kFILL    ? ops::Border::kZeros
+                               : mode == SampleMode::kCLAMP ? ops::Border::kClamp
+                                                            : ops::Border::kReflect;
+    return {site.graph.add(ops::GridSample{interpolationOf(site), border, site.integer(Field::kAlignsCorners) != 0},
+                           site.inputsOfOneRank())};
+}
+
+} // namespace kiln::api

@@ -1,0 +1,205 @@
+#include "core/api/network/kinds.h"
+
+#include "core/api/lower/rules.h"
+#include "core/api/network/network.h"
+
+#include <algorithm>
+
+namespace kiln::api {
+namespace {
+
+template <typename Public>
+struct View final : Public, apiv::VRoot {
+    explicit View(LayerImpl& layer) { this->mLayer = &layer; }
+};
+
+template <>
+struct View<ICastLayer> final : ICastLayer, apiv::VCastLayer {
+    explicit View(LayerImpl& layer) {
+        mLayer = &layer;
+        mImpl = this;
+    }
+    void setToType(DataType type) noexcept override { set(Field::kType, type); }
+    DataType getToType() const noexcept override { return integer<DataType>(Field::kType); }
+};
+
+template <>
+struct View<INormalizationLayer> final : INormalizationLayer, apiv::VNormalizationLayer {
+    explicit View(LayerImpl& layer) {
+        mLayer = &layer;
+        mImpl = this;
+    }
+    void setEpsilon(float epsilon) noexcept override { set(Field::kEpsilon, epsilon); }
+    float getEpsilon() const noexcept override { return real<float>(Field::kEpsilon); }
+    void setAxes(uint32_t axes) noexcept override { set(Field::kAxes, axes); }
+    uint32_t getAxes() const noexcept override { return integer<uint32_t>(Field::kAxes); }
+    void setNbGroups(int32_t groups) noexcept override { set(Field::kGroups, groups); }
+    int32_t getNbGroups() const noexcept override { return integer<int32_t>(Field::kGroups); }
+    void setComputePrecision(DataType type) noexcept override { set(Field::kType, type); }
+    DataType getComputePrecision() const noexcept override { return integer<DataType>(Field::kType); }
+};
+
+template <typename Public>
+apiv::VRoot* as(LayerImpl& layer, ILayer*& view) {
+    auto* const made = new View<Public>(layer);
+    view = made;
+    return made;
+}
+
+constexpr bool kExplicit = true;
+
+/// In the order of LayerType.
+constexpr LayerKind kKinds[] = {
+    {"Convolution", as<IConvolutionLayer>, rules::convolution, 3},
+    {"Fully Connected", as<IFullyConnectedLayer>, rules::fullyConnected, 2},
+    {"Activation", as<IActivationLayer>, rules::activation},
+    {"Pooling", as<IPoolingLayer>, rules::pooling},
+    {"LRN", as<ILRNLayer>, rules::localResponse},
+    {"Scale", as<IScaleLayer>, rules::scale},
+    {"Softmax", as<ISoftMaxLayer>, rules::softmax},
+    {"Deconvolution", as<IDeconvolutionLayer>, rules::deconvolution, 3},
+    {"Concatenation", as<IConcatenationLayer>, rules::concatenation},
+    {"ElementWise", as<IElementWiseLayer>, rules::elementwise, 2},
+    {"Plugin", as<ILayer>, nullptr},
+    {"Unary", as<IUnaryLayer>, rules::unary},
+    {"Padding", as<IPaddingLayer>, rules::padding},
+    {"Shuffle", as<IShuffleLayer>, rules::shuffle, 2, 1, 0b10},
+    {"Reduce", as<IReduceLayer>, rules::reduce},
+    {"TopK", as<ITopKLayer>, rules::topK, 2, 2, 0b10},
+    {"Gather", as<IGatherLayer>, rules::gather, 2},
+    {"Matrix Multiply", as<IMatrixMultiplyLayer>, rules::matrixMultiply, 2},
+    {"Ragged Softmax", as<IRaggedSoftMaxLayer>, rules::raggedSoftmax, 2},
+    {"Constant", as<IConstantLayer>, rules::constant, 0},
+    {"RNN", as<IRNNv2Layer>, rules::recurrent, 4, 3},
+    {"Identity", as<IIdentityLayer>, rules::identity},
+    {"PluginV2", as<IPluginV2Layer>, rules::plugin, 0},
+    {"Slice", as<ISliceLayer>, rules::slice, 5, 1, 0b1110},
+    {"Shape", as<IShapeLayer>, rules::shape, 1, 1, 0, kExplicit},
+    {"Parametric ReLU", as<IParametricReLULayer>, rules::parametricRelu, 2},
+    {"Resize", as<IResizeLayer>, rules::resize, 2, 1, 0b10},
+    {"TripLimit", as<ITripLimitLayer>, nullptr, 1, 0, 0, kExplicit},
+    {"Recurrence", as<IRecurrenceLayer>, nullptr, 2, 1, 0, kExplicit},
+    {"Iterator", as<IIteratorLayer>, nullptr, 1, 1, 0, kExplicit},
+    {"LoopOutput", as<ILoopOutputLayer>, nullptr, 2, 1, 0b10, kExplicit},
+    {"Select", as<ISelectLayer>, rules::select, 3},
+    {"Fill", as<IFillLayer>, rules::fill, 3, 1, 0b1, kExplicit},
+    {"Quantize", as<IQuantizeLayer>, rules::quantize, 3},
+    {"Dequantize", as<IDequantizeLayer>, rules::dequantize, 3},
+    {"Condition", as<IConditionLayer>, nullptr, 1, 0, 0, kExplicit},
+    {"ConditionalInput", as<IIfConditionalInputLayer>, nullptr, 1, 1, 0, kExplicit},
+    {"ConditionalOutput", as<IIfConditionalOutputLayer>, nullptr, 2, 1, 0, kExplicit},
+    {"Scatter", as<IScatterLayer>, rules::scatter, 3, 1, 0, kExplicit},
+    {"Einsum", as<IEinsumLayer>, rules::einsum, 1, 1, 0, kExplicit},
+    {"Assertion", as<IAssertionLayer>, rules::assertion, 1, 0, 0b1, kExplicit},
+    {"OneHot", as<IOneHotLayer>, rules::oneHot, 3, 1, 0b100, kExplicit},
+    {"NonZero", as<INonZeroLayer>, rules::nonZero, 1, 1, 0, kExplicit},
+    {"GridSample", as<IGridSampleLayer>, rules::gridSample, 2},
+    {"NMS", as<INMSLayer>, rules::suppression, 5, 2, 0, kExplicit},
+    {"ReverseSequence", as<IReverseSequenceLayer>, rules::reverseSequence, 2, 1, 0, kExplicit},
+    {"Normalization", as<INormalizationLayer>, rules::normalization, 3, 1, 0, kExplicit},
+    {"Cast", as<ICastLayer>, rules::cast},
+};
+static_assert(std::ssize(kKinds) == EnumMax<LayerType>());
+
+template <typename Item>
+struct Row {
+    LayerType type;
+    Field field;
+    Item item;
+};
+
+template <typename Item, size_t kCount>
+std::optional<Item> lookUp(Row<Item> const (&rows)[kCount], LayerType type, Field field) {
+    for (Row<Item> const& row : rows) {
+        if (row.type == type && row.field == field) {
+            return row.item;
+        }
+    }
+    return std::nullopt;
+}
+
+/// The numbers that do not start as 0.
+constexpr Row<double> kDefaults[] = {
+    {LayerType::kCONVOLUTION, Field::kGroups, 1},
+    {LayerType::kDECONVOLUTION, Field::kGroups, 1},
+    {LayerType::kPOOLING, Field::kExcludesOutside, 1},
+    {LayerType::kSHUFFLE, Field::kZeroIsPlaceholder, 1},
+    {LayerType::kRESIZE, Field::kMapping, static_cast<int>(ResizeCoordinateTransformation::kASYMMETRIC)},
+    {LayerType::kRESIZE, Field::kRounding, static_cast<int>(ResizeRoundMode::kFLOOR)},
+    {LayerType::kRESIZE, Field::kAlpha, -0.75},
+    {LayerType::kGRID_SAMPLE, Field::kOperation, static_cast<int>(InterpolationMode::kLINEAR)},
+    {LayerType::kGRID_SAMPLE, Field::kMode, static_cast<int>(SampleMode::kFILL)},
+    {LayerType::kFILL, Field::kBeta, 1},
+    {LayerType::kQUANTIZE, Field::kAxis, -1},
+    {LayerType::kDEQUANTIZE, Field::kAxis, -1},
+    {LayerType::kNMS, Field::kCount, 5000},
+    {LayerType::kREVERSE_SEQUENCE, Field::kAxis, 1},
+    {LayerType::kNORMALIZATION, Field::kEpsilon, 1e-5F},
+    {LayerType::kNORMALIZATION, Field::kGroups, 1},
+};
+
+constexpr Row<size_t> kOptionalInputs[] = {
+    {LayerType::kSHUFFLE, Field::kDimensions, 1}, {LayerType::kRESIZE, Field::kDimensions, 1},
+    {LayerType::kRESIZE, Field::kScales, 1},      {LayerType::kTOPK, Field::kCount, 1},
+    {LayerType::kSLICE, Field::kStart, 1},        {LayerType::kSLICE, Field::kDimensions, 2},
+    {LayerType::kSLICE, Field::kStride, 3},       {LayerType::kFILL, Field::kDimensions, 0},
+    {LayerType::kFILL, Field::kAlpha, 1},         {LayerType::kFILL, Field::kBeta, 2},
+};
+
+} // namespace
+
+LayerKind const& kindOf(LayerType type) { return kKinds[static_cast<size_t>(checkedEnum(type, "layer type"))]; }
+
+FieldValue defaultOf(LayerImpl const& layer, Field field, int64_t rank) {
+    auto const forEachWindowAxis = [&](int64_t number) {
+        return toDims(Ints(lengthsOf(layer.valueOf(Field::kWindow).dims).size(), number));
+    };
+    int64_t const channelAxis = std::max<int64_t>(rank - 3, 0);
+    switch (field) {
+    case Field::kStride:
+    case Field::kDilation: return forEachWindowAxis(1);
+    case Field::kPrePadding:
+    case Field::kPostPadding: return forEachWindowAxis(0);
+    case Field::kFirstOrder:
+    case Field::kSecondOrder: return toDims(axisOrder(Layout::kLinear, Dims::MAX_DIMS));
+    default: break;
+    }
+    if (field == Field::kAxis && (layer.type == LayerType::kSCALE || layer.type == LayerType::kCONCATENATION)) {
+        return channelAxis;
+    }
+    if (field == Field::kAxes && layer.type == LayerType::kSOFTMAX) {
+        // An explicit batch is never the default, where there is another axis.
+        bool const skipsBatch = !layer.network.hasImplicitBatchDimension() && rank > 1;
+        return 1U << std::max<int64_t>(channelAxis, skipsBatch ? 1 : 0);
+    }
+    FieldValue value = lookUp(kDefaults, layer.type, field).value_or(0);
+    value.integer = static_cast<int64_t>(value.real);
+    return value;
+}
+
+std::optional<size_t> inputFor(LayerType type, Field field) { return lookUp(kOptionalInputs, type, field); }
+
+void checkField(LayerType type, Field field, FieldValue const& value) {
+    if (field < Field::kOperation || field > Field::kText) {
+        fail("this release knows no such setting, or an index is out of range");
+    }
+    checkWeights(value.weights);
+    if (field == Field::kText) {
+        required(value.text, "the text");
+    } else if (field == Field::kType) {
+        toType(static_cast<DataType>(value.integer));
+    } else if (field == Field::kWindow || field == Field::kDilation ||
+               (field == Field::kStride && type != LayerType::kSLICE)) {
+        Ints const lengths = lengthsOf(value.dims);
+        if (lengths.empty() || std::ranges::min(lengths) < 1) {
+            fail("a window, stride or dilation must be positive, but is ", lengths);
+        }
+    } else if (field == Field::kMode && type == LayerType::kGRID_SAMPLE) {
+        auto const mode = static_cast<SampleMode>(value.integer);
+        if (mode != SampleMode::kFILL && mode != SampleMode::kCLAMP && mode != SampleMode::kREFLECT) {
+            fail("the sample mode must be kFILL, kCLAMP or kREFLECT");
+        }
+    }
+}
+
+} // namespace kiln::api

@@ -1,0 +1,171 @@
+#include "core/api/network/kinds.h"
+#include "core/api/network/network.h"
+
+#include <algorithm>
+
+namespace kiln::api {
+
+LayerImpl::LayerImpl(NetworkImpl& owner, LayerType layerType, size_t outputCount)
+    : network(owner), type(layerType), kind(kindOf(layerType)), number(owner.getNbLayers()),
+      name(text("(Unnamed Layer* ", number, ") [", kind.name, "]")) {
+    mViewOwner.reset(kind.makeView(*this, mView));
+    for (size_t index = 0; index < outputCount; ++index) {
+        outputs.emplace_back(network, this, text(name, "_output", outputCount > 1 ? text("_", index) : ""));
+    }
+}
+
+std::string LayerImpl::label() const { return text("layer '", name, "' (", kind.name, ")"); }
+
+void LayerImpl::noteChange() const {
+    for (TensorImpl const& output : outputs) {
+        network.noteChange(output);
+    }
+    if (construct != nullptr) {
+        network.forgetPreview();
+    }
+}
+
+void LayerImpl::requireFields() const {
+    if (imported != nullptr) {
+        fail(label(), " comes from a parser, so its own settings can be neither read nor changed");
+    }
+}
+
+size_t LayerImpl::outputIndex(int32_t index) const { return checkedIndex(index, getNbOutputs(), "output"); }
+
+FieldValue LayerImpl::valueOf(Field field, int64_t rank) const {
+    auto const found = mFields.find(field);
+    return found != mFields.end() ? found->second : defaultOf(*this, field, rank);
+}
+
+void LayerImpl::assign(Field field, FieldValue const& value) {
+    requireFields();
+    checkField(type, field, value);
+    FieldValue& stored = mFields[field] = value;
+    if (field == Field::kText) {
+        mText = value.text;
+        stored.text = mText.c_str();
+    } else if (field == Field::kScales) {
+        auto const* const scales = static_cast<float const*>(value.weights.values);
+        mScales.assign(scales, scales + value.weights.count);
+        stored.weights.values = mScales.data();
+    }
+    if (type == LayerType::kRESIZE && (field == Field::kScales || field == Field::kDimensions)) {
+        mFields.erase(field == Field::kScales ? Field::kDimensions : Field::kScales);
+    }
+    if (std::optional<size_t> const slot = inputFor(type, field); slot && *slot < inputs.size()) {
+        inputs[*slot] = nullptr;
+        while (!inputs.empty() && inputs.back() == nullptr) {
+            inputs.pop_back();
+        }
+    }
+    noteChange();
+}
+
+std::optional<Type> LayerImpl::wantedType(size_t output) const {
+    if (auto const found = outputTypes.find(output); found != outputTypes.end()) {
+        return found->second;
+    }
+    return outputs[output].isOutput ? std::nullopt : outputs[output].type;
+}
+
+bool LayerImpl::uses(Weights const& weights) const {
+    auto const isSame = [&](Weights const& own) { return own.values == weights.values && own.count == weights.count; };
+    return std::ranges::any_of(mFields, [&](auto const& field) { return isSame(field.second.weights); }) ||
+           std::ranges::any_of(gates, [&](auto const& gate) { return isSame(gate.second); });
+}
+
+bool LayerImpl::set(Field field, FieldValue const& value) noexcept {
+    return network.errors().succeeds([&] { assign(field, value); }, ErrorCode::kINVALID_ARGUMENT, name.c_str());
+}
+
+FieldValue LayerImpl::get(Field field) const noexcept {
+    auto const read = [&] {
+        requireFields();
+        if (std::optional<size_t> const slot = inputFor(type, field); slot && input(*slot) != nullptr) {
+            FieldValue superseded;
+            superseded.integer = -1;
+            superseded.real = -1;
+            return superseded;
+        }
+        bool const needsRank = !has(field) && (field == Field::kAxis || field == Field::kAxes);
+        return valueOf(field, needsRank ? inputs.at(0)->getDimensions().nbDims : 0);
+    };
+    return network.errors().valueOr(FieldValue(), read, ErrorCode::kINVALID_ARGUMENT, name.c_str());
+}
+
+void LayerImpl::setName(char const* newName) noexcept {
+    network.errors().succeeds([&] { name = required(newName, "the name"); });
+}
+
+void LayerImpl::setMetadata(char const* newMetadata) noexcept {
+    network.errors().succeeds([&] { metadata = required(newMetadata, "the metadata"); });
+}
+
+ITensor* LayerImpl::getInput(int32_t index) const noexcept {
+    return network.errors().orNull([&] { return inputs[checkedIndex(index, inputs.size(), "input")]; });
+}
+
+void LayerImpl::setInput(int32_t index, ITensor& tensor) noexcept {
+    network.errors().succeeds([&] {
+        size_t const limit = imported != nullptr ? inputs.size() : std::max(kind.mostInputs, inputs.size());
+        size_t const slot = checkedIndex(index, limit, "input");
+        TensorImpl& member = network.member(&tensor);
+        inputs.resize(std::max(inputs.size(), slot + 1));
+        inputs[slot] = &member;
+        noteChange();
+    });
+}
+
+int32_t LayerImpl::getNbOutputs() const noexcept {
+    bool const lacksCell = type == LayerType::kRNN_V2 &&
+                           static_cast<RNNOperation>(valueOf(Field::kOperation).integer) != RNNOperation::kLSTM;
+    return static_cast<int32_t>(outputs.size()) - (lacksCell ? 1 : 0);
+}
+
+ITensor* LayerImpl::getOutput(int32_t index) const noexcept {
+    return network.errors().orNull([&] { return &outputs[outputIndex(index)]; });
+}
+
+void LayerImpl::setPrecision(DataType const* newType) noexcept {
+    network.errors().succeeds([&] { precision = newType != nullptr ? std::optional(toType(*newType)) : std::nullopt; });
+}
+
+void LayerImpl::setOutputType(int32_t index, DataType const* newType) noexcept {
+    network.errors().succeeds([&] {
+        if (newType != nullptr) {
+            outputTypes.insert_or_assign(outputIndex(index), toType(*newType));
+        } else {
+            outputTypes.erase(outputIndex(index));
+        }
+        noteChange();
+    });
+}
+
+DataType LayerImpl::getOutputType(int32_t index) const noexcept {
+    return network.errors().valueOr(DataType::kFLOAT, [&] {
+        return outputTypeIsSet(index) ? toDataType(outputTypes.at(index)) : outputs[outputIndex(index)].getType();
+    });
+}
+
+void LayerImpl::setGateWeights(int32_t layer, RNNGateType gate, bool ofInput, Field field, Weights weights) noexcept {
+    network.errors().succeeds([&] {
+        checkWeights(weights);
+        gates[{layer, checkedEnum(gate, "gate"), ofInput, field}] = weights;
+        noteChange();
+    });
+}
+
+Weights LayerImpl::getGateWeights(int32_t layer, RNNGateType gate, bool ofInput, Field field) const noexcept {
+    auto const found = gates.find({layer, gate, ofInput, field});
+    return found != gates.end() ? found->second : FieldValue().weights;
+}
+
+ILoop* LayerImpl::getLoop() const noexcept { return dynamic_cast<LoopImpl*>(construct); }
+IIfConditional* LayerImpl::getConditional() const noexcept { return dynamic_cast<ConditionalImpl*>(construct); }
+
+IPluginV2* LayerImpl::getPlugin() noexcept {
+    return network.errors().orNull([&] { return network.plugins.at(pluginNumber).get(); });
+}
+
+} // namespace kiln::api

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "core/api/network/tensor.h"
+
+#include <deque>
+
+namespace kiln::api {
+
+using apiv::Field;
+using apiv::FieldValue;
+
+class Construct;
+struct ImportedGraph;
+struct LayerKind;
+
+/// Every type of layer: a list of inputs, and fields that its kind's rule reads.
+class LayerImpl final : public apiv::VLayer {
+public:
+    using Gate = std::tuple<int64_t, RNNGateType, bool, Field>;
+
+    LayerImpl(NetworkImpl& owner, LayerType layerType, size_t outputCount);
+
+    ILayer& view() const { return *mView; }
+    std::string label() const;
+    /// Null for one that is not given.
+    TensorImpl* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+    bool has(Field field) const { return mFields.contains(field); }
+    /// As it was set, or its default. Some default axes depend on the rank of input 0.
+    FieldValue valueOf(Field field, int64_t rank = 0) const;
+    /// set(), which throws.
+    void assign(Field field, FieldValue const& value);
+    /// Its output type, or else the type given to a tensor that is no output of the network.
+    std::optional<Type> wantedType(size_t output) const;
+    bool uses(Weights const& weights) const;
+
+    LayerType getType() const noexcept override { return type; }
+    void setName(char const* newName) noexcept override;
+    char const* getName() const noexcept override { return name.c_str(); }
+    void setMetadata(char const* newMetadata) noexcept override;
+    char const* getMetadata() const noexcept override { return metadata.c_str(); }
+    int32_t getNbInputs() const noexcept override { return static_cast<int32_t>(inputs.size()); }
+    ITensor* getInput(int32_t index) const noexcept override;
+    void setInput(int32_t index, ITensor& tensor) noexcept override;
+    int32_t getNbOutputs() const noexcept override;
+    ITensor* getOutput(int32_t index) const noexcept override;
+    void setPrecision(DataType const* newType) noexcept override;
+    DataType getPrecision() const noexcept override { return toDataType(precision.value_or(Type::kFloat32)); }
+    bool precisionIsSet() const noexcept override { return precision.has_value(); }
+    void setOutputType(int32_t index, DataType const* newType) noexcept override;
+    DataType getOutputType(int32_t index) const noexcept override;
+    bool outputTypeIsSet(int32_t index) const noexcept override { return outputTypes.contains(index); }
+    bool set(Field field, FieldValue const& value) noexcept override;
+    FieldValue get(Field field) const noexcept override;
+    void setGateWeights(int32_t layer, RNNGateType gate, bool ofInput, Field field, Weights weights) noexcept override;
+    Weights getGateWeights(int32_t layer, RNNGateType gate, bool ofInput, Field field) const noexcept override;
+    ILoop* getLoop() const noexcept override;
+    IIfConditional* getConditional() const noexcept override;
+    IPluginV2* getPlugin() noexcept override;
+
+    NetworkImpl& network;
+    LayerType const type;
+    LayerKind const& kind;
+    /// Its place among the network's layers.
+    int32_t const number;
+    std::string name;
+    std::string metadata;
+    std::vector<TensorImpl*> inputs;
+    mutable std::deque<TensorImpl> outputs;
+    std::optional<Type> precision;
+    std::map<size_t, Type> outputTypes;
+    std::map<Gate, Weights> gates;
+    /// For a boundary layer, its loop or conditional.
+    Construct* construct = nullptr;
+    /// For a layer that stands for a node of a parsed model, which has no fields.
+    ImportedGraph const* imported = nullptr;
+    /// For a plugin layer, its place among the network's plugins.
+    size_t pluginNumber = 0;
+
+private:
+    size_t outputIndex(int32_t index) const;
+    void requireFields() const;
+    void noteChange() const;
+
+    std::unique_ptr<apiv::VRoot> mViewOwner;
+    ILayer* mView = nullptr;
+    std::map<Field, FieldValue> mFields;
+    std::string mText;
+    std::vector<float> mScales;
+};
+
+} // namespace kiln::api

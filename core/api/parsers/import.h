@@ -1,0 +1,55 @@
+// What the three parser classes share: one parse, from a model to a network's layers.
+#pragma once
+
+#include "core/api/common/reporter.h"
+
+#include <kiln/sdk/parser.h>
+#include <nvinfer/importer.h>
+
+namespace kiln::api {
+
+/// Looks nodes without a rule up in the plugin registry.
+class ModelImport : public ParseClient {
+public:
+    struct Problem {
+        ProblemKind kind;
+        int64_t node;
+        std::string type;
+        std::string message;
+    };
+
+    ModelImport(INetworkDefinition& network, ModelFormat format, std::string pluginNamespace = "");
+
+    /// A symbol for an implicit batch, else 0.
+    Dim batch() const;
+    /// Gives the tensors by the model's names.
+    std::map<std::string, ITensor*> run();
+
+    ParseOptions options;
+    /// Of a parse that failed.
+    std::vector<Problem> problems;
+
+protected:
+    bool addCustomNode(CustomNode const& node, VGraph& graph, ValueInfo const** outputs,
+                       VErrorSink& error) noexcept override;
+    void addPlugin(CustomNode const& node, Graph const& graph, IPluginV2 const& plugin, ValueInfo const** outputs);
+
+    std::string const mNamespace;
+
+private:
+    void tensor(char const* name, ValueInfo const* value) noexcept override { mTensors.emplace_back(name, value); }
+    void problem(ParseProblem const& problem) noexcept override {
+        problems.push_back({problem.kind, problem.index, problem.type, problem.message});
+    }
+    void warn(char const* message) noexcept override { mImporter.logger().log(ILogger::Severity::kWARNING, message); }
+
+    INetworkDefinition& mNetwork;
+    VImporter& mImporter;
+    Owned<VGraph> mGraph;
+    std::vector<std::pair<std::string, Value>> mTensors;
+};
+
+/// Whether a Caffe or UFF model's weights are to be rounded to FP16.
+bool roundsToHalf(DataType weightType);
+
+} // namespace kiln::api

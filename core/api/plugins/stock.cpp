@@ -1,0 +1,132 @@
+#include "core/api/plugins/stock.h"
+
+#include <NvInferPlugin.h>
+#include <kiln/ops/pointwise.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace kiln::api {
+namespace {
+
+Reals numbersOf(PluginField const& field) {
+    static std::map<PluginFieldType, Type> const kTypes = {{PluginFieldType::kFLOAT16, Type::kFloat16},
+                                                           {PluginFieldType::kFLOAT32, Type::kFloat32},
+                                                           {PluginFieldType::kFLOAT64, Type::kFloat64},
+                                                           {PluginFieldType::kINT8, Type::kInt8},
+                                                           {PluginFieldType::kINT32, Type::kInt32}};
+    if (!kTypes.contains(field.type) || field.data == nullptr || field.length < 1) {
+        fail("the field '", field.name, "' must hold at least one number");
+    }
+    Reals numbers;
+    for (int32_t index = 0; index < field.length; ++index) {
+        numbers.push_back(loadElement<double>(field.data, kTypes.at(field.type), index));
+    }
+    return numbers;
+}
+
+class StockCreator final : public IPluginCreator {
+public:
+    StockCreator(StockRecipe const& recipe, ILogger* logger) : mRecipe(recipe), mErrors(logger) {
+        for (StockField const& field : recipe.fields) {
+            mFields.emplace_back(field.name, nullptr, field.type, 1);
+        }
+        mCollection = {static_cast<int32_t>(mFields.size()), mFields.data()};
+    }
+
+    char const* getPluginName() const noexcept override { return mRecipe.name; }
+    char const* getPluginVersion() const noexcept override { return "1"; }
+    PluginFieldCollection const* getFieldNames() noexcept override { return &mCollection; }
+    void setPluginNamespace(char const* space) noexcept override { mSpace = space; }
+    char const* getPluginNamespace() const noexcept override { return mSpace.c_str(); }
+
+    IPluginV2* createPlugin(char const* /*name*/, PluginFieldCollection const* given) noexcept override {
+        return mErrors.orNull([&] {
+            std::vector<Reals> values(mRecipe.fields.size());
+            std::ranges::transform(mRecipe.fields, values.begin(), &StockField::initial);
+            for (int32_t index = 0; given != nullptr && index < given->nbFields; ++index) {
+                std::string_view const name = required(given->fields[index].name, "a field's name");
+                auto const known = std::ranges::find(mRecipe.fields, name, &StockField::name);
+                if (known != mRecipe.fields.end()) {
+                    values[known - mRecipe.fields.begin()] = numbersOf(given->fields[index]);
+                } else {
+                    mErrors.warn(text(mRecipe.name, " has no field '", name.data(), "'"));
+                }
+            }
+            return make(std::move(values));
+        });
+    }
+
+    IPluginV2* deserializePlugin(char const* /*name*/, void const* data, size_t size) noexcept override {
+        return mErrors.orNull([&] {
+            Reals numbers(data != nullptr ? size / sizeof(double) : 0);
+            std::copy_n(static_cast<char const*>(data), numbers.size() * sizeof(double),
+                        reinterpret_cast<char*>(numbers.data()));
+            std::vector<Reals> values(mRecipe.fields.size());
+            auto next = numbers.begin();
+            for (Reals& field : values) {
+                if (next == numbers.end() || !(*next >= 0 && *next < static_cast<double>(numbers.end() - next))) {
+                    fail("the data is not that of Kiln's ", mRecipe.name);
+                }
+                field.assign(next + 1, next + 1 + static_cast<ptrdiff_t>(*next));
+                next += 1 + std::ssize(field);
+            }
+            return make(std::move(values));
+        });
+    }
+
+private:
+    IPluginV2* make(std::vector<Reals> values) const {
+        if (auto const missing = std::ranges::find_if(values, &Reals::empty); missing != values.end()) {
+            fail(mRecipe.name, " needs the field '", mRecipe.fields[missing - values.begin()].name, "'");
+        }
+        return new StockPlugin(mRecipe, std::move(values), mSpace, mErrors.logger());
+    }
+
+    StockRecipe const& mRecipe;
+    Reporter mErrors;
+    std::vector<PluginField> mFields;
+    PluginFieldCollection mCollection;
+    std::string mSpace;
+};
+
+} // namespace
+
+Values StockPlugin::addTo(Graph const& graph, Values const& inputs) const {
+    Values operands;
+    for (Value const input : inputs) {
+        operands.push_back(isFloat(input.type()) ? ops::cast(graph, input, Type::kFloat32) : input);
+    }
+    Values results = mRecipe.add(*this, graph, operands);
+    for (Value& result : results) {
+        result = isFloat(result.type()) ? ops::cast(graph, result, inputs[0].type()) : result;
+    }
+    return results;
+}
+
+Reals const& StockPlugin::reals(std::string_view field) const {
+    return mFields.at(std::ranges::find(mRecipe.fields, field, &StockField::name) - mRecipe.fields.begin());
+}
+
+Reals StockPlugin::serialized() const {
+    Reals numbers;
+    for (Reals const& field : mFields) {
+        numbers.push_back(static_cast<double>(field.size()));
+        numbers.insert(numbers.end(), field.begin(), field.end());
+    }
+    return numbers;
+}
+
+} // namespace kiln::api
+
+bool initLibNvInferPlugins(void* logger, char const* pluginNamespace) {
+    using namespace kiln::api;
+    static std::mutex mutex;
+    std::scoped_lock const lock(mutex);
+    char const* const space = pluginNamespace != nullptr ? pluginNamespace : "";
+    return std::ranges::all_of(stockRecipes(), [&](StockRecipe const& recipe) {
+        // Like the registry, the creators last until the program ends.
+        return getPluginRegistry()->getPluginCreator(recipe.name, "1", space) != nullptr ||
+               getPluginRegistry()->registerCreator(*new StockCreator(recipe, static_cast<ILogger*>(logger)), space);
+    });
+}

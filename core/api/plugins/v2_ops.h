@@ -1,0 +1,25 @@
+// V2 plugins as ops. A network holds calls, which know their shapes and name a live plugin by number. During the
+// build, where the precision and the profile are known, a rewrite configures the plugin and replaces the call by
+// a node that holds its serialized state. Only those nodes reach a plan.
+#pragma once
+
+#include "core/api/common/notes.h"
+#include "core/api/common/session.h"
+
+namespace kiln::api {
+
+constexpr char const* kPluginCallOp = "tensorrt.pluginCall";
+
+/// Registers the two ops, the rewrite and the tactic with the session's host.
+void installPluginOps(Session& session);
+
+/// A stock plugin adds built-in ops instead.
+Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs);
+size_t pluginNumberOf(Node call);
+
+PluginPtr cloneOf(IPluginV2 const& plugin);
+size_t outputCountOf(IPluginV2 const& plugin);
+PluginNote serializePlugin(IPluginV2 const& plugin);
+PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer);
+
+} // namespace kiln::api

@@ -1,0 +1,319 @@
+#include "core/api/plugins/v2_plugin.h"
+
+#include "core/api/common/formats.h"
+#include "core/api/plugins/v2_ops.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace kiln::api {
+namespace {
+
+class Expression final : public IDimensionExpr, public apiv::VDimensionExpr {
+public:
+    explicit Expression(Dim length) : dim(length) { mImpl = this; }
+
+    bool isConstant() const noexcept override { return dim.isConstant(); }
+    int32_t getConstantValue() const noexcept override {
+        return dim.isConstant() ? static_cast<int32_t>(dim.value) : INT32_MIN;
+    }
+
+    Dim const dim;
+};
+
+Dim dimOf(IDimensionExpr const& expression) { return static_cast<Expression const&>(expression).dim; }
+
+class ExpressionBuilder final : public IExprBuilder, public apiv::VExprBuilder {
+public:
+    ExpressionBuilder() { mImpl = this; }
+
+    IDimensionExpr const* of(Dim dim) { return &mMade.emplace_back(dim); }
+    IDimensionExpr const* constant(int32_t value) noexcept override { return of(value); }
+    IDimensionExpr const* operation(DimensionOperation op, IDimensionExpr const& left,
+                                    IDimensionExpr const& right) noexcept override {
+        // In the order of DimensionOperation.
+        constexpr Dim (*kFunctions[])(Dim, Dim) = {kiln::operator+, kiln::operator*, maxOf,    minOf,  kiln::operator-,
+                                                   isEqual,         isLess,          floorDiv, ceilDiv};
+        auto const index = static_cast<size_t>(op);
+        return index < std::size(kFunctions) ? of(kFunctions[index](dimOf(left), dimOf(right))) : nullptr;
+    }
+
+private:
+    std::deque<Expression> mMade;
+};
+
+Shape dynamicOutputShape(IPluginV2DynamicExt& plugin, int32_t index, std::vector<Shape> const& inputs) {
+    ExpressionBuilder builder;
+    std::vector<DimsExprs> expressions;
+    for (Shape const& shape : inputs) {
+        DimsExprs& dims = expressions.emplace_back(DimsExprs{toDims(knownLengths(shape)).nbDims, {}});
+        std::ranges::transform(shape, dims.d, [&](Dim dim) { return builder.of(dim); });
+    }
+    DimsExprs const result =
+        plugin.getOutputDimensions(index, expressions.data(), static_cast<int32_t>(inputs.size()), builder);
+    if (result.nbDims < 0 || result.nbDims > Dims::MAX_DIMS ||
+        std::count(result.d, result.d + result.nbDims, nullptr) > 0) {
+        fail("the plugin gave no valid dimensions for output ", index);
+    }
+    Shape shape;
+    for (int32_t axis = 0; axis < result.nbDims; ++axis) {
+        shape.push_back(dimOf(*result.d[axis]));
+    }
+    return shape;
+}
+
+bool isFloating(DataType type) { return type == DataType::kFLOAT || type == DataType::kHALF; }
+
+PluginPtr owned(IPluginV2* plugin) {
+    return {plugin, [](IPluginV2* held) { held->destroy(); }};
+}
+
+} // namespace
+
+/// A depth-first search, tensor by tensor.
+class V2Plugin::Negotiation {
+public:
+    Negotiation(V2Plugin const& plugin, std::vector<PluginTensorDesc>& descs, std::vector<DataType> floats,
+                int32_t formats)
+        : mPlugin(plugin), mDescs(descs), mFloats(std::move(floats)), mFormats(formats) {}
+
+    bool run(size_t position = 0) {
+        if (position == mDescs.size()) {
+            return true;
+        }
+        PluginTensorDesc& desc = mDescs[position];
+        Shape shape = toShape(lengthsOf(desc.dims));
+        for (DataType const type : typesFor(position)) {
+            for (int32_t format = 0; format < mFormats && mTriesLeft-- > 0; ++format) {
+                desc.type = type;
+                desc.format = static_cast<TensorFormat>(format);
+                if (suits(desc.format, shape) && channelsOf(desc.format, shape) >= 0 &&
+                    mPlugin.supports(position, mDescs) && run(position + 1)) {
+                    return true;
+                }
+            }
+        }
+        return false;
+    }
+
+private:
+    std::vector<DataType> typesFor(size_t position) const {
+        auto const inputs = static_cast<size_t>(mPlugin.mInputs);
+        if (!isFloating(mDescs[position].type)) {
+            return {mDescs[position].type};
+        }
+        if (position < inputs) {
+            return mFloats;
+        }
+        std::vector<DataType> types(inputs);
+        std::transform(mDescs.begin(), mDescs.begin() + mPlugin.mInputs, types.begin(),
+                       [](auto const& desc) { return desc.type; });
+        DataType const own = mPlugin.outputType(position - inputs, types);
+        if (mPlugin.mVersion < PluginVersion::kV2_IOEXT) {
+            return {own};
+        }
+        return own == DataType::kHALF ? std::vector{DataType::kHALF, DataType::kFLOAT}
+                                      : std::vector{DataType::kFLOAT, DataType::kHALF};
+    }
+
+    V2Plugin const& mPlugin;
+    std::vector<PluginTensorDesc>& mDescs;
+    std::vector<DataType> mFloats;
+    int32_t mFormats;
+    /// A plugin that only objects to its last tensor would make the search exponential.
+    int mTriesLeft = 1'000'000;
+};
+
+V2Plugin::V2Plugin(IPluginV2& plugin, size_t inputCount)
+    : mPlugin(plugin), mVersion(static_cast<PluginVersion>(plugin.getTensorRTVersion() >> 24)),
+      mInputs(static_cast<int32_t>(inputCount)), mOutputs(static_cast<int32_t>(outputCountOf(plugin))) {
+    if (mVersion > PluginVersion::kV2_DYNAMICEXT) {
+        fail("the top byte of the plugin's getTensorRTVersion() names no interface");
+    }
+}
+
+std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) const {
+    std::vector<Dims> fixed;
+    for (size_t index = 0; !seesBatch() && index < inputs.size(); ++index) {
+        Shape const& shape = inputs[index];
+        if (!isStatic({shape.data() + 1, shape.size() - 1})) {
+            fail("input ", index, " has the shape ", shape,
+                 ", but only an IPluginV2DynamicExt takes lengths that vary");
+        }
+        fixed.push_back(describe(shape, Type::kFloat32, TensorFormat::kLINEAR).desc.dims);
+    }
+    std::vector<Shape> shapes;
+    for (int32_t index = 0; index < mOutputs; ++index) {
+        if (seesBatch()) {
+            shapes.push_back(dynamicOutputShape(as<IPluginV2DynamicExt>(), index, inputs));
+        } else {
+            Shape& shape =
+                shapes.emplace_back(toShape(lengthsOf(mPlugin.getOutputDimensions(index, fixed.data(), mInputs))));
+            shape.insert(shape.begin(), inputs.at(0)[0]);
+        }
+    }
+    return shapes;
+}
+
+DataType V2Plugin::outputType(size_t index, Span<DataType> inputTypes) const {
+    if (mVersion != PluginVersion::kV2) {
+        return as<IPluginV2Ext>().getOutputDataType(static_cast<int32_t>(index), inputTypes.data(), mInputs);
+    }
+    auto const* const floating = std::ranges::find_if(inputTypes, isFloating);
+    return floating != inputTypes.end() ? *floating : inputTypes[0];
+}
+
+DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, Type type, TensorFormat format) const {
+    Span<Dim> const shown = seesBatch() ? Span<Dim>(shape) : Span<Dim>(shape.data() + 1, shape.size() - 1);
+    DynamicPluginTensorDesc tensor{{toDims(knownLengths(shown)), toDataType(type), format, 1}};
+    tensor.min = tensor.max = tensor.desc.dims;
+    for (size_t axis = 0; axis < shown.size(); ++axis) {
+        tensor.min.d[axis] = static_cast<int32_t>(std::clamp<int64_t>(rangeOf(shown[axis]).min, 0, INT32_MAX));
+        tensor.max.d[axis] = static_cast<int32_t>(std::clamp<int64_t>(rangeOf(shown[axis]).max, 0, INT32_MAX));
+    }
+    return tensor;
+}
+
+bool V2Plugin::supports(size_t position, std::vector<PluginTensorDesc> const& descs) const {
+    auto const at = static_cast<int32_t>(position);
+    if (seesBatch()) {
+        return as<IPluginV2DynamicExt>().supportsFormatCombination(at, descs.data(), mInputs, mOutputs);
+    }
+    if (mVersion == PluginVersion::kV2_IOEXT) {
+        return as<IPluginV2IOExt>().supportsFormatCombination(at, descs.data(), mInputs, mOutputs);
+    }
+    // The older two have one type for all floating inputs, and one format for all floating tensors.
+    PluginTensorDesc const& desc = descs[position];
+    if (!isFloating(desc.type)) {
+        return desc.format == TensorFormat::kLINEAR;
+    }
+    auto const& first = *std::ranges::find_if(descs, isFloating, &PluginTensorDesc::type);
+    return &first == &desc ? mPlugin.supportsFormat(desc.type, desc.format)
+                           : desc.format == first.format && (at >= mInputs || desc.type == first.type);
+}
+
+void V2Plugin::negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const {
+    std::vector<PluginTensorDesc> descs = descsOf(tensors);
+    constexpr int32_t kAllFormats = EnumMax<TensorFormat>();
+    if (!Negotiation(*this, descs, floats, 1).run() && !Negotiation(*this, descs, floats, kAllFormats).run() &&
+        !Negotiation(*this, descs, {DataType::kFLOAT, DataType::kHALF}, kAllFormats).run()) {
+        fail("the plugin supports no combination of FP32 or FP16 and a format");
+    }
+    for (size_t index = 0; index < descs.size(); ++index) {
+        tensors[index].desc = descs[index];
+    }
+}
+
+void V2Plugin::configure(PluginTensors const& tensors, int32_t maxBatch) const {
+    if (seesBatch()) {
+        return as<IPluginV2DynamicExt>().configurePlugin(tensors.data(), mInputs, tensors.data() + mInputs, mOutputs);
+    }
+    std::vector<PluginTensorDesc> const descs = descsOf(tensors);
+    if (mVersion == PluginVersion::kV2_IOEXT) {
+        return as<IPluginV2IOExt>().configurePlugin(descs.data(), mInputs, descs.data() + mInputs, mOutputs);
+    }
+    std::vector<Dims> dims;
+    std::vector<DataType> types;
+    for (PluginTensorDesc const& desc : descs) {
+        dims.push_back(desc.dims);
+        types.push_back(desc.type);
+    }
+    auto const floating = std::ranges::find_if(descs, isFloating, &PluginTensorDesc::type);
+    PluginTensorDesc const& shared = floating != descs.end() ? *floating : descs[0];
+    if (mVersion == PluginVersion::kV2) {
+        return mPlugin.configureWithFormat(dims.data(), mInputs, dims.data() + mInputs, mOutputs, shared.type,
+                                           shared.format, maxBatch);
+    }
+    // What the batch shares has been expanded.
+    auto const isBroadcast = std::make_unique<bool[]>(descs.size());
+    as<IPluginV2Ext>().configurePlugin(dims.data(), mInputs, dims.data() + mInputs, mOutputs, types.data(),
+                                       types.data() + mInputs, isBroadcast.get(), isBroadcast.get(), shared.format,
+                                       maxBatch);
+}
+
+size_t V2Plugin::workspaceBytes(PluginTensors const& tensors, int32_t maxBatch) const {
+    if (!seesBatch()) {
+        return mPlugin.getWorkspaceSize(maxBatch);
+    }
+    std::vector<PluginTensorDesc> descs = descsOf(tensors);
+    for (size_t index = 0; index < descs.size(); ++index) {
+        descs[index].dims = tensors[index].max;
+    }
+    return as<IPluginV2DynamicExt>().getWorkspaceSize(descs.data(), mInputs, descs.data() + mInputs, mOutputs);
+}
+
+void V2Plugin::check(int32_t status, char const* method) const {
+    if (status != 0) {
+        fail(method, " of the plugin '", mPlugin.getPluginType(), "' failed with status ", status);
+    }
+}
+
+void V2Plugin::initialize() const { check(mPlugin.initialize(), "initialize"); }
+
+void V2Plugin::attach(IGpuAllocator& allocator) const {
+    if (mVersion != PluginVersion::kV2) {
+        as<IPluginV2Ext>().attachToContext(nullptr, nullptr, &allocator);
+    }
+}
+
+void V2Plugin::detach() const {
+    if (mVersion != PluginVersion::kV2) {
+        as<IPluginV2Ext>().detachFromContext();
+    }
+}
+
+void V2Plugin::enqueue(Span<PluginTensorDesc> descs, int32_t batch, std::span<void*> addresses, void* workspace,
+                       void* stream) const {
+    void* const* const inputs = addresses.data();
+    auto* const native = static_cast<cudaStream_t>(stream);
+    check(seesBatch() ? as<IPluginV2DynamicExt>().enqueue(descs.data(), descs.data() + mInputs, inputs,
+                                                          inputs + mInputs, workspace, native)
+                      : mPlugin.enqueue(batch, inputs, inputs + mInputs, workspace, native),
+          "enqueue");
+}
+
+std::vector<PluginTensorDesc> descsOf(PluginTensors const& tensors) {
+    std::vector<PluginTensorDesc> descs(tensors.size());
+    std::ranges::transform(tensors, descs.begin(), &DynamicPluginTensorDesc::desc);
+    return descs;
+}
+
+PluginPtr cloneOf(IPluginV2 const& plugin) {
+    IPluginV2* const clone = plugin.clone();
+    if (clone == nullptr) {
+        fail("clone of the plugin '", plugin.getPluginType(), "' gave null");
+    }
+    return owned(clone);
+}
+
+size_t outputCountOf(IPluginV2 const& plugin) {
+    if (plugin.getNbOutputs() < 1) {
+        fail("the plugin '", plugin.getPluginType(), "' has no output");
+    }
+    return static_cast<size_t>(plugin.getNbOutputs());
+}
+
+PluginNote serializePlugin(IPluginV2 const& plugin) {
+    char const* const space = plugin.getPluginNamespace();
+    PluginNote note{required(plugin.getPluginType(), "the plugin's type"),
+                    required(plugin.getPluginVersion(), "the plugin's version"), space != nullptr ? space : "",
+                    std::string(plugin.getSerializationSize(), '\0')};
+    plugin.serialize(note.state.data());
+    return note;
+}
+
+PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer) {
+    IPluginCreator* const creator =
+        registry.getPluginCreator(note.type.c_str(), note.version.c_str(), note.space.c_str());
+    if (creator == nullptr) {
+        fail("no creator is registered for the plugin '", note.type, "' of version ", note.version,
+             " in the namespace '", note.space, "'; load its library first");
+    }
+    IPluginV2* const plugin = creator->deserializePlugin(layer, note.state.data(), note.state.size());
+    if (plugin == nullptr) {
+        fail("deserializePlugin of '", note.type, "' gave null");
+    }
+    return owned(plugin);
+}
+
+} // namespace kiln::api

@@ -1,0 +1,58 @@
+// The four V2 interfaces as one. All shapes here have the batch; it is hidden from those that do not see it.
+#pragma once
+
+#include "core/api/common/convert.h"
+
+#include <kiln/sdk/run.h>
+
+#include <span>
+
+namespace kiln::api {
+
+/// A plugin's inputs, then its outputs.
+using PluginTensors = std::vector<DynamicPluginTensorDesc>;
+
+/// Borrows the plugin.
+class V2Plugin {
+public:
+    V2Plugin(IPluginV2& plugin, size_t inputCount);
+
+    bool seesBatch() const { return mVersion == PluginVersion::kV2_DYNAMICEXT; }
+    std::vector<Shape> outputShapes(std::vector<Shape> const& inputs) const;
+    DataType outputType(size_t index, Span<DataType> inputTypes) const;
+
+    /// Describes a tensor to the plugin: -1 and a range where its shape varies.
+    DynamicPluginTensorDesc describe(Shape const& shape, Type type, TensorFormat format) const;
+    /// Gives each tensor a type and a format that the plugin supports. `floats` are the types to try first for
+    /// the floating ones.
+    void negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const;
+    void configure(PluginTensors const& tensors, int32_t maxBatch) const;
+    /// At the largest shapes.
+    size_t workspaceBytes(PluginTensors const& tensors, int32_t maxBatch) const;
+
+    void initialize() const;
+    void attach(IGpuAllocator& allocator) const;
+    void detach() const;
+    /// `descs` and `addresses` have the inputs, then the outputs.
+    void enqueue(Span<PluginTensorDesc> descs, int32_t batch, std::span<void*> addresses, void* workspace,
+                 void* stream) const;
+
+private:
+    class Negotiation;
+
+    template <typename Interface>
+    Interface& as() const {
+        return static_cast<Interface&>(mPlugin);
+    }
+    bool supports(size_t position, std::vector<PluginTensorDesc> const& descs) const;
+    void check(int32_t status, char const* method) const;
+
+    IPluginV2& mPlugin;
+    PluginVersion mVersion;
+    int32_t mInputs;
+    int32_t mOutputs;
+};
+
+std::vector<PluginTensorDesc> descsOf(PluginTensors const& tensors);
+
+} // namespace kiln::api

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/api/common/formats.h"
+#include "core/api/plugins/v2_ops.h"
+
+#include <kiln/ops/schema.h>
+#include <kiln/sdk/tactic.h>
+
+namespace kiln::api {
+
+/// Each list has the inputs, then the outputs.
+struct PluginSignature {
+    Ints types;
+    Ints ranks;
+    /// All shapes, one after the other, before any packing.
+    Shape lengths;
+    /// Their names, one a line.
+    std::string formats;
+
+    void add(Shape const& shape, Type type, TensorFormat format = TensorFormat::kLINEAR);
+    size_t size() const { return types.size(); }
+    Type type(size_t index) const { return static_cast<Type>(types.at(index)); }
+    Shape shape(size_t index) const;
+    TensorFormat format(size_t index) const;
+};
+
+struct PluginCall : PluginSignature {
+    int64_t number = 0;
+    KILN_SCHEMA(kPluginCallOp, KILN_FIELD(types), KILN_FIELD(ranks), KILN_FIELD(lengths), KILN_FIELD(formats),
+                KILN_FIELD(number))
+};
+
+/// Its inputs and outputs are packed in their formats.
+struct StoredPlugin : PluginSignature {
+    PluginNote plugin;
+    int64_t workspaceBytes = 0;
+    KILN_SCHEMA("tensorrt.pluginV2", KILN_FIELD(types), KILN_FIELD(ranks), KILN_FIELD(lengths), KILN_FIELD(formats),
+                visit("type", plugin.type), visit("version", plugin.version), visit("namespace", plugin.space),
+                visit("state", plugin.state), KILN_FIELD(workspaceBytes))
+};
+
+/// The largest first length of the first tensor.
+int32_t maxBatchOf(PluginSignature const& signature);
+
+/// Runs a StoredPlugin on any device.
+class PluginTactic final : public Tactic {
+public:
+    explicit PluginTactic(IPluginRegistry& registry) : mRegistry(registry) {}
+
+    Proposals offer(Task const& task) const override;
+    KernelPtr create(Task const& task, std::string const& variant) const override;
+
+private:
+    IPluginRegistry& mRegistry;
+};
+
+} // namespace kiln::api

@@ -1,0 +1,111 @@
+#include "core/api/plugins/v2_plugin.h"
+#include "core/api/plugins/v2_schema.h"
+
+#include <atomic>
+
+namespace kiln::api {
+namespace {
+
+/// A context's own clone of a plugin, and the allocator that it may use.
+class Attached final : private IGpuAllocator {
+public:
+    Attached(IPluginV2 const& original, size_t inputCount, VMemory& memory)
+        : mMemory(memory), mClone(cloneOf(original)), plugin(*mClone, inputCount) {
+        plugin.attach(*this);
+    }
+    ~Attached() override { plugin.detach(); }
+
+private:
+    void* allocate(uint64_t size, uint64_t /*alignment*/, AllocatorFlags /*flags*/) noexcept override {
+        Checked ignored;
+        return size > 0 ? mMemory.allocate(size, ignored) : nullptr;
+    }
+    void free(void* block) noexcept override {
+        if (block != nullptr) {
+            mMemory.free(block);
+        }
+    }
+
+    VMemory& mMemory;
+    PluginPtr mClone;
+
+public:
+    V2Plugin const plugin;
+    /// What it was last configured for. A context keeps launchers for several sets of shapes.
+    Ints lengths = {-1};
+    size_t workspaceBytes = 0;
+};
+
+class PluginKernel final : public Kernel {
+public:
+    PluginKernel(Node node, IPluginRegistry& registry)
+        : mName(node.name()), mStored(node.as<StoredPlugin>()), mInputCount(node.inputCount()), mRegistry(registry) {}
+    ~PluginKernel() override {
+        if (mPlugin) {
+            mPlugin->terminate();
+        }
+    }
+
+    void load(Site /*site*/) override {
+        PluginPtr plugin = deserializePlugin(mRegistry, mStored.plugin, mName.c_str());
+        V2Plugin(*plugin, mInputCount).initialize();
+        mPlugin = std::move(plugin);
+    }
+
+    Launcher configure(Shapes shapes, Site site) const override {
+        auto& attached = site.state<Attached>(mKey.c_str(), *mPlugin, mInputCount, *site.raw().memory());
+        V2Plugin const& plugin = attached.plugin;
+        PluginTensors tensors;
+        for (size_t index = 0; index < mStored.size(); ++index) {
+            tensors.push_back(plugin.describe(toShape(shapes.evaluate(mStored.shape(index))), mStored.type(index),
+                                              mStored.format(index)));
+        }
+        // The older interfaces are configured once, for any batch.
+        Ints lengths = plugin.seesBatch() ? shapes.evaluate(mStored.lengths) : Ints();
+        auto const batch = static_cast<int32_t>(plugin.seesBatch() ? 0 : shapes.input().dims[0]);
+        return [this, &attached, batch, tensors, lengths, descs = descsOf(tensors),
+                addresses = std::vector<void*>(tensors.size())](Run run) mutable {
+            if (attached.lengths != lengths) {
+                attached.plugin.configure(tensors, maxBatchOf(mStored));
+                attached.workspaceBytes = attached.plugin.workspaceBytes(tensors, maxBatchOf(mStored));
+                attached.lengths = lengths;
+            }
+            for (size_t index = 0; index < addresses.size(); ++index) {
+                addresses[index] =
+                    index < mInputCount ? const_cast<void*>(run.in(index)) : run.out(index - mInputCount);
+            }
+            void* const workspace = attached.workspaceBytes > 0 ? run.workspace(attached.workspaceBytes) : nullptr;
+            attached.plugin.enqueue(descs, batch, addresses, workspace, run.stream());
+        };
+    }
+
+private:
+    static inline std::atomic<uint64_t> sCount = 0;
+
+    std::string const mKey = text("tensorrt.plugin.", ++sCount);
+    std::string mName;
+    StoredPlugin mStored;
+    size_t mInputCount;
+    IPluginRegistry& mRegistry;
+    PluginPtr mPlugin;
+};
+
+} // namespace
+
+Proposals PluginTactic::offer(Task const& task) const {
+    auto const stored = task.as<StoredPlugin>();
+    Proposal proposal = task.propose(Layout::kLinear);
+    for (size_t index = 0, inputs = proposal.inputs.size(); index < stored.size(); ++index) {
+        (index < inputs ? proposal.inputs[index] : proposal.outputs[index - inputs]).type = stored.type(index);
+    }
+    proposal.workspaceBytes = static_cast<uint64_t>(stored.workspaceBytes);
+    // A plugin may wait or allocate, so it cannot be recorded.
+    proposal.runsOnHost = true;
+    return {proposal};
+}
+
+KernelPtr PluginTactic::create(Task const& task, std::string const& /*variant*/) const {
+    return std::make_unique<PluginKernel>(task.self(), mRegistry);
+}
+
+} // namespace kiln::api

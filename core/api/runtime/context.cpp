@@ -1,0 +1,260 @@
+#include "core/api/runtime/execution.h"
+
+#include <algorithm>
+
+namespace kiln::api {
+namespace {
+
+class ContextImpl final : public Facade<IExecutionContext, apiv::VExecutionContext> {
+public:
+    ContextImpl(ICudaEngine const& engine, bool withMemory, Reporter const& parent)
+        : Facade(parent), mEngine(engine), mLoaded(*loadedOf(engine)), mExecution(loadedOf(engine), withMemory) {}
+
+    ICudaEngine const& getEngine() const noexcept override { return mEngine; }
+    void setName(char const* name) noexcept override {
+        mErrors.succeeds([&] { mName = required(name, "the name"); });
+    }
+    char const* getName() const noexcept override { return mName.c_str(); }
+    void setDeviceMemory(void* memory) noexcept override {
+        mErrors.succeeds([&] { mExecution.setMemory(memory); });
+    }
+    bool setOptimizationProfile(int32_t profile) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setProfile(profile); });
+    }
+    /// Switching launches nothing, so it needs no stream.
+    bool setOptimizationProfileAsync(int32_t profile, cudaStream_t /*stream*/) noexcept override {
+        return setOptimizationProfile(profile);
+    }
+    int32_t getOptimizationProfile() const noexcept override { return static_cast<int32_t>(mExecution.profile()); }
+
+    bool setInputShape(char const* name, Dims const& dims) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setLengths(mExecution.slot(name), lengthsOf(dims)); });
+    }
+    Dims getTensorShape(char const* name) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return toDims(mExecution.lengthsOf(mExecution.slot(name))); });
+    }
+    Dims getTensorStrides(char const* name) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return strides(mExecution.slot(name)); });
+    }
+    int64_t getMaxOutputSize(char const* name) const noexcept override {
+        return mErrors.valueOr(int64_t{-1}, [&] { return mExecution.maxBytesOf(mExecution.slot(name)); });
+    }
+    bool setTensorAddress(char const* name, void* address) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setAddress(mExecution.slot(name), address); });
+    }
+    bool setInputTensorAddress(char const* name, void const* address) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setAddress(slot(name, true), const_cast<void*>(address)); });
+    }
+    void const* getTensorAddress(char const* name) const noexcept override {
+        return mErrors.orNull([&] { return mExecution.slot(name).address; });
+    }
+    void* getOutputTensorAddress(char const* name) const noexcept override {
+        return mErrors.orNull([&] { return slot(name, false).address; });
+    }
+    bool setOutputAllocator(char const* name, IOutputAllocator* allocator) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setAllocator(mExecution.slot(name), allocator); });
+    }
+    IOutputAllocator* getOutputAllocator(char const* name) const noexcept override {
+        return mErrors.orNull([&] { return slot(name, false).allocator; });
+    }
+    int32_t inferShapes(int32_t capacity, char const** names) noexcept override {
+        return mErrors.valueOr(-1, [&] {
+            if (capacity < 0 || (capacity > 0 && names == nullptr)) {
+                fail("the place for the names is null, or its size is negative");
+            }
+            int32_t open = 0;
+            for (Slot const& each : mExecution.slots()) {
+                if (Execution::isOpen(each) && open++ < capacity) {
+                    *names++ = each.tensor.name.c_str();
+                }
+            }
+            if (open == 0) {
+                mExecution.inferShapes();
+            }
+            return open;
+        });
+    }
+    bool allInputDimensionsSpecified() const noexcept override {
+        return std::ranges::none_of(mExecution.slots(),
+                                    [](Slot const& each) { return each.tensor.isInput && !each.lengths; });
+    }
+    bool allInputShapesSpecified() const noexcept override {
+        return std::ranges::none_of(
+            mExecution.slots(), [](Slot const& each) { return each.tensor.isShapeInput && each.address == nullptr; });
+    }
+    bool setInputConsumedEvent(cudaEvent_t event) noexcept override { return mInputConsumed = event, true; }
+    cudaEvent_t getInputConsumedEvent() const noexcept override { return mInputConsumed; }
+    bool enqueueV3(cudaStream_t stream) noexcept override {
+        return launch({.stream = stream, .inputConsumed = &mInputConsumed});
+    }
+
+    bool setBindingDimensions(int32_t binding, Dims dims) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setLengths(mExecution.slot(binding), lengthsOf(dims)); });
+    }
+    Dims getBindingDimensions(int32_t binding) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] {
+            // Programs size their buffers in a loop over the bindings of all profiles.
+            auto const [index, profile] = mLoaded.locate(binding);
+            Slot const& found = mExecution.slots()[index];
+            return toDims(profile == mExecution.profile() ? mExecution.lengthsOf(found)
+                                                          : found.tensor.profiles[profile].lengths);
+        });
+    }
+    Dims getStrides(int32_t binding) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return strides(mExecution.slot(binding)); });
+    }
+    bool setInputShapeBinding(int32_t binding, int32_t const* values) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setShapeValues(mExecution.slot(binding), values); });
+    }
+    bool getShapeBinding(int32_t binding, int32_t* values) const noexcept override {
+        return mErrors.succeeds([&] {
+            Slot const& found = mExecution.slot(binding);
+            if (found.tensor.isShapeOutput) {
+                mExecution.inferShapes();
+            }
+            mExecution.readShapeValues(found, values);
+        });
+    }
+    bool executeV2(void* const* bindings) noexcept override { return launch({.bindings = bindings, .waits = true}); }
+    bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* inputConsumed) noexcept override {
+        return launch({.bindings = bindings, .stream = stream, .inputConsumed = inputConsumed});
+    }
+    bool execute(int32_t batchSize, void* const* bindings) noexcept override {
+        return launch({.batch = batchSize, .bindings = bindings, .waits = true});
+    }
+    bool enqueue(int32_t batchSize, void* const* bindings, cudaStream_t stream,
+                 cudaEvent_t* inputConsumed) noexcept override {
+        return launch({.batch = batchSize, .bindings = bindings, .stream = stream, .inputConsumed = inputConsumed});
+    }
+
+    void setProfiler(IProfiler* profiler) noexcept override { watch(profiler, mIsDebugging); }
+    IProfiler* getProfiler() const noexcept override { return mProfiler; }
+    void setDebugSync(bool sync) noexcept override { watch(mProfiler, sync); }
+    bool getDebugSync() const noexcept override { return mIsDebugging; }
+    void setEnqueueEmitsProfile(bool emits) noexcept override { mEmitsProfile = emits; }
+    bool getEnqueueEmitsProfile() const noexcept override { return mEmitsProfile; }
+    bool reportToProfiler() const noexcept override {
+        return mErrors.succeeds([&] {
+            if (mProfiler == nullptr) {
+                fail("the context has no profiler");
+            }
+            for (auto const& [step, milliseconds] : mExecution.takeTimes()) {
+                mProfiler->reportLayerTime(step.c_str(), milliseconds);
+            }
+        });
+    }
+
+    bool setTemporaryStorageAllocator(IGpuAllocator* allocator) noexcept override {
+        if (allocator != nullptr) {
+            mErrors.refuse("all memory comes from the allocator of the runtime or builder; see setGpuAllocator");
+        }
+        return allocator == nullptr;
+    }
+    IGpuAllocator* getTemporaryStorageAllocator() const noexcept override { return nullptr; }
+    void setPersistentCacheLimit(size_t bytes) noexcept override {
+        if (bytes > 0) {
+            mErrors.refuse("Kiln keeps no activations in a persistent cache");
+        }
+    }
+    size_t getPersistentCacheLimit() const noexcept override { return 0; }
+    bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept override {
+        if (verbosity != ProfilingVerbosity::kNONE) {
+            mErrors.refuse("Kiln emits no NVTX ranges");
+        }
+        return verbosity == ProfilingVerbosity::kNONE;
+    }
+    ProfilingVerbosity getNvtxVerbosity() const noexcept override { return ProfilingVerbosity::kNONE; }
+    void setAuxStreams(cudaStream_t* /*streams*/, int32_t count) noexcept override {
+        if (count > 0) {
+            mErrors.warn("setAuxStreams: the engine uses no auxiliary stream");
+        }
+    }
+
+private:
+    using Slot = Execution::Slot;
+
+    struct Launch {
+        std::optional<int32_t> batch;
+        std::optional<void* const*> bindings;
+        cudaStream_t stream = nullptr;
+        cudaEvent_t* inputConsumed = nullptr;
+        bool waits = false;
+    };
+
+    Slot& slot(char const* name, bool isInput) const {
+        Slot& found = mExecution.slot(name);
+        if (found.tensor.isInput != isInput) {
+            fail("'", name, isInput ? "' is no input" : "' is no output");
+        }
+        return found;
+    }
+
+    Dims strides(Slot const& of) const {
+        Ints const lengths = mExecution.lengthsOf(of);
+        return std::ranges::count(lengths, -1) > 0 ? kNoDims : toDims(stridesOf(of.tensor.format, lengths));
+    }
+
+    void watch(IProfiler* profiler, bool isDebugging) {
+        mProfiler = profiler;
+        mIsDebugging = isDebugging;
+        mErrors.succeeds([&] { mExecution.setTimed(profiler != nullptr || isDebugging); });
+    }
+
+    void useBatch(std::optional<int32_t> batch) {
+        if (mLoaded.batchAxes() == 0) {
+            if (batch.value_or(1) != 1 && !std::exchange(mHasWarnedOfBatch, true)) {
+                mErrors.warn("the engine's batch is explicit, so the batch size argument has no effect");
+            }
+        } else if (batch || mLoaded.notes().maxBatchSize == 1) {
+            mExecution.setBatch(batch.value_or(1));
+        } else {
+            fail("the engine's batch is implicit, so it needs execute or enqueue, which take its size");
+        }
+    }
+
+    void bind(void* const* bindings) {
+        if (bindings == nullptr) {
+            fail("the bindings are null");
+        }
+        bindings += mExecution.profile() * mExecution.slots().size();
+        for (Slot& each : mExecution.slots()) {
+            // These methods take the values of shape tensors from setInputShapeBinding, and give them by
+            // getShapeBinding.
+            if (!each.tensor.isShapeInput && each.tensor.isBound) {
+                mExecution.setAddress(each, *bindings);
+            }
+            ++bindings;
+        }
+    }
+
+    bool launch(Launch const& call, char const* method = __builtin_FUNCTION()) noexcept {
+        auto const run = [&] {
+            useBatch(call.batch);
+            if (call.bindings) {
+                bind(*call.bindings);
+            }
+            mExecution.enqueue(call.stream, call.inputConsumed != nullptr ? *call.inputConsumed : nullptr, call.waits);
+        };
+        return mErrors.succeeds(run, ErrorCode::kFAILED_EXECUTION, method) &&
+               (mProfiler == nullptr || !(mEmitsProfile || call.waits) || reportToProfiler());
+    }
+
+    ICudaEngine const& mEngine;
+    LoadedEngine const& mLoaded;
+    /// The API's getters are const, but work shapes out.
+    mutable Execution mExecution;
+    std::string mName;
+    cudaEvent_t mInputConsumed = nullptr;
+    IProfiler* mProfiler = nullptr;
+    bool mEmitsProfile = true;
+    bool mIsDebugging = false;
+    bool mHasWarnedOfBatch = false;
+};
+
+} // namespace
+
+IExecutionContext* makeContext(ICudaEngine const& engine, bool withMemory, Reporter const& parent) {
+    return new ContextImpl(engine, withMemory, parent);
+}
+
+} // namespace kiln::api

@@ -1,0 +1,215 @@
+#include "core/api/runtime/engine.h"
+
+#include <algorithm>
+#include <variant>
+
+namespace kiln::api {
+namespace {
+
+// What can be asked of a tensor, whether it is found by name or by binding.
+DataType typeOf(IOTensor const& tensor) { return toDataType(tensor.type); }
+TensorLocation locationOf(IOTensor const& tensor) {
+    return tensor.isOnHost() ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+}
+TensorIOMode modeOf(IOTensor const& tensor) { return tensor.isInput ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT; }
+bool isInput(IOTensor const& tensor) { return tensor.isInput; }
+bool isShape(IOTensor const& tensor) { return tensor.isShape(); }
+bool isData(IOTensor const& tensor) { return tensor.isShapeInput ? tensor.isAlsoData : tensor.isBound; }
+TensorFormat formatOf(IOTensor const& tensor) { return tensor.format; }
+char const* descriptionOf(IOTensor const& tensor) { return tensor.formatDescription.c_str(); }
+int32_t componentBytesOf(IOTensor const& tensor) { return static_cast<int32_t>(sizeOf(tensor.type)); }
+int32_t componentsOf(IOTensor const& tensor) { return static_cast<int32_t>(traitsOf(tensor.format).vector); }
+
+int32_t vectorAxisOf(IOTensor const& tensor) {
+    FormatTraits const& traits = traitsOf(tensor.format);
+    return traits.vector > 1 ? static_cast<int32_t>(traits.channelAxis(tensor.profiles[0].lengths.size())) : -1;
+}
+
+/// -1 also where the profiles differ.
+Dims commonDimsOf(IOTensor const& tensor) {
+    Ints lengths = tensor.profiles[0].lengths;
+    for (ProfiledTensor const& profile : tensor.profiles) {
+        std::ranges::transform(lengths, profile.lengths, lengths.begin(),
+                               [](int64_t one, int64_t other) { return one == other ? one : -1; });
+    }
+    return toDims(lengths);
+}
+
+class EngineImpl final : public Facade<ICudaEngine, apiv::VCudaEngine> {
+public:
+    EngineImpl(EnginePtr engine, Reporter const& parent) : Facade(parent), loaded(std::move(engine)) {}
+
+    ICudaEngine* getPImpl() noexcept override { return this; }
+    IHostMemory* serialize() const noexcept override {
+        return mErrors.orNull(
+            [&] { return new HostMemory({loaded->core().plan().begin(), loaded->core().plan().end()}); });
+    }
+    IExecutionContext* createExecutionContext() noexcept override {
+        return mErrors.orNull([&] { return makeContext(*this, true, mErrors); }, ErrorCode::kFAILED_INITIALIZATION);
+    }
+    IExecutionContext* createExecutionContextWithoutDeviceMemory() noexcept override {
+        return mErrors.orNull([&] { return makeContext(*this, false, mErrors); }, ErrorCode::kFAILED_INITIALIZATION);
+    }
+    IEngineInspector* createEngineInspector() const noexcept override {
+        return mErrors.orNull([&] { return makeInspector(*this, mErrors); });
+    }
+
+    char const* getName() const noexcept override { return loaded->notes().name.c_str(); }
+    size_t getDeviceMemorySize() const noexcept override { return loaded->core().memoryBytes(); }
+    int32_t getNbLayers() const noexcept override {
+        return mErrors.valueOr(0, [&] {
+            return static_cast<int32_t>(std::ranges::count(stepsOf(loaded->core(), 0), false, &ChosenStep::isNested));
+        });
+    }
+    int32_t getNbOptimizationProfiles() const noexcept override { return static_cast<int32_t>(loaded->profileCount()); }
+    bool hasImplicitBatchDimension() const noexcept override { return loaded->batchAxes() > 0; }
+    int32_t getMaxBatchSize() const noexcept override {
+        return static_cast<int32_t>(std::max<int64_t>(loaded->notes().maxBatchSize, 1));
+    }
+    bool isRefittable() const noexcept override { return !loaded->notes().sourceGraph.empty(); }
+    EngineCapability getEngineCapability() const noexcept override { return EngineCapability::kSTANDARD; }
+    TacticSources getTacticSources() const noexcept override {
+        return mErrors.valueOr(0U, [&] {
+            TacticSources sources = 0;
+            for (size_t profile = 0; profile < loaded->profileCount(); ++profile) {
+                for (ChosenStep const& step : stepsOf(loaded->core(), profile)) {
+                    for (auto const& [source, prefix] : kTacticPrefixes) {
+                        sources |= step.tactic.starts_with(prefix) ? apiv::bitOf(source) : 0;
+                    }
+                }
+            }
+            return sources;
+        });
+    }
+    ProfilingVerbosity getProfilingVerbosity() const noexcept override { return loaded->notes().verbosity; }
+    HardwareCompatibilityLevel getHardwareCompatibilityLevel() const noexcept override {
+        return loaded->notes().hardware;
+    }
+    int32_t getNbAuxStreams() const noexcept override { return 0; }
+
+    int32_t getNbIOTensors() const noexcept override { return static_cast<int32_t>(loaded->tensors().size()); }
+    char const* getIOTensorName(int32_t index) const noexcept override {
+        return mErrors.orNull(
+            [&] { return loaded->tensors()[checkedIndex(index, loaded->tensors().size(), "tensor")].name.c_str(); });
+    }
+    TensorIOMode getTensorIOMode(char const* name) const noexcept override { return ask({name}, modeOf); }
+    Dims getTensorShape(char const* name) const noexcept override { return ask({name}, commonDimsOf, kNoDims); }
+    DataType getTensorDataType(char const* name) const noexcept override { return ask({name}, typeOf); }
+    TensorLocation getTensorLocation(char const* name) const noexcept override { return ask({name}, locationOf); }
+    bool isShapeInferenceIO(char const* name) const noexcept override { return ask({name}, isShape); }
+    Dims getProfileShape(char const* name, int32_t profile, OptProfileSelector select) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return toDims(inputAt({name, profile}).range[indexOf(select)]); });
+    }
+    TensorFormat getTensorFormat(char const* name) const noexcept override { return ask({name}, formatOf); }
+    TensorFormat getTensorFormatV2(char const* name, int32_t profile) const noexcept override {
+        return ask({name, profile}, formatOf);
+    }
+    char const* getTensorFormatDesc(char const* name) const noexcept override { return ask({name}, descriptionOf, ""); }
+    char const* getTensorFormatDescV2(char const* name, int32_t profile) const noexcept override {
+        return ask({name, profile}, descriptionOf, "");
+    }
+    int32_t getTensorVectorizedDim(char const* name) const noexcept override { return ask({name}, vectorAxisOf, -1); }
+    int32_t getTensorVectorizedDimV2(char const* name, int32_t profile) const noexcept override {
+        return ask({name, profile}, vectorAxisOf, -1);
+    }
+    int32_t getTensorBytesPerComponent(char const* name) const noexcept override {
+        return ask({name}, componentBytesOf, -1);
+    }
+    int32_t getTensorBytesPerComponentV2(char const* name, int32_t profile) const noexcept override {
+        return ask({name, profile}, componentBytesOf, -1);
+    }
+    int32_t getTensorComponentsPerElement(char const* name) const noexcept override {
+        return ask({name}, componentsOf, -1);
+    }
+    int32_t getTensorComponentsPerElementV2(char const* name, int32_t profile) const noexcept override {
+        return ask({name, profile}, componentsOf, -1);
+    }
+
+    int32_t getNbBindings() const noexcept override { return getNbIOTensors() * getNbOptimizationProfiles(); }
+    int32_t getBindingIndex(char const* name) const noexcept override {
+        return mErrors.valueOr(-1, [&] {
+            for (int32_t binding = 0; binding < getNbBindings(); ++binding) {
+                if (profiled(binding).bindingName == required(name, "the name")) {
+                    return binding;
+                }
+            }
+            fail("the engine has no binding named '", name, "'");
+        });
+    }
+    char const* getBindingName(int32_t binding) const noexcept override {
+        return mErrors.orNull([&] { return profiled(binding).bindingName.c_str(); });
+    }
+    Dims getBindingDimensions(int32_t binding) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return toDims(profiled(binding).lengths); });
+    }
+    Dims getProfileDimensions(int32_t binding, int32_t profile, OptProfileSelector select) const noexcept override {
+        return mErrors.valueOr(kNoDims, [&] { return toDims(inputAt({binding, profile}).range[indexOf(select)]); });
+    }
+    int32_t const* getProfileShapeValues(int32_t profile, int32_t binding,
+                                         OptProfileSelector select) const noexcept override {
+        return mErrors.orNull([&] {
+            if (!find({binding}).isShapeInput) {
+                fail("binding ", binding, " is no shape input");
+            }
+            return inputAt({binding, profile}).shapeValues[indexOf(select)].data();
+        });
+    }
+    bool bindingIsInput(int32_t binding) const noexcept override { return ask({binding}, isInput); }
+    DataType getBindingDataType(int32_t binding) const noexcept override { return ask({binding}, typeOf); }
+    TensorLocation getLocation(int32_t binding) const noexcept override { return ask({binding}, locationOf); }
+    bool isShapeBinding(int32_t binding) const noexcept override { return ask({binding}, isShape); }
+    bool isExecutionBinding(int32_t binding) const noexcept override { return ask({binding}, isData); }
+    TensorFormat getBindingFormat(int32_t binding) const noexcept override { return ask({binding}, formatOf); }
+    char const* getBindingFormatDesc(int32_t binding) const noexcept override { return ask({binding}, descriptionOf); }
+    int32_t getBindingVectorizedDim(int32_t binding) const noexcept override {
+        return ask({binding}, vectorAxisOf, -1);
+    }
+    int32_t getBindingBytesPerComponent(int32_t binding) const noexcept override {
+        return ask({binding}, componentBytesOf, -1);
+    }
+    int32_t getBindingComponentsPerElement(int32_t binding) const noexcept override {
+        return ask({binding}, componentsOf, -1);
+    }
+
+    EnginePtr const loaded;
+
+private:
+    struct Query {
+        std::variant<char const*, int32_t> nameOrBinding;
+        int32_t profile = 0;
+    };
+
+    static size_t indexOf(OptProfileSelector select) { return static_cast<size_t>(checkedEnum(select, "selector")); }
+
+    IOTensor const& find(Query query) const {
+        checkedIndex(query.profile, loaded->profileCount(), "profile");
+        auto const* const name = std::get_if<char const*>(&query.nameOrBinding);
+        return loaded->tensors()[name != nullptr ? loaded->indexOf(*name)
+                                                 : loaded->locate(std::get<int32_t>(query.nameOrBinding)).first];
+    }
+    ProfiledTensor const& profiled(int32_t binding) const {
+        return find({binding}).profiles[loaded->locate(binding).second];
+    }
+    ProfiledTensor const& inputAt(Query query) const {
+        IOTensor const& tensor = find(query);
+        if (!tensor.isInput) {
+            fail("'", tensor.name, "' is an output, and has no range in a profile");
+        }
+        return tensor.profiles[query.profile];
+    }
+    template <typename Result>
+    Result ask(Query query, Result (*property)(IOTensor const&), Result fallback = {},
+               char const* method = __builtin_FUNCTION()) const {
+        return mErrors.valueOr(fallback, [&] { return property(find(query)); }, ErrorCode::kINVALID_ARGUMENT, method);
+    }
+};
+
+} // namespace
+
+ICudaEngine* loadEngine(Loader loader, Span<char> plan, Reporter const& parent) {
+    return new EngineImpl(std::make_shared<LoadedEngine>(std::move(loader), plan), parent);
+}
+
+EnginePtr const& loadedOf(ICudaEngine const& engine) { return static_cast<EngineImpl const&>(engine).loaded; }
+
+} // namespace kiln::api

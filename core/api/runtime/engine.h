@@ -1,0 +1,26 @@
+// The objects that stand on a loaded engine.
+#pragma once
+
+#include "core/api/runtime/loaded.h"
+
+namespace kiln::api {
+
+using EnginePtr = std::shared_ptr<LoadedEngine>;
+
+ICudaEngine* loadEngine(Loader loader, Span<char> plan, Reporter const& parent);
+EnginePtr const& loadedOf(ICudaEngine const& engine);
+
+IExecutionContext* makeContext(ICudaEngine const& engine, bool withMemory, Reporter const& parent);
+IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& parent);
+
+struct ChosenStep {
+    std::string name;
+    std::string tactic;
+    std::string variant;
+    /// It belongs to a loop's body or to a branch.
+    bool isNested = false;
+};
+
+std::vector<ChosenStep> stepsOf(VEngine const& engine, size_t profile);
+
+} // namespace kiln::api

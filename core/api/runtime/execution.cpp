@@ -1,0 +1,269 @@
+#include "core/api/runtime/execution.h"
+
+#include <kiln/abi/events.h>
+
+#include <algorithm>
+
+namespace kiln::api {
+
+void* Execution::Slot::allocate(size_t /*binding*/, Span<int64_t> shape, size_t bytes) noexcept {
+    Checked tooLarge;
+    return guard(tooLarge, [&] {
+        Dims const dims = toDims(engine.shownLengths(tensor, shape));
+        // Even an empty output gets an address.
+        void* const block =
+            allocator->reallocateOutput(tensor.name.c_str(), address, std::max<size_t>(bytes, 1), kDeviceAlignment);
+        allocator->notifyShape(tensor.name.c_str(), dims);
+        return block;
+    });
+}
+
+Execution::Execution(EnginePtr loaded, bool withMemory) : mEngine(std::move(loaded)), mHasOwnMemory(withMemory) {
+    for (IOTensor const& tensor : mEngine->tensors()) {
+        mSlots.emplace_back(*mEngine, tensor);
+    }
+    setProfile(0);
+}
+
+VContext& Execution::core() {
+    if (mCore && mGeneration == mEngine->generation()) {
+        return *mCore;
+    }
+    Checked checked;
+    mCore.reset();
+    mCore.reset(checked(mEngine->core().createContext(mHasOwnMemory, checked)));
+    mGeneration = mEngine->generation();
+    mIsInferred = false;
+    checked(mCore->setProfile(mProfile, checked));
+    setTimed(mIsTimed);
+    if (mMemory != nullptr) {
+        mCore->setMemory(mMemory);
+    }
+    for (Slot& each : mSlots) {
+        pushLengths(each);
+        setAddress(each, each.address);
+        if (each.allocator != nullptr) {
+            setAllocator(each, each.allocator);
+        }
+    }
+    return *mCore;
+}
+
+Execution::Slot& Execution::slot(int32_t binding) {
+    auto const [index, profile] = mEngine->locate(binding);
+    if (profile != mProfile) {
+        fail("binding ", binding, " belongs to profile ", profile, ", but the context uses profile ", mProfile);
+    }
+    return mSlots[index];
+}
+
+void Execution::setProfile(int32_t profile) {
+    Checked checked;
+    checked(core().setProfile(checkedIndex(profile, mEngine->profileCount(), "profile"), checked));
+    mProfile = static_cast<size_t>(profile);
+    mIsInferred = false;
+    for (Slot& each : mSlots) {
+        Ints const& lengths = each.tensor.profiles[mProfile].lengths;
+        each.lengths =
+            each.tensor.isInput && std::ranges::count(lengths, -1) == 0 ? std::optional(lengths) : std::nullopt;
+        pushLengths(each);
+    }
+}
+
+void Execution::setMemory(void* block) {
+    if (reinterpret_cast<uintptr_t>(block) % kDeviceAlignment != 0 ||
+        (block == nullptr && mEngine->core().memoryBytes() > 0)) {
+        fail("the memory must be a block of getDeviceMemorySize() bytes, at a multiple of ", kDeviceAlignment);
+    }
+    core().setMemory(mMemory = block);
+}
+
+void Execution::pushLengths(Slot const& input) {
+    if (input.lengths) {
+        Shape shape = toShape(*input.lengths);
+        shape.insert(shape.begin(), mEngine->batchAxes(), input.tensor.isBroadcast ? 1 : mBatch);
+        Checked checked;
+        checked(core().setInputShape(input.tensor.binding, toInts(packedShape(input.tensor.format, shape)), checked));
+        mIsInferred = false;
+    }
+}
+
+void Execution::setLengths(Slot& input, Ints const& lengths) {
+    if (!input.tensor.isInput) {
+        fail("'", input.tensor.name, "' is an output, so its shape cannot be set");
+    }
+    auto const& [min, opt, max] = input.tensor.profiles[mProfile].range;
+    if (!std::ranges::equal(min, lengths, std::less_equal()) || !std::ranges::equal(lengths, max, std::less_equal())) {
+        fail("input '", input.tensor.name, "' was given ", lengths, ", but profile ", mProfile, " allows ",
+             min == max ? text(min) : text(min, " to ", max));
+    }
+    if (input.lengths != lengths) {
+        input.lengths = lengths;
+        pushLengths(input);
+    }
+}
+
+void Execution::setBatch(int32_t batch) {
+    if (batch < 1 || batch > mEngine->notes().maxBatchSize) {
+        fail("the batch size is ", batch, ", but the engine was built for 1 to ", mEngine->notes().maxBatchSize);
+    }
+    if (std::exchange(mBatch, batch) != batch) {
+        for (Slot const& each : mSlots) {
+            pushLengths(each);
+        }
+    }
+}
+
+void Execution::setAddress(Slot& slot, void* address) {
+    if (slot.tensor.isBound && !slot.tensor.isStaged) {
+        Checked checked;
+        checked(core().setAddress(slot.tensor.binding, address, checked));
+    }
+    slot.address = address;
+}
+
+void Execution::setShapeValues(Slot& input, int32_t const* values) {
+    if (!input.tensor.isShapeInput) {
+        fail("'", input.tensor.name, "' is no shape input");
+    }
+    auto const& [min, opt, max] = input.tensor.profiles[mProfile].shapeValues;
+    if (values == nullptr && !min.empty()) {
+        fail("the values are null");
+    }
+    Span<int32_t> const given(values, min.size());
+    if (!std::ranges::equal(min, given, std::less_equal()) || !std::ranges::equal(given, max, std::less_equal())) {
+        fail("input '", input.tensor.name, "' was given the values ", given, ", but profile ", mProfile, " allows ",
+             min, " to ", max);
+    }
+    input.shapeValues.resize(std::max<size_t>(given.size(), 1));
+    for (size_t index = 0; index < given.size(); ++index) {
+        storeElement(input.shapeValues.data(), input.tensor.type, static_cast<int64_t>(index), int64_t{given[index]});
+    }
+    setAddress(input, input.shapeValues.data());
+}
+
+void Execution::setAllocator(Slot& output, IOutputAllocator* allocator) {
+    if (output.tensor.isInput || !output.tensor.isBound) {
+        fail("'", output.tensor.name, "' is no output in device memory");
+    }
+    core().setOutputAllocator(output.tensor.binding, allocator != nullptr ? &output : nullptr);
+    output.allocator = allocator;
+}
+
+bool Execution::isOpen(Slot const& slot) {
+    return slot.tensor.isInput && (!slot.lengths || (slot.tensor.isShapeInput && slot.address == nullptr));
+}
+
+void Execution::inferShapes() {
+    Checked checked;
+    checked(core().inferShapes(checked));
+    // A shape input may change without a call.
+    mIsInferred = std::ranges::none_of(mSlots, [](Slot const& each) { return each.tensor.isShapeInput; });
+    for (Slot const& each : mSlots) {
+        if (!each.tensor.isBound && each.address != nullptr) {
+            readShapeValues(each, static_cast<int32_t*>(each.address));
+        }
+    }
+}
+
+Ints Execution::lengthsOf(Slot const& slot) {
+    Ints const& declared = slot.tensor.profiles[mProfile].lengths;
+    if (slot.tensor.isInput || !slot.tensor.isBound || std::ranges::any_of(mSlots, isOpen)) {
+        return slot.lengths.value_or(declared);
+    }
+    VContext& context = core();
+    if (!mIsInferred) {
+        inferShapes();
+    }
+    return mEngine->shownLengths(slot.tensor, context.shape(slot.tensor.binding));
+}
+
+void Execution::readShapeValues(Slot const& slot, int32_t* values) {
+    if (!slot.tensor.isShape() || values == nullptr || isOpen(slot)) {
+        fail("'", slot.tensor.name, "' is no shape tensor, has no values yet, or the place for them is null");
+    }
+    for (size_t index = 0; slot.tensor.isShapeInput && index < slot.tensor.profiles[0].shapeValues[0].size(); ++index) {
+        values[index] =
+            static_cast<int32_t>(loadElement<int64_t>(slot.address, slot.tensor.type, static_cast<int64_t>(index)));
+    }
+    for (size_t const binding : slot.tensor.elementBindings) {
+        Span<int64_t> const parts = core().shape(binding);
+        if (parts[1] < 0) {
+            fail("the shape output '", slot.tensor.name, "' depends on data, so mark it as a plain output");
+        }
+        *values++ = static_cast<int32_t>(parts[1] - parts[2]);
+    }
+}
+
+int64_t Execution::maxBytesOf(Slot const& output) {
+    if (output.tensor.isInput || std::ranges::any_of(mSlots, isOpen)) {
+        fail("'", output.tensor.name, "' is no output, or an input has no shape yet");
+    }
+    Shape shape = toShape(lengthsOf(output));
+    if (output.tensor.isBound) {
+        BindingInfo const& info = *mEngine->core().binding(output.tensor.binding, mProfile);
+        shape = toShape(core().shape(output.tensor.binding));
+        for (size_t axis = 0; axis < shape.size(); ++axis) {
+            bool const isOpenEnded = axis < mEngine->batchAxes() || (info.dependsOnData && info.shape[axis] < 0);
+            shape[axis] = isOpenEnded ? info.max[axis] : shape[axis];
+        }
+    }
+    return toInt(volume(shape) * static_cast<int64_t>(sizeOf(output.tensor.type)));
+}
+
+void Execution::stage(Slot& input) {
+    Checked checked;
+    if (!input.staging) {
+        size_t bytes = 1;
+        for (size_t profile = 0; profile < mEngine->profileCount(); ++profile) {
+            bytes = std::max(bytes, bytesOf(linearShape(input.tensor.type,
+                                                        mEngine->core().binding(input.tensor.binding, profile)->max)));
+        }
+        VMemory* const memory = mEngine->memory();
+        VDevice* const device = mEngine->core().device();
+        input.staging = {
+            checked(memory != nullptr ? memory->allocate(bytes, checked) : device->allocate(bytes, checked)),
+            [=](void* block) { memory != nullptr ? memory->free(block) : device->free(block); }};
+    }
+    if (input.address == nullptr || !input.lengths) {
+        fail("input '", input.tensor.name, "' has no address or no shape yet");
+    }
+    size_t const bytes = bytesOf(linearShape(input.tensor.type, core().shape(input.tensor.binding)));
+    checked(core().queue()->copy(input.staging.get(), input.address, bytes, Direction::kToDevice, checked));
+    checked(core().setAddress(input.tensor.binding, input.staging.get(), checked));
+}
+
+void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
+    Checked checked;
+    VQueue& queue = *core().queue();
+    mTimes.clear();
+    for (Slot& each : mSlots) {
+        if (each.tensor.isStaged) {
+            checked(queue.useStream(stream, checked));
+            stage(each);
+        } else if (!each.tensor.isBound && each.address != nullptr) {
+            inferShapes();
+        }
+    }
+    checked(mCore->enqueue(stream, checked));
+    mIsInferred = std::ranges::none_of(mSlots, [](Slot const& each) { return each.tensor.isShapeInput; });
+    // A device without events has finished by now, or is waited for.
+    auto* const events = inputConsumed != nullptr ? static_cast<VEvents*>(queue.queryInterface(kEventsId, 1)) : nullptr;
+    if (events != nullptr) {
+        checked(events->record(inputConsumed, checked));
+    }
+    if (waits || (inputConsumed != nullptr && events == nullptr)) {
+        checked(queue.synchronize(checked));
+    }
+}
+
+void Execution::setTimed(bool isTimed) {
+    mIsTimed = isTimed;
+    core().setProfiler(isTimed ? this : nullptr);
+}
+
+void Execution::record(char const* step, double milliseconds) noexcept {
+    mTimes.emplace_back(step, static_cast<float>(milliseconds));
+}
+
+} // namespace kiln::api

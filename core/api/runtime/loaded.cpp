@@ -1,0 +1,108 @@
+#include "core/api/runtime/loaded.h"
+
+#include <algorithm>
+
+namespace kiln::api {
+namespace {
+
+std::string describeFormat(TensorFormat format, Type type) {
+    FormatTraits const& traits = traitsOf(format);
+    if (format == TensorFormat::kLINEAR) {
+        return text("Row major linear ", type, " format");
+    }
+    return text(traits.channelsLast ? "Channel major " : "Row major ", type, " format with channels in vectors of ",
+                traits.vector, " (", traits.name, ")");
+}
+
+} // namespace
+
+LoadedEngine::LoadedEngine(Loader loader, Span<char> plan)
+    : mLoader(std::move(loader)), mMemory(mLoader.allocator), mCore(load(plan)), mNotes(readNotes(mCore->notes())) {
+    if (mNotes.tensors.empty()) {
+        for (size_t index = 0; index < mCore->bindingCount(); ++index) {
+            mNotes.tensors.push_back({mCore->binding(index, 0)->name});
+        }
+    }
+    for (TensorNote const& note : mNotes.tensors) {
+        mTensors.push_back(describe(note));
+    }
+}
+
+Owned<VEngine> LoadedEngine::load(Span<char> plan) {
+    Settings settings;
+    if (mLoader.threads > 0) {
+        settings["threads"] = text(mLoader.threads);
+    }
+    return session().host().load(plan, settings, memory());
+}
+
+void LoadedEngine::replace(Span<char> plan) {
+    mCore = load(plan);
+    // The rest of the notes is unchanged, and the program may hold pointers into it.
+    mNotes.sourceGraph = readNotes(mCore->notes()).sourceGraph;
+    ++mGeneration;
+}
+
+size_t LoadedEngine::bindingNamed(std::string const& name) const {
+    // Outside the API an output may have the name of an input, so each binding is only taken once.
+    for (size_t index = 0; index < mCore->bindingCount(); ++index) {
+        if (mCore->binding(index, 0)->name == name && std::ranges::count(mTensors, index, &IOTensor::binding) == 0) {
+            return index;
+        }
+    }
+    fail("the plan's notes name '", name, "', which is none of its inputs and outputs");
+}
+
+IOTensor LoadedEngine::describe(TensorNote const& note) const {
+    IOTensor tensor{note};
+    tensor.binding = SIZE_MAX;
+    for (int64_t element = 0; note.isShapeOutput && element < toInt(volume(toShape(note.shapeOutputLengths)));
+         ++element) {
+        tensor.elementBindings.push_back(bindingNamed(elementOutputName(note.name, element)));
+    }
+    if (note.isBound) {
+        tensor.binding = bindingNamed(note.name);
+        BindingInfo const& info = *mCore->binding(tensor.binding, 0);
+        tensor.type = info.type;
+        tensor.isInput = info.isInput;
+        tensor.isShapeInput = info.isShapeInput;
+        if (toType(toDataType(info.type)) != info.type) {
+            fail("'", note.name, "' is ", info.type, ", for which this API has no DataType");
+        }
+    }
+    tensor.formatDescription = describeFormat(note.format, tensor.type);
+    for (size_t profile = 0; profile < profileCount(); ++profile) {
+        ProfiledTensor& made = tensor.profiles.emplace_back();
+        made.bindingName = profile == 0 ? note.name : text(note.name, " [profile ", profile, "]");
+        BindingInfo const* const info = mCore->binding(tensor.binding, profile);
+        made.lengths = info != nullptr ? shownLengths(tensor, info->shape) : note.shapeOutputLengths;
+        for (size_t select = 0; tensor.isInput && select < made.range.size(); ++select) {
+            Span<int64_t> const numbers = std::array{info->min, info->opt, info->max}[select];
+            made.range[select] = tensor.isShapeInput ? made.lengths : shownLengths(tensor, numbers);
+            made.shapeValues[select].assign(numbers.begin(), numbers.end());
+        }
+    }
+    return tensor;
+}
+
+size_t LoadedEngine::indexOf(char const* name) const {
+    std::string_view const wanted = required(name, "the tensor's name");
+    auto const found = std::ranges::find(mTensors, wanted, &IOTensor::name);
+    if (found == mTensors.end()) {
+        fail("the engine has no input or output named '", name, "'");
+    }
+    return found - mTensors.begin();
+}
+
+std::pair<size_t, size_t> LoadedEngine::locate(int32_t binding) const {
+    size_t const index = checkedIndex(binding, mTensors.size() * profileCount(), "binding");
+    return {index % mTensors.size(), index / mTensors.size()};
+}
+
+Ints LoadedEngine::shownLengths(IOTensor const& tensor, Span<int64_t> shape) const {
+    Ints lengths = unpackedLengths(tensor.format, shape, tensor.channels);
+    lengths.erase(lengths.begin(), lengths.begin() + static_cast<ptrdiff_t>(std::min(batchAxes(), lengths.size())));
+    return lengths;
+}
+
+} // namespace kiln::api

@@ -1,0 +1,62 @@
+#include "core/api/runtime/engine.h"
+
+#include <optional>
+
+namespace kiln::api {
+namespace {
+
+class RuntimeImpl final : public Facade<IRuntime, apiv::VRuntime> {
+public:
+    explicit RuntimeImpl(ILogger& logger) : Facade(Reporter(&logger)), mLoader{std::make_shared<Session>(logger)} {}
+
+    ICudaEngine* deserializeCudaEngine(void const* plan, size_t size) noexcept override {
+        return mErrors.orNull(
+            [&] { return loadEngine(mLoader, {required(static_cast<char const*>(plan), "the plan"), size}, mErrors); });
+    }
+    void setGpuAllocator(IGpuAllocator* allocator) noexcept override { mLoader.allocator = allocator; }
+    IPluginRegistry& getPluginRegistry() noexcept override { return mLoader.session->registry(); }
+    ILogger* getLogger() const noexcept override { return mErrors.logger(); }
+    bool setMaxThreads(int32_t threads) noexcept override {
+        return mErrors.succeeds([&] { mLoader.threads = checkedCount(threads, "the number of threads"); });
+    }
+    int32_t getMaxThreads() const noexcept override { return threadsOrAll(mLoader.threads); }
+
+    int32_t getNbDLACores() const noexcept override { return 0; }
+    void setDLACore(int32_t core) noexcept override {
+        if (core >= 0) {
+            mErrors.refuse("there is no DLA");
+        }
+    }
+    int32_t getDLACore() const noexcept override { return -1; }
+
+    IRuntime* loadRuntime(char const* /*path*/) noexcept override {
+        mErrors.refuse("there is no other runtime to load; this one opens the plans of all earlier releases");
+        return nullptr;
+    }
+    void setEngineHostCodeAllowed(bool allowed) noexcept override { mAllowsHostCode = allowed; }
+    bool getEngineHostCodeAllowed() const noexcept override { return mAllowsHostCode; }
+    void setTemporaryDirectory(char const* path) noexcept override {
+        mTemporaryFolder = path != nullptr ? std::optional<std::string>(path) : std::nullopt;
+    }
+    char const* getTemporaryDirectory() const noexcept override {
+        return mTemporaryFolder ? mTemporaryFolder->c_str() : nullptr;
+    }
+    void setTempfileControlFlags(TempfileControlFlags flags) noexcept override {
+        mErrors.succeeds([&] { mTempfileFlags = checkedMask<TempfileControlFlag>(flags, "flag"); });
+    }
+    TempfileControlFlags getTempfileControlFlags() const noexcept override { return mTempfileFlags; }
+
+private:
+    Loader mLoader;
+    bool mAllowsHostCode = false;
+    std::optional<std::string> mTemporaryFolder;
+    TempfileControlFlags mTempfileFlags = (1U << EnumMax<TempfileControlFlag>()) - 1;
+};
+
+} // namespace
+} // namespace kiln::api
+
+void* createInferRuntime_INTERNAL(void* logger, int32_t version) noexcept {
+    using namespace kiln::api;
+    return createObject<IRuntime>(logger, version, [](ILogger& given) { return new RuntimeImpl(given); });
+}

@@ -1,0 +1,5 @@
+// The TensorRT 8.6 API. The headers in nvinfer/ hold it by topic.
+#pragma once
+
+#include "NvInferRuntime.h"
+#include "nvinfer/builder.h"

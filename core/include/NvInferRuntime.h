@@ -1,0 +1,7 @@
+// Everything for loading and running engines.
+#pragma once
+
+#include "nvinfer/context.h"
+#include "nvinfer/dynamic_plugin.h"
+#include "nvinfer/engine.h"
+#include "nvinfer/runtime.h"

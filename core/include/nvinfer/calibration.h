@@ -1,0 +1,56 @@
+// Sources of data for INT8 calibration. The builder keeps a calibrator, but does not run it yet.
+#pragma once
+
+#include "object.h"
+
+namespace nvinfer1 {
+
+enum class CalibrationAlgoType : int32_t {
+    kLEGACY_CALIBRATION = 0,
+    kENTROPY_CALIBRATION = 1,
+    kENTROPY_CALIBRATION_2 = 2,
+    kMINMAX_CALIBRATION = 3,
+};
+KILN_ENUM_COUNT(CalibrationAlgoType, 4);
+
+class IInt8Calibrator {
+public:
+    virtual int32_t getBatchSize() const noexcept = 0;
+    /// Writes a device pointer for each named input. False when the data has run out.
+    virtual bool getBatch(void* bindings[], char const* names[], int32_t count) noexcept = 0;
+    /// Null when there is none.
+    virtual void const* readCalibrationCache(std::size_t& size) noexcept = 0;
+    virtual void writeCalibrationCache(void const* cache, std::size_t size) noexcept = 0;
+    virtual CalibrationAlgoType getAlgorithm() noexcept = 0;
+    virtual ~IInt8Calibrator() noexcept = default;
+};
+
+class IInt8EntropyCalibrator : public IInt8Calibrator {
+public:
+    CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kENTROPY_CALIBRATION; }
+};
+
+class IInt8EntropyCalibrator2 : public IInt8Calibrator {
+public:
+    CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kENTROPY_CALIBRATION_2; }
+};
+
+class IInt8MinMaxCalibrator : public IInt8Calibrator {
+public:
+    CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kMINMAX_CALIBRATION; }
+};
+
+class IInt8LegacyCalibrator : public IInt8Calibrator {
+public:
+    CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kLEGACY_CALIBRATION; }
+    virtual double getQuantile() const noexcept = 0;
+    virtual double getRegressionCutoff() const noexcept = 0;
+    virtual void const* readHistogramCache(std::size_t& size) noexcept = 0;
+    virtual void writeHistogramCache(void const* cache, std::size_t size) noexcept = 0;
+};
+
+enum class QuantizationFlag : int32_t { kCALIBRATE_BEFORE_FUSION = 0 };
+KILN_ENUM_COUNT(QuantizationFlag, 1);
+using QuantizationFlags = uint32_t;
+
+} // namespace nvinfer1

@@ -1,0 +1,253 @@
+// The settings of a build.
+#pragma once
+
+#include "algorithm.h"
+#include "calibration.h"
+#include "layer.h"
+
+namespace nvinfer1 {
+
+namespace apiv {
+class VOptimizationProfile : public VRoot {
+public:
+    virtual bool setDimensions(char const* input, OptProfileSelector select, Dims dims) noexcept = 0;
+    virtual Dims getDimensions(char const* input, OptProfileSelector select) const noexcept = 0;
+    virtual bool setShapeValues(char const* input, OptProfileSelector select, int32_t const* values,
+                                int32_t count) noexcept = 0;
+    virtual int32_t getNbShapeValues(char const* input) const noexcept = 0;
+    virtual int32_t const* getShapeValues(char const* input, OptProfileSelector select) const noexcept = 0;
+    virtual bool setExtraMemoryTarget(float target) noexcept = 0;
+    virtual float getExtraMemoryTarget() const noexcept = 0;
+    virtual bool isValid() const noexcept = 0;
+};
+} // namespace apiv
+
+/// The range of each dynamic input and of each shape input's values. It belongs to its builder, and to the
+/// configurations that it was added to.
+class IOptimizationProfile : public INoCopy {
+public:
+    bool setDimensions(char const* input, OptProfileSelector select, Dims dims) noexcept {
+        return mImpl->setDimensions(input, select, dims);
+    }
+    Dims getDimensions(char const* input, OptProfileSelector select) const noexcept {
+        return mImpl->getDimensions(input, select);
+    }
+    bool setShapeValues(char const* input, OptProfileSelector select, int32_t const* values, int32_t count) noexcept {
+        return mImpl->setShapeValues(input, select, values, count);
+    }
+    int32_t getNbShapeValues(char const* input) const noexcept { return mImpl->getNbShapeValues(input); }
+    int32_t const* getShapeValues(char const* input, OptProfileSelector select) const noexcept {
+        return mImpl->getShapeValues(input, select);
+    }
+    bool setExtraMemoryTarget(float target) noexcept { return mImpl->setExtraMemoryTarget(target); }
+    float getExtraMemoryTarget() const noexcept { return mImpl->getExtraMemoryTarget(); }
+    /// Each range is complete, with min <= opt <= max.
+    bool isValid() const noexcept { return mImpl->isValid(); }
+
+protected:
+    ~IOptimizationProfile() noexcept override = default;
+    apiv::VOptimizationProfile* mImpl = nullptr;
+};
+
+/// kBF16 is Kiln's own.
+enum class BuilderFlag : int32_t {
+    kFP16 = 0,
+    kINT8 = 1,
+    kDEBUG = 2,
+    kGPU_FALLBACK = 3,
+    kSTRICT_TYPES = 4,
+    kREFIT = 5,
+    kDISABLE_TIMING_CACHE = 6,
+    kTF32 = 7,
+    kSPARSE_WEIGHTS = 8,
+    kSAFETY_SCOPE = 9,
+    kOBEY_PRECISION_CONSTRAINTS = 10,
+    kPREFER_PRECISION_CONSTRAINTS = 11,
+    kDIRECT_IO = 12,
+    kREJECT_EMPTY_ALGORITHMS = 13,
+    kENABLE_TACTIC_HEURISTIC = 14,
+    kVERSION_COMPATIBLE = 15,
+    kEXCLUDE_LEAN_RUNTIME = 16,
+    kFP8 = 17,
+    kBF16 = 18,
+};
+KILN_ENUM_COUNT(BuilderFlag, 19);
+using BuilderFlags = uint32_t;
+
+enum class MemoryPoolType : int32_t {
+    kWORKSPACE = 0,
+    kDLA_MANAGED_SRAM = 1,
+    kDLA_LOCAL_DRAM = 2,
+    kDLA_GLOBAL_DRAM = 3,
+    kTACTIC_DRAM = 4,
+};
+KILN_ENUM_COUNT(MemoryPoolType, 5);
+
+enum class PreviewFeature : int32_t {
+    kFASTER_DYNAMIC_SHAPES_0805 = 0,
+    kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 1,
+    kPROFILE_SHARING_0806 = 2,
+};
+KILN_ENUM_COUNT(PreviewFeature, 3);
+
+enum class DeviceType : int32_t { kGPU = 0, kDLA = 1 };
+KILN_ENUM_COUNT(DeviceType, 2);
+
+namespace apiv {
+class VBuilderConfig : public VRoot {
+public:
+    virtual void reset() noexcept = 0;
+    virtual void setFlags(BuilderFlags flags) noexcept = 0;
+    virtual BuilderFlags getFlags() const noexcept = 0;
+    virtual int32_t addOptimizationProfile(IOptimizationProfile const* profile) noexcept = 0;
+    virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
+    virtual void setMemoryPoolLimit(MemoryPoolType pool, std::size_t bytes) noexcept = 0;
+    virtual std::size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept = 0;
+    virtual void setProfilingVerbosity(ProfilingVerbosity verbosity) noexcept = 0;
+    virtual ProfilingVerbosity getProfilingVerbosity() const noexcept = 0;
+    virtual void setEngineCapability(EngineCapability capability) noexcept = 0;
+    virtual EngineCapability getEngineCapability() const noexcept = 0;
+    virtual void setHardwareCompatibilityLevel(HardwareCompatibilityLevel level) noexcept = 0;
+    virtual HardwareCompatibilityLevel getHardwareCompatibilityLevel() const noexcept = 0;
+    virtual void setPreviewFeature(PreviewFeature feature, bool enabled) noexcept = 0;
+    virtual bool getPreviewFeature(PreviewFeature feature) const noexcept = 0;
+    virtual void setMaxAuxStreams(int32_t count) noexcept = 0;
+    virtual int32_t getMaxAuxStreams() const noexcept = 0;
+    virtual void setBuilderOptimizationLevel(int32_t level) noexcept = 0;
+    virtual int32_t getBuilderOptimizationLevel() const noexcept = 0;
+    virtual bool setTacticSources(TacticSources sources) noexcept = 0;
+    virtual TacticSources getTacticSources() const noexcept = 0;
+    virtual void setAlgorithmSelector(IAlgorithmSelector* selector) noexcept = 0;
+    virtual IAlgorithmSelector* getAlgorithmSelector() const noexcept = 0;
+    virtual ITimingCache* createTimingCache(void const* blob, std::size_t size) const noexcept = 0;
+    virtual bool setTimingCache(ITimingCache const& cache, bool ignoreMismatch) noexcept = 0;
+    virtual ITimingCache const* getTimingCache() const noexcept = 0;
+    virtual void setMinTimingIterations(int32_t count) noexcept = 0;
+    virtual int32_t getMinTimingIterations() const noexcept = 0;
+    virtual void setAvgTimingIterations(int32_t count) noexcept = 0;
+    virtual int32_t getAvgTimingIterations() const noexcept = 0;
+    virtual void setProfileStream(cudaStream_t stream) noexcept = 0;
+    virtual cudaStream_t getProfileStream() const noexcept = 0;
+    virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
+    virtual IInt8Calibrator* getInt8Calibrator() const noexcept = 0;
+    virtual bool setCalibrationProfile(IOptimizationProfile const* profile) noexcept = 0;
+    virtual IOptimizationProfile const* getCalibrationProfile() const noexcept = 0;
+    virtual void setQuantizationFlags(QuantizationFlags flags) noexcept = 0;
+    virtual QuantizationFlags getQuantizationFlags() const noexcept = 0;
+    virtual void setDefaultDeviceType(DeviceType device) noexcept = 0;
+    virtual DeviceType getDefaultDeviceType() const noexcept = 0;
+    virtual void setDeviceType(ILayer const* layer, DeviceType device) noexcept = 0;
+    virtual DeviceType getDeviceType(ILayer const* layer) const noexcept = 0;
+    virtual bool isDeviceTypeSet(ILayer const* layer) const noexcept = 0;
+    virtual void resetDeviceType(ILayer const* layer) noexcept = 0;
+    virtual bool canRunOnDLA(ILayer const* layer) const noexcept = 0;
+    virtual void setDLACore(int32_t core) noexcept = 0;
+    virtual int32_t getDLACore() const noexcept = 0;
+    virtual void setPluginsToSerialize(char const* const* paths, int32_t count) noexcept = 0;
+    virtual char const* getPluginToSerialize(int32_t index) const noexcept = 0;
+    virtual int32_t getNbPluginsToSerialize() const noexcept = 0;
+};
+} // namespace apiv
+
+/// docs/tensorrt.md says what each setting does in Kiln. The build warns of those that it cannot follow.
+class IBuilderConfig : public INoCopy {
+public:
+    ~IBuilderConfig() noexcept override = default;
+    void destroy() noexcept { delete this; }
+
+    void reset() noexcept { mImpl->reset(); }
+    void setFlags(BuilderFlags flags) noexcept { mImpl->setFlags(flags); }
+    BuilderFlags getFlags() const noexcept { return mImpl->getFlags(); }
+    void setFlag(BuilderFlag flag) noexcept { setFlags(getFlags() | apiv::bitOf(flag)); }
+    void clearFlag(BuilderFlag flag) noexcept { setFlags(getFlags() & ~apiv::bitOf(flag)); }
+    bool getFlag(BuilderFlag flag) const noexcept { return (getFlags() & apiv::bitOf(flag)) != 0; }
+    /// Gives the profile's index, or -1 for one that is not valid.
+    int32_t addOptimizationProfile(IOptimizationProfile const* profile) noexcept {
+        return mImpl->addOptimizationProfile(profile);
+    }
+    int32_t getNbOptimizationProfiles() const noexcept { return mImpl->getNbOptimizationProfiles(); }
+    void setMemoryPoolLimit(MemoryPoolType pool, std::size_t bytes) noexcept { mImpl->setMemoryPoolLimit(pool, bytes); }
+    std::size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept { return mImpl->getMemoryPoolLimit(pool); }
+    void setMaxWorkspaceSize(std::size_t bytes) noexcept { setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, bytes); }
+    std::size_t getMaxWorkspaceSize() const noexcept { return getMemoryPoolLimit(MemoryPoolType::kWORKSPACE); }
+    void setProfilingVerbosity(ProfilingVerbosity verbosity) noexcept { mImpl->setProfilingVerbosity(verbosity); }
+    ProfilingVerbosity getProfilingVerbosity() const noexcept { return mImpl->getProfilingVerbosity(); }
+    void setEngineCapability(EngineCapability capability) noexcept { mImpl->setEngineCapability(capability); }
+    EngineCapability getEngineCapability() const noexcept { return mImpl->getEngineCapability(); }
+    void setHardwareCompatibilityLevel(HardwareCompatibilityLevel level) noexcept {
+        mImpl->setHardwareCompatibilityLevel(level);
+    }
+    HardwareCompatibilityLevel getHardwareCompatibilityLevel() const noexcept {
+        return mImpl->getHardwareCompatibilityLevel();
+    }
+    void setPreviewFeature(PreviewFeature feature, bool enabled) noexcept {
+        mImpl->setPreviewFeature(feature, enabled);
+    }
+    bool getPreviewFeature(PreviewFeature feature) const noexcept { return mImpl->getPreviewFeature(feature); }
+    void setMaxAuxStreams(int32_t count) noexcept { mImpl->setMaxAuxStreams(count); }
+    int32_t getMaxAuxStreams() const noexcept { return mImpl->getMaxAuxStreams(); }
+
+    /// From 0 to 5, at first 3. Level 0 chooses tactics without timing them.
+    void setBuilderOptimizationLevel(int32_t level) noexcept { mImpl->setBuilderOptimizationLevel(level); }
+    int32_t getBuilderOptimizationLevel() const noexcept { return mImpl->getBuilderOptimizationLevel(); }
+    bool setTacticSources(TacticSources sources) noexcept { return mImpl->setTacticSources(sources); }
+    TacticSources getTacticSources() const noexcept { return mImpl->getTacticSources(); }
+    void setAlgorithmSelector(IAlgorithmSelector* selector) noexcept { mImpl->setAlgorithmSelector(selector); }
+    IAlgorithmSelector* getAlgorithmSelector() const noexcept { return mImpl->getAlgorithmSelector(); }
+    /// An empty blob gives an empty cache.
+    ITimingCache* createTimingCache(void const* blob, std::size_t size) const noexcept {
+        return mImpl->createTimingCache(blob, size);
+    }
+    /// Builds read the cache and add to it. It must outlive them.
+    bool setTimingCache(ITimingCache const& cache, bool ignoreMismatch) noexcept {
+        return mImpl->setTimingCache(cache, ignoreMismatch);
+    }
+    ITimingCache const* getTimingCache() const noexcept { return mImpl->getTimingCache(); }
+    void setMinTimingIterations(int32_t count) noexcept { mImpl->setMinTimingIterations(count); }
+    int32_t getMinTimingIterations() const noexcept { return mImpl->getMinTimingIterations(); }
+    void setAvgTimingIterations(int32_t count) noexcept { mImpl->setAvgTimingIterations(count); }
+    int32_t getAvgTimingIterations() const noexcept { return mImpl->getAvgTimingIterations(); }
+    void setProfileStream(cudaStream_t stream) noexcept { mImpl->setProfileStream(stream); }
+    cudaStream_t getProfileStream() const noexcept { return mImpl->getProfileStream(); }
+
+    void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept { mImpl->setInt8Calibrator(calibrator); }
+    IInt8Calibrator* getInt8Calibrator() const noexcept { return mImpl->getInt8Calibrator(); }
+    bool setCalibrationProfile(IOptimizationProfile const* profile) noexcept {
+        return mImpl->setCalibrationProfile(profile);
+    }
+    IOptimizationProfile const* getCalibrationProfile() const noexcept { return mImpl->getCalibrationProfile(); }
+    void setQuantizationFlags(QuantizationFlags flags) noexcept { mImpl->setQuantizationFlags(flags); }
+    QuantizationFlags getQuantizationFlags() const noexcept { return mImpl->getQuantizationFlags(); }
+    void setQuantizationFlag(QuantizationFlag flag) noexcept {
+        setQuantizationFlags(getQuantizationFlags() | apiv::bitOf(flag));
+    }
+    void clearQuantizationFlag(QuantizationFlag flag) noexcept {
+        setQuantizationFlags(getQuantizationFlags() & ~apiv::bitOf(flag));
+    }
+    bool getQuantizationFlag(QuantizationFlag flag) const noexcept {
+        return (getQuantizationFlags() & apiv::bitOf(flag)) != 0;
+    }
+
+    /// There is no DLA: asking for it fails the build, unless BuilderFlag::kGPU_FALLBACK is set.
+    void setDefaultDeviceType(DeviceType device) noexcept { mImpl->setDefaultDeviceType(device); }
+    DeviceType getDefaultDeviceType() const noexcept { return mImpl->getDefaultDeviceType(); }
+    void setDeviceType(ILayer const* layer, DeviceType device) noexcept { mImpl->setDeviceType(layer, device); }
+    DeviceType getDeviceType(ILayer const* layer) const noexcept { return mImpl->getDeviceType(layer); }
+    bool isDeviceTypeSet(ILayer const* layer) const noexcept { return mImpl->isDeviceTypeSet(layer); }
+    void resetDeviceType(ILayer const* layer) noexcept { mImpl->resetDeviceType(layer); }
+    bool canRunOnDLA(ILayer const* layer) const noexcept { return mImpl->canRunOnDLA(layer); }
+    void setDLACore(int32_t core) noexcept { mImpl->setDLACore(core); }
+    int32_t getDLACore() const noexcept { return mImpl->getDLACore(); }
+
+    /// Plans hold no host code: a build with any of these fails.
+    void setPluginsToSerialize(char const* const* paths, int32_t count) noexcept {
+        mImpl->setPluginsToSerialize(paths, count);
+    }
+    char const* getPluginToSerialize(int32_t index) const noexcept { return mImpl->getPluginToSerialize(index); }
+    int32_t getNbPluginsToSerialize() const noexcept { return mImpl->getNbPluginsToSerialize(); }
+
+protected:
+    apiv::VBuilderConfig* mImpl = nullptr;
+};
+
+} // namespace nvinfer1

@@ -1,0 +1,161 @@
+// Loading engines, and giving them new weights.
+#pragma once
+
+#include "engine.h"
+
+namespace nvinfer1 {
+
+class IPluginFactory;
+class IRuntime;
+
+enum class TempfileControlFlag : int32_t { kALLOW_IN_MEMORY_FILES = 0, kALLOW_TEMPORARY_FILES = 1 };
+KILN_ENUM_COUNT(TempfileControlFlag, 2);
+using TempfileControlFlags = uint32_t;
+
+namespace apiv {
+class VRuntime : public VRoot {
+public:
+    virtual ICudaEngine* deserializeCudaEngine(void const* plan, std::size_t size) noexcept = 0;
+    virtual void setGpuAllocator(IGpuAllocator* allocator) noexcept = 0;
+    virtual IPluginRegistry& getPluginRegistry() noexcept = 0;
+    virtual ILogger* getLogger() const noexcept = 0;
+    virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;
+    virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
+    virtual bool setMaxThreads(int32_t threads) noexcept = 0;
+    virtual int32_t getMaxThreads() const noexcept = 0;
+    virtual int32_t getNbDLACores() const noexcept = 0;
+    virtual void setDLACore(int32_t core) noexcept = 0;
+    virtual int32_t getDLACore() const noexcept = 0;
+    virtual IRuntime* loadRuntime(char const* path) noexcept = 0;
+    virtual void setEngineHostCodeAllowed(bool allowed) noexcept = 0;
+    virtual bool getEngineHostCodeAllowed() const noexcept = 0;
+    virtual void setTemporaryDirectory(char const* path) noexcept = 0;
+    virtual char const* getTemporaryDirectory() const noexcept = 0;
+    virtual void setTempfileControlFlags(TempfileControlFlags flags) noexcept = 0;
+    virtual TempfileControlFlags getTempfileControlFlags() const noexcept = 0;
+};
+} // namespace apiv
+
+class IRuntime : public INoCopy {
+public:
+    ~IRuntime() noexcept override = default;
+    void destroy() noexcept { delete this; }
+
+    /// Copies the plan, which `kiln build` may have written too.
+    ICudaEngine* deserializeCudaEngine(void const* plan, std::size_t size) noexcept {
+        return mImpl->deserializeCudaEngine(plan, size);
+    }
+    ICudaEngine* deserializeCudaEngine(void const* plan, std::size_t size, IPluginFactory* /*obsolete*/) noexcept {
+        return mImpl->deserializeCudaEngine(plan, size);
+    }
+    void setGpuAllocator(IGpuAllocator* allocator) noexcept { mImpl->setGpuAllocator(allocator); }
+    IPluginRegistry& getPluginRegistry() noexcept { return mImpl->getPluginRegistry(); }
+    ILogger* getLogger() const noexcept { return mImpl->getLogger(); }
+    void setErrorRecorder(IErrorRecorder* recorder) noexcept { mImpl->setErrorRecorder(recorder); }
+    IErrorRecorder* getErrorRecorder() const noexcept { return mImpl->getErrorRecorder(); }
+    bool setMaxThreads(int32_t threads) noexcept { return mImpl->setMaxThreads(threads); }
+    int32_t getMaxThreads() const noexcept { return mImpl->getMaxThreads(); }
+
+    /// There are no DLA cores.
+    int32_t getNbDLACores() const noexcept { return mImpl->getNbDLACores(); }
+    void setDLACore(int32_t core) noexcept { mImpl->setDLACore(core); }
+    int32_t getDLACore() const noexcept { return mImpl->getDLACore(); }
+
+    /// Plans hold no host code, so loading one never needs these permissions, and loadRuntime refuses.
+    IRuntime* loadRuntime(char const* path) noexcept { return mImpl->loadRuntime(path); }
+    void setEngineHostCodeAllowed(bool allowed) noexcept { mImpl->setEngineHostCodeAllowed(allowed); }
+    bool getEngineHostCodeAllowed() const noexcept { return mImpl->getEngineHostCodeAllowed(); }
+    void setTemporaryDirectory(char const* path) noexcept { mImpl->setTemporaryDirectory(path); }
+    char const* getTemporaryDirectory() const noexcept { return mImpl->getTemporaryDirectory(); }
+    void setTempfileControlFlags(TempfileControlFlags flags) noexcept { mImpl->setTempfileControlFlags(flags); }
+    TempfileControlFlags getTempfileControlFlags() const noexcept { return mImpl->getTempfileControlFlags(); }
+
+protected:
+    apiv::VRuntime* mImpl = nullptr;
+};
+
+namespace apiv {
+class VRefitter : public VRoot {
+public:
+    virtual bool setWeights(char const* layer, WeightsRole role, Weights weights) noexcept = 0;
+    virtual bool setNamedWeights(char const* name, Weights weights) noexcept = 0;
+    virtual int32_t getAll(int32_t capacity, char const** layers, WeightsRole* roles) noexcept = 0;
+    virtual int32_t getAllWeights(int32_t capacity, char const** names) noexcept = 0;
+    virtual int32_t getMissing(int32_t capacity, char const** layers, WeightsRole* roles) noexcept = 0;
+    virtual int32_t getMissingWeights(int32_t capacity, char const** names) noexcept = 0;
+    virtual bool refitCudaEngine() noexcept = 0;
+    virtual int32_t getTensorsWithDynamicRange(int32_t capacity, char const** names) const noexcept = 0;
+    virtual bool setDynamicRange(char const* tensor, float min, float max) noexcept = 0;
+    virtual float getDynamicRangeMin(char const* tensor) const noexcept = 0;
+    virtual float getDynamicRangeMax(char const* tensor) const noexcept = 0;
+    virtual ILogger* getLogger() const noexcept = 0;
+    virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;
+    virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
+    virtual bool setMaxThreads(int32_t threads) noexcept = 0;
+    virtual int32_t getMaxThreads() const noexcept = 0;
+};
+} // namespace apiv
+
+/// For an engine built with BuilderFlag::kREFIT. The list methods write up to `capacity` entries, and give
+/// the full count.
+class IRefitter : public INoCopy {
+public:
+    ~IRefitter() noexcept override = default;
+    void destroy() noexcept { delete this; }
+
+    bool setWeights(char const* layer, WeightsRole role, Weights weights) noexcept {
+        return mImpl->setWeights(layer, role, weights);
+    }
+    bool setNamedWeights(char const* name, Weights weights) noexcept { return mImpl->setNamedWeights(name, weights); }
+    int32_t getAll(int32_t capacity, char const** layers, WeightsRole* roles) noexcept {
+        return mImpl->getAll(capacity, layers, roles);
+    }
+    int32_t getAllWeights(int32_t capacity, char const** names) noexcept {
+        return mImpl->getAllWeights(capacity, names);
+    }
+    /// None is ever missing: the plan keeps the weights that were folded together.
+    int32_t getMissing(int32_t capacity, char const** layers, WeightsRole* roles) noexcept {
+        return mImpl->getMissing(capacity, layers, roles);
+    }
+    int32_t getMissingWeights(int32_t capacity, char const** names) noexcept {
+        return mImpl->getMissingWeights(capacity, names);
+    }
+    /// No context of the engine may be running. Each takes the new weights at its next run.
+    bool refitCudaEngine() noexcept { return mImpl->refitCudaEngine(); }
+
+    /// No dynamic range can be refitted.
+    int32_t getTensorsWithDynamicRange(int32_t capacity, char const** names) const noexcept {
+        return mImpl->getTensorsWithDynamicRange(capacity, names);
+    }
+    bool setDynamicRange(char const* tensor, float min, float max) noexcept {
+        return mImpl->setDynamicRange(tensor, min, max);
+    }
+    float getDynamicRangeMin(char const* tensor) const noexcept { return mImpl->getDynamicRangeMin(tensor); }
+    float getDynamicRangeMax(char const* tensor) const noexcept { return mImpl->getDynamicRangeMax(tensor); }
+
+    ILogger* getLogger() const noexcept { return mImpl->getLogger(); }
+    void setErrorRecorder(IErrorRecorder* recorder) noexcept { mImpl->setErrorRecorder(recorder); }
+    IErrorRecorder* getErrorRecorder() const noexcept { return mImpl->getErrorRecorder(); }
+    bool setMaxThreads(int32_t threads) noexcept { return mImpl->setMaxThreads(threads); }
+    int32_t getMaxThreads() const noexcept { return mImpl->getMaxThreads(); }
+
+protected:
+    apiv::VRefitter* mImpl = nullptr;
+};
+
+} // namespace nvinfer1
+
+extern "C" TENSORRTAPI void* createInferRuntime_INTERNAL(void* logger, int32_t version) noexcept;
+extern "C" TENSORRTAPI void* createInferRefitter_INTERNAL(void* engine, void* logger, int32_t version) noexcept;
+
+namespace nvinfer1 {
+
+inline IRuntime* createInferRuntime(ILogger& logger) noexcept {
+    return static_cast<IRuntime*>(createInferRuntime_INTERNAL(&logger, NV_TENSORRT_VERSION));
+}
+
+inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {
+    return static_cast<IRefitter*>(createInferRefitter_INTERNAL(&engine, &logger, NV_TENSORRT_VERSION));
+}
+
+} // namespace nvinfer1
