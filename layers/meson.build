@@ -7,6 +7,7 @@ layer_common = static_library(
     'common/epilogue.cpp',
     'common/interpreter.cpp',
     'common/numbers.cpp',
+    'common/products.cpp',
     'common/rules.cpp',
     'common/walk.cpp',
   ),
@@ -25,6 +26,7 @@ layer_families = {
   'pointwise': files('pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
   'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp'),
   'sampling': files('sampling/detection.cpp', 'sampling/resample.cpp'),
+  'statistics': files('statistics/statistics.cpp'),
   'window': files('window/conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
 }
 

@@ -57,7 +57,7 @@ public:
             expectRank(node.input(3), 4, "the mask");
             requireBroadcastsTo(result, node.input(3), {q.dim(0), q.dim(2), q.dim(1), k.dim(1)}, "the mask");
         }
-        result.output(q.type(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
+        inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
     }
 
     void reference(Node node, Run run) const override {
@@ -65,6 +65,7 @@ public:
         int64_t const queries = output.dims[1];
         int64_t const heads = output.dims[2];
         int64_t const width = output.dims[3];
+        std::vector<double> results(volume(output));
         for (int64_t item = 0; item < output.dims[0]; ++item) {
             for (int64_t head = 0; head < heads; ++head) {
                 int64_t const group = head / (heads / run.input(1).dims[2]);
@@ -74,15 +75,18 @@ public:
                 addProduct(weights.data(), values.data(), mixed.data(), queries, run.input(2).dims[1], width);
                 for (int64_t query = 0; query < queries; ++query) {
                     int64_t const offset = headOffset(output, item, head) + query * output.strides[1];
-                    store(mixed.data() + query * width, width, elementAt(run.out(), output.type, offset), output.type,
-                          1);
+                    std::copy_n(mixed.data() + query * width, width, results.data() + offset);
                 }
             }
         }
+        storeThroughEpilogue(node, run, node.inputCount(), node.as<ops::Attention>().epilogue, run.input().type, results);
     }
 
     Values expand(Node node, Graph const& graph) const override {
-        auto const attention = node.as<ops::Attention>();
+        auto attention = node.as<ops::Attention>();
+        if (Program const epilogue = std::exchange(attention.epilogue, {}); !epilogue.empty()) {
+            return {ops::pointwise(graph, epilogue, {graph.add(attention, node.inputs())})};
+        }
         Type const type = node.input().type();
         Dim const heads = node.input().dim(2);
         auto const byHead = [&](size_t input, Ints order) {

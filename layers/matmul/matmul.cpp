@@ -1,4 +1,4 @@
-#include "layers/common/epilogue.h"
+#include "layers/common/products.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
@@ -17,20 +17,19 @@ Ints matrixOffsets(TensorShape const& input, TensorShape const& output) {
     return offsetsOf({output.dims, output.dims + output.rank - 2}, strides);
 }
 
+template <typename Schema>
 class MatMulOp final : public Op {
 public:
     void infer(Node node, Inference result) const override {
-        expectAtLeastInputs(node, 2);
+        checkFactorTypes(node, kIsQuantized<Schema>);
         Value const left = node.input(0);
         Value const right = node.input(1);
-        expectNumber(left, "the left operand");
-        expectType(right, left.type(), "the right operand");
         expectAtLeastRank(left, 2, "the left operand");
         expectAtLeastRank(right, 2, "the right operand");
         result.require(isEqual(left.dim(-1), right.dim(-2)), "the shapes ", left.shape(), " and ", right.shape(),
                        " cannot be multiplied: their inner lengths differ");
         Shape const batch = result.broadcast(axesOf(left, 0, left.rank() - 2), axesOf(right, 0, right.rank() - 2));
-        inferEpilogue(node, result, 2, node.as<ops::MatMul>().epilogue, left.type(),
+        inferEpilogue(node, result, 2, node.as<Schema>().epilogue, sumTypeOf<Schema>(node),
                       joined(batch, {left.dim(-2), right.dim(-1)}));
     }
 
@@ -49,14 +48,20 @@ public:
                 addProduct(left.data() + leftOffsets[matrix], right.data() + rightOffsets[matrix],
                            sums.data() + matrix * rows * columns, rows, depth, columns);
             }
-            storeThroughEpilogue(node, run, 2, node.as<ops::MatMul>().epilogue, run.input().type, sums);
+            storeThroughEpilogue(node, run, 2, node.as<Schema>().epilogue, sumTypeOf<Schema>(node), sums);
         });
     }
 
-    Values expand(Node node, Graph const& graph) const override { return splitOffEpilogue<ops::MatMul>(node, graph); }
+    Values expand(Node node, Graph const& graph) const override {
+        if (!kIsQuantized<Schema>) {
+            return splitOffEpilogue<Schema>(node, graph);
+        }
+        Values const aligned = withAlignedDepth(node, graph, -1, -2);
+        return aligned.empty() ? multiplyInFloat<ops::MatMul>(node, graph) : Values{graph.add(node.as<Schema>(), aligned)};
+    }
 };
 
-KILN_REGISTER(registry) { registry.addOp<MatMulOp>(ops::MatMul::op()); }
+KILN_REGISTER(registry) { registry.addOp<MatMulOp<ops::MatMul>>(ops::MatMul::op()); registry.addOp<MatMulOp<ops::QuantizedMatMul>>(ops::QuantizedMatMul::op()); }
 
 } // namespace
 } // namespace kiln::layers

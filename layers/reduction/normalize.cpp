@@ -71,6 +71,10 @@ public:
         if (normalize.alsoGivesInput) {
             result.output(type, shape);
         }
+        if (!normalize.twin.empty()) {
+            Type const first = normalize.epilogue.empty() ? type : normalize.epilogue.back().type;
+            result.output(checkProgram(normalize.twin, {first}), shape);
+        }
     }
 
     void reference(Node node, Run run) const override {
@@ -96,11 +100,19 @@ public:
         if (normalize.alsoGivesInput) {
             copyBytes(run.out(1), x, bytesOf(shape));
         }
+        if (size_t const last = node.outputCount() - 1; !normalize.twin.empty()) {
+            interpret(normalize.twin, {{run.output(), run.out()}}, {run.output(last), run.out(last)});
+        }
     }
 
     /// A fused node sheds its programs first, for a device that has only the plain form.
     Values expand(Node node, Graph const& graph) const override {
-        auto const normalize = node.as<ops::Normalize>();
+        auto normalize = node.as<ops::Normalize>();
+        if (Program const twin = std::exchange(normalize.twin, {}); !twin.empty()) {
+            Values outputs = graph.addNode(normalize, node.inputs()).outputs();
+            outputs.push_back(ops::pointwise(graph, twin, {outputs[0]}));
+            return outputs;
+        }
         if (normalize.prologue.empty() && normalize.epilogue.empty() && !normalize.alsoGivesInput) {
             return {spelledOut(normalize, graph, node.input())};
         }

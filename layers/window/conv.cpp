@@ -1,5 +1,5 @@
 // Convolution and its transpose, as one matrix product for each tap of the window.
-#include "layers/common/epilogue.h"
+#include "layers/common/products.h"
 #include "layers/common/rules.h"
 #include "layers/window/geometry.h"
 
@@ -12,10 +12,7 @@ namespace {
 Geometry geometryOf(ops::Conv const& conv, Node node) { return {conv, axesOf(node.input(1), 2)}; }
 
 void checkOperands(ops::Conv const& conv, Node node, Inference result) {
-    expectAtLeastInputs(node, 2);
-    expectNumber(node.input(), "the input");
     expectAtLeastRank(node.input(), 3, "the input");
-    expectType(node.input(1), node.input().type(), "the weights");
     expectRank(node.input(1), node.input().rank(), "the weights");
     expectWithin(conv.groups, 1, INT32_MAX, "'groups'");
     result.require(isEqual(floorMod(node.input(1).dim(0), conv.groups), 0), "the weights ", node.input(1).shape(),
@@ -40,6 +37,7 @@ class ConvolutionOp final : public Op {
 public:
     void infer(Node node, Inference result) const override {
         auto const conv = node.as<Schema>();
+        checkFactorTypes(node, kIsQuantized<Schema>);
         checkOperands(conv, node, result);
         Value const input = node.input();
         Value const weights = node.input(1);
@@ -52,7 +50,7 @@ public:
         Shape const shape = joined({input.dim(0), kTransposed ? grouped : whole},
                                    kTransposed ? spread(geometry, input) : geometry.positions(input, result, false));
         requireShape(result, shape);
-        inferEpilogue(node, result, 2, conv.epilogue, input.type(), shape);
+        inferEpilogue(node, result, 2, conv.epilogue, sumTypeOf<Schema>(node), shape);
     }
 
     void reference(Node node, Run run) const override {
@@ -60,11 +58,17 @@ public:
         Taps const taps(geometryOf(conv, node), run, kTransposed ? run.input() : run.output(),
                         kTransposed ? run.output() : run.input());
         withNumber(run.input().type, [&]<typename Number>(Number) {
-            storeThroughEpilogue(node, run, 2, conv.epilogue, run.input().type, sum<Number>(run, taps, conv.groups));
+            storeThroughEpilogue(node, run, 2, conv.epilogue, sumTypeOf<Schema>(node), sum<Number>(run, taps, conv.groups));
         });
     }
 
-    Values expand(Node node, Graph const& graph) const override { return splitOffEpilogue<Schema>(node, graph); }
+    Values expand(Node node, Graph const& graph) const override {
+        if (!kIsQuantized<Schema>) {
+            return splitOffEpilogue<Schema>(node, graph);
+        }
+        Values const aligned = withAlignedDepth(node, graph, 1, 1);
+        return aligned.empty() ? multiplyInFloat<ops::Conv>(node, graph) : Values{graph.add(node.as<Schema>(), aligned)};
+    }
 
 private:
     static constexpr bool kTransposed = std::is_same_v<Schema, ops::Deconv>;
@@ -137,6 +141,7 @@ private:
 KILN_REGISTER(registry) {
     registry.addOp<ConvolutionOp<ops::Conv>>(ops::Conv::op());
     registry.addOp<ConvolutionOp<ops::Deconv>>(ops::Deconv::op());
+    registry.addOp<ConvolutionOp<ops::QuantizedConv>>(ops::QuantizedConv::op());
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 // A pointwise node joins the epilogue of the convolution, matmul or norm before it.
 #include "layers/rewrites/support/epilogue.h"
+#include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/pointwise.h>
@@ -52,8 +53,9 @@ bool wouldFormCycle(Node host, Formula const& epilogue) {
                                                  [&](Value operand) { return mayDependOn(operand, host.output(1)); });
 }
 
-bool fuseEpilogue(Node node, Graph const& graph) {
-    if (!isFloat(node.output().type()) || isResidualOfNorm(node)) {
+bool fuseEpilogue(Node node, Graph const& graph, Environment environment) {
+    Type const type = node.output().type();
+    if (!(isFloat(type) || (isEightBit(type) && isEightBitBuild(environment))) || isResidualOfNorm(node)) {
         return false;
     }
     // Of two producers, the one with the shorter epilogue has no activation in the way of a residual.
@@ -61,7 +63,7 @@ bool fuseEpilogue(Node node, Graph const& graph) {
     Formula shortest;
     for (Value const input : node.inputs()) {
         Node const host = epilogueHost(input);
-        if (!host || input.shape() != node.output().shape() || !isFloat(input.type())) {
+        if (!host || input.shape() != node.output().shape() || !isFloat(input.type()) || isEightBit(input.type())) {
             continue;
         }
         Formula const fused = canonical(substitute(formulaOf(node), input, epilogueOf(host)));

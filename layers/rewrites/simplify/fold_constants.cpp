@@ -1,4 +1,5 @@
 // Computes at build time what depends on constants or on shapes alone.
+#include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/movement.h>
@@ -10,13 +11,10 @@ namespace {
 /// A folded result has at most this many elements, or as many as the constants that it comes from.
 constexpr int64_t kMaxNewElements = 1 << 18;
 
-/// Tactics for 8-bit builds want the integers and their scales.
+/// 8-bit products want the integers and their scales. What none takes is folded by "spell-out-dequantize".
 bool keepsQuantizedWeights(Node node, Environment environment) {
-    if (!node.is<ops::Dequantize>() || sizeOf(node.input().type()) != 1) {
-        return false;
-    }
-    std::string const precision = environment.setting("precision");
-    return precision == "int8" || precision == "fp8";
+    return node.is<ops::Dequantize>() && isEightBit(node.input().type()) && node.input().rank() > 1 &&
+           isEightBitBuild(environment);
 }
 
 bool isWorthFolding(Node node) {

@@ -2,9 +2,8 @@
 
 #include "layers/rewrites/support/rewrite.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/quantized.h>
 #include <kiln/ops/reduction.h>
-#include <kiln/ops/window.h>
 
 namespace kiln::rewrites {
 namespace {
@@ -17,10 +16,21 @@ auto visitSchema(Node host, Visitor const& visit) {
     if (host.is<ops::Deconv>()) {
         return visit(host.as<ops::Deconv>());
     }
+    if (host.is<ops::QuantizedConv>()) {
+        return visit(host.as<ops::QuantizedConv>());
+    }
+    if (host.is<ops::QuantizedMatMul>()) {
+        return visit(host.as<ops::QuantizedMatMul>());
+    }
     return host.is<ops::MatMul>() ? visit(host.as<ops::MatMul>()) : visit(host.as<ops::Normalize>());
 }
 
+bool isQuantized(Node node) { return node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>(); }
+
 Type resultType(Node host) {
+    if (isQuantized(host)) {
+        return Type::kFloat32;
+    }
     Program const prologue = host.is<ops::Normalize>() ? host.as<ops::Normalize>().prologue : Program();
     return prologue.empty() ? host.input().type() : prologue.back().type;
 }
@@ -30,7 +40,7 @@ Type resultType(Node host) {
 Node epilogueHost(Value value) {
     Node const node = value.producer();
     bool const hasEpilogue =
-        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || node.is<ops::Normalize>();
+        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || node.is<ops::Normalize>() || isQuantized(node);
     return hasEpilogue && value == node.output() && value.soleUser() && !isPinned(node) ? node : Node();
 }
 

@@ -1,4 +1,4 @@
-// One face for the ops that end in an epilogue: conv, deconv, matmul and normalize.
+// One face for the ops that end in an epilogue: conv, deconv, matmul, their 8-bit forms and normalize.
 #pragma once
 
 #include "layers/rewrites/support/formula.h"

@@ -91,7 +91,7 @@ protected:
 constexpr char const* kRangesId = "kiln.ranges";
 
 /// Implemented by core, and grows by appending. Tensors are known by name. The phase first runs on a copy of the
-/// graph, with 1 for every answer, to learn what must be measured: what a rewrite asks must not depend on answers.
+/// graph with nothing known, to learn what must be measured, so a rewrite asks for all it needs before it gives up.
 class VRanges {
 public:
     /// kInt8 or kFloat8.
@@ -100,8 +100,8 @@ public:
     virtual double range(ValueInfo const* value) noexcept = 0;
     /// The largest magnitude at each position of the last axis. Empty when they are not known.
     virtual Span<float> channelPeaks(ValueInfo const* value) noexcept = 0;
-    /// For a value that the rewrite made.
-    virtual void setRange(ValueInfo const* value, double range) noexcept = 0;
+    /// In the first run, says that the model brings its own scales. Nothing is then calibrated.
+    virtual void noteModelScales() noexcept = 0;
     /// Asked of each layer that could run in 8 bits. False when it must stay in float to meet "max-error".
     virtual bool mayQuantize(NodeInfo const* node) noexcept = 0;
     /// Keeps in the plan why a layer stays in float.

@@ -1,0 +1,70 @@
+// What the rewrites of 8-bit builds share: tensors with their scales, and the product of two of them.
+#pragma once
+
+#include <kiln/sdk/layer.h>
+
+#include <optional>
+
+namespace kiln::rewrites {
+
+/// Between Phase::kQuantize and Phase::kFuse: what is left of quantize and dequantize becomes pointwise work.
+constexpr auto kSpellOutPhase = static_cast<Phase>(380);
+
+bool isEightBitBuild(Environment environment);
+inline bool isEightBit(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
+
+/// It stands for (steps - zero) * scale.
+struct Activation {
+    Value steps;
+    double scale;
+    double zero = 0;
+};
+
+/// Likewise for a constant, with a scale and a zero point for each output channel.
+struct Weights {
+    Value steps;
+    Reals scales;
+    Reals zeros;
+};
+
+/// The elements of a convolution's or a matmul's weights, by output channel.
+class Channels {
+public:
+    explicit Channels(Node layer);
+
+    int64_t count() const { return mCount; }
+    /// The shape in which one number for each channel broadcasts to the layer's result.
+    Shape const& resultShape() const { return mResultShape; }
+    /// Likewise to its weights.
+    Shape const& weightShape() const { return mWeightShape; }
+
+    /// Calls visit(index of the element, its channel), in the order of memory.
+    template <typename Visit>
+    void forEachWeight(Visit const& visit) const {
+        for (int64_t index = 0; index < mTotal;) {
+            for (int64_t channel = 0; channel < mCount; ++channel) {
+                for (int64_t const end = index + mRun; index < end; ++index) {
+                    visit(index, channel);
+                }
+            }
+        }
+    }
+
+private:
+    int64_t mTotal;
+    int64_t mCount;
+    int64_t mRun;
+    Shape mResultShape;
+    Shape mWeightShape;
+};
+
+/// The number that all elements of a constant have.
+std::optional<double> uniformNumber(Value value);
+
+/// A float32 constant that stays so in a 16-bit build, where a scale would lose its digits.
+Value exactConstant(Graph const& graph, Shape const& shape, Reals const& numbers);
+
+/// What the convolution or matmul `layer` gives, with its epilogue, from an 8-bit product of these factors.
+Value multiplyIn8Bits(Graph const& graph, Node layer, Activation input, Weights weights);
+
+} // namespace kiln::rewrites

@@ -1,0 +1,113 @@
+// The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h.
+#include "layers/common/numbers.h"
+#include "layers/common/rules.h"
+
+#include <kiln/abi/calibration.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/reduction.h>
+#include <kiln/sdk/plugin.h>
+
+KILN_PLUGIN("statistics");
+
+namespace kiln::layers {
+namespace {
+
+using enum Opcode;
+using ops::compute;
+using ops::Reduction;
+
+void inferNextState(Node node, Inference result, size_t inputs, Type type, Dim length) {
+    expectInputs(node, inputs);
+    expectFloat(node.input(), "the watched tensor");
+    Value const state = node.input(inputs - 1);
+    expectType(state, type, "the state");
+    expectRank(state, 1, "the state");
+    requireEqual(result, state.dim(0), length, "the length of the state and what it needs");
+    result.output(type, state.shape());
+}
+
+class HistogramOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 3, Type::kInt64, kHistogramBins + 1);
+        expectScalar(node.input(1), Type::kInt64, "the weight");
+    }
+
+    void reference(Node /*node*/, Run run) const override {
+        constexpr int64_t kChunk = 4096;
+        auto* const state = run.out<int64_t>();
+        std::copy_n(run.in<int64_t>(2), kHistogramBins + 1, state);
+        int64_t const weight = *run.in<int64_t>(1);
+        int64_t const count = volume(run.input());
+        Type const type = run.input().type;
+        int64_t peak = state[kHistogramBins];
+        std::vector<float> chunk;
+        for (int64_t first = 0; first < count; first += kChunk) {
+            chunk.resize(std::min(kChunk, count - first));
+            convertFloats(run.in<char>() + first * sizeOf(type), type, 1, std::ssize(chunk), chunk.data(),
+                          Type::kFloat32, 1);
+            for (float const element : chunk) {
+                auto const magnitude = bitCast<uint32_t>(std::abs(element));
+                state[magnitude >> kHistogramShift] += weight;
+                peak = std::max<int64_t>(peak, magnitude);
+            }
+        }
+        state[kHistogramBins] = peak;
+    }
+};
+
+/// An op that is defined by its expansion, and so runs on any device.
+class ComposedOp : public Op {
+public:
+    bool hasReference() const override { return false; }
+    void reference(Node /*node*/, Run /*run*/) const override { fail("it runs only as its expansion"); }
+
+protected:
+    /// Over the first `axes` axes, into a list.
+    static Value reduced(Graph const& graph, Value input, Reduction kind, int64_t axes) {
+        Value const result = axes == 0 ? input : ops::reduce(graph, input, kind, axisOrder(Layout::kLinear, axes));
+        return ops::reshape(graph, result, {result.count()});
+    }
+};
+
+class ChannelPeaksOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 2, Type::kFloat32, node.input().dim(-1));
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        Value const magnitudes = compute(graph, kAbs, {ops::cast(graph, node.input(), Type::kFloat32)});
+        Value const peaks = reduced(graph, magnitudes, Reduction::kMax, magnitudes.rank() - 1);
+        return {compute(graph, kMax, {peaks, node.input(1)})};
+    }
+};
+
+class DeviationOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 4, Type::kFloat32, 2);
+        requireBroadcastsTo(result, node.input(1), node.input().shape(), "the expected tensor");
+        expectScalar(node.input(2), Type::kInt64, "the weight");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const wide = [&](size_t input) { return ops::cast(graph, node.input(input), Type::kFloat32); };
+        auto const energy = [&](Value x) {
+            return reduced(graph, compute(graph, kMultiply, {x, x}), Reduction::kSum, x.rank());
+        };
+        Value const sums =
+            ops::concat(graph, {energy(compute(graph, kSubtract, {wide(0), wide(1)})), energy(wide(1))}, 0);
+        return {compute(graph, kAdd, {compute(graph, kMultiply, {sums, wide(2)}), node.input(3)})};
+    }
+};
+
+KILN_REGISTER(registry) {
+    registry.addOp<HistogramOp>(kHistogramOp);
+    registry.addOp<ChannelPeaksOp>(kChannelPeaksOp);
+    registry.addOp<DeviationOp>(kDeviationOp);
+}
+
+} // namespace
+} // namespace kiln::layers
