@@ -8,7 +8,8 @@
 namespace kiln::layers {
 
 template <typename Schema>
-constexpr bool kIsQuantized = std::is_same_v<Schema, ops::QuantizedConv> || std::is_same_v<Schema, ops::QuantizedMatMul>;
+constexpr bool kIsQuantized =
+    std::is_same_v<Schema, ops::QuantizedConv> || std::is_same_v<Schema, ops::QuantizedMatMul>;
 
 /// The type of the epilogue's input 0.
 template <typename Schema>

@@ -57,7 +57,8 @@ public:
             expectRank(node.input(3), 4, "the mask");
             requireBroadcastsTo(result, node.input(3), {q.dim(0), q.dim(2), q.dim(1), k.dim(1)}, "the mask");
         }
-        inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
+        inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(),
+                      {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
     }
 
     void reference(Node node, Run run) const override {
@@ -79,7 +80,8 @@ public:
                 }
             }
         }
-        storeThroughEpilogue(node, run, node.inputCount(), node.as<ops::Attention>().epilogue, run.input().type, results);
+        storeThroughEpilogue(node, run, node.inputCount(), node.as<ops::Attention>().epilogue, run.input().type,
+                             results);
     }
 
     Values expand(Node node, Graph const& graph) const override {

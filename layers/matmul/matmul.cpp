@@ -57,11 +57,15 @@ public:
             return splitOffEpilogue<Schema>(node, graph);
         }
         Values const aligned = withAlignedDepth(node, graph, -1, -2);
-        return aligned.empty() ? multiplyInFloat<ops::MatMul>(node, graph) : Values{graph.add(node.as<Schema>(), aligned)};
+        return aligned.empty() ? multiplyInFloat<ops::MatMul>(node, graph)
+                               : Values{graph.add(node.as<Schema>(), aligned)};
     }
 };
 
-KILN_REGISTER(registry) { registry.addOp<MatMulOp<ops::MatMul>>(ops::MatMul::op()); registry.addOp<MatMulOp<ops::QuantizedMatMul>>(ops::QuantizedMatMul::op()); }
+KILN_REGISTER(registry) {
+    registry.addOp<MatMulOp<ops::MatMul>>(ops::MatMul::op());
+    registry.addOp<MatMulOp<ops::QuantizedMatMul>>(ops::QuantizedMatMul::op());
+}
 
 } // namespace
 } // namespace kiln::layers

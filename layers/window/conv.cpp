@@ -58,7 +58,8 @@ public:
         Taps const taps(geometryOf(conv, node), run, kTransposed ? run.input() : run.output(),
                         kTransposed ? run.output() : run.input());
         withNumber(run.input().type, [&]<typename Number>(Number) {
-            storeThroughEpilogue(node, run, 2, conv.epilogue, sumTypeOf<Schema>(node), sum<Number>(run, taps, conv.groups));
+            storeThroughEpilogue(node, run, 2, conv.epilogue, sumTypeOf<Schema>(node),
+                                 sum<Number>(run, taps, conv.groups));
         });
     }
 
@@ -67,7 +68,8 @@ public:
             return splitOffEpilogue<Schema>(node, graph);
         }
         Values const aligned = withAlignedDepth(node, graph, 1, 1);
-        return aligned.empty() ? multiplyInFloat<ops::Conv>(node, graph) : Values{graph.add(node.as<Schema>(), aligned)};
+        return aligned.empty() ? multiplyInFloat<ops::Conv>(node, graph)
+                               : Values{graph.add(node.as<Schema>(), aligned)};
     }
 
 private:

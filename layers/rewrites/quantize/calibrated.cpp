@@ -112,7 +112,8 @@ void shareWithResiduals(Graph const& graph, VRanges& ranges, Value value, Activa
 /// Of two convolutions that are summed, one has to store its result for the other's epilogue to read.
 bool isStoredForResidual(Node conv) {
     Node const join = conv.output().soleUser();
-    return conv.is<ops::Conv>() && isJoin(join) && join.input(1) == conv.output() && soleSource<ops::Conv>(join.input(0));
+    return conv.is<ops::Conv>() && isJoin(join) && join.input(1) == conv.output() &&
+           soleSource<ops::Conv>(join.input(0));
 }
 
 bool useEightBits(Node layer, Graph const& graph, Environment /*environment*/) {

@@ -18,7 +18,7 @@ namespace {
 Node dequantizerOf(Value value) {
     Node const node = source<ops::Dequantize>(value);
     return node && isEightBit(node.input().type()) && node.input(1).isConstant() && node.input(2).isConstant() ? node
-                                                                                                              : Node();
+                                                                                                               : Node();
 }
 
 /// Empty when `parameter` varies along another axis of the weights.
@@ -100,7 +100,8 @@ bool raiseQuantize(Node quantize, Graph const& graph, Environment environment) {
     }
     Values inputs = producer.inputs();
     for (Value& input : inputs) {
-        input = repeat(graph, quantize, {input, graph.scalar(*scale, quantize.input(1).type()), graph.scalar(*zero, type)});
+        input =
+            repeat(graph, quantize, {input, graph.scalar(*scale, quantize.input(1).type()), graph.scalar(*zero, type)});
     }
     return replace(graph, quantize.output(), repeat(graph, producer, inputs));
 }

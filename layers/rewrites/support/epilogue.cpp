@@ -39,8 +39,8 @@ Type resultType(Node host) {
 
 Node epilogueHost(Value value) {
     Node const node = value.producer();
-    bool const hasEpilogue =
-        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || node.is<ops::Normalize>() || isQuantized(node);
+    bool const hasEpilogue = node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() ||
+                             node.is<ops::Normalize>() || isQuantized(node);
     return hasEpilogue && value == node.output() && value.soleUser() && !isPinned(node) ? node : Node();
 }
 
