@@ -1,5 +1,5 @@
 #include "tests/api/plugins.h"
-#include "tests/support/runner.h"
+#include "tools/conformance/runner.h"
 
 #include <NvCaffeParser.h>
 #include <NvOnnxParser.h>
@@ -109,6 +109,17 @@ TEST(OnnxParser, AParsedNetworkCanBeEdited) {
     layerNamed(net, "y_node")->setInput(0, x);
     EXPECT_EQ(net.plan(), "");
     EXPECT_TRUE(net.log.reported("only an input of the model can be replaced"));
+}
+
+TEST(OnnxParser, AFloatingInputBoundAsInt8NeedsItsRange) {
+    Net net;
+    ASSERT_TRUE(parse(net, scalingModel()));
+    net->getInput(0)->setDimensions(dims({1}));
+    net->getInput(0)->setType(DataType::kINT8);
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("needs a dynamic range"));
+    net->getInput(0)->setDynamicRange(-1, 1);
+    EXPECT_TRUE(isNear(net.run({{"x", {{1}, {127}}}})["y"], {{1}, {2}}));
 }
 
 TEST(OnnxParser, InitializersCanBeRefitted) {

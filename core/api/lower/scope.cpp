@@ -33,7 +33,12 @@ void copyImported(Scope& scope, ImportedGraph const& imported) {
             std::ranges::replace_if(shape, [](Dim dim) { return !dim.isConstant(); }, 1);
             inputs.push_back(lowering::filled(graph, shape, 0, formal.type()));
         } else {
-            inputs.push_back(ops::cast(graph, scope.get(*tensor).value, formal.type()));
+            Value const given = scope.get(*tensor).value;
+            if (tensor->type == Type::kInt8 && isFloat(given.type()) != isFloat(formal.type())) {
+                fail("the INT8 tensor '", tensor->name, "' feeds a model's ", formal.type(), " input, so it ",
+                     tensor->range ? "must not have" : "needs", " a dynamic range");
+            }
+            inputs.push_back(ops::cast(graph, given, formal.type()));
         }
     }
     Values const copies = scope.graph.addCopyOf(*imported.graph, inputs);
