@@ -37,6 +37,15 @@ cuda_sources = files(
 cuda_sources += files('attention.cpp')
 
 # Matmul and convolution on tensor cores.
+cuda_sources += files(
+  'product.cpp',
+  'stem.cpp',
+  'tensor_map.cpp',
+  'tiled.cpp',
+  'tiled_mma.cpp',
+  'tiled_wgmma.cpp',
+  'weight_packing.cpp',
+)
 
 cuda_plugin = shared_module(
   'cuda',

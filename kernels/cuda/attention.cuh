@@ -140,8 +140,7 @@ __device__ inline void mergeKeyWarps(RunningSoftmax& softmax, int keyWarp, char*
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) attention(__grid_constant__ Arguments const a) {
     extern __shared__ __align__(1024) char shared[];
-    // The shuffle tells the compiler that branches on this are taken by whole warps.
-    int const warp = __shfl_sync(kWholeWarp, threadIdx.x / kWarpSize, 0);
+    int const warp = warpNumber();
     int const warpRow = warp % kQueryWarps * 16;
     int const keyWarp = warp / kQueryWarps;
 

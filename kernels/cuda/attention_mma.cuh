@@ -4,28 +4,6 @@
 
 #include "attention_tile.cuh"
 
-/// A 16 x 16 operand, or two of 16 x 8.
-using Operand16 = unsigned[4];
-
-__device__ inline void loadMatrices(Operand16& to, char const* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(sharedAddress(row)));
-}
-
-__device__ inline void loadTransposed(Operand16& to, char const* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(sharedAddress(row)));
-}
-
-__device__ inline void multiplyAdd(float (&sum)[4], Operand16 const& left, unsigned right0, unsigned right1) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." PTX_ELEMENT "." PTX_ELEMENT ".f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1));
-}
-
 /// The result of one product is, narrowed, laid out as the left operand of the next.
 template <int kKeys>
 __device__ inline void narrow(Fragment<kKeys> const& weights, Operand16 (&narrowed)[kKeys / 16]) {
@@ -58,8 +36,8 @@ struct MmaProducts {
             for (int sixteen = 0; sixteen < kKeys / 16; ++sixteen) {
                 Operand16 key;
                 loadMatrices(key, keys.from(sixteen * 16).at(lane() % 8 + lane() / 16 * 8, step * 2 + lane() / 8 % 2));
-                multiplyAdd(scores[sixteen * 2], queries[step], key[0], key[1]);
-                multiplyAdd(scores[sixteen * 2 + 1], queries[step], key[2], key[3]);
+                multiplyAdd<Element>(scores[sixteen * 2], queries[step], key[0], key[1]);
+                multiplyAdd<Element>(scores[sixteen * 2 + 1], queries[step], key[2], key[3]);
             }
         }
     }
@@ -74,8 +52,8 @@ struct MmaProducts {
             for (int sixteen = 0; sixteen < kValueColumns / 16; ++sixteen) {
                 Operand16 value;
                 loadTransposed(value, values.from(step * 16).at(lane() % 16, sixteen * 2 + lane() / 16));
-                multiplyAdd(sums[sixteen * 2], narrowed[step], value[0], value[1]);
-                multiplyAdd(sums[sixteen * 2 + 1], narrowed[step], value[2], value[3]);
+                multiplyAdd<Element>(sums[sixteen * 2], narrowed[step], value[0], value[1]);
+                multiplyAdd<Element>(sums[sixteen * 2 + 1], narrowed[step], value[2], value[3]);
             }
         }
     }

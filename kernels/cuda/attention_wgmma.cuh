@@ -3,14 +3,7 @@
 #pragma once
 
 #include "attention_mma.cuh"
-
-/// Rows of 128 permuted bytes, in groups of eight that lie 1024 bytes apart.
-__device__ inline unsigned long long describePanel(char const* start) {
-    constexpr unsigned long long kGroupStride = 1024 / 16;
-    return (sharedAddress(start) & 0x3ffffU) / 16 | kGroupStride << 16 | kGroupStride << 32 | 1ULL << 62;
-}
-
-#define KILN_FOUR_SUMS(eight) "+f"(sum[eight][0]), "+f"(sum[eight][1]), "+f"(sum[eight][2]), "+f"(sum[eight][3])
+#include "warpgroup.cuh"
 
 /// Starts a 64 x 64 x 16 product. `kTransposed` says that the panel's rows run along the sum.
 template <int kTransposed>
@@ -19,31 +12,23 @@ __device__ inline void startProduct(float (*sum)[4], Operand16 const& left, unsi
                  "wgmma.mma_async.sync.aligned.m64n64k16.f32." PTX_ELEMENT "." PTX_ELEMENT
                  " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21,"
                  " %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
-                 : KILN_FOUR_SUMS(0), KILN_FOUR_SUMS(1), KILN_FOUR_SUMS(2), KILN_FOUR_SUMS(3), KILN_FOUR_SUMS(4),
-                   KILN_FOUR_SUMS(5), KILN_FOUR_SUMS(6), KILN_FOUR_SUMS(7)
+                 : KILN_FOUR_SUMS("+f", 0), KILN_FOUR_SUMS("+f", 1), KILN_FOUR_SUMS("+f", 2), KILN_FOUR_SUMS("+f", 3),
+                   KILN_FOUR_SUMS("+f", 4), KILN_FOUR_SUMS("+f", 5), KILN_FOUR_SUMS("+f", 6), KILN_FOUR_SUMS("+f", 7)
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{adds}),
                    "n"(kTransposed));
 }
 
-/// Keeps the compiler from moving any use of `sum` across this point.
-template <int kColumns>
-__device__ inline void pin(Fragment<kColumns>& sum) {
-#pragma unroll
-    for (int eight = 0; eight < kColumns / 8; ++eight) {
-        asm volatile("" : KILN_FOUR_SUMS(eight));
-    }
-}
-
 template <int kColumns>
 __device__ inline void beginProducts(Fragment<kColumns>& sum) {
-    pin<kColumns>(sum);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    pin(sum);
+    fenceProducts();
 }
 
 template <int kColumns>
 __device__ inline void finishProducts(Fragment<kColumns>& sum) {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    pin<kColumns>(sum);
+    commitProducts();
+    awaitProducts<0>();
+    pin(sum);
 }
 
 struct WgmmaProducts : MmaProducts {

@@ -54,6 +54,17 @@ cuda_device_sources += files(
 )
 
 # Matmul and convolution on tensor cores.
+cuda_device_sources += files(
+  'copy_engine.cuh',
+  'gemm_epilogue.cuh',
+  'gemm_mma.cuh',
+  'gemm_stem.cuh',
+  'gemm_unfold.cuh',
+  'gemm_warp.cuh',
+  'gemm_wgmma.cuh',
+  'tensor_core.cuh',
+  'warpgroup.cuh',
+)
 
 embed = [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@']
 cuda_embedded = custom_target(input: cuda_device_sources, output: 'embedded.cpp', command: embed)

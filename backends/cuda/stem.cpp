@@ -1,0 +1,105 @@
+// Convolutions of images with few channels, by gemm_stem.cuh.
+#include "backends/cuda/product.h"
+
+#include <kiln/ops/window.h>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kSlabs = 2;
+constexpr int kTileHeight = kWarps * kSlabs;
+constexpr int kTileWidth = 16;
+constexpr int kStepElements = 16;
+constexpr int kResidentBlocks = 3;
+/// Of a patch. Each thread holds its share in registers.
+constexpr int64_t kMostInputs = int64_t{64} * 32 * kWarps;
+constexpr int64_t kMostSharedBytes = int64_t{64} * 1024;
+
+class Stem {
+public:
+    explicit Stem(Product product) : mProduct(std::move(product)) {}
+
+    bool fits() const {
+        return mProduct.window.size() == 2 && mProduct.channels() < 8 && mProduct.dilations[1] == 1 &&
+               patchHeight() * patchWidth() * mProduct.channels() <= kMostInputs && sharedBytes() <= kMostSharedBytes;
+    }
+
+    Proposal offer() const {
+        Proposal proposal = mProduct.propose();
+        auto const outputs = static_cast<double>(optimumOf(volume(tiles())) * kTileHeight * kTileWidth * columnTiles() *
+                                                 warpTile().columns);
+        proposal.microseconds = 2 + mProduct.task.estimate(2 * outputs * static_cast<double>(depth()), 0.4);
+        return proposal;
+    }
+
+    KernelPtr create() const {
+        Generator generator(mProduct.task);
+        mProduct.addTile(generator, warpTile(), packing());
+        generator.constant("kChannels", mProduct.channels());
+        generator.constant("kPixelChannels", pixelChannels());
+        generator.constant("kLineSteps", lineElements() / kStepElements);
+        generator.constant("kPatchHeight", patchHeight());
+        generator.constant("kPatchWidth", patchWidth());
+        generator.constant("kResidentBlocks", kResidentBlocks);
+        generator.sizes("tiles", tiles());
+        generator.tensor("x", mProduct.image);
+        int64_t const resident = int64_t{kResidentBlocks} * propertiesOf(mProduct.task).multiprocessors;
+        Grid const grid{{minOf(volume(tiles()), std::max<int64_t>(resident / columnTiles(), 1)), columnTiles(), 1},
+                        32 * kWarps,
+                        static_cast<uint32_t>(sharedBytes())};
+        return kernelOf({generator.compile("gemm_stem", grid)}, mProduct.packer(warpTile(), packing()));
+    }
+
+private:
+    /// Every window must start at a multiple of 16 bytes.
+    int64_t pixelChannels() const { return mProduct.channels() <= 4 && mProduct.strides[1] % 2 == 0 ? 4 : 8; }
+    int64_t lineElements() const {
+        return ceilDiv(mProduct.window[1] * pixelChannels(), kStepElements).value * kStepElements;
+    }
+    int64_t depth() const { return mProduct.window[0] * lineElements(); }
+    int64_t patchHeight() const {
+        return (kTileHeight - 1) * mProduct.strides[0] + (mProduct.window[0] - 1) * mProduct.dilations[0] + 1;
+    }
+    int64_t patchWidth() const { return (kTileWidth - 1) * mProduct.strides[1] + lineElements() / pixelChannels(); }
+    int64_t sharedBytes() const {
+        return 2 * (depth() * warpTile().columns + patchHeight() * patchWidth() * pixelChannels());
+    }
+
+    WarpTile warpTile() const {
+        int64_t const columns = mProduct.columns();
+        return {kSlabs, columns <= 16 ? 16 : columns <= 32 ? 32 : columns == 96 ? 96 : 64, 128};
+    }
+    int64_t columnTiles() const { return ceilDiv(mProduct.columns(), warpTile().columns).value; }
+    Shape tiles() const {
+        Shape const& pixels = mProduct.pixels;
+        return {pixels[0], ceilDiv(pixels[1], kTileHeight), ceilDiv(pixels[2], kTileWidth)};
+    }
+
+    Packing packing() const {
+        Packing packing{warpTile().columns, 2 * kStepElements};
+        for (int64_t index = 0; index < depth(); ++index) {
+            int64_t const channel = index % pixelChannels();
+            int64_t const across = index % lineElements() / pixelChannels();
+            int64_t const tap = index / lineElements() * mProduct.window[1] + across;
+            bool const exists = channel < mProduct.channels() && across < mProduct.window[1];
+            packing.depth.push_back(exists ? channel * mProduct.taps() + tap : -1);
+        }
+        return packing;
+    }
+
+    Product mProduct;
+};
+
+Proposals offer(Task const& task) {
+    std::optional<Product> const product = Product::of(task);
+    return product && Stem(*product).fits() ? Proposals{Stem(*product).offer()} : Proposals{};
+}
+
+KILN_REGISTER(registry) {
+    auto const create = [](Task const& task) { return Stem(Product::of(task).value()).create(); };
+    addTactic<ops::Conv>(registry, create, offer, ".stem");
+}
+
+} // namespace
+} // namespace kiln::cuda

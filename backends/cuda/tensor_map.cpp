@@ -1,0 +1,89 @@
+#include "backends/cuda/tensor_map.h"
+
+#include "backends/cuda/status.h"
+
+namespace kiln::cuda {
+namespace {
+
+void* driverFunction(char const* name) {
+    void* function = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), "find a function of the driver");
+    return function;
+}
+
+#define KILN_DRIVER(function) reinterpret_cast<decltype(&(function))>(driverFunction(#function))
+
+/// Drivers up to CUDA 13.1 set a bit in the maps of small tensors with which the copy engine can fault.
+bool mishandlesSmallTensors() {
+    int version = 0;
+    check(cudaDriverGetVersion(&version), "tell the driver's version");
+    return version <= 13010;
+}
+
+Dim upperCorner(Product const& product, size_t axis) {
+    return product.padsAfter[axis] - (product.window[axis] - 1) * product.dilations[axis];
+}
+
+} // namespace
+
+bool fitsTensorMap(Product const& product) {
+    auto const fitsByte = [](Dim corner) { return rangeOf(corner).min >= INT8_MIN && rangeOf(corner).max <= INT8_MAX; };
+    bool fits = (product.window.empty() || product.window.size() == 2) && rangeOf(product.rows()).max <= INT32_MAX / 2;
+    for (size_t axis = 0; axis < product.window.size(); ++axis) {
+        fits = fits && product.strides[axis] <= 8 && rangeOf(product.image.shape[axis + 2]).min > 0 &&
+               (product.window[axis] - 1) * product.dilations[axis] <= UINT8_MAX &&
+               fitsByte(-product.padsBefore[axis]) && fitsByte(upperCorner(product, axis));
+    }
+    return fits;
+}
+
+RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes)
+    : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1},
+      mBox{static_cast<cuuint32_t>(rowBytes / product.elementBytes()), static_cast<cuuint32_t>(boxRows)},
+      mType(product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16),
+      mSwizzle(rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+               : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                : CU_TENSOR_MAP_SWIZZLE_32B) {
+    int64_t extent = product.channels() * product.elementBytes();
+    auto const addAxis = [&](size_t axis, int64_t step) {
+        int64_t const length = shapes.evaluate(product.image.shape[axis]);
+        int64_t const stride = shapes.evaluate(product.image.strides[axis]) * product.elementBytes();
+        mLengths.push_back(length);
+        mSteps.push_back(step);
+        mStrides.push_back(length == 1 ? extent : stride);
+        extent += (length - 1) * stride;
+    };
+    for (size_t axis = product.window.size(); axis-- > 0;) {
+        addAxis(axis + 2, product.strides[axis]);
+        mLowerCorner.push_back(static_cast<int>(-shapes.evaluate(product.padsBefore[axis])));
+        mUpperCorner.push_back(static_cast<int>(shapes.evaluate(upperCorner(product, axis))));
+    }
+    addAxis(0, 1);
+    mIsSmall = extent < int64_t{128} * 1024;
+}
+
+CUtensorMap RowMapper::mapAt(void const* image) const {
+    static auto const encodeTiled = KILN_DRIVER(cuTensorMapEncodeTiled);
+    static auto const encodeIm2col = KILN_DRIVER(cuTensorMapEncodeIm2col);
+    static bool const needsMending = mishandlesSmallTensors();
+    constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
+    constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+    constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+    CUtensorMap map;
+    void* const address = const_cast<void*>(image);
+    CUresult const status = mLowerCorner.empty()
+                                ? encodeTiled(&map, mType, mLengths.size(), address, mLengths.data(), mStrides.data(),
+                                              mBox, mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill)
+                                : encodeIm2col(&map, mType, mLengths.size(), address, mLengths.data(), mStrides.data(),
+                                               mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
+                                               mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill);
+    if (status != CUDA_SUCCESS) {
+        fail("CUDA could not describe a tensor to the copy engine: error ", static_cast<int>(status));
+    }
+    if (mIsSmall && needsMending) {
+        map.opaque[1] &= ~(uint64_t{1} << 21U);
+    }
+    return map;
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,35 @@
+// Describes the rows of a product to sm_90's copy engine.
+#pragma once
+
+#include "backends/cuda/product.h"
+
+#include <cuda.h>
+
+namespace kiln::cuda {
+
+/// Whether a tensor map can describe the product's windows, at all its shapes.
+bool fitsTensorMap(Product const& product);
+
+/// The image of a product at a context's shapes, cut into boxes of swizzled() rows.
+class RowMapper {
+public:
+    RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes);
+
+    CUtensorMap mapAt(void const* image) const;
+
+private:
+    /// The channels come first, then the axes from the innermost outwards.
+    std::vector<cuuint64_t> mLengths;
+    std::vector<cuuint32_t> mSteps;
+    /// Without the channels', in bytes.
+    std::vector<cuuint64_t> mStrides;
+    /// For each spatial axis, where the windows' corners begin and end relative to the image.
+    std::vector<int> mLowerCorner;
+    std::vector<int> mUpperCorner;
+    cuuint32_t mBox[2];
+    CUtensorMapDataType mType;
+    CUtensorMapSwizzle mSwizzle;
+    bool mIsSmall;
+};
+
+} // namespace kiln::cuda

@@ -1,0 +1,150 @@
+#include "backends/cuda/tiled.h"
+
+#include "backends/cuda/window.h"
+
+#include <kiln/ops/quantized.h>
+
+namespace kiln::cuda {
+namespace {
+
+/// By effort.
+constexpr size_t kMostOffers[] = {1, 5, 12, SIZE_MAX};
+constexpr int64_t kLargestWorkspace = int64_t{1} << 30;
+
+int64_t roundUp(int64_t number, int64_t multiple) { return ceilDiv(number, multiple).value * multiple; }
+
+bool needsUnfolding(Product const& product) { return product.channels() % vectorWidth(product.element) != 0; }
+
+bool liesWell(Product const& product) {
+    Operand const& image = product.image;
+    bool runsForwards = true;
+    for (size_t axis = 0; axis < image.shape.size(); ++axis) {
+        runsForwards = runsForwards && (image.shape[axis] == 1 || rangeOf(image.strides[axis]).min > 0);
+    }
+    bool const isMatrixOrImage = product.window.empty() || product.layout() == Layout::kChannelsLast;
+    return image.type == product.element && runsForwards && isMatrixOrImage &&
+
+           contiguousWidth(image, channelSpace(image.shape)) >= vectorWidth(image.type);
+}
+
+/// The product over the matrix that gemm_unfold.cuh makes.
+TiledProduct unfolded(Product const& product) {
+    int64_t const depth = roundUp(product.channels() * product.taps(), vectorWidth(product.element));
+    Operand matrix = scratch(product.element, {product.rows(), depth});
+    matrix.keepsFinite = product.image.type != product.element;
+    Product flat{product.task, product.element, product.epilogue, product.space, matrix, {product.rows()}};
+    return {std::move(flat), product.rows() * depth * product.elementBytes()};
+}
+
+Step compileUnfolding(Product const& product, Operand const& matrix, Dim workspaceBytes) {
+    Generator generator(product.task, workspaceBytes);
+    product.addWindow(generator);
+    generator.constant("kTaps", product.taps());
+    generator.tensor("x", product.image);
+    generator.tensor("unfolded", matrix);
+    return generator.compile("gemm_unfold",
+                             gridFor(product.rows() * floorDiv(matrix.shape[1], vectorWidth(matrix.type))));
+}
+
+/// On sm_90, mma.sync is left for what wgmma cannot take and for the highest effort.
+std::vector<Tiling> tilingsOf(TiledProduct const& product) {
+    std::vector<Tiling> tilings = wgmmaTilings(product);
+    bool const isWanted = tilings.empty() || product.task.effort == 3;
+    for (Tiling& tiling : mmaTilings(product)) {
+        tiling.isPlausible = tiling.isPlausible && isWanted;
+        tilings.push_back(std::move(tiling));
+    }
+    return tilings;
+}
+
+Proposals offer(Task const& task) {
+    std::optional<Product> product = Product::of(task);
+    if (!product) {
+        return {};
+    }
+    Proposal proposal = product->propose();
+    product->flatten();
+    if (!needsUnfolding(*product) && !liesWell(*product)) {
+        proposal.inputs[0] = {product->element, product->layout()};
+        product->image.strides = denseStrides(product->image.shape, Layout::kChannelsLast);
+        product->flatten();
+    }
+    TiledProduct const tiled = needsUnfolding(*product) ? unfolded(*product) : TiledProduct{*product};
+    std::vector<Tiling> tilings = tilingsOf(tiled);
+    std::erase_if(tilings, [](Tiling const& tiling) {
+        return !tiling.isPlausible || rangeOf(tiling.workspaceBytes).max > kLargestWorkspace;
+    });
+    std::ranges::stable_sort(tilings, {}, &Tiling::microseconds);
+    tilings.resize(std::min(tilings.size(), kMostOffers[task.effort]));
+
+    DeviceTraits const traits = task.device->traits();
+    double const unfolding = traits.launchMicroseconds +
+                             4 * static_cast<double>(optimumOf(tiled.unfoldedBytes)) / traits.bytesPerMicrosecond;
+    Proposals proposals;
+    for (Tiling const& tiling : tilings) {
+        proposal.variant = tiling.variant;
+        proposal.microseconds = tiling.microseconds + (needsUnfolding(*product) ? unfolding : 0);
+        proposal.workspaceBytes = rangeOf(tiling.workspaceBytes).max;
+        proposals.push_back(proposal);
+    }
+    return proposals;
+}
+
+KernelPtr create(Task const& task, std::string const& variant) {
+    Product product = Product::of(task).value();
+    product.flatten();
+    TiledProduct tiled = needsUnfolding(product) ? unfolded(product) : TiledProduct{product};
+    for (Tiling const& tiling : tilingsOf(tiled)) {
+        if (tiling.variant == variant) {
+            if (needsUnfolding(product)) {
+                tiled.firstSteps = {compileUnfolding(product, tiled.image, tiling.workspaceBytes)};
+            }
+            return tiling.create(tiled);
+        }
+    }
+    fail("the tiled product has no variant '", variant, "' for this node");
+}
+
+} // namespace
+
+int TiledProduct::stepBytes() const {
+    int64_t const bytes = channels() * elementBytes();
+    int step = 128;
+    // Shorter steps cost more barriers, so they must save a quarter of the padded depth.
+    while (step > 32 && 4 * roundUp(bytes, step / 2) <= 3 * roundUp(bytes, step)) {
+        step /= 2;
+    }
+    return step;
+}
+
+bool TiledProduct::fills(int tileRows, int tileColumns) const {
+    return (tileRows <= 64 || tileRows < 2 * optimumOf(rows())) && (tileColumns <= 32 || tileColumns < 2 * columns());
+}
+
+Packing TiledProduct::packing(int tileColumns) const {
+    int64_t const depth = task.input(1).count().value / columns();
+    Packing packing{tileColumns, stepBytes()};
+    for (int64_t tap = 0; tap < taps(); ++tap) {
+        for (int64_t channel = 0; channel < tapSteps() * stepBytes() / elementBytes(); ++channel) {
+            int64_t const place = channel * taps() + tap;
+            packing.depth.push_back(place < depth ? place : -1);
+        }
+    }
+    return packing;
+}
+
+void TiledProduct::addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const {
+    generator.size("rowTiles", rowTiles);
+    generator.constant("kColumnTiles", columnTiles(tileColumns));
+    generator.constant("kTapSteps", tapSteps());
+    generator.constant("kRowsFirst", rowsFirst);
+}
+
+KILN_REGISTER(registry) {
+    addTactic<ops::MatMul>(registry, create, offer, ".tiled");
+    addTactic<ops::Conv>(registry, create, offer, ".tiled");
+    addTactic<ops::QuantizedMatMul>(registry, create, offer, ".tiled");
+    addTactic<ops::QuantizedConv>(registry, create, offer, ".tiled");
+}
+
+} // namespace kiln::cuda

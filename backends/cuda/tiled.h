@@ -1,0 +1,44 @@
+// The tactics "cuda.<op>.tiled": products on tensor cores, by the kernels gemm_wgmma.cuh and gemm_mma.cuh.
+#pragma once
+
+#include "backends/cuda/product.h"
+
+namespace kiln::cuda {
+
+/// A product whose rows can be fetched 16 bytes at a time, cut into steps along its depth.
+struct TiledProduct : Product {
+    /// The bytes of the workspace that hold the image, where a first kernel unfolds it there.
+    Dim unfoldedBytes = 0;
+    /// That kernel, once compiled.
+    std::vector<Step> firstSteps;
+
+    /// Of one tap: 32, 64 or 128.
+    int stepBytes() const;
+    int64_t tapSteps() const { return ceilDiv(channels() * elementBytes(), stepBytes()).value; }
+    int64_t steps() const { return taps() * tapSteps(); }
+    int64_t columnTiles(int tileColumns) const { return ceilDiv(columns(), tileColumns).value; }
+    /// Whether a tile is less than twice as large as the product can use, in both directions.
+    bool fills(int tileRows, int tileColumns) const;
+
+    Packing packing(int tileColumns) const;
+    /// a.rowTiles(), kColumnTiles, kTapSteps and kRowsFirst.
+    void addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const;
+    /// Neighbouring tiles should share the larger operand, so that it leaves memory once.
+    bool prefersRowsFirst() const { return optimumOf(rows()) < columns(); }
+};
+
+/// One way to run a TiledProduct.
+struct Tiling {
+    std::string variant;
+    double microseconds;
+    /// Whether it is worth offering at these shapes.
+    bool isPlausible;
+    Dim workspaceBytes;
+    std::function<KernelPtr(TiledProduct const&)> create;
+};
+
+/// None where the GPU or the window rules the kernel out.
+std::vector<Tiling> wgmmaTilings(TiledProduct const& product);
+std::vector<Tiling> mmaTilings(TiledProduct const& product);
+
+} // namespace kiln::cuda

@@ -1,0 +1,92 @@
+// The tilings of gemm_mma.cuh.
+#include "backends/cuda/tiled.h"
+
+namespace kiln::cuda {
+namespace {
+
+/// See the kernel for the terms. Variants are named after these numbers, so a row may go but must not change.
+struct Form {
+    WarpTile warp;
+    int warpsDown;
+    int warpsAcross;
+    int stages;
+    int splits = 1;
+
+    int rows() const { return 16 * warp.slabs * warpsDown; }
+    int columns() const { return warp.columns * warpsAcross; }
+};
+
+/// All fit the 99 KB of the smallest GPUs.
+constexpr Form kForms[] = {
+    {{4, 64, 255}, 2, 2, 3}, {{2, 64, 168}, 4, 1, 3},    {{2, 32, 128}, 2, 2, 4},
+    {{1, 32, 128}, 4, 1, 4}, {{1, 32, 128}, 4, 1, 4, 4},
+};
+
+Dim rowTiles(TiledProduct const& product, Form const& form) { return ceilDiv(product.rows(), form.rows()); }
+Dim tilesOf(TiledProduct const& product, Form const& form) {
+    return rowTiles(product, form) * product.columnTiles(form.columns());
+}
+
+/// The sums of a split product, which follow the unfolded image in the workspace.
+Operand partsOf(TiledProduct const& product, Form const& form) {
+    Dim const count = form.splits > 1 ? tilesOf(product, form) * (form.splits * form.rows() * form.columns()) : 0;
+    return scratch(accumulatorFor(product.element), {count}, floorDiv(product.unfoldedBytes, 4));
+}
+
+Dim workspaceBytes(TiledProduct const& product, Form const& form) {
+    return product.unfoldedBytes + partsOf(product, form).shape[0] * 4;
+}
+
+Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
+    Generator generator(product.task, workspaceBytes(product, form));
+    product.addTile(generator, form.warp, product.packing(form.columns()));
+    product.addTiles(generator, rowTiles(product, form), form.columns(), product.prefersRowsFirst());
+    generator.constant("kWarpsDown", form.warpsDown);
+    generator.constant("kWarpsAcross", form.warpsAcross);
+    generator.constant("kStages", form.stages);
+    generator.constant("kSplits", form.splits);
+    generator.constant("kAddsParts", addsParts);
+    generator.tensor("x", product.image);
+    generator.tensor("parts", partsOf(product, form));
+    auto const sharedBytes = static_cast<uint32_t>(form.stages * (form.rows() + form.columns()) * product.stepBytes());
+    return generator.compile("gemm_mma", {{tilesOf(product, form), addsParts ? 1 : form.splits, 1},
+                                          32 * form.warpsDown * form.warpsAcross,
+                                          addsParts ? 0 : sharedBytes});
+}
+
+KernelPtr create(TiledProduct const& product, Form const& form) {
+    std::vector<Step> steps = product.firstSteps;
+    steps.push_back(compile(product, form, false));
+    if (form.splits > 1) {
+        steps.push_back(compile(product, form, true));
+    }
+    return kernelOf(std::move(steps), product.packer(form.warp, product.packing(form.columns())));
+}
+
+Tiling tilingOf(TiledProduct const& product, Form const& form) {
+    int64_t const multiprocessors = propertiesOf(product.task).multiprocessors;
+    int64_t const blocks = optimumOf(tilesOf(product, form)) * form.splits;
+    auto const blockSteps = static_cast<double>(ceilDiv(blocks, multiprocessors).value * multiprocessors *
+                                                ceilDiv(product.steps(), form.splits).value);
+    // Small tiles wait for their operands. A step's bytes stand for its operations: 8-bit ones take half as long.
+    double const area = form.rows() * form.columns() + 48 * (form.rows() + form.columns());
+    double const microseconds = product.task.estimate(blockSteps * area * product.stepBytes(), 0.8) +
+                                product.task.device->traits().launchMicroseconds * (form.splits > 1 ? 2 : 1);
+    bool const isPlausible = form.splits > 1 ? product.steps() >= 3 * form.splits && blocks <= 3 * multiprocessors
+                                             : form.columns() == 32 || 2 * blocks >= multiprocessors;
+    return {text("mma-", form.rows(), "x", form.columns(), form.splits > 1 ? text("-split", form.splits) : ""),
+            microseconds, isPlausible && product.fills(form.rows(), form.columns()), workspaceBytes(product, form),
+            [&form](TiledProduct const& tiled) { return create(tiled, form); }};
+}
+
+} // namespace
+
+std::vector<Tiling> mmaTilings(TiledProduct const& product) {
+    std::vector<Tiling> tilings;
+    for (Form const& form : kForms) {
+        tilings.push_back(tilingOf(product, form));
+    }
+    return tilings;
+}
+
+} // namespace kiln::cuda

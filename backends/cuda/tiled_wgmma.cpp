@@ -1,0 +1,235 @@
+// The tilings of gemm_wgmma.cuh.
+#include "backends/cuda/tensor_map.h"
+#include "backends/cuda/tiled.h"
+
+namespace kiln::cuda {
+namespace {
+
+/// See the kernel for the terms. Variants are named after these numbers, so a row may go but must not change.
+struct Form {
+    int slabs;
+    int teamGroups;
+    int columns;
+    int teams;
+    /// Two leave room for the next kernel to start, and to fetch its weights.
+    int residentBlocks;
+    int sharers = 1;
+    int splits = 1;
+
+    int rows() const { return 64 * slabs * teamGroups; }
+    int groups() const { return teamGroups * teams; }
+    int cluster() const { return sharers * splits; }
+};
+
+constexpr Form kForms[] = {
+    {1, 1, 32, 1, 2},       {1, 1, 32, 1, 2, 1, 2}, {1, 1, 32, 1, 2, 1, 4}, {1, 1, 32, 1, 2, 1, 8}, {1, 1, 64, 1, 2},
+    {1, 1, 64, 1, 2, 1, 2}, {1, 1, 64, 1, 2, 1, 4}, {1, 1, 64, 1, 2, 1, 8}, {1, 1, 96, 1, 2},       {1, 1, 128, 1, 2},
+    {1, 2, 64, 1, 2},       {1, 2, 128, 1, 1},      {2, 1, 32, 2, 1},       {2, 1, 64, 2, 1},       {2, 1, 96, 2, 1},
+    {2, 1, 128, 2, 1},      {2, 1, 128, 2, 1, 2},   {1, 2, 128, 2, 1},      {1, 2, 64, 2, 1},       {1, 1, 128, 3, 1},
+    {1, 2, 192, 1, 1},      {1, 2, 192, 1, 1, 2},   {1, 2, 256, 1, 1},      {1, 2, 256, 1, 1, 2},   {1, 3, 192, 1, 1},
+    {1, 3, 128, 1, 1},      {2, 2, 128, 1, 1},
+};
+
+constexpr int kRegisterFile = 64 * 1024;
+constexpr int kGroupThreads = 128;
+constexpr int kMostStages = 16;
+constexpr int kBarrierBytes = 512;
+/// The system keeps this much shared memory for each block.
+constexpr int kReservedBytes = 1024;
+
+/// The function startProduct(), whose text depends on the number of sums.
+std::string productSource(Type element, int columns) {
+    bool const isInteger = !isFloat(element);
+    std::string slots;
+    std::string sums;
+    for (int sum = 0; sum < columns / 2; ++sum) {
+        slots += text(sum == 0 ? "%" : ", %", sum);
+        sums += text(sum == 0 ? "" : ", ", isInteger ? "\"+r\"" : "\"+f\"", "(sum[", sum / 4, "][", sum % 4, "])");
+    }
+    char const* const types = element == Type::kFloat16    ? "k16.f32.f16.f16"
+                              : element == Type::kBFloat16 ? "k16.f32.bf16.bf16"
+                              : element == Type::kFloat8   ? "k32.f32.e4m3.e4m3"
+                              : element == Type::kInt8     ? "k32.s32.s8.s8"
+                                                           : "k32.s32.u8.s8";
+    char const* const signsAndOrders = isInteger ? "" : element == Type::kFloat8 ? ", 1, 1" : ", 1, 1, 0, 0";
+    int const next = columns / 2;
+    return text("void startProduct(Accumulator (*sum)[4], UInt64 left, UInt64 right, bool adds) {\n",
+                "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %", next + 2, ", 0; ",
+                "wgmma.mma_async.sync.aligned.m64n", columns, types, " {", slots, "}, %", next, ", %", next + 1,
+                ", adds", signsAndOrders, "; }\" : ", sums, R"( : "l"(left), "l"(right), "r"(int{adds})); })");
+}
+
+/// A form applied to a product.
+class Plan {
+public:
+    Plan(TiledProduct const& product, Form const& form)
+        : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)),
+          mRowTiles(ceilDiv(product.rows(), form.rows() * form.sharers)),
+          mTiles(mRowTiles * product.columnTiles(form.columns)),
+          mClusters(mGpu.multiprocessors * form.residentBlocks / form.cluster()) {
+        int64_t const columnTiles = product.columnTiles(form.columns);
+        int64_t const evenClusters = mClusters / columnTiles * columnTiles;
+        mKeepsWeights = form.cluster() == 1 && optimumOf(mTiles) > mClusters && 16 * evenClusters >= 15 * mClusters &&
+                        3 * product.steps() * weightsBytes() <= 2 * roomBytes();
+        mClusters = mKeepsWeights ? evenClusters : mClusters;
+    }
+
+    std::string variant() const {
+        return text("wgmma-", mForm.rows(), "x", mForm.columns,
+                    mForm.teams > 1 ? text("-teams", mForm.teams, "x", mForm.teamGroups) : "",
+                    mForm.sharers > 1 ? "-paired" : "", mForm.splits > 1 ? text("-split", mForm.splits) : "");
+    }
+
+    bool isPlausible() const {
+        int64_t const blocks = optimumOf(mTiles) * mForm.cluster();
+        if (!mProduct.fills(mForm.rows() * mForm.sharers, mForm.columns)) {
+            return false;
+        }
+        if (mForm.splits > 1) {
+            return mProduct.steps() >= 2 * mForm.splits && 2 * blocks <= 3 * mGpu.multiprocessors;
+        }
+        if (mForm.teams > 1) {
+            return blocks > mGpu.multiprocessors;
+        }
+        return mForm.rows() * mForm.columns <= 64 * 64 || 2 * blocks >= mGpu.multiprocessors;
+    }
+
+    double microseconds() const {
+        constexpr double kLatency = 1.9;
+        constexpr double kSplitLatency = 0.5;
+        constexpr double kBytesIntoOne = 1.0e5;
+        constexpr double kBytesFromL2 = 7.5e6;
+        constexpr double kTensorBytesProducts = 6.8e6;
+        auto const blocks = static_cast<double>(optimumOf(mTiles) * mForm.cluster());
+        double const busy = std::min<double>(blocks, mGpu.multiprocessors);
+        double const rounds = std::ceil(blocks / mGpu.multiprocessors);
+        double const steps = std::ceil(static_cast<double>(mProduct.steps()) / mForm.splits);
+        // Below 128 columns, the tensor cores wait for shared memory.
+        double const columns = std::max(mForm.columns, 40 + mForm.columns * 3 / 4);
+        double const multiplying = steps * mForm.rows() * columns * mProduct.stepBytes() / kTensorBytesProducts;
+        bool const hasWeights = mKeepsWeights || (mForm.residentBlocks > 1 && rounds == 1 && steps <= stages());
+        double const loading = steps * (rowsBytes() + (hasWeights ? 0 : weightsBytes() / mForm.sharers)) /
+                               std::min(kBytesIntoOne, kBytesFromL2 / std::max(busy, 1.0));
+        double const loop = std::max(multiplying, loading);
+        double const epilogue = mProduct.epilogueMicroseconds(1.0 * mForm.rows() * mForm.columns / mForm.splits);
+        bool const overlaps = mForm.teams * mForm.residentBlocks > 1;
+        double const working = loop + epilogue + (rounds - 1) * (overlaps ? std::max(loop, epilogue) : loop + epilogue);
+        double const memory = mProduct.task.estimate(0, 0.9) - mProduct.task.device->traits().launchMicroseconds;
+        return kLatency + (mForm.splits > 1 ? kSplitLatency : 0) + std::max(working, memory) +
+               0.15 * std::min(working, memory);
+    }
+
+    Step compile() const {
+        Generator generator(mProduct.task, mProduct.unfoldedBytes);
+        mProduct.addTile(generator, warpTile(), mProduct.packing(mForm.columns));
+        mProduct.addTiles(generator, mRowTiles, mForm.columns, !mKeepsWeights && mProduct.prefersRowsFirst());
+        generator.define(productSource(mProduct.element, mForm.columns));
+        generator.constant("kTeamGroups", mForm.teamGroups);
+        generator.constant("kTeams", mForm.teams);
+        generator.constant("kResidentBlocks", mForm.residentBlocks);
+        generator.constant("kSharers", mForm.sharers);
+        generator.constant("kSplits", mForm.splits);
+        generator.constant("kKeepsWeights", mKeepsWeights);
+        generator.constant("kStages", stages());
+        generator.constant("kProducerRegisters", producerRegisters());
+        generator.constant("kConsumerRegisters", shiftsRegisters() ? warpTile().registers : 0);
+        auto const sharedBytes = static_cast<uint32_t>(fixedBytes() + stages() * stageBytes());
+        generator.constant("kSharedBytes", sharedBytes);
+        Dim const clusters = mForm.splits > 1 ? mTiles : minOf(mTiles, mClusters);
+        auto const cluster = static_cast<uint32_t>(mForm.cluster());
+        return generator.compile("gemm_wgmma", {{clusters * cluster, 1, 1}, threads(), sharedBytes, {cluster, 1, 1}});
+    }
+
+    WarpTile warpTile() const {
+        int const groups = ceilDiv(threads() * mForm.residentBlocks, kGroupThreads).value;
+        int const even = kRegisterFile / kGroupThreads / groups / 8 * 8;
+        int const shifted = (even * groups - producerRegisters()) / mForm.groups() / 8 * 8;
+        return {mForm.slabs, mForm.columns, shiftsRegisters() ? shifted : even};
+    }
+
+private:
+    /// From the producer to the consumers, which needs a whole group on either side.
+    bool shiftsRegisters() const { return mForm.residentBlocks == 1; }
+    int producerRegisters() const { return mForm.groups() == 2 ? 40 : 32; }
+    int threads() const { return mForm.groups() * kGroupThreads + (shiftsRegisters() ? kGroupThreads : 32); }
+
+    int64_t rowsBytes() const { return int64_t{mForm.rows()} * mProduct.stepBytes(); }
+    int64_t weightsBytes() const { return int64_t{mForm.columns} * mProduct.stepBytes(); }
+    int64_t stageBytes() const { return rowsBytes() + (mKeepsWeights ? 0 : weightsBytes()); }
+    int64_t roomBytes() const { return (mGpu.sharedBytes + kReservedBytes) / mForm.residentBlocks - kReservedBytes; }
+    int64_t fixedBytes() const {
+        return kBarrierBytes + (mKeepsWeights ? mProduct.steps() * weightsBytes() : 0) +
+               (mForm.splits > 1 ? 4 * mForm.rows() * mForm.columns : 0);
+    }
+    int64_t stages() const {
+        int64_t const useful =
+            ceilDiv(mProduct.steps(), mForm.splits).value *
+            (mForm.splits > 1 ? 1 : std::min<int64_t>(rangeOf(ceilDiv(mTiles, mClusters)).max, kMostStages));
+        return std::min<int64_t>(
+            {(roomBytes() - fixedBytes()) / stageBytes(), kMostStages, std::max<int64_t>(useful, 2)});
+    }
+
+    TiledProduct const& mProduct;
+    Form mForm;
+    Properties mGpu;
+    Dim mRowTiles;
+    Dim mTiles;
+    /// The most that run at once.
+    int64_t mClusters;
+    bool mKeepsWeights;
+};
+
+class WgmmaKernel final : public Kernel {
+public:
+    WgmmaKernel(TiledProduct product, Form const& form)
+        : mProduct(std::move(product)), mTileRows(form.rows()), mStep(Plan(mProduct, form).compile()),
+          mPack(mProduct.packer(Plan(mProduct, form).warpTile(), mProduct.packing(form.columns))) {}
+
+    void load(Site site) override {
+        std::vector<char> const bytes = std::exchange(mPack, nullptr)();
+        mWeights = site.upload(bytes.data(), bytes.size());
+    }
+
+    Launcher configure(Shapes shapes, Site /*site*/) const override {
+        std::optional<Launch> unfold;
+        if (!mProduct.firstSteps.empty()) {
+            unfold.emplace(mProduct.firstSteps.front(), shapes);
+        }
+        return [unfold, multiply = Launch(mStep, shapes, mWeights.get()),
+                mapper = RowMapper(mProduct, shapes, mTileRows, mProduct.stepBytes()),
+                unfoldedBytes = shapes.evaluate(mProduct.unfoldedBytes)](Run run) {
+            if (unfold) {
+                (*unfold)(run);
+            }
+            multiply(run, mapper.mapAt(unfold ? run.workspace(unfoldedBytes) : run.in()));
+        };
+    }
+
+private:
+    /// Its task has ended by the time of load() and configure().
+    TiledProduct mProduct;
+    int mTileRows;
+    Step mStep;
+    std::function<std::vector<char>()> mPack;
+    DeviceBlock mWeights;
+};
+
+} // namespace
+
+std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
+    std::vector<Tiling> tilings;
+    if (propertiesOf(product.task).architecture != 90 || !fitsTensorMap(product)) {
+        return tilings;
+    }
+    for (Form const& form : kForms) {
+        if (form.splits <= product.steps()) {
+            Plan const plan(product, form);
+            tilings.push_back(
+                {plan.variant(), plan.microseconds(), plan.isPlausible(), product.unfoldedBytes,
+                 [&form](TiledProduct const& tiled) { return std::make_unique<WgmmaKernel>(tiled, form); }});
+        }
+    }
+    return tilings;
+}
+
+} // namespace kiln::cuda

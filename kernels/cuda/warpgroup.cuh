@@ -1,0 +1,38 @@
+// What surrounds wgmma, sm_90a's asynchronous product, which a group of four warps issues together.
+#pragma once
+
+#include "tensor_core.cuh"
+
+/// A panel of swizzled() rows, from `start` on.
+template <int kRowBytes = 128>
+__device__ UInt64 describePanel(char const* start) {
+    constexpr UInt64 kEightRows = 8 * kRowBytes / 16;
+    constexpr UInt64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+    return (sharedAddress(start) & 0x3ffffU) / 16 | kEightRows << 16 | kEightRows << 32 | kSwizzle << 62;
+}
+
+#define KILN_FOUR_SUMS(constraint, eight)                                                                              \
+    constraint(sum[eight][0]), constraint(sum[eight][1]), constraint(sum[eight][2]), constraint(sum[eight][3])
+
+/// Keeps the compiler from moving any use of `sum` across this point.
+template <typename Sum, int kEights>
+__device__ void pin(Sum (&sum)[kEights][4]) {
+#pragma unroll
+    for (int eight = 0; eight < kEights; ++eight) {
+        if constexpr (kSame<Sum, float>) {
+            asm volatile("" : KILN_FOUR_SUMS("+f", eight));
+        } else {
+            asm volatile("" : KILN_FOUR_SUMS("+r", eight));
+        }
+    }
+}
+
+/// Goes between other uses of the registers and the first product into them.
+__device__ inline void fenceProducts() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void commitProducts() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits for all of this warp's groups of products but the last `kPending`.
+template <int kPending>
+__device__ void awaitProducts() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
