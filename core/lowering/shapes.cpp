@@ -3,6 +3,7 @@
 #include <kiln/ops/pointwise.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace kiln::lowering {
 
@@ -20,6 +21,23 @@ Dim remainingLength(Shape whole, Shape const& known) {
         }
     }
     return floorDiv(volume(whole), divisor);
+}
+
+/// True when no input's elements and no result of the run go into `value`.
+bool followsFromShapes(Value value) {
+    std::unordered_set<ValueInfo const*> seen;
+    for (Values pending{value}; !pending.empty();) {
+        Value const next = pending.back();
+        pending.pop_back();
+        if (next.isConstant() || !seen.insert(next.info()).second) {
+            continue;
+        }
+        if (next.isInput() || !next.hasElements()) {
+            return false;
+        }
+        std::ranges::copy(next.producer().inputs(), std::back_inserter(pending));
+    }
+    return true;
 }
 
 /// Exporters write "the end" as a number so large that sums with it would saturate.
@@ -86,27 +104,36 @@ Value positions(Graph const& graph, Dim length, int64_t rank) {
     return ops::reshape(graph, ops::iota(graph, length), joined({length}, Shape(rank - 1, 1)));
 }
 
-Value reshapeWithWildcards(Graph const& graph, Value input, Shape shape, bool zeroCopies) {
+Value reshapeWithWildcards(Graph const& graph, Value input, Shape shape, bool zeroCopies, Value source) {
     if (std::ranges::count(shape, Dim(-1)) > 1) {
         fail("the shape ", shape, " has more than one -1");
     }
+    // Allowing for wildcards in a computed length puts the input's whole shape into its expression, which
+    // would double at every reshape of a network.
+    bool const areComputed = source && followsFromShapes(source);
     Shape known;
+    Shape inferred;
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
         Dim& length = shape[axis];
+        bool const isPlain = !length.isConstant() && (areComputed || rangeOf(length).min >= 0);
+        if (isPlain) {
+            graph.require(isAtMost(0, length),
+                          "a length that is computed from shapes must not be negative in a reshape");
+        }
         if (zeroCopies && axis < input.rank() && length != input.dim(axis)) {
-            if (length.isConstant() || rangeOf(length).min < 0) {
-                length = length + isEqual(length, 0) * input.dim(axis);
-            } else {
-                // A length taken from another shape is meant as it is. Keeping it plain lets later shapes match.
+            if (isPlain) {
                 graph.require(maxOf(isLess(0, length), isEqual(input.dim(axis), 0)),
                               text("a computed length of 0 in ", shape, " would copy an axis of ", input.shape()));
+            } else {
+                length = length + isEqual(length, 0) * input.dim(axis);
             }
         }
-        known.push_back(select(isEqual(length, -1), 1, length));
+        inferred.push_back(isPlain ? 0 : isEqual(length, -1));
+        known.push_back(select(inferred.back(), 1, length));
     }
     Dim const remaining = remainingLength(input.shape(), known);
-    for (Dim& length : shape) {
-        length = select(isEqual(length, -1), remaining, length);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+        shape[axis] = select(inferred[axis], remaining, shape[axis]);
     }
     return ops::reshape(graph, input, shape);
 }

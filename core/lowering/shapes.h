@@ -21,8 +21,9 @@ Value filled(Graph const& graph, Shape const& shape, double number, Type type);
 /// 0, 1, 2 ... along the first of `rank` axes, so that it broadcasts against the others.
 Value positions(Graph const& graph, Dim length, int64_t rank = 1);
 
-/// A length of -1 is inferred, and with `zeroCopies` one of 0 is that of the input.
-Value reshapeWithWildcards(Graph const& graph, Value input, Shape shape, bool zeroCopies);
+/// A length of -1 is inferred, and with `zeroCopies` one of 0 is that of the input. `source` is the tensor
+/// that `shape` was read from, if any: lengths that it computes from shapes are no wildcards.
+Value reshapeWithWildcards(Graph const& graph, Value input, Shape shape, bool zeroCopies, Value source = {});
 /// Joins the axes from `first` up to `last` into one.
 Value mergeAxes(Graph const& graph, Value input, int64_t first, int64_t last = kMaxRank);
 Value flatten(Graph const& graph, Value input);

@@ -85,7 +85,9 @@ Values linearAttention(Call const& call) {
     auto const rows = [&](size_t index, Dim headCount, Dim rowCount) {
         Value const input = call.emit(Term(call[index]).as(Type::kFloat32));
         requireRank(input, 3, "an input");
-        return reshapeWithWildcards(call, input, {input.dim(0), input.dim(1), headCount, rowCount, -1}, false);
+        return ops::reshape(
+            call, input,
+            {input.dim(0), input.dim(1), headCount, rowCount, floorDiv(input.dim(2), headCount * rowCount)});
     };
     Value const queries = rows(0, heads, call.positive("q_num_heads") / heads);
     Value const keys = rows(1, heads, 1);

@@ -14,6 +14,10 @@ Value castTo(Call const& call, Type type) {
     }
     bool const mayBeLength = isFloat(input.type()) && (type == Type::kInt64 || type == Type::kInt32);
     if (auto const fractions = mayBeLength ? fractionsOf(input) : std::nullopt) {
+        // Constants may be large enough for floats to round, so they are computed as the model says.
+        if (Value const constant = call.evaluate(input)) {
+            return call.evaluate(call.emit(Term(constant).as(type)));
+        }
         Shape lengths;
         for (Fraction const& fraction : *fractions) {
             lengths.push_back(truncated(fraction));

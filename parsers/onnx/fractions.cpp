@@ -22,6 +22,9 @@ bool isExact(Fraction const& fraction) {
            std::has_single_bit(static_cast<uint64_t>(denominator.value));
 }
 
+/// A dynamic length is taken to be small enough.
+bool fitsFloat(Dim integer) { return !integer.isConstant() || (integer.value > -(1 << 24) && integer.value < 1 << 24); }
+
 std::optional<Fraction> exactly(double number) {
     for (int64_t denominator = 1; denominator <= kMaxDenominator && std::abs(number) < 0x1p20; denominator *= 2) {
         double const numerator = number * static_cast<double>(denominator);
@@ -95,6 +98,9 @@ std::optional<Fractions> follow(Value value, int& visits) {
         ++visits > kMaxVisits) {
         return std::nullopt;
     }
+    if (value.hasElements() && (value.isInput() || !std::ranges::all_of(value.elements(), fitsFloat))) {
+        return std::nullopt;
+    }
     Node const node = value.producer();
     std::vector<Fractions> inputs;
     if (!value.hasElements() && !value.isConstant()) {
@@ -150,8 +156,7 @@ std::optional<Fractions> fractionsOf(Value value) {
 
 Dim truncated(Fraction fraction) {
     auto const [numerator, denominator] = fraction;
-    Dim const down = floorDiv(numerator, denominator);
-    return down + isLess(numerator, 0) * (ceilDiv(numerator, denominator) - down);
+    return maxOf(floorDiv(numerator, denominator), minOf(ceilDiv(numerator, denominator), 0));
 }
 
 } // namespace kiln::parsers::onnx

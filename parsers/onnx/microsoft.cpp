@@ -101,9 +101,10 @@ Value rotaryEmbedding(Call const& call) {
         unsupported("attribute 'scale' is not 1");
     }
     Value const input = call[0];
+    Dim const width = call[2].dim(-1) * 2;
     Value const heads =
         input.rank() == 3 && call.integer("num_heads", 0) == 0
-            ? reshapeWithWildcards(call, input, {input.dim(0), input.dim(1), -1, call[2].dim(-1) * 2}, false)
+            ? ops::reshape(call, input, {input.dim(0), input.dim(1), floorDiv(input.dim(2), width), width})
             : toHeads(call, input, "num_heads");
     // A single position is that of the first element.
     Value const where = call[1].rank() < 2 ? call.emit(call[1] + positions(call, heads.dim(1))) : call[1];

@@ -146,7 +146,7 @@ constexpr Rule kRules[] = {
     {"Expand", [](Call const& c) { return ops::expand(c, c[0], c.dims(1)); }},
     {"Flatten", flattenToMatrix, "axis"},
     {"Pad", pad, "mode pads value", "Axes known at build"},
-    {"Reshape", [](Call const& c) { return reshapeWithWildcards(c, c[0], c.dims(1), !c.flag("allowzero")); },
+    {"Reshape", [](Call const& c) { return reshapeWithWildcards(c, c[0], c.dims(1), !c.flag("allowzero"), c[1]); },
      "allowzero"},
     {"Shape", shape, "end start"},
     {"Size", [](Call const& c) { return scalarOf(c, c[0].count()); }},

@@ -245,7 +245,7 @@ constexpr Rule kRules[] = {
     {"Pad", pad, "", kUnconfirmed},
     {"Pool", pool, "func implicit_padding kernel order0 padding strides"},
     {"Reduce", reduce, "axes func keepdims"},
-    {"Reshape", [](Call const& c) { return reshapeWithWildcards(c, c[0], c.dims(1), true); }},
+    {"Reshape", [](Call const& c) { return reshapeWithWildcards(c, c[0], c.dims(1), true, c[1]); }},
     {"Shape", [](Call const& c) { return shapeOf(c, c[0].shape(), Type::kInt32); }},
     {"Softmax", [](Call const& c) { return ops::softmax(c, c[0], -1); }, "axis order0", "Always over the last axis"},
     {"Squeeze", squeezeAxes, "axes"},

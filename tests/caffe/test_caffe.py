@@ -38,7 +38,9 @@ def windows(x, size, pads, fill=0.0):
 
 def grouped_convolution():
     patches = windows(X, (3, 2), [(1, 1), (0, 0)])[:, :, ::2, ::2].reshape(2, 2, 2, 3, 3, 3, 2)
-    return np.einsum("ngchwij,gmcij->ngmhw", patches, KERNEL.reshape(2, 2, 2, 3, 2)).reshape(2, 4, 3, 3) + BIAS[CHANNELS]
+    return (
+        np.einsum("ngchwij,gmcij->ngmhw", patches, KERNEL.reshape(2, 2, 2, 3, 2)).reshape(2, 4, 3, 3) + BIAS[CHANNELS]
+    )
 
 
 def overhanging_average():
@@ -52,10 +54,30 @@ NEIGHBOURS = sliding_window_view(np.pad(X**2, [(0, 0), (1, 1), (0, 0), (0, 0)]),
 CENTERED = X - X.mean((2, 3), keepdims=True)
 
 LAYERS = [
-    ("Convolution", "num_output: 4 group: 2 kernel_h: 3 kernel_w: 2 pad_h: 1 stride: 2 weight_filler { std: 1 }", [KERNEL, BIAS], grouped_convolution()),
-    ("Deconvolution", "num_output: 4 group: 4 kernel_size: 2 stride: 2 bias_term: false", [np.ones((4, 1, 2, 2))], X.repeat(2, 2).repeat(2, 3)),
-    ("Pooling", "kernel_size: 3 stride: 2", [], windows(X, (3, 3), [(0, 1), (0, 1)], -np.inf).max((4, 5))[:, :, ::2, ::2]),
-    ("Pooling", "kernel_size: 3 stride: 2 round_mode: FLOOR", [], windows(X, (3, 3), [(0, 0), (0, 0)]).max((4, 5))[:, :, ::2, ::2]),
+    (
+        "Convolution",
+        "num_output: 4 group: 2 kernel_h: 3 kernel_w: 2 pad_h: 1 stride: 2 weight_filler { std: 1 }",
+        [KERNEL, BIAS],
+        grouped_convolution(),
+    ),
+    (
+        "Deconvolution",
+        "num_output: 4 group: 4 kernel_size: 2 stride: 2 bias_term: false",
+        [np.ones((4, 1, 2, 2))],
+        X.repeat(2, 2).repeat(2, 3),
+    ),
+    (
+        "Pooling",
+        "kernel_size: 3 stride: 2",
+        [],
+        windows(X, (3, 3), [(0, 1), (0, 1)], -np.inf).max((4, 5))[:, :, ::2, ::2],
+    ),
+    (
+        "Pooling",
+        "kernel_size: 3 stride: 2 round_mode: FLOOR",
+        [],
+        windows(X, (3, 3), [(0, 0), (0, 0)]).max((4, 5))[:, :, ::2, ::2],
+    ),
     ("Pooling", "pool: AVE kernel_size: 3 stride: 2 pad: 1", [], overhanging_average()),
     ("Pooling", "pool: 1 global_pooling: true", [], X.mean((2, 3), keepdims=True)),
     ("InnerProduct", "num_output: 3", [MATRIX[None, None], BIAS[:3]], X.reshape(2, -1) @ MATRIX.T + BIAS[:3]),
@@ -70,9 +92,19 @@ LAYERS = [
     ("Log", "base: 10 shift: 9", [], np.log10(X + 9)),
     ("Threshold", "threshold: 0.5", [], X > 0.5),
     ("LRN", "local_size: 3 alpha: 0.5 k: 2", [], X / (2 + 0.5 * NEIGHBOURS) ** 0.75),
-    ("LRN", "local_size: 3 norm_region: WITHIN_CHANNEL", [], X / (1 + windows(X**2, (3, 3), [(1, 1), (1, 1)]).mean((4, 5))) ** 0.75),
+    (
+        "LRN",
+        "local_size: 3 norm_region: WITHIN_CHANNEL",
+        [],
+        X / (1 + windows(X**2, (3, 3), [(1, 1), (1, 1)]).mean((4, 5))) ** 0.75,
+    ),
     ("MVN", "", [], CENTERED / CENTERED.std((2, 3), keepdims=True)),
-    ("Normalize", "across_spatial: false channel_shared: false", [GAIN], X / np.linalg.norm(X, axis=1, keepdims=True) * GAIN[CHANNELS]),
+    (
+        "Normalize",
+        "across_spatial: false channel_shared: false",
+        [GAIN],
+        X / np.linalg.norm(X, axis=1, keepdims=True) * GAIN[CHANNELS],
+    ),
     ("Reshape", "axis: 1 num_axes: 2 shape { dim: 0 dim: 2 dim: -1 }", [], X.reshape(2, 4, 2, 3, 6)),
     ("Flatten", "axis: 1 end_axis: -2", [], X.reshape(2, 24, 6)),
     ("Permute", "order: 0 order: 2", [], X.transpose(0, 2, 1, 3)),
@@ -81,7 +113,7 @@ LAYERS = [
     ("Reduction", "operation: ASUM axis: 2 coeff: 2", [], 2 * np.abs(X).sum((2, 3))),
     ("ArgMax", "axis: 1", [], X.argmax(1, keepdims=True)),
     ("ArgMax", "out_max_val: true", [], np.stack([X.reshape(2, -1).argmax(1), X.max((1, 2, 3))], 1)[..., None, None]),
-]  # fmt: skip
+]
 
 
 def assert_close(actual, expected):
@@ -94,8 +126,14 @@ def test_layers(kiln, kind, settings, blobs, expected):
 
 
 def test_several_bottoms_and_tops(kiln):
-    net = layer("Slice", "slice_point: 1 slice_point: 2", tops="a b c") + layer("Eltwise", "coeff: 2 coeff: -0.5", "a b", "d")
-    net += layer("Concat", "", "c d", "e") + layer("Pooling", "kernel_size: 3", tops="small") + layer("Crop", "offset: [2, 1]", "e small")
+    net = layer("Slice", "slice_point: 1 slice_point: 2", tops="a b c") + layer(
+        "Eltwise", "coeff: 2 coeff: -0.5", "a b", "d"
+    )
+    net += (
+        layer("Concat", "", "c d", "e")
+        + layer("Pooling", "kernel_size: 3", tops="small")
+        + layer("Crop", "offset: [2, 1]", "e small")
+    )
     expected = np.concatenate([X[:, 2:], 2 * X[:, :1] - X[:, 1:2] / 2], 1)[:, :, 2:6, 1:5]
     assert_close(kiln.run(*save(INPUT + net), x=X)["y"], expected)
 
@@ -119,14 +157,18 @@ layers { name: "loss" type: SOFTMAX_LOSS bottom: "y" top: "loss" include { phase
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_old_files_as_editors_save_them(kiln, encoding, newline):
     words = save(OLD_NET.replace("\n", newline).encode(encoding))
-    blob = b"".join(field(number + 1, length) for number, length in enumerate([1, 1, 3, 144])) + field(5, MATRIX.tobytes())
+    blob = b"".join(field(number + 1, length) for number, length in enumerate([1, 1, 3, 144])) + field(
+        5, MATRIX.tobytes()
+    )
     Path("net.caffemodel").write_bytes(field(2, field(4, "fc") + field(6, blob)))
     assert_close(kiln.run(*words, x=X)["y"], np.maximum(X.reshape(2, -1) @ MATRIX.T, 0))
 
 
 def test_prior_boxes(kiln):
     net = layer("Pooling", "kernel_h: 3 kernel_w: 2 stride_h: 3 stride_w: 2", tops="cells")
-    net += layer("PriorBox", "min_size: 2 max_size: 4.5 aspect_ratio: 4 clip: true variance: [1, 1, 0.2, 0.2]", "cells x")
+    net += layer(
+        "PriorBox", "min_size: 2 max_size: 4.5 aspect_ratio: 4 clip: true variance: [1, 1, 0.2, 0.2]", "cells x"
+    )
     boxes = [
         np.clip(np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2]) / 6, 0, 1)
         for y, x, (width, height) in itertools.product([1.5, 4.5], [1, 3, 5], [(2, 2), (3, 3), (4, 1), (1, 4)])
@@ -136,8 +178,12 @@ def test_prior_boxes(kiln):
 
 def detect(kiln, scores, tops):
     """Three priors, of which the first two overlap, and two classes beside the background."""
-    settings = "num_classes: 3 code_type: CENTER_SIZE keep_top_k: 3 confidence_threshold: 0.1 nms_param { nms_threshold: 0.5 }"
-    net = 'input: "shifts" input: "scores" input: "priors"\n' + layer("DetectionOutput", settings, "shifts scores priors", tops)
+    settings = (
+        "num_classes: 3 code_type: CENTER_SIZE keep_top_k: 3 confidence_threshold: 0.1 nms_param { nms_threshold: 0.5 }"
+    )
+    net = 'input: "shifts" input: "scores" input: "priors"\n' + layer(
+        "DetectionOutput", settings, "shifts scores priors", tops
+    )
     priors = np.float32([[[0, 0, 0.4, 0.4, 0, 0, 0.4, 0.5, 0.5, 0.5, 0.7, 0.7], [0.5] * 12]])
     shifts = np.float32([[0] * 8 + [1, 0, 0, 2 * np.log(2)]] * 2)
     return kiln.run(*save(net), shifts=shifts, scores=np.float32(scores).reshape(2, 9), priors=priors)
@@ -163,7 +209,10 @@ def test_a_fork_s_field_is_a_warning(kiln):
 @pytest.mark.parametrize(
     ("net", "words"),
     [
-        (layer("Python", tops="a") + layer("Pooling", "pool: STOCHASTIC", "a"), ["2 nodes", "'caffe.Python'", "'STOCHASTIC'"]),
+        (
+            layer("Python", tops="a") + layer("Pooling", "pool: STOCHASTIC", "a"),
+            ["2 nodes", "'caffe.Python'", "'STOCHASTIC'"],
+        ),
         (layer("InnerProduct", "num_output: 3"), ["'it' (InnerProduct)", ".caffemodel"]),
         (layer("ReLU")[:-3], ["line 2", "found the end"]),
         (layer("ReLU", bottoms="typo"), ["no tensor 'typo'"]),
@@ -181,5 +230,9 @@ def test_weights_given_as_the_model(kiln):
 @pytest.mark.skipif("KILN_TEST_DATA" not in os.environ, reason="needs KILN_TEST_DATA")
 def test_a_trained_detector_finds_its_code(kiln):
     case = Path(os.environ["KILN_TEST_DATA"], "cases/caffe/wechat_qr_ssd")
-    outputs = kiln.run(case / "deploy.prototxt", "--weights", case / "weights.caffemodel", "--inputs", case / "inputs.npz")
-    np.testing.assert_allclose(outputs["detection_output"][0, 0, 0], [0, 1, 1, 0.2975, 0.1888, 0.7532, 0.6216], atol=1e-4)
+    outputs = kiln.run(
+        case / "deploy.prototxt", "--weights", case / "weights.caffemodel", "--inputs", case / "inputs.npz"
+    )
+    np.testing.assert_allclose(
+        outputs["detection_output"][0, 0, 0], [0, 1, 1, 0.2975, 0.1888, 0.7532, 0.6216], atol=1e-4
+    )

@@ -15,5 +15,7 @@ CASES = sorted(file.parent for file in Path(DATA, "cases").rglob("expected.npz")
 def test_case(kiln, case):
     expected = dict(np.load(case / "expected.npz"))
     model = [*case.glob("model.*")] or [case / "deploy.prototxt", "--weights", case / "weights.caffemodel"]
-    actual = kiln.run(*model, "--inputs", case / "inputs.npz", *(word for name in expected for word in ("--output", name)))
+    actual = kiln.run(
+        *model, "--inputs", case / "inputs.npz", *(word for name in expected for word in ("--output", name))
+    )
     assert [name for name in expected if not agrees(actual[name], expected[name])] == []

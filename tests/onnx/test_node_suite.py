@@ -30,7 +30,10 @@ def is_plain_inference(case, graph):
 
 def tensors(case, kind, values):
     files = (case / f"test_data_set_0/{kind}_{index}.pb" for index in range(len(values)))
-    return {value.name: onnx.numpy_helper.to_array(onnx.load_tensor(file)) for value, file in zip(values, files, strict=True)}
+    return {
+        value.name: onnx.numpy_helper.to_array(onnx.load_tensor(file))
+        for value, file in zip(values, files, strict=True)
+    }
 
 
 def verdict(command, case, graph):

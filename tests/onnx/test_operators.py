@@ -34,8 +34,16 @@ def ints(*numbers):
         (13, "y = LpNormalization<p = 1, axis = 1>(x)"),
         (13, 'y = MaxPool<kernel_shape = [2, 3], strides = [2, 2], auto_pad = "SAME_LOWER">(x)'),
         (18, "y = LpPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1>(x)"),
-        (18, "s = SplitToSequence<axis = 1, keepdims = 0>(x) r = SequenceErase(s) y = ConcatFromSequence<axis = -1, new_axis = 1>(r)"),
-        (18, "s = SequenceConstruct(x) n = Neg(x) i = Constant<value_int = -1>() r = SequenceInsert(s, n, i) y = ConcatFromSequence<axis = 0>(r)"),
+        (
+            18,
+            "s = SplitToSequence<axis = 1, keepdims = 0>(x) r = SequenceErase(s)"
+            " y = ConcatFromSequence<axis = -1, new_axis = 1>(r)",
+        ),
+        (
+            18,
+            "s = SequenceConstruct(x) n = Neg(x) i = Constant<value_int = -1>() r = SequenceInsert(s, n, i)"
+            " y = ConcatFromSequence<axis = 0>(r)",
+        ),
     ],
 )
 def test_each_opset_has_its_own_rules(model, floats, matches_onnx_runtime, opset, nodes):
@@ -44,7 +52,12 @@ def test_each_opset_has_its_own_rules(model, floats, matches_onnx_runtime, opset
 
 @pytest.mark.parametrize(
     "attributes",
-    ["pads = [1, 0, 0, 1], output_padding = [1, 0]", 'auto_pad = "SAME_UPPER"', 'auto_pad = "SAME_LOWER"', "output_shape = [10, 11]"],
+    [
+        "pads = [1, 0, 0, 1], output_padding = [1, 0]",
+        'auto_pad = "SAME_UPPER"',
+        'auto_pad = "SAME_LOWER"',
+        "output_shape = [10, 11]",
+    ],
 )
 def test_transposed_convolution_pads(model, floats, matches_onnx_runtime, attributes):
     nodes = f"y = ConvTranspose<strides = [2, 2], group = 2, {attributes}>(x, w, b)"
@@ -76,7 +89,9 @@ def test_einsum(kiln, model, floats, equation, shapes):
     inputs = {f"x{index}": floats(*shape) for index, shape in enumerate(shapes)}
     declared = ", ".join(f"float{list(array.shape)} {name}" for name, array in inputs.items())
     path = model(f'({declared}) => (float[] y) {{ y = Einsum<equation = "{equation}">({", ".join(inputs)}) }}')
-    np.testing.assert_allclose(kiln.run(path, **inputs)["y"], np.einsum(equation, *inputs.values()), atol=1e-5, strict=True)
+    np.testing.assert_allclose(
+        kiln.run(path, **inputs)["y"], np.einsum(equation, *inputs.values()), atol=1e-5, strict=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,7 +175,8 @@ def test_noise_has_the_asked_distribution(kiln, model):
         "y = com.microsoft.Attention<num_heads = 2>(x, w, wb, bounds)",
         "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [4, 4, 16], scale = 0.3>(x, w, wb, mask)",
         'y = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", "", scores)',
-        'a, p = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", past) f = Flatten<axis = 0>(a) q = Flatten<axis = 0>(p) y = Concat<axis = 1>(f, q)',
+        'a, p = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", past)'
+        " f = Flatten<axis = 0>(a) q = Flatten<axis = 0>(p) y = Concat<axis = 1>(f, q)",
         "n = Sin(x) y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, n, x, wb, mask, scores)",
         "y = com.microsoft.RotaryEmbedding<interleaved = 1>(x, start, cos, sin)",
         "y = com.microsoft.DynamicQuantizeMatMul(x, bytes, b)",

@@ -52,7 +52,9 @@ def export(network, call, inputs, axes, dynamo=True, outputs=None):
     dynamic = {"dynamic_shapes": (tuple(axes),)} if dynamo else {"dynamic_axes": dict(zip(names, axes, strict=True))}
     tensors = tuple(map(torch.from_numpy, inputs.values()))
     with torch.no_grad():
-        torch.onnx.export(Wrapper().eval(), tensors, "model.onnx", input_names=names, output_names=outputs, dynamo=dynamo, **dynamic)
+        torch.onnx.export(
+            Wrapper().eval(), tensors, "model.onnx", input_names=names, output_names=outputs, dynamo=dynamo, **dynamic
+        )
     return "model.onnx"
 
 
@@ -60,7 +62,37 @@ def export(network, call, inputs, axes, dynamo=True, outputs=None):
 def test_piper_voice_without_noise(engine):
     path = hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     speak = engine(path, "input=1x4:1x20:1x100", tolerance=1e-3)
-    hello_world = [1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 3, 0, 35, 0, 120, 0, 62, 0, 122, 0, 24, 0, 17, 0, 2]
+    hello_world = [
+        1,
+        0,
+        20,
+        0,
+        59,
+        0,
+        24,
+        0,
+        120,
+        0,
+        27,
+        0,
+        100,
+        0,
+        3,
+        0,
+        35,
+        0,
+        120,
+        0,
+        62,
+        0,
+        122,
+        0,
+        24,
+        0,
+        17,
+        0,
+        2,
+    ]
     for phonemes in (hello_world, hello_world[:14] + [2]):
         speak(input=np.array([phonemes]), input_lengths=np.array([len(phonemes)]), scales=np.float32([0, 1, 0]))
 
@@ -84,7 +116,9 @@ def test_distilgpt2_generates_with_its_cache(engine):
     tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
     prompt = tokenizer("The kiln has to cool before", return_tensors="pt").input_ids
     outputs = ["logits", *(f"next_{name}" for name in caches(0))]
-    path = export(network, step, {"tokens": prompt.numpy(), **caches(3)}, [{1: "length"}] + [{2: "seen"}] * 12, outputs=outputs)
+    path = export(
+        network, step, {"tokens": prompt.numpy(), **caches(3)}, [{1: "length"}] + [{2: "seen"}] * 12, outputs=outputs
+    )
     run = engine(path, "tokens=1x1:1x1:1x32", "past0=1x12x0x64:1x12x16x64:1x12x64x64")
     tokens, past, generated = prompt.numpy(), caches(0), []
     for _ in range(20):
@@ -100,7 +134,9 @@ def test_whisper_encoder(engine):
     import transformers
 
     tones = np.sin(np.outer([0.1, 0.2], np.arange(32000)) ** 1.1)
-    features = transformers.WhisperFeatureExtractor()(list(tones), sampling_rate=16000, return_tensors="np").input_features
+    features = transformers.WhisperFeatureExtractor()(
+        list(tones), sampling_rate=16000, return_tensors="np"
+    ).input_features
     encoder = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
     path = export(encoder, lambda network, x: network(x).last_hidden_state, {"x": features}, [{0: "batch"}])
     run = engine(path, "x=1x80x3000:1x80x3000:2x80x3000")
@@ -122,11 +158,26 @@ ARCHITECTURES = [
     ("timm", "swin_tiny_patch4_window7_224", {"embed_dim": 24, "depths": (2, 2, 2, 1)}, SQUARES),
     ("timm", "mobilevit_xxs", {}, SQUARES),
     ("transformers", "llama", {**SMALL, "num_key_value_heads": 2, "use_cache": False}, TOKENS),
-    ("transformers", "t5", {"d_model": 32, "d_ff": 64, "d_kv": 8, "num_layers": 2, "vocab_size": 99, "use_cache": False}, TOKENS),
-    ("transformers", "deberta-v2", {**SMALL, "relative_attention": True, "pos_att_type": ["c2p", "p2c"], "position_buckets": 8}, TOKENS),
-    ("transformers", "wav2vec2", {**SMALL, "conv_dim": [16] * 7}, ("f", [2, 4000], [1, 7001], {0: "batch", 1: "samples"})),
+    (
+        "transformers",
+        "t5",
+        {"d_model": 32, "d_ff": 64, "d_kv": 8, "num_layers": 2, "vocab_size": 99, "use_cache": False},
+        TOKENS,
+    ),
+    (
+        "transformers",
+        "deberta-v2",
+        {**SMALL, "relative_attention": True, "pos_att_type": ["c2p", "p2c"], "position_buckets": 8},
+        TOKENS,
+    ),
+    (
+        "transformers",
+        "wav2vec2",
+        {**SMALL, "conv_dim": [16] * 7},
+        ("f", [2, 4000], [1, 7001], {0: "batch", 1: "samples"}),
+    ),
     ("transformers", "segformer", {"depths": [1] * 4}, PICTURES),
-]  # fmt: skip
+]
 
 
 def untrained(library, name, settings):
@@ -148,13 +199,18 @@ def first_output(network, x):
 
 @needs_torch
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
-@pytest.mark.parametrize(("library", "name", "settings", "described"), ARCHITECTURES, ids=[row[1] for row in ARCHITECTURES])
+@pytest.mark.parametrize(
+    ("library", "name", "settings", "described"), ARCHITECTURES, ids=[row[1] for row in ARCHITECTURES]
+)
 def test_architectures(engine, library, name, settings, described, dynamo):
     import torch
 
     kind, *shapes, axes = described
     generator = np.random.default_rng(0)
-    samples = [generator.integers(0, 99, shape) if kind == "i" else generator.standard_normal(shape, np.float32) for shape in shapes]
+    samples = [
+        generator.integers(0, 99, shape) if kind == "i" else generator.standard_normal(shape, np.float32)
+        for shape in shapes
+    ]
     network = untrained(library, name, settings)
     # Batch norms get real statistics. With their initial ones, the signal fades away.
     torch.optim.swa_utils.update_bn([torch.from_numpy(samples[0])], network)
@@ -167,10 +223,22 @@ def test_architectures(engine, library, name, settings, described, dynamo):
 
 @needs_torch
 def test_two_stage_detector(engine):
-    settings = {"weights_backbone": None, "num_classes": 3, "min_size": 96, "rpn_score_thresh": 0, "box_detections_per_img": 5}
+    settings = {
+        "weights_backbone": None,
+        "num_classes": 3,
+        "min_size": 96,
+        "rpn_score_thresh": 0,
+        "box_detections_per_img": 5,
+    }
     network = untrained("torchvision", "fasterrcnn_mobilenet_v3_large_320_fpn", settings)
     pictures = [np.random.default_rng(0).random(shape, np.float32) for shape in [(3, 90, 120), (3, 140, 100)]]
-    path = export(network, lambda network, x: tuple(network([x])[0].values()), {"x": pictures[0]}, [{1: "height", 2: "width"}], False)
+    path = export(
+        network,
+        lambda network, x: tuple(network([x])[0].values()),
+        {"x": pictures[0]},
+        [{1: "height", 2: "width"}],
+        False,
+    )
     run = engine(path, "x=3x64x64:3x96x96:3x160x160")
     for picture in pictures:
         assert all(len(found) == 5 for found in run(x=picture).values())

@@ -21,7 +21,11 @@ CONSTANTS = {
         (18, "s = Shape(x) t = Mod(s, four) y = Tile(x, t)"),
         (18, 'y = Resize<mode = "linear">(x, "", scales)'),
         (18, 'y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], auto_pad = "SAME_UPPER">(x)'),
-        (11, "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, factor) r = Floor(m) t = Cast<to = 7>(r) y = ConstantOfShape(t)"),
+        (
+            11,
+            "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, factor) r = Floor(m)"
+            " t = Cast<to = 7>(r) y = ConstantOfShape(t)",
+        ),
         (9, "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, wanted) r = Div(m, f) y = Upsample(x, r)"),
     ],
 )
@@ -31,6 +35,23 @@ def test_one_plan_serves_many_shapes(kiln, model, floats, matches_onnx_runtime, 
     assert '"read' not in kiln("inspect", "model.plan", "--json").stdout
     for height, width in [(3, 9), (10, 4)]:
         matches_onnx_runtime(path, "model.plan", x=floats(1, 2, height, width))
+
+
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_computed_lengths_stay_small_through_many_reshapes(kiln, model, floats, matches_onnx_runtime, allowzero):
+    nodes = "s = Shape<start = 1>(x0) less = Sub(s, one) half = Div(less, two) n = Add(half, one)"
+    nodes += " wide = Concat<axis = 0>(back, n) tall = Concat<axis = 0>(n, back)"
+    for index in range(60):
+        nodes += f" x{index + 1} = Reshape<allowzero = {allowzero}>(x{index}, {'wide' if index % 2 else 'tall'})"
+    path = model(f"(float[3, w] x0) => (float[] x60) {{ {nodes} }}", **CONSTANTS)
+    kiln("build", path, "-o", "model.plan", "--shape", "x0=3x2:3x4:3x16")
+    matches_onnx_runtime(path, "model.plan", x0=floats(3, 10))
+
+
+def test_casts_through_float_round_large_integers(kiln, model, floats):
+    text = "(float[1] x) => (int64[] y) { f = Cast<to = 1>(big) m = Mul(f, f) y = Cast<to = 7>(m) }"
+    for big in (np.int64([4099]), np.int64([2**24 + 1])):
+        assert kiln.run(model(text, big=big), x=floats(1))["y"] == (big.astype(np.float32) ** 2).astype(np.int64)
 
 
 def test_an_input_that_decides_a_rank_is_bound_only_by_run(kiln, model, floats, matches_onnx_runtime):
@@ -78,7 +99,8 @@ def test_branches_of_two_ranks_refuse_the_runs_that_need_the_other(kiln, model, 
 def test_a_loop_grows_its_state_until_a_condition_stops_it(model, matches_onnx_runtime, limit):
     path = model(
         """(float[1] x, int64 m, bool go) => (float[] grown, float[] sums) {
-            grown, sums = Loop(m, go, x) <body = b (int64 i, bool c, float[] v) => (bool more, float[] next, float[] sum) {
+            grown, sums = Loop(m, go, x) <
+              body = b (int64 i, bool c, float[] v) => (bool more, float[] next, float[] sum) {
                 sum = ReduceSum(v) next = Concat<axis = 0>(v, sum, x) more = Less(sum, cap) }> }""",
         cap=np.float32([100]),
     )

@@ -8,7 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from wire import field, packed
 
 GENERATOR = np.random.default_rng(0)
-X, KERNEL, MATRIX, GAIN = (GENERATOR.standard_normal(shape, np.float32) for shape in [(2, 6, 4, 3), (3, 2, 3, 5), (72, 5), 3])
+X, KERNEL, MATRIX, GAIN = (
+    GENERATOR.standard_normal(shape, np.float32) for shape in [(2, 6, 4, 3), (3, 2, 3, 5), (72, 5), 3]
+)
 TYPES = {np.dtype(np.float32): 0x20020, np.dtype(np.int32): 0x10020}
 INCREMENT = 2**31 - 1
 
@@ -40,7 +42,9 @@ def save(operation, *constants, shape=(-1, 6, 4, 3), **fields):
         dtype = field(101, TYPES[array.dtype])
         nodes += node(name, "Const", shape=list(array.shape), dtype=dtype, values=field(100, f"weights_{name}"))
         referenced += field(5, entry(f"weights_{name}", field(9, array.tobytes())))
-    nodes += node("x", "Input", shape=list(shape), dtype=field(101, 0x20020)) + node("MarkOutput_0", "MarkOutput", ["y"])
+    nodes += node("x", "Input", shape=list(shape), dtype=field(101, 0x20020)) + node(
+        "MarkOutput_0", "MarkOutput", ["y"]
+    )
     Path("model.uff").write_bytes(field(1, 1) + field(2, 1) + field(4, field(1, "main") + nodes) + referenced)
     return "model.uff"
 
@@ -60,9 +64,24 @@ SPREAD = np.einsum("nhwc,ijkc->nhiwjk", X, KERNEL.transpose(0, 1, 3, 2)).reshape
 
 OPERATIONS = [
     ("Conv", [KERNEL], {**SAME, "inputs_orders": orders([0, 2, INCREMENT, 1], [2, INCREMENT, 1, 0])}, CONVOLVED),
-    ("ConvTranspose", [KERNEL.transpose(0, 1, 3, 2), *ints([2, 17, 8, 5])], {"strides": [3, 2], "implicit_padding": "same"}, SPREAD[:, :17]),
-    ("Pool", [], {"func": "avg", "kernel": [3, 2], **SAME}, np.nanmean(windows((3, 2), (0, 1), (0, 1), np.nan), (4, 5))[:, ::2]),
-    ("Pool", [], {"func": "max", "kernel": [3, 3], "padding": [1, 0]}, windows((3, 3), (1, 1), (0, 0), -np.inf).max((4, 5))),
+    (
+        "ConvTranspose",
+        [KERNEL.transpose(0, 1, 3, 2), *ints([2, 17, 8, 5])],
+        {"strides": [3, 2], "implicit_padding": "same"},
+        SPREAD[:, :17],
+    ),
+    (
+        "Pool",
+        [],
+        {"func": "avg", "kernel": [3, 2], **SAME},
+        np.nanmean(windows((3, 2), (0, 1), (0, 1), np.nan), (4, 5))[:, ::2],
+    ),
+    (
+        "Pool",
+        [],
+        {"func": "max", "kernel": [3, 3], "padding": [1, 0]},
+        windows((3, 3), (1, 1), (0, 0), -np.inf).max((4, 5)),
+    ),
     ("FullyConnected", [MATRIX], {"inputs_orders": orders([0, 1], [1, 0])}, X.reshape(2, -1) @ MATRIX),
     ("BatchNorm", [GAIN, -GAIN, GAIN, GAIN**2], {"epsilon": 0.5}, (X - GAIN) / np.sqrt(GAIN**2 + 0.5) * GAIN - GAIN),
     ("LRN", [], {"window_size": 1, "alpha": 0.5, "beta": 0.75, "k": 2.0}, X / (2 + NEIGHBOURS / 2) ** 0.75),
@@ -76,13 +95,20 @@ OPERATIONS = [
     ("Transpose", [], {"permutation": [0, 3, 1, 2]}, X.transpose(0, 3, 1, 2)),
     ("Concat", [X], {"axis": -1}, np.concatenate([X, X], 3)),
     ("Pad", ints([[0, 0], [1, 2], [0, 1], [0, 0]]), {}, np.pad(X, [(0, 0), (1, 2), (0, 1), (0, 0)])),
-    ("StridedSlice", ints([0, -2, 0], [0, 0, 1], [1, 1, -1]), {"begin_mask": 5, "end_mask": 1, "shrink_axis_mask": 2}, X[:, -2, :1:-1]),
+    (
+        "StridedSlice",
+        ints([0, -2, 0], [0, 0, 1], [1, 1, -1]),
+        {"begin_mask": 5, "end_mask": 1, "shrink_axis_mask": 2},
+        X[:, -2, :1:-1],
+    ),
     ("GatherV2", ints([3, 0]), {"axis": 1}, X[:, :, [3, 0]]),
     ("Shape", [], {}, X.shape),
-]  # fmt: skip
+]
 
 
-@pytest.mark.parametrize(("operation", "constants", "fields", "expected"), OPERATIONS, ids=[row[0] for row in OPERATIONS])
+@pytest.mark.parametrize(
+    ("operation", "constants", "fields", "expected"), OPERATIONS, ids=[row[0] for row in OPERATIONS]
+)
 def test_operations(kiln, operation, constants, fields, expected):
     actual = kiln.run(save(operation, *constants, **fields), x=X)["y"]
     assert actual.shape == np.shape(expected)
@@ -91,7 +117,9 @@ def test_operations(kiln, operation, constants, fields, expected):
 
 def test_a_graph_with_channels_first(kiln):
     path = save("Conv", KERNEL, shape=[], inputs_orders=orders([0, 1, 2, INCREMENT], [2, INCREMENT, 1, 0]), **SAME)
-    np.testing.assert_allclose(kiln.run(path, x=X.transpose(0, 3, 1, 2))["y"], CONVOLVED.transpose(0, 3, 1, 2), atol=1e-5)
+    np.testing.assert_allclose(
+        kiln.run(path, x=X.transpose(0, 3, 1, 2))["y"], CONVOLVED.transpose(0, 3, 1, 2), atol=1e-5
+    )
 
 
 def test_faults_are_named(kiln):
