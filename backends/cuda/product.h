@@ -9,6 +9,10 @@
 
 namespace kiln::cuda {
 
+/// Quantized ones too. False for a null node.
+bool isConvolution(Node node);
+bool isMatMul(Node node);
+
 /// What one warp hands to gemm_epilogue.cuh.
 struct WarpTile {
     int slabs;
@@ -49,7 +53,7 @@ struct Product {
     /// Takes input 0 as it lies.
     Proposal propose() const;
     /// The time that one multiprocessor spends on the epilogue of so many elements.
-    double epilogueMicroseconds(double elements) const;
+    double epilogueMicroseconds(int elements) const;
 
     /// a.pixels(), a.window(), a.strides(), a.dilations(), a.pads(), kAxes and Element.
     void addWindow(Generator& generator) const;

@@ -70,7 +70,7 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
                                                 ceilDiv(product.steps(), form.splits).value);
     // Small tiles wait for their operands. A step's bytes stand for its operations: 8-bit ones take half as long.
     double const area = form.rows() * form.columns() + 48 * (form.rows() + form.columns());
-    double const microseconds = product.task.estimate(blockSteps * area * product.stepBytes(), 0.8) +
+    double const microseconds = product.task.estimate(blockSteps * area * product.stepBytes(), 0.6) +
                                 product.task.device->traits().launchMicroseconds * (form.splits > 1 ? 2 : 1);
     bool const isPlausible = form.splits > 1 ? product.steps() >= 3 * form.splits && blocks <= 3 * multiprocessors
                                              : form.columns() == 32 || 2 * blocks >= multiprocessors;

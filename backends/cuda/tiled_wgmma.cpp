@@ -21,14 +21,16 @@ struct Form {
     int cluster() const { return sharers * splits; }
 };
 
+// clang-format off
 constexpr Form kForms[] = {
-    {1, 1, 32, 1, 2},       {1, 1, 32, 1, 2, 1, 2}, {1, 1, 32, 1, 2, 1, 4}, {1, 1, 32, 1, 2, 1, 8}, {1, 1, 64, 1, 2},
-    {1, 1, 64, 1, 2, 1, 2}, {1, 1, 64, 1, 2, 1, 4}, {1, 1, 64, 1, 2, 1, 8}, {1, 1, 96, 1, 2},       {1, 1, 128, 1, 2},
-    {1, 2, 64, 1, 2},       {1, 2, 128, 1, 1},      {2, 1, 32, 2, 1},       {2, 1, 64, 2, 1},       {2, 1, 96, 2, 1},
-    {2, 1, 128, 2, 1},      {2, 1, 128, 2, 1, 2},   {1, 2, 128, 2, 1},      {1, 2, 64, 2, 1},       {1, 1, 128, 3, 1},
-    {1, 2, 192, 1, 1},      {1, 2, 192, 1, 1, 2},   {1, 2, 256, 1, 1},      {1, 2, 256, 1, 1, 2},   {1, 3, 192, 1, 1},
-    {1, 3, 128, 1, 1},      {2, 2, 128, 1, 1},
+    {1, 1, 32, 1, 2}, {1, 1, 32, 1, 2, 1, 2}, {1, 1, 32, 1, 2, 1, 4}, {1, 1, 32, 1, 2, 1, 8},
+    {1, 1, 64, 1, 2}, {1, 1, 64, 1, 2, 1, 4}, {1, 1, 64, 1, 2, 1, 8},
+    {1, 1, 96, 1, 2}, {1, 1, 96, 1, 2, 1, 2}, {1, 1, 96, 1, 2, 1, 4}, {1, 1, 128, 1, 2}, {1, 2, 64, 1, 2},
+    {1, 2, 96, 1, 1}, {1, 2, 128, 1, 1}, {1, 2, 192, 1, 1}, {1, 2, 256, 1, 1}, {1, 3, 128, 1, 1}, {1, 3, 192, 1, 1},
+    {2, 1, 32, 2, 1}, {2, 1, 64, 2, 1}, {2, 1, 96, 2, 1}, {2, 1, 128, 2, 1}, {1, 2, 64, 2, 1}, {1, 2, 128, 2, 1},
+    {2, 1, 128, 2, 1, 2}, {1, 2, 192, 1, 1, 2}, {1, 3, 192, 1, 1, 2},
 };
+// clang-format on
 
 constexpr int kRegisterFile = 64 * 1024;
 constexpr int kGroupThreads = 128;
@@ -57,6 +59,15 @@ std::string productSource(Type element, int columns) {
                 "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %", next + 2, ", 0; ",
                 "wgmma.mma_async.sync.aligned.m64n", columns, types, " {", slots, "}, %", next, ", %", next + 1,
                 ", adds", signsAndOrders, "; }\" : ", sums, R"( : "l"(left), "l"(right), "r"(int{adds})); })");
+}
+
+/// Other kernels run forwards. A product starts at the end where its input was last written, which L2 still holds.
+bool runsBackwards(Node node) {
+    bool backwards = false;
+    for (; isConvolution(node) || isMatMul(node); node = node.input().producer()) {
+        backwards = !backwards;
+    }
+    return backwards;
 }
 
 /// A form applied to a product.
@@ -94,29 +105,28 @@ public:
         return mForm.rows() * mForm.columns <= 64 * 64 || 2 * blocks >= mGpu.multiprocessors;
     }
 
+    /// The constants are fitted to an H200, in microseconds and their reciprocals.
     double microseconds() const {
-        constexpr double kLatency = 1.9;
-        constexpr double kSplitLatency = 0.5;
-        constexpr double kBytesIntoOne = 1.0e5;
-        constexpr double kBytesFromL2 = 7.5e6;
-        constexpr double kTensorBytesProducts = 6.8e6;
-        auto const blocks = static_cast<double>(optimumOf(mTiles) * mForm.cluster());
-        double const busy = std::min<double>(blocks, mGpu.multiprocessors);
-        double const rounds = std::ceil(blocks / mGpu.multiprocessors);
-        double const steps = std::ceil(static_cast<double>(mProduct.steps()) / mForm.splits);
-        // Below 128 columns, the tensor cores wait for shared memory.
-        double const columns = std::max(mForm.columns, 40 + mForm.columns * 3 / 4);
-        double const multiplying = steps * mForm.rows() * columns * mProduct.stepBytes() / kTensorBytesProducts;
-        bool const hasWeights = mKeepsWeights || (mForm.residentBlocks > 1 && rounds == 1 && steps <= stages());
-        double const loading = steps * (rowsBytes() + (hasWeights ? 0 : weightsBytes() / mForm.sharers)) /
-                               std::min(kBytesIntoOne, kBytesFromL2 / std::max(busy, 1.0));
-        double const loop = std::max(multiplying, loading);
-        double const epilogue = mProduct.epilogueMicroseconds(1.0 * mForm.rows() * mForm.columns / mForm.splits);
-        bool const overlaps = mForm.teams * mForm.residentBlocks > 1;
-        double const working = loop + epilogue + (rounds - 1) * (overlaps ? std::max(loop, epilogue) : loop + epilogue);
+        constexpr double kLatency = 1.3;
+        constexpr double kLoadedBytes = 1.2e5;
+        constexpr double kMultipliedBytes = 7.0e6;
+        constexpr double kWindowSlowdown = 1.4;
+        auto const rounds =
+            static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.cluster(), mGpu.multiprocessors).value);
+        int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
+        // Narrow products wait for shared memory.
+        int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
+        double const multiplying = static_cast<double>(steps * rowsBytes() * columns) / kMultipliedBytes;
+        int64_t const prefetched = mForm.residentBlocks > 1 && rounds == 1 ? std::min(stages(), steps) / 2 : 0;
+        double const bytes =
+            static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : kWindowSlowdown) +
+            static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
+        double const loop = std::max(multiplying, bytes / kLoadedBytes);
+        double const epilogue = mProduct.epilogueMicroseconds(mForm.rows() * mForm.columns);
+        double const later = mForm.teams * mForm.residentBlocks > 1 ? std::max(loop, epilogue) : loop + epilogue;
+        double const working = loop + epilogue + (rounds - 1) * later + (mForm.splits > 1 ? 0.7 + epilogue : 0);
         double const memory = mProduct.task.estimate(0, 0.9) - mProduct.task.device->traits().launchMicroseconds;
-        return kLatency + (mForm.splits > 1 ? kSplitLatency : 0) + std::max(working, memory) +
-               0.15 * std::min(working, memory);
+        return kLatency + std::max(working, memory) + 0.1 * std::min(working, memory);
     }
 
     Step compile() const {
@@ -182,7 +192,8 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mTileRows(form.rows()), mStep(Plan(mProduct, form).compile()),
+        : mProduct(std::move(product)), mTileRows(form.rows()), mRunsBackwards(runsBackwards(mProduct.task.self())),
+          mStep(Plan(mProduct, form).compile()),
           mPack(mProduct.packer(Plan(mProduct, form).warpTile(), mProduct.packing(form.columns))) {}
 
     void load(Site site) override {
@@ -195,13 +206,13 @@ public:
         if (!mProduct.firstSteps.empty()) {
             unfold.emplace(mProduct.firstSteps.front(), shapes);
         }
-        return [unfold, multiply = Launch(mStep, shapes, mWeights.get()),
+        return [unfold, backwards = mRunsBackwards, multiply = Launch(mStep, shapes, mWeights.get()),
                 mapper = RowMapper(mProduct, shapes, mTileRows, mProduct.stepBytes()),
                 unfoldedBytes = shapes.evaluate(mProduct.unfoldedBytes)](Run run) {
             if (unfold) {
                 (*unfold)(run);
             }
-            multiply(run, mapper.mapAt(unfold ? run.workspace(unfoldedBytes) : run.in()));
+            multiply(run, mapper.mapAt(unfold ? run.workspace(unfoldedBytes) : run.in()), backwards);
         };
     }
 
@@ -209,6 +220,7 @@ private:
     /// Its task has ended by the time of load() and configure().
     TiledProduct mProduct;
     int mTileRows;
+    bool mRunsBackwards;
     Step mStep;
     std::function<std::vector<char>()> mPack;
     DeviceBlock mWeights;

@@ -39,6 +39,7 @@ static_assert(sizeof(Shared) <= kSharedBytes);
 /// A block's part of the work: its tile number n takes stages n * steps onwards of the ring.
 struct Share {
     Arguments const& a;
+    bool runsBackwards;
     int rank = kCluster > 1 ? clusterRank() : 0;
     int firstStep = kSplits > 1 ? kSteps* rank / kSplits : 0;
     int steps = kSplits > 1 ? kSteps*(rank + 1) / kSplits - firstStep : kSteps;
@@ -48,7 +49,8 @@ struct Share {
         return kSplits > 1 ? number == 0 : tileAt(number) < a.rowTiles() * kColumnTiles;
     }
     __device__ Index rowTile(int number) const {
-        return kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
+        Index const forwards = kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
+        return runsBackwards ? a.rowTiles() - 1 - forwards : forwards;
     }
     __device__ Index columnTile(int number) const {
         return kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % kColumnTiles;
@@ -261,7 +263,7 @@ __device__ inline void initializeBarriers(Shared& shared) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMap const map) {
+    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMap const map, bool runsBackwards) {
     extern __shared__ __align__(1024) char memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     releaseDependents();
@@ -272,13 +274,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(int(kProducerRegisters)));
         }
         if (warp == kTeams * kTeamWarps && isElected()) {
-            Producer{a, map, shared, {a}}.run();
+            Producer{a, map, shared, {a, runsBackwards}}.run();
         }
     } else {
         if constexpr (kConsumerRegisters > 0) {
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(int(kConsumerRegisters)));
         }
-        Consumer{a, shared, {a}, warp / kTeamWarps, warp % kTeamWarps}.run();
+        Consumer{a, shared, {a, runsBackwards}, warp / kTeamWarps, warp % kTeamWarps}.run();
     }
     // A block must outlive the arrivals of those that share with it.
     if constexpr (kSharers > 1) {

@@ -6,8 +6,8 @@ test(
   'cuda',
   executable(
     'cuda',
-    files('device_test.cpp', 'engine_test.cpp', 'queue_test.cpp'),
-    dependencies: [support_dep, cuda_dep],
+    files('device_test.cpp', 'engine_test.cpp', 'large_product_test.cpp', 'queue_test.cpp'),
+    dependencies: [support_dep, conformance_dep, cuda_dep],
     kwargs: test_kwargs,
   ),
   protocol: 'gtest',

@@ -19,6 +19,7 @@ tactic_checker = static_library(
     'cases/matmul.cpp',
     'cases/movement.cpp',
     'cases/pointwise.cpp',
+    'cases/quantized.cpp',
     'cases/reduction.cpp',
     'cases/sampling.cpp',
     'cases/window.cpp',

@@ -1,0 +1,77 @@
+// Products with more tiles than the GPU has room for, which the largest tiles and the persistent loops need. They
+// would cost the shared suite too long on the CPU.
+#include "tests/support/support.h"
+#include "tools/conformance/checker.h"
+
+#include <kiln/ops/quantized.h>
+
+namespace kiln::test {
+namespace {
+
+using enum Opcode;
+
+/// Checks every offer of the tactic. `variant` is part of the name of one that must be among them.
+void expectRight(std::string const& op, std::string const& tactic, std::string const& variant,
+                 std::function<void(Scene&)> build, Settings settings = {}) {
+    settings["backend"] = "cuda";
+    Case const scenario{"large", std::move(build)};
+    Checker checker(sharedHost(), settings, {{text("cuda.", op, ".", tactic), op, "cuda"}});
+    Verdict const verdict = checker.check({op, &scenario, "fp16"});
+    EXPECT_EQ(verdict.failures, std::vector<std::string>());
+    EXPECT_NE(toText(verdict.offers).find(variant), std::string::npos) << toText(verdict.offers);
+}
+
+auto linear(int64_t rows, int64_t depth, int64_t columns) {
+    return [=](Scene& s) {
+        s.test(ops::MatMul{chain({kAdd, kAdd, kRelu})},
+               {s.input({rows, depth}), s.weights({depth, columns}), s.weights({columns}), s.input({rows, columns})});
+    };
+}
+
+ops::Conv padded(int64_t stride, int64_t pad, Program epilogue = {}) {
+    return {{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}, 1, std::move(epilogue)};
+}
+
+TEST(CudaLargeProduct, CompilesForHopper) {
+    expectRight("matmul", "tiled", "wgmma-128x128-teams", linear(4700, 200, 512), {{"cuda.offline", "sm_90"}});
+}
+
+TEST(CudaLargeProduct, CompilesForAmpere) {
+    expectRight("matmul", "tiled", "mma-128x128", linear(4700, 200, 512), {{"cuda.offline", "sm_80"}});
+}
+
+TEST(CudaLargeProduct, ManyRows) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128", linear(17100, 136, 136));
+}
+
+TEST(CudaLargeProduct, ManyColumns) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128", linear(130, 72, 17101));
+}
+
+TEST(CudaLargeProduct, Windows) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "128x64", [](Scene& s) {
+        s.test(padded(1, 1, chain({kAdd, kRelu})), {s.input({s.varying(1, 10, 11), 32, 61, 59}, Lying::kChannelsLast),
+                                                    s.weights({40, 32, 3, 3}), s.weights({40, 1, 1})});
+    });
+}
+
+TEST(CudaLargeProduct, Int8Windows) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("quantizedConv", "tiled", "128x64", [](Scene& s) {
+        constexpr Bounds kSmall{-9, 9};
+        s.test(ops::QuantizedConv{padded(1, 1)}, {s.input(Type::kInt8, {10, 64, 61, 59}, kSmall, Lying::kChannelsLast),
+                                                  s.weights({48, 64, 3, 3}, Type::kInt8, kSmall)});
+    });
+}
+
+TEST(CudaLargeProduct, Stem) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "stem", "stem",
+                [](Scene& s) { s.test(padded(2, 2), {s.input({7, 3, 230, 190}), s.weights({24, 3, 5, 5})}); });
+}
+
+} // namespace
+} // namespace kiln::test
