@@ -12,6 +12,9 @@ namespace {
 /// Bounds of sizes that depend on data are often far above what runs need.
 constexpr int64_t kMaxLateBytes = int64_t{64} << 20;
 
+/// A tenant that lives beside more goes on top of all, which keeps the planning linear.
+constexpr size_t kMaxNeighbours = 1024;
+
 struct Tenant {
     size_t bytes;
     /// The first and last step that need it.
@@ -47,6 +50,9 @@ private:
                  ++entry) {
                 if (Tenant const& other = entry->second; other.last >= tenant.first) {
                     taken.emplace_back(other.buffer->start, other.buffer->start + other.bytes);
+                }
+                if (taken.size() > kMaxNeighbours) {
+                    return {{0, mSize}};
                 }
             }
         }

@@ -6,12 +6,6 @@
 namespace kiln::core {
 namespace {
 
-void dropUse(ValueImpl& value, NodeInfo const* user) {
-    // From the back: the users that a rewrite discards are mostly the newest.
-    value.ownUsers.erase(std::find(value.ownUsers.rbegin(), value.ownUsers.rend(), user).base() - 1);
-    value.users = value.ownUsers;
-}
-
 bool isUsed(ValueInfo const* value) { return value->isOutput || !value->users.empty(); }
 
 /// Frees the weights that a fold has superseded, and names the producer that may now be idle.
@@ -36,6 +30,25 @@ void checkInterchangeable(ValueInfo const& old, ValueInfo const& replacement) {
 }
 
 } // namespace
+
+void NodeImpl::joinUsers(uint32_t port) {
+    ValueImpl& value = implOf(inputs[port]);
+    userPositions[port] = static_cast<uint32_t>(value.ownUsers.size());
+    value.ownUsers.push_back(this);
+    value.userPorts.push_back(port);
+    value.users = value.ownUsers;
+}
+
+void NodeImpl::leaveUsers(uint32_t port) {
+    ValueImpl& value = implOf(inputs[port]);
+    uint32_t const position = userPositions[port];
+    value.ownUsers[position] = value.ownUsers.back();
+    value.userPorts[position] = value.userPorts.back();
+    implOf(value.ownUsers[position]).userPositions[value.userPorts[position]] = position;
+    value.ownUsers.pop_back();
+    value.userPorts.pop_back();
+    value.users = value.ownUsers;
+}
 
 std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
                                            std::function<bool(ValueInfo const&)> const& isGiven) {
@@ -97,16 +110,16 @@ bool GraphImpl::replace(ValueInfo const* old, ValueInfo const* replacement, VErr
         if (&from == &to) {
             return true;
         }
-        std::erase_if(from.ownUsers, [&](NodeInfo const* user) {
-            if (implOf(user).id >= mFirstNewNode || user == to.producer) {
-                return false;
+        std::vector<NodeInfo const*> const users = std::exchange(from.ownUsers, {});
+        std::vector<uint32_t> const ports = std::exchange(from.userPorts, {});
+        from.users = {};
+        for (size_t use = 0; use < users.size(); ++use) {
+            NodeImpl& user = implOf(users[use]);
+            if (user.id < mFirstNewNode && &user != to.producer) {
+                user.ownInputs[ports[use]] = replacement;
             }
-            *std::ranges::find(implOf(user).ownInputs, old) = replacement;
-            to.ownUsers.push_back(user);
-            return true;
-        });
-        from.users = from.ownUsers;
-        to.users = to.ownUsers;
+            user.joinUsers(ports[use]);
+        }
         if (std::exchange(from.isOutput, false)) {
             to.isOutput = true;
             for (GraphOutput& output : mOutputs) {
@@ -135,9 +148,9 @@ void GraphImpl::removeIfUnused(NodeImpl& node, std::vector<NodeImpl*>& suspects)
         return;
     }
     node.isRemoved = true;
-    for (ValueInfo const* input : node.inputs) {
-        dropUse(implOf(input), &node);
-        noteDisuse(implOf(input), suspects);
+    for (uint32_t port = 0; port < node.inputs.size(); ++port) {
+        node.leaveUsers(port);
+        noteDisuse(implOf(node.inputs[port]), suspects);
     }
     for (NodeImpl* binder : node.binders) {
         --binder->dependents;

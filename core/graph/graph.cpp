@@ -257,9 +257,9 @@ NodeImpl& GraphImpl::makeNode(std::string const& op, std::string const& name, Sp
     for (Dim const symbol : node.symbols) {
         mBinders[asSymbol(symbol)] = &node;
     }
-    for (ValueInfo const* input : node.inputs) {
-        implOf(input).ownUsers.push_back(&node);
-        implOf(input).users = implOf(input).ownUsers;
+    node.userPositions.resize(node.inputs.size());
+    for (uint32_t port = 0; port < node.inputs.size(); ++port) {
+        node.joinUsers(port);
     }
     return node;
 }

@@ -22,6 +22,8 @@ struct ValueImpl : ValueInfo {
     Shape ownShape;
     Shape ownElements;
     std::vector<NodeInfo const*> ownUsers;
+    /// Which of each user's inputs it is.
+    std::vector<uint32_t> userPorts;
     Blob blob;
 
     void rename(std::string newName);
@@ -47,6 +49,11 @@ struct NodeImpl : NodeInfo {
     std::vector<NodeImpl*> binders;
     size_t dependents = 0;
     bool isRemoved = false;
+    /// Where it stands among each input's users, so that leaving takes no search.
+    std::vector<uint32_t> userPositions;
+
+    void joinUsers(uint32_t port);
+    void leaveUsers(uint32_t port);
 };
 
 // Core owns every value and node, and hands out read-only views of them.

@@ -81,7 +81,7 @@ bool isPerChannel(Value operand, Shape const& channels) {
 /// The number of axes of the weights after that of the output channels, or -1 when they cannot be scaled.
 int64_t axesAfterChannels(Node host) {
     Value const weights = host.input(1);
-    if (!isFoldable(weights) || weights.users().size() != 1) {
+    if (!isFoldable(weights) || weights.info()->users.size() != 1) {
         return -1;
     }
     if (host.is<ops::Deconv>()) {

@@ -21,7 +21,7 @@ bool isPlainProjection(Node node, Value input) {
     }
     // Merging weights that others share would store them twice.
     Value const weights = node.input(1);
-    if (!isFoldable(weights) || weights.users().size() != 1 || weights.rank() != 2 ||
+    if (!isFoldable(weights) || weights.info()->users.size() != 1 || weights.rank() != 2 ||
         !isMultipleOf(weights.dim(1), kColumnAlignment)) {
         return false;
     }
