@@ -8,6 +8,8 @@
 #include <bit>
 #include <filesystem>
 
+#include <sys/mman.h>
+
 namespace kiln::core {
 namespace {
 
@@ -53,11 +55,17 @@ Bytes mapFile(std::string const& path) {
         }
         auto const region =
             std::make_shared<ipc::mapped_region>(ipc::file_mapping(path.c_str(), ipc::read_only), ipc::read_only);
-        return {Blob(region, static_cast<char const*>(region->get_address())), region->get_size()};
+        return {Blob(region, static_cast<char const*>(region->get_address())), region->get_size(), true};
     } catch (std::filesystem::filesystem_error const& error) {
         fail("cannot read '", path, "': ", error.code().message());
     } catch (ipc::interprocess_exception const& error) {
         fail("cannot read '", path, "': ", error.what());
+    }
+}
+
+void releasePages(Bytes const& file) {
+    if (file.isMapped) {
+        madvise(const_cast<char*>(file.data.get()), file.size, MADV_DONTNEED);
     }
 }
 

@@ -23,6 +23,7 @@ constexpr FileKind kTimingFile{"KLNT", "timing cache"};
 struct Bytes {
     Blob data;
     size_t size = 0;
+    bool isMapped = false;
 
     Span<char> view() const { return {data.get(), size}; }
     /// Refuses a range that is not inside.
@@ -31,6 +32,8 @@ struct Bytes {
 
 Bytes copyBytes(Span<char> bytes);
 Bytes mapFile(std::string const& path);
+/// Takes a mapped file's pages out of the process. Those that are read again come back.
+void releasePages(Bytes const& file);
 
 /// Lays weights out one after another, equal ones once. It borrows them.
 class WeightTable {

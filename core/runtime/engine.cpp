@@ -119,6 +119,8 @@ LoadedPlan::LoadedPlan(std::shared_ptr<Platform> const& platform, LoadRequest co
         }
         sites[Side::kDevice].synchronize();
     }
+    // Most weights have been packed or uploaded by now.
+    releasePages(file);
 }
 
 Owned<VEngine> loadEngine(std::shared_ptr<Platform> const& platform, LoadRequest const& request) {

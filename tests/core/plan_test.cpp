@@ -1,5 +1,7 @@
 #include "tests/core/fixtures.h"
 
+#include <fstream>
+
 namespace kiln::test {
 namespace {
 
@@ -26,6 +28,26 @@ TEST_F(Plans, OneWithAnyBitFlippedIsRefused) {
         damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << bit % 8));
         ASSERT_TRUE(failsWith("plan", [&] { sharedHost().load(damaged); })) << bit;
     }
+}
+
+TEST(Plan, AMappedOneDoesNotStayInMemoryBesideItsPackedWeights) {
+    TestGraph graph;
+    Value const weights = constantOf(graph, randomTensor(Type::kFloat32, {1024, 1024}, 1));
+    graph.output(ops::matmul(graph, graph.input("x", Type::kFloat32, {2, 1024}), weights), "y");
+    std::string const plan = sharedHost().build(graph.raw(), {{{"backend", "cpu"}, {"effort", "0"}}});
+    std::string const path = text(testing::TempDir(), "mapped", getpid(), ".plan");
+    std::ofstream(path) << plan;
+    auto const mappedBytes = [] {
+        size_t pages = 0;
+        std::ifstream("/proc/self/statm") >> pages >> pages >> pages;
+        return pages * static_cast<size_t>(getpagesize());
+    };
+    sharedHost().load(plan); // The code that loading runs is mapped too.
+    size_t const before = mappedBytes();
+    Owned<VEngine> const engine = sharedHost().loadFile(path);
+    EXPECT_LT(mappedBytes(), before + plan.size() / 2);
+    EXPECT_TRUE(std::string_view(engine->plan().data(), engine->plan().size()) == plan);
+    std::remove(path.c_str());
 }
 
 TEST_F(Plans, AMissingLayerIsNamedWithTheFoldersSearched) {
