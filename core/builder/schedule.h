@@ -6,6 +6,7 @@
 
 #include <kiln/sdk/tactic.h>
 
+#include <algorithm>
 #include <array>
 
 namespace kiln::core {
@@ -19,6 +20,24 @@ struct Operation {
     std::vector<Placement> outputs;
     /// Owns `node` where it is none of the graph's.
     std::shared_ptr<ConversionNode> conversion;
+
+    /// Those of its attributes and of its operands' placements, each once.
+    Factors usedSymbols() const {
+        Shape used = attributeDims(*node);
+        for (auto const* operands : {&inputs, &outputs}) {
+            for (Placement const& operand : *operands) {
+                used.insert(used.end(), operand.value->shape.begin(), operand.value->shape.end());
+                used.insert(used.end(), operand.strides.begin(), operand.strides.end());
+                used.insert(used.end(), {operand.offset, operand.capacity});
+            }
+        }
+        Factors symbols;
+        for (Dim const dim : used) {
+            std::ranges::copy_if(symbolsOf(dim), std::back_inserter(symbols),
+                                 [&](Atom const* symbol) { return std::ranges::count(symbols, symbol) == 0; });
+        }
+        return symbols;
+    }
 };
 
 struct Option {

@@ -25,7 +25,9 @@ public:
     std::unique_ptr<Schedule> run() {
         mSchedule->graph = &mGraph;
         std::ranges::for_each(mGraph.inputs(), [this](ValueInfo const* input) { addInput(input); });
-        for (NodeImpl const* node : mGraph.runningOrder()) {
+        std::vector<NodeImpl*> const order = mGraph.runningOrder();
+        std::for_each(order.rbegin(), order.rend(), [this](NodeImpl const* node) { passStorageBack(*node); });
+        for (NodeImpl const* node : order) {
             addNode(*node, node->name, 0);
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
@@ -47,6 +49,16 @@ private:
         for (Atom const* symbol : step.lateSymbols) {
             if (!mInScope.contains(symbol)) {
                 fail(labelOf(*step.node), " uses the size '", symbol->name, "', which no input or node gives");
+            }
+        }
+    }
+
+    /// A view or a join computes nothing, so its output only keeps its full precision if its inputs do.
+    void passStorageBack(NodeImpl const& node) {
+        ValueInfo const& output = *node.outputs[0];
+        if (output.hasStorage && output.storage == output.type && (isView(node) || isJoin(node))) {
+            for (ValueInfo const* input : node.inputs) {
+                mGraph.setStorage(input, input->hasStorage ? input->storage : input->type);
             }
         }
     }
@@ -118,8 +130,9 @@ private:
         ValueInfo const* const input = node.inputs[0];
         Placement const source = mSteps.original(input);
         std::optional<Placement> view = viewOf(node, source);
-        // A constant is kept in the reduced type unless it is seen through a view that must not be.
-        Type const type = input->data != nullptr ? mTarget.storageOf(*node.outputs[0], source.side) : source.type;
+        // A constant is kept in the reduced type unless it, or the view of it, must not be.
+        bool const followsView = input->data != nullptr && !input->hasStorage;
+        Type const type = followsView ? mTarget.storageOf(*node.outputs[0], source.side) : source.type;
         if (!view || type != source.type) {
             view = viewOf(node, mSteps.fetch(input, {type, Layout::kLinear}, source.side, labelOf(node)));
         }

@@ -171,22 +171,10 @@ Step& StepList::add(Operation operation, Option option) {
         step.workspace =
             allocate({.side = step.side, .capacity = static_cast<int64_t>(step.option.offer.workspaceBytes)}).buffer;
     }
-    Shape used = attributeDims(*step.node);
-    for (auto const* operands : {&step.inputs, &step.outputs}) {
-        for (Placement const& operand : *operands) {
-            used.insert(used.end(), operand.value->shape.begin(), operand.value->shape.end());
-            used.insert(used.end(), operand.strides.begin(), operand.strides.end());
-            used.insert(used.end(), {operand.offset, operand.capacity});
-        }
-    }
-    for (Dim const dim : used) {
-        for (Atom const* symbol : symbolsOf(dim)) {
-            if (!mScheduling.earlySymbols.contains(symbol) && std::ranges::count(step.lateSymbols, symbol) == 0 &&
-                std::ranges::count(step.node->symbols, symbol, asSymbol) == 0) {
-                step.lateSymbols.push_back(symbol);
-            }
-        }
-    }
+    std::ranges::copy_if(step.usedSymbols(), std::back_inserter(step.lateSymbols), [&](Atom const* symbol) {
+        return !mScheduling.earlySymbols.contains(symbol) &&
+               std::ranges::count(step.node->symbols, symbol, asSymbol) == 0;
+    });
     if (step.outputs[0].fillsBuffer()) {
         mWriters[step.outputs[0].buffer] = &step;
     }

@@ -22,6 +22,16 @@ std::string signatureOf(Span<Dim> dims) {
     return signature;
 }
 
+/// The optimum of a size that depends on data is a guess, and those of two inputs may disagree. A kernel that
+/// got such shapes would reach beyond its operands.
+bool fitsAtOptimum(Operation const& operation) {
+    Factors const used = operation.usedSymbols();
+    return std::ranges::none_of(implOf(operation.outputs[0].value).graph->requirements(), [&](Requirement const& rule) {
+        Span<Atom const*> const symbols = symbolsOf(rule.condition);
+        return optimumOf(rule.condition) == 0 && std::ranges::find_first_of(symbols, used) != symbols.end();
+    });
+}
+
 /// A Candidate with the shapes that it points to.
 struct Described {
     std::vector<TensorShape> inputs;
@@ -180,7 +190,8 @@ Option Tuner::choose(Operation const& operation, std::vector<Option> options) {
         keepPromising(options);
     }
     if ((options.size() > 1 || mSelector != nullptr) &&
-        std::ranges::all_of(options, [&](Option const& option) { return canTime(operation, option); })) {
+        std::ranges::all_of(options, [&](Option const& option) { return canTime(operation, option); }) &&
+        fitsAtOptimum(operation)) {
         measure(operation, options);
     }
     if (mSelector != nullptr && !mIsRehearsing) {

@@ -194,11 +194,9 @@ private:
         if (known != mConfigurations.end()) {
             mConfigurations.splice(mConfigurations.begin(), mConfigurations, known);
         } else {
+            // One that only had its shapes asked for is not worth keeping.
+            mConfigurations.remove_if([](Configuration const& kept) { return kept.executor == nullptr; });
             mConfigurations.push_front({mKey, valuesForKey(), nullptr});
-            // Those that only had their shapes asked for have nothing in flight.
-            if (mConfigurations.size() > kKeptConfigurations && mConfigurations.back().executor == nullptr) {
-                mConfigurations.pop_back();
-            }
         }
         return *(mCurrent = &mConfigurations.front());
     }
@@ -222,6 +220,10 @@ private:
     Executor& prepare() {
         if (mArena == nullptr && schedule().arenaBytes[0] > 0) {
             fail("the context was made without memory, and has not been given any");
+        }
+        if (size_t const alignment = mWorkplace.target.traits().alignment;
+            reinterpret_cast<uintptr_t>(mArena) % alignment != 0) {
+            fail("the address of the context's memory is no multiple of ", alignment);
         }
         Configuration& configuration = findConfiguration();
         if (configuration.executor == nullptr) {

@@ -226,7 +226,7 @@ void Executor::run() {
         if (mWorkplace.profiler != nullptr) {
             mWorkplace.profiler->record(step.name.c_str(), checked(queue.measure(stretch, false, checked)));
         } else if (step.isRecordable()) {
-            checked(queue.replay(mStorage.fingerprint(mId * mSteps.size() + first), stretch, checked));
+            checked(queue.replay(mStorage.fingerprint(mId << 32U | first), stretch, checked));
         } else {
             checked(stretch.launch(checked));
         }

@@ -1,4 +1,5 @@
 #include "tests/core/fixtures.h"
+#include "tools/conformance/guarded_memory.h"
 
 #include <kiln/sdk/plugin.h>
 
@@ -43,6 +44,20 @@ TEST(Builder, AChainNeedsMemoryForTwoOfItsLinks) {
     }
     graph.output(value, "y");
     EXPECT_LE(Runner(graph, unfused()).engine().memoryBytes(), sizeof(float) * 2 * 64 * 64);
+}
+
+TEST(Builder, ThousandsOfTensorsThatShareAWeightMayLiveAtOnce) {
+    TestGraph graph;
+    Value const step = constantOf(graph, floatsOf({2, 1}, {1, -1}));
+    Values links{graph.input("x", Type::kFloat32, {2, 1})};
+    std::vector<double> expected(2400);
+    for (size_t link = 1; link < 1200; ++link) {
+        links.push_back(ops::compute(graph, Opcode::kAdd, {links.back(), step}));
+        expected[link] = static_cast<double>(link);
+        expected[1200 + link] = -expected[link];
+    }
+    graph.output(ops::concat(graph, links, 1), "y");
+    EXPECT_EQ(run(graph, {{"x", floatsOf({2, 1}, {0, 0})}}).at("y").reals(), expected);
 }
 
 TEST(Builder, ProfilesAreCheckedAgainstTheInputs) {
@@ -109,6 +124,22 @@ TEST(Builder, ReplayedChoicesGiveTheSamePlan) {
     EXPECT_EQ(sharedHost().build(graph.raw(), options), first);
     replayer.winners.begin()->second = "none";
     EXPECT_TRUE(failsWith("the selector allows no tactic", [&] { sharedHost().build(graph.raw(), options); }));
+}
+
+TEST(Builder, NothingIsTimedAtShapesThatDoNotFitTogether) {
+    TestGraph graph;
+    Value const a = graph.input("a", Type::kFloat32, {graph.symbol("n"), 3});
+    Value const b = graph.input("b", Type::kFloat32, {graph.symbol("m"), 3});
+    graph.output(ops::concat(graph, {a, b}, 1), "y");
+    GuardedMemory memory(sharedHost().device({{"backend", "cpu"}}));
+    Replayer replayer;
+    Runner runner(graph, {.settings = {{"effort", "1"}},
+                          .profiles = {{{"a", {{1, 3}, {1, 3}, {8, 3}}}, {"b", {{1, 3}, {8, 3}, {8, 3}}}}},
+                          .selector = &replayer,
+                          .memory = &memory});
+    memory.check();
+    EXPECT_EQ(replayer.timed, 0);
+    EXPECT_TRUE(isClose(runner.run(randomInputs(graph)), runReference(graph, randomInputs(graph))));
 }
 
 TEST(Builder, ASavedTimingCacheSparesAllTiming) {

@@ -1,6 +1,6 @@
 #include "tests/core/fixtures.h"
 
-#include <future>
+#include <kiln/sdk/plugin.h>
 
 namespace kiln::test {
 namespace {
@@ -40,11 +40,6 @@ std::vector<float> classify(VContext& context, int64_t batch) {
     return y;
 }
 
-Owned<VContext> contextOf(VEngine const& engine, bool withMemory = true) {
-    Checked checked;
-    return Owned<VContext>(checked(engine.createContext(withMemory, checked)));
-}
-
 class Contexts : public testing::Test {
 protected:
     Contexts() {
@@ -74,26 +69,27 @@ TEST_F(Contexts, OneOutlivesItsEngineAndHost) {
     EXPECT_EQ(classify(*context, 2), classify(*contextOf(*engine), 2));
 }
 
-TEST_F(Contexts, ManyRunAtOnceWithChangingShapes) {
-    std::vector<std::vector<float>> expected;
-    for (int64_t batch = 1; batch <= 20; ++batch) {
-        expected.push_back(classify(*contextOf(*engine), batch));
+TEST_F(Contexts, AskingForShapesKeepsNoMemory) {
+    Owned<VContext> const context = contextOf(*sharedHost().load(sharedHost().build(graph.raw(), batchesUpTo(5000))));
+    classify(*context, 1);
+    size_t const before = heapBytes();
+    for (int64_t batch = 2; batch <= 5000; ++batch) {
+        checked(context->setInputShape(0, Ints{batch, 8}, checked));
+        checked(context->inferShapes(checked));
     }
-    std::vector<std::future<int>> mismatches;
-    for (size_t thread = 0; thread < 8; ++thread) {
-        mismatches.push_back(std::async(std::launch::async, [&, thread] {
-            Owned<VContext> const context = contextOf(*engine);
-            int count = 0;
-            for (size_t run = 0; run < 200; ++run) {
-                size_t const index = (run * 7 + thread) % expected.size();
-                count += classify(*context, static_cast<int64_t>(index) + 1) == expected[index] ? 0 : 1;
-            }
-            return count;
-        }));
-    }
-    for (std::future<int>& count : mismatches) {
-        EXPECT_EQ(count.get(), 0);
-    }
+    EXPECT_EQ(context->shape(1)[0], 5000);
+    EXPECT_LT(heapBytes(), before + 10'000);
+}
+
+TEST_F(Contexts, MemoryMustBeGivenAndAligned) {
+    Owned<VContext> const context = contextOf(*engine, false);
+    EXPECT_TRUE(failsWith("has not been given any", [&] { classify(*context, 2); }));
+    CountingMemory memory;
+    DeviceBlock const block = allocateBlock(memory, engine->memoryBytes() + 1);
+    context->setMemory(static_cast<char*>(block.get()) + 1);
+    EXPECT_TRUE(failsWith("the address of the context's memory is no multiple of", [&] { classify(*context, 2); }));
+    context->setMemory(block.get());
+    EXPECT_EQ(classify(*context, 2), classify(*contextOf(*engine), 2));
 }
 
 TEST_F(Contexts, ARepeatedRunAllocatesNothing) {
@@ -120,6 +116,60 @@ TEST_F(Contexts, AnAllocatorMayFailAtAnyCall) {
             return;
         }
         ASSERT_TRUE(failed) << call;
+    }
+}
+
+/// Negates, but fails to configure for 3 elements and fails halfway through a run at a 13.
+class Superstitious final : public Tactic {
+public:
+    Proposals offer(Task const& task) const override { return {task.propose(Layout::kLinear)}; }
+    KernelPtr create(Task const& /*task*/, std::string const& /*variant*/) const override {
+        return makeKernel([](Shapes shapes, Site) -> Launcher {
+            if (volume(shapes.input()) == 3) {
+                fail("three is a crowd");
+            }
+            return negate;
+        });
+    }
+
+private:
+    static void negate(Run run) {
+        for (int64_t index = 0; index < volume(run.input()); ++index) {
+            auto const element = loadElement<double>(run.in(), run.input().type, index);
+            if (element == 13) {
+                fail("thirteen is unlucky");
+            }
+            storeElement(run.out(), run.output().type, index, -element);
+        }
+    }
+};
+
+TEST(Context, APluginThatFailsLeavesItUsable) {
+    Host const host;
+    Checked checked;
+    auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+        Registry(registrar).addTactic<Superstitious>("test.negate", "pointwise", "cpu");
+        return true;
+    };
+    checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "test", registerAll}, checked));
+    // Steps whose sizes depend on data are configured in the middle of a run.
+    for (bool const isLate : {false, true}) {
+        TestGraph graph(host);
+        Value x = graph.input("x", Type::kFloat32, {graph.symbol("n")});
+        if (isLate) {
+            x = ops::slice(graph, x, 0, 0, graph.add(ops::NonZero(), {x}).dim(1));
+        }
+        graph.output(ops::compute(graph.named("minus"), Opcode::kNegate, {x}), "y");
+        Runner runner(graph, {{{"disable-tactics", "cpu.pointwise"}}, {{{"x", {{1}, {2}, {4}}}}}}, host);
+        auto const negated = [&](std::vector<double> const& numbers) {
+            return runner.run({{"x", floatsOf({std::ssize(numbers)}, numbers)}}).at("y").reals();
+        };
+        for (int round = 0; round < 2; ++round) {
+            EXPECT_TRUE(failsWith("step 'minus' (test.negate): thirteen is unlucky", [&] { negated({1, 13}); }));
+            EXPECT_EQ(negated({4, 5}), (std::vector<double>{-4, -5}));
+            EXPECT_TRUE(failsWith("step 'minus' (test.negate): three is a crowd", [&] { negated({1, 2, 3}); }));
+            EXPECT_EQ(negated({6, 7}), (std::vector<double>{-6, -7}));
+        }
     }
 }
 

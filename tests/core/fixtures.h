@@ -8,6 +8,8 @@
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 
+#include <malloc.h>
+
 namespace kiln::test {
 
 class RecordingLog final : public VLog {
@@ -34,6 +36,14 @@ inline BuildOptions batchesUpTo(int64_t most, Settings settings = {}) {
     settings.emplace("effort", "0");
     return {settings, {{{"x", {{1, 8}, {2, 8}, {most, 8}}}}}};
 }
+
+inline Owned<VContext> contextOf(VEngine const& engine, bool withMemory = true) {
+    Checked checked;
+    return Owned<VContext>(checked(engine.createContext(withMemory, checked)));
+}
+
+/// What all threads have taken from the heap and not given back.
+inline size_t heapBytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 
 inline size_t occurrences(std::string const& whole, std::string const& part) {
     size_t count = 0;

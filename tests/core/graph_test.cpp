@@ -19,6 +19,32 @@ TEST(Graph, OversizedTensorsAreRefused) {
     EXPECT_TRUE(failsWith("13 axes", [&] { graph.input("y", Type::kFloat32, Shape(13, 1)); }));
 }
 
+TEST(Graph, SubgraphsNestOnlySoDeep) {
+    TestGraph graph;
+    Graph inner = graph;
+    for (int depth = 0; depth < 64; ++depth) {
+        inner = inner.subgraph();
+    }
+    auto const addTo = [](Graph const& target) { ops::iota(target, 1); };
+    addTo(inner);
+    EXPECT_TRUE(failsWith("64 nested subgraphs", [&] { addTo(inner.subgraph()); }));
+}
+
+TEST(Graph, AHugeConstantIsNotComputedWhileBuilding) {
+    TestGraph graph;
+    EXPECT_TRUE(graph.evaluate(ops::iota(graph, 1000)));
+    EXPECT_FALSE(graph.evaluate(ops::iota(graph, int64_t{1} << 33)));
+}
+
+TEST(Graph, ASizeFromDataIsHeldToTheLimitToo) {
+    TestGraph graph;
+    Value const count = ops::cast(graph, graph.input("x", Type::kFloat32, {1}), Type::kInt64);
+    graph.output(ops::iota(graph, graph.readElements(count)[0]), "y");
+    Runner runner(graph, {});
+    EXPECT_TRUE(failsWith("over the limit", [&] { runner.run({{"x", floatsOf({1}, {4e18})}}); }));
+    EXPECT_EQ(runner.run({{"x", floatsOf({1}, {2})}}).at("y").integers(), (Ints{0, 1}));
+}
+
 TEST(Graph, EvaluatesConstantsButNotInputsOrNoise) {
     TestGraph graph;
     Value const two = graph.scalar(2, Type::kFloat32);

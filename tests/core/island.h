@@ -1,13 +1,16 @@
 // A device whose memory the host cannot touch, and which can do nothing but convert.
+#pragma once
+
 #include "tests/core/fixtures.h"
 
 #include <kiln/sdk/plugin.h>
 
+#include <set>
+
 namespace kiln::test {
-namespace {
 
 /// Between an address of the island, which faults on the host, and the memory behind it.
-void* across(void const* address) {
+inline void* across(void const* address) {
     return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ (uintptr_t{1} << 55));
 }
 
@@ -22,11 +25,16 @@ public:
         return true;
     }
     bool synchronize(VErrorSink& /*error*/) noexcept override { return true; }
-    bool replay(uint64_t /*key*/, VWork& work, VErrorSink& error) noexcept override { return work.launch(error); }
+    bool replay(uint64_t key, VWork& work, VErrorSink& error) noexcept override {
+        replayedKeys.insert(key);
+        return work.launch(error);
+    }
     double measure(VWork& work, bool /*repeatable*/, VErrorSink& error) noexcept override {
         return work.launch(error) ? 1 : 0;
     }
     int64_t countLaunches(VWork& /*work*/, VErrorSink& /*error*/) noexcept override { return -1; }
+
+    std::set<uint64_t> replayedKeys;
 };
 
 class IslandDevice final : public Implements<VDevice> {
@@ -74,9 +82,9 @@ private:
     }
 };
 
-class Fallback : public testing::Test {
+class Island : public testing::Test {
 protected:
-    Fallback() {
+    Island() {
         Checked checked;
         auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
             registrar.addBackend(new IslandBackend);
@@ -90,34 +98,4 @@ protected:
     Host host{{}, &log};
 };
 
-TEST_F(Fallback, NodesWithoutATacticRunOnTheHostWithAWarning) {
-    TestGraph graph(host);
-    addClassifier(graph);
-    Runner runner(graph, batchesUpTo(4, {{"backend", "island"}}), host);
-    EXPECT_EQ(occurrences(log.warnings, "node 'odds' (softmax) has no tactic on the back end 'island'"), 1);
-    Tensors const inputs = randomInputs(graph);
-    EXPECT_TRUE(isClose(runner.run(inputs), Runner(graph, batchesUpTo(4, {{"reference", "true"}}), host).run(inputs)));
-}
-
-TEST_F(Fallback, ViewsJoinsAndSizesFromDataCrossTheSides) {
-    TestGraph graph(host);
-    Value const x = graph.input("x", Type::kFloat32, {2, 2});
-    Value const turned = ops::transpose(graph, ops::compute(graph, Opcode::kRelu, {x}), {1, 0});
-    graph.output(graph.add(ops::NonZero(), {ops::concat(graph, {turned, x}, 1)}), "where");
-    Runner runner(graph, {{{"backend", "island"}, {"precision", "fp16"}}}, host);
-    EXPECT_EQ(runner.run({{"x", floatsOf({2, 2}, {0, 3, -1, 0})}}).at("where").integers(), (Ints{0, 1, 1, 3, 0, 2}));
-    EXPECT_EQ(runner.run({{"x", floatsOf({2, 2}, {0, 0, 0, 0})}}).at("where").shape, (Ints{2, 0}));
-}
-
-TEST_F(Fallback, APlanForAnotherDeviceRunsWithAWarning) {
-    TestGraph graph(host);
-    addClassifier(graph);
-    std::string const plan = host.build(graph.raw(), batchesUpTo(4, {{"backend", "island"}}));
-    Tensors const inputs = randomInputs(graph);
-    EXPECT_TRUE(isClose(Runner(plan, {{"backend", "cpu"}}, host).run(inputs),
-                        Runner(plan, {{"backend", "island"}}, host).run(inputs)));
-    EXPECT_EQ(occurrences(log.warnings, "the plan was built for an island"), 1);
-}
-
-} // namespace
 } // namespace kiln::test
