@@ -2,9 +2,23 @@
 #include "core/graph/graph.h"
 
 #include <algorithm>
+#include <array>
 
 namespace kiln::core {
 namespace {
+
+enum class Mark : uint8_t { kUnseen, kEntered, kFinished };
+
+/// In pages, so that a short walk costs little and one over a huge graph stays within the cache.
+class Marks {
+public:
+    Mark& operator[](NodeImpl const& node) { return mPages[node.id / kPageSize][node.id % kPageSize]; }
+
+private:
+    static constexpr size_t kPageSize = 512;
+
+    std::unordered_map<size_t, std::array<Mark, kPageSize>> mPages;
+};
 
 bool isUsed(ValueInfo const* value) { return value->isOutput || !value->users.empty(); }
 
@@ -53,14 +67,14 @@ void NodeImpl::leaveUsers(uint32_t port) {
 std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
                                            std::function<bool(ValueInfo const&)> const& isGiven) {
     std::vector<NodeImpl*> order;
-    std::unordered_map<NodeImpl const*, bool> isFinished;
+    Marks marks;
     // A stack of our own: chains of nodes are far longer than the call stack allows.
     std::vector<std::pair<NodeImpl*, size_t>> path;
     auto const enter = [&](NodeImpl* node) {
-        auto const [entry, isNew] = isFinished.try_emplace(node, false);
-        if (isNew) {
+        if (Mark& mark = marks[*node]; mark == Mark::kUnseen) {
+            mark = Mark::kEntered;
             path.emplace_back(node, 0);
-        } else if (!entry->second) {
+        } else if (mark == Mark::kEntered) {
             fail(labelOf(*node), " depends on its own output");
         }
     };
@@ -79,7 +93,7 @@ std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
             } else if (next < node->inputs.size() + node->binders.size()) {
                 enter(node->binders[next - node->inputs.size()]);
             } else {
-                isFinished[node] = true;
+                marks[*node] = Mark::kFinished;
                 order.push_back(node);
                 path.pop_back();
             }
