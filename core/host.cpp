@@ -11,7 +11,7 @@ GraphImpl const& implOf(VGraph const& graph) { return static_cast<GraphImpl cons
 
 class HostImpl final : public Implements<VHost> {
 public:
-    HostImpl(Settings settings, VLog* log) : mPlatform(std::make_shared<Platform>(std::move(settings), log)) {}
+    HostImpl(Settings const& settings, VLog* log) : mPlatform(std::make_shared<Platform>(settings, log)) {}
 
     VEnvironment const* environment() const noexcept override { return &mPlatform->environment(); }
     bool install(PluginDescriptor const& plugin, VErrorSink& error) noexcept override {

@@ -36,6 +36,7 @@ libkiln = shared_library(
   'graph/polynomial.cpp',
   'loader/catalog.cpp',
   'loader/config.cpp',
+  'loader/config_schema.cpp',
   'loader/discovery.cpp',
   'loader/environment.cpp',
   'loader/platform.cpp',

@@ -4,7 +4,7 @@
 #include "backends/cuda/queue.h"
 #include "backends/cuda/status.h"
 
-#include <kiln/sdk/plugin.h>
+#include <kiln/sdk/manifest.h>
 
 #include <charconv>
 
@@ -165,4 +165,8 @@ KILN_REGISTER(registry) { registry.raw().addBackend(new Backend); }
 
 } // namespace kiln::cuda
 
-KILN_PLUGIN("cuda");
+KILN_DESCRIBED_PLUGIN("cuda", manifest) {
+    manifest.option("cuda.cache-dir", kiln::OptionKind::kPath);
+    manifest.option("cuda.device", kiln::OptionKind::kInteger);
+    manifest.option("cuda.offline", kiln::OptionKind::kText);
+}

@@ -1,5 +1,7 @@
 #include "core/loader/catalog.h"
 
+#include <kiln/sdk/manifest.h>
+
 #include <algorithm>
 #include <set>
 
@@ -17,6 +19,14 @@ public:
     }
 
     Plugin plugin;
+};
+
+class OptionList final : public VManifest {
+public:
+    void addOption(char const* key, OptionKind kind) noexcept override { options.emplace(key, kind); }
+    VGraph* addSample(char const* /*name*/) noexcept override { return nullptr; }
+
+    Options options;
 };
 
 void checkVersion(PluginDescriptor const& descriptor) {
@@ -52,15 +62,34 @@ void enter(Items const& items, Plugin const& plugin, Index& index) {
 
 } // namespace
 
-void Catalog::add(PluginDescriptor const& descriptor, std::string const& path) {
+Options optionsOf(PluginDescriptor const& descriptor) {
     checkVersion(descriptor);
-    Registrar registrar;
-    Checked checked;
-    if (!checked(descriptor.registerAll(registrar, checked))) {
-        fail("it failed to register");
+    OptionList list;
+    readManifest(descriptor, list);
+    for (auto const& [key, kind] : list.options) {
+        if (key.find('.') == std::string::npos || kind < OptionKind::kText || kind > OptionKind::kNumbers) {
+            fail("its option '", key, "' needs a kind, and a key such as '", descriptor.name, ".NAME'");
+        }
     }
-    registrar.plugin.name = descriptor.name;
-    registrar.plugin.path = path;
+    return std::move(list.options);
+}
+
+void Catalog::add(PluginDescriptor const& descriptor, std::string const& path) {
+    Options options = optionsOf(descriptor);
+    add({descriptor.name, path, std::move(options)}, descriptor.registerAll);
+}
+
+void Catalog::add(Plugin plugin, std::function<bool(VRegistrar&, VErrorSink&)> const& registerAll) {
+    Registrar registrar;
+    registrar.plugin = std::move(plugin);
+    Checked checked;
+    try {
+        if (!checked(guard(checked, [&] { return registerAll(registrar, checked); }))) {
+            fail("it gave no reason");
+        }
+    } catch (Error const& error) {
+        fail("it failed to register: ", error.what());
+    }
 
     std::scoped_lock const lock(mMutex);
     if (auto const twin = std::ranges::find(mPlugins, registrar.plugin.name, &Plugin::name); twin != mPlugins.end()) {
@@ -71,17 +100,17 @@ void Catalog::add(PluginDescriptor const& descriptor, std::string const& path) {
     checkNames("tactic", registrar.plugin.tactics, mTactics);
     checkNames("back end", registrar.plugin.backends, mBackends);
     checkNames("calibrator", registrar.plugin.calibrators, mCalibrators);
-    Plugin const& plugin = mPlugins.emplace_back(std::move(registrar.plugin));
-    enter(plugin.ops, plugin, mOps);
-    enter(plugin.rewrites, plugin, mRewrites);
-    enter(plugin.tactics, plugin, mTactics);
-    enter(plugin.backends, plugin, mBackends);
-    enter(plugin.calibrators, plugin, mCalibrators);
+    Plugin const& added = mPlugins.emplace_back(std::move(registrar.plugin));
+    enter(added.ops, added, mOps);
+    enter(added.rewrites, added, mRewrites);
+    enter(added.tactics, added, mTactics);
+    enter(added.backends, added, mBackends);
+    enter(added.calibrators, added, mCalibrators);
 }
 
-void Catalog::noteSkipped(std::string const& path, std::string const& reason) {
+void Catalog::noteSkipped(SkippedPlugin plugin) {
     std::scoped_lock const lock(mMutex);
-    mSkipped.push_back({path, reason});
+    mSkipped.push_back(std::move(plugin));
 }
 
 VOp const* Catalog::findOp(std::string const& name) const {

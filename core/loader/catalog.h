@@ -1,11 +1,14 @@
 // What the accepted plugins offer. It only grows, so what it hands out lasts as long as it does.
 #pragma once
 
+#include "core/loader/config.h"
+
 #include <kiln/abi/calibration.h>
 #include <kiln/abi/plugin.h>
 #include <kiln/sdk/error.h>
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -15,6 +18,7 @@ struct Plugin {
     std::string name;
     /// Empty for one that is part of the program.
     std::string path;
+    Options options;
     std::vector<Owned<VOp>> ops;
     std::vector<Owned<VRewrite>> rewrites;
     std::vector<Owned<VTactic>> tactics;
@@ -25,14 +29,21 @@ struct Plugin {
 struct SkippedPlugin {
     std::string path;
     std::string reason;
+    /// From its descriptor where that could be read, else the file's.
+    std::string name;
 };
+
+/// Checks the version, and gives the options that the plugin declares.
+Options optionsOf(PluginDescriptor const& descriptor);
 
 /// Safe to use from any thread. Lists are in order of name.
 class Catalog {
 public:
     /// Checks the version and registers all of the plugin, or throws and registers nothing.
     void add(PluginDescriptor const& descriptor, std::string const& path);
-    void noteSkipped(std::string const& path, std::string const& reason);
+    /// Likewise for what has no descriptor. `plugin` has registered nothing yet.
+    void add(Plugin plugin, std::function<bool(VRegistrar&, VErrorSink&)> const& registerAll);
+    void noteSkipped(SkippedPlugin plugin);
 
     VOp const* findOp(std::string const& name) const;
     /// The name of the plugin that defines the op.

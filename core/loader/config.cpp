@@ -10,32 +10,22 @@
 namespace kiln::core {
 namespace {
 
-/// From kTexts on they are lists, for which one item may stand.
-enum class Kind { kText, kPath, kInteger, kFlag, kTexts, kPaths, kNumbers };
+using enum OptionKind;
 
-std::map<std::string, Kind> const& knownKeys() {
-    static std::map<std::string, Kind> const kKeys{
-        {"backend", Kind::kText},          {"backend-order", Kind::kTexts},
-        {"disable-plugins", Kind::kTexts}, {"disable-rewrites", Kind::kTexts},
-        {"disable-tactics", Kind::kTexts}, {"effort", Kind::kInteger},
-        {"output", Kind::kTexts},          {"plugin-dirs", Kind::kPaths},
-        {"precision", Kind::kText},        {"reference", Kind::kFlag},
-        {"shape", Kind::kTexts},           {"tf32", Kind::kFlag},
-        {"threads", Kind::kInteger},       {"timing-cache", Kind::kPath},
-        {"weights", Kind::kPath},          {"workspace-limit", Kind::kInteger},
-        {"values", Kind::kTexts},          {"keep-fp32", Kind::kTexts},
-        {"image-scale", Kind::kNumbers},   {"image-mean", Kind::kNumbers},
-        {"image-std", Kind::kNumbers},     {"image-order", Kind::kText}};
-    return kKeys;
-}
-
-bool fits(toml::node const& item, Kind kind) {
+bool fits(toml::node const& item, OptionKind kind) {
     switch (kind) {
-    case Kind::kInteger: return item.is_integer();
-    case Kind::kFlag: return item.is_boolean();
-    case Kind::kNumbers: return item.is_number();
+    case kInteger: return item.is_integer();
+    case kFlag: return item.is_boolean();
+    case kNumber:
+    case kNumbers: return item.is_number();
     default: return item.is_string();
     }
+}
+
+char const* expectation(OptionKind kind) {
+    constexpr char const* kWords[] = {"a string",      "a path in quotes",  "a whole number",  "a number",
+                                      "true or false", "a list of strings", "a list of paths", "a list of numbers"};
+    return kWords[static_cast<int>(kind)];
 }
 
 size_t editDistance(std::string const& left, std::string const& right) {
@@ -53,77 +43,141 @@ size_t editDistance(std::string const& left, std::string const& right) {
 
 class ConfigReader {
 public:
-    explicit ConfigReader(std::string path) : mPath(std::move(path)) {}
+    ConfigReader(std::string const& path, ConfigSchema const& schema, bool skipsUnknown)
+        : mPath(path), mSchema(schema), mSkipsUnknown(skipsUnknown) {}
 
-    void readTable(toml::table const& table, std::string const& prefix) {
+    Settings read(toml::table const& table, std::string const& prefix = "") const {
+        Settings settings;
         for (auto const& [name, node] : table) {
             std::string const key = prefix + std::string(name.str());
-            auto const known = knownKeys().find(key);
-            if (known != knownKeys().end()) {
-                settings[key] = checkedText(key, known->second, node);
-            } else if (node.is_table()) {
-                readTable(*node.as_table(), key + ".");
-            } else if (!prefix.empty()) {
-                settings[key] = lines(node, [](toml::node const& item) { return plainText(item); });
-            } else {
-                auto const nearest = std::ranges::min_element(
-                    knownKeys(), {}, [&](auto const& entry) { return editDistance(key, entry.first); });
-                fail(placeOf(node), "unknown key '", key, "'; the nearest valid one is '", nearest->first, "'");
+            if (auto const known = mSchema.options.find(key); known != mSchema.options.end()) {
+                settings[key] = valueText(key, known->second, node);
+            } else if (node.is_table() && isTable(key)) {
+                settings.merge(read(*node.as_table(), key + "."));
+            } else if (!mSkipsUnknown && !(node.is_table() && mSchema.unreadTables.contains(key))) {
+                refuse(key, node);
             }
         }
+        return settings;
     }
-
-    Settings settings;
 
 private:
     std::string placeOf(toml::node const& node) const { return text(mPath, ":", node.source().begin.line, ": "); }
 
-    static std::string plainText(toml::node const& node) {
-        std::ostringstream printed;
-        printed << toml::node_view(node);
-        return node.is_string() ? node.as_string()->get() : printed.str();
+    bool isTable(std::string const& key) const {
+        auto const next = mSchema.options.lower_bound(key + ".");
+        return mSchema.tables.contains(key) || (next != mSchema.options.end() && next->first.starts_with(key + "."));
     }
 
-    template <typename ItemText>
-    static std::string lines(toml::node const& node, ItemText const& itemText) {
-        if (!node.is_array()) {
-            return itemText(node);
+    [[noreturn]] void refuse(std::string const& key, toml::node const& node) const {
+        if (isTable(key)) {
+            fail(placeOf(node), "'", key, "' must be a table");
+        }
+        std::set<std::string> valid = node.is_table() ? mSchema.tables : std::set<std::string>();
+        for (auto const& [option, kind] : mSchema.options) {
+            valid.insert(node.is_table() ? option.substr(0, option.rfind('.')) : option);
+        }
+        // A key that was written below the wrong heading is nearest to itself.
+        std::string const name = key.substr(key.rfind('.') + 1);
+        auto const distance = [&](std::string const& other) { return other == name ? 0 : editDistance(key, other); };
+        std::string const& nearest = *std::ranges::min_element(valid, {}, distance);
+        fail(placeOf(node), "unknown key '", key, "'; the nearest valid one is '", nearest, "'",
+             nearest == name ? ", above the first table" : "");
+    }
+
+    std::string itemText(std::string const& key, OptionKind kind, toml::node const& item) const {
+        if (!fits(item, kind)) {
+            fail(placeOf(item), "'", key, "' must be ", expectation(kind));
+        }
+        if (!item.is_string()) {
+            std::ostringstream printed;
+            // With no flags, a number comes out in decimal however it was written.
+            printed << toml::toml_formatter(item, toml::format_flags::none);
+            return printed.str();
+        }
+        std::string const& given = item.as_string()->get();
+        return kind == kPath || kind == kPaths ? (std::filesystem::path(mPath).parent_path() / given).string() : given;
+    }
+
+    std::string valueText(std::string const& key, OptionKind kind, toml::node const& node) const {
+        if (kind < kTexts || !node.is_array()) {
+            return itemText(key, kind, node);
         }
         std::string joined;
         for (toml::node const& item : *node.as_array()) {
-            joined += (joined.empty() ? "" : "\n") + itemText(item);
+            joined += (joined.empty() ? "" : "\n") + itemText(key, kind, item);
         }
         return joined;
     }
 
-    std::string checkedText(std::string const& key, Kind kind, toml::node const& node) const {
-        static char const* const kExpected[] = {"a string",         "a path in quotes",  "a whole number",
-                                                "true or false",    "a list of strings", "a list of paths",
-                                                "a list of numbers"};
-        auto const itemText = [&](toml::node const& item) {
-            if (!fits(item, kind)) {
-                fail(placeOf(item), "'", key, "' must be ", kExpected[static_cast<int>(kind)]);
-            }
-            bool const isPath = kind == Kind::kPath || kind == Kind::kPaths;
-            return isPath ? (std::filesystem::path(mPath).parent_path() / plainText(item)).string() : plainText(item);
-        };
-        return kind >= Kind::kTexts ? lines(node, itemText) : itemText(node);
-    }
-
-    std::string mPath;
+    std::string const& mPath;
+    ConfigSchema const& mSchema;
+    bool mSkipsUnknown;
 };
 
 } // namespace
 
-Settings readConfig(std::string const& path) {
-    ConfigReader reader(path);
+Options builtInOptions() {
+    return {
+        {"backend", kText},
+        {"backend-order", kTexts},
+        {"calibration.algorithm", kText},
+        {"calibration.cache", kPath},
+        {"calibration.crop", kFlag},
+        {"calibration.data", kPath},
+        {"calibration.resize", kInteger},
+        {"disable-plugins", kTexts},
+        {"disable-rewrites", kTexts},
+        {"disable-tactics", kTexts},
+        {"effort", kInteger},
+        {"image-mean", kNumbers},
+        {"image-order", kText},
+        {"image-scale", kNumbers},
+        {"image-std", kNumbers},
+        {"keep-fp32", kTexts},
+        {"max-error", kNumber},
+        {"output", kTexts},
+        {"plugin-dirs", kPaths},
+        {"precision", kText},
+        {"reference", kFlag},
+        {"shape", kTexts},
+        {"tf32", kFlag},
+        {"threads", kInteger},
+        {"timing", kFlag},
+        {"timing-cache", kPath},
+        {"values", kTexts},
+        {"weights", kPath},
+        {"workspace-limit", kInteger},
+    };
+}
+
+struct ConfigFile::Document {
+    toml::table root;
+};
+
+ConfigFile::ConfigFile(std::string path) : mPath(std::move(path)) {
     try {
-        reader.readTable(toml::parse_file(path), "");
+        mDocument = std::make_shared<Document>(Document{toml::parse_file(mPath)});
     } catch (toml::parse_error const& error) {
         auto const line = error.source().begin.line;
-        fail(path, line > 0 ? text(":", line) : "", ": ", error.what());
+        fail(mPath, line > 0 ? text(":", line) : "", ": ", error.what());
     }
-    return std::move(reader.settings);
+}
+
+Settings ConfigFile::skim() const { return ConfigReader(mPath, {builtInOptions()}, true).read(mDocument->root); }
+
+Settings ConfigFile::read(ConfigSchema const& schema) const {
+    return ConfigReader(mPath, schema, false).read(mDocument->root);
+}
+
+std::vector<std::string> ConfigFile::tableNames() const {
+    std::vector<std::string> names;
+    for (auto const& [name, node] : mDocument->root) {
+        if (node.is_table()) {
+            names.emplace_back(name.str());
+        }
+    }
+    return names;
 }
 
 } // namespace kiln::core

@@ -1,32 +1,42 @@
 #include "core/loader/platform.h"
 
-#include "core/loader/config.h"
+#include "core/loader/config_schema.h"
 #include "core/loader/discovery.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace kiln::core {
 namespace {
 
-Settings withConfig(Settings settings) {
+std::optional<ConfigFile> configFileOf(Settings const& given) {
     char const* const variable = std::getenv("KILN_CONFIG");
-    std::string const path = settings.contains("config") ? settings["config"] : variable != nullptr ? variable : "";
-    if (!path.empty()) {
-        for (auto const& [key, value] : readConfig(path)) {
-            if (!settings.try_emplace(key, value).second && key == "plugin-dirs") {
-                settings[key] += "\n" + value;
-            }
+    std::string const path = given.contains("config") ? given.at("config") : variable != nullptr ? variable : "";
+    return path.empty() ? std::nullopt : std::optional<ConfigFile>(path);
+}
+
+Settings merged(Settings given, Settings const& fromFile) {
+    for (auto const& [key, value] : fromFile) {
+        if (!given.try_emplace(key, value).second && key == "plugin-dirs") {
+            given[key] += "\n" + value;
         }
     }
-    return settings;
+    return given;
 }
 
 } // namespace
 
-Platform::Platform(Settings settings, VLog* log)
-    : mEnvironment(withConfig(std::move(settings)), std::make_shared<Log>(log)), mFolders(pluginFolders(mEnvironment)) {
+Platform::Platform(Settings const& settings, VLog* log) : mEnvironment(settings, std::make_shared<Log>(log)) {
+    std::optional<ConfigFile> const config = configFileOf(settings);
+    if (config) {
+        mEnvironment = mEnvironment.with(merged(settings, config->skim()));
+    }
+    mFolders = pluginFolders(mEnvironment);
     for (std::string const& folder : mFolders) {
         loadPluginsIn(folder, mCatalog, mEnvironment);
+    }
+    if (config) {
+        mEnvironment = mEnvironment.with(merged(settings, config->read(schemaFor(*config, mCatalog, mFolders))));
     }
 }
 

@@ -20,7 +20,7 @@ struct OpenDevice {
 /// Safe to use from any thread.
 class Platform {
 public:
-    Platform(Settings settings, VLog* log);
+    Platform(Settings const& settings, VLog* log);
 
     EnvironmentImpl const& environment() const { return mEnvironment; }
     Catalog& catalog() { return mCatalog; }
