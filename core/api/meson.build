@@ -3,7 +3,7 @@ tensorrt_folder = 'kiln-tensorrt'
 tensorrt_exports = meson.current_source_dir() / 'exports.map'
 tensorrt_common = static_library(
   'tensorrt_common',
-  files('common/convert.cpp', 'common/formats.cpp', 'common/reporter.cpp'),
+  files('common/convert.cpp', 'common/creation.cpp', 'common/formats.cpp', 'common/reporter.cpp'),
   dependencies: lowering_dep,
   kwargs: lowering_kwargs,
 )
@@ -45,6 +45,7 @@ nvinfer = shared_library(
     'network/network.cpp',
     'network/roles.cpp',
     'network/tensor.cpp',
+    'plugins/adoption.cpp',
     'plugins/registry.cpp',
     'plugins/stock.cpp',
     'plugins/stock_recipes.cpp',

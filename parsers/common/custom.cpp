@@ -79,6 +79,14 @@ std::optional<Values> askClient(Call const& call, Parts const& parts, VParseClie
     return Values(outputs.begin(), outputs.end());
 }
 
+/// An op named "*.Type" takes an ONNX node of any domain that has no op of its own.
+std::string opFor(Call const& call) {
+    Dialect const& dialect = call.scope().import().dialect();
+    std::string const own = pluginOpName(dialect, call.node());
+    bool const isOnnx = dialect.name == std::string_view("ONNX");
+    return !isOnnx || call.raw().hasOp(own.c_str()) ? own : "*." + call.node().type;
+}
+
 } // namespace
 
 std::string pluginOpName(Dialect const& dialect, SourceNode const& node) {
@@ -87,7 +95,7 @@ std::string pluginOpName(Dialect const& dialect, SourceNode const& node) {
 
 std::optional<Values> lowerCustomNode(Call const& call) {
     Import& import = call.scope().import();
-    std::string const op = pluginOpName(import.dialect(), call.node());
+    std::string const op = opFor(call);
     bool const hasOp = call.raw().hasOp(op.c_str());
     if (import.hasFailed() && (hasOp || import.customOps.contains(op))) {
         fail("its inputs may be stand-ins, which foreign code must not see");

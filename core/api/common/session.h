@@ -1,14 +1,13 @@
 // What a builder or a runtime shares with everything that it makes. The last of them to go frees it.
 #pragma once
 
+#include "core/api/common/creation.h"
 #include "core/api/plugins/registry.h"
 
 #include <kiln/sdk/host.h>
 
 namespace kiln::api {
 
-/// Destroys the plugin.
-using PluginPtr = std::shared_ptr<IPluginV2>;
 using Plugins = std::vector<PluginPtr>;
 
 class Session final : private VLog {

@@ -33,47 +33,15 @@ public:
     bool apply(NodeInfo const& node, VGraph& graph, VEnvironment const& environment,
                VErrorSink& error) const noexcept override {
         return guard(error, [&] {
-            bool const prefersHalf = node.hasPrecision ? node.precision == Type::kFloat16
-                                                       : Environment(environment).setting("precision") == "fp16";
-            replace(&node, Graph(graph, node.name), prefersHalf);
+            auto const call = Node(&node).as<PluginCall>();
+            // Each profile configures a clone of its own.
+            PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
+            storePlugin(&node, Graph(graph, node.name), Environment(environment), *clone, call, StoredPlugin::op());
             return true;
         });
     }
 
 private:
-    void replace(Node node, Graph const& graph, bool prefersHalf) const {
-        auto const call = node.as<PluginCall>();
-        // Each profile configures a clone of its own.
-        PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
-        V2Plugin const plugin(*clone, node.inputCount());
-        PluginTensors tensors;
-        for (size_t index = 0; index < call.size(); ++index) {
-            tensors.push_back(plugin.describe(call.shape(index), call.type(index), TensorFormat::kLINEAR));
-        }
-        plugin.negotiate(tensors,
-                         prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
-        plugin.configure(tensors, maxBatchOf(call));
-        StoredPlugin stored;
-        stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
-        plugin.initialize();
-        stored.plugin = serializePlugin(*clone);
-        clone->terminate();
-
-        Values inputs = node.inputs();
-        for (size_t index = 0; index < call.size(); ++index) {
-            stored.add(call.shape(index), toType(tensors[index].desc.type), tensors[index].desc.format);
-            if (index < inputs.size()) {
-                inputs[index] = pack(graph, ops::cast(graph, inputs[index], stored.type(index)), stored.format(index));
-            }
-        }
-        Node const made = graph.addNode(stored, inputs);
-        for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
-            TensorFormat const format = stored.format(index);
-            Value const value = unpack(graph, made.output(output), format, channelsOf(format, call.shape(index)));
-            graph.replace(node.output(output), ops::cast(graph, value, call.type(index)));
-        }
-    }
-
     Session& mSession;
 };
 
@@ -109,14 +77,9 @@ int32_t maxBatchOf(PluginSignature const& signature) {
     return first.empty() ? 1 : static_cast<int32_t>(std::min<int64_t>(rangeOf(first[0]).max, INT32_MAX));
 }
 
-Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs) {
-    if (auto const* const stock = dynamic_cast<StockPlugin const*>(&plugin)) {
-        return stock->addTo(graph, inputs);
-    }
-    V2Plugin const adapter(plugin, inputs.size());
-    Values const operands = adapter.seesBatch() ? inputs : withOneBatch(graph, inputs);
-    PluginCall call;
-    call.number = static_cast<int64_t>(number);
+PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
+    V2Plugin const adapter(plugin, operands.size());
+    PluginSignature call;
     std::vector<Shape> shapes;
     std::vector<DataType> types;
     for (Value const operand : operands) {
@@ -129,7 +92,56 @@ Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Value
     for (Shape const& shape : adapter.outputShapes(shapes)) {
         call.add(shape, toType(adapter.outputType(call.size() - operands.size(), types)));
     }
-    return graph.addNode(call, operands).outputs();
+    return call;
+}
+
+void storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
+                 PluginSignature const& call, std::string const& storedOp) {
+    bool const prefersHalf = node.info()->hasPrecision ? node.info()->precision == Type::kFloat16
+                                                       : environment.setting("precision") == "fp16";
+    V2Plugin const plugin(instance, node.inputCount());
+    PluginTensors tensors;
+    for (size_t index = 0; index < call.size(); ++index) {
+        tensors.push_back(plugin.describe(call.shape(index), call.type(index), TensorFormat::kLINEAR));
+    }
+    plugin.negotiate(tensors,
+                     prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
+    plugin.configure(tensors, maxBatchOf(call));
+    StoredPlugin stored;
+    stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
+    plugin.initialize();
+    stored.plugin = serializePlugin(instance);
+    instance.terminate();
+
+    Values inputs = node.inputs();
+    for (size_t index = 0; index < call.size(); ++index) {
+        stored.add(call.shape(index), toType(tensors[index].desc.type), tensors[index].desc.format);
+        if (index < inputs.size()) {
+            inputs[index] = pack(graph, ops::cast(graph, inputs[index], stored.type(index)), stored.format(index));
+        }
+    }
+    std::vector<OwnedAttribute> const owned = writeAttributes(stored);
+    std::vector<Attribute> attributes(owned.size());
+    std::ranges::transform(owned, attributes.begin(), &OwnedAttribute::view);
+    Node const made = graph.addNode(storedOp, attributes, inputs);
+    for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
+        TensorFormat const format = stored.format(index);
+        Value const value = unpack(graph, made.output(output), format, channelsOf(format, call.shape(index)));
+        graph.replace(node.output(output), ops::cast(graph, value, call.type(index)));
+    }
+}
+
+void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& creators) {
+    registry.addOp<PluginOp<StoredPlugin>>(op);
+    registry.addTactic<PluginTactic>(op, op, "*", creators);
+}
+
+Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs) {
+    if (auto const* const stock = dynamic_cast<StockPlugin const*>(&plugin)) {
+        return stock->addTo(graph, inputs);
+    }
+    Values const operands = V2Plugin(plugin, inputs.size()).seesBatch() ? inputs : withOneBatch(graph, inputs);
+    return graph.addNode(PluginCall{signatureOf(plugin, operands), static_cast<int64_t>(number)}, operands).outputs();
 }
 
 size_t pluginNumberOf(Node call) { return static_cast<size_t>(call.as<PluginCall>().number); }
@@ -142,8 +154,7 @@ void installPluginOps(Session& session) {
         return guard(error, [&] {
             Registry const registry(registrar);
             registry.addOp<PluginOp<PluginCall>>(PluginCall::op());
-            registry.addOp<PluginOp<StoredPlugin>>(StoredPlugin::op());
-            registry.addTactic<PluginTactic>(StoredPlugin::op(), StoredPlugin::op(), "*", installing->registry());
+            addStoredOp(registry, StoredPlugin::op(), installing->registry());
             registrar.addRewrite(new ConfigurePlugins(*installing));
             return true;
         });

@@ -4,7 +4,7 @@
 #include "core/api/plugins/v2_ops.h"
 
 #include <kiln/ops/schema.h>
-#include <kiln/sdk/tactic.h>
+#include <kiln/sdk/plugin.h>
 
 namespace kiln::api {
 
@@ -41,6 +41,14 @@ struct StoredPlugin : PluginSignature {
 
 /// The largest first length of the first tensor.
 int32_t maxBatchOf(PluginSignature const& signature);
+
+/// What the plugin gives for these inputs.
+PluginSignature signatureOf(IPluginV2& plugin, Values const& operands);
+/// Configures `instance`, and replaces `node` by one of `storedOp` that holds its state.
+void storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
+                 PluginSignature const& call, std::string const& storedOp);
+/// An op with StoredPlugin's attributes, and its tactic.
+void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& creators);
 
 /// Runs a StoredPlugin on any device.
 class PluginTactic final : public Tactic {

@@ -1,0 +1,85 @@
+#include "core/api/common/creation.h"
+
+#include <kiln/sdk/attributes.h>
+
+#include <algorithm>
+#include <deque>
+
+namespace kiln::api {
+namespace {
+
+Attribute const* attributeOf(Span<Attribute> attributes, std::string_view name) {
+    auto const* const found = std::ranges::find(attributes, name, &Attribute::name);
+    return found != attributes.end() ? found : nullptr;
+}
+
+std::string textOf(Span<Attribute> attributes, char const* name, std::string otherwise) {
+    Attribute const* const attribute = attributeOf(attributes, name);
+    if (attribute != nullptr) {
+        detail::read(*attribute, otherwise);
+    }
+    return otherwise;
+}
+
+/// A node's attributes, as the fields that a creator asks for.
+class Fields {
+public:
+    Fields(Span<Attribute> attributes, PluginFieldCollection const* wanted) {
+        for (int32_t index = 0; wanted != nullptr && index < wanted->nbFields; ++index) {
+            if (Attribute const* const attribute =
+                    attributeOf(attributes, required(wanted->fields[index].name, "a field's name"))) {
+                add(*attribute, wanted->fields[index].type);
+            }
+        }
+    }
+
+    PluginFieldCollection collection() const { return {static_cast<int32_t>(mFields.size()), mFields.data()}; }
+
+private:
+    template <typename Item>
+    void put(char const* name, PluginFieldType type, std::vector<Item> const& items) {
+        std::string const& bytes =
+            mStorage.emplace_back(reinterpret_cast<char const*>(items.data()), items.size() * sizeof(Item));
+        mFields.emplace_back(name, bytes.c_str(), type, static_cast<int32_t>(items.size()));
+    }
+
+    void add(Attribute const& attribute, PluginFieldType wanted) {
+        if (attribute.kind == AttributeKind::kReals) {
+            Span<double> const numbers = itemsOf<double>(attribute, attribute.kind);
+            put(attribute.name, PluginFieldType::kFLOAT32, std::vector<float>(numbers.begin(), numbers.end()));
+        } else if (attribute.kind == AttributeKind::kBytes) {
+            put(attribute.name, PluginFieldType::kCHAR, own(attribute).bytes);
+        } else if (Ints const numbers = toInts(itemsOf<Dim>(attribute, AttributeKind::kDims));
+                   wanted == PluginFieldType::kDIMS) {
+            put(attribute.name, wanted, std::vector{toDims(numbers)});
+        } else {
+            std::vector<int32_t> narrow(numbers.size());
+            std::ranges::transform(numbers, narrow.begin(),
+                                   [](int64_t number) { return std::clamp<int64_t>(number, INT32_MIN, INT32_MAX); });
+            put(attribute.name, PluginFieldType::kINT32, narrow);
+        }
+    }
+
+    std::deque<std::string> mStorage;
+    std::vector<PluginField> mFields;
+};
+
+} // namespace
+
+IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Attribute> attributes,
+                           std::string const& space) {
+    return registry.getPluginCreator(type, textOf(attributes, "plugin_version", "1").c_str(),
+                                     textOf(attributes, "plugin_namespace", space).c_str());
+}
+
+PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes) {
+    Fields const fields(attributes, creator.getFieldNames());
+    PluginFieldCollection const collection = fields.collection();
+    IPluginV2* const plugin = creator.createPlugin(name, &collection);
+    if (plugin == nullptr) {
+        fail("createPlugin of '", creator.getPluginName(), "' gave null");
+    }
+    return {plugin, [](IPluginV2* made) { made->destroy(); }};
+}
+
+} // namespace kiln::api
