@@ -27,6 +27,7 @@ enum FlagGroup : unsigned {
     kBuildFlags = 1U << 7U,
     kDeviceFlags = 1U << 8U,
     kCommonFlags = 1U << 9U,
+    kNewPluginFlags = 1U << 10U,
 };
 
 class Arguments {

@@ -11,5 +11,7 @@ void benchCommand(Job const& job);
 void verifyCommand(Job const& job);
 void inspectCommand(Job const& job);
 void pluginsCommand(Job const& job);
+void newPluginCommand(Job const& job);
+void checkPluginCommand(Job const& job);
 
 } // namespace kiln::command

@@ -49,6 +49,7 @@ std::vector<Flag> const& allFlags() {
         {kBenchFlags, "warmup", "N", "untimed inferences first (default: 10)", nullptr, checkAtLeast<int64_t, 1>},
         {kVerifyFlags, "tolerance", "ERROR", "the relative L2 error to allow (default: by precision)", nullptr,
          checkAtLeast<double, 0>},
+        {kNewPluginFlags, "kind", "layer|calibrator|backend", "(default: layer)", nullptr, checkChoice},
         {kJsonFlags, "json", nullptr, "print JSON"},
 
         {kInputFlags, "inputs", "FILE.npz", "the inputs, keyed by tensor name"},

@@ -33,6 +33,9 @@ constexpr std::array kCommands = {
             inspectCommand},
     Command{"plugins", "", "Show what loaded, what it offers, and what was skipped and why", kCommonFlags | kJsonFlags,
             pluginsCommand},
+    Command{"plugins new", "NAME", "Write a plugin project into the new folder NAME", kNewPluginFlags | kCommonFlags,
+            newPluginCommand},
+    Command{"plugins check", "FILE.so", "Run the conformance suite on a plugin", kCommonFlags, checkPluginCommand},
 };
 
 std::string synopsis(Command const& command) {
@@ -61,7 +64,7 @@ void perform(Command const& command, Strings const& words) {
     }
     size_t const expected = command.operand.empty() ? 0 : 1;
     if (arguments.operands().size() < expected) {
-        throw UsageError(text("the file is missing: ", synopsis(command)));
+        throw UsageError(text(command.operand == "NAME" ? "the name" : "the file", " is missing: ", synopsis(command)));
     }
     if (arguments.operands().size() > expected) {
         throw UsageError(text("'", arguments.operands()[expected], "' belongs to no flag"));
@@ -95,7 +98,11 @@ ExitStatus report(ExitStatus status, std::string const& message) {
     return status;
 }
 
-ExitStatus execute(Strings const& words) {
+ExitStatus execute(Strings words) {
+    if (words.size() > 1 && std::ranges::count(kCommands, text(words[0], " ", words[1]), &Command::name) > 0) {
+        words[0] += " " + words[1];
+        words.erase(words.begin() + 1);
+    }
     try {
         dispatch(words);
         return kSuccess;

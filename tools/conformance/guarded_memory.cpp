@@ -60,6 +60,14 @@ void GuardedMemory::check() {
     }
 }
 
+bool GuardedMemory::holdsPoison(Span<char> bytes, size_t width) {
+    bool isFound = false;
+    for (size_t start = 0; width > 1 && start < bytes.size(); start += width) {
+        isFound = isFound || std::memcmp(bytes.data() + start, poisonBytes(), width) == 0;
+    }
+    return isFound;
+}
+
 void GuardedMemory::fill(char* first, size_t bytes) {
     Checked checked;
     for (size_t done = 0; done < bytes; done += kChunk) {

@@ -20,6 +20,8 @@ public:
     void poison(void* block);
     /// Throws when a margin of any block, freed or not, has been written.
     void check();
+    /// Whether an element of `width` bytes, in a copy of a block, was never written.
+    static bool holdsPoison(Span<char> bytes, size_t width);
 
 private:
     void fill(char* first, size_t bytes);

@@ -13,7 +13,9 @@ tactic_checker = static_library(
   'tactic_checker',
   files(
     'checker.cpp',
+    'plugin_check.cpp',
     'scene.cpp',
+    'specimen.cpp',
     'cases/control.cpp',
     'cases/indexing.cpp',
     'cases/matmul.cpp',
@@ -24,7 +26,7 @@ tactic_checker = static_library(
     'cases/sampling.cpp',
     'cases/window.cpp',
   ),
-  dependencies: [sdk_dep, json_dep],
+  dependencies: [sdk_dep, json_dep, dependency('dl')],
   kwargs: conformance_kwargs,
 )
 # Whole, as the case tables enter themselves.
