@@ -51,4 +51,8 @@ endforeach
 
 if get_option('tests')
   subdir('tests')
+  foreach example : ['cost_volume', 'pruned', 'sigma']
+    subproject(example)
+  endforeach
+  subproject('opencl', required: false)
 endif
