@@ -67,3 +67,8 @@ def adder(save_model):
 @pytest.fixture
 def digits():
     return ROOT / "tools/digits/model.onnx"
+
+
+@pytest.fixture(scope="session")
+def build_folder():
+    return Kiln.path.parents[1]

@@ -1,0 +1,11 @@
+# The pytest files here load these from the build folder.
+test_plugin_kwargs = test_kwargs + {'name_prefix': ''}
+shared_module('misfit', 'misfit_plugin.cpp', dependencies: sdk_dep, kwargs: test_plugin_kwargs)
+shared_module('times', 'v2_library.cpp', dependencies: tensorrt_dep, kwargs: test_plugin_kwargs)
+shared_module(
+  'veteran',
+  'abi/veteran_plugin.cpp',
+  include_directories: 'abi/1.0',
+  name_prefix: '',
+  override_options: ['cpp_std=c++11', 'optimization=0'],
+)

@@ -1,0 +1,144 @@
+"""A stranger's projects, against a Kiln that was installed and then moved."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CLANG = {"CXX": "clang++-19"}
+GCC_OLD_ABI = {"CXX": "g++", "CXXFLAGS": "-D_GLIBCXX_USE_CXX11_ABI=0"}
+
+
+def call(*words, **options):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def digests(folder):
+    return {file: hashlib.sha256(file.read_bytes()).digest() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory, build_folder):
+    folder = tmp_path_factory.mktemp("installed")
+    call("meson", "install", "-C", build_folder, "--no-rebuild", "--destdir", folder / "first")
+    moved = next(folder.rglob("bin/kiln")).parents[1].rename(folder / "moved")
+    before = digests(moved)
+    yield moved
+    assert digests(moved) == before
+
+
+@pytest.fixture
+def kiln(kiln, prefix, monkeypatch):
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(next(prefix.rglob("pkgconfig"))))
+    kiln.path = prefix / "bin/kiln"
+    return kiln
+
+
+def build(project, toolchain):
+    """Gives the flags that name the folder which the plugin was dropped into."""
+    call("meson", "setup", "out", project, "-Doptimization=0", env=os.environ | toolchain)
+    call("ninja", "-C", "out")
+    Path("dropped").mkdir()
+    shutil.copy(f"out/{Path(project).name}.so", "dropped")
+    return ["--plugin-dir", "dropped"]
+
+
+def random(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def steps_of(kiln, *words):
+    return kiln.json("inspect", *words)["profiles"][0]["steps"]
+
+
+def test_the_moved_tree_stands_alone(kiln, prefix, build_folder):
+    listing = kiln.json("plugins")
+    assert not listing["skipped"] and all(plugin["path"].startswith(str(prefix)) for plugin in listing["plugins"])
+    for binary in [*prefix.rglob("*.so"), *prefix.glob("bin/*")]:
+        libraries = call("ldd", binary.resolve())
+        assert "not found" not in libraries and str(build_folder) not in libraries, binary
+
+
+def test_a_layer_built_with_clang(kiln, save_model):
+    flags = build(ROOT / "subprojects/cost_volume", CLANG)
+    model = save_model(
+        "(float[n, 3, 4, w] l, float[n, 3, 4, w] r) => (float[n, 5, 4, w] y)"
+        "{ y = example.CostVolume<disparities = 5>(l, r) }"
+    )
+    left, right = random(2, 3, 4, 9), random(2, 3, 4, 10)[..., 1:]
+    shifted = [np.pad(right, [(0, 0)] * 3 + [(d, 0)])[..., :9] for d in range(5)]
+    expected = np.stack([(left * image).mean(1) for image in shifted], 1)
+    np.testing.assert_allclose(kiln.run(model, *flags, l=left, r=right)["y"], expected, atol=1e-6)
+    assert "the images differ" in kiln.error("inspect", model, *flags, "--shape", "l=2x3x4x9", "--shape", "r=1x3x4x9") 
+
+
+def test_a_tactic_and_fusion_built_with_the_old_abi(kiln, save_model):
+    flags = [*build(ROOT / "subprojects/pruned", GCC_OLD_ABI), "--backend", "cpu", "--threads", "1"]
+    columns = np.arange(0, 2048, 2)
+    for share, is_taken in ((0.002, True), (1, False)):
+        weights = random(1024, 2048) * (np.random.default_rng(1).random((1024, 2048)) < share)
+        model = onnx.load(save_model("(float[1, 1024] x) => (float[1, 1024] y) { p = MatMul(x, w) y = Gather<axis = 1>(p, c) }"))
+        model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (weights, columns), "wc"))
+        onnx.save(model, "model.onnx")
+        (step,) = steps_of(kiln, "model.onnx", *flags)
+        assert (step["tactic"] == "pruned.matmul") == is_taken
+        x = random(1, 1024)
+        expected = x.astype(float) @ weights[:, columns]
+        np.testing.assert_allclose(kiln.run("model.onnx", *flags, x=x)["y"], expected, atol=1e-5 * abs(expected).max())
+
+
+def test_a_device_built_with_the_old_abi(kiln, digits):
+    flags = [*build(ROOT / "subprojects/opencl", GCC_OLD_ABI), "--backend", "opencl"]
+    kiln("build", digits, "-o", "p.plan", "--shape", "image=1x1x20x20:2x1x20x20:4x1x20x20", *flags)
+    steps = steps_of(kiln, "p.plan", *flags)
+    assert {"opencl.conv", "opencl.matmul", "opencl.pointwise"} <= {step["tactic"] for step in steps}
+    assert any(step["host"] for step in steps)
+    image = abs(random(3, 1, 20, 20))
+    (actual,) = kiln.run("p.plan", *flags, image=image).values()
+    (expected,) = kiln.run(digits, "--set", "reference=true", image=image).values()
+    np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
+
+
+@pytest.mark.parametrize("kind", ["calibrator", "backend"])
+def test_a_new_project_passes_its_own_test(kiln, kind):
+    kiln("plugins", "new", "mine", "--kind", kind)
+    build("mine", {})
+    assert re.search(r"Ok:\s+1\b", call("meson", "test", "-C", "out"))
+
+
+def test_cmake_builds_a_plugin_and_a_program(kiln, prefix):
+    Path("main.cpp").write_text(
+        "#include <kiln/abi/host.h>\nint main() { return !kilnCreateHost(nullptr, 0, nullptr, nullptr); }"
+    )
+    Path("CMakeLists.txt").write_text(
+        f"""cmake_minimum_required(VERSION 3.16)
+        project(stranger CXX)
+        find_package(Kiln 0.1 REQUIRED)
+        kiln_add_plugin(veteran "{ROOT}/tests/plugins/abi/veteran_plugin.cpp")
+        add_executable(program main.cpp)
+        target_link_libraries(program Kiln::host)"""
+    )
+    call("cmake", "-GNinja", "-Bout", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call("ninja", "-C", "out")
+    call("out/program")
+    assert "veteran.twice" in kiln("plugins", "--plugin-dir", "out").stdout
+    call("g++", "main.cpp", *call("pkg-config", "--cflags", "--libs", "kiln-host").split())
+
+
+def test_the_commands_of_the_manual(tmp_path, build_folder):
+    manual = (ROOT / "docs/plugins.md").read_text()
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", manual, re.MULTILINE | re.DOTALL))
+    (promised,) = re.findall(r"^```text\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
+    (tmp_path / "build").symlink_to(build_folder)
+    variables = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert call("bash", "-euc", script, cwd=tmp_path, env=os.environ | variables).endswith(promised)
