@@ -41,21 +41,20 @@ constexpr int kReservedBytes = 1024;
 
 /// The function startProduct(), whose text depends on the number of sums.
 std::string productSource(Type element, int columns) {
-    bool const isInteger = !isFloat(element);
     std::string slots;
     std::string sums;
     for (int sum = 0; sum < columns / 2; ++sum) {
         slots += text(sum == 0 ? "%" : ", %", sum);
-        sums += text(sum == 0 ? "" : ", ", isInteger ? "\"+r\"" : "\"+f\"", "(sum[", sum / 4, "][", sum % 4, "])");
+        sums += text(sum == 0 ? "" : ", ", "\"+r\"(sum[", sum / 4, "][", sum % 4, "])");
     }
     char const* const types = element == Type::kFloat16    ? "k16.f32.f16.f16"
                               : element == Type::kBFloat16 ? "k16.f32.bf16.bf16"
                               : element == Type::kFloat8   ? "k32.f32.e4m3.e4m3"
                               : element == Type::kInt8     ? "k32.s32.s8.s8"
                                                            : "k32.s32.u8.s8";
-    char const* const signsAndOrders = isInteger ? "" : element == Type::kFloat8 ? ", 1, 1" : ", 1, 1, 0, 0";
+    char const* const signsAndOrders = !isFloat(element) ? "" : element == Type::kFloat8 ? ", 1, 1" : ", 1, 1, 0, 0";
     int const next = columns / 2;
-    return text("void startProduct(Accumulator (*sum)[4], UInt64 left, UInt64 right, bool adds) {\n",
+    return text("void startProduct(int (*sum)[4], UInt64 left, UInt64 right, bool adds) {\n",
                 "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %", next + 2, ", 0; ",
                 "wgmma.mma_async.sync.aligned.m64n", columns, types, " {", slots, "}, %", next, ", %", next + 1,
                 ", adds", signsAndOrders, "; }\" : ", sums, R"( : "l"(left), "l"(right), "r"(int{adds})); })");
@@ -154,7 +153,8 @@ public:
         int const groups = ceilDiv(threads() * mForm.residentBlocks, kGroupThreads).value;
         int const even = kRegisterFile / kGroupThreads / groups / 8 * 8;
         int const shifted = (even * groups - producerRegisters()) / mForm.groups() / 8 * 8;
-        return {mForm.slabs, mForm.columns, shiftsRegisters() ? shifted : even};
+        int const partsInFlight = mForm.splits > 1 ? mForm.columns / 2 : 0;
+        return {mForm.slabs, mForm.columns, shiftsRegisters() ? shifted : even - partsInFlight};
     }
 
 private:

@@ -129,6 +129,9 @@ struct Producer {
     }
 };
 
+/// Typed as floats, sums are at times copied between registers within the loop, and wgmma then waits for each copy.
+using SumBits = Fragment<kColumns, int>[kSlabs];
+
 struct Consumer {
     Arguments const& a;
     Shared& shared;
@@ -144,7 +147,7 @@ struct Consumer {
         }
     }
 
-    __device__ void startStep(Sums& sums, int step, int stage) const {
+    __device__ void startStep(SumBits& sums, int step, int stage) const {
         UInt64 const rows = describePanel<kStepBytes>(shared.rows[stage] + warp / 4 * kSlabs * 64 * kStepBytes);
         UInt64 const weights = describePanel<kStepBytes>(shared.weights[kKeepsWeights ? step : stage]);
         fenceProducts();
@@ -159,7 +162,8 @@ struct Consumer {
         commitProducts();
     }
 
-    __device__ void multiply(Sums& sums, int number) const {
+    __device__ void multiply(Sums& results, int number) const {
+        SumBits sums;
         // Out of turn, a team could take an earlier phase of a stage for its own.
         if constexpr (kTeams > 1) {
             shared.turn[team].await(number / kTeams - (team == 0 ? 1 : 0));
@@ -183,6 +187,7 @@ struct Consumer {
         for (auto& slab : sums) {
             pin(slab);
         }
+        memcpy(results, sums, sizeof sums);
     }
 
     __device__ int pieceOf(int line) const { return warp * kLines + line; }
