@@ -131,17 +131,36 @@ private:
         return mImages.at(value);
     }
 
-    OwnedAttribute copyAttribute(Attribute attribute) {
+    GraphImpl* copySubgraph(GraphImpl const& source) {
+        GraphImpl* const copy = mTarget.addSubgraph();
+        DimMap inner = mDims;
+        Copier(source, *copy, inner).copyWhole();
+        return copy;
+    }
+
+    /// A branch may well be invalid at shapes for which it is never taken. Its sibling then stands in for
+    /// it, so that the node has outputs, and a run that does take it is refused.
+    GraphImpl* copyBranch(NodeImpl const& node, GraphImpl const& source) {
+        try {
+            return copySubgraph(source);
+        } catch (Error const& error) {
+            if (node.subgraphs.size() != 2) {
+                throw;
+            }
+            GraphImpl* const standIn = copySubgraph(*node.subgraphs[node.subgraphs[0] == &source ? 1 : 0]);
+            standIn->refuseCalls(error.what());
+            return standIn;
+        }
+    }
+
+    OwnedAttribute copyAttribute(NodeImpl const& node, Attribute attribute) {
         Shape dims;
         VGraph* subgraph = nullptr;
         if (attribute.kind == AttributeKind::kDims) {
             dims = mDims(itemsOf<Dim>(attribute, attribute.kind));
             attribute.data = dims.data();
         } else if (attribute.kind == AttributeKind::kGraph) {
-            GraphImpl* const copy = mTarget.addSubgraph();
-            DimMap inner = mDims;
-            Copier(*static_cast<GraphImpl*>(itemsOf<VGraph*>(attribute, attribute.kind)[0]), *copy, inner).copyWhole();
-            subgraph = copy;
+            subgraph = copyBranch(node, *static_cast<GraphImpl*>(itemsOf<VGraph*>(attribute, attribute.kind)[0]));
             attribute.data = static_cast<void const*>(&subgraph);
         }
         return own(attribute);
@@ -168,7 +187,7 @@ private:
         }
         std::vector<OwnedAttribute> attributes;
         for (Attribute const& attribute : node.attributes) {
-            attributes.push_back(copyAttribute(attribute));
+            attributes.push_back(copyAttribute(node, attribute));
         }
         NodeImpl& copy = mTarget.makeNode(node.op, node.stem, inputs, std::move(attributes));
         if (copy.outputs.size() != node.outputs.size()) {

@@ -109,6 +109,8 @@ public:
                        std::vector<OwnedAttribute> attributes);
     void makeOutput(ValueInfo const* value, std::string const& name);
     void addRequirement(Dim condition, std::string const& message);
+    /// A requirement that a subgraph never meets.
+    void refuseCalls(std::string const& message) { mRequirements.push_back({0, message}); }
 
     /// The nodes that `values` need, in running order, going no further back than those that `isGiven`.
     static std::vector<NodeImpl*> orderFor(Span<ValueInfo const*> values,

@@ -51,7 +51,9 @@ public:
             graph.makeOutput(valueAt(values, output->value()), output->name()->str());
         }
         for (stored::Requirement const* requirement : *source.requirements()) {
-            graph.addRequirement(dimOf(*requirement->condition()), requirement->message()->str());
+            Dim const condition = dimOf(*requirement->condition());
+            std::string const message = requirement->message()->str();
+            condition == 0 ? graph.refuseCalls(message) : graph.addRequirement(condition, message);
         }
     }
 

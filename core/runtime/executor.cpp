@@ -21,9 +21,9 @@ void checkRequirements(GraphImpl const& graph, DimValues& values) {
         if (values.knows(requirement.condition) && values(requirement.condition) == 0) {
             std::string sizes;
             for (Atom const* symbol : symbolsOf(requirement.condition)) {
-                sizes += text(sizes.empty() ? "" : ", ", symbol->name, " = ", values.atom(*symbol));
+                sizes += text(sizes.empty() ? " (with " : ", ", symbol->name, " = ", values.atom(*symbol));
             }
-            fail(requirement.message, " (with ", sizes, ")");
+            fail(requirement.message, sizes, sizes.empty() ? "" : ")");
         }
     }
 }

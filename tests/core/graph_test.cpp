@@ -1,5 +1,7 @@
 #include "tests/core/fixtures.h"
 
+#include <kiln/ops/control.h>
+
 namespace kiln::test {
 namespace {
 
@@ -85,6 +87,23 @@ TEST(Graph, ACopyTakesTheShapesOfItsInputs) {
     Value const y = graph.addCopyOf(source.raw(), {graph.input("x", Type::kFloat32, {3, 8})})[0];
     EXPECT_EQ(y.shape(), (Shape{3, 5}));
     EXPECT_TRUE(failsWith("input 'x' is float32 [batch, 8]", [&] { graph.addCopyOf(source.raw(), {y}); }));
+}
+
+TEST(Graph, ABranchThatTheShapesRuleOutOnlyFailsWhenTaken) {
+    TestGraph graph;
+    Value const x = graph.input("x", Type::kFloat32, {graph.symbol("n")});
+    Graph const square = graph.subgraph().named("square");
+    square.output(ops::reshape(square, ops::reshape(square, square.input("x", x.type(), x.shape()), {2, 2}), {4}), "y");
+    Graph const plain = graph.subgraph();
+    plain.output(plain.input("x", x.type(), x.shape()), "y");
+    graph.output(graph.add(ops::If{&square.raw(), &plain.raw()}, {graph.input("which", Type::kBool, {}), x}), "y");
+    Runner runner(graph, {{}, {{{"x", {{3}, {3}, {3}}}}}});
+    HostTensor const three = floatsOf({3}, {1, 2, 3});
+    auto const taking = [&](double which) {
+        return runner.run({{"x", three}, {"which", tensorOf(Type::kBool, {}, {which})}});
+    };
+    EXPECT_TRUE(isClose(taking(0).at("y"), three));
+    EXPECT_TRUE(failsWith("node 'square", [&] { taking(1); }));
 }
 
 TEST(Graph, ASavedGraphComesBackTheSame) {
