@@ -123,9 +123,7 @@ Options builtInOptions() {
         {"backend-order", kTexts},
         {"calibration.algorithm", kText},
         {"calibration.cache", kPath},
-
         {"calibration.data", kPath},
-
         {"disable-plugins", kTexts},
         {"disable-rewrites", kTexts},
         {"disable-tactics", kTexts},

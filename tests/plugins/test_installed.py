@@ -79,7 +79,7 @@ def test_a_layer_built_with_clang(kiln, save_model):
     shifted = [np.pad(right, [(0, 0)] * 3 + [(d, 0)])[..., :9] for d in range(5)]
     expected = np.stack([(left * image).mean(1) for image in shifted], 1)
     np.testing.assert_allclose(kiln.run(model, *flags, l=left, r=right)["y"], expected, atol=1e-6)
-    assert "the images differ" in kiln.error("inspect", model, *flags, "--shape", "l=2x3x4x9", "--shape", "r=1x3x4x9") 
+    assert "the images differ" in kiln.error("inspect", model, *flags, "--shape", "l=2x3x4x9", "--shape", "r=1x3x4x9")
 
 
 def test_a_tactic_and_fusion_built_with_the_old_abi(kiln, save_model):
@@ -87,7 +87,9 @@ def test_a_tactic_and_fusion_built_with_the_old_abi(kiln, save_model):
     columns = np.arange(0, 2048, 2)
     for share, is_taken in ((0.002, True), (1, False)):
         weights = random(1024, 2048) * (np.random.default_rng(1).random((1024, 2048)) < share)
-        model = onnx.load(save_model("(float[1, 1024] x) => (float[1, 1024] y) { p = MatMul(x, w) y = Gather<axis = 1>(p, c) }"))
+        model = onnx.load(
+            save_model("(float[1, 1024] x) => (float[1, 1024] y) { p = MatMul(x, w) y = Gather<axis = 1>(p, c) }")
+        )
         model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (weights, columns), "wc"))
         onnx.save(model, "model.onnx")
         (step,) = steps_of(kiln, "model.onnx", *flags)

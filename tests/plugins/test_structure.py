@@ -86,7 +86,9 @@ def test_each_plugin_exports_one_symbol_and_does_not_link_libkiln(build_folder):
     built_in = list((build_folder / "core/kiln").rglob("*.so"))
     assert examples and built_in
     for plugin in built_in + examples:
-        assert output_of("nm", "--dynamic", "--defined-only", "--just-symbols", plugin).split() == ["kilnPlugin"], plugin
+        assert output_of("nm", "--dynamic", "--defined-only", "--just-symbols", plugin).split() == ["kilnPlugin"], (
+            plugin
+        )
         assert "libkiln" not in output_of("patchelf", "--print-needed", plugin), plugin
 
 
