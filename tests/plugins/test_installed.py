@@ -84,7 +84,7 @@ def test_a_layer_built_with_clang(kiln, save_model):
 
 def test_a_tactic_and_fusion_built_with_the_old_abi(kiln, save_model):
     flags = [*build(ROOT / "subprojects/pruned", GCC_OLD_ABI), "--backend", "cpu", "--threads", "1"]
-    columns = np.arange(0, 2048, 2)
+    columns = np.random.default_rng(2).permutation(2048)[:1024]
     for share, is_taken in ((0.002, True), (1, False)):
         weights = random(1024, 2048) * (np.random.default_rng(1).random((1024, 2048)) < share)
         model = onnx.load(
@@ -109,6 +109,14 @@ def test_a_device_built_with_the_old_abi(kiln, digits):
     (actual,) = kiln.run("p.plan", *flags, image=image).values()
     (expected,) = kiln.run(digits, "--set", "reference=true", image=image).values()
     np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_a_calibrator_built_with_clang(kiln):
+    flags = build(ROOT / "subprojects/sigma", CLANG)
+    assert re.search(r"Ok:\s+1\b", call("meson", "test", "-C", "out"))
+    Path("kiln.toml").write_text("[calibration]\nalgorithm = 'sigma'\noptions = { skip-zeros = 1 }")
+    message = kiln.error("plugins", "--config", "kiln.toml", *flags)
+    assert "kiln.toml:3: 'calibration.options.skip-zeros' must be true or false" in message
 
 
 @pytest.mark.parametrize("kind", ["calibrator", "backend"])

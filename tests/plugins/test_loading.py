@@ -94,7 +94,8 @@ def test_a_plan_names_the_layer_that_it_lacks_and_the_folders(kiln, drop_in, sav
     assert all(part in message for part in ("'example.Twice'", "'veteran'", "/elsewhere", "core/kiln"))
 
 
-def test_a_tensorrt_library_serves_an_onnx_node_and_its_plan(kiln, drop_in, save_model):
+def test_a_tensorrt_library_serves_an_onnx_node_and_its_plan(kiln, drop_in, save_model, build_folder, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_folder / "core/api"), prepend=":")
     flags = [*drop_in("tests/plugins/times.so"), "--backend", "cpu"]
     model = save_model("(float[n, 3] x) => (float[n, 3] y) { t = example.Times<factor = 2.5>(x) y = Neg(t) }")
     kiln("build", model, "-o", "p.plan", "--shape", "x=1x3:2x3:4x3", *flags)
