@@ -147,8 +147,8 @@ VQueue* Device::createQueue(VErrorSink& error) noexcept {
 Place Device::locate(void const* address) const {
     auto const* const byte = static_cast<char const*>(address);
     std::shared_lock const lock(mBlocksMutex);
-    auto block = mBlocks.upper_bound(byte);
-    if (block == mBlocks.begin() || (--block, byte >= block->first + block->second.bytes)) {
+    auto const block = std::make_reverse_iterator(mBlocks.upper_bound(byte));
+    if (block == mBlocks.rend() || byte >= block->first + block->second.bytes) {
         fail("an address is not in the OpenCL device's memory");
     }
     return {block->second.buffer.get(), byte - block->first};
