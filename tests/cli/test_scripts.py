@@ -64,6 +64,8 @@ def test_a_bundle_runs_on_its_own_libraries(kiln, adder):
     for name in ("libkiln.so", "libzip.so"):
         assert f"{root}/bin/../lib/{name}" in libraries
     assert not [*root.rglob("libcu*"), *root.rglob("libdnnl*"), *root.rglob("libc.so*")]
+    for link, library in (("nvinfer", "nvinfer"), ("nvinfer_plugin", "nvinfer"), ("nvonnxparser", "nvparsers")):
+        assert [(root / f"lib/kiln-tensorrt/lib{link}.so").resolve()] == [*root.rglob(f"libkiln_{library}.so.1")]
     ones = np.ones((2, 3), np.float32)
     np.testing.assert_array_equal(kiln.run(adder, "--backend", "cpu", a=ones, b=ones)["total"], 2 * ones)
 
