@@ -14,7 +14,9 @@ void addSimilarity(Net& net) {
     ILayer* const product = net->addMatrixMultiply(x, MatrixOperation::kNONE, out(transposed), MatrixOperation::kNONE);
     product->setName("product");
     product->setMetadata("from the model");
-    net.mark(net->addSoftMax(out(product)));
+    ISoftMaxLayer* const softmax = net->addSoftMax(out(product));
+    softmax->setAxes(0b10);
+    net.mark(softmax);
     net.profile("x", {1, 2}, {2, 2}, {4, 2});
 }
 

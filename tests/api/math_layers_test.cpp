@@ -194,7 +194,9 @@ TEST(MathLayers, Softmaxes) {
     Net net;
     ITensor& x = net.input({{1, 2, 2}, {0, std::log(3), 0, 0}});
     ISoftMaxLayer* const layer = net->addSoftMax(x);
-    EXPECT_EQ(layer->getAxes(), 0b10);
+    EXPECT_EQ(layer->getAxes(), 0b1);
+    EXPECT_TRUE(isNear(net.result(layer), {{1, 2, 2}, {1, 1, 1, 1}}));
+    layer->setAxes(0b10);
     EXPECT_TRUE(isNear(net.result(layer), {{1, 2, 2}, {0.5, 0.75, 0.5, 0.25}}));
     layer->setAxes(0b100);
     EXPECT_TRUE(isNear(net.result(layer), {{1, 2, 2}, {0.25, 0.75, 0.5, 0.5}}));

@@ -168,9 +168,7 @@ FieldValue defaultOf(LayerImpl const& layer, Field field, int64_t rank) {
         return channelAxis;
     }
     if (field == Field::kAxes && layer.type == LayerType::kSOFTMAX) {
-        // An explicit batch is never the default, where there is another axis.
-        bool const skipsBatch = !layer.network.hasImplicitBatchDimension() && rank > 1;
-        return 1U << std::max<int64_t>(channelAxis, skipsBatch ? 1 : 0);
+        return 1U << channelAxis;
     }
     FieldValue value = lookUp(kDefaults, layer.type, field).value_or(0);
     value.integer = static_cast<int64_t>(value.real);
