@@ -120,7 +120,8 @@ std::vector<Array> runStock(char const* name, std::vector<Array> const& inputs,
     IPluginCreator& creator = *getPluginRegistry()->getPluginCreator(name, "1");
     std::vector<PluginField> fields;
     for (auto const& [field, numbers] : values) {
-        fields.emplace_back(field.c_str(), net.weights(numbers).values, PluginFieldType::kFLOAT32, numbers.size());
+        fields.emplace_back(field.c_str(), net.weights(numbers).values, PluginFieldType::kFLOAT32,
+                            numbers.size() == 1 ? 0 : numbers.size());
     }
     PluginFieldCollection const collection{static_cast<int32_t>(fields.size()), fields.data()};
     std::unique_ptr<IPluginV2> plugin(creator.createPlugin("", &collection));

@@ -15,11 +15,12 @@ Reals numbersOf(PluginField const& field) {
                                                            {PluginFieldType::kFLOAT64, Type::kFloat64},
                                                            {PluginFieldType::kINT8, Type::kInt8},
                                                            {PluginFieldType::kINT32, Type::kInt32}};
-    if (!kTypes.contains(field.type) || field.data == nullptr || field.length < 1) {
+    if (!kTypes.contains(field.type) || field.data == nullptr || field.length < 0) {
         fail("the field '", field.name, "' must hold at least one number");
     }
     Reals numbers;
-    for (int32_t index = 0; index < field.length; ++index) {
+    // Programs leave the length of one number at its default, 0.
+    for (int32_t index = 0; index < std::max(field.length, 1); ++index) {
         numbers.push_back(loadElement<double>(field.data, kTypes.at(field.type), index));
     }
     return numbers;
