@@ -11,6 +11,7 @@ api_tests = executable(
   'plugins.cpp',
   'window_layers_test.cpp',
   dependencies: [support_dep, tensorrt_dep, parsers_dep],
+  link_args: '-Wl,--export-dynamic-symbol=cublas*_v2',
   kwargs: test_kwargs,
 )
 plugin_library = shared_module('plugin_library', 'plugin_library.cpp', dependencies: tensorrt_dep, kwargs: test_kwargs)

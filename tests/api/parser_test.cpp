@@ -103,12 +103,89 @@ TEST(OnnxParser, AParsedNetworkCanBeEdited) {
     Arrays results = net.run({{"x", {{2}, {3, -4}}}});
     EXPECT_TRUE(isNear(results["scaled"], {{2}, {-6, 8}}));
     EXPECT_TRUE(isNear(results["sum"], {{}, {8}}));
+}
 
-    static_cast<IElementWiseLayer*>(product)->setOperation(ElementWiseOperation::kSUM);
-    EXPECT_TRUE(net.log.reported("comes from a parser"));
-    layerNamed(net, "y_node")->setInput(0, x);
+TEST(OnnxParser, AParsedLayersSettingsCanBeReadAndChanged) {
+    Net net;
+    ASSERT_TRUE(parse(net, scalingModel()));
+    net->getInput(0)->setDimensions(dims({2}));
+    auto* const weights = static_cast<IConstantLayer*>(layerNamed(net, "w"));
+    auto* const product = static_cast<IElementWiseLayer*>(layerNamed(net, "scaled_node"));
+    auto* const relu = static_cast<IActivationLayer*>(layerNamed(net, "y_node"));
+    ASSERT_EQ(weights->getWeights().count, 1);
+    EXPECT_EQ(*static_cast<float const*>(weights->getWeights().values), 2);
+    EXPECT_EQ(product->getOperation(), ElementWiseOperation::kPROD);
+    EXPECT_EQ(relu->getActivationType(), ActivationType::kRELU);
+
+    Arrays const x{{"x", {{2}, {3, -8}}}};
+    weights->setWeights(net.weights({5}));
+    EXPECT_TRUE(isNear(net.run(x)["y"], {{2}, {15, 0}}));
+    product->setOperation(ElementWiseOperation::kSUM);
+    relu->setActivationType(ActivationType::kLEAKY_RELU);
+    relu->setAlpha(0.5);
+    EXPECT_TRUE(isNear(net.run(x)["y"], {{2}, {8, -1.5}}));
+    product->setOperation(ElementWiseOperation::kLESS);
     EXPECT_EQ(net.plan(), "");
-    EXPECT_TRUE(net.log.reported("only an input of the model can be replaced"));
+    EXPECT_TRUE(net.log.reported("must keep their types"));
+}
+
+TEST(OnnxParser, RestatingEachLayerOfATrainedModelKeepsItsResult) {
+    Net net;
+    ASSERT_TRUE(parserOf(net)->parseFromFile(std::getenv("KILN_TEST_MODEL"), 0));
+    Lengths shape = lengths(net->getInput(0)->getDimensions());
+    shape[0] = 1;
+    net->getInput(0)->setDimensions(dims(shape));
+    Arrays const pixels{{net->getInput(0)->getName(), {shape, noise(size_t{1} * shape[1] * shape[2] * shape[3])}}};
+    Array const before = net.run(pixels).begin()->second;
+    IConvolutionLayer* convolution = nullptr;
+    for (int32_t index = 0; index < net->getNbLayers(); ++index) {
+        ILayer* const layer = net->getLayer(index);
+        if (layer->getType() == LayerType::kCONVOLUTION) {
+            convolution = static_cast<IConvolutionLayer*>(layer);
+            convolution->setKernelWeights(convolution->getKernelWeights());
+        } else if (layer->getType() == LayerType::kPOOLING) {
+            auto* const pooling = static_cast<IPoolingLayer*>(layer);
+            pooling->setWindowSizeNd(pooling->getWindowSizeNd());
+        }
+    }
+    EXPECT_TRUE(isNear(net.run(pixels).begin()->second, before, 1e-4));
+    ASSERT_NE(convolution, nullptr);
+    convolution->setKernelWeights(net.weights(Numbers(convolution->getKernelWeights().count)));
+    EXPECT_FALSE(isNear(net.run(pixels).begin()->second, before, 1e-2));
+}
+
+TEST(OnnxParser, LayersCanBePutBetweenParsedOnes) {
+    Net net;
+    ASSERT_TRUE(parse(net, onnxModel(onnxInput("x", kOnnxFloat, number(1, 2)) + onnxNode("Neg", {"x"}, "n") +
+                                     onnxNode("Sub", {"x", "n"}, "a") + onnxNode("Relu", {"a"}, "b") +
+                                     onnxNode("Sub", {"b", "a"}, "y"))));
+    ILayer* const sum = layerNamed(net, "a_node");
+    ILayer* const relu = layerNamed(net, "b_node");
+    relu->setInput(0, net.mark(net->addUnary(out(sum), UnaryOperation::kNEG), "negated"));
+    sum->setInput(0, net.constant({{2}, {1, 2}}));
+    Arrays results = net.run({{"x", {{2}, {3, -7}}}});
+    EXPECT_TRUE(isNear(results["negated"], {{2}, {-4, 5}}));
+    EXPECT_TRUE(isNear(results["y"], {{2}, {-4, 10}}));
+
+    sum->setInput(0, net.constant({{1}, {1}}));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("must keep their types and shapes"));
+    sum->setInput(0, out(relu));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("depends on its own output"));
+}
+
+TEST(OnnxParser, ALayerThatOnlyResemblesItsTypeHasNoSettings) {
+    Net net;
+    ASSERT_TRUE(parse(net, onnxModel(onnxInput("x", kOnnxFloat, number(1, 2)) + onnxNode("LogSoftmax", {"x"}, "y"))));
+    static_cast<ISoftMaxLayer*>(layerNamed(net, "y_node"))->setAxes(1);
+    EXPECT_TRUE(net.log.reported("only resembles its type"));
+}
+
+TEST(OnnxParser, AnInputThatIsAnOutputGivesUpItsName) {
+    Net net;
+    ASSERT_TRUE(parse(net, onnxModel(onnxInput("y", kOnnxFloat, number(1, 2)))));
+    EXPECT_TRUE(isNear(net.run({{"__y", {{2}, {3, 4}}}})["y"], {{2}, {3, 4}}));
 }
 
 TEST(OnnxParser, AFloatingInputBoundAsInt8NeedsItsRange) {
@@ -206,6 +283,9 @@ TEST(CaffeParser, BlobsWeightsAndAPluginLayer) {
     net->markOutput(*blobs->find("score"));
     EXPECT_TRUE(isNear(net.run({{"data", {{1, 1, 2}, {1, 2}}}})["score"], {{1, 1, 1}, {160}}));
     EXPECT_TRUE(isNear(net.run({{"data", {{1, 1, 2}, {1, -2}}}})["score"], {{1, 1, 1}, {0}}));
+
+    static_cast<IActivationLayer*>(layerNamed(net, "relu"))->setActivationType(ActivationType::kTANH);
+    EXPECT_TRUE(isNear(net.run({{"data", {{1, 1, 2}, {1, -2}}}})["score"], {{1, 1, 1}, {-1}}));
 
     std::string const path = testing::TempDir() + "kiln-mean-" + std::to_string(getpid()) + ".binaryproto";
     std::ofstream(path, std::ios::binary) << blob({1, 2, 3});

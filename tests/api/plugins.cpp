@@ -88,8 +88,10 @@ struct Extended : Repeat<Interface> {
     using Repeat<Interface>::Repeat;
 
     DataType getOutputDataType(int32_t, DataType const* types, int32_t) const noexcept override { return types[0]; }
-    void attachToContext(cudnnContext*, cublasContext*, IGpuAllocator* allocator) noexcept override {
+    void attachToContext(cudnnContext* cudnn, cublasContext* cublas, IGpuAllocator* allocator) noexcept override {
         calls += "attach ";
+        EXPECT_EQ(cudnn, nullptr);
+        EXPECT_EQ(static_cast<void*>(cublas), isOnGpu() ? &calls : nullptr);
         void* const block = allocator->allocate(16, 16, 0);
         EXPECT_NE(block, nullptr);
         allocator->deallocate(block);
@@ -218,3 +220,12 @@ std::string takeCalls() { return std::exchange(calls, ""); }
 int livePlugins() { return live; }
 
 } // namespace kiln::test
+
+// The test program stands in for cuBLAS, so that its plugins link that library, and not cuDNN.
+// NOLINTBEGIN(readability-identifier-naming)
+#pragma GCC visibility push(default)
+extern "C" int cublasCreate_v2(void** handle) { return *handle = &kiln::test::calls, 0; }
+extern "C" int cublasSetStream_v2(void* handle, void* /*stream*/) { return handle == &kiln::test::calls ? 0 : 1; }
+extern "C" int cublasDestroy_v2(void* /*handle*/) { return 0; }
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)

@@ -106,7 +106,9 @@ Values rules::normalization(LayerSite& site) {
         fail("it needs a floating compute precision, at least one axis and at least one group");
     }
     if (groups == 1) {
-        return {emit(graph, normalizeAxes(graph, inputs[0], axes, epsilon) * inputs[1] + inputs[2])};
+        // A parser puts the gain and the bias in the next layer.
+        Value const normalized = normalizeAxes(graph, inputs[0], axes, epsilon);
+        return {inputs.size() == 1 ? normalized : emit(graph, normalized * inputs[1] + inputs[2])};
     }
     site.requireRankOfAtLeast(2);
     if (!isMultipleOf(shape[1], groups) || axes[0] == 0) {
@@ -124,7 +126,7 @@ Values rules::normalization(LayerSite& site) {
         ++axis;
     }
     Value const normalized = normalizeAxes(graph, grouped(inputs[0]), axes, epsilon);
-    return {ops::reshape(graph, emit(graph, normalized * grouped(inputs[1]) + grouped(inputs[2])), shape)};
+    return {ops::reshape(graph, emit(graph, normalized * grouped(site.input(1)) + grouped(site.input(2))), shape)};
 }
 
 } // namespace kiln::api

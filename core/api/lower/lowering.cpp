@@ -127,6 +127,9 @@ void Lowering::finish() {
             fail("output '", output->name, "': ", error.what());
         }
     }
+    for (ImportedGraph const& imported : network.importer.graphs()) {
+        mTop.applyEdits(imported);
+    }
     Roles const roles(network);
     for (size_t index = 0; index < network.inputs.size(); ++index) {
         bool const isShapeInput = mGraph->inputs()[index]->hasElements;
@@ -188,7 +191,7 @@ void Lowering::noteWeights(Graph const& graph, Value constant, LayerImpl const& 
         return;
     }
     // A parser's subgraphs hold copies under the weights' own name, so that name must stay.
-    if (layer.imported == nullptr) {
+    if (layer.imported == nullptr || layer.isEdited) {
         graph.raw().setName(constant.info(), text(layer.name, " [weights ", notes.weights.size(), "]").c_str());
     }
     notes.weights.push_back(

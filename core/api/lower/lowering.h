@@ -35,6 +35,8 @@ public:
     Value operand(TensorImpl const& tensor) { return operandOf(graph, get(tensor)); }
     void bind(TensorImpl const& tensor, Lowered lowered);
     void lower(LayerImpl const& layer);
+    /// Swaps in the parsed layers that the program has changed. It comes last, as an edit changes no shape.
+    void applyEdits(ImportedGraph const& imported);
 
     Lowering& lowering;
     Graph const graph;
@@ -42,12 +44,17 @@ public:
 private:
     bool isInside(TensorImpl const& tensor);
     void applyRule(LayerImpl const& layer);
+    void copyImported(ImportedGraph const& imported);
+    Values editedOutputs(LayerImpl const& layer);
+    Values rewiredOutputs(LayerImpl const& layer);
 
     Scope* mParent = nullptr;
     Construct const* mConstruct = nullptr;
     kiln::lowering::Captures* mCaptures = nullptr;
     size_t mBranch = 0;
     std::map<TensorImpl const*, Lowered> mValues;
+    /// The tensors of parsed models, before any edit, and without a batch axis for a constant.
+    std::map<TensorImpl const*, Value> mCopies;
     std::map<TensorImpl const*, bool> mInside;
     std::set<LayerImpl const*> mStarted;
 };

@@ -27,14 +27,6 @@ Term activate(ActivationType type, Term const& x, double alpha, double beta) {
     return where(x > alpha, x, 0);
 }
 
-/// In the order of UnaryOperation.
-constexpr Opcode kUnaryOpcodes[] = {
-    Opcode::kExp,   Opcode::kLog,  Opcode::kSqrt,  Opcode::kReciprocal, Opcode::kAbs,   Opcode::kNegate,
-    Opcode::kSin,   Opcode::kCos,  Opcode::kTan,   Opcode::kSinh,       Opcode::kCosh,  Opcode::kAsin,
-    Opcode::kAcos,  Opcode::kAtan, Opcode::kAsinh, Opcode::kAcosh,      Opcode::kAtanh, Opcode::kCeil,
-    Opcode::kFloor, Opcode::kErf,  Opcode::kNot,   Opcode::kSign,       Opcode::kRound, Opcode::kIsInf};
-static_assert(std::ssize(kUnaryOpcodes) == EnumMax<UnaryOperation>());
-
 Term combine(ElementWiseOperation operation, Term const& left, Term const& right) {
     switch (operation) {
     case ElementWiseOperation::kSUM: return left + right;

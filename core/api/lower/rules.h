@@ -5,6 +5,14 @@
 
 namespace kiln::api::rules {
 
+/// In the order of UnaryOperation.
+constexpr Opcode kUnaryOpcodes[] = {
+    Opcode::kExp,   Opcode::kLog,  Opcode::kSqrt,  Opcode::kReciprocal, Opcode::kAbs,   Opcode::kNegate,
+    Opcode::kSin,   Opcode::kCos,  Opcode::kTan,   Opcode::kSinh,       Opcode::kCosh,  Opcode::kAsin,
+    Opcode::kAcos,  Opcode::kAtan, Opcode::kAsinh, Opcode::kAcosh,      Opcode::kAtanh, Opcode::kCeil,
+    Opcode::kFloor, Opcode::kErf,  Opcode::kNot,   Opcode::kSign,       Opcode::kRound, Opcode::kIsInf};
+static_assert(std::ssize(kUnaryOpcodes) == EnumMax<UnaryOperation>());
+
 // pointwise.cpp
 Rule activation, parametricRelu, unary, elementwise, select, scale, identity, cast, quantize, dequantize;
 // window.cpp

@@ -22,51 +22,6 @@ Type floatTypeOf(std::vector<Lowered> const& inputs) {
     return types.size() == 1 ? *types.begin() : Type::kFloat32;
 }
 
-void copyImported(Scope& scope, ImportedGraph const& imported) {
-    Values inputs;
-    for (TensorImpl const* const tensor : imported.currentInputs()) {
-        Value const formal = imported.graph->inputs()[inputs.size()];
-        Graph const graph = scope.graph.named(tensor->name);
-        // An input that the model does not use may have been removed.
-        if (tensor->producer == nullptr && !tensor->isNetworkInput()) {
-            Shape shape = formal.shape();
-            std::ranges::replace_if(shape, [](Dim dim) { return !dim.isConstant(); }, 1);
-            inputs.push_back(lowering::filled(graph, shape, 0, formal.type()));
-        } else {
-            Value const given = scope.get(*tensor).value;
-            if (tensor->type == Type::kInt8 && isFloat(given.type()) != isFloat(formal.type())) {
-                fail("the INT8 tensor '", tensor->name, "' feeds a model's ", formal.type(), " input, so it ",
-                     tensor->range ? "must not have" : "needs", " a dynamic range");
-            }
-            inputs.push_back(ops::cast(graph, given, formal.type()));
-        }
-    }
-    Values const copies = scope.graph.addCopyOf(*imported.graph, inputs);
-    for (size_t index = 0; index < copies.size(); ++index) {
-        TensorImpl const* const tensor = imported.outputs[index];
-        if (tensor == nullptr) {
-            continue;
-        }
-        Value value = copies[index];
-        if (auto const name = imported.weightNames.find(tensor); name != imported.weightNames.end()) {
-            scope.lowering.noteWeights(scope.graph, value, *tensor->producer, WeightsRole::kCONSTANT, name->second);
-        }
-        if (tensor->producer->type == LayerType::kCONSTANT) {
-            value = lowering::withRank(scope.graph, value, value.rank() + tensor->network.batchAxes());
-        }
-        bool const narrows = value.type() == Type::kInt64 && !imported.keepsInt64;
-        scope.bind(*tensor, {value, narrows ? Type::kInt32 : toType(toDataType(value.type()))});
-    }
-    for (auto const& [layer, originals] : imported.layers) {
-        Values results;
-        for (TensorImpl const& output : layer->outputs) {
-            results.push_back(scope.get(output).value);
-        }
-        Node const node = results[0].producer();
-        scope.lowering.constrain(*layer, scope.graph, node ? node.inputs() : Values(), results);
-    }
-}
-
 } // namespace
 
 Value operandOf(Graph const& graph, Lowered const& lowered) {
@@ -108,7 +63,7 @@ void Scope::lower(LayerImpl const& layer) {
         fail(layer.label(), " depends on its own output");
     }
     if (layer.imported != nullptr) {
-        copyImported(*this, *layer.imported);
+        copyImported(*layer.imported);
     } else if (layer.construct != nullptr) {
         lowerBoundary(*this, layer);
     } else {

@@ -1,50 +1,12 @@
 #include "core/api/network/network.h"
+#include "core/api/network/node_fields.h"
 #include "core/api/plugins/v2_ops.h"
-
-#include <kiln/ops/pointwise.h>
 
 #include <algorithm>
 #include <set>
 
 namespace kiln::api {
 namespace {
-
-/// The nearest type of layer for each op. Any other is shown as kPLUGIN.
-constexpr std::pair<std::string_view, LayerType> kLayerTypes[] = {
-    {"conv", LayerType::kCONVOLUTION},  {"deconv", LayerType::kDECONVOLUTION},
-    {"pool", LayerType::kPOOLING},      {"matmul", LayerType::kMATRIX_MULTIPLY},
-    {"softmax", LayerType::kSOFTMAX},   {"normalize", LayerType::kNORMALIZATION},
-    {"reduce", LayerType::kREDUCE},     {"concat", LayerType::kCONCATENATION},
-    {"reshape", LayerType::kSHUFFLE},   {"transpose", LayerType::kSHUFFLE},
-    {"slice", LayerType::kSLICE},       {"expand", LayerType::kSLICE},
-    {"pad", LayerType::kSLICE},         {"resize", LayerType::kRESIZE},
-    {"gather", LayerType::kGATHER},     {"gatherElements", LayerType::kGATHER},
-    {"gatherNd", LayerType::kGATHER},   {"scatterElements", LayerType::kSCATTER},
-    {"scatterNd", LayerType::kSCATTER}, {"topK", LayerType::kTOPK},
-    {"nonZero", LayerType::kNON_ZERO},  {"gridSample", LayerType::kGRID_SAMPLE},
-    {"nms", LayerType::kNMS},           {"literal", LayerType::kSHAPE},
-    {"iota", LayerType::kFILL},         {"random", LayerType::kFILL},
-    {"quantize", LayerType::kQUANTIZE}, {"dequantize", LayerType::kDEQUANTIZE},
-    {"read", LayerType::kIDENTITY},     {kPluginCallOp, LayerType::kPLUGIN_V2},
-};
-
-LayerType layerTypeOf(Node node) {
-    if (node.is<ops::Pointwise>()) {
-        Opcode const last = node.as<ops::Pointwise>().program.back().opcode;
-        if (last == Opcode::kCast) {
-            return LayerType::kCAST;
-        }
-        if (node.inputCount() > 1) {
-            return last == Opcode::kSelect && node.inputCount() == 3 ? LayerType::kSELECT : LayerType::kELEMENTWISE;
-        }
-        bool const activates =
-            operandCount(last) > 1 || last == Opcode::kTanh || (last >= Opcode::kRelu && last <= Opcode::kGeluTanh);
-        return activates ? LayerType::kACTIVATION : LayerType::kUNARY;
-    }
-    auto const* const found =
-        std::ranges::find_if(kLayerTypes, [&](auto const& row) { return row.first == node.info()->op; });
-    return found != std::end(kLayerTypes) ? found->second : LayerType::kPLUGIN;
-}
 
 /// Makes the layers and tensors of one graph.
 class Adoption {
@@ -103,17 +65,21 @@ private:
             for (Value const input : node.inputs()) {
                 inputs.push_back(&tensorOf(input));
             }
-            LayerImpl& layer = addLayer(layerTypeOf(node), node.name(), node.outputs(), inputs);
+            LayerImpl& layer = addLayer(describeNode(node, mNetwork.batchAxes()), node.name(), node.outputs(), inputs);
             if (layer.type == LayerType::kPLUGIN_V2) {
                 layer.pluginNumber = pluginNumberOf(node);
             }
         }
     }
 
-    LayerImpl& addLayer(LayerType type, std::string const& name, Values const& values,
+    LayerImpl& addLayer(NodeDescription const& description, std::string const& name, Values const& values,
                         std::vector<TensorImpl*> const& inputs) {
-        LayerImpl& layer = mNetwork.layers.emplace_back(mNetwork, type, values.size());
+        LayerImpl& layer = mNetwork.layers.emplace_back(mNetwork, description.type, values.size());
         layer.name = name;
+        for (apiv::FieldSetting const& setting : description.settings.value_or(std::vector<apiv::FieldSetting>())) {
+            layer.assign(setting.field, setting.value);
+        }
+        layer.hasFields = description.settings.has_value();
         layer.imported = &mImported;
         layer.inputs = inputs;
         mImported.layers.emplace_back(&layer, inputs);
@@ -132,7 +98,8 @@ private:
 
     TensorImpl& tensorOf(Value value) {
         if (!mTensors.contains(value.info())) {
-            LayerImpl const& layer = addLayer(LayerType::kCONSTANT, value.name(), {value}, {});
+            LayerImpl const& layer =
+                addLayer(describeConstant(mGraph, value, mImported.keepsInt64), value.name(), {value}, {});
             ++mNameUses[value.name()];
             mImported.weightNames[&layer.outputs[0]] = value.name();
         }
@@ -143,6 +110,11 @@ private:
     TensorImpl& tensorNamed(NamedValue const& named, bool isOutput) {
         if (auto const known = mByName.find(named.name); known != mByName.end() && !isOutput) {
             return *known->second;
+        }
+        if (auto const known = mByName.find(named.name); known != mByName.end() && known->second->producer == nullptr) {
+            // Bindings need names of their own. Programs expect the output to keep this one.
+            known->second->name = text("__", named.name);
+            mByName[known->second->name] = known->second;
         }
         TensorImpl* tensor = &tensorOf(named.value);
         if (!mNamed.insert(tensor).second) {
@@ -179,22 +151,17 @@ private:
 } // namespace
 
 std::vector<TensorImpl*> ImportedGraph::currentInputs() const {
-    std::map<TensorImpl const*, TensorImpl*> fed;
+    std::map<TensorImpl const*, std::set<TensorImpl*>> fed;
     for (auto const& [layer, originals] : layers) {
-        for (size_t slot = 0; slot < originals.size(); ++slot) {
-            TensorImpl* const now = layer->inputs[slot];
-            bool const isFine = originals[slot]->producer == nullptr
-                                    ? fed.try_emplace(originals[slot], now).first->second == now
-                                    : originals[slot] == now;
-            if (!isFine) {
-                fail(layer->label(), " comes from a parser: only an input of the model can be replaced, and then in "
-                                     "all the layers that use it");
+        for (size_t slot = 0; slot < layer->inputs.size(); ++slot) {
+            if (originals[slot]->producer == nullptr) {
+                fed[originals[slot]].insert(layer->inputs[slot]);
             }
         }
     }
     std::vector<TensorImpl*> current;
     for (TensorImpl* const input : inputs) {
-        current.push_back(fed.try_emplace(input, input).first->second);
+        current.push_back(fed[input].size() == 1 ? *fed[input].begin() : input);
     }
     return current;
 }

@@ -1,5 +1,5 @@
 // Parsed models. The graph stays whole, and is copied when the network is lowered; its layers and tensors are
-// handles for what a program may still do: name, mark, constrain and extend.
+// handles for what a program may still do: name, mark, constrain, change and extend.
 #pragma once
 
 #include "core/api/network/layer.h"

@@ -26,8 +26,8 @@ void LayerImpl::noteChange() const {
 }
 
 void LayerImpl::requireFields() const {
-    if (imported != nullptr) {
-        fail(label(), " comes from a parser, so its own settings can be neither read nor changed");
+    if (!hasFields) {
+        fail(label(), " comes from a parser and only resembles its type, so it has no settings to read or change");
     }
 }
 
@@ -41,6 +41,11 @@ FieldValue LayerImpl::valueOf(Field field, int64_t rank) const {
 void LayerImpl::assign(Field field, FieldValue const& value) {
     requireFields();
     checkField(type, field, value);
+    if (isParsedKernel(field)) {
+        inputs.resize(1);
+    }
+    // A normalization keeps its statistics in FP32, whatever its compute precision.
+    isEdited = isEdited || (imported != nullptr && (type != LayerType::kNORMALIZATION || field != Field::kType));
     FieldValue& stored = mFields[field] = value;
     if (field == Field::kText) {
         mText = value.text;
@@ -82,6 +87,9 @@ bool LayerImpl::set(Field field, FieldValue const& value) noexcept {
 FieldValue LayerImpl::get(Field field) const noexcept {
     auto const read = [&] {
         requireFields();
+        if (isParsedKernel(field) && inputs[1]->producer != nullptr) {
+            return inputs[1]->producer->valueOf(Field::kConstant);
+        }
         if (std::optional<size_t> const slot = inputFor(type, field); slot && input(*slot) != nullptr) {
             FieldValue superseded;
             superseded.integer = -1;

@@ -71,14 +71,22 @@ public:
     std::map<Gate, Weights> gates;
     /// For a boundary layer, its loop or conditional.
     Construct* construct = nullptr;
-    /// For a layer that stands for a node of a parsed model, which has no fields.
+    /// For a layer that stands for a node of a parsed model.
     ImportedGraph const* imported = nullptr;
+    /// False for a node that its type's fields cannot describe.
+    bool hasFields = true;
+    /// The program has set a field of a parsed layer, so its kind's rule takes the node's place.
+    bool isEdited = false;
     /// For a plugin layer, its place among the network's plugins.
     size_t pluginNumber = 0;
 
 private:
     size_t outputIndex(int32_t index) const;
     void requireFields() const;
+    /// A parsed convolution has its kernel as input 1.
+    bool isParsedKernel(Field field) const {
+        return imported != nullptr && field == Field::kKernel && input(1) != nullptr;
+    }
     void noteChange() const;
 
     std::unique_ptr<apiv::VRoot> mViewOwner;

@@ -250,9 +250,9 @@ void V2Plugin::check(int32_t status, char const* method) const {
 
 void V2Plugin::initialize() const { check(mPlugin.initialize(), "initialize"); }
 
-void V2Plugin::attach(IGpuAllocator& allocator) const {
+void V2Plugin::attach(cudnnContext* cudnn, cublasContext* cublas, IGpuAllocator& allocator) const {
     if (mVersion != PluginVersion::kV2) {
-        as<IPluginV2Ext>().attachToContext(nullptr, nullptr, &allocator);
+        as<IPluginV2Ext>().attachToContext(cudnn, cublas, &allocator);
     }
 }
 

@@ -31,7 +31,7 @@ public:
     size_t workspaceBytes(PluginTensors const& tensors, int32_t maxBatch) const;
 
     void initialize() const;
-    void attach(IGpuAllocator& allocator) const;
+    void attach(cudnnContext* cudnn, cublasContext* cublas, IGpuAllocator& allocator) const;
     void detach() const;
     /// `descs` and `addresses` have the inputs, then the outputs.
     void enqueue(Span<PluginTensorDesc> descs, int32_t batch, std::span<void*> addresses, void* workspace,

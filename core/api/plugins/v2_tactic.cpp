@@ -1,19 +1,23 @@
 #include "core/api/plugins/v2_plugin.h"
 #include "core/api/plugins/v2_schema.h"
+#include "core/api/plugins/vendor_handles.h"
 
 #include <atomic>
 
 namespace kiln::api {
 namespace {
 
-/// A context's own clone of a plugin, and the allocator that it may use.
+/// A context's own clone of a plugin, and the allocator and handles that it may use.
 class Attached final : private IGpuAllocator {
 public:
-    Attached(IPluginV2 const& original, size_t inputCount, VMemory& memory)
-        : mMemory(memory), mClone(cloneOf(original)), plugin(*mClone, inputCount) {
-        plugin.attach(*this);
+    Attached(IPluginV2 const& original, size_t inputCount, Site site, bool isOnHost)
+        : mMemory(*site.raw().memory()), mHandles(isOnHost ? VendorHandles() : VendorHandles(original, site)),
+          mClone(cloneOf(original)), plugin(*mClone, inputCount) {
+        plugin.attach(mHandles.cudnn(), mHandles.cublas(), *this);
     }
     ~Attached() override { plugin.detach(); }
+
+    void useStream(void* stream) const { mHandles.useStream(stream); }
 
 private:
     void* allocate(uint64_t size, uint64_t /*alignment*/, AllocatorFlags /*flags*/) noexcept override {
@@ -27,6 +31,7 @@ private:
     }
 
     VMemory& mMemory;
+    VendorHandles mHandles;
     PluginPtr mClone;
 
 public:
@@ -38,8 +43,9 @@ public:
 
 class PluginKernel final : public Kernel {
 public:
-    PluginKernel(Node node, IPluginRegistry& registry)
-        : mName(node.name()), mStored(node.as<StoredPlugin>()), mInputCount(node.inputCount()), mRegistry(registry) {}
+    PluginKernel(Node node, IPluginRegistry& registry, bool isOnHost)
+        : mName(node.name()), mStored(node.as<StoredPlugin>()), mInputCount(node.inputCount()), mRegistry(registry),
+          mIsOnHost(isOnHost) {}
     ~PluginKernel() override {
         if (mPlugin) {
             mPlugin->terminate();
@@ -53,7 +59,7 @@ public:
     }
 
     Launcher configure(Shapes shapes, Site site) const override {
-        auto& attached = site.state<Attached>(mKey.c_str(), *mPlugin, mInputCount, *site.raw().memory());
+        auto& attached = site.state<Attached>(mKey.c_str(), *mPlugin, mInputCount, site, mIsOnHost);
         V2Plugin const& plugin = attached.plugin;
         PluginTensors tensors;
         for (size_t index = 0; index < mStored.size(); ++index) {
@@ -75,6 +81,7 @@ public:
                     index < mInputCount ? const_cast<void*>(run.in(index)) : run.out(index - mInputCount);
             }
             void* const workspace = attached.workspaceBytes > 0 ? run.workspace(attached.workspaceBytes) : nullptr;
+            attached.useStream(run.stream());
             attached.plugin.enqueue(descs, batch, addresses, workspace, run.stream());
         };
     }
@@ -87,6 +94,7 @@ private:
     StoredPlugin mStored;
     size_t mInputCount;
     IPluginRegistry& mRegistry;
+    bool mIsOnHost;
     PluginPtr mPlugin;
 };
 
@@ -105,7 +113,7 @@ Proposals PluginTactic::offer(Task const& task) const {
 }
 
 KernelPtr PluginTactic::create(Task const& task, std::string const& /*variant*/) const {
-    return std::make_unique<PluginKernel>(task.self(), mRegistry);
+    return std::make_unique<PluginKernel>(task.self(), mRegistry, task.device->traits().isHost);
 }
 
 } // namespace kiln::api
