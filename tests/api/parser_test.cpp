@@ -93,6 +93,7 @@ TEST(OnnxParser, AParsedNetworkCanBeEdited) {
     x.setType(DataType::kHALF);
     ILayer* const product = layerNamed(net, "scaled_node");
     ASSERT_NE(product, nullptr);
+    EXPECT_EQ(product, net->getLayer(0));
     EXPECT_EQ(product->getType(), LayerType::kELEMENTWISE);
     EXPECT_EQ(lengths(out(product).getDimensions()), Lengths{2});
     net->markOutput(out(product));
@@ -251,6 +252,28 @@ TEST(OnnxParser, AnUnknownOperatorIsAPluginOrAnError) {
     EXPECT_TRUE(isNear(net.run({{"x", {{2}, {1, 2}}}})["y"], {{4}, {1, 2, 1, 2}}));
 }
 
+std::string blob(std::vector<float> const& values) {
+    return bytes(7, bytes(1, varint(1) + varint(values.size()))) + bytes(5, floats(values));
+}
+
+TEST(CaffeParser, AMeanCanBeSubtractedBeforeLayerZero) {
+    std::string const deploy = R"(
+        input: "data" input_shape { dim: 1 dim: 1 dim: 1 dim: 2 }
+        layer { name: "conv" type: "Convolution" bottom: "data" top: "maps"
+                convolution_param { num_output: 1 kernel_size: 1 } })";
+    std::string const model = bytes(100, bytes(1, "conv") + bytes(7, blob({10})) + bytes(7, blob({1})));
+    Net net(false);
+    std::unique_ptr<nvcaffeparser1::ICaffeParser> const parser(nvcaffeparser1::createCaffeParser());
+    auto const* const blobs = parser->parseBuffers(reinterpret_cast<uint8_t const*>(deploy.data()), deploy.size(),
+                                                   reinterpret_cast<uint8_t const*>(model.data()), model.size(),
+                                                   *net.network, DataType::kFLOAT);
+    ASSERT_NE(blobs, nullptr);
+    net->markOutput(*blobs->find("maps"));
+    ITensor& mean = net.constant({{1, 1, 2}, {1, 2}});
+    net->getLayer(0)->setInput(0, out(net->addElementWise(*net->getInput(0), mean, ElementWiseOperation::kSUB)));
+    EXPECT_TRUE(isNear(net.run({{"data", {{1, 1, 2}, {3, 5}}}})["maps"], {{1, 1, 2}, {21, 31}}));
+}
+
 TEST(CaffeParser, BlobsWeightsAndAPluginLayer) {
     struct Factory final : nvcaffeparser1::IPluginFactoryV2 {
         bool isPluginV2(char const* layer) noexcept override { return layer == std::string("own"); }
@@ -265,9 +288,6 @@ TEST(CaffeParser, BlobsWeightsAndAPluginLayer) {
         layer { name: "own" type: "Own" bottom: "data" top: "repeated" }
         layer { name: "dense" type: "InnerProduct" bottom: "repeated" top: "score" inner_product_param { num_output: 1 bias_term: false } }
         layer { name: "relu" type: "ReLU" bottom: "score" top: "score" })";
-    auto const blob = [](std::vector<float> const& values) {
-        return bytes(7, bytes(1, varint(1) + varint(values.size()))) + bytes(5, floats(values));
-    };
     std::string const model = bytes(100, bytes(1, "own") + bytes(7, blob({10}))) +
                               bytes(100, bytes(1, "dense") + bytes(7, blob({1, 2, 3, 4})));
 

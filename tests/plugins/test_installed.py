@@ -152,3 +152,13 @@ def test_the_commands_of_the_manual(tmp_path, build_folder):
     (tmp_path / "build").symlink_to(build_folder)
     variables = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert call("bash", "-euc", script, cwd=tmp_path, env=os.environ | variables).endswith(promised)
+
+
+def test_a_tensorrt_program_links_by_its_usual_names(prefix):
+    [link] = prefix.rglob("libnvinfer.so")
+    [header] = prefix.rglob("NvInfer.h")
+    assert link.parent.name == header.parent.name == "kiln-tensorrt"
+    paths = [f"-I{header.parent}", f"-L{link.parent}", f"-Wl,-rpath,{link.parent}"]
+    names = ["-lnvinfer", "-lnvinfer_plugin", "-lnvonnxparser", "-lnvparsers"]
+    call("g++", "-std=c++11", ROOT / "tests/api/old_client.cpp", *paths, *names, "-o", "client")
+    call("./client", env=os.environ | {"KILN_BACKEND": "cpu"})

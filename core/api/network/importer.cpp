@@ -59,21 +59,35 @@ private:
         for (NamedValue const& tensor : wanted) {
             expose(tensor.value, nullptr);
         }
-        for (Node const node : mGraph.nodes()) {
-            ++mNameUses[node.name()];
+        std::vector<Node> const nodes = mGraph.nodes();
+        // Programs take layer 0 for the one that reads the input, so it comes even before its weights.
+        auto const first =
+            std::ranges::find_if(nodes, [](Node node) { return std::ranges::any_of(node.inputs(), &Value::isInput); });
+        LayerImpl* const firstLayer = first != nodes.end() && *first != nodes.back() ? &addLayer(*first) : nullptr;
+        for (Node const node : nodes) {
             std::vector<TensorImpl*> inputs;
             for (Value const input : node.inputs()) {
                 inputs.push_back(&tensorOf(input));
             }
-            LayerImpl& layer = addLayer(describeNode(node, mNetwork.batchAxes()), node.name(), node.outputs(), inputs);
-            if (layer.type == LayerType::kPLUGIN_V2) {
-                layer.pluginNumber = pluginNumberOf(node);
-            }
+            connect(firstLayer != nullptr && node == *first ? *firstLayer : addLayer(node), inputs);
         }
     }
 
-    LayerImpl& addLayer(NodeDescription const& description, std::string const& name, Values const& values,
-                        std::vector<TensorImpl*> const& inputs) {
+    void connect(LayerImpl& layer, std::vector<TensorImpl*> const& inputs) {
+        layer.inputs = inputs;
+        mImported.layers.emplace_back(&layer, inputs);
+    }
+
+    LayerImpl& addLayer(Node node) {
+        LayerImpl& layer = addLayer(describeNode(node, mNetwork.batchAxes()), node.name(), node.outputs());
+        if (layer.type == LayerType::kPLUGIN_V2) {
+            layer.pluginNumber = pluginNumberOf(node);
+        }
+        return layer;
+    }
+
+    LayerImpl& addLayer(NodeDescription const& description, std::string const& name, Values const& values) {
+        ++mNameUses[name];
         LayerImpl& layer = mNetwork.layers.emplace_back(mNetwork, description.type, values.size());
         layer.name = name;
         for (apiv::FieldSetting const& setting : description.settings.value_or(std::vector<apiv::FieldSetting>())) {
@@ -81,8 +95,6 @@ private:
         }
         layer.hasFields = description.settings.has_value();
         layer.imported = &mImported;
-        layer.inputs = inputs;
-        mImported.layers.emplace_back(&layer, inputs);
         for (size_t index = 0; index < values.size(); ++index) {
             layer.outputs[index].name = values[index].name();
             mTensors[values[index].info()] = &layer.outputs[index];
@@ -98,9 +110,8 @@ private:
 
     TensorImpl& tensorOf(Value value) {
         if (!mTensors.contains(value.info())) {
-            LayerImpl const& layer =
-                addLayer(describeConstant(mGraph, value, mImported.keepsInt64), value.name(), {value}, {});
-            ++mNameUses[value.name()];
+            LayerImpl& layer = addLayer(describeConstant(mGraph, value, mImported.keepsInt64), value.name(), {value});
+            connect(layer, {});
             mImported.weightNames[&layer.outputs[0]] = value.name();
         }
         return *mTensors.at(value.info());
