@@ -3,6 +3,8 @@
 #include "backends/cuda/status.h"
 
 #include <kiln/abi/events.h>
+#include <kiln/abi/markers.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
 #include <array>
@@ -47,13 +49,19 @@ void launchDirectly(VWork& work) {
     checked(work.launch(checked));
 }
 
-class Queue final : public Implements<VQueue>, public VEvents {
+class Queue final : public Implements<VQueue>, public VEvents, public VMarkers {
 public:
     explicit Queue(int ordinal) : mOrdinal(ordinal) { std::generate(mMarks.begin(), mMarks.end(), makeEvent); }
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
+        if (std::string_view(id) == kMarkersId && version == 1) {
+            return static_cast<VMarkers*>(this);
+        }
         return std::string_view(id) == kEventsId && version == 1 ? static_cast<VEvents*>(this) : nullptr;
     }
+
+    void beginRange(char const* name) noexcept override { nvtxRangePushA(name); }
+    void endRange() noexcept override { nvtxRangePop(); }
 
     bool useStream(void* stream, VErrorSink& error) noexcept override {
         return onGpu(error, [&] { mStream = static_cast<cudaStream_t>(stream); });

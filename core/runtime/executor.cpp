@@ -1,6 +1,31 @@
 #include "core/runtime/executor.h"
 
+#include <kiln/abi/markers.h>
+
 namespace kiln::core {
+namespace {
+
+/// Names a step's launches for the device's profiler, if it has one.
+class MarkedRange {
+public:
+    MarkedRange(VMarkers* markers, char const* name) : mMarkers(markers) {
+        if (mMarkers != nullptr) {
+            mMarkers->beginRange(name);
+        }
+    }
+    MarkedRange(MarkedRange const&) = delete;
+    MarkedRange& operator=(MarkedRange const&) = delete;
+    ~MarkedRange() {
+        if (mMarkers != nullptr) {
+            mMarkers->endRange();
+        }
+    }
+
+private:
+    VMarkers* mMarkers;
+};
+
+} // namespace
 
 Storage& Workplace::storageOf(Schedule const& schedule) {
     return storages.try_emplace(&schedule, schedule, target, sites, schedule.graph->isSubgraph()).first->second;
@@ -33,7 +58,8 @@ public:
     StepRun(Step const& step, Executor& owner)
         : BasicRun(owner.mValues, owner.mWorkplace.sites[step.side]), mStep(step), mOwner(owner),
           mStorage(owner.mStorage), mInputs(step.inputs.size()), mOutputs(step.outputs.size()),
-          mLateValues(step.lateSymbols.size()), mBodies(step.bodies.size()) {
+          mLateValues(step.lateSymbols.size()), mBodies(step.bodies.size()),
+          mMarkers(static_cast<VMarkers*>(site()->queue()->queryInterface(kMarkersId, 1))) {
         inputs.resize(step.inputs.size());
         outputs.resize(step.outputs.size());
         if (!step.isLate()) {
@@ -43,6 +69,7 @@ public:
 
     /// Not while the queue records, unless the step is recordable.
     void launch() {
+        MarkedRange const range(mMarkers, mStep.name.c_str());
         naming([this] {
             if (mStep.isLate()) {
                 prepareLate();
@@ -172,6 +199,7 @@ private:
     bool mIsConfigured = false;
     Owned<VLauncher> mLauncher;
     std::vector<std::unique_ptr<Executor>> mBodies;
+    VMarkers* mMarkers;
 };
 
 /// Consecutive steps, as work for the queue.

@@ -13,3 +13,5 @@ test(
   protocol: 'gtest',
   timeout: 600,
 )
+
+shared_module('nvtx_listener', 'nvtx_listener.cpp', dependencies: cuda_dep.partial_dependency(compile_args: true))

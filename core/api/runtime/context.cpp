@@ -158,12 +158,12 @@ public:
     }
     size_t getPersistentCacheLimit() const noexcept override { return 0; }
     bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept override {
-        if (verbosity != ProfilingVerbosity::kNONE) {
-            mErrors.refuse("Kiln emits no NVTX ranges");
+        if (verbosity != getNvtxVerbosity()) {
+            mErrors.refuse("Kiln's NVTX ranges always hold the layers' names, and nothing more");
         }
-        return verbosity == ProfilingVerbosity::kNONE;
+        return verbosity == getNvtxVerbosity();
     }
-    ProfilingVerbosity getNvtxVerbosity() const noexcept override { return ProfilingVerbosity::kNONE; }
+    ProfilingVerbosity getNvtxVerbosity() const noexcept override { return ProfilingVerbosity::kLAYER_NAMES_ONLY; }
     void setAuxStreams(cudaStream_t* /*streams*/, int32_t count) noexcept override {
         if (count > 0) {
             mErrors.warn("setAuxStreams: the engine uses no auxiliary stream");
