@@ -31,6 +31,13 @@ Platform::Platform(Settings const& settings, VLog* log) : mEnvironment(settings,
     if (config) {
         mEnvironment = mEnvironment.with(merged(settings, config->skim()));
     }
+    Options const builtIn = builtInOptions();
+    for (auto const& [key, value] : settings) {
+        // A plugin's keys have a dot.
+        if (key.find('.') == std::string::npos && key != "config" && !builtIn.contains(key)) {
+            mEnvironment.say(Severity::kWarning, "there is no setting '", key, "', so it has no effect");
+        }
+    }
     mFolders = pluginFolders(mEnvironment);
     for (std::string const& folder : mFolders) {
         loadPluginsIn(folder, mCatalog, mEnvironment);
