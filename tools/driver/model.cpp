@@ -18,6 +18,7 @@ public:
         return mInputs.contains(input.name) && guard(failure, [&] {
                    Array const value = forInput(input.name, mInputs.at(input.name), input.type);
                    elements.write(value.bytes.data(), value.bytes.size());
+                   boundInputs.emplace_back(input.name);
                    return true;
                });
     }
@@ -25,6 +26,7 @@ public:
     void warn(char const* message) noexcept override { mBench.log(Severity::kWarning, message); }
 
     std::vector<NamedValue> tensors;
+    Strings boundInputs;
     Checked failure;
 
 private:
@@ -80,6 +82,7 @@ ParsedModel parse(Workbench const& bench, Model const& model, Strings const& ext
     Client client(bench, model.inputs);
     ParseOptions options;
     options.path = model.path;
+    options.bytes = model.bytes;
     options.weightsPath = model.weightsPath;
     options.outputs = model.outputs;
     options.extraOutputs = extraOutputs;
@@ -95,7 +98,7 @@ ParsedModel parse(Workbench const& bench, Model const& model, Strings const& ext
         throw;
     }
 
-    ParsedModel parsed{std::move(graph), std::move(client.tensors)};
+    ParsedModel parsed{std::move(graph), std::move(client.tensors), std::move(client.boundInputs)};
     InputSpecs const specs = inputsOf(*parsed.graph);
     for (ShapeRanges const* stated : {&model.ranges.shapes, &model.ranges.values}) {
         for (auto const& entry : *stated) {

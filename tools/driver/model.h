@@ -18,6 +18,8 @@ struct Model {
     /// The inputs that the engine is for. They fix what `ranges` leaves open, and one that decides a rank
     /// or an attribute is bound to its value.
     Arrays inputs;
+    /// When there are any, they are read instead of the file.
+    Span<char> bytes;
 };
 
 /// Takes the keys "weights", "output", "keep-fp32", "shape" and "values".
@@ -33,6 +35,8 @@ struct ParsedModel {
     Owned<VGraph> graph;
     /// The model's own tensors, under its own names.
     std::vector<NamedValue> tensors;
+    /// The graph is only right for the values that `Model::inputs` gave these.
+    Strings boundInputs;
 };
 
 ParsedModel parse(Workbench const& bench, Model const& model, Strings const& extraOutputs = {});

@@ -12,9 +12,12 @@ bool isWithin(Ints const& numbers, BindingInfo const& input) {
            std::ranges::equal(numbers, input.max, std::less_equal());
 }
 
-/// Why `array` is outside the input's range; empty when it is inside.
-std::string misfit(BindingInfo const& input, Array const& array) {
-    Ints const numbers = input.isShapeInput ? forInput(input.name, array, input.type).integers() : array.shape;
+Ints ownedCopy(Span<int64_t> numbers) { return {numbers.begin(), numbers.end()}; }
+
+/// Why `tensor` is outside the input's range; empty when it is inside.
+std::string misfit(BindingInfo const& input, TensorView const& tensor) {
+    Ints const shape = ownedCopy(tensor.shape);
+    Ints const numbers = input.isShapeInput ? Array::copyOf(input.type, shape, tensor.data).integers() : shape;
     if (isWithin(numbers, input)) {
         return "";
     }
@@ -73,14 +76,12 @@ Runner::Runner(VEngine const& engine) : mEngine(engine) {
 
 Runner::~Runner() = default;
 
-size_t Runner::findProfile(Arrays const& inputs) const {
-    size_t const inputCount = inputsOf(mEngine).size();
+size_t Runner::findProfile(Span<TensorView> inputs) const {
     Strings reasons;
     for (size_t profile = 0; profile < mEngine.profileCount(); ++profile) {
         std::string reason;
-        for (size_t index = 0; index < inputCount && reason.empty(); ++index) {
-            BindingInfo const& input = *mEngine.binding(index, profile);
-            reason = misfit(input, inputs.at(input.name));
+        for (size_t index = 0; index < inputs.size() && reason.empty(); ++index) {
+            reason = misfit(*mEngine.binding(index, profile), inputs[index]);
         }
         if (reason.empty()) {
             return profile;
@@ -93,32 +94,63 @@ size_t Runner::findProfile(Arrays const& inputs) const {
 void Runner::setInputs(Arrays const& inputs) {
     InputSpecs const specs = inputsOf(mEngine);
     requireInputs(specs, inputs);
+    Arrays converted;
+    std::vector<TensorView> views;
+    for (InputSpec const& spec : specs) {
+        Array& array = converted[spec.name] = forInput(spec.name, inputs.at(spec.name), spec.type);
+        views.push_back({array.shape, array.bytes.data()});
+    }
+    bindInputs(views);
+    for (size_t index = specs.size(); index < mBuffers.size(); ++index) {
+        bindOutput(index, nullptr);
+    }
+}
+
+void Runner::bindInputs(Span<TensorView> inputs) {
     mProfile = findProfile(inputs);
     Checked checked;
     checked(mContext->setProfile(mProfile, checked));
-    for (size_t index = 0; index < specs.size(); ++index) {
-        Buffer& buffer = *mBuffers[index];
-        Array array = forInput(specs[index].name, inputs.at(specs[index].name), specs[index].type);
-        checked(mContext->setInputShape(index, array.shape, checked));
-        void* address = nullptr;
-        if (mEngine.binding(index, mProfile)->isShapeInput) {
-            buffer.hostCopy = std::move(array);
-            address = buffer.hostCopy.bytes.data();
+    for (size_t index = 0; index < inputs.size(); ++index) {
+        TensorView const& input = inputs[index];
+        checked(mContext->setInputShape(index, input.shape, checked));
+        if (input.isOnDevice && isAligned(input) && !mEngine.binding(index, mProfile)->isShapeInput) {
+            checked(mContext->setAddress(index, input.data, checked));
         } else {
-            address = buffer.reserve(array.bytes.size());
-            copy(address, array.bytes.data(), array.bytes.size(), Direction::kToDevice);
+            writeInput(index, input);
         }
-        checked(mContext->setAddress(index, address, checked));
     }
     checked(mContext->inferShapes(checked));
-    for (size_t index = specs.size(); index < mBuffers.size(); ++index) {
-        BindingInfo const& output = *mEngine.binding(index, mProfile);
-        mContext->setOutputAllocator(index, output.dependsOnData ? mBuffers[index].get() : nullptr);
-        if (!output.dependsOnData) {
-            void* const address = mBuffers[index]->reserve(byteCount(shapeOf(index), sizeOf(output.type)));
-            checked(mContext->setAddress(index, address, checked));
-        }
+}
+
+void Runner::writeInput(size_t binding, TensorView const& source) {
+    Buffer& buffer = *mBuffers[binding];
+    void* address = nullptr;
+    if (BindingInfo const& input = *mEngine.binding(binding, mProfile); input.isShapeInput) {
+        buffer.hostCopy = Array::copyOf(input.type, ownedCopy(source.shape), source.data);
+        address = buffer.hostCopy.bytes.data();
+    } else {
+        size_t const bytes = bytesOf(binding, source.shape);
+        address = buffer.reserve(bytes);
+        copy(address, source.data, bytes, source.isOnDevice ? Direction::kWithinDevice : Direction::kToDevice);
     }
+    Checked checked;
+    checked(mContext->setAddress(binding, address, checked));
+}
+
+void Runner::bindOutput(size_t binding, void* address) {
+    Buffer& buffer = *mBuffers[binding];
+    bool const dependsOnData = mEngine.binding(binding, mProfile)->dependsOnData;
+    mContext->setOutputAllocator(binding, dependsOnData ? &buffer : nullptr);
+    if (!dependsOnData) {
+        address = address != nullptr ? address : buffer.reserve(bytesOf(binding, mContext->shape(binding)));
+        Checked checked;
+        checked(mContext->setAddress(binding, address, checked));
+    }
+}
+
+void Runner::readOutput(size_t binding, TensorView const& target) {
+    copy(target.data, mBuffers[binding]->block(), bytesOf(binding, target.shape),
+         target.isOnDevice ? Direction::kWithinDevice : Direction::kToHost);
 }
 
 void Runner::enqueue() {
@@ -137,16 +169,22 @@ Arrays Runner::outputs() {
         BindingInfo const& output = *mEngine.binding(index, 0);
         if (!output.isInput) {
             Array& array = arrays[output.name] = Array::zeros(output.type, shapeOf(index));
-            copy(array.bytes.data(), mBuffers[index]->block(), array.bytes.size(), Direction::kToHost);
+            readOutput(index, {array.shape, array.bytes.data()});
         }
     }
     synchronize();
     return arrays;
 }
 
-Ints Runner::shapeOf(size_t binding) const {
-    Span<int64_t> const shape = mContext->shape(binding);
-    return {shape.begin(), shape.end()};
+Ints Runner::shapeOf(size_t binding) const { return ownedCopy(mContext->shape(binding)); }
+
+bool Runner::isAligned(TensorView const& tensor) const {
+    size_t const alignment = std::max<size_t>(mEngine.device()->traits().alignment, sizeof(int64_t));
+    return reinterpret_cast<uintptr_t>(tensor.data) % alignment == 0;
+}
+
+size_t Runner::bytesOf(size_t binding, Span<int64_t> shape) const {
+    return byteCount(ownedCopy(shape), sizeOf(mEngine.binding(binding, 0)->type));
 }
 
 void Runner::copy(void* to, void const* from, size_t bytes, Direction direction) {
