@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,12 @@ class Kiln:
         return dict(np.load("outputs.npz"))
 
 
+# The package as the build folder has it, for the tests and for the programs that they start.
+PACKAGE_FOLDER = str(Kiln.path.parent / "python")
+sys.path.append(PACKAGE_FOLDER)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), PACKAGE_FOLDER]))
+
+
 @pytest.fixture
 def kiln(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -72,3 +79,15 @@ def digits():
 @pytest.fixture(scope="session")
 def build_folder():
     return Kiln.path.parents[1]
+
+
+@pytest.fixture
+def pictures():
+    return np.random.default_rng(0).random((16, 1, 20, 20), np.float32)
+
+
+@pytest.fixture
+def read_digits(digits):
+    """What ONNX Runtime makes of pictures."""
+    session = pytest.importorskip("onnxruntime").InferenceSession(digits)
+    return lambda pictures: session.run(None, {"image": pictures})[0]

@@ -1,18 +1,30 @@
 subdir('conformance')
 subdir('driver')
+subdir('command/report')
+
+# Arguments and reports take no time to speak of, and the JSON library compiles twice as fast this way.
+unoptimised = ['optimization=0']
+console_dep = declare_dependency(
+  link_with: static_library(
+    'console',
+    files('command/arguments.cpp', 'command/console.cpp'),
+    dependencies: [driver_dep, fmt_dep, dependency('boost', modules: ['program_options'])],
+    override_options: unoptimised,
+  ),
+  dependencies: [driver_dep, fmt_dep, json_dep],
+)
 
 kiln_command = executable(
   'kiln',
   files(
-    'command/arguments.cpp',
     'command/authoring.cpp',
     'command/bench.cpp',
     'command/build.cpp',
-    'command/console.cpp',
     'command/flags.cpp',
     'command/inspect.cpp',
     'command/job.cpp',
     'command/main.cpp',
+    'command/report.cpp',
     'command/run.cpp',
     'command/verify.cpp',
   ),
@@ -20,14 +32,17 @@ kiln_command = executable(
     '-DKILN_VERSION="@0@"'.format(meson.project_version()),
     '-DKILN_TEMPLATES="../@0@/kiln/templates"'.format(get_option('datadir')),
   ],
-  dependencies: [driver_dep, conformance_dep, fmt_dep, json_dep, dependency('boost', modules: ['program_options'])],
-  # Arguments and reports take no time to speak of, and the JSON library compiles twice as fast this way.
-  override_options: ['optimization=0'],
+  dependencies: [console_dep, conformance_dep, report_page_dep],
+  override_options: unoptimised,
   install: true,
-  install_rpath: '$ORIGIN/..' / get_option('libdir'),
+  # A wheel's own folder of commands has no fixed place beside its libraries.
+  install_dir: get_option('wheel') ? get_option('libdir') / 'bin' : get_option('bindir'),
+  install_rpath: get_option('wheel') ? '$ORIGIN/..' : '$ORIGIN/..' / get_option('libdir'),
 )
 
 subdir('sdk')
+subdir('trtexec')
+subdir('python')
 
 # The command with every plugin, and no tests.
 plugin_modules = []

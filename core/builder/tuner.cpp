@@ -185,8 +185,8 @@ void Tuner::select(Operation const& operation, std::vector<Option>& options) con
 }
 
 Option Tuner::choose(Operation const& operation, std::vector<Option> options) {
-    // A selector is shown every offer, with its time.
-    if (mSelector == nullptr) {
+    // A selector is shown every offer, with its time, unless it only watches.
+    if (mSelector == nullptr || mTarget.environment().flag("selector-watches")) {
         keepPromising(options);
     }
     if ((options.size() > 1 || mSelector != nullptr) &&

@@ -21,29 +21,48 @@ void write(Json const& json, VByteSink& sink) {
     sink.write(dumped.data(), dumped.size());
 }
 
-Json operandJson(Placement const& operand) {
-    return {{"name", operand.value->name},
-            {"type", toText(operand.type)},
-            {"layout", toText(operand.layout)},
-            {"shape", listOf(operand.value->shape, optimumOf)},
-            {"constant", operand.value->data != nullptr}};
+/// Operands that share memory have the same number.
+Json bufferJson(Schedule const& schedule, size_t buffer) {
+    return buffer != kNoBuffer ? Json(schedule.rootOf(buffer).first) : Json();
 }
 
-Json stepJson(Step const& step) {
-    Json body = Json::array();
-    for (auto const& schedule : step.bodies) {
-        std::ranges::transform(schedule->steps, std::back_inserter(body), stepJson);
+Json stepsJson(Schedule const& schedule) {
+    auto const operandJson = [&](Placement const& operand) {
+        return Json{{"name", operand.value->name},
+                    {"type", toText(operand.type)},
+                    {"layout", toText(operand.layout)},
+                    {"shape", listOf(operand.value->shape, optimumOf)},
+                    {"constant", operand.value->data != nullptr},
+                    {"buffer", bufferJson(schedule, operand.buffer)}};
+    };
+    return listOf(schedule.steps, [&](Step const& step) {
+        Json body = Json::array();
+        for (auto const& nested : step.bodies) {
+            std::ranges::copy(stepsJson(*nested), std::back_inserter(body));
+        }
+        return Json{{"name", step.name},
+                    {"op", step.node->op},
+                    {"tactic", step.option.tactic->name()},
+                    {"variant", step.option.offer.variant},
+                    {"host", step.side == Side::kHost},
+                    {"reason", step.reason},
+                    {"workspace_bytes", step.option.offer.workspaceBytes},
+                    {"workspace_buffer", bufferJson(schedule, step.workspace)},
+                    {"inputs", listOf(step.inputs, operandJson)},
+                    {"outputs", listOf(step.outputs, operandJson)},
+                    {"body", body}};
+    });
+}
+
+Json arenaJson(Schedule const& schedule) {
+    Json places = Json::array();
+    for (size_t index = 0; index < schedule.buffers.size(); ++index) {
+        if (Buffer const& buffer = schedule.buffers[index];
+            buffer.kind == Buffer::Kind::kTemporary && buffer.side == Side::kDevice) {
+            places.push_back({{"buffer", index}, {"offset", buffer.start}, {"bytes", rangeOf(buffer.bytes).max}});
+        }
     }
-    return {{"name", step.name},
-            {"op", step.node->op},
-            {"tactic", step.option.tactic->name()},
-            {"variant", step.option.offer.variant},
-            {"host", step.side == Side::kHost},
-            {"reason", step.reason},
-            {"workspace_bytes", step.option.offer.workspaceBytes},
-            {"inputs", listOf(step.inputs, operandJson)},
-            {"outputs", listOf(step.outputs, operandJson)},
-            {"body", body}};
+    return places;
 }
 
 Json bindingJson(Binding const& binding) {
@@ -56,7 +75,8 @@ Json bindingJson(Binding const& binding) {
 Json variantJson(LoadedPlan::Variant const& variant) {
     return {{"bindings", listOf(variant.bindings, bindingJson)},
             {"arena_bytes", variant.schedule->arenaBytes[0]},
-            {"steps", listOf(variant.schedule->steps, stepJson)}};
+            {"arena", arenaJson(*variant.schedule)},
+            {"steps", stepsJson(*variant.schedule)}};
 }
 
 Json pluginJson(Plugin const* plugin) {

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from gates import needs
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from tokenizers import Tokenizer
@@ -24,10 +25,6 @@ SENTENCES = [
     "Rain.",
     "She measured twice, cut once, and the shelf was still too short by the width of a thumb.",
 ]
-
-
-def needs(*variables):
-    return pytest.mark.skipif(not all(map(os.environ.get, variables)), reason=f"needs {' and '.join(variables)}")
 
 
 pytestmark = needs("KILN_TEST_DOWNLOADS")

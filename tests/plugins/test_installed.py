@@ -69,6 +69,12 @@ def test_the_moved_tree_stands_alone(kiln, prefix, build_folder):
         assert "not found" not in libraries and str(build_folder) not in libraries, binary
 
 
+def test_trtexec_and_the_command_run_from_the_moved_tree(kiln, prefix, digits, pictures, read_digits):
+    trtexec = next(prefix.rglob("kiln-tensorrt/trtexec"))
+    call(trtexec, f"--onnx={digits}", "--shapes=image:16x1x20x20", "--noTF32", "--saveEngine=m.plan", "--duration=0")
+    np.testing.assert_allclose(kiln.run("m.plan", image=pictures)["probabilities"], read_digits(pictures), atol=1e-5)
+
+
 def test_a_layer_built_with_clang(kiln, save_model):
     flags = build(ROOT / "subprojects/cost_volume", CLANG)
     model = save_model(

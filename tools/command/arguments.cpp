@@ -13,10 +13,10 @@ namespace {
 
 namespace po = boost::program_options;
 
-po::options_description optionsFor(unsigned groups) {
+po::options_description optionsFor(Flags const& flags, unsigned groups) {
     constexpr unsigned kLineLength = 110;
     po::options_description options(kLineLength);
-    for (Flag const& flag : allFlags()) {
+    for (Flag const& flag : flags) {
         if ((flag.group & groups) == 0) {
             continue;
         }
@@ -46,8 +46,8 @@ void check(Flag const& flag, Strings const& values) {
 
 } // namespace
 
-Arguments::Arguments(Strings const& words, unsigned groups) try {
-    po::options_description const options = optionsFor(groups);
+Arguments::Arguments(Strings const& words, Flags const& flags, unsigned groups) try : mFlags(flags) {
+    po::options_description const options = optionsFor(flags, groups);
     // An abbreviation that works today would break when a later release adds a flag.
     int const style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
     po::parsed_options const parsed = po::command_line_parser(words).options(options).style(style).run();
@@ -55,7 +55,7 @@ Arguments::Arguments(Strings const& words, unsigned groups) try {
         Strings& values = option.string_key.empty() ? mOperands : mGiven[option.string_key];
         values.insert(values.end(), option.value.begin(), option.value.end());
     }
-    for (Flag const& flag : allFlags()) {
+    for (Flag const& flag : mFlags) {
         driver::about(text("--", flag.name), [&] { check(flag, values(flag.name)); });
     }
 } catch (po::error const& error) {
@@ -66,7 +66,7 @@ Arguments::Arguments(Strings const& words, unsigned groups) try {
 
 Strings Arguments::givenFlags(unsigned groups) const {
     Strings names;
-    for (Flag const& flag : allFlags()) {
+    for (Flag const& flag : mFlags) {
         if ((flag.group & groups) != 0 && has(flag.name)) {
             names.push_back(text("--", flag.name));
         }
@@ -81,7 +81,7 @@ Settings Arguments::settings() const {
         auto const [setting, isFirst] = settings.try_emplace(entry.substr(0, equals));
         setting->second += text(isFirst ? "" : "\n", entry.substr(equals + 1));
     }
-    for (Flag const& flag : allFlags()) {
+    for (Flag const& flag : mFlags) {
         if (flag.key != nullptr && has(flag.name)) {
             settings[flag.key] = driver::join(values(flag.name), "\n");
         }
@@ -89,9 +89,9 @@ Settings Arguments::settings() const {
     return settings;
 }
 
-std::string describeFlags(unsigned groups) {
+std::string describeFlags(Flags const& flags, unsigned groups) {
     std::ostringstream help;
-    help << optionsFor(groups);
+    help << optionsFor(flags, groups);
     return help.str();
 }
 

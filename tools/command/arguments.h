@@ -1,4 +1,4 @@
-// The flags of the kiln command.
+// Reading a command line, for the kiln command and trtexec.
 #pragma once
 
 #include "tools/driver/text.h"
@@ -30,10 +30,14 @@ enum FlagGroup : unsigned {
     kNewPluginFlags = 1U << 10U,
 };
 
+struct Flag;
+/// A program's flags, in the order of its help text.
+using Flags = std::vector<Flag>;
+
 class Arguments {
 public:
     /// `words` follow the command's name. Throws UsageError.
-    Arguments(Strings const& words, unsigned groups);
+    Arguments(Strings const& words, Flags const& flags, unsigned groups);
 
     /// The words that belong to no flag.
     Strings const& operands() const { return mOperands; }
@@ -52,10 +56,11 @@ public:
     Settings settings() const;
 
 private:
+    Flags const& mFlags;
     Strings mOperands;
     std::map<std::string, Strings> mGiven;
 };
 
-std::string describeFlags(unsigned groups);
+std::string describeFlags(Flags const& flags, unsigned groups);
 
 } // namespace kiln::command

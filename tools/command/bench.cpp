@@ -1,5 +1,5 @@
 #include "tools/command/commands.h"
-#include "tools/command/json.h"
+#include "tools/command/report.h"
 #include "tools/driver/timing.h"
 
 #include <fmt/core.h>
@@ -28,13 +28,13 @@ Json profile(driver::Runner& runner, Json const& engine, size_t runs) {
     std::map<std::string, Json const*> described;
     collectSteps(engine.at("profiles").at(runner.profile()).at("steps"), described);
     Json steps = Json::array();
-    for (auto const& [name, milliseconds] : timeSteps(runner, static_cast<int64_t>(runs))) {
+    for (auto const& [name, samples] : timeSteps(runner, static_cast<int64_t>(runs))) {
         Json const step = described.contains(name) ? *described[name] : Json::object();
         steps.push_back({{"name", name},
                          {"op", step.value("op", "")},
                          {"tactic", step.value("tactic", "")},
                          {"variant", step.value("variant", "")},
-                         {"median_ms", milliseconds}});
+                         {"median_ms", samples.median()}});
     }
     return steps;
 }
@@ -56,7 +56,7 @@ Json measure(Job const& job, driver::Runner& runner, driver::Arrays const& input
     for (auto const& [name, array] : inputs) {
         report["shapes"][name] = array.shape;
     }
-    if (job.arguments().has("profile")) {
+    if (job.arguments().has("profile") || job.arguments().has("html")) {
         report["steps"] = profile(runner, engine, std::min(samples.count(), kMostProfiledRuns));
     }
     return report;
@@ -99,6 +99,7 @@ void printReport(Json const& report) {
 
 void benchCommand(Job const& job) {
     auto const file = job.openResult("outputs");
+    auto const pageFile = job.openResult("html");
     Workload const workload = job.workload(MissingInputs::kMakeUp);
     driver::Runner runner(*workload.engine);
     runner.setInputs(workload.inputs);
@@ -106,6 +107,13 @@ void benchCommand(Job const& job) {
     if (file) {
         runner.enqueue(); // The outputs of a run like the timed ones, not of a profiled one.
         saveOutputs(runner.outputs(), *file);
+    }
+    if (pageFile) {
+        Json engine = Json::parse(driver::describe(runner.engine()));
+        engine["profiles"] = Json::array({engine["profiles"][runner.profile()]});
+        std::string const page = reportPage(job.path(), engine, report, job.watcher());
+        pageFile->write(page.data(), page.size());
+        pageFile->commit();
     }
     (job.arguments().has("json") ? printJson : printReport)(report);
 }

@@ -25,6 +25,8 @@ void eraseBar() noexcept {
     }
 }
 
+} // namespace
+
 std::string printable(std::string_view raw) {
     std::string shown;
     for (char const letter : raw) {
@@ -33,8 +35,6 @@ std::string printable(std::string_view raw) {
     }
     return shown;
 }
-
-} // namespace
 
 ConsoleLog::ConsoleLog(bool isVerbose)
     : mIsVerbose(isVerbose), mNextDraw(isatty(STDERR_FILENO) != 0 ? std::chrono::steady_clock::now() + kFirstDrawDelay

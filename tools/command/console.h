@@ -28,7 +28,8 @@ private:
     std::set<std::string> mWarnings;
 };
 
-/// Like all text here, it goes out with control characters spelled, so that a tensor's name cannot steer a terminal.
+/// With control characters spelled, so that a tensor's name cannot steer a terminal. All text here goes through it.
+std::string printable(std::string_view raw);
 void printLine(std::string const& line = "");
 
 using Table = std::vector<driver::Strings>;

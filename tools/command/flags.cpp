@@ -2,27 +2,8 @@
 
 #include "tools/driver/profile.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace kiln::command {
 namespace {
-
-/// The placeholder lists the choices.
-void checkChoice(Flag const& flag, std::string const& value) {
-    Strings const choices = driver::split(flag.placeholder, "|");
-    if (std::ranges::count(choices, value) == 0) {
-        fail("'", value, "' is not one of ", driver::join(choices, ", "));
-    }
-}
-
-template <typename Number, int kLeast>
-void checkAtLeast(Flag const& /*flag*/, std::string const& value) {
-    auto const number = static_cast<double>(driver::parseNumber<Number>(value));
-    if (!std::isfinite(number) || number < kLeast) {
-        fail("'", value, "' is not a number from ", kLeast, " up");
-    }
-}
 
 void checkShape(Flag const& /*flag*/, std::string const& value) { driver::parseShapes({value}); }
 void checkValues(Flag const& /*flag*/, std::string const& value) { driver::parseValues({value}); }
@@ -43,6 +24,7 @@ std::vector<Flag> const& allFlags() {
         {kOutputFlags, "outputs", "FILE.npz", "write the outputs there, keyed by tensor name"},
 
         {kBenchFlags, "profile", nullptr, "also time each step"},
+        {kBenchFlags, "html", "FILE", "write a report: the graph, each step's time and tactics, the arena"},
         {kBenchFlags, "runs", "N", "time exactly N inferences", nullptr, checkAtLeast<int64_t, 1>},
         {kBenchFlags, "seconds", "S", "time for S seconds, and at least 10 inferences (default: 1)", nullptr,
          checkAtLeast<double, 0>},

@@ -2,6 +2,9 @@
 
 #include "tools/command/arguments.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace kiln::command {
 
 struct Flag {
@@ -18,7 +21,23 @@ struct Flag {
     char letter = 0;
 };
 
-/// In the order of the help text.
+/// The placeholder lists the choices.
+inline void checkChoice(Flag const& flag, std::string const& value) {
+    Strings const choices = driver::split(flag.placeholder, "|");
+    if (std::ranges::count(choices, value) == 0) {
+        fail("'", value, "' is not one of ", driver::join(choices, ", "));
+    }
+}
+
+template <typename Number, int kLeast>
+void checkAtLeast(Flag const& /*flag*/, std::string const& value) {
+    auto const number = static_cast<double>(driver::parseNumber<Number>(value));
+    if (!std::isfinite(number) || number < kLeast) {
+        fail("'", value, "' is not a number from ", kLeast, " up");
+    }
+}
+
+/// Those of the kiln command.
 std::vector<Flag> const& allFlags();
 
 } // namespace kiln::command

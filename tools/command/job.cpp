@@ -26,7 +26,8 @@ void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& 
 } // namespace
 
 Job::Job(Arguments const& arguments)
-    : mArguments(arguments), mLog(arguments.has("verbose")), mBench(arguments.settings(), &mLog) {
+    : mArguments(arguments), mLog(arguments.has("verbose")),
+      mBench(arguments.settings(), &mLog, arguments.has("html") ? &mWatcher : nullptr) {
     refuseOverwriting(mBench.setting("timing-cache"), "timing-cache");
 }
 

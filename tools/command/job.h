@@ -5,6 +5,7 @@
 #include "tools/command/console.h"
 #include "tools/driver/files.h"
 #include "tools/driver/model.h"
+#include "tools/driver/timings_watcher.h"
 
 namespace kiln::command {
 
@@ -22,6 +23,8 @@ public:
 
     Arguments const& arguments() const { return mArguments; }
     driver::Workbench const& bench() const { return mBench; }
+    /// Only filled for --html.
+    driver::TimingsWatcher const& watcher() const { return mWatcher; }
     /// The MODEL or PLAN operand.
     std::string const& path() const { return mArguments.operands().at(0); }
 
@@ -40,6 +43,8 @@ private:
 
     Arguments const& mArguments;
     ConsoleLog mLog;
+    /// Builds write to it.
+    mutable driver::TimingsWatcher mWatcher;
     driver::Workbench mBench;
 };
 

@@ -9,7 +9,10 @@ namespace kiln::command {
 using Json = nlohmann::ordered_json;
 
 /// Names that are not UTF-8 get replacement characters.
-inline void printJson(Json const& document) { printLine(document.dump(2, ' ', true, Json::error_handler_t::replace)); }
+inline std::string jsonText(Json const& document) {
+    return document.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+inline void printJson(Json const& document) { printLine(jsonText(document)); }
 
 /// "cpu (its identity), fp32", from an engine's description.
 inline std::string deviceLine(Json const& engine) {

@@ -1,4 +1,5 @@
 #include "tools/command/commands.h"
+#include "tools/command/flags.h"
 
 #include <algorithm>
 #include <array>
@@ -56,10 +57,10 @@ void printOverview() {
 }
 
 void perform(Command const& command, Strings const& words) {
-    Arguments const arguments(words, command.flagGroups);
+    Arguments const arguments(words, allFlags(), command.flagGroups);
     if (arguments.has("help")) {
         printLine(text("Usage: ", synopsis(command), " [FLAGS]\n\n", command.summary, ".\n\n",
-                       describeFlags(command.flagGroups)));
+                       describeFlags(allFlags(), command.flagGroups)));
         return;
     }
     size_t const expected = command.operand.empty() ? 0 : 1;

@@ -5,14 +5,6 @@
 namespace kiln::driver {
 namespace {
 
-Ints parseNumbers(std::string const& joined) {
-    Ints numbers;
-    for (std::string const& number : split(joined, "xX")) {
-        numbers.push_back(parseNumber<int64_t>(number));
-    }
-    return numbers;
-}
-
 ShapeRange parseRange(std::string const& stated, int64_t least) {
     Strings parts = split(stated, ":");
     if (parts.size() <= 1) {
@@ -21,7 +13,7 @@ ShapeRange parseRange(std::string const& stated, int64_t least) {
     if (parts.size() != 3) {
         fail("a range has three parts, MIN:OPT:MAX, not ", parts.size());
     }
-    ShapeRange range{parseNumbers(parts[0]), parseNumbers(parts[1]), parseNumbers(parts[2])};
+    ShapeRange range{parseLengths(parts[0]), parseLengths(parts[1]), parseLengths(parts[2])};
     if (range.min.size() != range.opt.size() || range.max.size() != range.opt.size()) {
         fail("MIN, OPT and MAX must have the same number of axes");
     }
@@ -93,6 +85,14 @@ ShapeRange deduceRange(Workbench const& bench, Value input, SymbolRanges const& 
 }
 
 } // namespace
+
+Ints parseLengths(std::string const& joined) {
+    Ints numbers;
+    for (std::string const& number : split(joined, "xX")) {
+        numbers.push_back(parseNumber<int64_t>(number));
+    }
+    return numbers;
+}
 
 ShapeRanges parseShapes(Strings const& entries) { return parseRanges(entries, 0); }
 ShapeRanges parseValues(Strings const& entries) { return parseRanges(entries, INT64_MIN); }

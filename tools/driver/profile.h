@@ -5,6 +5,8 @@
 
 namespace kiln::driver {
 
+/// 1x3x224x224
+Ints parseLengths(std::string const& joined);
 /// Each entry is NAME=1x3x224x224 or NAME=MIN:OPT:MAX.
 ShapeRanges parseShapes(Strings const& entries);
 /// As parseShapes, for the elements of a shape input, which may be negative.

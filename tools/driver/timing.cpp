@@ -43,12 +43,12 @@ public:
             step.samples.add(std::exchange(step.thisRun, 0));
         }
     }
-    std::vector<StepTime> medians() const {
-        std::vector<StepTime> times;
+    std::vector<StepTime> times() const {
+        std::vector<StepTime> inOrder;
         for (std::string const& name : mOrder) {
-            times.push_back({name, mSteps.at(name).samples.median()});
+            inOrder.push_back({name, mSteps.at(name).samples});
         }
-        return times;
+        return inOrder;
     }
 
 private:
@@ -104,7 +104,7 @@ std::vector<StepTime> timeSteps(Runner& runner, int64_t runs) {
         runner.enqueue();
         recorder.endRun();
     }
-    return recorder.medians();
+    return recorder.times();
 }
 
 int64_t countLaunches(Runner& runner) {

@@ -31,7 +31,7 @@ Samples timeInferences(Runner& runner, TimingLimits const& limits);
 
 struct StepTime {
     std::string name;
-    double medianMilliseconds = 0;
+    Samples samples;
 };
 
 /// In running order. Steps are waited for one by one, so on a GPU they add up to more than an inference.

@@ -4,8 +4,8 @@
 
 namespace kiln::driver {
 
-Workbench::Workbench(Settings const& settings, VLog* log)
-    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()) {}
+Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher)
+    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher) {}
 
 void Workbench::log(Severity severity, std::string const& message) const {
     mHost.raw().environment()->log(severity, message.c_str());
@@ -35,6 +35,10 @@ std::string Workbench::mergeTimings(std::string const& path) const {
 
 void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
     options.timingCache = mTimings.get();
+    if (mWatcher != nullptr) {
+        options.selector = mWatcher;
+        options.settings["selector-watches"] = "true";
+    }
     std::string const path = setting("timing-cache");
     if (path.empty()) {
         mHost.build(graph, options, plan);

@@ -10,7 +10,8 @@ namespace kiln::driver {
 class Workbench {
 public:
     /// `settings` win over those of the kiln.toml that "config" names. `log` may be null.
-    Workbench(Settings const& settings, VLog* log);
+    /// `watcher` is shown the offers that builds time; it does not make them time more kinds of offers.
+    Workbench(Settings const& settings, VLog* log, VSelector* watcher = nullptr);
 
     Host const& host() const { return mHost; }
     void log(Severity severity, std::string const& message) const;
@@ -30,6 +31,7 @@ private:
 
     Host mHost;
     Owned<VTimingCache> mTimings;
+    VSelector* mWatcher;
 };
 
 /// JSON; see VEngine::describe.

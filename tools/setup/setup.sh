@@ -35,7 +35,7 @@ build_target() {
     if [[ ! -f build/build.ninja ]]; then
         meson setup build "$@"
     elif (($# > 0)); then
-        meson configure build "$@"
+        meson setup --reconfigure build "$@"
     fi
     ninja -C build "$target"
 }

@@ -1,5 +1,7 @@
 #include "core/api/runtime/engine.h"
 
+#include <nvinfer/core_engine.h>
+
 #include <algorithm>
 #include <variant>
 
@@ -213,3 +215,7 @@ ICudaEngine* loadEngine(Loader loader, Span<char> plan, Reporter const& parent) 
 EnginePtr const& loadedOf(ICudaEngine const& engine) { return static_cast<EngineImpl const&>(engine).loaded; }
 
 } // namespace kiln::api
+
+kiln::VEngine const* kilnCoreEngine(nvinfer1::ICudaEngine const* engine) noexcept {
+    return &kiln::api::loadedOf(*engine)->core();
+}

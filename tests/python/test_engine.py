@@ -1,0 +1,133 @@
+"""tensorkiln.build, load and Engine.run, with NumPy."""
+
+import logging
+import pickle
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+tensorkiln = pytest.importorskip("tensorkiln")
+
+BATCHES = {"image": [(1, 1, 20, 20), (4, 1, 20, 20), (16, 1, 20, 20)]}
+TERMS = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def adding(kiln, adder):
+    return tensorkiln.build(adder, shape={"a": [(0, 3), (2, 3), (8, 3)]}, effort=0)
+
+
+def test_one_engine_serves_a_range_of_batches(digits, pictures, read_digits):
+    engine = tensorkiln.build(digits, shape=BATCHES, effort=0)
+    assert engine.inputs == [tensorkiln.Binding("image", "float32", (-1, 1, 20, 20), False)]
+    results = [engine.run({"image": pictures[:count]})["probabilities"] for count in (16, 1, 5)]
+    for result in results:
+        np.testing.assert_allclose(result, read_digits(pictures[: len(result)]), atol=1e-5)
+
+
+def test_plans_go_to_and_from_the_command_and_through_pickle(kiln, adder, adding):
+    adding.save(Path("saved.plan"))
+    np.testing.assert_array_equal(kiln.run("saved.plan", a=TERMS, b=TERMS)["total"], 2 * TERMS)
+    kiln("build", adder, "-o", "built.plan", "--shape", "a=2x3")
+    copy = pickle.loads(pickle.dumps(adding))
+    assert copy.plan == Path("saved.plan").read_bytes()
+    from_bytes = tensorkiln.build(Path(adder).read_bytes(), shape={"a": (2, 3)})
+    for engine in (copy, from_bytes, tensorkiln.load("built.plan"), tensorkiln.load(adding.plan)):
+        np.testing.assert_array_equal(engine.run({"a": TERMS, "b": TERMS + 1})["total"], 2 * TERMS + 1)
+
+
+def misaligned(array):
+    return np.frombuffer(b"\0" * 4 + array.tobytes(), array.dtype, offset=4).reshape(array.shape)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        misaligned,
+        np.ndarray.tolist,
+        lambda array: array.astype(">f4"),
+        lambda array: array.astype(np.float16),
+        lambda array: array[::-1].copy()[::-1],
+    ],
+)
+def test_any_form_of_an_array_gives_the_same(adding, form):
+    np.testing.assert_array_equal(adding.run({"a": form(TERMS), "b": TERMS})["total"], 2 * TERMS)
+
+
+def test_empty_batch(adding):
+    assert adding.run({"a": TERMS[:0], "b": TERMS[:0]})["total"].shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"a": TERMS}, r"inputs are \['a', 'b'\], but it was given \['a'\]"),
+        ({"a": TERMS, "b": TERMS.astype(np.uint8)}, "input 'b': it holds uint8"),
+        ({"a": TERMS, "b": "text"}, "input 'b': .* no real numbers"),
+        ({"a": TERMS.T, "b": TERMS}, r"input 'a' has the shape \[3, 2\]"),
+        ({"a": TERMS, "b": TERMS[:1]}, "input 'b' was given the shape"),
+    ],
+)
+def test_bad_inputs_are_named_and_do_no_harm(adding, inputs, message):
+    with pytest.raises(tensorkiln.Error, match=message):
+        adding.run(inputs)
+    np.testing.assert_array_equal(adding.run({"a": TERMS, "b": TERMS})["total"], 2 * TERMS)
+
+
+def test_failures_carry_the_message_of_the_library(kiln, adder):
+    with pytest.raises(tensorkiln.Error, match="absent.onnx") as raised:
+        tensorkiln.build("absent.onnx")
+    assert pickle.loads(pickle.dumps(raised.value)).args == raised.value.args
+    with pytest.raises(tensorkiln.Error, match="fp12"):
+        tensorkiln.build(adder, shape={"a": (2, 3)}, precision="fp12")
+    with pytest.raises(tensorkiln.Error, match="plan"):
+        tensorkiln.load(adder)
+
+
+def test_warnings_reach_the_logging_module(kiln, adder, caplog):
+    with caplog.at_level(logging.WARNING, "tensorkiln"):
+        tensorkiln.build(adder, shape={"a": (2, 3)}, backend="cpu", precision="fp16", settings={"efort": 2})
+    assert "fp16" in caplog.text.lower() and "no setting 'efort'" in caplog.text
+
+
+def test_shapes_that_depend_on_values(kiln, save_model):
+    model = save_model("""(float[6] x, int64[2] target) => (float[?, ?] grid, int64[1, ?] found) {
+        grid = Reshape(x, target)
+        found = NonZero(x)
+    }""")
+    engine = tensorkiln.build(model, values={"target": [(1, 1), (2, 3), (6, 6)]})
+    for x, target in ((TERMS.ravel(), (3, 2)), (np.zeros(6, np.float32), (1, 6))):
+        outputs = engine.run({"x": x, "target": target})
+        np.testing.assert_array_equal(outputs["grid"], x.reshape(target))
+        np.testing.assert_array_equal(outputs["found"], np.nonzero(x))
+
+
+def test_threads_share_an_engine(adding):
+    def add(number):
+        terms = np.full((1 + number % 8, 3), number, np.float32)
+        return np.array_equal(adding.run({"a": terms, "b": terms})["total"], 2 * terms)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(add, range(200)))
+
+
+def test_a_run_releases_the_gil(kiln, save_model):
+    """The run reads a flag in place, over and over, until this thread clears it."""
+    model = save_model("""(int64 most, float[1] flag) => (float[1] rounds) {
+        zero = Constant<value = float[1] {0}>()
+        start = Constant<value = bool {1}>()
+        rounds = Loop(most, start, zero) <body = step (int64 i, bool on, float[1] count) => (bool goes, float[1] more) {
+            more = Add(count, flag)
+            total = ReduceSum<keepdims = 0>(flag)
+            goes = Cast<to = 9>(total)
+        }>
+    }""")
+    engine = tensorkiln.build(model, backend="cpu", settings={"reference": True})
+    flag, most = np.ones(1, np.float32), 2_000_000
+    threading.Thread(target=lambda: (time.sleep(0.05), flag.fill(0))).start()
+    assert engine.run({"most": most, "flag": flag})["rounds"] < most

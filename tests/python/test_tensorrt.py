@@ -1,0 +1,112 @@
+"""tensorkiln.tensorrt, on the CPU back end, where NumPy's memory is device memory."""
+
+import gc
+
+import numpy as np
+import pytest
+
+trt = pytest.importorskip("tensorkiln.tensorrt")
+
+
+class Recorder(trt.ILogger):
+    def __init__(self):
+        trt.ILogger.__init__(self)
+        self.errors = []
+
+    def log(self, severity, msg):
+        if severity <= trt.ILogger.Severity.ERROR:
+            self.errors.append(msg)
+
+
+class Calibrator(trt.IInt8EntropyCalibrator2):
+    def __init__(self, batches, cache=None):
+        trt.IInt8EntropyCalibrator2.__init__(self)
+        self.batches, self.cache = iter(batches), cache
+
+    def get_batch_size(self):
+        return 1
+
+    def get_batch(self, names):
+        assert names == ["image"]
+        self.batch = next(self.batches, None)
+        return None if self.batch is None else [self.batch.ctypes.data]
+
+    def read_calibration_cache(self):
+        return self.cache
+
+    def write_calibration_cache(self, cache):
+        self.cache = bytes(cache)
+
+
+@pytest.fixture(autouse=True)
+def on_cpu(monkeypatch):
+    monkeypatch.setenv("KILN_BACKEND", "cpu")
+
+
+def build(model, calibrator=None, logger=None):
+    logger = logger or trt.Logger(trt.Logger.WARNING)
+    flags = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+    with trt.Builder(logger) as builder, builder.create_network(flags) as network:
+        assert network and trt.OnnxParser(network, logger).parse(model.read_bytes())
+        assert (network.get_input(0).shape, network.get_output(0).dtype) == ((-1, 1, 20, 20), trt.float32)
+        assert trt.LayerType.CONVOLUTION in [layer.type for layer in network]
+        config = builder.create_builder_config()
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 1 << 30)
+        config.builder_optimization_level = 0
+        profile = builder.create_optimization_profile()
+        profile.set_shape("image", min=(1, 1, 20, 20), opt=[4, 1, 20, 20], max=np.array([16, 1, 20, 20]))
+        config.add_optimization_profile(profile)
+        if calibrator:
+            config.set_flag(trt.BuilderFlag.INT8)
+            config.int8_calibrator = calibrator
+        return builder.build_serialized_network(network, config)
+
+
+def context_of(plan, logger=None):
+    context = trt.Runtime(logger or Recorder()).deserialize_cuda_engine(plan).create_execution_context()
+    gc.collect()  # The context alone holds the engine, the runtime and the logger.
+    return context
+
+
+def infer(context, pictures):
+    assert context.set_input_shape("image", pictures.shape)
+    dtype = trt.nptype(context.engine.get_tensor_dtype("probabilities"))
+    result = np.empty(context.get_tensor_shape("probabilities"), dtype)
+    assert context.set_tensor_address("image", pictures.ctypes.data)
+    assert context.set_tensor_address("probabilities", result.ctypes.data)
+    assert context.execute_async_v3(stream_handle=0)
+    return result
+
+
+def test_by_name(digits, pictures, read_digits):
+    np.testing.assert_allclose(infer(context_of(build(digits)), pictures), read_digits(pictures), atol=1e-5)
+
+
+def test_by_binding(digits, pictures, read_digits):
+    context = context_of(bytearray(build(digits)))
+    engine = context.engine
+    assert [(name, engine.binding_is_input(name)) for name in engine] == [("image", True), ("probabilities", False)]
+    assert engine.get_profile_shape(0, engine["image"])[2] == (16, 1, 20, 20)
+    assert not context.all_binding_shapes_specified and context.set_binding_shape(0, (3, 1, 20, 20))
+    size = trt.volume(context.get_binding_shape(1)) * engine.get_binding_dtype(1).itemsize
+    result = np.empty(size, np.uint8)
+    assert context.execute_v2([pictures.ctypes.data, result.ctypes.data])
+    np.testing.assert_allclose(result.view(np.float32).reshape(3, 10), read_digits(pictures[:3]), atol=1e-5)
+    with pytest.raises(RuntimeError, match="needs 2 bindings"):
+        context.execute_async_v2(bindings=[pictures.ctypes.data], stream_handle=0)
+
+
+def test_errors_reach_the_logger_and_the_parser(digits):
+    logger = Recorder()
+    assert trt.Runtime(logger).deserialize_cuda_engine(b"no plan") is None and "plan" in logger.errors[-1]
+    assert not context_of(build(digits), logger).set_input_shape("image", (17, 1, 20, 20))
+    assert "17" in logger.errors[-1]
+    parser = trt.OnnxParser(trt.Builder(logger).create_network(1), logger)
+    assert not parser.parse_from_file("absent.onnx") and "absent.onnx" in str(parser.get_error(parser.num_errors - 1))
+
+
+def test_profiler(digits, pictures, capsys):
+    context = context_of(build(digits))
+    context.profiler = trt.Profiler()
+    infer(context, pictures)
+    assert capsys.readouterr().out.count("ms\n") == context.engine.num_layers

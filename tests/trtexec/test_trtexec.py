@@ -1,0 +1,123 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from caffe.test_caffe import INPUT, X, layer
+from caffe.test_caffe import save as save_caffe
+from uff.test_uff import save as save_uff
+
+RANGE = ["--minShapes=image:1x1x20x20", "--optShapes=image:4x1x20x20", "--maxShapes='image':16x1x20x20"]
+QUICK = ["--duration=0", "--warmUp=0"]
+
+
+@pytest.fixture
+def trtexec(kiln):
+    def run(*words, state="PASSED"):
+        done = subprocess.run([kiln.path.parent / "trtexec/trtexec", *words], capture_output=True, text=True)
+        assert done.returncode == (state != "PASSED"), done.stdout + done.stderr
+        assert done.stdout.splitlines()[-1].startswith(f"&&&& {state} TensorRT.trtexec [TensorRT v8601] # ")
+        return done
+
+    return run
+
+
+@pytest.fixture
+def infer(trtexec):
+    """The first output, for one raw input."""
+
+    def run(name, array, *words):
+        array.tofile("input.bin")
+        trtexec(*words, *QUICK, f"--loadInputs='{name}':input.bin", "--exportOutput=output.json")
+        output = exported("output.json")[0]
+        return np.reshape(output["values"], [*map(int, output["dimensions"].split("x"))])
+
+    return run
+
+
+def exported(name):
+    return json.loads(Path(name).read_text())
+
+
+def test_a_saved_engine_runs_another_shape(trtexec, infer, kiln, digits, pictures, read_digits):
+    limits = ["--memPoolSize=workspace:1.5G", "--tacticSources=-CUDNN,+cublas_lt", "--timingCacheFile=timings"]
+    built = trtexec(f"--onnx={digits}", *RANGE, *limits, "--noTF32", "--saveEngine=m.plan", "--skipInference")
+    assert "Throughput" not in built.stdout and Path("timings").stat().st_size > 0
+    found = infer("image", pictures[:7], "--loadEngine=m.plan", "--shapes=image:7x1x20x20", "--device=0")
+    np.testing.assert_allclose(found, read_digits(pictures[:7]), atol=1e-5)
+    np.testing.assert_allclose(kiln.run("m.plan", image=pictures[:7])["probabilities"], found, atol=1e-6)
+
+
+def test_the_summary_and_the_files_agree(trtexec, digits):
+    files = ["--exportTimes=times.json", "--exportProfile=profile.json", "--exportLayerInfo=layers.json"]
+    words = ["--iterations=7", "--streams=2", "--dumpProfile", "--dumpOutput", "--avgRuns=7"]
+    done = trtexec(f"--onnx={digits}", "--builderOptimizationLevel=0", *QUICK, *files, *words)
+    assert "no shape is given for the dynamic input 'image'" in done.stderr
+    times, (count, *steps) = exported("times.json"), exported("profile.json")
+    assert len(times) == count["count"] == 14 and done.stdout.count("Average on 7 runs") == 2
+    for label, key in [("Latency", "latencyMs"), ("GPU Compute Time", "computeMs"), ("H2D Latency", "h2dMs")]:
+        line = rf"\[I\] {label}: min = (\S+) ms, max = (\S+) ms, mean = (\S+) ms, median = (\S+) ms, percentile\(90%\)"
+        expected = [measure([run[key] for run in times]) for measure in (min, max, np.mean, np.median)]
+        np.testing.assert_allclose([*map(float, re.search(line, done.stdout).groups())], expected, rtol=1e-5)
+    span = max(run["endD2hMs"] for run in times) - times[0]["startH2dMs"]
+    assert float(re.search(r"Throughput: (\S+) qps", done.stdout)[1]) == pytest.approx(14e3 / span, rel=1e-5)
+    assert [step["name"] for step in steps] == exported("layers.json")["Layers"]
+    assert sum(step["percentage"] for step in steps) == pytest.approx(100)
+    assert "probabilities: (1x10)" in done.stdout and "=== Profile (14 iterations ) ===" in done.stdout
+
+
+def test_no_data_transfers(trtexec, adder):
+    trtexec(f"--onnx={adder}", *QUICK, "--noDataTransfers", "--exportTimes=times.json")
+    assert all(run["latencyMs"] == run["computeMs"] > 0 for run in exported("times.json"))
+
+
+def test_caffe_with_an_implicit_batch(infer):
+    deploy, _, weights = save_caffe(INPUT + layer("ReLU"))
+    found = infer("x", X, f"--deploy={deploy}", f"--model={weights}", "--output=y", "--maxBatch=4", "--batch=2")
+    np.testing.assert_array_equal(found, np.maximum(X, 0))
+
+
+def test_uff(infer):
+    x = X[:1].reshape(1, 6, 4, 6)[..., :3].copy()
+    words = [f"--uff={save_uff('Activation', func='relu')}", "--uffInput=x,6,4,3", "--uffNHWC", "--output=y"]
+    np.testing.assert_array_equal(infer("x", x, *words), np.maximum(x, 0))
+
+
+def test_io_formats(infer, save_model):
+    model = save_model("(float[n, 4, 6, 6] x) => (float[n, 4, 6, 6] y) { y = Neg(x) }")
+    half = X.astype(np.float16)
+    words = [f"--onnx={model}", "--shapes=x:2x4x6x6", "--inputIOFormats=fp16:hwc", "--outputIOFormats=fp16:chw"]
+    np.testing.assert_array_equal(infer("x", half.transpose(0, 2, 3, 1).copy(), *words), -half)
+
+
+def test_flags_without_effect_are_named(trtexec, adder):
+    built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", "--streams=2")
+    assert "--streams: no effect" in built.stderr
+    assert "--fp16: no effect" in trtexec("--loadEngine=m.plan", "--fp16", *QUICK).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--useDLACore=0", "useDLACore"),
+        ("--minShapes=a:1x3", "needs all of"),
+        ("--shapes=c:1x3", "'c'"),
+        ("--shapes=a:1xthree", "'three' is not"),
+        ("--batch=2", "batch is explicit"),
+        ("--maxBatch=2", "does not go with --onnx"),
+        ("--workspace=1 --memPoolSize=workspace:1", "give one"),
+        ("--loadInputs=a:model.onnx", "which takes 12"),
+        ("--layerPrecisions=absent:fp16", "no layer 'absent'"),
+        ("--layerPrecisions=*:fp16 --precisionConstraints=obey", "float16"),
+        ("--inputIOFormats=fp32:chw,fp32:chw,fp32:chw", "has 3 entries"),
+        ("--plugins=absent.so", "absent.so"),
+        ("--calib=absent.cache --int8", "absent.cache"),
+        ("--device=99", "cuda"),
+        ("--saveEngine=./model.onnx", "would overwrite"),
+        ("--exportTimes=absent/times.json", "absent/times.json"),
+    ],
+)
+def test_bad_flags_fail_with_their_cause(trtexec, adder, words, message):
+    assert message in trtexec(f"--onnx={adder}", *QUICK, *words.split(), state="FAILED").stderr

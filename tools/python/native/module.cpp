@@ -1,0 +1,113 @@
+// tensorkiln._native: building, loading and running. _native.pyi describes it.
+#include "tools/driver/files.h"
+#include "tools/driver/model.h"
+#include "tools/python/native/session.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+
+namespace kiln::python {
+namespace {
+
+/// Keeps messages until Python asks for them. Kiln logs from threads of its own and under locks, where waiting
+/// for the GIL could deadlock.
+class Journal final : public VLog {
+public:
+    explicit Journal(bool isVerbose) : mIsVerbose(isVerbose) {}
+
+    void write(Severity severity, char const* message) noexcept override {
+        if (mIsVerbose || severity != Severity::kVerbose) {
+            std::scoped_lock const lock(mMutex);
+            mEntries.emplace_back(severity, message);
+        }
+    }
+    void progress(char const* /*stage*/, size_t /*done*/, size_t /*total*/) noexcept override {}
+
+    nb::list take() {
+        std::scoped_lock const lock(mMutex);
+        nb::list taken;
+        for (auto const& [severity, message] : std::exchange(mEntries, {})) {
+            taken.append(nb::make_tuple(static_cast<int>(severity), nb::bytes(message.c_str())));
+        }
+        return taken;
+    }
+
+private:
+    bool mIsVerbose;
+    std::mutex mMutex;
+    std::vector<std::pair<Severity, std::string>> mEntries;
+};
+
+/// Empty until it is built or loaded, so that the messages of a failure can still be taken.
+struct Engine {
+    explicit Engine(bool isVerbose) : journal(isVerbose) {}
+
+    driver::Strings build(Settings const& settings, std::string const& path, nb::bytes const& contents,
+                          std::map<std::string, Borrowed> const& examples) {
+        Span<char> const bytes(contents.c_str(), contents.size());
+        nb::gil_scoped_release const unlocked;
+        driver::Workbench const bench(settings, &journal);
+        driver::Model model = driver::modelFromSettings(bench, path);
+        model.bytes = bytes;
+        for (auto const& [name, tensor] : examples) {
+            model.inputs[name] = copyOf(tensor, name.c_str());
+        }
+        driver::ParsedModel parsed = parse(bench, model);
+        driver::Strings boundInputs = parsed.boundInputs;
+        core = buildEngine(bench, model, std::move(parsed));
+        return boundInputs;
+    }
+
+    void load(Settings const& settings, std::string const& path, nb::bytes const& contents) {
+        Span<char> const bytes(contents.c_str(), contents.size());
+        nb::gil_scoped_release const unlocked;
+        Host const host(settings, &journal);
+        core = path.empty() ? host.load(bytes) : host.loadFile(path);
+    }
+
+    Journal journal;
+    Owned<VEngine> core;
+};
+
+nb::list describeBindings(Engine const& engine) {
+    nb::list bindings;
+    for (size_t index = 0; index < engine.core->bindingCount(); ++index) {
+        BindingInfo const& info = *engine.core->binding(index, 0);
+        bindings.append(nb::make_tuple(info.name, toText(info.type), Ints(info.shape.begin(), info.shape.end()),
+                                       info.isInput, info.isShapeInput));
+    }
+    return bindings;
+}
+
+void save(Engine const& engine, std::string const& path) {
+    driver::writeFile(path, {engine.core->plan().data(), engine.core->plan().size()});
+}
+
+void bind(nb::module_& module) {
+    module.attr("version") = KILN_VERSION;
+    nb::exception<Error> const error(module, "Error", PyExc_RuntimeError);
+    nb::class_<Engine>(module, "Engine")
+        .def(nb::init<bool>())
+        .def("build", &Engine::build)
+        .def("load", &Engine::load)
+        .def("save", save, nb::call_guard<nb::gil_scoped_release>())
+        .def("take_messages", [](Engine& self) { return self.journal.take(); })
+        .def("bindings", describeBindings)
+        .def("backend", [](Engine const& self) { return self.core->backend(); })
+        .def("describe", [](Engine const& self) { return driver::describe(*self.core); })
+        .def("plan", [](Engine const& self) { return nb::bytes(self.core->plan().data(), self.core->plan().size()); });
+    nb::class_<Session>(module, "Session")
+        .def(
+            "__init__", [](Session* self, Engine const& engine) { new (self) Session(*engine.core); },
+            nb::keep_alive<1, 2>())
+        .def("run", &Session::run, nb::arg("inputs").noconvert(), nb::arg("allocate"), nb::arg("stream").none());
+}
+
+} // namespace
+} // namespace kiln::python
+
+NB_MODULE(_native, module) { kiln::python::bind(module); }

@@ -1,0 +1,90 @@
+// What the parts of tensorkiln._nvinfer share: how shapes, addresses and plans look in Python.
+#pragma once
+
+#include <NvInfer.h>
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+namespace kiln::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace nvinfer1;
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+/// The result holds the object that made it, and with that the logger.
+using HoldsMaker = nb::keep_alive<0, 1>;
+
+/// A device pointer or a stream: anything that int() takes, as PyCUDA's allocations.
+struct Address {
+    void* pointer;
+
+    operator cudaStream_t() const { return static_cast<cudaStream_t>(pointer); }
+};
+
+/// The bytes of any object with the buffer protocol.
+class Bytes {
+public:
+    explicit Bytes(nb::handle object) {
+        if (PyObject_GetBuffer(object.ptr(), &mView, PyBUF_SIMPLE) != 0) {
+            nb::raise_python_error();
+        }
+    }
+    Bytes(Bytes const&) = delete;
+    Bytes& operator=(Bytes const&) = delete;
+    ~Bytes() { PyBuffer_Release(&mView); }
+
+    std::string_view view() const { return {static_cast<char const*>(mView.buf), static_cast<size_t>(mView.len)}; }
+
+private:
+    Py_buffer mView{};
+};
+
+/// A memoryview of a copy, or None. It deletes `memory`.
+nb::object takeBytes(IHostMemory* memory);
+/// Raises what a callback of this thread raised, since no exception can pass through the library.
+void raisePending();
+
+void bindCallbacks(nb::module_& module);
+void bindBuilding(nb::module_& module);
+void bindRunning(nb::module_& module);
+
+} // namespace kiln::python
+
+template <>
+struct nanobind::detail::type_caster<kiln::python::Address> {
+    NB_TYPE_CASTER(kiln::python::Address, const_name("typing.SupportsInt"))
+
+    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+        object const number = steal(PyNumber_Check(source.ptr()) != 0 ? PyNumber_Long(source.ptr()) : nullptr);
+        value.pointer = number.is_valid() ? PyLong_AsVoidPtr(number.ptr()) : nullptr;
+        bool const isNumber = number.is_valid() && PyErr_Occurred() == nullptr;
+        PyErr_Clear();
+        return isNumber;
+    }
+};
+
+/// A tuple, or None for "no answer".
+template <>
+struct nanobind::detail::type_caster<nvinfer1::Dims> {
+    NB_TYPE_CASTER(nvinfer1::Dims, const_name("collections.abc.Sequence[int]"))
+
+    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+        object const lengths = steal(PySequence_Tuple(source.ptr()));
+        PyErr_Clear();
+        value.nbDims = lengths.is_valid() ? static_cast<int32_t>(PyTuple_Size(lengths.ptr())) : -1;
+        bool fits = value.nbDims >= 0 && value.nbDims <= nvinfer1::Dims::MAX_DIMS;
+        for (int32_t axis = 0; fits && axis < value.nbDims; ++axis) {
+            fits = try_cast(handle(PyTuple_GetItem(lengths.ptr(), axis)), value.d[axis]);
+        }
+        return fits;
+    }
+    static handle from_cpp(nvinfer1::Dims const& dims, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+        list lengths;
+        for (int32_t axis = 0; axis < dims.nbDims; ++axis) {
+            lengths.append(dims.d[axis]);
+        }
+        return dims.nbDims < 0 ? none().release() : handle(PyList_AsTuple(lengths.ptr()));
+    }
+};

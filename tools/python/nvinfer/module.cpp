@@ -1,0 +1,84 @@
+// tensorkiln._nvinfer: the TensorRT classes under their Python names.
+#include "tools/python/nvinfer/bindings.h"
+
+#include <NvInferPlugin.h>
+
+#include <memory>
+#include <string>
+
+namespace kiln::python {
+namespace {
+
+/// `names` are in the order of their values, which count from 0.
+template <typename Enum>
+nb::enum_<Enum> bindEnum(nb::handle scope, char const* name, std::initializer_list<char const*> names) {
+    nb::enum_<Enum> bound(scope, name, nb::is_arithmetic());
+    int32_t value = 0;
+    for (char const* member : names) {
+        bound.value(member, static_cast<Enum>(value++));
+    }
+    return bound;
+}
+
+void bindEnums(nb::module_& module) {
+    bindEnum<DataType>(module, "DataType", {"FLOAT", "HALF", "INT8", "INT32", "BOOL", "UINT8", "FP8", "BF16", "INT64"});
+    bindEnum<BuilderFlag>(module, "BuilderFlag",
+                          {"FP16", "INT8", "DEBUG", "GPU_FALLBACK", "STRICT_TYPES", "REFIT", "DISABLE_TIMING_CACHE",
+                           "TF32", "SPARSE_WEIGHTS", "SAFETY_SCOPE", "OBEY_PRECISION_CONSTRAINTS",
+                           "PREFER_PRECISION_CONSTRAINTS", "DIRECT_IO", "REJECT_EMPTY_ALGORITHMS",
+                           "ENABLE_TACTIC_HEURISTIC", "VERSION_COMPATIBLE", "EXCLUDE_LEAN_RUNTIME", "FP8", "BF16"});
+    bindEnum<CalibrationAlgoType>(
+        module, "CalibrationAlgoType",
+        {"LEGACY_CALIBRATION", "ENTROPY_CALIBRATION", "ENTROPY_CALIBRATION_2", "MINMAX_CALIBRATION"});
+    bindEnum<LayerInformationFormat>(module, "LayerInformationFormat", {"ONELINE", "JSON"});
+    bindEnum<LayerType>(module, "LayerType",
+                        // clang-format off
+        {"CONVOLUTION", "FULLY_CONNECTED", "ACTIVATION", "POOLING", "LRN", "SCALE", "SOFTMAX", "DECONVOLUTION",
+         "CONCATENATION", "ELEMENTWISE", "PLUGIN", "UNARY", "PADDING", "SHUFFLE", "REDUCE", "TOPK", "GATHER",
+         "MATRIX_MULTIPLY", "RAGGED_SOFTMAX", "CONSTANT", "RNN_V2", "IDENTITY", "PLUGIN_V2", "SLICE", "SHAPE",
+         "PARAMETRIC_RELU", "RESIZE", "TRIP_LIMIT", "RECURRENCE", "ITERATOR", "LOOP_OUTPUT", "SELECT", "FILL",
+         "QUANTIZE", "DEQUANTIZE", "CONDITION", "CONDITIONAL_INPUT", "CONDITIONAL_OUTPUT", "SCATTER", "EINSUM",
+         "ASSERTION", "ONE_HOT", "NON_ZERO", "GRID_SAMPLE", "NMS", "REVERSE_SEQUENCE", "NORMALIZATION", "CAST"});
+    // clang-format on
+    bindEnum<MemoryPoolType>(module, "MemoryPoolType",
+                             {"WORKSPACE", "DLA_MANAGED_SRAM", "DLA_LOCAL_DRAM", "DLA_GLOBAL_DRAM", "TACTIC_DRAM"});
+    bindEnum<NetworkDefinitionCreationFlag>(module, "NetworkDefinitionCreationFlag",
+                                            {"EXPLICIT_BATCH", "EXPLICIT_PRECISION"});
+    bindEnum<ProfilingVerbosity>(module, "ProfilingVerbosity", {"LAYER_NAMES_ONLY", "NONE", "DETAILED"});
+    bindEnum<TacticSource>(module, "TacticSource",
+                           {"CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"});
+    bindEnum<TensorIOMode>(module, "TensorIOMode", {"NONE", "INPUT", "OUTPUT"});
+    bindEnum<TensorLocation>(module, "TensorLocation", {"DEVICE", "HOST"});
+    bindEnum<ILogger::Severity>(module.attr("ILogger"), "Severity",
+                                {"INTERNAL_ERROR", "ERROR", "WARNING", "INFO", "VERBOSE"})
+        .export_values();
+}
+
+} // namespace
+
+nb::object takeBytes(IHostMemory* memory) {
+    std::unique_ptr<IHostMemory> const owned(memory);
+    return owned ? nb::steal(PyMemoryView_FromObject(nb::bytes(owned->data(), owned->size()).ptr())) : nb::none();
+}
+
+} // namespace kiln::python
+
+NB_MODULE(_nvinfer, module) {
+    using namespace kiln::python;
+    // Scripts keep their engines and loggers in globals until the interpreter ends.
+    nb::set_leak_warnings(false);
+    std::string const version = std::to_string(NV_TENSORRT_MAJOR) + "." + std::to_string(NV_TENSORRT_MINOR) + "." +
+                                std::to_string(NV_TENSORRT_PATCH);
+    module.attr("api_version") = version.c_str();
+    bindCallbacks(module);
+    bindEnums(module);
+    bindRunning(module);
+    bindBuilding(module);
+    module.def(
+        "init_libnvinfer_plugins",
+        [](ILogger* logger, char const* space) {
+            nb::find(logger).inc_ref(); // The global registry keeps it for good.
+            return initLibNvInferPlugins(logger, space);
+        },
+        "logger"_a.none(), "namespace"_a);
+}

@@ -1,0 +1,58 @@
+package_sources = [
+  '__init__.py',
+  '_commands.py',
+  '_native.pyi',
+  'arrays.py',
+  'builder.py',
+  'engine.py',
+  'onnx_backend.py',
+  'py.typed',
+  'tensorrt.py',
+  'torch_backend.py',
+]
+foreach name : package_sources
+  run_command('ln', '-sf', meson.current_source_dir() / name, meson.current_build_dir(), check: true)
+endforeach
+
+# meson-python puts all that belongs in the library folder into this one, beside the package.
+wheel_libraries = '$ORIGIN/../.tensorkiln.mesonpy.libs'
+wheel_rpath = wheel_libraries + ':' + wheel_libraries / tensorrt_folder
+module_kwargs = {
+  'include_directories': source_root,
+  'link_with': nanobind,
+  'link_args': '-Wl,--exclude-libs,ALL',
+  'install': get_option('wheel'),
+  'install_rpath': wheel_rpath,
+  # Before Meson 1.6, a wheel gets the build tree's search paths instead.
+  'build_rpath': wheel_rpath,
+  'subdir': 'tensorkiln',
+}
+native_module = python.extension_module(
+  '_native',
+  files('../native/module.cpp', '../native/session.cpp'),
+  cpp_args: '-DKILN_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [nanobind_dep, driver_dep],
+  override_options: ['optimization=1'],
+  kwargs: module_kwargs,
+)
+nvinfer_module = python.extension_module(
+  '_nvinfer',
+  files('../nvinfer/building.cpp', '../nvinfer/callbacks.cpp', '../nvinfer/module.cpp', '../nvinfer/running.cpp'),
+  dependencies: [nanobind_dep, tensorrt_dep],
+  # It only forwards calls.
+  override_options: ['optimization=0'],
+  kwargs: module_kwargs,
+)
+nvinfer_stub = custom_target(
+  output: '_nvinfer.pyi',
+  command: [python, '-m', 'nanobind.stubgen', '-q', '-i', '@OUTDIR@', '-m', '_nvinfer', '-o', '@OUTPUT@'],
+  depends: nvinfer_module,
+  build_by_default: true,
+  install: get_option('wheel'),
+  install_dir: python.get_install_dir(subdir: 'tensorkiln'),
+  install_tag: 'python-runtime',
+)
+if get_option('wheel')
+  python.install_sources(package_sources, subdir: 'tensorkiln')
+endif
+alias_target('python-package', native_module, nvinfer_stub)

@@ -1,0 +1,192 @@
+#include "tools/trtexec/building.h"
+
+#include "tools/driver/files.h"
+#include "tools/trtexec/log.h"
+#include "tools/trtexec/network.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::trtexec {
+namespace {
+
+using namespace nvinfer1;
+
+/// Has a cache, and no data.
+class CacheCalibrator final : public IInt8EntropyCalibrator2 {
+public:
+    explicit CacheCalibrator(std::string cache) : mCache(std::move(cache)) {}
+
+    int32_t getBatchSize() const noexcept override { return 1; }
+    bool getBatch(void** /*bindings*/, char const** /*names*/, int32_t /*count*/) noexcept override { return false; }
+    void const* readCalibrationCache(size_t& size) noexcept override {
+        size = mCache.size();
+        return mCache.data();
+    }
+    void writeCalibrationCache(void const* /*cache*/, size_t /*size*/) noexcept override {}
+
+private:
+    std::string mCache;
+};
+
+std::string bytesOf(IHostMemory* memory, char const* failure) {
+    auto const owned = required(memory, failure);
+    return {static_cast<char const*>(owned->data()), owned->size()};
+}
+
+/// People time INT8 this way before they have calibrated.
+void makeUpRanges(INetworkDefinition const& network) {
+    constexpr float kRange = 4;
+    std::vector<ILayer*> const layers = layersOf(network);
+    if (std::ranges::count(layers, LayerType::kDEQUANTIZE, &ILayer::getType) > 0) {
+        return;
+    }
+    warn("INT8 without --calib takes made-up ranges: the engine's speed has meaning, but its results do not");
+    std::vector<ITensor*> tensors = inputsOf(network);
+    for (ILayer const* layer : layers) {
+        for (int32_t index = 0; layer->getType() != LayerType::kCONSTANT && index < layer->getNbOutputs(); ++index) {
+            tensors.push_back(layer->getOutput(index));
+        }
+    }
+    for (ITensor* const tensor : tensors) {
+        tensor->setDynamicRange(-kRange, kRange);
+    }
+}
+
+/// In MiB, unless a unit follows.
+size_t parseSize(std::string const& size) {
+    size_t const digits = std::min(size.find_first_not_of("0123456789."), size.size());
+    std::string const unit = digits < size.size() ? size.substr(digits) : "M";
+    int32_t const power = choiceOf(unit.ends_with("iB") ? unit.substr(0, 1) : unit, "B|K|M|G", "memPoolSize");
+    double const bytes = std::ldexp(driver::parseNumber<double>(size.substr(0, digits)), 10 * power);
+    return static_cast<size_t>(std::min(bytes, 0x1p62));
+}
+
+void setLimits(Arguments const& arguments, IBuilderConfig& config) {
+    std::map<std::string, std::string> pools = namedValues(arguments, "memPoolSize");
+    if (arguments.has("workspace") && !pools.emplace("workspace", arguments.value("workspace")).second) {
+        throw UsageError("--workspace and --memPoolSize both limit the workspace; give one");
+    }
+    for (auto const& [name, size] : pools) {
+        int32_t const pool = choiceOf(name, "workspace|dlaSRAM|dlaLocalDRAM|dlaGlobalDRAM|tacticDRAM", "memPoolSize");
+        config.setMemoryPoolLimit(static_cast<MemoryPoolType>(pool), parseSize(size));
+    }
+    for (std::string entry : driver::split(arguments.value("tacticSources"), ",")) {
+        std::ranges::transform(entry, entry.begin(), [](unsigned char letter) { return std::toupper(letter); });
+        bool const isAdded = choiceOf(entry.substr(0, 1), "-|+", "tacticSources") == 1;
+        TacticSources const bit = apiv::bitOf(choiceOf(
+            entry.substr(1), "CUBLAS|CUBLAS_LT|CUDNN|EDGE_MASK_CONVOLUTIONS|JIT_CONVOLUTIONS", "tacticSources"));
+        config.setTacticSources(isAdded ? config.getTacticSources() | bit : config.getTacticSources() & ~bit);
+    }
+}
+
+void setFlags(Arguments const& arguments, IBuilderConfig& config) {
+    std::string const constraints = arguments.value("precisionConstraints");
+    for (auto const& [flag, isSet] : {std::pair{BuilderFlag::kFP16, arguments.has("fp16") || arguments.has("best")},
+                                      {BuilderFlag::kINT8, arguments.has("int8") || arguments.has("best")},
+                                      {BuilderFlag::kTF32, !arguments.has("noTF32")},
+                                      {BuilderFlag::kOBEY_PRECISION_CONSTRAINTS, constraints == "obey"},
+                                      {BuilderFlag::kPREFER_PRECISION_CONSTRAINTS, constraints == "prefer"}}) {
+        isSet ? config.setFlag(flag) : config.clearFlag(flag);
+    }
+    config.setBuilderOptimizationLevel(
+        arguments.number("builderOptimizationLevel", config.getBuilderOptimizationLevel()));
+    config.setProfilingVerbosity(
+        arguments.has("profilingVerbosity")
+            ? static_cast<ProfilingVerbosity>(choiceOf(arguments.value("profilingVerbosity"),
+                                                       "layer_names_only|none|detailed", "profilingVerbosity"))
+            : ProfilingVerbosity::kLAYER_NAMES_ONLY);
+}
+
+ShapeRanges statedRanges(Arguments const& arguments) {
+    auto const mins = namedShapes(arguments, "minShapes");
+    auto const maxes = namedShapes(arguments, "maxShapes");
+    auto opts = namedShapes(arguments, "optShapes");
+    for (auto const* bounds : {&mins, &maxes}) {
+        for (auto const& [name, shape] : *bounds) {
+            if (!mins.contains(name) || !opts.contains(name) || !maxes.contains(name)) {
+                throw UsageError(text("'", name, "' needs all of --minShapes, --optShapes and --maxShapes"));
+            }
+        }
+    }
+    opts.merge(namedShapes(arguments, "shapes"));
+    ShapeRanges ranges;
+    for (auto const& [name, opt] : opts) {
+        ranges[name] = mins.contains(name) ? ShapeRange{mins.at(name), opt, maxes.at(name)} : ShapeRange{opt, opt, opt};
+    }
+    return ranges;
+}
+
+void addProfile(Arguments const& arguments, IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config) {
+    ShapeRanges ranges = statedRanges(arguments);
+    std::set<std::string> shapeInputs;
+    for (ITensor const* input : inputsOf(network)) {
+        Dims const dims = input->getDimensions();
+        if (Ints lengths(dims.d, dims.d + dims.nbDims); input->isShapeTensor()) {
+            shapeInputs.insert(input->getName());
+        } else if (std::ranges::count(lengths, -1) > 0 && !ranges.contains(input->getName())) {
+            std::ranges::replace(lengths, -1, 1);
+            warn(text("no shape is given for the dynamic input '", input->getName(), "'; taking ", lengths));
+            ranges[input->getName()] = {lengths, lengths, lengths};
+        }
+    }
+    if (ranges.empty()) {
+        return;
+    }
+    IOptimizationProfile& profile = *builder.createOptimizationProfile();
+    bool succeeded = true;
+    for (auto const& [name, range] : ranges) {
+        using enum OptProfileSelector;
+        for (auto const& [select, numbers] : {std::pair{kMIN, range.min}, {kOPT, range.opt}, {kMAX, range.max}}) {
+            Dims const dims = toDims(numbers);
+            succeeded = succeeded &&
+                        (shapeInputs.contains(name) ? profile.setShapeValues(name.c_str(), select, dims.d, dims.nbDims)
+                                                    : profile.setDimensions(name.c_str(), select, dims));
+        }
+    }
+    if (!succeeded || config.addOptimizationProfile(&profile) < 0) {
+        fail("the shapes do not make a valid profile");
+    }
+}
+
+std::unique_ptr<ITimingCache> readTimingCache(std::string const& path, IBuilderConfig const& config) {
+    std::string const bytes = driver::fileExists(path) ? driver::readFile(path) : "";
+    ITimingCache* const cache = config.createTimingCache(bytes.data(), bytes.size());
+    if (cache == nullptr) {
+        // It may be one of NVIDIA's, which its owner still needs.
+        fail("'", path, "' is no timing cache of Kiln's; remove it, or name another file");
+    }
+    return std::unique_ptr<ITimingCache>(cache);
+}
+
+} // namespace
+
+std::string buildPlan(Arguments const& arguments, ILogger& logger) {
+    auto const builder = required(createInferBuilder(logger), "Builder creation failed");
+    auto const network = readNetwork(arguments, *builder);
+    auto const config = required(builder->createBuilderConfig(), "Config creation failed");
+    setFlags(arguments, *config);
+    setLimits(arguments, *config);
+    addProfile(arguments, *builder, *network, *config);
+    if (network->hasImplicitBatchDimension()) {
+        builder->setMaxBatchSize(arguments.number("maxBatch", arguments.number("batch", 1)));
+    }
+    CacheCalibrator calibrator(arguments.has("calib") ? driver::readFile(arguments.value("calib")) : "");
+    if (arguments.has("calib")) {
+        config->setInt8Calibrator(&calibrator);
+    } else if (config->getFlag(BuilderFlag::kINT8)) {
+        makeUpRanges(*network);
+    }
+
+    std::string const timingsPath = arguments.value("timingCacheFile");
+    auto const timings = readTimingCache(timingsPath, *config);
+    config->setTimingCache(*timings, false);
+    std::string plan = bytesOf(builder->buildSerializedNetwork(*network, *config), "Engine could not be created");
+    if (!timingsPath.empty()) {
+        timings->combine(*readTimingCache(timingsPath, *config), true); // Another build may have added to it.
+        driver::writeFile(timingsPath, bytesOf(timings->serialize(), "the timing cache could not be saved"));
+    }
+    return plan;
+}
+
+} // namespace kiln::trtexec

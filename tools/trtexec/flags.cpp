@@ -1,0 +1,117 @@
+#include "tools/trtexec/flags.h"
+
+#include "tools/command/flags.h"
+#include "tools/driver/profile.h"
+
+namespace kiln::trtexec {
+
+command::Flags const& allFlags() {
+    using namespace command;
+    constexpr bool kList = true;
+    constexpr auto kCount = checkAtLeast<int32_t, 1>;
+    constexpr auto kAmount = checkAtLeast<double, 0>;
+    static Flags const flags = {
+        {kBuildFlags, "onnx", "FILE", "an ONNX model"},
+        {kBuildFlags, "deploy", "FILE", "a Caffe model's .prototxt"},
+        {kBuildFlags, "model", "FILE", "its .caffemodel"},
+        {kBuildFlags, "uff", "FILE", "a UFF model"},
+        {kBuildFlags, "uffInput", "NAME,C,H,W", "one of its inputs; repeatable", nullptr, nullptr, kList},
+        {kBuildFlags, "uffNHWC", nullptr, "those inputs are NAME,H,W,C"},
+        {kBuildFlags, "output", "NAME,...", "the outputs of a Caffe or UFF model; repeatable", nullptr, nullptr, kList},
+        {kCommonFlags, "loadEngine", "FILE", "a plan, instead of a model"},
+        {kCommonFlags, "saveEngine", "FILE", "write the plan"},
+
+        {kBuildFlags, "fp16", nullptr, "allow FP16"},
+        {kBuildFlags, "int8", nullptr, "allow INT8"},
+        {kBuildFlags, "best", nullptr, "allow both"},
+        {kBuildFlags, "noTF32", nullptr, "forbid TF32"},
+        {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8"},
+        {kBuildFlags, "minShapes", "NAME:1x3x8x8,...", "the smallest shapes of dynamic inputs"},
+        {kBuildFlags, "optShapes", "NAME:SHAPE,...", "the shapes to tune for"},
+        {kBuildFlags, "maxShapes", "NAME:SHAPE,...", "the largest shapes"},
+        {kCommonFlags, "shapes", "NAME:SHAPE,...", "the shapes to run, and to build for if no others are given"},
+        {kCommonFlags, "batch", "N", "the implicit batch to run (default: 1)", nullptr, kCount},
+        {kBuildFlags, "maxBatch", "N", "the largest implicit batch (default: --batch)", nullptr, kCount},
+        {kBuildFlags, "explicitBatch", nullptr, "shapes include the batch, as they always do for ONNX"},
+        {kBuildFlags, "workspace", "MIB", "the most scratch memory for a tactic", nullptr, kAmount},
+        {kBuildFlags, "memPoolSize", "workspace:MIB", "the same"},
+        {kBuildFlags, "timingCacheFile", "FILE", "reuse the timings in FILE, and add new ones"},
+        {kBuildFlags, "tacticSources", "+CUDNN,-CUBLAS_LT", "add or remove vendor libraries"},
+        {kBuildFlags, "precisionConstraints", "none|prefer|obey", "obey fails where a precision cannot be had", nullptr,
+         checkChoice},
+        {kBuildFlags, "layerPrecisions", "LAYER:TYPE,...", "what layers compute in; * stands for the others"},
+        {kBuildFlags, "layerOutputTypes", "LAYER:TYPE,...", "likewise what they give"},
+        {kBuildFlags, "inputIOFormats", "fp16:chw,...", "the type and format of each input, or of all"},
+        {kBuildFlags, "outputIOFormats", "fp16:chw,...", "likewise for the outputs"},
+        {kBuildFlags, "builderOptimizationLevel", "0|1|2|3|4|5", "(default: 3)", nullptr, checkChoice},
+        {kBuildFlags, "profilingVerbosity", "layer_names_only|none|detailed", "the detail of the layer information",
+         nullptr, checkChoice},
+
+        {kCommonFlags, "skipInference", nullptr, "stop once there is an engine"},
+        {kCommonFlags, "buildOnly", nullptr, "the same"},
+        {kBenchFlags, "iterations", "N", "run at least N times (default: 10)", nullptr, kCount},
+        {kBenchFlags, "duration", "S", "and for at least S seconds (default: 3)", nullptr, kAmount},
+        {kBenchFlags, "warmUp", "MS", "after this long untimed (default: 200)", nullptr, kAmount},
+        {kBenchFlags, "streams", "N", "contexts that run side by side (default: 1)", nullptr, kCount},
+        {kBenchFlags, "avgRuns", "N", "print the mean of each N runs", nullptr, kCount},
+        {kBenchFlags, "useCudaGraph", nullptr, "Kiln always does"},
+        {kBenchFlags, "useSpinWait", nullptr, "no effect: CUDA decides how to wait"},
+        {kBenchFlags, "separateProfileRun", nullptr, "Kiln always profiles in runs of their own"},
+        {kBenchFlags, "noDataTransfers", nullptr, "leave out the copies to and from the device"},
+        {kBenchFlags, "loadInputs", "NAME:FILE,...", "raw elements or .npy files (default: made up)"},
+        {kBenchFlags, "dumpOutput", nullptr, "print the outputs"},
+        {kBenchFlags, "dumpProfile", nullptr, "print each layer's time"},
+        {kBenchFlags, "exportTimes", "FILE", "write each run's times as JSON"},
+        {kBenchFlags, "exportProfile", "FILE", "write each layer's time as JSON"},
+        {kBenchFlags, "exportOutput", "FILE", "write the outputs as JSON"},
+        {kCommonFlags, "dumpLayerInfo", nullptr, "print the engine's layers"},
+        {kCommonFlags, "exportLayerInfo", "FILE", "write them as JSON"},
+
+        {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, checkAtLeast<int32_t, 0>},
+        {kCommonFlags, "plugins", "FILE", "a library of V2 plugins; repeatable", nullptr, nullptr, kList},
+        {kCommonFlags, "verbose", nullptr, "log each decision"},
+        {.group = kCommonFlags, .name = "help", .placeholder = nullptr, .help = "show this text", .letter = 'h'},
+    };
+    return flags;
+}
+
+std::map<std::string, std::string> namedValues(Arguments const& arguments, std::string const& flag) {
+    std::map<std::string, std::string> values;
+    std::string const whole = arguments.value(flag);
+    for (size_t start = 0; start < whole.size();) {
+        size_t const afterName = whole[start] == '\'' ? whole.find('\'', start + 1) : start;
+        size_t const end = std::min(whole.find(',', afterName), whole.size());
+        std::string const entry = whole.substr(start, end - start);
+        size_t const colon = entry.rfind(':');
+        if (colon == std::string::npos || colon == 0) {
+            throw UsageError(text("--", flag, ": '", entry, "' is not NAME:VALUE"));
+        }
+        bool const isQuoted = colon >= 2 && entry.front() == '\'' && entry[colon - 1] == '\'';
+        std::string const name = isQuoted ? entry.substr(1, colon - 2) : entry.substr(0, colon);
+        if (!values.emplace(name, entry.substr(colon + 1)).second) {
+            throw UsageError(text("--", flag, " names '", name, "' twice"));
+        }
+        start = end + 1;
+    }
+    return values;
+}
+
+std::map<std::string, Ints> namedShapes(Arguments const& arguments, std::string const& flag) {
+    std::map<std::string, Ints> shapes;
+    for (auto const& [name, lengths] : namedValues(arguments, flag)) {
+        shapes[name] =
+            driver::about(text("--", flag, " of '", name, "'"), [&] { return driver::parseLengths(lengths); });
+    }
+    return shapes;
+}
+
+int32_t choiceOf(std::string const& word, char const* choices, std::string const& flag) {
+    Strings const listed = driver::split(choices, "|");
+    auto const found = std::ranges::find(listed, word);
+    if (found == listed.end()) {
+        throw UsageError(text("--", flag, ": '", word, "' is not one of ", driver::join(listed, ", ")));
+    }
+    return static_cast<int32_t>(found - listed.begin());
+}
+
+} // namespace kiln::trtexec

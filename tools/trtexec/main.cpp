@@ -1,0 +1,185 @@
+// trtexec: builds through the TensorRT classes, and runs through the kiln command's driver.
+#include "tools/command/flags.h"
+#include "tools/driver/files.h"
+#include "tools/trtexec/building.h"
+#include "tools/trtexec/log.h"
+#include "tools/trtexec/reports.h"
+
+#include <NvInferPlugin.h>
+#include <dlfcn.h>
+#include <nvinfer/core_engine.h>
+
+namespace kiln::trtexec {
+namespace {
+
+using namespace nvinfer1;
+
+constexpr size_t kMostProfiledRuns = 100;
+
+/// Before any work is done, so that none is lost to a path that cannot be written.
+void checkTargets(Arguments const& arguments) {
+    Strings taken = arguments.values("plugins");
+    for (char const* flag : {"onnx", "deploy", "model", "uff", "loadEngine", "calib"}) {
+        taken.push_back(arguments.value(flag));
+    }
+    for (auto const& entry : namedValues(arguments, "loadInputs")) {
+        taken.push_back(entry.second);
+    }
+    for (char const* flag :
+         {"saveEngine", "timingCacheFile", "exportTimes", "exportProfile", "exportOutput", "exportLayerInfo"}) {
+        for (std::string const& path : arguments.values(flag)) {
+            if (std::ranges::any_of(taken,
+                                    [&](auto& other) { return other == path || driver::isSameFile(other, path); })) {
+                throw UsageError(text("--", flag, " would overwrite '", path, "', which another flag names"));
+            }
+            driver::FileWriter const probe(path);
+            taken.push_back(path);
+        }
+    }
+}
+
+void warnOfIdleFlags(Arguments const& arguments, unsigned group, char const* reason) {
+    if (Strings const flags = arguments.givenFlags(group); !flags.empty()) {
+        warn(text(driver::join(flags, ", "), ": no effect, as ", reason));
+    }
+}
+
+/// Before CUDA starts. The API then takes the first GPU that it sees, and must not fall back to the CPU.
+void selectDevice(size_t ordinal) {
+    if (ordinal == 0) {
+        return;
+    }
+    char const* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    Strings const listed = driver::split(visible != nullptr ? visible : "", ",");
+    std::string const device = visible == nullptr ? text(ordinal) : ordinal < listed.size() ? listed[ordinal] : "";
+    setenv("CUDA_VISIBLE_DEVICES", device.c_str(), 1);
+    setenv("KILN_BACKEND", "cuda", 1);
+    inform(text("Selected GPU ", ordinal));
+}
+
+void loadPlugins(Arguments const& arguments, ILogger& logger) {
+    initLibNvInferPlugins(&logger, "");
+    for (std::string const& path : arguments.values("plugins")) {
+        // dlopen does not look for a bare name in the working directory.
+        std::string const file = path.find('/') == std::string::npos && driver::fileExists(path) ? "./" + path : path;
+        if (dlopen(file.c_str(), RTLD_NOW) == nullptr) {
+            fail("--plugins: ", dlerror());
+        }
+    }
+}
+
+std::string obtainPlan(Arguments const& arguments, ILogger& logger) {
+    if (!arguments.has("loadEngine")) {
+        auto const start = std::chrono::steady_clock::now();
+        std::string plan = buildPlan(arguments, logger);
+        inform(text("Engine built in ", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+                    " sec."));
+        return plan;
+    }
+    warnOfIdleFlags(arguments, command::kBuildFlags, "the engine is loaded, not built");
+    return driver::readFile(arguments.value("loadEngine"));
+}
+
+template <typename Make>
+void exportTo(Arguments const& arguments, char const* flag, Make const& make) {
+    if (arguments.has(flag)) {
+        driver::writeFile(arguments.value(flag), std::string(make()) + "\n");
+    }
+}
+
+void reportLayers(Arguments const& arguments, ICudaEngine const& engine) {
+    auto const inspector = required(engine.createEngineInspector(), "the engine cannot be inspected");
+    if (arguments.has("dumpLayerInfo")) {
+        inform(text("Layer Information:\n", inspector->getEngineInformation(LayerInformationFormat::kONELINE)));
+    }
+    exportTo(arguments, "exportLayerInfo",
+             [&] { return inspector->getEngineInformation(LayerInformationFormat::kJSON); });
+}
+
+void infer(Arguments const& arguments, ICudaEngine const& engine) {
+    VEngine const& core = *kilnCoreEngine(&engine);
+    if (arguments.has("useSpinWait")) {
+        warn("--useSpinWait: no effect, as CUDA decides how to wait");
+    }
+    if (arguments.has("useCudaGraph") && core.device()->traits().isHost) {
+        warn("--useCudaGraph: no effect, as the engine runs on the CPU");
+    }
+    driver::Arrays const inputs = makeInputs(arguments, engine);
+    std::vector<Trace> const traces = traceInferences(arguments, core, inputs);
+    if (arguments.has("avgRuns")) {
+        printAverages(traces, arguments.number<size_t>("avgRuns", 1));
+    }
+    printSummary(traces, arguments.number("batch", 1));
+    exportTo(arguments, "exportTimes", [&] { return timesJson(traces); });
+
+    driver::Runner runner(core);
+    runner.setInputs(inputs);
+    runner.enqueue();
+    driver::Arrays const outputs = runner.outputs();
+    if (arguments.has("dumpOutput")) {
+        printOutputs(core, outputs);
+    }
+    exportTo(arguments, "exportOutput", [&] { return outputsJson(core, outputs); });
+    if (arguments.has("dumpProfile") || arguments.has("exportProfile")) {
+        size_t const runs = std::min(traces.size(), kMostProfiledRuns);
+        std::vector<driver::StepTime> const steps = timeSteps(runner, static_cast<int64_t>(runs));
+        if (arguments.has("dumpProfile")) {
+            printProfile(steps, runs);
+        }
+        exportTo(arguments, "exportProfile", [&] { return profileJson(steps, runs); });
+    }
+}
+
+void perform(Arguments const& arguments) {
+    if (!arguments.operands().empty()) {
+        throw UsageError(text("'", arguments.operands()[0], "' belongs to no flag"));
+    }
+    checkTargets(arguments);
+    selectDevice(arguments.number<size_t>("device", 0));
+    // The plugin registry keeps it until the program ends.
+    static Logger logger(arguments.has("verbose"));
+    loadPlugins(arguments, logger);
+
+    std::string const plan = obtainPlan(arguments, logger);
+    if (arguments.has("saveEngine")) {
+        driver::writeFile(arguments.value("saveEngine"), plan);
+    }
+    auto const runtime = required(createInferRuntime(logger), "Runtime creation failed");
+    auto const engine = required(runtime->deserializeCudaEngine(plan.data(), plan.size()), "Engine set up failed");
+    inform(text("Selected Device: ", kilnCoreEngine(engine.get())->device()->traits().identity));
+    reportLayers(arguments, *engine);
+    if (arguments.has("skipInference") || arguments.has("buildOnly")) {
+        warnOfIdleFlags(arguments, command::kBenchFlags, "inference is skipped");
+    } else {
+        infer(arguments, *engine);
+    }
+}
+
+int execute(Strings const& words) {
+    auto const announce = [&](char const* state) {
+        command::printLine(text("&&&& ", state, " TensorRT.trtexec [TensorRT v", NV_TENSORRT_VERSION, "] # ",
+                                driver::join(words, " ")));
+        std::fflush(stdout);
+    };
+    announce("RUNNING");
+    try {
+        Arguments const arguments({words.begin() + 1, words.end()}, allFlags(), ~0U);
+        if (arguments.has("help") || words.size() == 1) {
+            command::printLine(
+                text("Kiln's trtexec builds an engine, and times it.\n\n", describeFlags(allFlags(), ~0U)));
+            return 0;
+        }
+        perform(arguments);
+    } catch (std::exception const& error) {
+        say(Level::kERROR, error.what());
+        announce("FAILED");
+        return 1;
+    }
+    announce("PASSED");
+    return 0;
+}
+
+} // namespace
+} // namespace kiln::trtexec
+
+int main(int count, char** words) { return kiln::trtexec::execute({words, words + count}); }

@@ -1,0 +1,11 @@
+trtexec = executable(
+  'trtexec',
+  files('building.cpp', 'flags.cpp', 'inference.cpp', 'main.cpp', 'network.cpp', 'reports.cpp'),
+  dependencies: [console_dep, tensorrt_dep, threads_dep, dependency('dl')],
+  override_options: unoptimised,
+  install: true,
+  install_dir: tensorrt_kwargs['install_dir'],
+  install_rpath: tensorrt_kwargs['install_rpath'],
+  # Before Meson 1.6, a wheel gets the build tree's search paths instead.
+  build_rpath: '$ORIGIN',
+)
