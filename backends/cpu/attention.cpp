@@ -38,7 +38,7 @@ class AttentionTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
         auto const schema = task.as<ops::Attention>();
-        if (!fitsFloat32(task.input().type())) {
+        if (!schema.epilogue.empty() || !fitsFloat32(task.input().type())) {
             return {};
         }
         Proposal proposal = proposeFloat32(task, Layout::kLinear);

@@ -102,7 +102,7 @@ public:
                 .flopsPerMicrosecond = 1e5 * mThreads,
                 .launchMicroseconds = 1};
     }
-    bool computesIn(Type type) const noexcept override { return type == Type::kFloat32; }
+    bool computesIn(Type type) const noexcept override { return type == Type::kFloat32 || type == Type::kInt8; }
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
         constexpr size_t kHugePage = size_t{2} << 20U;

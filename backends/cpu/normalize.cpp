@@ -88,8 +88,9 @@ public:
     Proposals offer(Task const& task) const override {
         auto const schema = task.as<ops::Normalize>();
         Type const type = schema.prologue.empty() ? task.input().type() : schema.prologue.back().type;
-        if (!fitsFloat32(type) || !fitsFloat32(task.output().type()) || task.inputs.size() > kMaxProgramInputs ||
-            !CompiledProgram::accepts(schema.prologue) || !CompiledProgram::accepts(schema.epilogue)) {
+        if (!schema.twin.empty() || !fitsFloat32(type) || !fitsFloat32(task.output().type()) ||
+            task.inputs.size() > kMaxProgramInputs || !CompiledProgram::accepts(schema.prologue) ||
+            !CompiledProgram::accepts(schema.epilogue)) {
             return {};
         }
         Proposal proposal = proposeFloat32(task, Layout::kLinear);

@@ -7,21 +7,42 @@
 namespace kiln::cublas {
 namespace {
 
-using vendor::NativeEpilogue;
+/// Takes the one number that multiplies the sum out of `program`, and gives it; 1 when there is none.
+float takeSumScale(Program& program) {
+    auto const readsSum = [&](Instruction const& user) {
+        return std::any_of(user.operands, user.operands + operandCount(user.opcode), [&](int32_t operand) {
+            return program[operand].opcode == Opcode::kInput && program[operand].integer == 0;
+        });
+    };
+    if (std::ranges::count_if(program, readsSum) != 1) {
+        return 1;
+    }
+    Instruction& user = *std::ranges::find_if(program, readsSum);
+    Instruction const& factor = program[user.operands[1]];
+    if (user.opcode != Opcode::kMultiply || factor.opcode != Opcode::kConstant) {
+        return 1;
+    }
+    user = program[user.operands[0]];
+    return static_cast<float>(factor.real);
+}
 
-/// The library writes FP32 or its operands' type.
-bool canWrite(Type output, Type operands) { return output == operands || output == Type::kFloat32; }
-
-std::optional<NativeEpilogue> nativeEpilogue(Task const& task, Lowering const& lowering, Type operands) {
+std::optional<LibraryEpilogue> nativeEpilogue(Task const& task, Lowering const& lowering, Type operands) {
     Type const type = task.outputs[0].type;
-    auto const native = NativeEpilogue::match(task, lowering.epilogue, lowering.columnAxis, type);
-    if (!native || !canWrite(type, operands)) {
+    bool const isFloat8 = operands == Type::kFloat8;
+    // The library's epilogue gives 16 bits after a float8 product, and else FP32 or its operands' type.
+    if (isFloat8 ? sizeOf(type) != 2 : type != operands && type != Type::kFloat32) {
+        return {};
+    }
+    Program program = lowering.epilogue;
+    float const sumScale = isFloat8 ? takeSumScale(program) : 1;
+    auto const native = vendor::NativeEpilogue::match(task, program, lowering.columnAxis, type);
+    if (!native) {
         return {};
     }
     // The library's GELU is a quick tanh form, within 5e-4 of either definition: fit for 16-bit results only.
     bool const isGelu = native->activation == Opcode::kGelu || native->activation == Opcode::kGeluTanh;
     bool const fits = !native->activation || native->activation == Opcode::kRelu || (isGelu && sizeOf(type) == 2);
-    return fits ? native : std::nullopt;
+    return fits ? std::optional(LibraryEpilogue{*native, sumScale}) : std::nullopt;
 }
 
 /// A separate epilogue gets the sums in FP32: it may well be what brings them into a narrow type's range.
@@ -65,7 +86,7 @@ public:
     }
 
 private:
-    std::shared_ptr<Product> findProduct(Shapes shapes, Site site, NativeEpilogue const& epilogue) const {
+    std::shared_ptr<Product> findProduct(Shapes shapes, Site site, LibraryEpilogue const& epilogue) const {
         Product::Request request{mBatchesAt(shapes),
                                  mArithmetic,
                                  mResultType,
@@ -90,7 +111,7 @@ private:
     vendor::Choice mChoice;
     vendor::Arithmetic mArithmetic;
     Dim mOffsets[2];
-    std::optional<NativeEpilogue> mNative;
+    std::optional<LibraryEpilogue> mNative;
     bool mUsesWorkspace;
     Type mResultType;
     /// Also takes over from the native epilogue, at shapes where the library lacks it.

@@ -3,7 +3,7 @@
 //   ".dense"   both operands are made dense first, where their strides would take many calls
 #include "backends/cublas/lowering.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/quantized.h>
 #include <kiln/sdk/plugin.h>
 
 namespace kiln::cublas {
@@ -49,7 +49,7 @@ Lowering lower(Task const& task) {
             [](Shapes shapes) { return Batches(shapes.input(0), shapes.input(1), shapes.output()); }};
 }
 
-class MatMulTactic final : public Tactic {
+class MatMulTactic : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
         auto const arithmetic = vendor::Arithmetic::wantedBy(task);
@@ -87,9 +87,30 @@ public:
     }
 };
 
+/// The library multiplies float8 only along contiguous rows of both operands.
+class Float8Tactic final : public MatMulTactic {
+public:
+    Proposals offer(Task const& task) const override {
+        Value const weights = task.input(1);
+        if (weights.type() != Type::kFloat8 || !task.device->computesIn(Type::kFloat8) || weights.rank() != 2 ||
+            !isMultipleOf(weights.dim(0), 16) || !isMultipleOf(weights.dim(1), 16)) {
+            return {};
+        }
+        Proposal proposal = proposeProduct(task, lower(task), {Type::kFloat8, false});
+        proposal.inputs[0] = {Type::kFloat8, Layout::kLinear};
+        proposal.inputs[1] = {Type::kFloat8, Layout::kTransposed};
+        Proposals proposals;
+        vendor::addChoices(task, proposal, proposals);
+        return proposals;
+    }
+};
+
 } // namespace
 
-KILN_REGISTER(registry) { registry.addTactic<MatMulTactic>("cublas.matmul", ops::MatMul::op(), "cuda"); }
+KILN_REGISTER(registry) {
+    registry.addTactic<MatMulTactic>("cublas.matmul", ops::MatMul::op(), "cuda");
+    registry.addTactic<Float8Tactic>("cublas.quantizedMatmul", ops::QuantizedMatMul::op(), "cuda");
+}
 
 } // namespace kiln::cublas
 

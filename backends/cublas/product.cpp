@@ -25,6 +25,9 @@ struct Library {
 };
 
 cudaDataType dataType(Type type) {
+    if (type == Type::kFloat8) {
+        return CUDA_R_8F_E4M3;
+    }
     return type == Type::kFloat32 ? CUDA_R_32F : type == Type::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
@@ -79,6 +82,9 @@ Product::Product(Request request, Site site)
     mRight = describe(batches.right, mRequest.arithmetic.type, batches.inner.strides.right);
     mResult = describe({batches.left.rows, batches.right.columns, true, batches.right.columns}, mRequest.resultType,
                        batches.inner.strides.result);
+    if (mRequest.arithmetic.type == Type::kFloat8) {
+        set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    }
 }
 
 Product::MatrixLayout Product::describe(Matrix const& matrix, Type type, int64_t batchStride) const {
@@ -143,7 +149,7 @@ void Product::launch(Run run, void* result, void* scratch) const {
     if (epilogue.bias) {
         set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, run.in(*epilogue.bias));
     }
-    float const alpha = 1;
+    float const alpha = epilogue.sumScale;
     float const beta = epilogue.residual ? 1 : 0;
     auto const* const addend = static_cast<char const*>(epilogue.residual ? run.in(*epilogue.residual) : result);
     for (int64_t call = 0; call < batches.callCount(); ++call) {

@@ -17,13 +17,18 @@ struct Destroyer {
 template <typename Pointer, auto kDestroy>
 using Handle = std::unique_ptr<std::remove_pointer_t<Pointer>, Destroyer<kDestroy>>;
 
+/// activation(sumScale * sum + residual + bias).
+struct LibraryEpilogue : vendor::NativeEpilogue {
+    float sumScale = 1;
+};
+
 class Product {
 public:
     struct Request {
         Batches batches;
         vendor::Arithmetic arithmetic;
         Type resultType;
-        vendor::NativeEpilogue epilogue;
+        LibraryEpilogue epilogue;
         /// Elements from an aligned address to each tensor.
         Steps offsets;
     };

@@ -107,6 +107,9 @@ void addOperands(Generator& generator, Task const& task) {
     }
     generator.constant("kAligned", aligned);
     generator.view("y", outputOf(task), eachAxisOf(task.output().shape()));
+    Program const epilogue = task.as<ops::Attention>().epilogue;
+    generator.constant("kHasEpilogue", !epilogue.empty());
+    generator.epilogue("epilogue", epilogue, task.inputs.size(), eachAxisOf(task.output().shape()));
 
     Shape const query = task.input(0).shape();
     Shape const key = task.input(1).shape();

@@ -105,7 +105,8 @@ public:
     }
 
     bool computesIn(Type type) const noexcept override {
-        return type == Type::kFloat32 || type == Type::kFloat16 || type == Type::kBFloat16;
+        return type == Type::kFloat32 || type == Type::kFloat16 || type == Type::kBFloat16 || type == Type::kInt8 ||
+               (type == Type::kFloat8 && mGpu.properties.architecture >= 89);
     }
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {

@@ -167,8 +167,10 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
         loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
         types.push_back(operand.type);
     }
-    bool const givesNarrow = std::all_of(mTask.outputs.begin(), mTask.outputs.end(),
-                                         [](Port const& port) { return sizeOf(port.type) == 2; });
+    bool const givesNarrow = std::all_of(mTask.outputs.begin(), mTask.outputs.end(), [&](Port const& port) {
+        return sizeOf(port.type) == 2 ||
+               (sizeOf(port.type) == 1 && port.type != Type::kBool && sizeOf(mTask.precision) == 2);
+    });
     define(programSource(name + "Function", program, types, takesResult, givesNarrow));
     mMethods += text("template <int kLanes> ", name, "Function<kLanes> ", name, "(", coordinateList(space, "Index i"),
                      ") const { return {", loads, "}; }\n");

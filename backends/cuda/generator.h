@@ -47,7 +47,8 @@ public:
     void view(std::string const& name, Operand const& operand, Space const& space);
 
     /// a.name<kWidth>(coordinates...) loads a pack of each operand, by the rules of View::load, and gives a
-    /// function object. Calling that with nothing gives the Pack of results, in their Wide type.
+    /// function object. Calling that with nothing gives the Pack of results, in their Wide type, or as
+    /// Float8 when the program ends in a cast to that.
     void program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
                  Space const& space);
     /// Like program(), but the function object takes input 0 as a Pack of any type. Input 1 is the node's input

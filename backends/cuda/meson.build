@@ -18,6 +18,7 @@ cuda_sources = files(
   'direct_conv.cpp',
   'direct_matmul.cpp',
   'generator.cpp',
+  'histogram.cpp',
   'indexing.cpp',
   'movement.cpp',
   'operand.cpp',

@@ -38,6 +38,25 @@ std::string valueOf(Instruction const& instruction, bool isQuick) {
     }
 }
 
+/// A program's last instructions, where they run on whole packs: the rounding of float32 to 8 bits.
+struct Ending {
+    /// The instruction whose value goes into the pack.
+    size_t last;
+    std::string result;
+};
+
+Ending endingOf(Program const& program) {
+    Instruction const& cast = program.back();
+    Instruction const& operand = program[cast.operands[0]];
+    if (cast.opcode != Opcode::kCast || sizeOf(cast.type) != 1 || operand.type != Type::kFloat32) {
+        return {program.size() - 1, "results"};
+    }
+    if (operand.opcode == Opcode::kRound && isInteger(cast.type)) {
+        return {static_cast<size_t>(operand.operands[0]), text("roundPack<", deviceName(cast.type), ">(results)")};
+    }
+    return {static_cast<size_t>(cast.operands[0]), text("convertPack<", deviceName(cast.type), ">(results)")};
+}
+
 } // namespace
 
 std::string programSource(std::string const& name, Program const& program, std::vector<Type> const& operands,
@@ -51,13 +70,14 @@ std::string programSource(std::string const& name, Program const& program, std::
     if (program.empty()) {
         return source + "return widen(input0);\n}\n};";
     }
-    source += text("Pack<", wideName(program.back().type), ", kLanes> results;\n");
+    Ending const ending = endingOf(program);
+    source += text("Pack<", wideName(program[ending.last].type), ", kLanes> results;\n");
     source += "#pragma unroll\nfor (int lane = 0; lane < kLanes; ++lane) {\n";
-    for (size_t number = 0; number < program.size(); ++number) {
+    for (size_t number = 0; number <= ending.last; ++number) {
         source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program[number], isQuick));
         source += ";\n";
     }
-    return text(source, "results[lane] = v", program.size() - 1, ";\n}\nreturn results;\n}\n};");
+    return text(source, "results[lane] = v", ending.last, ";\n}\nreturn ", ending.result, ";\n}\n};");
 }
 
 } // namespace kiln::cuda

@@ -7,6 +7,8 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int kSectorBytes = 32;
+/// 16 bytes of an 8-bit output would leave a row to too few threads.
+constexpr int kWidestPack = 8;
 /// Of one thread's share of a row in registers.
 constexpr int64_t kMostKeptElements = 32;
 constexpr int64_t kMostKeptPacks = 16;
@@ -72,8 +74,11 @@ KernelPtr createNormalize(Task const& task, std::string const& variant) {
     generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space);
     generator.epilogue("epilogue", normalize.epilogue, normalize.sourceCount(), space);
     generator.view("y", output, space);
-    generator.view("copy", outputOf(task, task.outputs.size() - 1), space);
-    Grid const grid = addRows(generator, space, packWidth(output, space), 1, variant);
+    generator.view("copy", outputOf(task, normalize.alsoGivesInput ? 1 : 0), space);
+    generator.constant("kGivesTwin", !normalize.twin.empty());
+    generator.epilogue("twinProgram", normalize.twin, inputs.size(), space);
+    generator.view("twin", outputOf(task, task.outputs.size() - 1), space);
+    Grid const grid = addRows(generator, space, std::min(packWidth(output, space), kWidestPack), 1, variant);
     return kernelOf({generator.compile("normalize", grid)});
 }
 

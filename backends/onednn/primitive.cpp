@@ -3,22 +3,8 @@
 #include "backends/cpu/support/flops.h"
 #include "backends/cpu/support/threads.h"
 
-#include <omp.h>
-
 namespace kiln::onednn {
 namespace {
-
-/// oneDNN takes its thread count from the calling thread's OpenMP state, which belongs to the program.
-class ThreadScope {
-public:
-    explicit ThreadScope(int threads) { omp_set_num_threads(threads); }
-    ThreadScope(ThreadScope const&) = delete;
-    ThreadScope& operator=(ThreadScope const&) = delete;
-    ~ThreadScope() { omp_set_num_threads(mBefore); }
-
-private:
-    int mBefore = omp_get_max_threads();
-};
 
 /// Of the FMA units' peak. "gemm" implementations unfold the input and pack the weights at every run.
 double efficiencyOf(std::string const& implementation) {
@@ -44,9 +30,24 @@ Ints stridesOf(Ints const& dims, Layout layout) {
     return strides;
 }
 
-Descriptor describeDense(Ints const& dims, Layout layout) { return {dims, kFloat32, stridesOf(dims, layout)}; }
+Descriptor describeDense(Ints const& dims, Layout layout, dnnl::memory::data_type type) {
+    return {dims, type, stridesOf(dims, layout)};
+}
 
-Descriptor describeAny(Ints const& dims) { return {dims, kFloat32, dnnl::memory::format_tag::any}; }
+Descriptor describeAny(Ints const& dims, dnnl::memory::data_type type) {
+    return {dims, type, dnnl::memory::format_tag::any};
+}
+
+bool isFast(dnnl::primitive_desc const& description) {
+    return description && std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+}
+
+void requireKernel(dnnl::primitive_desc const& description, Shapes shapes) {
+    if (!description) {
+        fail("oneDNN has no kernel for an input of shape ", dimsOf(shapes.input()),
+             "; build with disable-plugins = \"onednn\"");
+    }
+}
 
 Ints gapsOf(Ints dilations) {
     for (int64_t& dilation : dilations) {
@@ -156,10 +157,7 @@ Launcher PrimitiveKernel::configure(Shapes shapes, Site /*site*/) const {
     }
     ThreadScope const scope(mThreads);
     dnnl::primitive_desc const description = describeWithAttributes(shapes);
-    if (!description) {
-        fail("oneDNN has no kernel for an input of shape ", dimsOf(shapes.input()),
-             "; build with disable-plugins = \"onednn\"");
-    }
+    requireKernel(description, shapes);
     return Execution(*this, description, shapes);
 }
 
@@ -169,7 +167,7 @@ Proposals PrimitiveKernel::propose(Task const& task, double flops) const {
     }
     ThreadScope const scope(mThreads);
     dnnl::primitive_desc const description = describeWithAttributes(Shapes(cpu::OptimumShapes(mNode)));
-    if (!description || std::string_view(description.impl_info_str()).find("ref") != std::string_view::npos) {
+    if (!isFast(description)) {
         return {};
     }
     double const microseconds = task.estimate(flops, efficiencyOf(description.impl_info_str()));
@@ -200,18 +198,18 @@ dnnl::primitive_desc PrimitiveKernel::describeWithAttributes(Shapes shapes) cons
     return describe(shapes, attributes);
 }
 
-dnnl::memory PrimitiveKernel::packedWeights(Descriptor const& layout) const {
+dnnl::memory PackedWeights::in(Descriptor const& layout, Descriptor const& lying, Value given) const {
     std::scoped_lock const lock(mPacking);
     for (dnnl::memory const& packed : mPacked) {
         if (packed.get_desc() == layout) {
             return packed;
         }
     }
-    Value const given = weights();
-    std::vector<float> widened(given.type() == Type::kFloat32 ? 0 : toInt(given.count()));
+    std::vector<float> widened(given.type() == Type::kFloat32 || given.type() == Type::kInt8 ? 0
+                                                                                             : toInt(given.count()));
     cpu::copyPlane(given.data(), {given.type(), 0, 1}, widened.data(), {Type::kFloat32, 0, 1}, widened.empty() ? 0 : 1,
                    std::ssize(widened));
-    dnnl::memory source(givenWeights(), engine(), widened.empty() ? const_cast<void*>(given.data()) : widened.data());
+    dnnl::memory source(lying, engine(), widened.empty() ? const_cast<void*>(given.data()) : widened.data());
     dnnl::memory packed(layout, engine());
     dnnl::stream stream(engine());
     dnnl::reorder(source, packed).execute(stream, source, packed);

@@ -4,6 +4,7 @@
 #include "backends/cpu/support/epilogue.h"
 
 #include <dnnl.hpp>
+#include <omp.h>
 
 #include <mutex>
 
@@ -15,12 +16,23 @@ constexpr auto kFloat32 = dnnl::memory::data_type::f32;
 
 dnnl::engine const& engine();
 
+/// oneDNN takes its thread count from the calling thread's OpenMP state, which belongs to the program.
+class ThreadScope {
+public:
+    explicit ThreadScope(int threads) { omp_set_num_threads(threads); }
+    ThreadScope(ThreadScope const&) = delete;
+    ThreadScope& operator=(ThreadScope const&) = delete;
+    ~ThreadScope() { omp_set_num_threads(mBefore); }
+
+private:
+    int mBefore = omp_get_max_threads();
+};
+
 /// Unlike Kiln's, they are not 0 for an axis of length 1.
 Ints stridesOf(Ints const& dims, Layout layout);
-/// FP32, dense in `layout`.
-Descriptor describeDense(Ints const& dims, Layout layout);
-/// FP32, in the layout that the primitive likes best.
-Descriptor describeAny(Ints const& dims);
+Descriptor describeDense(Ints const& dims, Layout layout, dnnl::memory::data_type type = kFloat32);
+/// In the layout that the primitive likes best.
+Descriptor describeAny(Ints const& dims, dnnl::memory::data_type type = kFloat32);
 
 /// Empty when oneDNN has no implementation.
 template <typename Primitive, typename... Arguments>
@@ -32,12 +44,27 @@ dnnl::primitive_desc describePrimitive(dnnl::primitive_attr const& attributes, A
 #endif
 }
 
+/// False where oneDNN has nothing, or only its slow reference.
+bool isFast(dnnl::primitive_desc const& description);
+void requireKernel(dnnl::primitive_desc const& description, Shapes shapes);
+
 /// oneDNN counts the gaps between taps.
 Ints gapsOf(Ints dilations);
 
 /// Whether every window of a conv or pool meets the input: oneDNN skips what is empty, and its kernels do not
 /// expect a window of padding alone.
 bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after);
+
+/// One constant, packed once for each layout, which is most often one for all shapes.
+class PackedWeights {
+public:
+    /// `lying` describes `given`, whose floats count as FP32.
+    dnnl::memory in(Descriptor const& layout, Descriptor const& lying, Value given) const;
+
+private:
+    mutable std::mutex mPacking;
+    mutable std::vector<dnnl::memory> mPacked;
+};
 
 /// A node with one source, and perhaps constant weights and an epilogue.
 ///
@@ -66,18 +93,18 @@ private:
     class Execution;
 
     dnnl::primitive_desc describeWithAttributes(Shapes shapes) const;
-    /// Packed once for each layout, which is most often one for all shapes.
-    dnnl::memory packedWeights(Descriptor const& layout) const;
+    dnnl::memory packedWeights(Descriptor const& layout) const {
+        return mWeights.in(layout, givenWeights(), weights());
+    }
 
     Node mNode;
     Layout mLayout;
     int mThreads;
     std::optional<cpu::Epilogue> mEpilogue;
-    mutable std::mutex mPacking;
-    mutable std::vector<dnnl::memory> mPacked;
+    PackedWeights mWeights;
 };
 
-/// `Implementation` is a PrimitiveKernel with static accepts(task) and flops(task).
+/// `Implementation` is a Kernel with propose(task, flops), and static accepts(task) and flops(task).
 template <typename Implementation>
 class PrimitiveTactic final : public Tactic {
 public:

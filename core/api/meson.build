@@ -20,6 +20,7 @@ nvinfer = shared_library(
   'kiln_nvinfer',
   files(
     'builder/builder.cpp',
+    'builder/calibration.cpp',
     'builder/config.cpp',
     'builder/job.cpp',
     'builder/profile.cpp',

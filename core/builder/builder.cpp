@@ -1,5 +1,6 @@
 #include "core/builder/builder.h"
 
+#include "core/builder/calibration/calibration.h"
 #include "core/builder/profile.h"
 #include "core/builder/rewrite_driver.h"
 #include "core/builder/scheduler.h"
@@ -14,20 +15,49 @@ std::vector<Profile> profilesOf(BuildRequest const& request) {
                                     : std::vector(request.profiles.begin(), request.profiles.end());
 }
 
-std::unique_ptr<GraphImpl> optimized(GraphImpl const& source, Profile const& profile, Target const& target) {
-    std::unique_ptr<GraphImpl> const graph = specialize(source, profile);
+/// The graph as calibration sees it.
+std::unique_ptr<GraphImpl> merged(GraphImpl const& source, Profile const& profile, Target const& target) {
+    std::unique_ptr<GraphImpl> graph = specialize(source, profile);
     if (!target.isReference()) {
-        applyRewrites(*graph, target.platform().catalog(), target.environment());
+        applyRewrites(*graph, target, kBeforeAllPhases, Phase::kCalibrate);
+    }
+    if (target.eightBitType()) {
+        nameTensorsUniquely(*graph);
+    }
+    return graph;
+}
+
+/// Also notes the ranges and the reasons for float layers in `plan`.
+std::unique_ptr<GraphImpl> optimized(GraphImpl const& source, Profile const& profile, Target const& target,
+                                     std::optional<Findings> const& findings, Plan& plan) {
+    std::unique_ptr<GraphImpl> const graph = merged(source, profile, target);
+    if (findings) {
+        Ranges ranges(*target.eightBitType(), *findings);
+        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, &ranges);
+        plan.remarks.merge(ranges.remarks);
+        plan.ranges = findings->ranges;
+    } else if (!target.isReference()) {
+        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases);
     }
     // The copy has just the shapes and names that loading the plan will give.
     return copyGraph(*graph);
+}
+
+std::optional<Findings> findingsFor(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
+                                    BuildRequest const& request, Target& target) {
+    if (!target.eightBitType()) {
+        return {};
+    }
+    Profile const* const own = request.calibration != nullptr ? request.calibration->profile() : nullptr;
+    Bench const bench{platform, target, request, own != nullptr ? *own : profilesOf(request)[0]};
+    return calibrate(bench, *merged(graph, bench.profile, target));
 }
 
 void warnOfUnusedPrecision(Target& target) {
     std::string const precision = target.environment().value("precision");
     if (target.precision() != precision && !target.isReference()) {
         target.environment().say(Severity::kWarning, "the back end '", target.backend(), "' has no ", precision,
-                                 " and computes in fp32");
+                                 " and computes in ", target.precision());
     }
 }
 
@@ -51,18 +81,8 @@ Choices chooseTactics(GraphImpl& graph, Target& target, Tuner& tuner, CodeStore&
     return choices;
 }
 
-} // namespace
-
-std::unique_ptr<GraphImpl> optimizeGraph(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
-                                         BuildRequest const& request) {
-    Target const target(platform, platform->environment().with(settingsOf(request.settings)), request.memory);
-    return optimized(graph, profilesOf(request)[0], target);
-}
-
-void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
-               VByteSink& sink) {
-    Target target(platform, platform->environment().with(settingsOf(request.settings)), request.memory);
-    warnOfUnusedPrecision(target);
+void build(GraphImpl const& graph, BuildRequest const& request, Target& target, std::optional<Findings> const& findings,
+           VByteSink& sink) {
     Plan plan{.backend = target.backend(),
               .device = target.traits().identity,
               .notes = {request.notes.begin(), request.notes.end()}};
@@ -76,12 +96,39 @@ void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph
                 request.selector, trialCode);
     for (Profile const& profile : profilesOf(request)) {
         tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
-        PlanProfile& made = plan.profiles.emplace_back(PlanProfile{optimized(graph, profile, target), {}});
+        PlanProfile& made =
+            plan.profiles.emplace_back(PlanProfile{optimized(graph, profile, target, findings, plan), {}});
         // Scheduling leaves traces in a graph, which would make plans differ with the effort spent.
         made.choices = chooseTactics(*copyGraph(*made.graph), target, tuner, code);
     }
     plan.code = code.contents();
-    writePlan(plan, platform->catalog(), sink);
+    writePlan(plan, target.platform().catalog(), sink);
+}
+
+Target targetFor(std::shared_ptr<Platform> const& platform, BuildRequest const& request) {
+    return {platform, platform->environment().with(settingsOf(request.settings)), request.memory};
+}
+
+} // namespace
+
+std::unique_ptr<GraphImpl> optimizeGraph(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
+                                         BuildRequest const& request) {
+    Target target = targetFor(platform, request);
+    Plan unused;
+    return optimized(graph, profilesOf(request)[0], target, findingsFor(platform, graph, request, target), unused);
+}
+
+void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
+               VByteSink& sink) {
+    Target target = targetFor(platform, request);
+    warnOfUnusedPrecision(target);
+    build(graph, request, target, findingsFor(platform, graph, request, target), sink);
+}
+
+void buildUncalibratedPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
+                           BuildRequest const& request, VByteSink& sink) {
+    Target target = targetFor(platform, request);
+    build(graph, request, target, std::nullopt, sink);
 }
 
 } // namespace kiln::core

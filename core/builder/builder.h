@@ -12,5 +12,8 @@ std::unique_ptr<GraphImpl> optimizeGraph(std::shared_ptr<Platform> const& platfo
 
 void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
                VByteSink& sink);
+/// For calibration's own engines: what is not in 8 bits yet stays in float.
+void buildUncalibratedPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
+                           BuildRequest const& request, VByteSink& sink);
 
 } // namespace kiln::core

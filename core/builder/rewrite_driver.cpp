@@ -68,8 +68,9 @@ private:
 
 } // namespace
 
-void applyRewrites(GraphImpl& graph, Catalog const& catalog, EnvironmentImpl const& environment) {
-    std::vector<VRewrite const*> enabled = catalog.rewrites();
+void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges) {
+    EnvironmentImpl const& environment = target.environment();
+    std::vector<VRewrite const*> enabled = target.platform().catalog().rewrites();
     std::erase_if(enabled,
                   [&](VRewrite const* rewrite) { return environment.lists("disable-rewrites", rewrite->name()); });
     std::ranges::stable_sort(enabled, {}, &VRewrite::phase);
@@ -77,13 +78,19 @@ void applyRewrites(GraphImpl& graph, Catalog const& catalog, EnvironmentImpl con
     std::ranges::transform(enabled, std::inserter(phases, phases.end()), &VRewrite::phase);
     size_t done = 0;
     for (Phase const phase : phases) {
-        environment.progress("fusing", done++, phases.size());
+        ++done;
+        if (phase < first || phase >= end || (phase == Phase::kCalibrate && ranges == nullptr)) {
+            continue;
+        }
+        environment.progress("fusing", done - 1, phases.size());
+        graph.offerRanges(phase == Phase::kCalibrate ? ranges : nullptr);
         std::vector<VRewrite const*> active;
         std::ranges::copy_if(enabled, std::back_inserter(active), [&](VRewrite const* rewrite) {
             return rewrite->phase() == phase || rewrite->phase() == Phase::kSimplify;
         });
         Driver(std::move(active), environment).settle(graph);
     }
+    graph.offerRanges(nullptr);
 }
 
 } // namespace kiln::core

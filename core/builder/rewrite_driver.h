@@ -1,12 +1,14 @@
 // Runs the plugins' rewrites to a fixed point.
 #pragma once
 
-#include "core/graph/graph.h"
-#include "core/loader/catalog.h"
-#include "core/loader/environment.h"
+#include "core/builder/target.h"
 
 namespace kiln::core {
 
-void applyRewrites(GraphImpl& graph, Catalog const& catalog, EnvironmentImpl const& environment);
+constexpr auto kBeforeAllPhases = static_cast<Phase>(INT32_MIN);
+constexpr auto kAfterAllPhases = static_cast<Phase>(INT32_MAX);
+
+/// The phases from `first` up to `end`. Phase::kCalibrate runs only with `ranges`.
+void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges = nullptr);
 
 } // namespace kiln::core

@@ -9,10 +9,11 @@ namespace kiln::core {
 namespace {
 
 Type reducedTypeOf(std::string const& precision) {
-    static std::map<std::string, Type> const kTypes{
-        {"fp32", Type::kFloat32}, {"tf32", Type::kFloat32}, {"fp16", Type::kFloat16}, {"bf16", Type::kBFloat16}};
+    static std::map<std::string, Type> const kTypes{{"fp32", Type::kFloat32}, {"tf32", Type::kFloat32},
+                                                    {"fp16", Type::kFloat16}, {"bf16", Type::kBFloat16},
+                                                    {"int8", Type::kInt8},    {"fp8", Type::kFloat8}};
     if (!kTypes.contains(precision)) {
-        fail("the precision '", precision, "' is not available; it must be fp32, tf32, fp16 or bf16");
+        fail("the precision '", precision, "' is not available; it must be fp32, tf32, fp16, bf16, int8 or fp8");
     }
     return kTypes.at(precision);
 }
@@ -79,7 +80,11 @@ Target::Target(std::shared_ptr<Platform> platform, EnvironmentImpl const& enviro
       mIsReference(environment.flag("reference")),
       mAllowsTf32(environment.flag("tf32") || environment.value("precision") == "tf32"),
       mTransfers{makeTransferTactic(Direction::kToDevice), makeTransferTactic(Direction::kToHost)} {
-    Type const reduced = reducedTypeOf(mEnvironment.value("precision"));
+    Type const asked = reducedTypeOf(mEnvironment.value("precision"));
+    if (sizeOf(asked) == 1 && !mIsReference && device().computesIn(asked)) {
+        mEightBitType = asked;
+    }
+    Type const reduced = sizeOf(asked) == 1 ? Type::kFloat16 : asked;
     mReduced = !mIsReference && device().computesIn(reduced) ? reduced : Type::kFloat32;
 }
 
@@ -87,7 +92,10 @@ Target::~Target() = default;
 
 std::string Target::precision() const {
     std::string const asked = mEnvironment.value("precision");
-    return mReduced == reducedTypeOf(asked) ? asked : "fp32";
+    if (mEightBitType || mReduced == reducedTypeOf(asked)) {
+        return asked;
+    }
+    return mReduced == Type::kFloat16 ? "fp16" : "fp32";
 }
 
 VDevice& Target::device(Side side) {
@@ -107,7 +115,7 @@ Type Target::storageOf(ValueInfo const& value, Side side) const {
         return value.type;
     }
     if (value.hasStorage) {
-        return mDevices[0]->device->computesIn(value.storage) ? value.storage : value.type;
+        return keepsFloatsIn(value.storage) ? value.storage : value.type;
     }
     return value.type == Type::kFloat32 ? mReduced : value.type;
 }
@@ -120,7 +128,7 @@ Type Target::precisionOf(Operation const& operation) const {
     if (!node.hasPrecision) {
         return mReduced;
     }
-    return mDevices[0]->device->computesIn(node.precision) ? node.precision : Type::kFloat32;
+    return keepsFloatsIn(node.precision) ? node.precision : Type::kFloat32;
 }
 
 std::vector<VTactic const*> const& Target::tacticsFor(char const* op, Side side) {

@@ -4,6 +4,8 @@
 #include "core/builder/schedule.h"
 #include "core/loader/platform.h"
 
+#include <optional>
+
 namespace kiln::core {
 
 /// The settings that a plan keeps, because its choices only hold under them.
@@ -28,8 +30,10 @@ public:
     DeviceTraits const& traits() const { return mTraits; }
     Side hostSide() const { return backend() == kHostBackend ? Side::kDevice : Side::kHost; }
     int32_t effort() const { return mEffort; }
-    /// The setting, or "fp32" on a device that lacks its type.
+    /// The setting, or what takes its place on a device that lacks its type.
     std::string precision() const;
+    /// The type of the operands of products, in an 8-bit build on a device that has it.
+    std::optional<Type> eightBitType() const { return mEightBitType; }
     bool isReference() const { return mIsReference; }
 
     /// The type in which a value should be kept.
@@ -50,6 +54,8 @@ public:
 private:
     class OwnMemory;
 
+    bool keepsFloatsIn(Type type) const { return sizeOf(type) > 1 && mDevices[0]->device->computesIn(type); }
+
     template <typename Use>
     auto withProblem(Operation const& operation, VCodeStore& code, Use const& use);
 
@@ -64,6 +70,7 @@ private:
     bool mIsReference;
     bool mAllowsTf32;
     Type mReduced = Type::kFloat32;
+    std::optional<Type> mEightBitType;
     std::map<std::pair<Side, std::string>, std::vector<VTactic const*>> mTactics;
     std::map<VOp const*, Owned<VTactic>> mReferences;
     std::array<Owned<VTactic>, kSideCount> mTransfers;

@@ -1,6 +1,8 @@
 // Ordering a graph, replacing its values and removing what falls out of use.
 #include "core/graph/graph.h"
 
+#include <kiln/abi/calibration.h>
+
 #include <algorithm>
 #include <array>
 
@@ -106,6 +108,25 @@ std::vector<NodeImpl*> GraphImpl::runningOrder() const {
     std::vector<ValueInfo const*> values;
     std::ranges::transform(mOutputs, std::back_inserter(values), &GraphOutput::value);
     return orderFor(values);
+}
+
+std::vector<ValueInfo const*> GraphImpl::computedValues() const {
+    std::vector<ValueInfo const*> values = mInputs;
+    for (NodeImpl const* node : runningOrder()) {
+        values.insert(values.end(), node->outputs.begin(), node->outputs.end());
+    }
+    return values;
+}
+
+void GraphImpl::clearOutputs() {
+    for (GraphOutput const& output : std::exchange(mOutputs, {})) {
+        implOf(output.value).isOutput = false;
+    }
+    mOutputNames.clear();
+}
+
+void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
+    return std::strcmp(id, kRangesId) == 0 && version == 1 ? mRanges : nullptr;
 }
 
 Span<NodeInfo const*> GraphImpl::nodes() const noexcept {

@@ -35,6 +35,8 @@ void checkTensor(std::string const& name, Type type, Span<Dim> shape) {
 
 std::string labelOf(NodeInfo const& node) { return text("node '", node.name, "' (", node.op, ")"); }
 
+std::string lastingKeyOf(NodeInfo const& node) { return text(node.op, " ", implOf(&node).stem); }
+
 Shape attributeDims(NodeInfo const& node) {
     Shape dims;
     for (Attribute const& attribute : node.attributes) {

@@ -11,6 +11,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+namespace kiln {
+class VRanges;
+} // namespace kiln
+
 namespace kiln::core {
 
 class GraphImpl;
@@ -64,6 +68,8 @@ inline NodeImpl& implOf(NodeInfo const* node) { return const_cast<NodeImpl&>(*st
 
 /// "node 'name' (op)", for messages.
 std::string labelOf(NodeInfo const& node);
+/// Tells a node by what rewrites and copies keep of it: its op, and the name that it asked for.
+std::string lastingKeyOf(NodeInfo const& node);
 /// The Dims among a node's attributes.
 Shape attributeDims(NodeInfo const& node);
 
@@ -101,6 +107,7 @@ public:
     Span<Dim> readElements(ValueInfo const* value, VErrorSink& error) noexcept override;
     bool replace(ValueInfo const* old, ValueInfo const* replacement, VErrorSink& error) noexcept override;
     void release() noexcept override;
+    void* queryInterface(char const* id, uint32_t version) noexcept override;
 
     // The same for core's own use; these throw.
     ValueImpl& makeInput(std::string const& name, Type type, Span<Dim> shape);
@@ -108,6 +115,7 @@ public:
     NodeImpl& makeNode(std::string const& op, std::string const& name, Span<ValueInfo const*> inputs,
                        std::vector<OwnedAttribute> attributes);
     void makeOutput(ValueInfo const* value, std::string const& name);
+    void clearOutputs();
     void addRequirement(Dim condition, std::string const& message);
     /// A requirement that a subgraph never meets.
     void refuseCalls(std::string const& message) { mRequirements.push_back({0, message}); }
@@ -116,11 +124,16 @@ public:
     static std::vector<NodeImpl*> orderFor(Span<ValueInfo const*> values,
                                            std::function<bool(ValueInfo const&)> const& isGiven = {});
     std::vector<NodeImpl*> runningOrder() const;
+    /// The inputs, then the outputs of the nodes in running order.
+    std::vector<ValueInfo const*> computedValues() const;
 
     /// Between these two, replace() leaves new nodes alone. The second removes what fell out of use, and
     /// gives the new nodes that are left.
     void beginRewrite();
     std::vector<NodeImpl*> endRewrite();
+
+    /// What rewrites get for kRangesId; may be null.
+    void offerRanges(VRanges* ranges) { mRanges = ranges; }
 
     DimPool& dims() const { return mFamily->dims; }
     OpFinder const& opFinder() const { return mFamily->findOp; }
@@ -166,6 +179,7 @@ private:
     std::unordered_set<int64_t> mRequired;
     std::unordered_map<Atom const*, NodeImpl*> mBinders;
     mutable std::vector<NodeInfo const*> mOrder;
+    VRanges* mRanges = nullptr;
 
     size_t mFirstNewNode = SIZE_MAX;
     size_t mFirstNewValue = SIZE_MAX;

@@ -28,6 +28,9 @@ struct Plan {
     std::vector<PlanProfile> profiles;
     std::map<std::string, std::string> code;
     std::string notes;
+    /// Only to be shown: why nodes stay in float, by lastingKeyOf, and the calibrated ranges by tensor.
+    std::map<std::string, std::string> remarks;
+    std::map<std::string, double> ranges;
     size_t weightBytes = 0;
 };
 

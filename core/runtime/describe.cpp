@@ -26,7 +26,13 @@ Json bufferJson(Schedule const& schedule, size_t buffer) {
     return buffer != kNoBuffer ? Json(schedule.rootOf(buffer).first) : Json();
 }
 
-Json stepsJson(Schedule const& schedule) {
+std::string reasonFor(Step const& step, Plan const& plan) {
+    // A conversion's node belongs to no graph.
+    auto const remark = step.conversion == nullptr ? plan.remarks.find(lastingKeyOf(*step.node)) : plan.remarks.end();
+    return remark != plan.remarks.end() ? remark->second : step.reason;
+}
+
+Json stepsJson(Schedule const& schedule, Plan const& plan) {
     auto const operandJson = [&](Placement const& operand) {
         return Json{{"name", operand.value->name},
                     {"type", toText(operand.type)},
@@ -38,14 +44,14 @@ Json stepsJson(Schedule const& schedule) {
     return listOf(schedule.steps, [&](Step const& step) {
         Json body = Json::array();
         for (auto const& nested : step.bodies) {
-            std::ranges::copy(stepsJson(*nested), std::back_inserter(body));
+            std::ranges::copy(stepsJson(*nested, plan), std::back_inserter(body));
         }
         return Json{{"name", step.name},
                     {"op", step.node->op},
                     {"tactic", step.option.tactic->name()},
                     {"variant", step.option.offer.variant},
                     {"host", step.side == Side::kHost},
-                    {"reason", step.reason},
+                    {"reason", reasonFor(step, plan)},
                     {"workspace_bytes", step.option.offer.workspaceBytes},
                     {"workspace_buffer", bufferJson(schedule, step.workspace)},
                     {"inputs", listOf(step.inputs, operandJson)},
@@ -72,11 +78,11 @@ Json bindingJson(Binding const& binding) {
             {"max", binding.range.max}};
 }
 
-Json variantJson(LoadedPlan::Variant const& variant) {
+Json variantJson(LoadedPlan::Variant const& variant, Plan const& plan) {
     return {{"bindings", listOf(variant.bindings, bindingJson)},
             {"arena_bytes", variant.schedule->arenaBytes[0]},
             {"arena", arenaJson(*variant.schedule)},
-            {"steps", stepsJson(*variant.schedule)}};
+            {"steps", stepsJson(*variant.schedule, plan)}};
 }
 
 Json pluginJson(Plugin const* plugin) {
@@ -89,6 +95,7 @@ Json pluginJson(Plugin const* plugin) {
             {"ops", listOf(plugin->ops, nameOf)},
             {"rewrites", listOf(plugin->rewrites, nameOf)},
             {"backends", listOf(plugin->backends, nameOf)},
+            {"calibrators", listOf(plugin->calibrators, nameOf)},
             {"tactics", listOf(plugin->tactics, tacticJson)}};
 }
 
@@ -114,15 +121,17 @@ void describeEngine(LoadedPlan const& loaded, VByteSink& sink) {
             }
         }
     }
-    write({{"backend", target.backend()},
-           {"device", target.traits().identity},
-           {"precision", target.precision()},
-           {"memory_bytes", loaded.memoryBytes},
-           {"plan_bytes", loaded.file.size},
-           {"weight_bytes", loaded.plan.weightBytes},
-           {"plugins", plugins},
-           {"profiles", listOf(loaded.variants, variantJson)}},
-          sink);
+    write(
+        {{"backend", target.backend()},
+         {"device", target.traits().identity},
+         {"precision", target.precision()},
+         {"memory_bytes", loaded.memoryBytes},
+         {"plan_bytes", loaded.file.size},
+         {"weight_bytes", loaded.plan.weightBytes},
+         {"plugins", plugins},
+         {"ranges", loaded.plan.ranges},
+         {"profiles", listOf(loaded.variants, [&](auto const& variant) { return variantJson(variant, loaded.plan); })}},
+        sink);
 }
 
 void describePlatform(Platform& platform, VByteSink& sink) {

@@ -4,6 +4,8 @@
 
 #include <kiln/sdk/half.h>
 
+#include <limits>
+
 namespace kiln::cpu {
 namespace {
 
@@ -65,6 +67,52 @@ void convertPlane(void const* from, Plane source, void* to, Plane target, int64_
     }
 }
 
+template <typename To, typename From>
+To castElement(From value) {
+    if constexpr (std::is_integral_v<To>) {
+        constexpr float kLowest = std::numeric_limits<To>::min();
+        constexpr float kHighest = std::numeric_limits<To>::max();
+        float const number = value == value ? value : 0; // NOLINT(misc-redundant-expression): isnan is not vectorised
+        float const raised = number > kLowest ? number : kLowest;
+        return static_cast<To>(static_cast<int32_t>(raised < kHighest ? raised : kHighest));
+    } else {
+        return static_cast<To>(value);
+    }
+}
+
+template <typename To, typename From>
+void castPlane(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+        From const* const in = static_cast<From const*>(from) + row * source.rowStride;
+        To* const out = static_cast<To*>(to) + row * target.rowStride;
+        if (source.columnStride == 1 && target.columnStride == 1) {
+#pragma omp simd
+            for (int64_t column = 0; column < columns; ++column) {
+                out[column] = castElement<To>(in[column]);
+            }
+            continue;
+        }
+        for (int64_t column = 0; column < columns; ++column) {
+            out[column * target.columnStride] = castElement<To>(in[column * source.columnStride]);
+        }
+    }
+}
+
+/// The conversions around 8-bit products have loops of their own.
+auto converterOf(Type from, Type to) {
+    using enum Type;
+    if (from == kFloat32 && (to == kInt8 || to == kUInt8)) {
+        return to == kInt8 ? castPlane<int8_t, float> : castPlane<uint8_t, float>;
+    }
+    if (to == kFloat32 && (from == kInt8 || from == kUInt8)) {
+        return from == kInt8 ? castPlane<float, int8_t> : castPlane<float, uint8_t>;
+    }
+    if (to == kFloat32 && from == kInt32) {
+        return castPlane<float, int32_t>;
+    }
+    return isFloat(from) || isFloat(to) ? convertPlane<double> : convertPlane<int64_t>;
+}
+
 GridAxis takeAxis(Grid& grid, Grid::iterator position) {
     GridAxis axis = *position;
     grid.erase(position);
@@ -75,9 +123,7 @@ GridAxis takeAxis(Grid& grid, Grid::iterator position) {
 
 void copyPlane(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
     if (source.type != target.type) {
-        auto const convert =
-            isFloat(source.type) || isFloat(target.type) ? convertPlane<double> : convertPlane<int64_t>;
-        return convert(from, source, to, target, rows, columns);
+        return converterOf(source.type, target.type)(from, source, to, target, rows, columns);
     }
     switch (sizeOf(source.type)) {
     case 1: return copyWords<uint8_t>(from, source, to, target, {0, rows}, {0, columns});

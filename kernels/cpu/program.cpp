@@ -34,6 +34,29 @@ std::vector<size_t> lastUses(Span<Instruction> program) {
     return uses;
 }
 
+bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8; }
+
+/// Leaves casts between bytes and float32 at the program's two ends to copyPlane, which has SIMD loops for them.
+Program withoutByteCasts(Span<Instruction> given) {
+    Program program(given.begin(), given.end());
+    auto const isOnlyWidened = [&](int32_t number) {
+        return std::ranges::all_of(program, [&](Instruction const& user) {
+            return std::count(user.operands, user.operands + operandCount(user.opcode), number) == 0 ||
+                   (user.opcode == Opcode::kCast && user.type == Type::kFloat32);
+        });
+    };
+    for (int32_t number = 0; number + 1 < std::ssize(program); ++number) {
+        if (program[number].opcode == Opcode::kInput && isByte(program[number].type) && isOnlyWidened(number)) {
+            program[number].type = Type::kFloat32;
+        }
+    }
+    if (Instruction& last = program.back();
+        last.opcode == Opcode::kCast && isByte(last.type) && program[last.operands[0]].type == Type::kFloat32) {
+        last.type = Type::kFloat32;
+    }
+    return program;
+}
+
 bool isContiguous(Plane plane, int64_t rows, int64_t columns) {
     return (plane.columnStride == 1 || columns == 1) && (plane.rowStride == columns || rows == 1);
 }
@@ -48,7 +71,9 @@ bool CompiledProgram::accepts(Span<Instruction> program) {
     return program.size() <= kMaxRegisters && inputCount(program) <= kMaxProgramInputs;
 }
 
-CompiledProgram::CompiledProgram(Span<Instruction> program) : mResultCarrier(carrierOf(program.back().type)) {
+CompiledProgram::CompiledProgram(Span<Instruction> given) {
+    Program const program = withoutByteCasts(given);
+    mResultCarrier = carrierOf(program.back().type);
     std::vector<size_t> const lastUse = lastUses(program);
     std::vector<Place> places;
     std::vector<int32_t> freeRegisters;

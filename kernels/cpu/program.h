@@ -25,7 +25,7 @@ public:
     /// False for a program with more inputs or instructions than the stack has room for.
     static bool accepts(Span<Instruction> program);
 
-    explicit CompiledProgram(Span<Instruction> program);
+    explicit CompiledProgram(Span<Instruction> given);
 
     /// `planes` has an entry for each input, and then the output's.
     void run(ProgramTensors const& tensors, Span<Plane> planes, int64_t rows, int64_t columns) const;

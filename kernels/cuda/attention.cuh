@@ -75,6 +75,11 @@ struct Worker {
         }
     }
 
+    template <typename T, int kWidth>
+    __device__ void finish(Pack<T, kWidth> const& values, Index query, int column) const {
+        a.y().store(a.epilogue<kWidth>(batch, query, head, column)(values), batch, query, head, column);
+    }
+
     /// Passes the rows through the warp's own part of `tile`, so that they leave 16 bytes at a time.
     template <typename Stored>
     __device__ void storeInChunks(OutputTile tile) const {
@@ -91,8 +96,13 @@ struct Worker {
             int const row = (first + lane()) / kRowChunks;
             int const chunk = (first + lane()) % kRowChunks;
             if (row < 16 && firstQuery + row < a.queries()) {
-                *reinterpret_cast<uint4*>(a.y().address(batch, firstQuery + row, head, chunk * 8)) =
-                    *reinterpret_cast<uint4*>(tile.at(row, chunk));
+                auto const values = loadPack<8>(reinterpret_cast<Stored const*>(tile.at(row, chunk)));
+                if constexpr (kHasEpilogue) {
+                    finish(values, firstQuery + row, chunk * 8);
+                } else {
+                    storePack(reinterpret_cast<Stored*>(a.y().address(batch, firstQuery + row, head, chunk * 8)),
+                              values);
+                }
             }
         }
     }
@@ -106,14 +116,16 @@ struct Worker {
             if (query < a.queries() && column < kValueSize) {
                 Pack<float, kWidth> part;
                 memcpy(&part, &softmax.sums[index / 4][index % 4], sizeof part);
-                a.y().store(part, batch, query, head, column);
+                finish(part, query, column);
             }
         }
     }
 
     template <typename Stored>
     __device__ void store(OutputTile tile) const {
-        if constexpr (kIs16Bit<Stored> && kIs16Bit<Element> && kValueSize % 8 == 0) {
+        if constexpr (kHasEpilogue && kIs16Bit<Element> && kValueSize % 8 == 0) {
+            storeInChunks<Element>(tile);
+        } else if constexpr (kIs16Bit<Stored> && kIs16Bit<Element> && kValueSize % 8 == 0) {
             storeInChunks<Stored>(tile);
         } else {
             storeFromRegisters();

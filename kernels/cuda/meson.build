@@ -14,6 +14,7 @@ cuda_device_sources = files(
   'gather.cuh',
   'gather_points.cuh',
   'grid_sample.cuh',
+  'histogram.cuh',
   'indices.cuh',
   'interleave.cuh',
   'iota.cuh',

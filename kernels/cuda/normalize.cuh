@@ -17,7 +17,7 @@ KILN_KERNEL(normalize) {
         awaitInputs();
     }
     RowOf const prologues(columns, [&](Index column, int) { return a.prologue<kWidth>(row, column); });
-    RowOf const x(columns, [&](Index column, int slot) { return prologues(column, slot)(); });
+    RowOf const x(columns, [&](Index column, int slot) { return widen(prologues(column, slot)()); });
 
     using Real = Wide<Element>;
     Real mean = 0;
@@ -38,6 +38,10 @@ KILN_KERNEL(normalize) {
         for (int lane = 0; lane < kWidth; ++lane) {
             values[lane] = (values[lane] - mean) * factor;
         }
-        a.y().store(epilogues(column, slot)(values), row, column);
+        auto const results = epilogues(column, slot)(values);
+        a.y().store(results, row, column);
+        if constexpr (kGivesTwin) {
+            a.twin().store(a.twinProgram<kWidth>(row, column)(results), row, column);
+        }
     });
 }

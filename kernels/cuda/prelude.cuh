@@ -99,6 +99,9 @@ __device__ To convert(From from) {
         to = toFloat8(float(value));
     } else if constexpr (kSame<To, bool>) {
         to = value != 0;
+    } else if constexpr (kSame<To, float> && (kSame<From, Int8> || kSame<From, UInt8>)) {
+        // Two full-rate instructions, where a conversion runs at an eighth of the rate.
+        to = __int_as_float(0x4b400000 + value) - 0x1.8p23F;
     } else if constexpr (kIsReal<To> || !kIsReal<Wide<From>>) {
         to = To(value);
     } else if constexpr (sizeof(To) == 1) {
@@ -174,11 +177,51 @@ __device__ Pack<To, kWidth> convertPack(Pack<From, kWidth> const& from) {
             unsigned const pair = narrowPair<To>(from[lane], from[lane + 1]);
             memcpy(&to[lane], &pair, sizeof pair);
         }
+#if __CUDA_ARCH__ >= 890
+    } else if constexpr (kSame<To, Float8> && kSame<From, float> && kWidth % 2 == 0) {
+#pragma unroll
+        for (int lane = 0; lane < kWidth; lane += 2) {
+            unsigned short pair;
+            asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(from[lane + 1]), "f"(from[lane]));
+            memcpy(&to[lane], &pair, sizeof pair);
+        }
+#endif
     } else {
 #pragma unroll
         for (int lane = 0; lane < kWidth; ++lane) {
             to[lane] = convert<To>(from[lane]);
         }
+    }
+    return to;
+}
+
+/// Rounds two floats to even and saturates them. They become the low bytes, and those of `above` move up.
+template <typename Byte>
+__device__ unsigned roundPair(float low, float high, unsigned above) {
+    unsigned bytes;
+    int const first = __float2int_rn(low);
+    int const second = __float2int_rn(high);
+    if constexpr (kSame<Byte, Int8>) {
+        asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(second), "r"(first), "r"(above));
+    } else {
+        asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(second), "r"(first), "r"(above));
+    }
+    return bytes;
+}
+
+/// Opcode::kRound and then kCast to Int8 or UInt8, in one instruction for two lanes.
+template <typename Byte, int kWidth>
+__device__ Pack<Byte, kWidth> roundPack(Pack<float, kWidth> const& from) {
+    constexpr int kStep = kWidth % 4 == 0 ? 4 : kWidth % 2 == 0 ? 2 : 1;
+    Pack<Byte, kWidth> to;
+#pragma unroll
+    for (int lane = 0; lane < kWidth; lane += kStep) {
+        unsigned above = 0;
+        if constexpr (kStep == 4) {
+            above = roundPair<Byte>(from[lane + 2], from[lane + 3], 0);
+        }
+        unsigned const bytes = roundPair<Byte>(from[lane], from[lane + (kStep > 1)], above);
+        memcpy(&to[lane], &bytes, kStep);
     }
     return to;
 }

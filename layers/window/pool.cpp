@@ -2,6 +2,7 @@
 #include "layers/common/rules.h"
 #include "layers/window/geometry.h"
 
+#include <kiln/ops/pointwise.h>
 #include <kiln/ops/window.h>
 #include <kiln/sdk/plugin.h>
 
@@ -89,6 +90,16 @@ public:
         }
         withNumber(run.input().type,
                    [&]<typename Number>(Number) { findMaxima<Number>(run, taps, pool.givesIndices); });
+    }
+
+    /// Float32 holds every 8-bit integer.
+    Values expand(Node node, Graph const& graph) const override {
+        Type const type = node.input().type();
+        if (isFloat(type) || sizeOf(type) > 1 || node.outputCount() > 1) {
+            return {};
+        }
+        return {
+            ops::cast(graph, graph.add(node.as<ops::Pool>(), {ops::cast(graph, node.input(), Type::kFloat32)}), type)};
     }
 };
 

@@ -174,9 +174,9 @@ TEST(Builder, WhatKilnLacksIsRefusedOrWarnedOf) {
     EXPECT_EQ(net.plan(), "");
     EXPECT_TRUE(net.log.reported("there is no DLA"));
     net.config->setFlag(BuilderFlag::kGPU_FALLBACK);
-    net.config->setFlag(BuilderFlag::kINT8);
+    net.config->setFlag(BuilderFlag::kSPARSE_WEIGHTS);
     EXPECT_NE(net.plan(), "");
-    EXPECT_TRUE(net.log.warned("the DLA") && net.log.warned("kINT8"));
+    EXPECT_TRUE(net.log.warned("the DLA") && net.log.warned("kSPARSE_WEIGHTS"));
     char const* const library = "plugins.so";
     net.config->setPluginsToSerialize(&library, 1);
     EXPECT_EQ(net.plan(), "");

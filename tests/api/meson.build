@@ -1,6 +1,7 @@
 api_tests = executable(
   'api',
   'builder_test.cpp',
+  'calibration_test.cpp',
   'control_layers_test.cpp',
   'data_layers_test.cpp',
   'engine_test.cpp',

@@ -42,7 +42,8 @@ protected:
         mState.input = input;
     }
     bool supports(PluginTensorDesc const& desc) const {
-        return desc.type == mState.type && desc.format == mState.format;
+        bool const isInt8 = mState.alsoTakesInt8 && desc.type == DataType::kINT8;
+        return (desc.type == mState.type || isInt8) && desc.format == mState.format;
     }
 
     /// A negative factor fails. In a vectorised format, each element becomes its place in memory instead.
@@ -58,7 +59,8 @@ protected:
         auto const width = static_cast<size_t>(mState.input.d[mState.input.nbDims - 1]);
         Numbers results(count * mState.copies);
         for (size_t index = 0; index < results.size(); ++index) {
-            results[index] = mState.factor * values[index / (width * mState.copies) * width + index % width];
+            results[index] =
+                mState.factor * mState.rescale * values[index / (width * mState.copies) * width + index % width];
         }
         upload(output, mState.type, results);
         return mState.factor < 0 ? 7 : 0;
@@ -138,8 +140,11 @@ struct IOExt final : Unshared<IPluginV2IOExt> {
                                    int32_t) const noexcept override {
         return supports(descs[position]);
     }
-    void configurePlugin(PluginTensorDesc const* inputs, int32_t, PluginTensorDesc const*, int32_t) noexcept override {
+    void configurePlugin(PluginTensorDesc const* inputs, int32_t, PluginTensorDesc const* outputs,
+                         int32_t) noexcept override {
         configure(inputs[0].dims);
+        mState.type = inputs[0].type;
+        mState.rescale = inputs[0].scale / outputs[0].scale;
     }
 };
 

@@ -12,8 +12,10 @@ struct RepeatState {
     /// The only ones that it supports.
     DataType type = DataType::kFLOAT;
     TensorFormat format = TensorFormat::kLINEAR;
+    bool alsoTakesInt8 = false;
     /// Known once it is configured.
     Dims input = {-1, {}};
+    float rescale = 1;
 };
 
 /// Registered as "Repeat", version 1, with the fields "factor" and "copies".

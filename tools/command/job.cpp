@@ -29,6 +29,7 @@ Job::Job(Arguments const& arguments)
     : mArguments(arguments), mLog(arguments.has("verbose")),
       mBench(arguments.settings(), &mLog, arguments.has("html") ? &mWatcher : nullptr) {
     refuseOverwriting(mBench.setting("timing-cache"), "timing-cache");
+    refuseOverwriting(mBench.setting("calibration.cache"), "calibration-cache");
 }
 
 driver::Model Job::model() const {
@@ -83,7 +84,8 @@ Owned<VEngine> Job::engine() const {
 
 void Job::refuseOverwriting(std::string const& target, char const* flag) const {
     Strings sources = mArguments.operands();
-    sources.insert(sources.end(), {mBench.setting("weights"), mArguments.value("inputs"), mArguments.value("config")});
+    sources.insert(sources.end(), {mBench.setting("weights"), mBench.setting("calibration.data"),
+                                   mArguments.value("inputs"), mArguments.value("config")});
     for (std::string const& entry : mArguments.values("input")) {
         sources.insert(sources.end(), {entry, entry.substr(entry.find('=') + 1)});
     }

@@ -17,6 +17,7 @@ tactic_checker = static_library(
     'scene.cpp',
     'specimen.cpp',
     'cases/control.cpp',
+    'cases/eight_bit.cpp',
     'cases/indexing.cpp',
     'cases/matmul.cpp',
     'cases/movement.cpp',

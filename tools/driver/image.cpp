@@ -72,6 +72,30 @@ Picture resizeRowsAndTranspose(Picture const& source, int64_t width) {
     return result;
 }
 
+Picture resized(Picture const& source, int64_t height, int64_t width) {
+    return resizeRowsAndTranspose(resizeRowsAndTranspose(source, width), height);
+}
+
+Picture resizedAndCropped(Picture picture, ImageFormat const& format) {
+    if (int64_t const shorter = std::min(picture.height, picture.width); format.resize > 0) {
+        picture = resized(picture, picture.height * format.resize / shorter, picture.width * format.resize / shorter);
+    }
+    if (format.crop == 0) {
+        return picture;
+    }
+    if (format.crop > std::min(picture.height, picture.width)) {
+        fail("image-crop is ", format.crop, ", but the picture is only ", picture.width, " x ", picture.height);
+    }
+    Picture square{format.crop, format.crop, picture.channels, {}};
+    for (int64_t row = 0; row < square.height; ++row) {
+        int64_t const pixel =
+            (row + (picture.height - square.height) / 2) * picture.width + (picture.width - square.width) / 2;
+        std::copy_n(&picture.samples[pixel * picture.channels], square.width * picture.channels,
+                    std::back_inserter(square.samples));
+    }
+    return square;
+}
+
 bool isChannelCount(int64_t length) { return length == 1 || length == 3 || length == 4; }
 
 double forChannel(std::vector<double> const& values, int64_t channel, int64_t channels) {
@@ -109,7 +133,7 @@ Array decodeImage(std::string_view file, Type type, Ints const& shape, ImageForm
     if (!channelsFirst && !(hasImageRank && isChannelCount(shape.back()))) {
         fail("one picture with 1, 3 or 4 channels does not fill an input of shape ", shape);
     }
-    Picture picture = decodePicture(file, channelsFirst ? shape[rank - 3] : shape.back());
+    Picture picture = resizedAndCropped(decodePicture(file, channelsFirst ? shape[rank - 3] : shape.back()), format);
 
     Ints filled = shape;
     filled[0] = rank == 4 ? 1 : filled[0];
@@ -117,7 +141,7 @@ Array decodeImage(std::string_view file, Type type, Ints const& shape, ImageForm
     int64_t& width = filled[rank - (channelsFirst ? 1 : 2)];
     height = height < 0 ? picture.height : height;
     width = width < 0 ? picture.width : width;
-    picture = resizeRowsAndTranspose(resizeRowsAndTranspose(picture, width), height);
+    picture = resized(picture, height, width);
 
     Array array = Array::zeros(isFloat(type) ? Type::kFloat32 : Type::kUInt8, filled);
     for (int64_t channel = 0; channel < picture.channels; ++channel) {

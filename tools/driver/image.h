@@ -12,6 +12,9 @@ struct ImageFormat {
     std::vector<double> mean = {0};
     std::vector<double> deviation = {1};
     bool isBgr = false;
+    /// When not 0: the shorter side is first scaled to `resize`, and then a central square of `crop` is cut out.
+    int64_t resize = 0;
+    int64_t crop = 0;
 };
 
 bool isImage(std::string_view file);

@@ -86,6 +86,11 @@ Arrays readArchive(std::string const& path, std::function<InputSpecs()> const& s
     });
 }
 
+int64_t readPixels(Workbench const& bench, char const* key) {
+    std::string const given = bench.setting(key);
+    return given.empty() ? 0 : about(key, [&] { return parseNumber<uint16_t>(given); });
+}
+
 void readNumbers(Workbench const& bench, char const* key, std::vector<double>& numbers) {
     Strings const stated = split(bench.setting(key), ",\n");
     numbers.resize(stated.empty() ? numbers.size() : stated.size());
@@ -154,6 +159,8 @@ ImageFormat imageFormatFromSettings(Workbench const& bench) {
         fail("image-order is rgb or bgr, not '", order, "'");
     }
     format.isBgr = order == "bgr";
+    format.resize = readPixels(bench, "image-resize");
+    format.crop = readPixels(bench, "image-crop");
     return format;
 }
 

@@ -35,7 +35,7 @@ struct InputFiles {
     ImageFormat imageFormat;
 };
 
-/// Takes the keys "image-scale", "image-mean", "image-std" and "image-order".
+/// Takes the keys that start with "image-".
 ImageFormat imageFormatFromSettings(Workbench const& bench);
 
 /// `specs` is only called for a picture or a file without a name, since it may have to parse the model.

@@ -3,6 +3,7 @@ driver = static_library(
   'driver',
   files(
     'array.cpp',
+    'calibration.cpp',
     'compare.cpp',
     'exif.cpp',
     'files.cpp',
@@ -13,6 +14,7 @@ driver = static_library(
     'npz.cpp',
     'profile.cpp',
     'runner.cpp',
+    'samples.cpp',
     'timing.cpp',
     'verifier.cpp',
     'workbench.cpp',

@@ -110,22 +110,66 @@ Array decodeElements(Header const& header, std::string_view elements) {
     return array;
 }
 
+/// Grows with what arrives, so a false size in a damaged file costs no memory.
+std::string readUpTo(ByteReader const& read, size_t count) {
+    constexpr size_t kPiece = 1 << 20;
+    std::string bytes;
+    for (size_t got = kPiece; got == kPiece && bytes.size() < count;) {
+        size_t const before = bytes.size();
+        bytes.resize(before + std::min(kPiece, count - before));
+        got = read(bytes.data() + before, bytes.size() - before);
+        bytes.resize(before + got);
+    }
+    return bytes;
+}
+
+Header readHeader(ByteReader const& read) {
+    std::string const start = readUpTo(read, kLengthOffset);
+    if (!isNpy(start) || start.size() < kLengthOffset) {
+        fail("it is not a whole .npy file");
+    }
+    uint32_t headerBytes = 0;
+    read(reinterpret_cast<char*>(&headerBytes), start[kMagic.size()] == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
+    std::string const dict = readUpTo(read, headerBytes);
+    if (dict.empty() || dict.size() < headerBytes) {
+        fail("it ends within its header");
+    }
+    return parseHeader(dict);
+}
+
+Array readElements(Header const& header, ByteReader const& read) {
+    return decodeElements(header, readUpTo(read, byteCount(header.shape, header.element.bytes())));
+}
+
 } // namespace
 
 bool isNpy(std::string_view file) { return file.starts_with(kMagic); }
 
 Array decodeNpy(std::string_view file) {
-    if (!isNpy(file) || file.size() < kLengthOffset + sizeof(uint32_t)) {
-        fail("it is not a whole .npy file");
+    Header const header = readHeader([&](char* bytes, size_t count) {
+        size_t const copied = file.copy(bytes, count);
+        file.remove_prefix(copied);
+        return copied;
+    });
+    return decodeElements(header, file);
+}
+
+NpyStream::NpyStream(ByteReader const& read) {
+    Header header = readHeader(read);
+    mShape = header.shape;
+    if (!header.isColumnMajor) {
+        mTake = [header, read](Ints const& shape) mutable {
+            header.shape = shape;
+            return readElements(header, read);
+        };
+        return;
     }
-    size_t const lengthBytes = file[kMagic.size()] == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
-    uint32_t headerBytes = 0;
-    std::memcpy(&headerBytes, file.data() + kLengthOffset, lengthBytes);
-    file.remove_prefix(kLengthOffset + lengthBytes);
-    if (headerBytes > file.size()) {
-        fail("it ends within its header");
-    }
-    return decodeElements(parseHeader(std::string(file.substr(0, headerBytes))), file.substr(headerBytes));
+    mTake = [whole = std::make_shared<Array>(readElements(header, read)),
+             taken = size_t{0}](Ints const& shape) mutable {
+        Array part = Array::copyOf(whole->type, shape, whole->bytes.data() + taken);
+        taken += part.bytes.size();
+        return part;
+    };
 }
 
 std::string encodeNpy(Array const& array) {

@@ -46,12 +46,29 @@ std::string readAll(Handle* handle, Read read) {
     return bytes;
 }
 
-Array decodeEntry(zip_t* archive, zip_uint64_t index) {
-    std::unique_ptr<zip_file_t, decltype(&zip_fclose)> const entry(zip_fopen_index(archive, index, 0), zip_fclose);
-    if (!entry) {
+std::shared_ptr<zip_file_t> openEntry(zip_t* archive, zip_uint64_t index) {
+    zip_file_t* const entry = zip_fopen_index(archive, index, 0);
+    if (entry == nullptr) {
         fail(zip_strerror(archive));
     }
-    return decodeNpy(readAll(entry.get(), zip_fread));
+    return {entry, zip_fclose};
+}
+
+/// What open(index) gives for each array, by its name.
+template <typename Open>
+auto eachArray(zip_t* archive, Open const& open) {
+    std::map<std::string, decltype(open(0))> arrays;
+    auto const entries = static_cast<zip_uint64_t>(zip_get_num_entries(archive, 0));
+    for (zip_uint64_t index = 0; index < entries; ++index) {
+        char const* const entry = zip_get_name(archive, index, ZIP_FL_ENC_RAW);
+        std::string name = entry != nullptr ? entry : "";
+        if (!name.ends_with(kSuffix)) {
+            fail("it is a zip archive, but '", name, "' in it is no array; write it with numpy.savez()");
+        }
+        name.resize(name.size() - kSuffix.size());
+        arrays.insert_or_assign(name, about(text("array '", name, "'"), [&] { return open(index); }));
+    }
+    return arrays;
 }
 
 void addEntry(zip_t* archive, std::string const& name, std::string_view bytes) {
@@ -71,18 +88,23 @@ bool isNpz(std::string_view file) { return file.starts_with("PK"); }
 Arrays decodeNpz(std::string_view file) {
     Source const source = inMemory(file);
     Archive const archive = openArchive(source, ZIP_RDONLY);
-    Arrays arrays;
-    auto const entries = static_cast<zip_uint64_t>(zip_get_num_entries(archive.get(), 0));
-    for (zip_uint64_t index = 0; index < entries; ++index) {
-        char const* const entry = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
-        std::string name = entry != nullptr ? entry : "";
-        if (!name.ends_with(kSuffix)) {
-            fail("it is a zip archive, but '", name, "' in it is no array; write it with numpy.savez()");
-        }
-        name.resize(name.size() - kSuffix.size());
-        arrays[name] = about(text("array '", name, "'"), [&] { return decodeEntry(archive.get(), index); });
-    }
-    return arrays;
+    return eachArray(archive.get(), [&](zip_uint64_t index) {
+        return decodeNpy(readAll(openEntry(archive.get(), index).get(), zip_fread));
+    });
+}
+
+std::map<std::string, NpyStream> streamNpz(std::string const& path) {
+    std::shared_ptr<zip_t> const archive =
+        openArchive(Source(zip_source_file_create(path.c_str(), 0, -1, nullptr), zip_source_free), ZIP_RDONLY);
+    return eachArray(archive.get(), [&](zip_uint64_t index) {
+        return NpyStream([archive, entry = openEntry(archive.get(), index)](char* bytes, size_t count) {
+            zip_int64_t const got = zip_fread(entry.get(), bytes, count);
+            if (got < 0) {
+                fail("it is damaged");
+            }
+            return static_cast<size_t>(got);
+        });
+    });
 }
 
 std::string encodeNpz(Arrays const& arrays) {

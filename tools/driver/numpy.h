@@ -3,6 +3,8 @@
 
 #include "tools/driver/array.h"
 
+#include <functional>
+
 namespace kiln::driver {
 
 bool isNpy(std::string_view file);
@@ -12,6 +14,26 @@ bool isNpz(std::string_view file);
 Array decodeNpy(std::string_view file);
 /// Floating types that NumPy lacks become float32, which holds them exactly.
 std::string encodeNpy(Array const& array);
+
+/// Reads the next `count` bytes, or as many as are left, and says how many.
+using ByteReader = std::function<size_t(char* bytes, size_t count)>;
+
+/// A .npy file that is read piece by piece. One in column-major order is read whole first.
+class NpyStream {
+public:
+    explicit NpyStream(ByteReader const& read);
+
+    Ints const& shape() const { return mShape; }
+    /// The next elements in row-major order.
+    Array take(Ints const& shape) { return mTake(shape); }
+
+private:
+    Ints mShape;
+    std::function<Array(Ints const&)> mTake;
+};
+
+/// The arrays of the .npz file at `path`, which stays open while any of them lives.
+std::map<std::string, NpyStream> streamNpz(std::string const& path);
 
 Arrays decodeNpz(std::string_view file);
 std::string encodeNpz(Arrays const& arrays);

@@ -1,5 +1,6 @@
 #include "tools/driver/workbench.h"
 
+#include "tools/driver/calibration.h"
 #include "tools/driver/files.h"
 
 namespace kiln::driver {
@@ -39,6 +40,8 @@ void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan
         options.selector = mWatcher;
         options.settings["selector-watches"] = "true";
     }
+    CalibrationFiles calibration(*this);
+    options.calibration = options.calibration != nullptr ? options.calibration : &calibration;
     std::string const path = setting("timing-cache");
     if (path.empty()) {
         mHost.build(graph, options, plan);

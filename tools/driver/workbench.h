@@ -21,6 +21,7 @@ public:
     Strings listSetting(char const* key) const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
+    /// Unless `options` has a source, it calibrates with "calibration.data" and "calibration.cache".
     void build(VGraph const& graph, BuildOptions options, VByteSink& plan) const;
     /// JSON; see VHost::describePlugins.
     std::string describePlugins() const;

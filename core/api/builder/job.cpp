@@ -1,5 +1,6 @@
 #include "core/api/builder/job.h"
 
+#include "core/api/builder/calibration.h"
 #include "core/api/builder/selector.h"
 #include "core/api/common/formats.h"
 #include "core/api/common/memory.h"
@@ -16,9 +17,6 @@ constexpr int kEfforts[] = {0, 1, 1, 1, 2, 3};
 
 /// Flags that ask for what may speed an engine up, and that it is right without.
 constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
-    {BuilderFlag::kINT8, "kINT8: there are no INT8 kernels yet, so no calibrator is run, dynamic ranges only scale "
-                         "INT8 inputs and outputs, and layers compute in floating point"},
-    {BuilderFlag::kFP8, "kFP8: there are no FP8 kernels yet"},
     {BuilderFlag::kSPARSE_WEIGHTS, "kSPARSE_WEIGHTS: there are no sparse kernels"},
     {BuilderFlag::kDIRECT_IO, "kDIRECT_IO: inputs and outputs are converted wherever a kernel needs it"},
     {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
@@ -42,7 +40,9 @@ BuildJob::BuildJob(NetworkImpl const& network, ConfigValues const& config, Build
 
 Settings BuildJob::settings() const {
     bool const allowsTf32 = mConfig.has(BuilderFlag::kTF32);
-    char const* const precision = mConfig.has(BuilderFlag::kFP16)   ? "fp16"
+    char const* const precision = mConfig.has(BuilderFlag::kINT8)   ? "int8"
+                                  : mConfig.has(BuilderFlag::kFP8)  ? "fp8"
+                                  : mConfig.has(BuilderFlag::kFP16) ? "fp16"
                                   : mConfig.has(BuilderFlag::kBF16) ? "bf16"
                                                                     : "fp32";
     int const effort = kEfforts[std::min<size_t>(mConfig.level, std::size(kEfforts) - 1)];
@@ -57,12 +57,19 @@ Settings BuildJob::settings() const {
     }
     bool const avoidsVendors =
         (mConfig.previews & apiv::bitOf(PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805)) != 0;
+    // The names join those that kiln.toml disables.
+    auto const disable = [&](char const* key, std::string const& name) {
+        char const* const others = mNetwork.session->host().raw().environment()->setting(key);
+        std::string& list = settings.try_emplace(key, others != nullptr ? others : "").first->second;
+        list += text(list.empty() ? "" : "\n", name);
+    };
+    if (mConfig.has(BuilderFlag::kREFIT)) {
+        // A plan keeps the ranges for a refit, but not the channels' peaks.
+        disable("disable-rewrites", "smooth-quant");
+    }
     for (auto const& [source, prefix] : kTacticPrefixes) {
         if (avoidsVendors || (mConfig.sources & apiv::bitOf(source)) == 0) {
-            // They join those that kiln.toml disables.
-            char const* const others = mNetwork.session->host().raw().environment()->setting("disable-tactics");
-            std::string& list = settings.try_emplace("disable-tactics", others != nullptr ? others : "").first->second;
-            list += text(list.empty() ? "" : "\n", prefix, "*");
+            disable("disable-tactics", text(prefix, "*"));
         }
     }
     return settings;
@@ -73,8 +80,10 @@ BuildPolicy BuildJob::policy() const {
                        .obeysConstraints = mConfig.has(BuilderFlag::kOBEY_PRECISION_CONSTRAINTS),
                        .keepsWeights = mConfig.has(BuilderFlag::kREFIT)};
     VDevice const& device = mNetwork.session->host().device(mOptions.settings);
-    for (auto const& [flag, type] :
-         {std::pair{BuilderFlag::kFP16, Type::kFloat16}, {BuilderFlag::kBF16, Type::kBFloat16}}) {
+    for (auto const& [flag, type] : {std::pair{BuilderFlag::kFP16, Type::kFloat16},
+                                     {BuilderFlag::kBF16, Type::kBFloat16},
+                                     {BuilderFlag::kINT8, Type::kInt8},
+                                     {BuilderFlag::kFP8, Type::kFloat8}}) {
         if (mConfig.has(flag) && device.computesIn(type)) {
             policy.precisions.insert(type);
         }
@@ -104,8 +113,9 @@ void BuildJob::checkUnsupported() const {
         warnIf(mConfig.has(flag), reason);
     }
     warnIf(wantsDla, "the DLA; there is none");
-    warnIf(!mConfig.has(BuilderFlag::kINT8) && (mConfig.calibrator != nullptr || mConfig.quantization != 0),
-           "calibration, without kINT8");
+    warnIf(!mConfig.has(BuilderFlag::kINT8) && !mConfig.has(BuilderFlag::kFP8) &&
+               (mConfig.calibrator != nullptr || mConfig.quantization != 0),
+           "calibration, without kINT8 or kFP8");
     warnIf(mConfig.poolLimits.size() > mConfig.poolLimits.count(MemoryPoolType::kWORKSPACE),
            "a limit on any pool but kWORKSPACE");
     warnIf(mConfig.minTimingIterations != 1 || mConfig.averageTimingIterations != 1,
@@ -158,6 +168,20 @@ ShapeRanges BuildJob::rangesOf(ProfileImpl const* profile) const {
     return ranges;
 }
 
+std::optional<ShapeRanges> BuildJob::calibrationShapes() const {
+    if (mConfig.calibrator == nullptr || (!mConfig.has(BuilderFlag::kINT8) && !mConfig.has(BuilderFlag::kFP8))) {
+        return {};
+    }
+    ShapeRanges shapes = mConfig.calibrationProfile ? rangesOf(mConfig.calibrationProfile.get()) : mOptions.profiles[0];
+    int32_t const batch = mConfig.calibrator->getBatchSize();
+    for (TensorImpl const* const input : mNetwork.inputs) {
+        if (mNetwork.hasImplicitBatchDimension() && !input->isBroadcast) {
+            shapes[input->name].opt[0] = std::max(batch, 1);
+        }
+    }
+    return shapes;
+}
+
 std::string BuildJob::notes() {
     EngineNotes notes = mLowering.notes;
     notes.name = mNetwork.name;
@@ -192,6 +216,11 @@ std::string BuildJob::run() {
     mOptions.timingCache = mConfig.has(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : mConfig.timings.get();
     mOptions.memory = memory.orNull();
     mOptions.notes = notes();
+    CalibratorAdapter calibration(mConfig.calibrator, mLowering.dynamicRanges(), calibrationShapes());
+    mOptions.calibration = &calibration;
+    if (mNetwork.session->host().raw().environment()->setting("calibration.algorithm") == nullptr) {
+        mOptions.settings.merge(calibration.settings());
+    }
     std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins);
     if (selector) {
         selector->finish();

@@ -26,6 +26,8 @@ private:
     BuildPolicy policy() const;
     void checkUnsupported() const;
     ShapeRanges rangesOf(ProfileImpl const* profile) const;
+    /// Empty when no calibrator is run.
+    std::optional<ShapeRanges> calibrationShapes() const;
     std::string notes();
 
     NetworkImpl const& mNetwork;

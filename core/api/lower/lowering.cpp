@@ -55,6 +55,21 @@ Lowering::Lowering(NetworkImpl const& source, BuildPolicy const* policy)
     }
 }
 
+void Lowering::noteLowered(TensorImpl const& tensor, Value value) {
+    mLowered.insert(&tensor);
+    if (tensor.range && value) {
+        mRanges.emplace_back(value, std::max(std::abs(tensor.range->first), std::abs(tensor.range->second)));
+    }
+}
+
+std::map<std::string, double> Lowering::dynamicRanges() const {
+    std::map<std::string, double> ranges;
+    for (auto const& [value, range] : mRanges) {
+        ranges[value.name()] = range;
+    }
+    return ranges;
+}
+
 void Lowering::addInput(TensorImpl const& tensor) {
     Graph const graph = mTop.graph.named(tensor.name);
     Shape shape(network.batchAxes(), tensor.isBroadcast ? 1 : mBatch);
@@ -161,7 +176,8 @@ void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values cons
         std::optional<Type> const wanted = layer.wantedType(index);
         Type const given = results[index].type();
         if (wanted && isFloat(given) && (isFloat(*wanted) || *wanted == Type::kInt8)) {
-            if (*wanted == given || admits(*wanted, layer)) {
+            // An 8-bit build uses 8 bits wherever it can, and would leave a layer with a set type alone.
+            if (*wanted == given || (admits(*wanted, layer) && sizeOf(*wanted) > 1)) {
                 graph.raw().setStorage(results[index].info(), *wanted);
             }
         } else if (wanted && *wanted != given && (*wanted != Type::kInt32 || given != Type::kInt64)) {
@@ -169,7 +185,8 @@ void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values cons
         }
     }
     // Layers on integers have only their own type to compute in.
-    if (!layer.precision || results.empty() || !isFloat(results[0].type()) || !admits(*layer.precision, layer)) {
+    if (!layer.precision || results.empty() || !isFloat(results[0].type()) || !admits(*layer.precision, layer) ||
+        sizeOf(*layer.precision) == 1) {
         return;
     }
     std::vector<ValueInfo const*> const given = infosOf(inputs);

@@ -68,7 +68,9 @@ public:
     VGraph& graph() const { return *mGraph; }
     bool isPreview() const { return mPolicy == nullptr; }
     bool hasLowered(TensorImpl const& tensor) const { return mLowered.contains(&tensor); }
-    void noteLowered(TensorImpl const& tensor) { mLowered.insert(&tensor); }
+    void noteLowered(TensorImpl const& tensor, Value value);
+    /// The largest magnitudes that setDynamicRange gave, by the names of the graph's values.
+    std::map<std::string, double> dynamicRanges() const;
 
     /// Adds the outputs and the assertions, and completes `notes`.
     void finish();
@@ -90,6 +92,7 @@ private:
     Scope mTop;
     Dim mBatch;
     std::set<TensorImpl const*> mLowered;
+    std::vector<std::pair<Value, double>> mRanges;
     std::set<Type> mWarnedOf;
 };
 

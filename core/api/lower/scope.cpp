@@ -37,7 +37,7 @@ Scope::Scope(Scope& parent, Construct const& construct, Graph target, lowering::
 
 void Scope::bind(TensorImpl const& tensor, Lowered lowered) {
     mValues[&tensor] = lowered;
-    lowering.noteLowered(tensor);
+    lowering.noteLowered(tensor, lowered.value);
 }
 
 Lowered Scope::get(TensorImpl const& tensor) {
@@ -92,6 +92,10 @@ void Scope::lower(LayerImpl const& layer) {
     }
     for (size_t index = 0; index < results.size(); ++index) {
         bool const inherits = results[index].type() == Type::kFloat32 && !site.givesExactTypes;
+        // Calibration caches know tensors by name.
+        if (results[index].producer() && std::ranges::count(given, results[index]) == 0) {
+            graph.raw().setName(results[index].info(), layer.outputs[index].name.c_str());
+        }
         bind(layer.outputs[index], {results[index], inherits ? floatTypeOf(inputs) : results[index].type()});
     }
     lowering.constrain(layer, graph, given, results);

@@ -2,6 +2,7 @@
 #include "core/api/plugins/v2_plugin.h"
 #include "core/api/plugins/v2_schema.h"
 
+#include <kiln/abi/calibration.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/sdk/plugin.h>
 
@@ -23,27 +24,67 @@ public:
     void reference(Node /*node*/, Run /*run*/) const override { fail("only the plugin itself can run it"); }
 };
 
+/// Stores a call. In Phase::kCalibrate, after calibration has run the plugin in float, stores it again for INT8.
 class ConfigurePlugins final : public Implements<VRewrite> {
 public:
-    explicit ConfigurePlugins(Session& session) : mSession(session) {}
+    ConfigurePlugins(Session& session, bool quantizes) : mSession(session), mQuantizes(quantizes) {}
 
-    char const* name() const noexcept override { return "tensorrt.configurePlugins"; }
-    char const* op() const noexcept override { return kPluginCallOp; }
-    Phase phase() const noexcept override { return Phase::kSimplify; }
+    char const* name() const noexcept override {
+        return mQuantizes ? "tensorrt.quantizePlugins" : "tensorrt.configurePlugins";
+    }
+    char const* op() const noexcept override { return mQuantizes ? StoredPlugin::op() : kPluginCallOp; }
+    Phase phase() const noexcept override { return mQuantizes ? Phase::kCalibrate : Phase::kSimplify; }
     bool apply(NodeInfo const& node, VGraph& graph, VEnvironment const& environment,
                VErrorSink& error) const noexcept override {
         return guard(error, [&] {
-            auto const call = Node(&node).as<PluginCall>();
             // Each profile configures a clone of its own.
-            PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
-            storePlugin(&node, Graph(graph, node.name), Environment(environment), *clone, call, StoredPlugin::op());
-            return true;
+            auto const store = [&](auto const& call, VRanges* ranges) {
+                PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
+                return storePlugin(&node, Graph(graph, node.name), Environment(environment), *clone, call,
+                                   StoredPlugin::op(), call.number, ranges);
+            };
+            if (!mQuantizes) {
+                return store(Node(&node).as<PluginCall>(), nullptr);
+            }
+            auto* const ranges = static_cast<VRanges*>(graph.queryInterface(kRangesId, 1));
+            auto const stored = Node(&node).as<StoredPlugin>();
+            return ranges != nullptr && ranges->target() == Type::kInt8 && !node.hasPrecision && isPlain(stored) &&
+                   store(stored, ranges);
         });
     }
 
 private:
+    static bool isPlain(StoredPlugin const& stored) {
+        bool plain = stored.scales.empty();
+        for (size_t index = 0; index < stored.size(); ++index) {
+            plain = plain && stored.format(index) == TensorFormat::kLINEAR;
+        }
+        return plain;
+    }
+
     Session& mSession;
+    bool mQuantizes;
 };
+
+bool isScaled(PluginSignature const& call, PluginTensors const& tensors, size_t index) {
+    return isFloat(call.type(index)) && tensors[index].desc.type == DataType::kINT8;
+}
+
+/// Also writes them to `tensors`. Empty unless the plugin took INT8 for a floating tensor, and each of those has a
+/// range.
+Reals takeScales(Node node, PluginSignature const& call, VRanges& ranges, PluginTensors& tensors) {
+    Reals scales;
+    bool isAnyScaled = false;
+    for (size_t index = 0, inputs = node.inputCount(); index < call.size(); ++index) {
+        if (isScaled(call, tensors, index)) {
+            Value const value = index < inputs ? node.input(index) : node.output(index - inputs);
+            tensors[index].desc.scale = static_cast<float>(ranges.range(value.info()) / 127);
+            isAnyScaled = true;
+        }
+        scales.push_back(tensors[index].desc.scale);
+    }
+    return isAnyScaled && std::ranges::count(scales, 0) == 0 ? scales : Reals();
+}
 
 } // namespace
 
@@ -95,8 +136,8 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
     return call;
 }
 
-void storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
-                 PluginSignature const& call, std::string const& storedOp) {
+bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
+                 PluginSignature const& call, std::string const& storedOp, int64_t number, VRanges* ranges) {
     bool const prefersHalf = node.info()->hasPrecision ? node.info()->precision == Type::kFloat16
                                                        : environment.setting("precision") == "fp16";
     V2Plugin const plugin(instance, node.inputCount());
@@ -104,10 +145,25 @@ void storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     for (size_t index = 0; index < call.size(); ++index) {
         tensors.push_back(plugin.describe(call.shape(index), call.type(index), TensorFormat::kLINEAR));
     }
-    plugin.negotiate(tensors,
-                     prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
-    plugin.configure(tensors, maxBatchOf(call));
     StoredPlugin stored;
+    stored.number = number;
+    if (ranges == nullptr) {
+        plugin.negotiate(tensors,
+                         prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
+    } else if (plugin.seesScales()) {
+        plugin.negotiate(tensors, {DataType::kINT8, DataType::kFLOAT});
+        stored.scales = takeScales(node, call, *ranges, tensors);
+    }
+    if (ranges != nullptr && stored.scales.empty()) {
+        return false;
+    }
+    auto const rescaled = [&](auto schema, Value value, size_t index) {
+        return isScaled(call, tensors, index)
+                   ? graph.add(schema, {value, graph.scalar(stored.scales[index], Type::kFloat32),
+                                        graph.scalar(0, Type::kInt8)})
+                   : value;
+    };
+    plugin.configure(tensors, maxBatchOf(call));
     stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
     plugin.initialize();
     stored.plugin = serializePlugin(instance);
@@ -117,7 +173,8 @@ void storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     for (size_t index = 0; index < call.size(); ++index) {
         stored.add(call.shape(index), toType(tensors[index].desc.type), tensors[index].desc.format);
         if (index < inputs.size()) {
-            inputs[index] = pack(graph, ops::cast(graph, inputs[index], stored.type(index)), stored.format(index));
+            Value const value = rescaled(ops::Quantize(), inputs[index], index);
+            inputs[index] = pack(graph, ops::cast(graph, value, stored.type(index)), stored.format(index));
         }
     }
     std::vector<OwnedAttribute> const owned = writeAttributes(stored);
@@ -127,8 +184,10 @@ void storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
         TensorFormat const format = stored.format(index);
         Value const value = unpack(graph, made.output(output), format, channelsOf(format, call.shape(index)));
-        graph.replace(node.output(output), ops::cast(graph, value, call.type(index)));
+        graph.replace(node.output(output),
+                      ops::cast(graph, rescaled(ops::Dequantize(), value, index), call.type(index)));
     }
+    return true;
 }
 
 void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& creators) {
@@ -155,7 +214,8 @@ void installPluginOps(Session& session) {
             Registry const registry(registrar);
             registry.addOp<PluginOp<PluginCall>>(PluginCall::op());
             addStoredOp(registry, StoredPlugin::op(), installing->registry());
-            registrar.addRewrite(new ConfigurePlugins(*installing));
+            registrar.addRewrite(new ConfigurePlugins(*installing, false));
+            registrar.addRewrite(new ConfigurePlugins(*installing, true));
             return true;
         });
     };

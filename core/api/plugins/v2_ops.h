@@ -10,7 +10,7 @@ namespace kiln::api {
 
 constexpr char const* kPluginCallOp = "tensorrt.pluginCall";
 
-/// Registers the two ops, the rewrite and the tactic with the session's host.
+/// Registers the two ops, the rewrites and the tactic with the session's host.
 void installPluginOps(Session& session);
 
 /// A stock plugin adds built-in ops instead.

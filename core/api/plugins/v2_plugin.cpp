@@ -112,6 +112,9 @@ private:
         if (mPlugin.mVersion < PluginVersion::kV2_IOEXT) {
             return {own};
         }
+        if (mFloats[0] == DataType::kINT8) {
+            return mFloats;
+        }
         return own == DataType::kHALF ? std::vector{DataType::kHALF, DataType::kFLOAT}
                                       : std::vector{DataType::kFLOAT, DataType::kHALF};
     }

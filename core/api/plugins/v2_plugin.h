@@ -18,6 +18,7 @@ public:
     V2Plugin(IPluginV2& plugin, size_t inputCount);
 
     bool seesBatch() const { return mVersion == PluginVersion::kV2_DYNAMICEXT; }
+    bool seesScales() const { return seesBatch() || mVersion == PluginVersion::kV2_IOEXT; }
     std::vector<Shape> outputShapes(std::vector<Shape> const& inputs) const;
     DataType outputType(size_t index, Span<DataType> inputTypes) const;
 

@@ -3,6 +3,7 @@
 #include "core/api/common/formats.h"
 #include "core/api/plugins/v2_ops.h"
 
+#include <kiln/abi/calibration.h>
 #include <kiln/ops/schema.h>
 #include <kiln/sdk/plugin.h>
 
@@ -34,9 +35,13 @@ struct PluginCall : PluginSignature {
 struct StoredPlugin : PluginSignature {
     PluginNote plugin;
     int64_t workspaceBytes = 0;
+    /// As in its call; of use only during the build.
+    int64_t number = 0;
+    /// Empty unless INT8 tensors stand for floating ones.
+    Reals scales;
     KILN_SCHEMA("tensorrt.pluginV2", KILN_FIELD(types), KILN_FIELD(ranks), KILN_FIELD(lengths), KILN_FIELD(formats),
                 visit("type", plugin.type), visit("version", plugin.version), visit("namespace", plugin.space),
-                visit("state", plugin.state), KILN_FIELD(workspaceBytes))
+                visit("state", plugin.state), KILN_FIELD(workspaceBytes), KILN_FIELD(number), KILN_FIELD(scales))
 };
 
 /// The largest first length of the first tensor.
@@ -45,8 +50,10 @@ int32_t maxBatchOf(PluginSignature const& signature);
 /// What the plugin gives for these inputs.
 PluginSignature signatureOf(IPluginV2& plugin, Values const& operands);
 /// Configures `instance`, and replaces `node` by one of `storedOp` that holds its state.
-void storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
-                 PluginSignature const& call, std::string const& storedOp);
+/// With `ranges` it does so only if the plugin then takes INT8, and else gives false.
+bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
+                 PluginSignature const& call, std::string const& storedOp, int64_t number = 0,
+                 VRanges* ranges = nullptr);
 /// An op with StoredPlugin's attributes, and its tactic.
 void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& creators);
 

@@ -65,6 +65,7 @@ public:
         for (size_t index = 0; index < mStored.size(); ++index) {
             tensors.push_back(plugin.describe(toShape(shapes.evaluate(mStored.shape(index))), mStored.type(index),
                                               mStored.format(index)));
+            tensors.back().desc.scale = mStored.scales.empty() ? 1 : static_cast<float>(mStored.scales.at(index));
         }
         // The older interfaces are configured once, for any batch.
         Ints lengths = plugin.seesBatch() ? shapes.evaluate(mStored.lengths) : Ints();

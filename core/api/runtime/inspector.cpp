@@ -7,10 +7,14 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json stepsJson(VEngine const& engine, size_t profile) {
+Json describe(VEngine const& engine) {
     StringSink description;
     engine.describe(description);
-    return std::move(Json::parse(description.bytes).at("profiles").at(profile).at("steps"));
+    return Json::parse(description.bytes);
+}
+
+Json stepsJson(VEngine const& engine, size_t profile) {
+    return std::move(describe(engine).at("profiles").at(profile).at("steps"));
 }
 
 void collect(Json const& steps, bool isNested, std::vector<ChosenStep>& found) {
@@ -121,6 +125,8 @@ private:
 IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& parent) {
     return new InspectorImpl(engine, parent);
 }
+
+std::map<std::string, double> calibratedRanges(VEngine const& engine) { return describe(engine).at("ranges"); }
 
 std::vector<ChosenStep> stepsOf(VEngine const& engine, size_t profile) {
     std::vector<ChosenStep> steps;

@@ -1,5 +1,6 @@
 // A refit puts the new weights into the source graph that the plan keeps, and builds that again with the same
 // tactics and no timing. So every rewrite applies as in a fresh build, whatever it folds together.
+#include "core/api/builder/calibration.h"
 #include "core/api/plugins/v2_ops.h"
 #include "core/api/runtime/engine.h"
 
@@ -89,6 +90,8 @@ void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads) {
     BuildOptions options{notes.settings, profilesOf(engine.core()), &choices,
                          nullptr,        engine.memory(),           writeNotes(notes)};
     options.settings.insert({{"backend", engine.core().backend()}, {"timing", "false"}, {"threads", text(threads)}});
+    CalibratorAdapter calibration(nullptr, calibratedRanges(engine.core()));
+    options.calibration = &calibration;
     engine.replace(engine.session().build(*graph, options, plugins));
 }
 

@@ -4,6 +4,7 @@
 
 #include <kiln/abi/calibration.h>
 #include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/window.h>
 
@@ -14,6 +15,9 @@ namespace {
 constexpr int64_t kLeastChannels = 8;
 /// Smoothing pays when the largest channel is this many times the median one.
 constexpr double kOutlierRatio = 4;
+
+/// Float8 has digits to spare for channels this much smaller than the largest, and one scale suits more kernels.
+constexpr double kSharedScaleRatio = 64;
 
 /// Null in a subgraph.
 VRanges* rangesOf(Graph const& graph) { return static_cast<VRanges*>(graph.raw().queryInterface(kRangesId, 1)); }
@@ -60,6 +64,10 @@ std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, R
     });
     if (!isFinite) {
         return {};
+    }
+    if (double const peak = std::ranges::max(scales);
+        type == Type::kFloat8 && std::ranges::min(scales) >= peak / kSharedScaleRatio) {
+        std::ranges::fill(scales, peak);
     }
     std::ranges::for_each(scales, [&](double& scale) { scale = (scale > 0 ? scale : 1) / largestStep(type); });
     std::vector<uint8_t> steps(toInt(given.count()));
@@ -199,8 +207,16 @@ bool smoothQuant(Node layer, Graph const& graph) {
                    multiplyIn8Bits(graph, layer, quantize(graph, smoothed, range, Type::kInt8), *weights));
 }
 
-bool noteModelScales(Node /*node*/, Graph const& graph, Environment /*environment*/) {
-    if (VRanges* const ranges = rangesOf(graph)) {
+/// False for 8-bit elements that only leave the network, in whatever layout.
+bool isComputedWith(Value value) {
+    return std::ranges::any_of(value.users(), [](Node user) {
+        bool const moves = user.is<ops::Reshape>() || user.is<ops::Transpose>() || user.is<ops::Pad>();
+        return !moves || isComputedWith(user.output());
+    });
+}
+
+bool noteModelScales(Node quantize, Graph const& graph, Environment /*environment*/) {
+    if (VRanges* const ranges = rangesOf(graph); ranges != nullptr && isComputedWith(quantize.output())) {
         ranges->noteModelScales();
     }
     return false;

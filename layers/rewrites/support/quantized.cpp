@@ -64,7 +64,9 @@ Value addProduct(Graph const& graph, Node layer, Schema schema, Activation const
     Channels const channels(layer);
     FormulaBuilder builder;
     auto const perChannel = [&](Reals const& numbers) {
-        return builder.read(exactConstant(graph, channels.resultShape(), numbers));
+        return std::ranges::min(numbers) == std::ranges::max(numbers)
+                   ? builder.constant(static_cast<float>(numbers[0]), Type::kFloat32)
+                   : builder.read(exactConstant(graph, channels.resultShape(), numbers));
     };
     int32_t sum = builder.read(Value(), Type::kFloat32);
     if (std::ranges::any_of(weights.zeros, isNonZero)) {

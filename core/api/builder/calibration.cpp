@@ -1,0 +1,81 @@
+#include "core/api/builder/calibration.h"
+
+#include <charconv>
+
+namespace kiln::api {
+namespace {
+
+/// By CalibrationAlgoType.
+constexpr char const* kAlgorithms[] = {"legacy", "entropy", "entropy2", "minmax"};
+
+std::string exactText(double number) {
+    char digits[32];
+    return {digits, std::to_chars(digits, std::end(digits), number).ptr};
+}
+
+} // namespace
+
+CalibratorAdapter::CalibratorAdapter(IInt8Calibrator* calibrator, std::map<std::string, double> ranges,
+                                     std::optional<ShapeRanges> shapes)
+    : mCalibrator(calibrator), mRanges(std::move(ranges)), mShapes(std::move(shapes)) {
+    for (auto const& [name, range] : mRanges) {
+        mRangeViews.push_back({name.c_str(), range});
+    }
+    if (mShapes) {
+        for (auto const& [name, shape] : *mShapes) {
+            mShapeViews.push_back({name.c_str(), shape.opt, shape.opt, shape.opt});
+        }
+        mProfile.ranges = mShapeViews;
+    }
+}
+
+Settings CalibratorAdapter::settings() const {
+    auto const* const legacy = dynamic_cast<IInt8LegacyCalibrator const*>(mCalibrator);
+    if (legacy == nullptr) {
+        return {};
+    }
+    return {{"calibration.options.quantile", exactText(legacy->getQuantile())},
+            {"calibration.options.regression-cutoff", exactText(legacy->getRegressionCutoff())}};
+}
+
+char const* CalibratorAdapter::algorithm() noexcept {
+    if (mCalibrator == nullptr) {
+        return nullptr;
+    }
+    auto const number = static_cast<size_t>(mCalibrator->getAlgorithm());
+    return number < std::size(kAlgorithms) ? kAlgorithms[number] : "what getAlgorithm gives";
+}
+
+Span<char> CalibratorAdapter::readCache(VErrorSink& /*error*/) noexcept {
+    size_t size = 0;
+    void const* const cache = mCalibrator != nullptr ? mCalibrator->readCalibrationCache(size) : nullptr;
+    return {static_cast<char const*>(cache), cache != nullptr ? size : 0};
+}
+
+bool CalibratorAdapter::writeCache(Span<char> cache, VErrorSink& /*error*/) noexcept {
+    mCalibrator->writeCalibrationCache(cache.data(), cache.size());
+    return true;
+}
+
+int64_t CalibratorAdapter::readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept {
+    return guard(error, [&]() -> int64_t {
+        if (mCalibrator == nullptr || index != mNextBatch++) {
+            fail("max-error reads the data many times, which an IInt8Calibrator cannot do; use the kiln command");
+        }
+        std::vector<void*> addresses(count);
+        std::vector<char const*> names;
+        for (size_t input = 0; input < count; ++input) {
+            names.push_back(inputs[input].name);
+        }
+        if (!mCalibrator->getBatch(addresses.data(), names.data(), static_cast<int32_t>(count))) {
+            return 0;
+        }
+        for (size_t input = 0; input < count; ++input) {
+            inputs[input].data = addresses[input];
+            inputs[input].isOnDevice = true;
+        }
+        return 1;
+    });
+}
+
+} // namespace kiln::api

@@ -1,0 +1,83 @@
+#include "core/builder/calibration/cache.h"
+
+#include <charconv>
+
+namespace kiln::core {
+namespace {
+
+constexpr double kSteps = 127;
+constexpr std::string_view kChannelMark = " [channel ";
+
+std::string_view trimmed(std::string_view line) { return line.substr(0, line.find_last_not_of(" \t\r") + 1); }
+
+std::string_view takeLine(std::string_view& rest) {
+    std::string_view const line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    return trimmed(line);
+}
+
+std::string algorithmIn(std::string_view header) {
+    size_t const dash = header.find('-', 4);
+    if (header != "1" && (!header.starts_with("TRT-") || dash == std::string_view::npos)) {
+        fail("the calibration cache does not start with a line such as 'TRT-8601-EntropyCalibration2'");
+    }
+    return header == "1" ? "" : std::string(header.substr(dash + 1));
+}
+
+void addEntry(std::string_view line, size_t number, Findings& findings) {
+    size_t const colon = line.rfind(": ");
+    uint32_t bits = 0;
+    std::string_view const digits = colon == std::string_view::npos ? "" : line.substr(colon + 2);
+    auto const [end, status] = std::from_chars(digits.begin(), digits.end(), bits, 16);
+    if (status != std::errc() || end != digits.end()) {
+        fail("line ", number, " of the calibration cache is not 'tensor: hexadecimal scale'");
+    }
+    double const given = bitCast<float>(bits) * kSteps;
+    double const range = given > 0 && std::isfinite(static_cast<float>(given)) ? given : 0;
+    std::string_view const name = line.substr(0, colon);
+    if (size_t const mark = name.rfind(kChannelMark); mark != std::string_view::npos) {
+        std::vector<float>& peaks = findings.channelPeaks[std::string(name.substr(0, mark))];
+        if (name.substr(mark + kChannelMark.size()) == text(peaks.size(), "]")) {
+            return peaks.push_back(static_cast<float>(range));
+        }
+    }
+    findings.ranges[std::string(name)] = range;
+}
+
+std::string entry(std::string const& name, double range) {
+    char digits[8];
+    char* const end =
+        std::to_chars(digits, std::end(digits), bitCast<uint32_t>(static_cast<float>(range / kSteps)), 16).ptr;
+    return text(name, ": ", std::string(digits, end), "\n");
+}
+
+} // namespace
+
+CalibrationCache parseCalibrationCache(std::string_view file) {
+    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+    file.remove_prefix(file.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+    // A program may hand over a C string with its end.
+    file = file.substr(0, file.find('\0'));
+    CalibrationCache cache{algorithmIn(takeLine(file)), {}};
+    for (size_t number = 2; !file.empty(); ++number) {
+        if (std::string_view const line = takeLine(file); !line.empty()) {
+            addEntry(line, number, cache.findings);
+        }
+    }
+    return cache;
+}
+
+std::string formatCalibrationCache(CalibrationCache const& cache) {
+    std::string file = text("TRT-8601-", cache.algorithm, "\n");
+    for (auto const& [name, range] : cache.findings.ranges) {
+        file += entry(name, range);
+    }
+    for (auto const& [name, peaks] : cache.findings.channelPeaks) {
+        for (size_t channel = 0; channel < peaks.size(); ++channel) {
+            file += entry(text(name, std::string(kChannelMark), channel, "]"), peaks[channel]);
+        }
+    }
+    return file;
+}
+
+} // namespace kiln::core

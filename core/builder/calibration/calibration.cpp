@@ -1,0 +1,192 @@
+#include "core/builder/calibration/calibration.h"
+
+#include "core/builder/calibration/cache.h"
+#include "core/builder/calibration/error_budget.h"
+#include "core/builder/calibration/measure.h"
+#include "core/builder/rewrite_driver.h"
+#include "core/graph/copy.h"
+
+#include <charconv>
+
+namespace kiln::core {
+namespace {
+
+constexpr char const* kDefaultAlgorithm = "mse";
+
+Questions survey(Target const& target, GraphImpl const& graph) {
+    Findings const nothing;
+    Ranges ranges(*target.eightBitType(), nothing);
+    applyRewrites(*copyGraph(graph), target, Phase::kCalibrate, Phase::kQuantize, &ranges);
+    return ranges.questions;
+}
+
+std::vector<std::string> missingFrom(Findings const& findings, Questions const& questions) {
+    std::vector<std::string> missing;
+    for (auto const& [name, names] : questions.ranges) {
+        if (std::ranges::none_of(names, [&](std::string const& one) { return findings.ranges.contains(one); })) {
+            missing.push_back(name);
+        }
+    }
+    return missing;
+}
+
+std::optional<double> errorLimit(EnvironmentImpl const& environment) {
+    std::string const given = environment.value("max-error");
+    double limit = 0;
+    char const* const last = given.data() + given.size();
+    if (!given.empty() && (std::from_chars(given.data(), last, limit).ptr != last || std::isnan(limit) || limit < 0)) {
+        fail("max-error must be a number from 0 up, not '", given, "'");
+    }
+    return given.empty() ? std::nullopt : std::optional(limit);
+}
+
+class Calibration {
+public:
+    Calibration(Bench const& bench, GraphImpl const& graph, Questions const& questions)
+        : mBench(bench), mSource(*bench.request.calibration), mEnvironment(bench.target.environment()), mGraph(graph),
+          mQuestions(questions) {
+        char const* const preferred = mSource.algorithm();
+        mChosenName = mEnvironment.value("calibration.algorithm", preferred != nullptr ? preferred : "");
+    }
+
+    /// Empty when the source has no ranges, no cache and no data.
+    std::optional<Findings> run() const {
+        VCalibrationAlgorithm const& algorithm = findAlgorithm();
+        Findings given;
+        for (TensorRange const& range : mSource.ranges()) {
+            given.ranges[range.tensor] = range.range;
+        }
+        std::optional<Findings> findings = fromCacheOrData(algorithm);
+        if (!findings) {
+            return given.ranges.empty() ? std::nullopt : std::optional(given);
+        }
+        for (auto const& [name, range] : given.ranges) {
+            findings->ranges[name] = range;
+            findings->channelPeaks.erase(name);
+        }
+        return findings;
+    }
+
+private:
+    VCalibrationAlgorithm const& findAlgorithm() const {
+        std::vector<std::string> names;
+        for (VCalibrationAlgorithm const* algorithm : mBench.platform->catalog().calibrators()) {
+            if (names.emplace_back(algorithm->name()) == (mChosenName.empty() ? kDefaultAlgorithm : mChosenName)) {
+                return *algorithm;
+            }
+        }
+        fail("there is no calibrator '", mChosenName.empty() ? kDefaultAlgorithm : mChosenName, "'; there are ", names);
+    }
+
+    /// With its options, so that changing one makes a cache stale.
+    std::string titleOf(VCalibrationAlgorithm const& algorithm) const {
+        std::string title = algorithm.title();
+        for (char const* option : algorithm.options()) {
+            if (std::string const value = mEnvironment.value(text("calibration.options.", option)); !value.empty()) {
+                title += text(" ", option, "=", value);
+            }
+        }
+        return title;
+    }
+
+    std::optional<CalibrationCache> readCache() const {
+        Checked checked;
+        Span<char> const file = checked(mSource.readCache(checked));
+        if (file.empty()) {
+            return {};
+        }
+        CalibrationCache cache = parseCalibrationCache({file.data(), file.size()});
+        std::vector<std::string> const missing = missingFrom(cache.findings, mQuestions);
+        if (2 * missing.size() > mQuestions.ranges.size()) {
+            fail("the calibration cache is from another network: it lacks ", missing.size(), " of the ",
+                 mQuestions.ranges.size(), " tensors that need a range, such as '", missing[0],
+                 "'; remove it to calibrate again");
+        }
+        auto const isListed = [&](ValueInfo const* value) { return cache.findings.ranges.contains(value->name); };
+        if (std::ranges::none_of(mGraph.computedValues(), isListed)) {
+            fail("the calibration cache is from another network: it has none of this one's tensors");
+        }
+        return cache;
+    }
+
+    std::optional<Findings> fromCacheOrData(VCalibrationAlgorithm const& algorithm) const {
+        std::string const title = titleOf(algorithm);
+        std::optional<CalibrationCache> const cache = readCache();
+        if (cache && (mChosenName.empty() || cache->algorithm.empty() || cache->algorithm == title)) {
+            return cache->findings;
+        }
+        if (std::optional<Findings> const measured = measure(algorithm)) {
+            std::string const file = formatCalibrationCache({title, *measured});
+            Checked checked;
+            checked(mSource.writeCache(file, checked));
+            // A later build from the cache then gives the same engine.
+            return parseCalibrationCache(file).findings;
+        }
+        if (cache) {
+            mEnvironment.say(Severity::kWarning, "the calibration cache was made by ", cache->algorithm, ", not by ",
+                             title, "; it is used, as there is no data to calibrate on");
+        }
+        return cache ? std::optional(cache->findings) : std::nullopt;
+    }
+
+    std::optional<Findings> measure(VCalibrationAlgorithm const& algorithm) const {
+        if (!mSource.hasData()) {
+            return {};
+        }
+        if (!mBench.target.traits().canRun) {
+            fail("calibration data cannot be run on a device that only compiles; write a calibration cache on the "
+                 "CPU, and give that");
+        }
+        return measureRanges(mBench, mGraph, mQuestions, algorithm);
+    }
+
+    Bench const& mBench;
+    VCalibrationSource& mSource;
+    EnvironmentImpl const& mEnvironment;
+    GraphImpl const& mGraph;
+    Questions const& mQuestions;
+    std::string mChosenName;
+};
+
+} // namespace
+
+void nameTensorsUniquely(GraphImpl& graph) {
+    std::map<std::string, size_t> uses;
+    std::vector<ValueInfo const*> values = graph.computedValues();
+    std::reverse(values.begin() + static_cast<ptrdiff_t>(graph.inputs().size()), values.end());
+    for (ValueInfo const* value : values) {
+        for (size_t use = ++uses[value->name]; use > 1; use = ++uses[value->name]) {
+            implOf(value).rename(text(value->name, "#", use));
+        }
+    }
+}
+
+std::optional<Findings> calibrate(Bench const& bench, GraphImpl const& graph) {
+    EnvironmentImpl const& environment = bench.target.environment();
+    std::optional<double> const limit = errorLimit(environment);
+    Questions const questions = survey(bench.target, graph);
+    if (questions.modelHasScales) {
+        if (limit) {
+            fail("max-error cannot be met for a model that has its own quantize nodes");
+        }
+        environment.say(Severity::kInfo, "the model has its own quantize nodes, so nothing is calibrated");
+        return {};
+    }
+    std::optional<Findings> findings =
+        bench.request.calibration != nullptr ? Calibration(bench, graph, questions).run() : std::nullopt;
+    if (!findings) {
+        fail("the precision ", bench.target.precision(),
+             " needs calibration data, a calibration cache, ranges for the tensors, or a model with quantize nodes");
+    }
+    std::erase_if(findings->ranges, [](auto const& entry) { return entry.second == 0; });
+    if (std::vector<std::string> const missing = missingFrom(*findings, questions); !missing.empty()) {
+        environment.say(Severity::kWarning, "no range is known for ", missing.size(), " tensor(s), such as '",
+                        missing[0], "'; they stay in float");
+    }
+    if (limit) {
+        meetErrorLimit(bench, graph, questions.layers, *limit, *findings);
+    }
+    return findings;
+}
+
+} // namespace kiln::core

@@ -1,0 +1,14 @@
+// The setting "max-error": finding the fewest layers that must stay in float.
+#pragma once
+
+#include "core/builder/calibration/probe.h"
+#include "core/builder/calibration/ranges.h"
+
+namespace kiln::core {
+
+/// Fills findings.keptInFloat from among `layers`, so that the relative L2 error which 8 bits add to each output of
+/// `graph`, over the calibration data, is at most `limit`.
+void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,
+                    Findings& findings);
+
+} // namespace kiln::core

@@ -1,0 +1,73 @@
+// Runs a graph over the calibration data, with ops that watch its tensors and keep their state on the device.
+#pragma once
+
+#include "core/builder/target.h"
+#include "core/graph/basic_run.h"
+
+#include <kiln/abi/calibration.h>
+
+namespace kiln::core {
+
+/// What every probe of one build shares.
+struct Bench {
+    std::shared_ptr<Platform> platform;
+    Target& target;
+    BuildRequest const& request;
+    Profile profile;
+};
+
+class Probe {
+public:
+    /// The outputs of `graph` are no longer computed, unless they are watched.
+    Probe(Bench const& bench, std::unique_ptr<GraphImpl> graph);
+
+    GraphImpl& graph() const { return *mGraph; }
+    /// Of the graph as it was given.
+    std::vector<ValueInfo const*> const& values() const { return mValues; }
+    std::vector<ValueInfo const*> const& outputs() const { return mOutputs; }
+    /// The batch's weight, for the ops that take it.
+    ValueInfo const* weight() const { return mWeight; }
+    /// Adds `op` over `inputs` and a state, and gives the state's number.
+    size_t watch(char const* op, std::vector<ValueInfo const*> inputs, Type type, int64_t length);
+
+    /// Once all is watched. `precision` is that of the tensors that are not 8-bit.
+    void build(std::string const& precision);
+    /// Runs batch `index` and gives its weight; 0 when there is no such batch.
+    int64_t run(size_t index);
+
+    /// A state from element `first` on.
+    template <typename Element>
+    std::vector<Element> read(size_t state, size_t first = 0) {
+        std::vector<Element> elements(mStates[state].bytes / sizeof(Element) - first);
+        download(elements.data(), static_cast<Element*>(mStates[state].now.get()) + first,
+                 elements.size() * sizeof(Element));
+        return elements;
+    }
+
+private:
+    struct State {
+        size_t bytes;
+        DeviceBlock now;
+        DeviceBlock next;
+    };
+
+    void bind(size_t binding, void const* address) const;
+    void upload(size_t binding, void const* data, size_t bytes, Direction direction);
+    void download(void* to, void const* from, size_t bytes) const;
+    void feed(size_t binding, BatchInput const& input, size_t batch);
+
+    Bench const& mBench;
+    std::unique_ptr<GraphImpl> mGraph;
+    std::vector<ValueInfo const*> mValues;
+    std::vector<ValueInfo const*> mOutputs;
+    /// The graph's own inputs come first, then the weight, the states, and the next states.
+    size_t mInputCount;
+    ValueInfo const* mWeight;
+    std::vector<State> mStates;
+    std::vector<DeviceBlock> mInputs;
+    std::deque<std::vector<char>> mShapeInputs;
+    Owned<VEngine> mEngine;
+    Owned<VContext> mContext;
+};
+
+} // namespace kiln::core

@@ -1,0 +1,140 @@
+#include "tests/api/plugins.h"
+
+#include <optional>
+#include <utility>
+
+namespace kiln::test {
+namespace {
+
+template <typename Base>
+class Calibrator : public Base {
+public:
+    explicit Calibrator(std::vector<Numbers> batches, int32_t batchSize = 1)
+        : mBatches(std::move(batches)), mBatchSize(batchSize) {}
+
+    int32_t getBatchSize() const noexcept override { return calls += "size ", mBatchSize; }
+    bool getBatch(void* bindings[], char const* names[], int32_t count) noexcept override {
+        calls += std::string(names[count - 1]) + " ";
+        if (mNext == mBatches.size()) {
+            return false;
+        }
+        bindings[0] = mBuffer.emplace(DataType::kFLOAT, mBatches[mNext++]).address();
+        return true;
+    }
+    void const* readCalibrationCache(size_t& size) noexcept override {
+        calls += "read ";
+        size = cache.size();
+        return cache.empty() ? nullptr : cache.data();
+    }
+    void writeCalibrationCache(void const* bytes, size_t size) noexcept override {
+        calls += "write ";
+        cache.assign(static_cast<char const*>(bytes), size);
+    }
+
+    mutable std::string calls;
+    std::string cache;
+
+private:
+    std::vector<Numbers> mBatches;
+    int32_t mBatchSize;
+    size_t mNext = 0;
+    std::optional<DeviceBuffer> mBuffer;
+};
+
+struct MedianCalibrator final : Calibrator<IInt8LegacyCalibrator> {
+    using Calibrator::Calibrator;
+
+    double getQuantile() const noexcept override { return 0.5; }
+    double getRegressionCutoff() const noexcept override { return 1; }
+    void const* readHistogramCache(size_t& /*size*/) noexcept override { return nullptr; }
+    void writeHistogramCache(void const* /*cache*/, size_t /*size*/) noexcept override {}
+};
+
+Numbers diagonal(double number) {
+    Numbers matrix(256);
+    for (size_t index = 0; index < 16; ++index) {
+        matrix[index * 17] = number;
+    }
+    return matrix;
+}
+
+/// A dense layer that gives its input back, so the output shows how the input was rounded and clipped.
+ITensor& addIdentity(Net& net, Lengths const& shape) {
+    ITensor& x = *net->addInput("x", DataType::kFLOAT, dims(shape));
+    ILayer* const dense = net->addFullyConnected(x, 16, net.weights(diagonal(1)), kNoWeights);
+    dense->setName("dense");
+    net.mark(dense);
+    net.config->setFlag(BuilderFlag::kINT8);
+    return x;
+}
+
+Arrays const kProbe{{"x", {{1, 16, 1, 1}, ramp(16, 0.25, 16)}}};
+
+/// What a range of 127 makes of kProbe.
+Array inWholeSteps(double factor = 1) {
+    Array rounded{{1, 16, 1, 1}, ramp(16, 0, 16)};
+    for (double& value : rounded.values) {
+        value = factor * std::min(value, 127.0);
+    }
+    return rounded;
+}
+
+TEST(Calibration, BatchesAreReadAtTheCalibrationProfileAndThenNeverAgain) {
+    Net net;
+    addIdentity(net, {-1, 16, 1, 1});
+    net.profile("x", {1, 16, 1, 1}, {1, 16, 1, 1}, {1, 16, 1, 1});
+    IOptimizationProfile* const profile = net.builder->createOptimizationProfile();
+    for (auto const which : {OptProfileSelector::kMIN, OptProfileSelector::kOPT, OptProfileSelector::kMAX}) {
+        profile->setDimensions("x", which, dims({2, 16, 1, 1}));
+    }
+    net.config->setCalibrationProfile(profile);
+    Calibrator<IInt8MinMaxCalibrator> calibrator({ramp(32, 96), ramp(32)});
+    net.config->setInt8Calibrator(&calibrator);
+    EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
+    EXPECT_EQ(std::exchange(calibrator.calls, ""), "size read x x x write ");
+    EXPECT_EQ(calibrator.cache, "TRT-8601-MinMaxCalibration\nx: 3f800000\ny: 3f800000\n");
+    EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
+    EXPECT_EQ(calibrator.calls, "size read ");
+}
+
+TEST(Calibration, AnImplicitBatchHasTheCalibratorsSizeAndALegacyQuantileCounts) {
+    Net net(false);
+    addIdentity(net, {16, 1, 1});
+    MedianCalibrator calibrator({ramp(256, 0.5)}, 16);
+    net.config->setInt8Calibrator(&calibrator);
+    EXPECT_NE(net.plan(), "");
+    // The scale of a range of about 128.
+    EXPECT_NE(calibrator.cache.find("x: 3f81"), std::string::npos) << calibrator.cache;
+}
+
+TEST(Calibration, DynamicRangesNeedNoCalibratorAndOutlastARefit) {
+    Net net;
+    ITensor& x = addIdentity(net, {1, 16, 1, 1});
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("int8 needs calibration data"));
+    x.setDynamicRange(-127, 100);
+    net->getLayer(0)->setPrecision(DataType::kINT8);
+    net.config->setFlag(BuilderFlag::kOBEY_PRECISION_CONSTRAINTS);
+    net.config->setFlag(BuilderFlag::kREFIT);
+    auto const engine = net.build();
+    std::unique_ptr<IExecutionContext> const context(engine->createExecutionContext());
+    EXPECT_TRUE(isNear(run(*context, kProbe)["y"], inWholeSteps()));
+    std::unique_ptr<IRefitter> const refitter(createInferRefitter(*engine, net.log));
+    ASSERT_TRUE(refitter->setWeights("dense", WeightsRole::kKERNEL, net.weights(diagonal(2))) &&
+                refitter->refitCudaEngine());
+    EXPECT_TRUE(isNear(run(*context, kProbe)["y"], inWholeSteps(2)));
+}
+
+TEST(Calibration, APluginGetsInt8WithItsScales) {
+    Net net;
+    ITensor* x = &net.input({{1, 4}, {2.25, -6.25, 20, 500}});
+    auto const plugin = makeRepeat({.interface = PluginVersion::kV2_IOEXT, .factor = 2, .alsoTakesInt8 = true});
+    x->setDynamicRange(-127, 127);
+    net.mark(net->addPluginV2(&x, 1, *plugin)).setDynamicRange(-254, 254);
+    EXPECT_TRUE(isNear(net.run()["y"], {{1, 4}, {4.5, -12.5, 40, 1000}}));
+    net.config->setFlag(BuilderFlag::kINT8);
+    EXPECT_TRUE(isNear(net.run()["y"], {{1, 4}, {4, -12, 40, 254}}));
+}
+
+} // namespace
+} // namespace kiln::test

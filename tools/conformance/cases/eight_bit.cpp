@@ -1,0 +1,100 @@
+// What 8-bit builds need besides their products: rounding in other kernels, and calibration's histogram.
+#include "tools/conformance/scene.h"
+
+#include <kiln/abi/calibration.h>
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/reduction.h>
+
+namespace kiln::test {
+namespace {
+
+using enum Opcode;
+using enum Precisions;
+
+struct Histogram {
+    KILN_EMPTY_SCHEMA(kHistogramOp)
+};
+
+/// Input 0 times `factor`, rounded to `type`.
+Program rounding(Type type, double factor, Type from = Type::kFloat32) {
+    ProgramBuilder builder;
+    int32_t const real = builder.cast(builder.input(0, from), Type::kFloat32);
+    int32_t const scaled = builder.apply(kMultiply, real, builder.constant(factor, Type::kFloat32));
+    return builder.finish(builder.cast(isFloat(type) ? scaled : builder.apply(kRound, scaled), type));
+}
+
+/// Every quarter from -300 to 300, and then what saturates or is no number.
+auto roundsQuarters(Type type, int64_t extra) {
+    return [=](Scene& s) {
+        std::vector<double> numbers{NAN, INFINITY, -INFINITY, 1e30, -1e30, 448, 465, 0.001};
+        for (int64_t quarter = -1200; quarter < 1200 + extra; ++quarter) {
+            numbers.push_back(static_cast<double>(quarter) / 4);
+        }
+        s.test(ops::Pointwise{rounding(type, 1)}, {s.given(floatsOf({std::ssize(numbers)}, numbers))});
+    };
+}
+
+CaseTable const kRounding(ops::Pointwise::op(),
+                          {
+                              {"rounds_to_int8", roundsQuarters(Type::kInt8, 3), kFp32},
+                              {"rounds_to_uint8", roundsQuarters(Type::kUInt8, 0), kFp32},
+                              {"rounds_to_float8", roundsQuarters(Type::kFloat8, 1), kFp32},
+                              {"rescales_bytes",
+                               [](Scene& s) {
+                                   s.test(ops::Pointwise{rounding(Type::kUInt8, 1.5, Type::kInt8)},
+                                          {s.input(Type::kInt8, {7, 300}, {-128, 127}, Lying::kMisaligned)});
+                                   s.test(ops::Pointwise{rounding(Type::kInt8, -0.75, Type::kUInt8)},
+                                          {s.input(Type::kUInt8, {2048}, {0, 255})});
+                               },
+                               kFp32},
+                          });
+
+/// All keys have the same small whole values, so no error of the sums can change how the result rounds.
+auto roundedAttention(Type type, int64_t valueSize) {
+    return [=](Scene& s) {
+        std::vector<double> numbers(3 * valueSize);
+        for (size_t index = 0; index < numbers.size(); ++index) {
+            numbers[index] = static_cast<double>(index % 15) - 7;
+        }
+        Value const row = s.given(floatsOf({3, valueSize}, numbers));
+        Value const values = s.staged(ops::expand(s.graph(), row, {2, 70, 3, valueSize}));
+        s.test(ops::Attention{.epilogue = rounding(type, 2)},
+               {s.input({2, 70, 3, 64}), s.input({2, 70, 3, 64}), values});
+    };
+}
+
+CaseTable const kAttention(ops::Attention::op(), {
+                                                     {"rounded_to_float8", roundedAttention(Type::kFloat8, 64)},
+                                                     {"odd_rounded_to_int8", roundedAttention(Type::kInt8, 13)},
+                                                 });
+
+CaseTable const kNormalize(ops::Normalize::op(),
+                           {
+                               {"twin",
+                                [](Scene& s) {
+                                    ops::Normalize const norm{
+                                        1, 1e-5, true, chain({kAdd}), true, chain({kMultiply}), chain({kTanh})};
+                                    s.test(norm, {s.input({37, 768}), s.input({37, 768}), s.weights({768})});
+                                }},
+                           });
+
+auto histogram(std::function<Value(Scene&)> const& watched) {
+    return [=](Scene& s) {
+        Value const weight = s.input(Type::kInt64, {}, {1, 9});
+        s.test(Histogram(), {watched(s), weight, s.input(Type::kInt64, {kHistogramBins + 1}, {0, 1e9})});
+    };
+}
+
+CaseTable const kHistogram(
+    Histogram::op(),
+    {
+        {"many", histogram([](Scene& s) { return s.input({3, 40, 61, 47}, Lying::kChannelsLast); }), kFp32},
+        {"special", histogram([](Scene& s) { return s.given(floatsOf({6}, {0, -0.0, 1e-44, -3e38, INFINITY, 0})); }),
+         kFp32},
+        {"dynamic", histogram([](Scene& s) { return s.input(Type::kFloat16, {s.varying(0, 5, 90), 33}); }), kFp32},
+    });
+
+} // namespace
+} // namespace kiln::test

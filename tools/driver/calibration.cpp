@@ -1,0 +1,106 @@
+#include "tools/driver/calibration.h"
+
+#include "tools/driver/files.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace kiln::driver {
+namespace {
+
+/// Samples that are left over take at most about this many runs of a sample, or else count unequally.
+constexpr size_t kMostCopies = 4096;
+
+} // namespace
+
+CalibrationFiles::CalibrationFiles(Workbench const& bench)
+    : mBench(bench), mDataPath(bench.setting("calibration.data")), mCachePath(bench.setting("calibration.cache")) {}
+
+Span<char> CalibrationFiles::readCache(VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        // With data to make it from, it need not exist yet.
+        bool const isThere = !mCachePath.empty() && (fileExists(mCachePath) || !hasData());
+        mCache = isThere ? readFile(mCachePath) : "";
+        return Span<char>(mCache);
+    });
+}
+
+bool CalibrationFiles::writeCache(Span<char> cache, VErrorSink& error) noexcept {
+    return mCachePath.empty() ||
+           guard(error, [&] { return writeFile(mCachePath, {cache.data(), cache.size()}), true; });
+}
+
+size_t CalibrationFiles::batchCount() noexcept {
+    return mReader ? (mReader->estimatedCount() + mBatchSize - 1) / mBatchSize : 0;
+}
+
+void CalibrationFiles::restart(Span<BatchInput> inputs) {
+    int64_t batchSize = 0;
+    for (BatchInput const& input : inputs) {
+        batchSize = std::gcd(batchSize, input.shape.empty() ? 1 : input.shape[0]);
+    }
+    InputSpecs specs;
+    for (BatchInput const& input : inputs) {
+        Ints& shape = specs.emplace_back(input.name, input.type, Ints(input.shape.begin(), input.shape.end())).shape;
+        if (!shape.empty() && shape[0] == 0) {
+            fail("the input '", input.name, "' is empty at the shapes of this build, so it cannot be calibrated");
+        }
+        if (!shape.empty()) {
+            shape[0] /= batchSize;
+        }
+    }
+    mBatchSize = static_cast<size_t>(std::max<int64_t>(batchSize, 1));
+    mReader.emplace(mBench, mDataPath, std::move(specs));
+    mWaiting.clear();
+}
+
+size_t CalibrationFiles::gather() {
+    auto const isLikeFirst = [&](Sample const& sample) {
+        return std::ranges::equal(sample, mWaiting.front(), {}, &Array::shape, &Array::shape);
+    };
+    while (mReader && mWaiting.size() < mBatchSize && (mWaiting.empty() || isLikeFirst(mWaiting.back()))) {
+        std::optional<Sample> sample = mReader->next();
+        if (!sample) {
+            break;
+        }
+        mWaiting.push_back(std::move(*sample));
+    }
+    auto const alike = static_cast<size_t>(std::ranges::find_if_not(mWaiting, isLikeFirst) - mWaiting.begin());
+    size_t divisor = alike;
+    while (divisor > 0 && mBatchSize % divisor != 0) {
+        --divisor;
+    }
+    return divisor > 0 && alike / divisor * mBatchSize > kMostCopies ? alike : divisor;
+}
+
+int64_t CalibrationFiles::readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept {
+    return guard(error, [&]() -> int64_t {
+        if (index == 0 && hasData()) {
+            restart({inputs, count});
+        }
+        size_t const samples = gather();
+        if (samples == 0 && index == 0 && hasData()) {
+            fail("the calibration data '", mDataPath, "' holds no sample");
+        }
+        if (samples == 0) {
+            return 0;
+        }
+        mBatch = mWaiting.front();
+        for (size_t input = 0; input < count; ++input) {
+            Array& stacked = mBatch[input];
+            for (size_t position = 1; position < mBatchSize; ++position) {
+                std::vector<char> const& bytes = mWaiting[position % samples][input].bytes;
+                stacked.bytes.insert(stacked.bytes.end(), bytes.begin(), bytes.end());
+            }
+            if (!stacked.shape.empty()) {
+                stacked.shape[0] *= static_cast<int64_t>(mBatchSize);
+            }
+            inputs[input].shape = stacked.shape;
+            inputs[input].data = stacked.bytes.data();
+        }
+        mWaiting.erase(mWaiting.begin(), mWaiting.begin() + static_cast<ptrdiff_t>(samples));
+        return static_cast<int64_t>(samples);
+    });
+}
+
+} // namespace kiln::driver

@@ -1,0 +1,45 @@
+// The calibration data and cache that the settings "calibration.data" and "calibration.cache" name.
+#pragma once
+
+#include "tools/driver/samples.h"
+
+#include <kiln/abi/calibration.h>
+
+#include <deque>
+
+namespace kiln::driver {
+
+/// Makes batches of the profile's optimum size. Samples that are left over fill further batches as copies, which
+/// get less weight, so that every sample counts the same at any batch size.
+class CalibrationFiles final : public VCalibrationSource {
+public:
+    explicit CalibrationFiles(Workbench const& bench);
+
+    Span<TensorRange> ranges() noexcept override { return {}; }
+    char const* algorithm() noexcept override { return nullptr; }
+    Profile const* profile() noexcept override { return nullptr; }
+    Span<char> readCache(VErrorSink& error) noexcept override;
+    bool writeCache(Span<char> cache, VErrorSink& error) noexcept override;
+    bool hasData() noexcept override { return !mDataPath.empty(); }
+    size_t batchCount() noexcept override;
+    int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
+    void* queryInterface(char const* /*id*/, uint32_t /*version*/) noexcept override { return nullptr; }
+
+private:
+    using Sample = std::vector<Array>;
+
+    void restart(Span<BatchInput> inputs);
+    /// How many of the waiting samples go into the next batch.
+    size_t gather();
+
+    Workbench const& mBench;
+    std::string mDataPath;
+    std::string mCachePath;
+    std::string mCache;
+    std::optional<SampleReader> mReader;
+    size_t mBatchSize = 1;
+    std::deque<Sample> mWaiting;
+    Sample mBatch;
+};
+
+} // namespace kiln::driver

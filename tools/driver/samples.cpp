@@ -1,0 +1,129 @@
+#include "tools/driver/samples.h"
+
+#include "tools/driver/files.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+namespace kiln::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string extensionOf(fs::path const& path) {
+    std::string extension = path.extension();
+    std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return extension;
+}
+
+/// Also those of its subfolders, in order of name, but not the hidden ones.
+Strings filesIn(Workbench const& bench, std::string const& folder) {
+    static Strings const kExtensions = split(".npz .npy .jpg .jpeg .png .bmp .gif .pgm .ppm .pnm", " ");
+    Strings files;
+    for (auto entry = fs::recursive_directory_iterator(folder); entry != end(entry); ++entry) {
+        if (entry->path().filename().string().starts_with('.')) {
+            entry.disable_recursion_pending();
+        } else if (entry->is_regular_file() && std::ranges::count(kExtensions, extensionOf(entry->path())) > 0) {
+            files.push_back(entry->path());
+        } else if (!entry->is_directory()) {
+            bench.log(Severity::kWarning,
+                      text("'", entry->path().string(), "' is no calibration data, and is skipped"));
+        }
+    }
+    if (files.empty()) {
+        fail("the calibration folder '", folder, "' holds no .npz file, .npy file or picture");
+    }
+    std::ranges::sort(files);
+    return files;
+}
+
+ByteReader readerOf(std::shared_ptr<std::istream> const& stream) {
+    return [stream](char* bytes, size_t count) {
+        return static_cast<size_t>(stream->read(bytes, static_cast<std::streamsize>(count)).gcount());
+    };
+}
+
+} // namespace
+
+SampleReader::SampleReader(Workbench const& bench, std::string const& path, InputSpecs inputs)
+    : mInputs(std::move(inputs)), mImageFormat(imageFormatFromSettings(bench)),
+      mFiles(fs::is_directory(path) ? filesIn(bench, path) : Strings{path}) {}
+
+InputSpec const& SampleReader::onlyInput() const {
+    if (mInputs.size() != 1) {
+        fail("it holds one tensor, but the model has ", mInputs.size(), " inputs; use .npz files keyed by their names");
+    }
+    return mInputs[0];
+}
+
+void SampleReader::open(std::string const& path) {
+    std::string const start = readFile(path, 16);
+    about(text("'", path, "'"), [&] {
+        if (isNpz(start)) {
+            std::map<std::string, NpyStream> arrays = streamNpz(path);
+            // The key that numpy.savez(file, array) makes up.
+            bool const isUnnamed = arrays.size() == 1 && arrays.contains("arr_0");
+            adopt(isUnnamed ? decltype(arrays){{onlyInput().name, arrays.begin()->second}} : arrays);
+        } else if (isNpy(start)) {
+            adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::ifstream>(path, std::ios::binary)))}});
+        } else if (std::string const file = readFile(path); isImage(file)) {
+            Array const picture = decodeImage(file, onlyInput().type, onlyInput().shape, mImageFormat);
+            adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::istringstream>(encodeNpy(picture))))}});
+        } else {
+            fail("it is no .npz file, .npy file or picture");
+        }
+    });
+}
+
+void SampleReader::adopt(std::map<std::string, NpyStream> arrays) {
+    mStreams.clear();
+    for (InputSpec const& input : mInputs) {
+        auto const found = arrays.find(input.name);
+        if (found == arrays.end()) {
+            Strings names;
+            std::ranges::transform(arrays, std::back_inserter(names), [](auto const& entry) { return entry.first; });
+            fail("it has no array for the input '", input.name, "', only ", names);
+        }
+        // The axes after the input's first make a row. Those before them, at most two, count the rows.
+        Ints const& given = found->second.shape();
+        int64_t const rowRank = std::max<int64_t>(std::ssize(input.shape) - 1, 0);
+        int64_t const leading = std::ssize(given) - rowRank;
+        int64_t const sampleRows = input.shape.empty() ? 1 : input.shape[0];
+        if (leading < 0 || leading > 2) {
+            fail("the input '", input.name, "' takes samples of shape ", input.shape,
+                 " stacked along the first axis, not ", given);
+        }
+        size_t const rows = byteCount({given.begin(), given.begin() + leading}, 1);
+        if (rows % sampleRows != 0 || (!mStreams.empty() && rows / sampleRows != mCountInFile)) {
+            fail("'", input.name, "' has the shape ", given, ", which is not a whole number of samples of shape ",
+                 input.shape, ", as many as each other input has");
+        }
+        mLeftInFile = mCountInFile = rows / sampleRows;
+        Ints shape = input.shape;
+        std::copy(given.begin() + leading, given.end(), shape.end() - rowRank);
+        mStreams.push_back({found->second, shape});
+    }
+}
+
+std::optional<std::vector<Array>> SampleReader::next() {
+    while (mLeftInFile == 0) {
+        if (mOpened == mFiles.size()) {
+            return {};
+        }
+        open(mFiles[mOpened++]);
+    }
+    --mLeftInFile;
+    return about(text("'", currentFile(), "'"), [&] {
+        std::vector<Array> sample;
+        for (size_t index = 0; index < mInputs.size(); ++index) {
+            Stream& stream = mStreams[index];
+            sample.push_back(
+                forInput(mInputs[index].name, stream.elements.take(stream.sampleShape), mInputs[index].type));
+        }
+        return sample;
+    });
+}
+
+} // namespace kiln::driver
