@@ -10,18 +10,22 @@ import numpy as np
 import pytest
 from gates import needs
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "tools/python"
+EXAMPLES = Path(__file__).resolve().parents[2] / "tools/python/scripts"
 
 
 @pytest.fixture
 def server(kiln, digits, monkeypatch):
     """The address of two local replicas."""
+    # Without a cluster's file in its home folder, Ray asks the metadata services of three clouds where it runs.
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this keeps it on the loopback.
     import ray
     from ray import serve
 
     kiln("build", digits, "-o", "m.plan", "--shape", "image=1x1x20x20:4x1x20x20:4x1x20x20", "--backend", "cpu")
     monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}:{EXAMPLES}")
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.syspath_prepend(EXAMPLES)
     from serving import application
 

@@ -16,6 +16,7 @@ from .builder import as_text
 from .engine import Engine, build_model
 
 KEPT_ENGINES = 8
+OLDEST_OPSET = 7
 BACKENDS = {"CPU": "cpu", "CUDA": "cuda"}
 
 
@@ -91,7 +92,9 @@ class KilnBackend(base.Backend):
             for name, array in arrays.items()
         ]
         results = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opset = onnx.helper.make_opsetid("", settings.pop("opset_version", onnx.defs.onnx_opset_version()))
+        # The operator means the same from its last change on, and onnx's newest opset may be newer than Kiln.
+        last_change = max(onnx.defs.get_schema(node.op_type).since_version, OLDEST_OPSET)
+        opset = onnx.helper.make_opsetid("", settings.pop("opset_version", last_change))
         model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", sources, results), opset_imports=[opset])
         return cls.prepare(model, device, **settings).run(arrays)
 

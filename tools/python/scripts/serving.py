@@ -1,4 +1,4 @@
-"""Serves a plan with Ray Serve: serve run --app-dir tools/python serving:application plan=model.plan
+"""Serves a plan with Ray Serve: serve run --app-dir tools/python/scripts serving:application plan=model.plan
 
 A request is a JSON object with one sample for each input, without its batch axis; so is the answer, by output.
 """
