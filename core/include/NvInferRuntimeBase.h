@@ -7,8 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#if __has_include(<cuda_runtime_api.h>)
-#include <cuda_runtime_api.h>
+// Not only the C API: programs call overloads, such as cudaGraphInstantiate of five arguments, that were once in it.
+#if __has_include(<cuda_runtime.h>)
+#include <cuda_runtime.h>
 #else
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
