@@ -10,6 +10,8 @@ namespace {
 /// A lane holds at least two neighbouring columns.
 int runOf(int width) { return std::max(width, 2); }
 
+bool isConvolution(Task const& task) { return task.self().is<ops::Conv>() || task.self().is<ops::QuantizedConv>(); }
+
 std::optional<Type> elementOf(Task const& task) {
     Type const own = task.input().type();
     if (task.self().is<ops::QuantizedConv>() || task.self().is<ops::QuantizedMatMul>()) {
@@ -80,21 +82,17 @@ std::optional<Product> matMulOf(Task const& task, Type element) {
 
 } // namespace
 
-bool isConvolution(Node node) { return node.is<ops::Conv>() || node.is<ops::QuantizedConv>(); }
-bool isMatMul(Node node) { return node.is<ops::MatMul>() || node.is<ops::QuantizedMatMul>(); }
-
 std::optional<Product> Product::of(Task const& task) {
     std::optional<Type> const element = elementOf(task);
     Value const weights = task.input(1);
     if (!element || !weights.isConstant() || weights.count() == 0) {
         return std::nullopt;
     }
-    std::optional<Product> product =
-        isConvolution(task.self()) ? convolutionOf(task, *element) : matMulOf(task, *element);
+    std::optional<Product> product = isConvolution(task) ? convolutionOf(task, *element) : matMulOf(task, *element);
     return product && product->image.shape[1].isConstant() ? product : std::nullopt;
 }
 
-Layout Product::layout() const { return isConvolution(task.self()) ? Layout::kChannelsLast : Layout::kLinear; }
+Layout Product::layout() const { return isConvolution(task) ? Layout::kChannelsLast : Layout::kLinear; }
 
 bool Product::flatten() {
     Space const own = channelSpace(image.shape);
@@ -178,8 +176,8 @@ void Product::addTile(Generator& generator, WarpTile const& tile, Packing const&
 std::function<std::vector<char>()> Product::packer(WarpTile const& tile, Packing packing) const {
     Value const weights = task.input(1);
     int64_t const depth = weights.count().value / columns();
-    WeightMatrix const matrix = isConvolution(task.self()) ? WeightMatrix{weights, columns(), depth, 1}
-                                                           : WeightMatrix{weights, columns(), 1, columns()};
+    WeightMatrix const matrix = isConvolution(task) ? WeightMatrix{weights, columns(), depth, 1}
+                                                    : WeightMatrix{weights, columns(), 1, columns()};
     return [matrix, packing = std::move(packing), type = elementBytes() == 1 ? weights.type() : element,
             run = runOf(packWidth(tile))] { return packWeights(matrix, type, packing, run); };
 }

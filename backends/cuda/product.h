@@ -9,10 +9,6 @@
 
 namespace kiln::cuda {
 
-/// Quantized ones too. False for a null node.
-bool isConvolution(Node node);
-bool isMatMul(Node node);
-
 /// What one warp hands to gemm_epilogue.cuh.
 struct WarpTile {
     int slabs;

@@ -13,22 +13,23 @@ struct Form {
     int teams;
     /// Two leave room for the next kernel to start, and to fetch its weights.
     int residentBlocks;
-    int sharers = 1;
     int splits = 1;
 
     int rows() const { return 64 * slabs * teamGroups; }
     int groups() const { return teamGroups * teams; }
-    int cluster() const { return sharers * splits; }
 };
 
 // clang-format off
 constexpr Form kForms[] = {
-    {1, 1, 32, 1, 2}, {1, 1, 32, 1, 2, 1, 2}, {1, 1, 32, 1, 2, 1, 4}, {1, 1, 32, 1, 2, 1, 8},
-    {1, 1, 64, 1, 2}, {1, 1, 64, 1, 2, 1, 4}, {1, 1, 64, 1, 2, 1, 8},
-    {1, 1, 96, 1, 2}, {1, 1, 96, 1, 2, 1, 2}, {1, 1, 96, 1, 2, 1, 4}, {1, 1, 128, 1, 2}, {1, 2, 64, 1, 2},
+    // Small products.
+    {1, 1, 32, 1, 2}, {1, 1, 64, 1, 2}, {1, 1, 96, 1, 2}, {1, 1, 128, 1, 2}, {1, 2, 64, 1, 2},
+    // Deep ones of few tiles.
+    {1, 1, 32, 1, 2, 2}, {1, 1, 32, 1, 2, 4}, {1, 1, 32, 1, 2, 8}, {1, 1, 64, 1, 2, 4}, {1, 1, 64, 1, 2, 8},
+    {1, 1, 96, 1, 2, 2}, {1, 1, 96, 1, 2, 4}, {1, 2, 96, 1, 1, 4}, {1, 2, 128, 1, 1, 2},
+    // About one tile for each multiprocessor.
     {1, 2, 96, 1, 1}, {1, 2, 128, 1, 1}, {1, 2, 192, 1, 1}, {1, 2, 256, 1, 1}, {1, 3, 128, 1, 1}, {1, 3, 192, 1, 1},
+    // Several.
     {2, 1, 32, 2, 1}, {2, 1, 64, 2, 1}, {2, 1, 96, 2, 1}, {2, 1, 128, 2, 1}, {1, 2, 64, 2, 1}, {1, 2, 128, 2, 1},
-    {2, 1, 128, 2, 1, 2}, {1, 2, 192, 1, 1, 2}, {1, 3, 192, 1, 1, 2},
 };
 // clang-format on
 
@@ -60,26 +61,16 @@ std::string productSource(Type element, int columns) {
                 ", adds", signsAndOrders, "; }\" : ", sums, R"( : "l"(left), "l"(right), "r"(int{adds})); })");
 }
 
-/// Other kernels run forwards. A product starts at the end where its input was last written, which L2 still holds.
-bool runsBackwards(Node node) {
-    bool backwards = false;
-    for (; isConvolution(node) || isMatMul(node); node = node.input().producer()) {
-        backwards = !backwards;
-    }
-    return backwards;
-}
-
 /// A form applied to a product.
 class Plan {
 public:
     Plan(TiledProduct const& product, Form const& form)
         : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)),
-          mRowTiles(ceilDiv(product.rows(), form.rows() * form.sharers)),
-          mTiles(mRowTiles * product.columnTiles(form.columns)),
-          mClusters(mGpu.multiprocessors * form.residentBlocks / form.cluster()) {
+          mRowTiles(ceilDiv(product.rows(), form.rows())), mTiles(mRowTiles * product.columnTiles(form.columns)),
+          mClusters(mGpu.multiprocessors * form.residentBlocks / form.splits) {
         int64_t const columnTiles = product.columnTiles(form.columns);
         int64_t const evenClusters = mClusters / columnTiles * columnTiles;
-        mKeepsWeights = form.cluster() == 1 && optimumOf(mTiles) > mClusters && 16 * evenClusters >= 15 * mClusters &&
+        mKeepsWeights = form.splits == 1 && optimumOf(mTiles) > mClusters && 16 * evenClusters >= 15 * mClusters &&
                         3 * product.steps() * weightsBytes() <= 2 * roomBytes();
         mClusters = mKeepsWeights ? evenClusters : mClusters;
     }
@@ -87,21 +78,20 @@ public:
     std::string variant() const {
         return text("wgmma-", mForm.rows(), "x", mForm.columns,
                     mForm.teams > 1 ? text("-teams", mForm.teams, "x", mForm.teamGroups) : "",
-                    mForm.sharers > 1 ? "-paired" : "", mForm.splits > 1 ? text("-split", mForm.splits) : "");
+                    mForm.splits > 1 ? text("-split", mForm.splits) : "");
     }
 
     bool isPlausible() const {
-        int64_t const blocks = optimumOf(mTiles) * mForm.cluster();
-        if (!mProduct.fills(mForm.rows() * mForm.sharers, mForm.columns)) {
+        int64_t const blocks = optimumOf(mTiles) * mForm.splits;
+        bool const isSmall = mForm.rows() * mForm.columns <= 64 * 64;
+        if (!mProduct.fills(mForm.rows(), mForm.columns) || (!isSmall && 2 * blocks < mGpu.multiprocessors)) {
             return false;
         }
         if (mForm.splits > 1) {
-            return mProduct.steps() >= 2 * mForm.splits && 2 * blocks <= 3 * mGpu.multiprocessors;
+            return mProduct.steps() >= 2 * mForm.splits &&
+                   2 * blocks <= (1 + mForm.residentBlocks) * mGpu.multiprocessors;
         }
-        if (mForm.teams > 1) {
-            return blocks > mGpu.multiprocessors;
-        }
-        return mForm.rows() * mForm.columns <= 64 * 64 || 2 * blocks >= mGpu.multiprocessors;
+        return mForm.teams == 1 || blocks > mGpu.multiprocessors;
     }
 
     /// The constants are fitted to an H200, in microseconds and their reciprocals.
@@ -110,8 +100,7 @@ public:
         constexpr double kLoadedBytes = 1.2e5;
         constexpr double kMultipliedBytes = 7.0e6;
         constexpr double kWindowSlowdown = 1.4;
-        auto const rounds =
-            static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.cluster(), mGpu.multiprocessors).value);
+        auto const rounds = static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.splits, mGpu.multiprocessors).value);
         int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
         // Narrow products wait for shared memory.
         int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
@@ -136,7 +125,6 @@ public:
         generator.constant("kTeamGroups", mForm.teamGroups);
         generator.constant("kTeams", mForm.teams);
         generator.constant("kResidentBlocks", mForm.residentBlocks);
-        generator.constant("kSharers", mForm.sharers);
         generator.constant("kSplits", mForm.splits);
         generator.constant("kKeepsWeights", mKeepsWeights);
         generator.constant("kStages", stages());
@@ -145,7 +133,7 @@ public:
         auto const sharedBytes = static_cast<uint32_t>(fixedBytes() + stages() * stageBytes());
         generator.constant("kSharedBytes", sharedBytes);
         Dim const clusters = mForm.splits > 1 ? mTiles : minOf(mTiles, mClusters);
-        auto const cluster = static_cast<uint32_t>(mForm.cluster());
+        auto const cluster = static_cast<uint32_t>(mForm.splits);
         return generator.compile("gemm_wgmma", {{clusters * cluster, 1, 1}, threads(), sharedBytes, {cluster, 1, 1}});
     }
 
@@ -192,8 +180,7 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mTileRows(form.rows()), mRunsBackwards(runsBackwards(mProduct.task.self())),
-          mStep(Plan(mProduct, form).compile()),
+        : mProduct(std::move(product)), mTileRows(form.rows()), mStep(Plan(mProduct, form).compile()),
           mPack(mProduct.packer(Plan(mProduct, form).warpTile(), mProduct.packing(form.columns))) {}
 
     void load(Site site) override {
@@ -206,13 +193,13 @@ public:
         if (!mProduct.firstSteps.empty()) {
             unfold.emplace(mProduct.firstSteps.front(), shapes);
         }
-        return [unfold, backwards = mRunsBackwards, multiply = Launch(mStep, shapes, mWeights.get()),
+        return [unfold, multiply = Launch(mStep, shapes, mWeights.get()),
                 mapper = RowMapper(mProduct, shapes, mTileRows, mProduct.stepBytes()),
                 unfoldedBytes = shapes.evaluate(mProduct.unfoldedBytes)](Run run) {
             if (unfold) {
                 (*unfold)(run);
             }
-            multiply(run, mapper.mapAt(unfold ? run.workspace(unfoldedBytes) : run.in()), backwards);
+            multiply(run, mapper.mapAt(unfold ? run.workspace(unfoldedBytes) : run.in()));
         };
     }
 
@@ -220,7 +207,6 @@ private:
     /// Its task has ended by the time of load() and configure().
     TiledProduct mProduct;
     int mTileRows;
-    bool mRunsBackwards;
     Step mStep;
     std::function<std::vector<char>()> mPack;
     DeviceBlock mWeights;

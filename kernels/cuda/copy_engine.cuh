@@ -48,9 +48,6 @@ struct Barrier {
     __device__ void arrive() {
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(sharedAddress(this)) : "memory");
     }
-    __device__ void arriveInBlock(int rank) {
-        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(clusterAddress(this, rank)) : "memory");
-    }
     __device__ void arriveExpecting(int bytes) {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(sharedAddress(this)), "r"(bytes)
                      : "memory");
@@ -76,15 +73,6 @@ __device__ inline void copyBytes(char* to, void const* from, int bytes, Barrier&
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                      sharedAddress(to)),
                  "l"(from), "r"(bytes), "r"(sharedAddress(&barrier))
-                 : "memory");
-}
-
-/// Reads once, and writes to the same place and barrier in the cluster's first kBlocks blocks.
-template <int kBlocks>
-__device__ void copyBytesToAll(char* to, void const* from, int bytes, Barrier& barrier) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1], %2, [%3], %4;" ::"r"(sharedAddress(to)),
-                 "l"(from), "r"(bytes), "r"(sharedAddress(&barrier)), "h"(short((1 << kBlocks) - 1))
                  : "memory");
 }
 

@@ -5,9 +5,9 @@
 // windows), and weights as they were packed, the first ones while the previous kernel still runs. Blocks are
 // persistent. With two teams, one multiplies while the other runs its epilogue.
 //
-// Large products are bound by the tensor cores or by L2, whose load falls when a cluster of kSharers blocks shares its
-// copies of the weights, or when a block keeps its own (kKeepsWeights). Small ones are bound by latency: a cluster of
-// kSplits blocks then shares out the depth of one tile, and adds up the parts in a fixed order.
+// Large tiles are bound by the tensor cores, and smaller ones by the 64 bytes a clock that enter a multiprocessor, so a
+// block keeps its weights where they fit (kKeepsWeights). Where tiles are too few to fill the GPU, a cluster of kSplits
+// blocks shares out the depth of one tile, and adds up the parts in a fixed order.
 #pragma once
 
 #include "copy_engine.cuh"
@@ -18,12 +18,11 @@ constexpr int kTeamWarps = 4 * kTeamGroups;
 constexpr int kTileRows = 64 * kSlabs * kTeamGroups;
 constexpr int kRowsBytes = kTileRows * kStepBytes;
 constexpr int kWeightsBytes = kColumns * kStepBytes;
-constexpr int kCluster = kSharers * kSplits;
 
 /// The blocks of a split tile own its pieces in turn. A piece is one line of one warp.
 constexpr int kPieces = kTeamWarps * kLines;
 constexpr int kPieceWords = kColumns / 16;
-static_assert(kPieces % kSplits == 0 && kSplits <= kSteps && (kSplits == 1 || kTeams * kSharers == 1));
+static_assert(kPieces % kSplits == 0 && kSplits <= kSteps && (kSplits == 1 || kTeams == 1));
 
 struct Shared {
     char rows[kStages][kRowsBytes];
@@ -39,23 +38,21 @@ static_assert(sizeof(Shared) <= kSharedBytes);
 /// A block's part of the work: its tile number n takes stages n * steps onwards of the ring.
 struct Share {
     Arguments const& a;
-    bool runsBackwards;
-    int rank = kCluster > 1 ? clusterRank() : 0;
+    int rank = kSplits > 1 ? clusterRank() : 0;
     int firstStep = kSplits > 1 ? kSteps* rank / kSplits : 0;
     int steps = kSplits > 1 ? kSteps*(rank + 1) / kSplits - firstStep : kSteps;
 
-    __device__ Index tileAt(int number) const { return blockIdx.x / kCluster + Index(number) * (gridDim.x / kCluster); }
+    __device__ Index tileAt(int number) const { return blockIdx.x / kSplits + Index(number) * (gridDim.x / kSplits); }
     __device__ bool has(int number) const {
         return kSplits > 1 ? number == 0 : tileAt(number) < a.rowTiles() * kColumnTiles;
     }
     __device__ Index rowTile(int number) const {
-        Index const forwards = kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
-        return runsBackwards ? a.rowTiles() - 1 - forwards : forwards;
+        return kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
     }
     __device__ Index columnTile(int number) const {
         return kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % kColumnTiles;
     }
-    __device__ Index firstRow(int number) const { return (rowTile(number) * kSharers + rank % kSharers) * kTileRows; }
+    __device__ Index firstRow(int number) const { return rowTile(number) * kTileRows; }
 };
 
 struct Producer {
@@ -71,18 +68,10 @@ struct Producer {
 
     __device__ void loadWeights(int number, int step, int stage) const {
         Barrier& filled = shared.filled[stage];
-        char* const to = shared.weights[kKeepsWeights ? step : stage];
-        if (kKeepsWeights && number > 0) {
-            filled.arriveExpecting(kRowsBytes);
-            return;
-        }
-        filled.arriveExpecting(kRowsBytes + kWeightsBytes);
-        if constexpr (kSharers > 1) {
-            constexpr int kPart = kWeightsBytes / kSharers;
-            int const offset = share.rank * kPart;
-            copyBytesToAll<kSharers>(to + offset, weightsOf(number, step) + offset, kPart, filled);
-        } else {
-            copyBytes(to, weightsOf(number, step), kWeightsBytes, filled);
+        bool const isKept = kKeepsWeights && number > 0;
+        filled.arriveExpecting(kRowsBytes + (isKept ? 0 : kWeightsBytes));
+        if (!isKept) {
+            copyBytes(shared.weights[kKeepsWeights ? step : stage], weightsOf(number, step), kWeightsBytes, filled);
         }
     }
 
@@ -114,8 +103,7 @@ struct Producer {
         unsigned position = 0;
 #pragma unroll 1
         for (int number = 0; share.has(number); ++number) {
-            // The last sharer may have no rows, and must still take part.
-            Index const row = kSharers > 1 ? min(share.firstRow(number), a.rows() - 1) : share.firstRow(number);
+            Index const row = share.firstRow(number);
 #pragma unroll 1
             for (int step = 0; step < share.steps; ++step, ++position) {
                 int const stage = position % kStages;
@@ -141,9 +129,8 @@ struct Consumer {
     int warp;
 
     __device__ void release(unsigned position) const {
-        Barrier& emptied = shared.emptied[position % kStages];
-        if (lane() < kSharers) {
-            kSharers > 1 ? emptied.arriveInBlock(lane()) : emptied.arrive();
+        if (lane() == 0) {
+            shared.emptied[position % kStages].arrive();
         }
     }
 
@@ -209,7 +196,11 @@ struct Consumer {
                                         sumAt(line, word, 3)};
             uint4 bits;
             memcpy(&bits, part, sizeof bits);
-            sendToBlock(pieceOf(line) % kSplits, partOf(line, share.rank, word), bits, shared.received);
+            if (owns(line)) {
+                *partOf(line, share.rank, word) = bits;
+            } else {
+                sendToBlock(pieceOf(line) % kSplits, partOf(line, share.rank, word), bits, shared.received);
+            }
         }
         shared.received.await(0);
 #pragma unroll
@@ -251,24 +242,26 @@ __device__ inline void initializeBarriers(Shared& shared) {
     int const index = threadIdx.x;
     if (index < kStages) {
         shared.filled[index].initialize(1);
-        shared.emptied[index].initialize(kTeamWarps * kSharers);
+        shared.emptied[index].initialize(kTeamWarps);
     }
     if (index < kTeams) {
         shared.turn[index].initialize(kTeamWarps);
     }
     if (kSplits > 1 && index == 0) {
         shared.received.initialize(1);
-        shared.received.arriveExpecting(sizeof shared.parts);
     }
     Barrier::publish();
     __syncthreads();
-    if constexpr (kCluster > 1) {
+    if constexpr (kSplits > 1) {
+        if (index == 0) {
+            shared.received.arriveExpecting(sizeof shared.parts / kSplits * (kSplits - 1));
+        }
         syncCluster();
     }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMap const map, bool runsBackwards) {
+    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMap const map) {
     extern __shared__ __align__(1024) char memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     releaseDependents();
@@ -279,17 +272,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(int(kProducerRegisters)));
         }
         if (warp == kTeams * kTeamWarps && isElected()) {
-            Producer{a, map, shared, {a, runsBackwards}}.run();
+            Producer{a, map, shared, {a}}.run();
         }
     } else {
         if constexpr (kConsumerRegisters > 0) {
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(int(kConsumerRegisters)));
         }
-        Consumer{a, shared, {a, runsBackwards}, warp / kTeamWarps, warp % kTeamWarps}.run();
-    }
-    // A block must outlive the arrivals of those that share with it.
-    if constexpr (kSharers > 1) {
-        __syncwarp();
-        syncCluster();
+        Consumer{a, shared, {a}, warp / kTeamWarps, warp % kTeamWarps}.run();
     }
 }

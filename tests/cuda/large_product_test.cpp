@@ -40,6 +40,23 @@ TEST(CudaLargeProduct, CompilesForAmpere) {
     expectRight("matmul", "tiled", "mma-128x128", linear(4700, 200, 512), {{"cuda.offline", "sm_80"}});
 }
 
+TEST(CudaLargeProduct, CompilesWithWideIndices) {
+    auto const build = [](Scene& s) {
+        s.test(padded(2, 1), {s.input({s.varying(1, 1, 1 << 19), 8, 64, 8}), s.weights({32, 8, 3, 3})});
+    };
+    expectRight("conv", "tiled", "wgmma", build, {{"cuda.offline", "sm_90"}});
+}
+
+TEST(CudaLargeProduct, Deep) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128-split2", linear(1030, 520, 392));
+}
+
+TEST(CudaLargeProduct, DeepAndNarrow) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x96-split4", linear(1030, 520, 184));
+}
+
 TEST(CudaLargeProduct, ManyRows) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("matmul", "tiled", "128x128", linear(17100, 136, 136));
