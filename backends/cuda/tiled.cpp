@@ -8,7 +8,7 @@ namespace kiln::cuda {
 namespace {
 
 /// By effort.
-constexpr size_t kMostOffers[] = {1, 5, 12, SIZE_MAX};
+constexpr size_t kMostOffers[] = {1, 6, 12, SIZE_MAX};
 constexpr int64_t kLargestWorkspace = int64_t{1} << 30;
 
 int64_t roundUp(int64_t number, int64_t multiple) { return ceilDiv(number, multiple).value * multiple; }
@@ -119,6 +119,12 @@ int TiledProduct::stepBytes() const {
 
 bool TiledProduct::fills(int tileRows, int tileColumns) const {
     return (tileRows <= 64 || tileRows < 2 * optimumOf(rows())) && (tileColumns <= 32 || tileColumns < 2 * columns());
+}
+
+bool TiledProduct::prefersRowsFirst() const {
+    // With dynamic rows that order costs a division before the first load, which weights that stay in L2 do not repay.
+    constexpr int64_t kCachedBytes = int64_t{16} << 20;
+    return optimumOf(rows()) < columns() && (rows().isConstant() || columns() * steps() * stepBytes() > kCachedBytes);
 }
 
 Packing TiledProduct::packing(int tileColumns) const {

@@ -24,7 +24,7 @@ struct TiledProduct : Product {
     /// a.rowTiles(), kColumnTiles, kTapSteps and kRowsFirst.
     void addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const;
     /// Neighbouring tiles should share the larger operand, so that it leaves memory once.
-    bool prefersRowsFirst() const { return optimumOf(rows()) < columns(); }
+    bool prefersRowsFirst() const;
 };
 
 /// One way to run a TiledProduct.

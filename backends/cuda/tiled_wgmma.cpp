@@ -99,6 +99,7 @@ public:
         constexpr double kLatency = 1.3;
         constexpr double kLoadedBytes = 1.2e5;
         constexpr double kMultipliedBytes = 7.0e6;
+        constexpr double kTileChange = 0.1;
         constexpr double kWindowSlowdown = 1.4;
         auto const rounds = static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.splits, mGpu.multiprocessors).value);
         int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
@@ -111,7 +112,8 @@ public:
             static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
         double const loop = std::max(multiplying, bytes / kLoadedBytes);
         double const epilogue = mProduct.epilogueMicroseconds(mForm.rows() * mForm.columns);
-        double const later = mForm.teams * mForm.residentBlocks > 1 ? std::max(loop, epilogue) : loop + epilogue;
+        double const overlap = mForm.teams > 1 ? 1 : mForm.residentBlocks > 1 ? 0.7 : 0;
+        double const later = kTileChange + loop + epilogue - overlap * std::min(loop, epilogue);
         double const working = loop + epilogue + (rounds - 1) * later + (mForm.splits > 1 ? 0.7 + epilogue : 0);
         double const memory = mProduct.task.estimate(0, 0.9) - mProduct.task.device->traits().launchMicroseconds;
         return kLatency + std::max(working, memory) + 0.1 * std::min(working, memory);
