@@ -76,6 +76,8 @@ public:
     /// Empty when there is none. Valid until the next call.
     virtual Span<char> readCache(VErrorSink& error) noexcept = 0;
     virtual bool writeCache(Span<char> cache, VErrorSink& error) noexcept = 0;
+    /// False spares the build of an engine to run batches on.
+    virtual bool hasData() noexcept = 0;
     /// For the progress bar; 0 when unknown. Asked after the first batch.
     virtual size_t batchCount() noexcept = 0;
     /// Fills in batch number `index` and gives its weight, or 0 when there are no more. Indices count up from 0,
