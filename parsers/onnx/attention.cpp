@@ -55,6 +55,10 @@ Values attention(Call const& call) {
         }
     }
     if (call.hasInput(6)) {
+        // ONNX's reference puts the queries at the first keys, and ONNX Runtime at the last ones before the padding.
+        if (call.flag("is_causal")) {
+            unsupported("attribute 'is_causal' is ambiguous beside nonpad_kv_seqlen; state the order in attn_mask");
+        }
         parts.addBias(call, where(positions(call, keyCount) < unsqueeze(call, call[6], {1, 2, 3}), 0, -INFINITY));
     }
     if (call.flag("is_causal")) {
@@ -112,8 +116,8 @@ Values linearAttention(Call const& call) {
 }
 
 constexpr Rule kRules[] = {
-    {"Attention", attention,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+    {"Attention", attention, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+     "No is_causal with nonpad_kv_seqlen"},
     {"LinearAttention", linearAttention, "chunk_size kv_num_heads q_num_heads scale update_rule",
      "Runs one position at a time"},
     {"RotaryEmbedding", rotaryEmbedding, "interleaved num_heads rotary_embedding_dim"},

@@ -123,10 +123,21 @@ Value upsample(Call const& call) {
     }
     Resize& schema = resizer.schema;
     schema.mapping = Mapping::kAsymmetric;
-    // These opsets leave the rounding open. ONNX Runtime rounds up where it shrinks.
-    bool const shrinks = std::ranges::any_of(schema.scales, [](double scale) { return scale < 1; });
-    schema.rounding = shrinks ? Rounding::kCeil : Rounding::kFloor;
-    return call.add(schema, {call[0]});
+    schema.rounding = Rounding::kFloor;
+    // These opsets leave the rounding open. ONNX Runtime rounds up along the axes that shrink, so they go first.
+    Value input = call[0];
+    for (int64_t axis = 0; axis < input.rank() && schema.interpolation == Interpolation::kNearest; ++axis) {
+        if (schema.scales.empty() ? isLess(schema.sizes[axis], input.dim(axis)) == 1 : schema.scales[axis] < 1) {
+            Resize shrink{.sizes = input.shape(), .mapping = schema.mapping, .rounding = Rounding::kCeil};
+            shrink.sizes[axis] = schema.sizes[axis];
+            if (!schema.scales.empty()) {
+                shrink.scales.assign(input.rank(), 1);
+                std::swap(shrink.scales[axis], schema.scales[axis]);
+            }
+            input = call.add(shrink, {input});
+        }
+    }
+    return call.add(schema, {input});
 }
 
 Value resize(Call const& call) {

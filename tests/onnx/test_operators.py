@@ -24,6 +24,12 @@ def ints(*numbers):
         (7, "y = Dropout<ratio = 0.3>(x)"),
         (10, "s = Constant<value = float[4] {1, 1, 0.7, 0.6}>() y = Resize(x, s)"),
         (10, "s = Constant<value = float[4] {1, 1, 1.4, 2.5}>() y = Resize(x, s)"),
+        (10, "s = Constant<value = float[4] {1, 1, 0.6, 2}>() y = Resize(x, s)"),
+        (
+            10,
+            "n = Constant<value = float[4] {2, 4, 2, 12}>() d = Shape(x) f = Cast<to = 1>(d) s = Div(n, f)"
+            " y = Resize(x, s)",
+        ),
         (11, "y = Softmax<axis = 1>(x)"),
         (11, "y = LogSoftmax(x)"),
         (11, "y = Hardmax<axis = 2>(x)"),
@@ -142,6 +148,12 @@ def test_four_bit_weights_in_blocks(kiln, model):
     scales = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
     expected = weights.astype(np.float32) * scales.repeat(2, 1)[:, :5]
     np.testing.assert_array_equal(kiln.run(model(text, 21, w=weights), s=scales)["y"], expected)
+
+
+def test_causal_attention_over_a_padded_cache_is_refused_as_ambiguous(kiln, model):
+    inputs = "float[1, 1, 1, 4] q, float[1, 1, 5, 4] k, int64[1] n"
+    path = model(f'({inputs}) => (float[] y) {{ y = Attention<is_causal = 1>(q, k, k, "", "", "", n) }}', 24)
+    assert "'is_causal' is ambiguous" in kiln.error("inspect", path)
 
 
 def test_determinants_need_pivots(kiln, model, floats):
