@@ -117,12 +117,27 @@ def test_a_device_built_with_the_old_abi(kiln, digits):
     np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
 
 
-def test_a_calibrator_built_with_clang(kiln):
+def test_a_calibrator_built_with_clang(kiln, save_model):
     flags = build(ROOT / "subprojects/sigma", CLANG)
     assert re.search(r"Ok:\s+1\b", call("meson", "test", "-C", "out"))
     Path("kiln.toml").write_text("[calibration]\nalgorithm = 'sigma'\noptions = { skip-zeros = 1 }")
     message = kiln.error("plugins", "--config", "kiln.toml", *flags)
     assert "kiln.toml:3: 'calibration.options.skip-zeros' must be true or false" in message
+
+    model = onnx.load(save_model("(float[64, 16] x) => (float[64, 16] y) { y = MatMul(x, w) }"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(16, dtype="f4"), "w"))
+    onnx.save(model, "model.onnx")
+    x = np.maximum(random(64, 16), 0)
+    np.savez("samples.npz", x=x)
+    for options, multiple, counted in (("multiple = 3", 3, x), ("multiple = 1.5, skip-zeros = true", 1.5, x[x > 0])):
+        Path("kiln.toml").write_text(
+            f"precision = 'int8'\n[calibration]\nalgorithm = 'sigma'\ndata = 'samples.npz'\noptions = {{ {options} }}"
+        )
+        kiln("build", "model.onnx", "-o", "p.plan", "--backend", "cpu", "--config", "kiln.toml", *flags)
+        clip = multiple * np.sqrt(np.mean(counted**2))
+        assert clip < 0.9 * x.max()
+        assert kiln.json("inspect", "p.plan")["ranges"]["x"] == pytest.approx(clip, rel=0.002)
+        np.testing.assert_allclose(kiln.run("p.plan", x=x)["y"], np.minimum(x, clip), atol=clip / 127)
 
 
 @pytest.mark.parametrize("kind", ["calibrator", "backend"])
