@@ -48,12 +48,18 @@ struct Optimum {
 };
 
 struct Printer {
+    /// Expressions share their parts, so one written out in full may be exponentially long.
+    int operationsLeft = 12;
+
     static std::string constant(int64_t value) { return toText(value); }
-    static std::string atom(Atom const& atom) {
+    std::string atom(Atom const& atom) {
         static char const* const kNames[] = {"add", "subtract", "multiply", "floordiv", "min",
                                              "max", "less",     "equal",    "broadcast"};
-        return atom.isSymbol ? atom.name
-                             : text(kNames[static_cast<int>(atom.op)], "(", atom.left, ", ", atom.right, ")");
+        if (atom.isSymbol || --operationsLeft < 0) {
+            return atom.isSymbol ? atom.name : "...";
+        }
+        std::string const left = foldDim(atom.left, *this);
+        return text(kNames[static_cast<int>(atom.op)], "(", left, ", ", foldDim(atom.right, *this), ")");
     }
     static std::string apply(DimOp op, std::string const& left, std::string const& right) {
         if (op == DimOp::kMultiply) {

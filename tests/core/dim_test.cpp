@@ -39,6 +39,14 @@ TEST_F(Dims, RangesDecideWhatTheyCan) {
     EXPECT_FALSE(isLess(batch, 32).isConstant());
 }
 
+TEST_F(Dims, OneThatSharesItsPartsPrintsShort) {
+    Dim nested = length;
+    for (int layer = 0; layer < 60; ++layer) {
+        nested = maxOf(floorDiv(nested, batch), nested - batch);
+    }
+    EXPECT_LT(toText(nested).size(), 1000);
+}
+
 TEST_F(Dims, AValueOutsideTheRangeIsRefused) {
     EXPECT_TRUE(test::failsWith("'batch' is 33", [&] { DimValues().set(*asSymbol(batch), 33); }));
 }
