@@ -124,6 +124,7 @@ Options builtInOptions() {
         {"calibration.algorithm", kText},
         {"calibration.cache", kPath},
         {"calibration.data", kPath},
+        {"calibration.smoothing", kNumber},
         {"disable-plugins", kTexts},
         {"disable-rewrites", kTexts},
         {"disable-tactics", kTexts},

@@ -40,8 +40,8 @@ def test_pictures_are_resized_cropped_and_normalized(kiln):
     pixels[6:34, 16:44] = 153
     Path("pictures").mkdir()
     Path("pictures/A.PPM").write_bytes(b"P6 60 40 255 " + pixels.tobytes())
-    Path("kiln.toml").write_text("image-mean = 0.1\nimage-std = 0.25\nimage-resize = 20\nimage-crop = 10")
-    flags = ["--calibration-data=pictures", "--calibrator=minmax", "--config=kiln.toml"]
+    Path("kiln.toml").write_text("image-std = 0.25\nimage-resize = 20\nimage-crop = 10")
+    flags = ["--calibration-data=pictures", "--calibrator=minmax", "--image-mean=0.1", "--config=kiln.toml"]
     assert kiln.json("inspect", residual_network(), *CPU_INT8, *flags)["ranges"]["x"] == pytest.approx(2, rel=1e-5)
 
 

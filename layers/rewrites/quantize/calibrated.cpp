@@ -3,10 +3,9 @@
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/abi/calibration.h>
-#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
-#include <kiln/ops/window.h>
+#include <kiln/ops/quantized.h>
 
 namespace kiln::rewrites {
 namespace {
@@ -121,7 +120,7 @@ void shareWithResiduals(Graph const& graph, VRanges& ranges, Value value, Activa
 bool isStoredForResidual(Node conv) {
     Node const join = conv.output().soleUser();
     return conv.is<ops::Conv>() && isJoin(join) && join.input(1) == conv.output() &&
-           soleSource<ops::Conv>(join.input(0));
+           (soleSource<ops::Conv>(join.input(0)) || soleSource<ops::QuantizedConv>(join.input(0)));
 }
 
 bool useEightBits(Node layer, Graph const& graph, Environment /*environment*/) {
@@ -167,9 +166,19 @@ bool hasOutliers(Span<float> peaks) {
     return !sorted.empty() && sorted.back() > kOutlierRatio * sorted[sorted.size() / 2];
 }
 
-/// SmoothQuant (Xiao et al., 2023) with a strength of one half: channel k of the input is divided by
-/// sqrt(its peak / the peak of row k of the weights), and that row multiplied, so that both have the same peak.
-bool smoothQuant(Node layer, Graph const& graph) {
+double strengthOf(Environment environment) {
+    std::string const given = environment.setting("calibration.smoothing", "0.8");
+    char* end = nullptr;
+    double const strength = std::strtod(given.c_str(), &end);
+    if (*end != '\0' || std::isnan(strength) || strength < 0 || strength > 1) {
+        fail("calibration.smoothing must be a number from 0 to 1, not '", given, "'");
+    }
+    return strength;
+}
+
+/// SmoothQuant (Xiao et al., 2023): channel k of the input is divided by a factor, and row k of the weights
+/// multiplied by it. At a strength of 1 all channels get the same peak, and at 0 all rows.
+bool smoothQuant(Node layer, Graph const& graph, Environment environment) {
     VRanges* const ranges = rangesOf(graph);
     Value const input = layer.input();
     if (ranges == nullptr || ranges->target() != Type::kInt8 || obstacleOf(layer) != nullptr || input.rank() < 3 ||
@@ -189,11 +198,13 @@ bool smoothQuant(Node layer, Graph const& graph) {
     // Floors keep the factor of an unused channel moderate.
     double const peakFloor = 1e-3 * *std::ranges::max_element(peaks);
     double const rowFloor = std::max(1e-3 * std::ranges::max(rowPeaks), 1e-30);
+    double const strength = strengthOf(environment);
     Reals factors;
     Reals inverses;
     double range = 0;
     for (size_t row = 0; row < peaks.size(); ++row) {
-        factors.push_back(std::sqrt(std::max<double>(peaks[row], peakFloor) / std::max(rowPeaks[row], rowFloor)));
+        factors.push_back(std::pow(std::max<double>(peaks[row], peakFloor), strength) /
+                          std::pow(std::max(rowPeaks[row], rowFloor), 1 - strength));
         inverses.push_back(1 / factors[row]);
         range = std::max(range, peaks[row] * inverses[row]);
     }
