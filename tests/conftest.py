@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -83,7 +84,8 @@ def build_folder():
 
 @pytest.fixture
 def pictures():
-    return np.random.default_rng(0).random((16, 1, 20, 20), np.float32)
+    """Faint digits. For clear ones, and for noise, every probability is 0 or 1, which would hide errors."""
+    return runpy.run_path(ROOT / "tools/digits/drawing.py")["draw_digits"](16, seed=2)[0] / 2
 
 
 @pytest.fixture

@@ -23,7 +23,8 @@ def page(kiln, digits, pictures):
     model.graph.input[0].name = first.name = ODD_NAME
     onnx.save(model, "odd.onnx")
     np.savez("samples.npz", pictures)
-    kiln("bench", "odd.onnx", "--inputs", "samples.npz", "--runs", "2", "--html", "report.html")
+    calibration = ["--precision", "int8", "--calibration-data", "samples.npz"]
+    kiln("bench", "odd.onnx", "--inputs", "samples.npz", "--runs", "2", *calibration, "--html", "report.html")
     return Path("report.html").read_text()
 
 
@@ -71,4 +72,4 @@ def test_a_browser_draws_every_part_and_names_stay_text(page):
     steps, places = engine["profiles"][0]["steps"], engine["profiles"][0]["arena"]
     assert "img" not in document.tags and any(text.startswith(ODD_NAME) for text in document.texts)
     assert len(steps) < document.tags.count("rect") <= len(steps) + len(places)
-    assert document.tags.count("tr") == 1 + len(steps)
+    assert engine["ranges"] and document.tags.count("tr") == 2 + len(steps) + len(engine["ranges"])

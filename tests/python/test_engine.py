@@ -131,3 +131,17 @@ def test_a_run_releases_the_gil(kiln, save_model):
     flag, most = np.ones(1, np.float32), 2_000_000
     threading.Thread(target=lambda: (time.sleep(0.05), flag.fill(0))).start()
     assert engine.run({"most": most, "flag": flag})["rounds"] < most
+
+
+def test_calibration_from_a_generator(digits, pictures, read_digits):
+    def ranges_from(batches):
+        engine = tensorkiln.build(digits, shape=BATCHES, precision="int8", calibration=batches, effort=0)
+        return engine, engine.describe()["ranges"]
+
+    engine, ranges = ranges_from(pictures[start : start + 4] for start in range(0, 16, 4))
+    assert ranges and ranges == ranges_from([{"image": pictures}])[1] != ranges_from([3 * pictures])[1]
+    np.testing.assert_allclose(engine.run({"image": pictures})["probabilities"], read_digits(pictures), atol=0.1)
+    with pytest.raises(tensorkiln.Error, match="no batch"):
+        ranges_from(iter([]))
+    with pytest.raises(tensorkiln.Error, match="batch 0 is a tuple"):
+        ranges_from([(pictures, np.zeros(16))])

@@ -110,3 +110,23 @@ def test_profiler(digits, pictures, capsys):
     context.profiler = trt.Profiler()
     infer(context, pictures)
     assert capsys.readouterr().out.count("ms\n") == context.engine.num_layers
+
+
+def test_calibrator_and_its_cache(digits, pictures, read_digits):
+    calibrator = Calibrator(np.split(pictures, 4))
+    calibrated = infer(context_of(build(digits, calibrator)), pictures)
+    assert calibrator.cache.startswith(b"TRT-") and calibrator.batch is None
+    assert 1e-5 < np.abs(calibrated - read_digits(pictures)).max() < 0.2
+    cached = infer(context_of(build(digits, Calibrator([], calibrator.cache))), pictures)
+    np.testing.assert_allclose(cached, calibrated, atol=1e-5)
+
+
+def test_an_exception_in_a_calibrator_fails_the_build(digits, pictures):
+    def batches():
+        yield pictures[:4]
+        raise OSError("the disk is gone")
+
+    calibrator = Calibrator(batches())
+    with pytest.raises(OSError, match="the disk is gone"):
+        build(digits, calibrator)
+    assert calibrator.cache is None

@@ -1,6 +1,5 @@
 """pip makes a wheel of the last commit, which then works on its own."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -20,13 +19,13 @@ engine.save("model.plan")
 
 
 @needs("KILN_TEST_WHEEL")
-def test_a_wheel_from_git(kiln, digits, pictures, read_digits):
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+def test_a_wheel_from_git(kiln, digits, pictures, read_digits, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
     # The checkout's own Meson and options give the same compiler commands, which a compiler cache may know.
-    variables["MESON"] = shutil.which("meson")
+    monkeypatch.setenv("MESON", shutil.which("meson"))
 
     def call(*words):
-        done = subprocess.run([*map(str, words)], env=variables, capture_output=True, text=True)
+        done = subprocess.run([*map(str, words)], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
         return done.stdout
 

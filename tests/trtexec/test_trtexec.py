@@ -92,6 +92,16 @@ def test_io_formats(infer, save_model):
     np.testing.assert_array_equal(infer("x", half.transpose(0, 2, 3, 1).copy(), *words), -half)
 
 
+def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pictures, read_digits):
+    np.savez("samples.npz", image=pictures)
+    calibration = ["--precision", "int8", "--calibration-data", "samples.npz", "--calibration-cache", "ranges"]
+    kiln("build", digits, "--shape", "image=16x1x20x20", "--effort", "0", "-o", "m.plan", *calibration)
+    words = [f"--onnx={digits}", "--shapes=image:16x1x20x20", "--builderOptimizationLevel=0"]
+    error = np.abs(infer("image", pictures, *words, "--int8", "--calib=ranges") - read_digits(pictures)).max()
+    assert 1e-5 < error < 0.1
+    assert "made-up ranges" in trtexec(*words, "--best", "--skipInference").stderr
+
+
 def test_flags_without_effect_are_named(trtexec, adder):
     built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", "--streams=2")
     assert "--streams: no effect" in built.stderr
