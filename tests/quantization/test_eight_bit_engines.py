@@ -108,7 +108,9 @@ def test_max_error_keeps_just_the_harmful_layer_in_float(kiln, device):
 
     def outcome(*limit):
         y, steps = build_and_run(kiln, model, x, *flags, *limit)
-        return relative_error(y, reference(model, x)), {s["name"]: s["reason"] for s in steps if s["op"] == "matmul"}
+        # A step that is part of a layer has a number after its name.
+        kept = {step["name"].split("/")[0]: step["reason"] for step in steps if step["op"] == "matmul"}
+        return relative_error(y, reference(model, x)), kept
 
     assert outcome()[0] > 0.3
     assert outcome("--max-error=1")[1] == {}
