@@ -1,5 +1,6 @@
 #include "tests/api/plugins.h"
 
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -92,7 +93,8 @@ TEST(Calibration, BatchesAreReadAtTheCalibrationProfileAndThenNeverAgain) {
     net.config->setInt8Calibrator(&calibrator);
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(std::exchange(calibrator.calls, ""), "size read x x x write ");
-    EXPECT_EQ(calibrator.cache, "TRT-8601-MinMaxCalibration\nx: 3f800000\ny: 3f800000\n");
+    // "dense" is the layer's flattened input.
+    EXPECT_EQ(calibrator.cache, "TRT-8601-MinMaxCalibration\ndense: 3f800000\nx: 3f800000\ny: 3f800000\n");
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(calibrator.calls, "size read ");
 }
@@ -103,8 +105,9 @@ TEST(Calibration, AnImplicitBatchHasTheCalibratorsSizeAndALegacyQuantileCounts) 
     MedianCalibrator calibrator({ramp(256, 0.5)}, 16);
     net.config->setInt8Calibrator(&calibrator);
     EXPECT_NE(net.plan(), "");
-    // The scale of a range of about 128.
-    EXPECT_NE(calibrator.cache.find("x: 3f81"), std::string::npos) << calibrator.cache;
+    auto const bits = std::stoul(calibrator.cache.substr(calibrator.cache.find("\nx: ") + 4), nullptr, 16);
+    // Any number between the two middle values, 127.5 and 128.5, is a median.
+    EXPECT_NEAR(127 * std::bit_cast<float>(static_cast<uint32_t>(bits)), 128, 0.5);
 }
 
 TEST(Calibration, DynamicRangesNeedNoCalibratorAndOutlastARefit) {
