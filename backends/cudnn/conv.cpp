@@ -1,7 +1,7 @@
 // Convolution through cuDNN. The forms of its variants:
 //   fused, split    cuDNN runs the epilogue, or a kernel of ours does after it
 //   then ".staged"  a kernel of ours first pads the input, on any side and up to a multiple of 8 channels
-//   or ".folded"    it also folds each stride into the channels, which lets a stem of 3 channels fill tensor cores
+//   or ".folded"    it also folds each stride into the channels, which lets patches of 3 channels fill tensor cores
 #include "backends/cudnn/plan.h"
 #include "backends/cudnn/restage.h"
 #include "backends/cudnn/window.h"
@@ -34,6 +34,14 @@ bool padsEvenly(Task const& task) {
         }
     }
     return true;
+}
+
+/// A window that is no multiple of its stride would gain taps of zero, which make NaN of an infinite neighbour.
+bool foldsExactly(Task const& task) {
+    auto const conv = task.as<ops::Conv>();
+    Shape const weights = task.input(1).shape();
+    return volume(toShape(conv.strides)) != 1 && volume(toShape(conv.dilations)) == 1 &&
+           std::equal(weights.begin() + 2, weights.end(), conv.strides.begin(), isMultipleOf);
 }
 
 /// The equal convolution, without pads, over a staged input.
@@ -203,8 +211,7 @@ private:
         if (isRagged || !padsEvenly(task)) {
             addStaged(task, base, false, proposals);
         }
-        if (canPack && channels < 2 * kChannelMultiple && volume(toShape(conv.strides)) != 1 &&
-            volume(toShape(conv.dilations)) == 1) {
+        if (canPack && channels < 2 * kChannelMultiple && foldsExactly(task)) {
             addStaged(task, base, true, proposals);
         }
     }

@@ -91,7 +91,7 @@ Target::Target(std::shared_ptr<Platform> platform, EnvironmentImpl const& enviro
 Target::~Target() = default;
 
 std::string Target::precision() const {
-    std::string const asked = mEnvironment.value("precision");
+    std::string asked = mEnvironment.value("precision");
     if (mEightBitType || mReduced == reducedTypeOf(asked)) {
         return asked;
     }
