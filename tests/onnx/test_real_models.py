@@ -62,37 +62,8 @@ def export(network, call, inputs, axes, dynamo=True, outputs=None):
 def test_piper_voice_without_noise(engine):
     path = hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     speak = engine(path, "input=1x4:1x20:1x100", tolerance=1e-3)
-    hello_world = [
-        1,
-        0,
-        20,
-        0,
-        59,
-        0,
-        24,
-        0,
-        120,
-        0,
-        27,
-        0,
-        100,
-        0,
-        3,
-        0,
-        35,
-        0,
-        120,
-        0,
-        62,
-        0,
-        122,
-        0,
-        24,
-        0,
-        17,
-        0,
-        2,
-    ]
+    letters = [1, 20, 59, 24, 120, 27, 100, 3, 35, 120, 62, 122, 24, 17]
+    hello_world = [token for letter in letters for token in (letter, 0)] + [2]
     for phonemes in (hello_world, hello_world[:14] + [2]):
         speak(input=np.array([phonemes]), input_lengths=np.array([len(phonemes)]), scales=np.float32([0, 1, 0]))
 
@@ -205,6 +176,8 @@ def first_output(network, x):
 def test_architectures(engine, library, name, settings, described, dynamo):
     import torch
 
+    if name == "llama" and not dynamo:
+        pytest.skip("the TorchScript exporter lacks aten::diff")
     kind, *shapes, axes = described
     generator = np.random.default_rng(0)
     samples = [
