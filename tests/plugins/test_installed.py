@@ -175,11 +175,11 @@ def test_the_commands_of_the_manual(tmp_path, build_folder):
     assert call("bash", "-euc", script, cwd=tmp_path, env=os.environ | variables).endswith(promised)
 
 
-def test_a_tensorrt_program_links_by_its_usual_names(prefix):
+def test_a_tensorrt_program_links_by_its_usual_names(prefix, tmp_path):
     [link] = prefix.rglob("libnvinfer.so")
     [header] = prefix.rglob("NvInfer.h")
     assert link.parent.name == header.parent.name == "kiln-tensorrt"
     paths = [f"-I{header.parent}", f"-L{link.parent}", f"-Wl,-rpath,{link.parent}"]
     names = ["-lnvinfer", "-lnvinfer_plugin", "-lnvonnxparser", "-lnvparsers"]
-    call("g++", "-std=c++11", ROOT / "tests/api/old_client.cpp", *paths, *names, "-o", "client")
-    call("./client", env=os.environ | {"KILN_BACKEND": "cpu"})
+    call("g++", "-std=c++11", ROOT / "tests/api/old_client.cpp", *paths, *names, "-o", tmp_path / "client")
+    call(tmp_path / "client", env=os.environ | {"KILN_BACKEND": "cpu"})
