@@ -1,12 +1,14 @@
 #include "tools/conformance/guarded_memory.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace kiln::test {
 namespace {
 
-constexpr size_t kMargin = 4096;
+/// Margins would hide stray reads from a sanitizer.
+size_t const kMargin = std::getenv("KILN_NO_MARGINS") == nullptr ? 4096 : 0;
 constexpr size_t kChunk = size_t{1} << 20U;
 
 char const* poisonBytes() {
@@ -79,10 +81,10 @@ void GuardedMemory::fill(char* first, size_t bytes) {
 
 void GuardedMemory::inspect(char const* block, size_t bytes) {
     auto const isIntact = [&](char const* margin, size_t phase) {
-        char seen[kMargin];
+        std::string seen(kMargin, 0);
         Checked checked;
-        checked(mQueue->copy(seen, margin, kMargin, Direction::kToHost, checked));
-        return std::memcmp(seen, poisonBytes() + phase, kMargin) == 0;
+        checked(seen.empty() || mQueue->copy(seen.data(), margin, kMargin, Direction::kToHost, checked));
+        return seen == std::string_view(poisonBytes() + phase, kMargin);
     };
     if (!isIntact(block - kMargin, 0)) {
         mDamage = text("memory before a block of ", bytes, " bytes was written");
