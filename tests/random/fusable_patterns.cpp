@@ -1,6 +1,7 @@
-// Every pattern is continuous in the computed tensors that it reads, so rounding cannot flip its result.
+// What the rewrites look for, and what they must not mistake for it.
 #include "tests/random/weaver.h"
 
+#include <kiln/ops/matmul.h>
 #include <kiln/ops/window.h>
 
 #include <cfloat>
@@ -38,25 +39,6 @@ Wire activated(Weaver& weaver, Wire x) {
     case 4: return x.apply(weaver.oneOf({kTanh, kSigmoid, kGelu, kGeluTanh, kSoftplus, kAbs, kNegate, kSin}));
     default: return x.relu();
     }
-}
-
-/// What follows a convolution, a matmul or a norm, not always in the usual order.
-Wire withTail(Weaver& weaver, Wire x) {
-    x = weaver.twist(x);
-    for (int64_t count = weaver.between(0, 4); count > 0; --count) {
-        switch (weaver.between(0, 6)) {
-        case 0: x = x.rank() > 1 && x.dim(1).isConstant() ? weaver.twist(x.batchNorm()) : x; break;
-        case 1: x = combined(weaver, x, weaver.oneOf({kMultiply, kMultiply, kSubtract, kMax})); break;
-        case 2:
-        case 3: x = combined(weaver, x, kAdd); break;
-        case 4:
-            x = weaver.chance(50) ? x.transpose(weaver.permutation(x.rank()))
-                                  : x.reshape({volume(x.shape(), 0, 2), volume(x.shape(), 2)});
-            break;
-        default: x = weaver.twist(activated(weaver, x));
-        }
-    }
-    return x;
 }
 
 Wire arithmetic(Weaver& weaver) { return withTail(weaver, weaver.pick(0)); }
@@ -191,6 +173,14 @@ Wire attention(Weaver& weaver) {
                        : mixed.transpose({0, 2, 1, 3}).reshape({mixed.dim(0), mixed.dim(2), mixed.dim(1) * size});
 }
 
+/// As a model with an operator of its own for it gives it.
+Wire wholeAttention(Weaver& weaver) {
+    Wire const q = weaver.pick(4, 4, 2);
+    Wire const k = weaver.pickShaped({q.dim(0), weaver.oneOf({1, 5, 18}), weaver.chance(70) ? q.dim(2) : 1, q.dim(3)});
+    Wire const memory = k.expand({q.dim(0), 1, 1, 1});
+    return withTail(weaver, weaver.net.node(ops::Attention{0.25, weaver.chance(40)}, {q, memory, memory.apply(kTanh)}));
+}
+
 Wire betweenTransposes(Weaver& weaver) {
     Wire const x = weaver.pick(2, 4, 2);
     Ints const order = weaver.permutation(x.rank());
@@ -206,24 +196,29 @@ Wire betweenTransposes(Weaver& weaver) {
     return middle.transpose(weaver.chance(80) ? back : order);
 }
 
-Wire casts(Weaver& weaver) {
-    auto const anyType = [&] {
-        return weaver.oneOf({Type::kFloat32, Type::kFloat16, Type::kBFloat16, Type::kFloat64, Type::kInt8, Type::kUInt8,
-                             Type::kInt32, Type::kInt64, Type::kBool});
-    };
-    // Scaling by a power of two is exact, so that every back end casts the same numbers.
-    Wire x = weaver.net.in({weaver.length(), 7}) * weaver.oneOf({2, 256});
-    for (int64_t count = weaver.between(1, 3); count > 0; --count) {
-        x = weaver.twist(x.cast(anyType()));
-    }
-    return x.cast(Type::kFloat32).apply(kAtan);
-}
-
 } // namespace
 
+Wire withTail(Weaver& weaver, Wire x) {
+    x = weaver.twist(x);
+    for (int64_t count = weaver.between(0, 4); count > 0; --count) {
+        switch (weaver.between(0, 6)) {
+        case 0: x = x.rank() > 1 && x.dim(1).isConstant() ? weaver.twist(x.batchNorm()) : x; break;
+        case 1: x = combined(weaver, x, weaver.oneOf({kMultiply, kMultiply, kSubtract, kMax})); break;
+        case 2:
+        case 3: x = combined(weaver, x, kAdd); break;
+        case 4:
+            x = weaver.chance(50) ? x.transpose(weaver.permutation(x.rank()))
+                                  : x.reshape({volume(x.shape(), 0, 2), volume(x.shape(), 2)});
+            break;
+        default: x = weaver.twist(activated(weaver, x));
+        }
+    }
+    return x;
+}
+
 std::vector<Pattern> fusablePatterns() {
-    return {{arithmetic, 8}, {convolution, 10}, {projections, 10},      {norm, 8},
-            {softmax, 3},    {attention, 8},    {betweenTransposes, 3}, {casts, 2}};
+    return {{arithmetic, 8}, {convolution, 10}, {projections, 10},   {norm, 8},
+            {softmax, 3},    {attention, 8},    {wholeAttention, 1}, {betweenTransposes, 3}};
 }
 
 } // namespace kiln::test

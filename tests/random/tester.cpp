@@ -1,5 +1,9 @@
 #include "tests/random/tester.h"
 
+#include <kiln/ops/pointwise.h>
+
+#include <algorithm>
+
 namespace kiln::test {
 namespace {
 
@@ -49,33 +53,74 @@ std::string listingOf(Graph const& graph) {
     return listing;
 }
 
+/// Notes the tactics of a build. With an odd seed it also draws them, which reaches the layouts and conversions that
+/// estimates avoid. A draw does not depend on the rest of the graph, so that a failure survives shrinking.
+class Lottery final : public VSelector {
+public:
+    explicit Lottery(uint64_t seed) : mSeed(seed) {}
+
+    void select(ChoicePoint const& point, Span<Candidate> candidates, bool* allowed) noexcept override {
+        auto const ticketOf = [&](Candidate const& candidate) {
+            return std::hash<std::string>()(
+                text(mSeed, Node(point.node).op(), dimsOf(candidate.outputs[0]), candidate.tactic, candidate.variant));
+        };
+        Candidate const* const winner = std::ranges::min_element(candidates, {}, ticketOf);
+        for (size_t index = 0; index < candidates.size(); ++index) {
+            allowed[index] = mSeed % 2 == 0 || &candidates[index] == winner;
+        }
+    }
+    void report(ChoicePoint const& /*point*/, Candidate const& winner) noexcept override {
+        winners += text("  ", winner.tactic, " '", winner.variant, "' -> ", winner.outputs[0].layout,
+                        dimsOf(winner.outputs[0]), "\n");
+    }
+
+    std::string winners;
+
+private:
+    uint64_t mSeed;
+};
+
+/// Whether an 8-bit build needs no calibration: some quantize node is sure to outlast the rewrites.
+bool hasOwnScales(Graph const& graph) {
+    return std::ranges::any_of(graph.nodes(), [](Node node) {
+        return node.is<ops::Quantize>() && node.input().isInput() && node.input().count() != 0;
+    });
+}
+
 } // namespace
 
-std::string Tester::problemWith(Recipe const& recipe) const {
+std::string Tester::problemWith(Recipe const& recipe, uint64_t seed) const {
     Net net(mHost);
     weave(recipe, net);
     std::vector<ShapeRanges> const profiles{rangesOf(net, 0, kMaxRandomLength)};
+    Settings settings = mSettings;
+    // With FP16 beside the 8 bits, the tolerance would not hold.
+    if (hasOwnScales(net) && !mHost.device(settings).computesIn(Type::kFloat16)) {
+        settings["precision"] = "int8";
+    }
+    Lottery lottery(seed);
     try {
         Runner reference(net, {{{"reference", "true"}}, profiles}, mHost);
-        Runner optimized(net, {mSettings, profiles}, mHost);
+        Runner optimized(net, {settings, profiles, &lottery}, mHost);
         for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0}) {
             Tensors const inputs = randomInputs(net, 1, length);
             std::string const problem = differenceBeyondNoise(optimized.run(inputs), reference.run(inputs));
             if (!problem.empty()) {
-                return text("with n = ", length, ", ", problem);
+                return text("with n = ", length, ", ", problem, "\n", lottery.winners);
             }
         }
     } catch (std::exception const& error) {
-        return error.what();
+        return text(error.what(), "\n", lottery.winners);
     }
     return "";
 }
 
-Recipe Tester::shrink(Recipe recipe) const {
+Recipe Tester::shrink(uint64_t seed) const {
+    Recipe recipe = recipeOf(seed);
     for (size_t index = 0; index < recipe.size() && recipe.size() > 1;) {
         Recipe smaller = recipe;
         smaller.erase(smaller.begin() + static_cast<int64_t>(index));
-        if (problemWith(smaller).empty()) {
+        if (problemWith(smaller, seed).empty()) {
             ++index;
         } else {
             recipe = smaller;
@@ -87,11 +132,12 @@ Recipe Tester::shrink(Recipe recipe) const {
 
 std::optional<Failure> Tester::firstFailure(uint64_t first, uint64_t end) const {
     for (uint64_t seed = first; seed < end; ++seed) {
-        if (!problemWith(recipeOf(seed)).empty()) {
-            Recipe const recipe = shrink(recipeOf(seed));
+        if (!problemWith(recipeOf(seed), seed).empty()) {
+            Recipe const recipe = shrink(seed);
             Net net(mHost);
             weave(recipe, net);
-            return Failure{seed, recipe, text("seed ", seed, ": ", problemWith(recipe), "\n", listingOf(net))};
+            return Failure{seed, recipe,
+                           text("seed ", seed, ": ", problemWith(recipe, seed), "from\n", listingOf(net))};
         }
     }
     return {};

@@ -11,7 +11,7 @@ struct Failure {
     uint64_t seed;
     /// Shrunk: without any one of its patterns, it passes.
     Recipe recipe;
-    /// What went wrong, and the graph.
+    /// What went wrong, the tactics and the graph.
     std::string report;
 };
 
@@ -24,8 +24,8 @@ public:
 
 private:
     /// Empty when the engine agrees with the reference.
-    std::string problemWith(Recipe const& recipe) const;
-    Recipe shrink(Recipe recipe) const;
+    std::string problemWith(Recipe const& recipe, uint64_t seed) const;
+    Recipe shrink(uint64_t seed) const;
 
     Host const& mHost;
     Settings mSettings;

@@ -10,7 +10,8 @@ constexpr int64_t kMaxElements = 4096;
 /// Each pattern as often as its weight says.
 std::vector<Pattern> urnOfPatterns() {
     std::vector<Pattern> urn;
-    for (std::vector<Pattern> const& patterns : {fusablePatterns(), otherPatterns()}) {
+    for (std::vector<Pattern> const& patterns : {controlPatterns(), fusablePatterns(), imagePatterns(),
+                                                 indexingPatterns(), movementPatterns(), numberPatterns()}) {
         for (Pattern const& pattern : patterns) {
             urn.insert(urn.end(), pattern.weight, pattern);
         }

@@ -41,6 +41,8 @@ public:
     Wire pick(int64_t minRank = 1, int64_t maxRank = 4, int64_t fixedAxes = 0);
     /// An earlier tensor or a new input of this shape, where there can be one; else constants that broadcast to it.
     Wire pickShaped(Shape const& shape);
+    /// A new input times a power of two, which every back end computes to the same bits.
+    Wire exact(Shape const& shape, double reach) { return net.in(shape)*reach; }
     /// Something to combine with `x`: a scalar, a row, channels, a tensor of its shape, or one that widens it.
     Wire operandFor(Wire x);
     /// Sometimes exports a value from the middle of a pattern, pins it, or offers it to later patterns.
@@ -63,9 +65,16 @@ struct Pattern {
     int weight;
 };
 
-/// What the rewrites look for.
+/// What follows a convolution, a matmul or a norm, not always in the usual order.
+Wire withTail(Weaver& weaver, Wire x);
+
+// A pattern is continuous in the tensors that it picks, so that rounding cannot flip its result. What decides
+// something, such as an order or a whole number, only gets inputs of the graph or Weaver::exact to decide on.
+std::vector<Pattern> controlPatterns();
 std::vector<Pattern> fusablePatterns();
-/// Views, and the ops that fuse with nothing.
-std::vector<Pattern> otherPatterns();
+std::vector<Pattern> imagePatterns();
+std::vector<Pattern> indexingPatterns();
+std::vector<Pattern> movementPatterns();
+std::vector<Pattern> numberPatterns();
 
 } // namespace kiln::test
