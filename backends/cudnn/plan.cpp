@@ -7,8 +7,6 @@ namespace {
 enum Slot : int64_t { kInput, kWeights, kOutput, kResidual, kBias, kScratch, kFirstVirtual };
 
 constexpr size_t kMostSuggestions = 64;
-/// The engine for fused windows of one pixel. At some shapes its ReLU turns NaN into 0, and no note says so.
-constexpr int64_t kEngineThatLosesNan = 39;
 
 /// cuDNN has no convolutions along a single axis.
 Convolution withTwoAxesOrMore(Convolution convolution) {
@@ -148,12 +146,25 @@ bool spoilsResult(cudnnBackendNumericalNote_t note, vendor::Arithmetic arithmeti
     }
 }
 
+/// No note tells of these faults. An engine's number differs between the plain and the fused convolution.
+bool hidesOverflow(int64_t engine, Convolution const& convolution) {
+    constexpr int64_t kFusedThatZeroesNan = 39;
+    constexpr int64_t kFusedThatZeroesMinusInfinity = 32;
+    constexpr int64_t kPlainThatZeroesMinusInfinity = 47;
+    vendor::NativeEpilogue const& epilogue = convolution.epilogue;
+    if (epilogue.activation) {
+        return engine == kFusedThatZeroesNan;
+    }
+    bool const isFused = epilogue.bias || epilogue.residual;
+    return convolution.arithmetic.type == Type::kFloat16 && !convolution.isTransposed &&
+           engine == (isFused ? kFusedThatZeroesMinusInfinity : kPlainThatZeroesMinusInfinity);
+}
+
 /// Engines that compile at run time are left out: they would do so at every load and for every new shape.
 bool isAcceptable(Descriptor const& configuration, Convolution const& convolution) {
     Descriptor const engine =
         configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    if (convolution.epilogue.activation &&
-        engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64).at(0) == kEngineThatLosesNan) {
+    if (hidesOverflow(engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64).at(0), convolution)) {
         return false;
     }
     auto const numerics = engine.get<cudnnBackendNumericalNote_t>(

@@ -135,13 +135,15 @@ CaseTable const kConv(
          }},
     });
 
-auto reluOfNan(int64_t channels, int64_t filters) {
+/// One element of the image is `special`. The epilogue starts by adding an operand of the shape `addend`.
+auto notFinite(double special, int64_t channels, int64_t filters, std::vector<Opcode> const& epilogue,
+               Ints const& addend) {
     return [=](Scene& s) {
         std::vector<double> image(channels * 28 * 28, 1);
-        image[27] = NAN;
-        Conv const conv = Sliding{}.applied(Conv{.epilogue = chain({kAdd, kRelu})}, 2);
-        s.test(conv, {s.given(floatsOf({1, channels, 28, 28}, image)), s.weights({filters, channels, 1, 1}),
-                      s.weights({filters, 1, 1})});
+        image[27] = special;
+        s.test(
+            Sliding{}.applied(Conv{.epilogue = chain(epilogue)}, 2),
+            {s.given(floatsOf({1, channels, 28, 28}, image)), s.weights({filters, channels, 1, 1}), s.weights(addend)});
     };
 }
 
@@ -154,8 +156,11 @@ CaseTable const kAwkwardConv(
         {"uneven_depthwise",
          convolve({1, 6, 8, 8}, {6, 1, 3, 3}, {.strides = {2, 2}, .before = {0, 0}, .after = {1, 1}, .groups = 6})},
         {"waveform", convolve({2, 1, 203}, {16, 1, 10}, {.strides = {5}, .epilogue = {kRelu}})},
-        {"relu_of_nan", reluOfNan(16, 16), kAll},
-        {"odd_relu_of_nan", reluOfNan(3, 37), kAll},
+        {"relu_of_nan", notFinite(NAN, 16, 16, {kAdd, kRelu}, {16, 1, 1}), kAll},
+        {"odd_relu_of_nan", notFinite(NAN, 3, 37, {kAdd, kRelu}, {37, 1, 1}), kAll},
+        {"bias_of_infinity", notFinite(INFINITY, 8, 32, {kAdd}, {32, 1, 1}), kAll},
+        {"residual_of_infinity", notFinite(INFINITY, 8, 32, {kAdd}, {1, 32, 28, 28})},
+        {"tanh_of_infinity", notFinite(INFINITY, 8, 32, {kAdd, kTanh}, {32, 1, 1})},
     });
 
 CaseTable const kDeconv(
