@@ -228,9 +228,7 @@ private:
             proposal.inputs[1] = {task.inputs[1].type, Layout::kPacked};
         }
         proposal.workspaceBytes = vendor::workspaceFor(volume(staging.input), type);
-        DeviceTraits const traits = task.device->traits();
-        auto const bytes = static_cast<double>(optimumOf(volume(staging.input)) * sizeOf(type));
-        proposal.microseconds += traits.launchMicroseconds + 2 * bytes / traits.bytesPerMicrosecond;
+        proposal.microseconds += vendor::estimatePass(task, volume(staging.input), type);
         vendor::addChoices(task, proposal, proposals);
     }
 };
