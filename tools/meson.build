@@ -24,6 +24,7 @@ kiln_command = executable(
     'command/inspect.cpp',
     'command/job.cpp',
     'command/main.cpp',
+    'command/plugins.cpp',
     'command/report.cpp',
     'command/run.cpp',
     'command/verify.cpp',

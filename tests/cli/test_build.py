@@ -60,7 +60,16 @@ def test_values_give_the_range_of_a_shape_input(kiln, save_model):
 def test_build_flags_are_refused_for_a_plan(kiln, digits):
     kiln("build", digits, "-o", "p.plan", *IMAGE)
     assert "--precision" in kiln.error("bench", "p.plan", "--precision", "fp16", status=2)
+    for command in ("run", "inspect"):
+        assert "--shape cannot change" in kiln.error(command, "p.plan", *IMAGE, status=2)
     assert "is a plan" in kiln.error("verify", "p.plan")
+
+
+def test_flags_without_effect_are_named(kiln, digits):
+    np.save("x.npy", np.zeros((1, 1, 20, 20)))
+    assert "--image-mean: no effect" in kiln("run", digits, "--input", "x.npy", "--image-mean", "0.5").stderr
+    warnings = kiln("build", digits, "-o", "p.plan", *IMAGE, "--calibration-data", "x.npy", "--max-error", "1").stderr
+    assert "'calibration.data' has no effect" in warnings and "'max-error' has no effect" in warnings
 
 
 def test_plan_that_is_cut_short_is_refused(kiln, digits):
@@ -129,6 +138,11 @@ def test_model_is_never_overwritten(kiln, adder, flags):
     before = Path(adder).read_bytes()
     assert "would overwrite" in kiln.error("build", adder, "--shape", "a=1x3", *flags, status=2)
     assert Path(adder).read_bytes() == before
+
+
+def test_two_results_cannot_share_a_file(kiln, digits):
+    assert "would overwrite" in kiln.error("build", digits, *IMAGE, "-o", "p", "--timing-cache", "p", status=2)
+    assert "would overwrite" in kiln.error("bench", digits, "--html", "p", "--outputs", "p", status=2)
 
 
 def test_long_build_shows_progress_only_on_a_terminal(kiln, save_model):

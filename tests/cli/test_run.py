@@ -169,7 +169,9 @@ def test_any_tensor_name_is_a_key(kiln, save_model):
 def test_output_flag_gives_an_inner_tensor(kiln, save_model):
     model = save_model("(float[1] x) => (float[1] y) { inner = Neg(x) y = Relu(inner) }")
     assert kiln.run(model, "--output", "inner", x=[2.0]) == {"inner": [-2]}
-    assert "'outer'" in kiln.error("run", model, "--output", "outer", "--inputs", "inputs.npz")
+    np.save("x.npy", [2.0])
+    message = kiln.error("run", model, "--output", "outer", "--input", "x.npy")
+    assert "'outer'" in message and "x.npy" not in message
 
 
 def test_input_that_decides_a_rank_is_bound(kiln, save_model):

@@ -13,6 +13,7 @@ MANUAL = Path(__file__).resolve().parents[2] / "docs/command-line.md"
 
 def test_overview_lists_every_command(kiln):
     assert re.findall(r"^  kiln (\w+) [A-Z ]", kiln("--help").stdout, re.MULTILINE) == COMMANDS
+    assert kiln("help", "build").stdout == kiln("build", "--help").stdout
     assert re.fullmatch(r"kiln \d+\.\d+\.\d+\n", kiln("--version").stdout)
 
 
@@ -38,6 +39,7 @@ def test_manual_has_every_flag_of_the_help(kiln, command):
         ("run m.onnx --threads two", "'two'"),
         ("run m.onnx --set threads", "KEY=VALUE"),
         ("run m.onnx --json", "--json"),
+        ("run m.onnx --output r.npz", "--outputs r.npz"),
         ("build m.onnx", "-o FILE.plan"),
         ("build m.onnx -o p --shape 1x3", "NAME="),
         ("build m.onnx -o p --shape a=1x?", "'?'"),

@@ -68,6 +68,12 @@ def test_the_summary_and_the_files_agree(trtexec, digits):
     assert "probabilities: (1x10)" in done.stdout and "=== Profile (14 iterations ) ===" in done.stdout
 
 
+def test_the_flags_that_8_6_renamed_and_chosen_percentiles(trtexec, adder):
+    done = trtexec(f"--onnx={adder}", *QUICK, "--infStreams=3", "--threads", "--percentile=0,99.9", "--heuristic")
+    line = r"Latency: min = (\S+) ms, .* median = \S+ ms, percentile\(0%\) = \1 ms, percentile\(99.9%\) = \S+ ms\n"
+    assert "has 30 queries" in done.stdout and re.search(line, done.stdout)
+
+
 def test_no_data_transfers(trtexec, adder):
     trtexec(f"--onnx={adder}", *QUICK, "--noDataTransfers", "--exportTimes=times.json")
     assert all(run["latencyMs"] == run["computeMs"] > 0 for run in exported("times.json"))
@@ -103,8 +109,9 @@ def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pict
 
 
 def test_flags_without_effect_are_named(trtexec, adder):
-    built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", "--streams=2")
-    assert "--streams: no effect" in built.stderr
+    idle = ["--streams=2", "--sparsity=enable", "--directIO", "--avgTiming=4"]
+    built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", *idle)
+    assert all(cause in built.stderr for cause in ("--streams: no effect", "kSPARSE", "kDIRECT_IO", "timing iter"))
     assert "--fp16: no effect" in trtexec("--loadEngine=m.plan", "--fp16", *QUICK).stderr
 
 
@@ -123,6 +130,9 @@ def test_flags_without_effect_are_named(trtexec, adder):
         ("--layerPrecisions=*:fp16 --precisionConstraints=obey", "float16"),
         ("--inputIOFormats=fp32:chw,fp32:chw,fp32:chw", "has 3 entries"),
         ("--plugins=absent.so", "absent.so"),
+        ("--staticPlugins=absent.so", "absent.so"),
+        ("--percentile=101", "from 0 to 100"),
+        ("--streams=1 --infStreams=2", "give one"),
         ("--calib=absent.cache --int8", "absent.cache"),
         ("--device=99", "cuda"),
         ("--saveEngine=./model.onnx", "would overwrite"),

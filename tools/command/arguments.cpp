@@ -1,11 +1,12 @@
 #include "tools/command/arguments.h"
 
-#include "tools/command/flags.h"
+#include "tools/driver/files.h"
 
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 
+#include <algorithm>
 #include <sstream>
 
 namespace kiln::command {
@@ -45,6 +46,15 @@ void check(Flag const& flag, Strings const& values) {
 }
 
 } // namespace
+
+int32_t choiceOf(std::string const& word, char const* choices) {
+    Strings const listed = driver::split(choices, "|");
+    auto const found = std::ranges::find(listed, word);
+    if (found == listed.end()) {
+        fail("'", word, "' is not one of ", driver::join(listed, ", "));
+    }
+    return static_cast<int32_t>(found - listed.begin());
+}
 
 Arguments::Arguments(Strings const& words, Flags const& flags, unsigned groups) try : mFlags(flags) {
     po::options_description const options = optionsFor(flags, groups);
@@ -93,6 +103,20 @@ std::string describeFlags(Flags const& flags, unsigned groups) {
     std::ostringstream help;
     help << optionsFor(flags, groups);
     return help.str();
+}
+
+void checkTargets(std::map<std::string, std::string> const& targets, Strings sources) {
+    for (auto const& [flag, path] : targets) {
+        if (path.empty()) {
+            continue;
+        }
+        for (std::string const& source : sources) {
+            if (source == path || driver::isSameFile(source, path)) {
+                throw UsageError(text("--", flag, " would overwrite '", path, "', which this command also uses"));
+            }
+        }
+        sources.push_back(path);
+    }
 }
 
 } // namespace kiln::command

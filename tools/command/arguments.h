@@ -5,6 +5,8 @@
 
 #include <kiln/sdk/host.h>
 
+#include <cmath>
+
 namespace kiln::command {
 
 using driver::Strings;
@@ -15,24 +17,37 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// A command takes whole groups of flags.
-enum FlagGroup : unsigned {
-    kSaveFlags = 1U << 0U,
-    kOutputFlags = 1U << 1U,
-    kBenchFlags = 1U << 2U,
-    kVerifyFlags = 1U << 3U,
-    kJsonFlags = 1U << 4U,
-    kInputFlags = 1U << 5U,
-    kShapeFlags = 1U << 6U,
-    kBuildFlags = 1U << 7U,
-    kDeviceFlags = 1U << 8U,
-    kCommonFlags = 1U << 9U,
-    kNewPluginFlags = 1U << 10U,
+struct Flag {
+    /// One bit, whose meaning is the program's own.
+    unsigned group;
+    char const* name;
+    /// Null for a flag without a value.
+    char const* placeholder;
+    char const* help;
+    /// The setting that it stands for, if any.
+    char const* key = nullptr;
+    /// Fails for a value that can never be right.
+    void (*check)(Flag const& flag, std::string const& value) = nullptr;
+    bool isList = false;
+    char letter = 0;
 };
 
-struct Flag;
 /// A program's flags, in the order of its help text.
 using Flags = std::vector<Flag>;
+
+/// The position of `word` among `choices`, which are joined by "|". Fails for any other word.
+int32_t choiceOf(std::string const& word, char const* choices);
+
+/// The placeholder lists the choices.
+inline void checkChoice(Flag const& flag, std::string const& value) { choiceOf(value, flag.placeholder); }
+
+template <typename Number, int kLeast>
+void checkAtLeast(Flag const& /*flag*/, std::string const& value) {
+    auto const number = static_cast<double>(driver::parseNumber<Number>(value));
+    if (!std::isfinite(number) || number < kLeast) {
+        fail("'", value, "' is not a number from ", kLeast, " up");
+    }
+}
 
 class Arguments {
 public:
@@ -62,5 +77,9 @@ private:
 };
 
 std::string describeFlags(Flags const& flags, unsigned groups);
+
+/// Takes the paths that a program writes, by flag. Throws UsageError for one that is also a source or another target.
+/// Empty paths are passed over.
+void checkTargets(std::map<std::string, std::string> const& targets, Strings sources);
 
 } // namespace kiln::command

@@ -40,7 +40,7 @@ Json profile(driver::Runner& runner, Json const& engine, size_t runs) {
 }
 
 Json measure(Job const& job, driver::Runner& runner, driver::Arrays const& inputs) {
-    Json const engine = Json::parse(driver::describe(runner.engine()));
+    Json const engine = describe(runner.engine());
     driver::Samples const samples = timeInferences(runner, timingLimits(job.arguments()));
     int64_t const launches = countLaunches(runner);
     Json report = {{"backend", engine.at("backend")},
@@ -109,7 +109,7 @@ void benchCommand(Job const& job) {
         saveOutputs(runner.outputs(), *file);
     }
     if (pageFile) {
-        Json engine = Json::parse(driver::describe(runner.engine()));
+        Json engine = describe(runner.engine());
         engine["profiles"] = Json::array({engine["profiles"][runner.profile()]});
         std::string const page = reportPage(job.path(), engine, report, job.watcher());
         pageFile->write(page.data(), page.size());

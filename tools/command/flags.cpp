@@ -14,12 +14,18 @@ void checkSetting(Flag const& flag, std::string const& value) {
     }
 }
 
+void checkTensorName(Flag const& /*flag*/, std::string const& value) {
+    if (value.ends_with(".npz")) {
+        fail("it names a tensor of the model; to save the results, give --outputs ", value);
+    }
+}
+
 constexpr bool kList = true;
 
 } // namespace
 
-std::vector<Flag> const& allFlags() {
-    static std::vector<Flag> const flags = {
+Flags const& allFlags() {
+    static Flags const flags = {
         {.group = kSaveFlags, .name = "plan", .placeholder = "FILE", .help = "the plan to write", .letter = 'o'},
         {kOutputFlags, "outputs", "FILE.npz", "write the outputs there, keyed by tensor name"},
 
@@ -28,7 +34,7 @@ std::vector<Flag> const& allFlags() {
         {kBenchFlags, "runs", "N", "time exactly N inferences", nullptr, checkAtLeast<int64_t, 1>},
         {kBenchFlags, "seconds", "S", "time for S seconds, and at least 10 inferences (default: 1)", nullptr,
          checkAtLeast<double, 0>},
-        {kBenchFlags, "warmup", "N", "untimed inferences first (default: 10)", nullptr, checkAtLeast<int64_t, 1>},
+        {kBenchFlags, "warmup", "N", "untimed inferences first (default: 10)", nullptr, checkAtLeast<int64_t, 0>},
         {kVerifyFlags, "tolerance", "ERROR", "the relative L2 error to allow (default: by precision)", nullptr,
          checkAtLeast<double, 0>},
         {kNewPluginFlags, "kind", "layer|calibrator|backend", "(default: layer)", nullptr, checkChoice},
@@ -36,14 +42,14 @@ std::vector<Flag> const& allFlags() {
 
         {kInputFlags, "inputs", "FILE.npz", "the inputs, keyed by tensor name"},
         {kInputFlags, "input", "[NAME=]FILE", "one input: .npy, .pb or a picture; repeatable", nullptr, nullptr, kList},
-        {kShapeFlags, "image-scale", "S", "the value of a white pixel (default: 1)", "image-scale",
+        {kImageFlags, "image-scale", "S", "the value of a white pixel (default: 1)", "image-scale",
          checkAtLeast<double, 0>},
-        {kShapeFlags, "image-mean", "M[,M,M]", "subtracted from the scaled pixels", "image-mean"},
-        {kShapeFlags, "image-std", "D[,D,D]", "what they are then divided by", "image-std"},
-        {kShapeFlags, "image-order", "rgb|bgr", "the model's channel order (default: rgb)", "image-order", checkChoice},
-        {kShapeFlags, "image-resize", "N", "first scale the shorter side to N pixels", "image-resize",
+        {kImageFlags, "image-mean", "M[,M,M]", "subtracted from the scaled pixels", "image-mean"},
+        {kImageFlags, "image-std", "D[,D,D]", "what they are then divided by", "image-std"},
+        {kImageFlags, "image-order", "rgb|bgr", "the model's channel order (default: rgb)", "image-order", checkChoice},
+        {kImageFlags, "image-resize", "N", "first scale the shorter side to N pixels", "image-resize",
          checkAtLeast<int, 1>},
-        {kShapeFlags, "image-crop", "N", "then cut out the central N x N pixels", "image-crop", checkAtLeast<int, 1>},
+        {kImageFlags, "image-crop", "N", "then cut out the central N x N pixels", "image-crop", checkAtLeast<int, 1>},
 
         {kShapeFlags, "shape", "NAME=SHAPE", "an input's shape, as 1x3x224x224 or MIN:OPT:MAX; repeatable", "shape",
          checkShape, kList},
@@ -64,8 +70,8 @@ std::vector<Flag> const& allFlags() {
          checkChoice},
         {kBuildFlags, "timing-cache", "FILE", "reuse the timings in FILE, and add new ones", "timing-cache"},
         {kBuildFlags, "weights", "FILE", "the .caffemodel of a Caffe model", "weights"},
-        {kBuildFlags, "output", "TENSOR", "give it instead of the model's outputs; repeatable", "output", nullptr,
-         kList},
+        {kBuildFlags, "output", "TENSOR", "give it instead of the model's outputs; repeatable", "output",
+         checkTensorName, kList},
 
         {kDeviceFlags, "backend", "NAME", "cpu, cuda or a plugin's (default: cuda if there is a GPU)", "backend"},
         {kDeviceFlags, "threads", "N", "CPU threads (default: one for each core)", "threads", checkAtLeast<int, 1>},

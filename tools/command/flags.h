@@ -1,43 +1,26 @@
+// The kiln command's flags.
 #pragma once
 
 #include "tools/command/arguments.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace kiln::command {
 
-struct Flag {
-    FlagGroup group;
-    char const* name;
-    /// Null for a flag without a value.
-    char const* placeholder;
-    char const* help;
-    /// The setting that it stands for, if any.
-    char const* key = nullptr;
-    /// Fails for a value that can never be right.
-    void (*check)(Flag const& flag, std::string const& value) = nullptr;
-    bool isList = false;
-    char letter = 0;
+/// A command takes whole groups of flags.
+enum FlagGroup : unsigned {
+    kSaveFlags = 1U << 0U,
+    kOutputFlags = 1U << 1U,
+    kBenchFlags = 1U << 2U,
+    kVerifyFlags = 1U << 3U,
+    kJsonFlags = 1U << 4U,
+    kInputFlags = 1U << 5U,
+    kImageFlags = 1U << 6U,
+    kShapeFlags = 1U << 7U,
+    kBuildFlags = 1U << 8U,
+    kDeviceFlags = 1U << 9U,
+    kCommonFlags = 1U << 10U,
+    kNewPluginFlags = 1U << 11U,
 };
 
-/// The placeholder lists the choices.
-inline void checkChoice(Flag const& flag, std::string const& value) {
-    Strings const choices = driver::split(flag.placeholder, "|");
-    if (std::ranges::count(choices, value) == 0) {
-        fail("'", value, "' is not one of ", driver::join(choices, ", "));
-    }
-}
-
-template <typename Number, int kLeast>
-void checkAtLeast(Flag const& /*flag*/, std::string const& value) {
-    auto const number = static_cast<double>(driver::parseNumber<Number>(value));
-    if (!std::isfinite(number) || number < kLeast) {
-        fail("'", value, "' is not a number from ", kLeast, " up");
-    }
-}
-
-/// Those of the kiln command.
-std::vector<Flag> const& allFlags();
+Flags const& allFlags();
 
 } // namespace kiln::command

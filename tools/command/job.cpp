@@ -1,17 +1,12 @@
 #include "tools/command/job.h"
 
-#include "tools/driver/inputs.h"
+#include "tools/command/flags.h"
 #include "tools/driver/numpy.h"
 
 #include <algorithm>
 
 namespace kiln::command {
 namespace {
-
-driver::InputFiles inputFiles(Job const& job) {
-    return {job.arguments().value("inputs"), job.arguments().values("input"),
-            driver::imageFormatFromSettings(job.bench())};
-}
 
 void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& specs, driver::Arrays& given) {
     std::erase_if(given, [&](auto const& entry) {
@@ -28,8 +23,30 @@ void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& 
 Job::Job(Arguments const& arguments)
     : mArguments(arguments), mLog(arguments.has("verbose")),
       mBench(arguments.settings(), &mLog, arguments.has("html") ? &mWatcher : nullptr) {
-    refuseOverwriting(mBench.setting("timing-cache"), "timing-cache");
-    refuseOverwriting(mBench.setting("calibration.cache"), "calibration-cache");
+    Strings sources = arguments.operands();
+    sources.insert(sources.end(), {mBench.setting("weights"), mBench.setting("calibration.data"),
+                                   arguments.value("inputs"), arguments.value("config")});
+    for (std::string const& entry : arguments.values("input")) {
+        sources.insert(sources.end(), {entry, entry.substr(entry.find('=') + 1)});
+    }
+    checkTargets({{"calibration-cache", mBench.setting("calibration.cache")},
+                  {"html", arguments.value("html")},
+                  {"outputs", arguments.value("outputs")},
+                  {"plan", arguments.value("plan")},
+                  {"timing-cache", mBench.setting("timing-cache")}},
+                 sources);
+}
+
+driver::Arrays Job::readInputs(std::function<driver::InputSpecs()> const& specs) const {
+    driver::ImageFormat const format = driver::imageFormatFromSettings(mBench);
+    bool mayHavePictures = !mBench.setting("calibration.data").empty();
+    auto const formatForPicture = [&] { return mayHavePictures = true, format; };
+    driver::Arrays inputs =
+        driver::readInputs({mArguments.value("inputs"), mArguments.values("input"), formatForPicture}, specs);
+    if (Strings const flags = mArguments.givenFlags(kImageFlags); !flags.empty() && !mayHavePictures) {
+        mBench.log(Severity::kWarning, text(driver::join(flags, ", "), ": no effect, as no input is a picture"));
+    }
+    return inputs;
 }
 
 driver::Model Job::model() const {
@@ -37,12 +54,12 @@ driver::Model Job::model() const {
         fail("'", path(), "' is a plan; this command needs the model that it was built from");
     }
     driver::Model model = driver::modelFromSettings(mBench, path());
-    model.inputs = driver::readInputs(inputFiles(*this), [&] { return driver::inputsOf(*parse(mBench, model).graph); });
+    model.inputs = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
     return model;
 }
 
-Owned<VEngine> Job::loadPlan() const {
-    if (Strings const flags = mArguments.givenFlags(kBuildFlags); !flags.empty()) {
+Owned<VEngine> Job::loadPlan(unsigned refusedFlags) const {
+    if (Strings const flags = mArguments.givenFlags(refusedFlags); !flags.empty()) {
         throw UsageError(text("'", path(), "' is a plan, which ", driver::join(flags, " and "),
                               " cannot change; build again from the model"));
     }
@@ -52,7 +69,8 @@ Owned<VEngine> Job::loadPlan() const {
 Workload Job::workload(MissingInputs missing) const {
     bool const makesUp = missing == MissingInputs::kMakeUp && !mArguments.has("inputs") && !mArguments.has("input");
     if (makesUp) {
-        Workload workload{engine(), {}};
+        // Here --shape also says how large to make the inputs, so a plan takes it.
+        Workload workload{driver::isPlanFile(path()) ? loadPlan(kBuildFlags) : engine(), {}};
         ShapeRanges const shapes = driver::modelFromSettings(mBench, path()).ranges.shapes;
         for (auto const& entry : shapes) {
             driver::findInput(driver::inputsOf(*workload.engine), entry.first);
@@ -61,9 +79,9 @@ Workload Job::workload(MissingInputs missing) const {
         return workload;
     }
     if (driver::isPlanFile(path())) {
-        Workload workload{loadPlan(), {}};
+        Workload workload{loadPlan(kBuildFlags | kShapeFlags), {}};
         driver::InputSpecs const specs = driver::inputsOf(*workload.engine);
-        workload.inputs = driver::readInputs(inputFiles(*this), [&] { return driver::InputSpecs(specs); });
+        workload.inputs = readInputs([&] { return driver::InputSpecs(specs); });
         dropUnusedInputs(mBench, specs, workload.inputs);
         return workload;
     }
@@ -75,31 +93,15 @@ Workload Job::workload(MissingInputs missing) const {
 
 Owned<VEngine> Job::engine() const {
     if (driver::isPlanFile(path())) {
-        return loadPlan();
+        return loadPlan(kBuildFlags | kShapeFlags);
     }
     driver::Model open = model();
     open.ranges.assumesOnes = true;
     return buildEngine(mBench, open, parse(mBench, open));
 }
 
-void Job::refuseOverwriting(std::string const& target, char const* flag) const {
-    Strings sources = mArguments.operands();
-    sources.insert(sources.end(), {mBench.setting("weights"), mBench.setting("calibration.data"),
-                                   mArguments.value("inputs"), mArguments.value("config")});
-    for (std::string const& entry : mArguments.values("input")) {
-        sources.insert(sources.end(), {entry, entry.substr(entry.find('=') + 1)});
-    }
-    if (std::ranges::any_of(sources, [&](std::string const& source) { return driver::isSameFile(source, target); })) {
-        throw UsageError(text("--", flag, " would overwrite '", target, "', which this command reads"));
-    }
-}
-
 std::unique_ptr<driver::FileWriter> Job::openResult(char const* flag) const {
-    if (!mArguments.has(flag)) {
-        return nullptr;
-    }
-    refuseOverwriting(mArguments.value(flag), flag);
-    return std::make_unique<driver::FileWriter>(mArguments.value(flag));
+    return mArguments.has(flag) ? std::make_unique<driver::FileWriter>(mArguments.value(flag)) : nullptr;
 }
 
 void saveOutputs(driver::Arrays const& outputs, driver::FileWriter& file) {

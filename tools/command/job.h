@@ -4,6 +4,7 @@
 #include "tools/command/arguments.h"
 #include "tools/command/console.h"
 #include "tools/driver/files.h"
+#include "tools/driver/inputs.h"
 #include "tools/driver/model.h"
 #include "tools/driver/timings_watcher.h"
 
@@ -34,12 +35,12 @@ public:
     Workload workload(MissingInputs missing) const;
     Owned<VEngine> engine() const;
 
-    /// The file that `flag` names, if it is given. Refuses one that the command reads.
+    /// The file that `flag` names, if it is given. Open it before the work: it fails if it cannot be written.
     std::unique_ptr<driver::FileWriter> openResult(char const* flag) const;
 
 private:
-    Owned<VEngine> loadPlan() const;
-    void refuseOverwriting(std::string const& target, char const* flag) const;
+    driver::Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
+    Owned<VEngine> loadPlan(unsigned refusedFlags) const;
 
     Arguments const& mArguments;
     ConsoleLog mLog;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/command/console.h"
+#include "tools/driver/description.h"
 
 #include <nlohmann/json.hpp>
 
@@ -13,6 +14,8 @@ inline std::string jsonText(Json const& document) {
     return document.dump(2, ' ', true, Json::error_handler_t::replace);
 }
 inline void printJson(Json const& document) { printLine(jsonText(document)); }
+
+inline Json describe(VEngine const& engine) { return Json::parse(driver::describe(engine)); }
 
 /// "cpu (its identity), fp32", from an engine's description.
 inline std::string deviceLine(Json const& engine) {

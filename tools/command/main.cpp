@@ -19,7 +19,7 @@ struct Command {
     void (*perform)(Job const& job);
 };
 
-constexpr unsigned kEngineFlags = kShapeFlags | kBuildFlags | kDeviceFlags | kCommonFlags;
+constexpr unsigned kEngineFlags = kImageFlags | kShapeFlags | kBuildFlags | kDeviceFlags | kCommonFlags;
 
 constexpr std::array kCommands = {
     Command{"build", "MODEL", "Optimise a model for this machine, and save it as a plan (-o FILE.plan)",
@@ -100,6 +100,10 @@ ExitStatus report(ExitStatus status, std::string const& message) {
 }
 
 ExitStatus execute(Strings words) {
+    if (words.size() > 1 && words[0] == "help") {
+        words.erase(words.begin());
+        words.emplace_back("--help");
+    }
     if (words.size() > 1 && std::ranges::count(kCommands, text(words[0], " ", words[1]), &Command::name) > 0) {
         words[0] += " " + words[1];
         words.erase(words.begin() + 1);

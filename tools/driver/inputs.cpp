@@ -18,9 +18,9 @@ std::string namesOf(InputSpecs const& specs) {
     return names.empty() ? "none" : join(names, ", ");
 }
 
-std::string onlyInputName(InputSpecs const& specs) {
+std::string onlyInputName(InputSpecs const& specs, std::string const& path) {
     if (specs.size() != 1) {
-        fail("it does not say which input it is for; the model's inputs are ", namesOf(specs));
+        fail("'", path, "' does not say which input it is for; the model's inputs are ", namesOf(specs));
     }
     return specs[0].name;
 }
@@ -45,45 +45,43 @@ bool hasProtobufName(std::string path) {
     return path.ends_with(".pb") || path.ends_with(".binaryproto");
 }
 
-void readSingle(std::string const& entry, ImageFormat const& format, std::function<InputSpecs()> const& specs,
+/// `specs` is called outside of about(), as a fault of the model is none of this file.
+void readSingle(std::string const& entry, InputFiles const& files, std::function<InputSpecs()> const& specs,
                 Arrays& arrays) {
     size_t const equals = fileExists(entry) ? std::string::npos : entry.find('=');
     bool const isNamed = equals != std::string::npos;
     std::string const path = isNamed ? entry.substr(equals + 1) : entry;
     std::string const file = readFile(path);
-    about(text("'", path, "'"), [&] {
-        std::string const name = isNamed ? entry.substr(0, equals) : onlyInputName(specs());
-        Array array;
-        if (isNpy(file)) {
-            array = decodeNpy(file);
-        } else if (hasProtobufName(path)) {
-            array = decodeTensorProto(path, file);
-        } else if (isImage(file)) {
-            InputSpec const spec = findInput(specs(), name);
-            array = decodeImage(file, spec.type, spec.shape, format);
-        } else {
+    bool const isPicture = !isNpy(file) && !hasProtobufName(path) && isImage(file);
+    InputSpecs const known = isNamed && !isPicture ? InputSpecs() : specs();
+    std::string const name = isNamed ? entry.substr(0, equals) : onlyInputName(known, path);
+    Array array = about(text("'", path, "'"), [&] {
+        if (isPicture) {
+            InputSpec const& spec = findInput(known, name);
+            return decodeImage(file, spec.type, spec.shape, files.imageFormat());
+        }
+        if (!isNpy(file) && !hasProtobufName(path)) {
             fail(isNpz(file) ? "it is an archive; give a .npz file with --inputs"
                              : "it is no .npy file, .pb tensor or picture (JPEG, PNG, BMP, GIF, PNM)");
         }
-        if (!arrays.emplace(name, std::move(array)).second) {
-            fail("input '", name, "' is given twice");
-        }
+        return isNpy(file) ? decodeNpy(file) : decodeTensorProto(path, file);
     });
+    if (!arrays.emplace(name, std::move(array)).second) {
+        fail("input '", name, "' is given twice");
+    }
 }
 
 Arrays readArchive(std::string const& path, std::function<InputSpecs()> const& specs) {
     std::string const file = readFile(path);
-    return about(text("'", path, "'"), [&] {
-        if (!isNpz(file)) {
-            fail("it is no .npz file; give a single tensor or picture with --input NAME=FILE");
-        }
-        Arrays arrays = decodeNpz(file);
-        // The key that numpy.savez(file, array) makes up.
-        if (arrays.size() == 1 && arrays.contains("arr_0")) {
-            return Arrays{{onlyInputName(specs()), std::move(arrays.begin()->second)}};
-        }
-        return arrays;
-    });
+    if (!isNpz(file)) {
+        fail("'", path, "' is no .npz file; give a single tensor or picture with --input NAME=FILE");
+    }
+    Arrays arrays = about(text("'", path, "'"), [&] { return decodeNpz(file); });
+    // The key that numpy.savez(file, array) makes up.
+    if (arrays.size() == 1 && arrays.contains("arr_0")) {
+        return {{onlyInputName(specs(), path), std::move(arrays.begin()->second)}};
+    }
+    return arrays;
 }
 
 int64_t readPixels(Workbench const& bench, char const* key) {
@@ -167,7 +165,7 @@ ImageFormat imageFormatFromSettings(Workbench const& bench) {
 Arrays readInputs(InputFiles const& files, std::function<InputSpecs()> const& specs) {
     Arrays arrays;
     for (std::string const& entry : files.singles) {
-        readSingle(entry, files.imageFormat, specs, arrays);
+        readSingle(entry, files, specs, arrays);
     }
     if (!files.archive.empty()) {
         arrays.merge(readArchive(files.archive, specs));

@@ -32,7 +32,8 @@ struct InputFiles {
     std::string archive;
     /// NAME=FILE, or FILE for a model's only input. They win over the archive.
     Strings singles;
-    ImageFormat imageFormat;
+    /// Only called for a picture.
+    std::function<ImageFormat()> imageFormat;
 };
 
 /// Takes the keys that start with "image-".

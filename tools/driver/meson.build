@@ -5,6 +5,7 @@ driver = static_library(
     'array.cpp',
     'calibration.cpp',
     'compare.cpp',
+    'description.cpp',
     'exif.cpp',
     'files.cpp',
     'image.cpp',
@@ -20,6 +21,6 @@ driver = static_library(
     'workbench.cpp',
   ),
   include_directories: source_root,
-  dependencies: [kiln_dep, parsers_dep, fmt_dep, dependency('libzip'), dependency('stb')],
+  dependencies: [kiln_dep, parsers_dep, fmt_dep, json_dep, dependency('libzip'), dependency('stb')],
 )
 driver_dep = declare_dependency(link_with: driver, include_directories: source_root, dependencies: [kiln_dep, parsers_dep])

@@ -34,12 +34,22 @@ std::string Workbench::mergeTimings(std::string const& path) const {
     }
 }
 
+void Workbench::warnOfIdleCalibration() const {
+    bool const isEightBit = setting("precision") == "int8" || setting("precision") == "fp8";
+    for (char const* key : {"calibration.data", "calibration.cache", "calibration.algorithm", "max-error"}) {
+        if (!isEightBit && !setting(key).empty()) {
+            log(Severity::kWarning, text("'", key, "' has no effect, as the precision is neither int8 nor fp8"));
+        }
+    }
+}
+
 void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
     options.timingCache = mTimings.get();
     if (mWatcher != nullptr) {
         options.selector = mWatcher;
         options.settings["selector-watches"] = "true";
     }
+    warnOfIdleCalibration();
     CalibrationFiles calibration(*this);
     options.calibration = options.calibration != nullptr ? options.calibration : &calibration;
     std::string const path = setting("timing-cache");
@@ -60,12 +70,6 @@ void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan
 std::string Workbench::describePlugins() const {
     StringSink json;
     mHost.raw().describePlugins(json);
-    return std::move(json.bytes);
-}
-
-std::string describe(VEngine const& engine) {
-    StringSink json;
-    engine.describe(json);
     return std::move(json.bytes);
 }
 

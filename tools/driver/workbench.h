@@ -27,6 +27,7 @@ public:
     std::string describePlugins() const;
 
 private:
+    void warnOfIdleCalibration() const;
     /// The reason when the file is damaged, else empty.
     std::string mergeTimings(std::string const& path) const;
 
@@ -34,8 +35,5 @@ private:
     Owned<VTimingCache> mTimings;
     VSelector* mWatcher;
 };
-
-/// JSON; see VEngine::describe.
-std::string describe(VEngine const& engine);
 
 } // namespace kiln::driver

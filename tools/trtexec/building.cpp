@@ -34,14 +34,14 @@ std::string bytesOf(IHostMemory* memory, char const* failure) {
     return {static_cast<char const*>(owned->data()), owned->size()};
 }
 
-/// People time INT8 this way before they have calibrated.
+/// People time 8 bits this way before they have calibrated.
 void makeUpRanges(INetworkDefinition const& network) {
     constexpr float kRange = 4;
     std::vector<ILayer*> const layers = layersOf(network);
     if (std::ranges::count(layers, LayerType::kDEQUANTIZE, &ILayer::getType) > 0) {
         return;
     }
-    warn("INT8 without --calib takes made-up ranges: the engine's speed has meaning, but its results do not");
+    warn("8 bits without --calib take made-up ranges: the engine's speed has meaning, but its results do not");
     std::vector<ITensor*> tensors = inputsOf(network);
     for (ILayer const* layer : layers) {
         for (int32_t index = 0; layer->getType() != LayerType::kCONSTANT && index < layer->getNbOutputs(); ++index) {
@@ -84,6 +84,14 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
     std::string const constraints = arguments.value("precisionConstraints");
     for (auto const& [flag, isSet] : {std::pair{BuilderFlag::kFP16, arguments.has("fp16") || arguments.has("best")},
                                       {BuilderFlag::kINT8, arguments.has("int8") || arguments.has("best")},
+                                      {BuilderFlag::kBF16, arguments.has("bf16")},
+                                      {BuilderFlag::kFP8, arguments.has("fp8")},
+                                      {BuilderFlag::kENABLE_TACTIC_HEURISTIC, arguments.has("heuristic")},
+                                      {BuilderFlag::kREFIT, arguments.has("refit")},
+                                      {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible")},
+                                      {BuilderFlag::kDISABLE_TIMING_CACHE, arguments.has("noBuilderCache")},
+                                      {BuilderFlag::kSPARSE_WEIGHTS, arguments.value("sparsity") == "enable"},
+                                      {BuilderFlag::kDIRECT_IO, arguments.has("directIO")},
                                       {BuilderFlag::kTF32, !arguments.has("noTF32")},
                                       {BuilderFlag::kOBEY_PRECISION_CONSTRAINTS, constraints == "obey"},
                                       {BuilderFlag::kPREFER_PRECISION_CONSTRAINTS, constraints == "prefer"}}) {
@@ -91,6 +99,9 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
     }
     config.setBuilderOptimizationLevel(
         arguments.number("builderOptimizationLevel", config.getBuilderOptimizationLevel()));
+    if (arguments.has("avgTiming")) {
+        config.setAvgTimingIterations(arguments.number("avgTiming", 1));
+    }
     config.setProfilingVerbosity(
         arguments.has("profilingVerbosity")
             ? static_cast<ProfilingVerbosity>(choiceOf(arguments.value("profilingVerbosity"),
@@ -174,7 +185,7 @@ std::string buildPlan(Arguments const& arguments, ILogger& logger) {
     CacheCalibrator calibrator(arguments.has("calib") ? driver::readFile(arguments.value("calib")) : "");
     if (arguments.has("calib")) {
         config->setInt8Calibrator(&calibrator);
-    } else if (config->getFlag(BuilderFlag::kINT8)) {
+    } else if (config->getFlag(BuilderFlag::kINT8) || config->getFlag(BuilderFlag::kFP8)) {
         makeUpRanges(*network);
     }
 

@@ -1,16 +1,21 @@
 #include "tools/trtexec/flags.h"
 
-#include "tools/command/flags.h"
 #include "tools/driver/profile.h"
 
 namespace kiln::trtexec {
+namespace {
+
+void checkPercentiles(command::Flag const& /*flag*/, std::string const& value) { parsePercentiles(value); }
+
+} // namespace
 
 command::Flags const& allFlags() {
-    using namespace command;
+    using command::checkAtLeast;
+    using command::checkChoice;
     constexpr bool kList = true;
     constexpr auto kCount = checkAtLeast<int32_t, 1>;
     constexpr auto kAmount = checkAtLeast<double, 0>;
-    static Flags const flags = {
+    static command::Flags const flags = {
         {kBuildFlags, "onnx", "FILE", "an ONNX model"},
         {kBuildFlags, "deploy", "FILE", "a Caffe model's .prototxt"},
         {kBuildFlags, "model", "FILE", "its .caffemodel"},
@@ -22,10 +27,12 @@ command::Flags const& allFlags() {
         {kCommonFlags, "saveEngine", "FILE", "write the plan"},
 
         {kBuildFlags, "fp16", nullptr, "allow FP16"},
+        {kBuildFlags, "bf16", nullptr, "allow BF16"},
+        {kBuildFlags, "fp8", nullptr, "allow FP8"},
         {kBuildFlags, "int8", nullptr, "allow INT8"},
-        {kBuildFlags, "best", nullptr, "allow both"},
+        {kBuildFlags, "best", nullptr, "allow FP16 and INT8"},
         {kBuildFlags, "noTF32", nullptr, "forbid TF32"},
-        {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8"},
+        {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8 or FP8"},
         {kBuildFlags, "minShapes", "NAME:1x3x8x8,...", "the smallest shapes of dynamic inputs"},
         {kBuildFlags, "optShapes", "NAME:SHAPE,...", "the shapes to tune for"},
         {kBuildFlags, "maxShapes", "NAME:SHAPE,...", "the largest shapes"},
@@ -44,31 +51,43 @@ command::Flags const& allFlags() {
         {kBuildFlags, "inputIOFormats", "fp16:chw,...", "the type and format of each input, or of all"},
         {kBuildFlags, "outputIOFormats", "fp16:chw,...", "likewise for the outputs"},
         {kBuildFlags, "builderOptimizationLevel", "0|1|2|3|4|5", "(default: 3)", nullptr, checkChoice},
+        {kBuildFlags, "heuristic", nullptr, "choose tactics by estimate, as level 0 does"},
+        {kBuildFlags, "refit", nullptr, "make the engine refittable"},
+        {kBuildFlags, "versionCompatible", nullptr, "a plan always opens in later releases"},
+        {kBuildFlags, "noBuilderCache", nullptr, "reuse no timings"},
+        {kBuildFlags, "sparsity", "disable|enable", "no effect: weights stay dense", nullptr, checkChoice},
+        {kBuildFlags, "directIO", nullptr, "no effect: formats are converted where that is needed"},
+        {kBuildFlags, "avgTiming", "N", "no effect: Kiln decides how often to time a tactic", nullptr, kCount},
         {kBuildFlags, "profilingVerbosity", "layer_names_only|none|detailed", "the detail of the layer information",
          nullptr, checkChoice},
 
         {kCommonFlags, "skipInference", nullptr, "stop once there is an engine"},
         {kCommonFlags, "buildOnly", nullptr, "the same"},
-        {kBenchFlags, "iterations", "N", "run at least N times (default: 10)", nullptr, kCount},
-        {kBenchFlags, "duration", "S", "and for at least S seconds (default: 3)", nullptr, kAmount},
-        {kBenchFlags, "warmUp", "MS", "after this long untimed (default: 200)", nullptr, kAmount},
-        {kBenchFlags, "streams", "N", "contexts that run side by side (default: 1)", nullptr, kCount},
-        {kBenchFlags, "avgRuns", "N", "print the mean of each N runs", nullptr, kCount},
-        {kBenchFlags, "useCudaGraph", nullptr, "Kiln always does"},
-        {kBenchFlags, "useSpinWait", nullptr, "no effect: CUDA decides how to wait"},
-        {kBenchFlags, "separateProfileRun", nullptr, "Kiln always profiles in runs of their own"},
-        {kBenchFlags, "noDataTransfers", nullptr, "leave out the copies to and from the device"},
-        {kBenchFlags, "loadInputs", "NAME:FILE,...", "raw elements or .npy files (default: made up)"},
-        {kBenchFlags, "dumpOutput", nullptr, "print the outputs"},
-        {kBenchFlags, "dumpProfile", nullptr, "print each layer's time"},
-        {kBenchFlags, "exportTimes", "FILE", "write each run's times as JSON"},
-        {kBenchFlags, "exportProfile", "FILE", "write each layer's time as JSON"},
-        {kBenchFlags, "exportOutput", "FILE", "write the outputs as JSON"},
+        {kInferenceFlags, "iterations", "N", "run at least N times (default: 10)", nullptr, kCount},
+        {kInferenceFlags, "duration", "S", "and for at least S seconds (default: 3)", nullptr, kAmount},
+        {kInferenceFlags, "warmUp", "MS", "after this long untimed (default: 200)", nullptr, kAmount},
+        {kInferenceFlags, "streams", "N", "contexts that run side by side (default: 1)", nullptr, kCount},
+        {kInferenceFlags, "infStreams", "N", "the same", nullptr, kCount},
+        {kInferenceFlags, "threads", nullptr, "each stream always has a thread"},
+        {kInferenceFlags, "percentile", "P,...", "the percentiles of the summary (default: 90,95,99)", nullptr,
+         checkPercentiles},
+        {kInferenceFlags, "avgRuns", "N", "print the mean of each N runs", nullptr, kCount},
+        {kInferenceFlags, "useCudaGraph", nullptr, "Kiln always does"},
+        {kInferenceFlags, "useSpinWait", nullptr, "no effect: CUDA decides how to wait"},
+        {kInferenceFlags, "separateProfileRun", nullptr, "Kiln always profiles in runs of their own"},
+        {kInferenceFlags, "noDataTransfers", nullptr, "leave out the copies to and from the device"},
+        {kInferenceFlags, "loadInputs", "NAME:FILE,...", "raw elements or .npy files (default: made up)"},
+        {kInferenceFlags, "dumpOutput", nullptr, "print the outputs"},
+        {kInferenceFlags, "dumpProfile", nullptr, "print each layer's time"},
+        {kInferenceFlags, "exportTimes", "FILE", "write each run's times as JSON"},
+        {kInferenceFlags, "exportProfile", "FILE", "write each layer's time as JSON"},
+        {kInferenceFlags, "exportOutput", "FILE", "write the outputs as JSON"},
         {kCommonFlags, "dumpLayerInfo", nullptr, "print the engine's layers"},
         {kCommonFlags, "exportLayerInfo", "FILE", "write them as JSON"},
 
         {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, checkAtLeast<int32_t, 0>},
         {kCommonFlags, "plugins", "FILE", "a library of V2 plugins; repeatable", nullptr, nullptr, kList},
+        {kCommonFlags, "staticPlugins", "FILE", "the same", nullptr, nullptr, kList},
         {kCommonFlags, "verbose", nullptr, "log each decision"},
         {.group = kCommonFlags, .name = "help", .placeholder = nullptr, .help = "show this text", .letter = 'h'},
     };
@@ -105,13 +124,19 @@ std::map<std::string, Ints> namedShapes(Arguments const& arguments, std::string 
     return shapes;
 }
 
-int32_t choiceOf(std::string const& word, char const* choices, std::string const& flag) {
-    Strings const listed = driver::split(choices, "|");
-    auto const found = std::ranges::find(listed, word);
-    if (found == listed.end()) {
-        throw UsageError(text("--", flag, ": '", word, "' is not one of ", driver::join(listed, ", ")));
+std::vector<double> parsePercentiles(std::string const& list) {
+    std::vector<double> percentiles;
+    for (std::string const& word : driver::split(list, ",")) {
+        double const percentile = percentiles.emplace_back(driver::parseNumber<double>(word));
+        if (!std::isfinite(percentile) || percentile < 0 || percentile > 100) {
+            fail("'", word, "' is not from 0 to 100");
+        }
     }
-    return static_cast<int32_t>(found - listed.begin());
+    return percentiles;
+}
+
+int32_t choiceOf(std::string const& word, char const* choices, std::string const& flag) {
+    return driver::about("--" + flag, [&] { return command::choiceOf(word, choices); });
 }
 
 } // namespace kiln::trtexec

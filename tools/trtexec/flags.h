@@ -9,14 +9,18 @@ using command::Arguments;
 using command::UsageError;
 using driver::Strings;
 
-/// kBuildFlags only concern a build, and kBenchFlags only inference.
+/// When a flag has an effect.
+enum FlagGroup : unsigned { kBuildFlags = 1U << 0U, kInferenceFlags = 1U << 1U, kCommonFlags = 1U << 2U };
+
 command::Flags const& allFlags();
 
 /// NAME:VALUE,NAME:VALUE. A name may hold colons; in single quotes, commas too.
 std::map<std::string, std::string> namedValues(Arguments const& arguments, std::string const& flag);
 /// NAME:1x3x224x224,...
 std::map<std::string, Ints> namedShapes(Arguments const& arguments, std::string const& flag);
-/// The position of `word` among `choices`, which are joined by "|".
+/// 90,95,99.9
+std::vector<double> parsePercentiles(std::string const& list);
+/// command::choiceOf, with the flag in its error.
 int32_t choiceOf(std::string const& word, char const* choices, std::string const& flag);
 
 } // namespace kiln::trtexec

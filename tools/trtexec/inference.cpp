@@ -159,7 +159,7 @@ driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine cons
 
 std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& engine, driver::Arrays const& inputs) {
     std::vector<std::unique_ptr<Stream>> streams;
-    for (int32_t index = 0; index < arguments.number("streams", 1); ++index) {
+    for (int32_t index = 0; index < arguments.number("infStreams", arguments.number("streams", 1)); ++index) {
         streams.push_back(std::make_unique<Stream>(engine, inputs, !arguments.has("noDataTransfers")));
     }
     auto const warmUp = std::chrono::duration_cast<Clock::duration>(Milliseconds(arguments.number("warmUp", 200.0)));

@@ -1,5 +1,4 @@
 // trtexec: builds through the TensorRT classes, and runs through the kiln command's driver.
-#include "tools/command/flags.h"
 #include "tools/driver/files.h"
 #include "tools/trtexec/building.h"
 #include "tools/trtexec/log.h"
@@ -16,26 +15,29 @@ using namespace nvinfer1;
 
 constexpr size_t kMostProfiledRuns = 100;
 
-/// Before any work is done, so that none is lost to a path that cannot be written.
-void checkTargets(Arguments const& arguments) {
-    Strings taken = arguments.values("plugins");
+Strings pluginPaths(Arguments const& arguments) {
+    Strings paths = arguments.values("plugins");
+    std::ranges::copy(arguments.values("staticPlugins"), std::back_inserter(paths));
+    return paths;
+}
+
+void checkFiles(Arguments const& arguments) {
+    Strings sources = pluginPaths(arguments);
     for (char const* flag : {"onnx", "deploy", "model", "uff", "loadEngine", "calib"}) {
-        taken.push_back(arguments.value(flag));
+        sources.push_back(arguments.value(flag));
     }
     for (auto const& entry : namedValues(arguments, "loadInputs")) {
-        taken.push_back(entry.second);
+        sources.push_back(entry.second);
     }
+    std::map<std::string, std::string> targets;
     for (char const* flag :
          {"saveEngine", "timingCacheFile", "exportTimes", "exportProfile", "exportOutput", "exportLayerInfo"}) {
-        for (std::string const& path : arguments.values(flag)) {
-            if (std::ranges::any_of(taken,
-                                    [&](auto& other) { return other == path || driver::isSameFile(other, path); })) {
-                throw UsageError(text("--", flag, " would overwrite '", path, "', which another flag names"));
-            }
-            driver::FileWriter const probe(path);
-            taken.push_back(path);
+        if (arguments.has(flag)) {
+            driver::FileWriter const probe(arguments.value(flag)); // So that no work is lost to a bad path.
+            targets[flag] = arguments.value(flag);
         }
     }
+    command::checkTargets(targets, sources);
 }
 
 void warnOfIdleFlags(Arguments const& arguments, unsigned group, char const* reason) {
@@ -59,7 +61,7 @@ void selectDevice(size_t ordinal) {
 
 void loadPlugins(Arguments const& arguments, ILogger& logger) {
     initLibNvInferPlugins(&logger, "");
-    for (std::string const& path : arguments.values("plugins")) {
+    for (std::string const& path : pluginPaths(arguments)) {
         // dlopen does not look for a bare name in the working directory.
         std::string const file = path.find('/') == std::string::npos && driver::fileExists(path) ? "./" + path : path;
         if (dlopen(file.c_str(), RTLD_NOW) == nullptr) {
@@ -76,7 +78,7 @@ std::string obtainPlan(Arguments const& arguments, ILogger& logger) {
                     " sec."));
         return plan;
     }
-    warnOfIdleFlags(arguments, command::kBuildFlags, "the engine is loaded, not built");
+    warnOfIdleFlags(arguments, kBuildFlags, "the engine is loaded, not built");
     return driver::readFile(arguments.value("loadEngine"));
 }
 
@@ -109,7 +111,8 @@ void infer(Arguments const& arguments, ICudaEngine const& engine) {
     if (arguments.has("avgRuns")) {
         printAverages(traces, arguments.number<size_t>("avgRuns", 1));
     }
-    printSummary(traces, arguments.number("batch", 1));
+    printSummary(traces, arguments.number("batch", 1),
+                 parsePercentiles(arguments.has("percentile") ? arguments.value("percentile") : "90,95,99"));
     exportTo(arguments, "exportTimes", [&] { return timesJson(traces); });
 
     driver::Runner runner(core);
@@ -134,7 +137,10 @@ void perform(Arguments const& arguments) {
     if (!arguments.operands().empty()) {
         throw UsageError(text("'", arguments.operands()[0], "' belongs to no flag"));
     }
-    checkTargets(arguments);
+    if (arguments.has("streams") && arguments.has("infStreams")) {
+        throw UsageError("--streams and --infStreams mean the same; give one");
+    }
+    checkFiles(arguments);
     selectDevice(arguments.number<size_t>("device", 0));
     // The plugin registry keeps it until the program ends.
     static Logger logger(arguments.has("verbose"));
@@ -149,7 +155,7 @@ void perform(Arguments const& arguments) {
     inform(text("Selected Device: ", kilnCoreEngine(engine.get())->device()->traits().identity));
     reportLayers(arguments, *engine);
     if (arguments.has("skipInference") || arguments.has("buildOnly")) {
-        warnOfIdleFlags(arguments, command::kBenchFlags, "inference is skipped");
+        warnOfIdleFlags(arguments, kInferenceFlags, "inference is skipped");
     } else {
         infer(arguments, *engine);
     }

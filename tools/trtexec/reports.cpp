@@ -21,11 +21,13 @@ driver::Samples samplesOf(std::span<Trace const> traces, Part part) {
     return samples;
 }
 
-void printSpread(char const* label, driver::Samples const& samples) {
-    inform(fmt::format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms, percentile(90%) = {:g} ms, "
-                       "percentile(95%) = {:g} ms, percentile(99%) = {:g} ms",
-                       label, samples.quantile(0), samples.quantile(1), samples.mean(), samples.median(),
-                       samples.quantile(0.9), samples.quantile(0.95), samples.quantile(0.99)));
+void printSpread(char const* label, driver::Samples const& samples, std::vector<double> const& percentiles) {
+    std::string line = fmt::format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms", label,
+                                   samples.quantile(0), samples.quantile(1), samples.mean(), samples.median());
+    for (double const percentile : percentiles) {
+        line += fmt::format(", percentile({:g}%) = {:g} ms", percentile, samples.quantile(percentile / 100));
+    }
+    inform(line);
 }
 
 double meanTotal(std::vector<driver::StepTime> const& steps) {
@@ -50,7 +52,7 @@ std::string dimensionsOf(driver::Array const& array) { return fmt::format("{}", 
 
 } // namespace
 
-void printSummary(std::vector<Trace> const& traces, int32_t batch) {
+void printSummary(std::vector<Trace> const& traces, int32_t batch, std::vector<double> const& percentiles) {
     auto const runs = static_cast<double>(traces.size());
     double const seconds = (samplesOf(traces, &Trace::end).quantile(1) - traces.front().start) / 1000;
     driver::Samples const compute = samplesOf(traces, &Trace::compute);
@@ -58,11 +60,11 @@ void printSummary(std::vector<Trace> const& traces, int32_t batch) {
     inform("");
     inform("=== Performance summary ===");
     inform(fmt::format("Throughput: {:g} qps", runs * batch / seconds));
-    printSpread("Latency", samplesOf(traces, &Trace::latency));
-    printSpread("Enqueue Time", samplesOf(traces, &Trace::enqueue));
-    printSpread("H2D Latency", samplesOf(traces, &Trace::upload));
-    printSpread("GPU Compute Time", compute);
-    printSpread("D2H Latency", samplesOf(traces, &Trace::download));
+    printSpread("Latency", samplesOf(traces, &Trace::latency), percentiles);
+    printSpread("Enqueue Time", samplesOf(traces, &Trace::enqueue), percentiles);
+    printSpread("H2D Latency", samplesOf(traces, &Trace::upload), percentiles);
+    printSpread("GPU Compute Time", compute, percentiles);
+    printSpread("D2H Latency", samplesOf(traces, &Trace::download), percentiles);
     inform(fmt::format("Total Host Walltime: {:g} s", seconds));
     inform(fmt::format("Total GPU Compute Time: {:g} s", compute.mean() * runs / 1000));
 }

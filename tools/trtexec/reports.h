@@ -7,7 +7,7 @@
 namespace kiln::trtexec {
 
 /// `batch` is the implicit one, which counts in the throughput.
-void printSummary(std::vector<Trace> const& traces, int32_t batch);
+void printSummary(std::vector<Trace> const& traces, int32_t batch, std::vector<double> const& percentiles);
 void printAverages(std::vector<Trace> const& traces, size_t runs);
 void printProfile(std::vector<driver::StepTime> const& steps, size_t runs);
 void printOutputs(VEngine const& engine, driver::Arrays const& outputs);
