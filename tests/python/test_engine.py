@@ -2,12 +2,14 @@
 
 import logging
 import pickle
+import pickletools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 tensorkiln = pytest.importorskip("tensorkiln")
@@ -38,6 +40,26 @@ def test_plans_go_to_and_from_the_command_and_through_pickle(kiln, adder, adding
     from_bytes = tensorkiln.build(Path(adder).read_bytes(), shape={"a": (2, 3)})
     for engine in (copy, from_bytes, tensorkiln.load("built.plan"), tensorkiln.load(adding.plan)):
         np.testing.assert_array_equal(engine.run({"a": TERMS, "b": TERMS + 1})["total"], 2 * TERMS + 1)
+
+
+def test_a_pickle_names_only_what_is_public(adding):
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(adding)) if isinstance(word, str)]
+    assert [word for word in words if word.startswith("tensorkiln")] == ["tensorkiln"] and "load" in words
+
+
+def test_other_ways_to_state_a_build(kiln, adder):
+    engine = tensorkiln.build(onnx.load(adder), shape={"a": "1x3:2x3:4x3"}, backend="cpu", settings={"threads": None})
+    assert repr(engine) == "<Engine on cpu: a: float32[-1, 3], b: float32[-1, 3] -> total: float32[-1, 3]>"
+    assert engine.describe()["profiles"][0]["bindings"][0]["max"] == [4, 3]
+
+
+def test_arguments_of_another_type_are_explained(kiln, adder, adding):
+    with pytest.raises(TypeError, match=r"a dict with the keys \['a', 'b'\], not a list"):
+        adding.run([TERMS, TERMS])
+    with pytest.raises(TypeError, match="shape is a dict by input name"):
+        tensorkiln.build(adder, shape=(2, 3))
+    with pytest.raises(TypeError, match="a path or bytes, not a NoneType"):
+        tensorkiln.load(None)
 
 
 def misaligned(array):
@@ -92,7 +114,9 @@ def test_failures_carry_the_message_of_the_library(kiln, adder):
 def test_warnings_reach_the_logging_module(kiln, adder, caplog):
     with caplog.at_level(logging.WARNING, "tensorkiln"):
         tensorkiln.build(adder, shape={"a": (2, 3)}, backend="cpu", precision="fp16", settings={"efort": 2})
+        tensorkiln.build(adder, shape={"a": (2, 3)}, calibration={"a": TERMS, "b": TERMS})
     assert "fp16" in caplog.text.lower() and "no setting 'efort'" in caplog.text
+    assert "'calibration.data' has no effect" in caplog.text
 
 
 def test_shapes_that_depend_on_values(kiln, save_model):
@@ -133,15 +157,35 @@ def test_a_run_releases_the_gil(kiln, save_model):
     assert engine.run({"most": most, "flag": flag})["rounds"] < most
 
 
-def test_calibration_from_a_generator(digits, pictures, read_digits):
-    def ranges_from(batches):
-        engine = tensorkiln.build(digits, shape=BATCHES, precision="int8", calibration=batches, effort=0)
-        return engine, engine.describe()["ranges"]
+@pytest.fixture
+def calibrate(digits):
+    return lambda data, **keywords: tensorkiln.build(
+        digits, shape=BATCHES, precision="int8", calibration=data, effort=0, **keywords
+    )
 
-    engine, ranges = ranges_from(pictures[start : start + 4] for start in range(0, 16, 4))
-    assert ranges and ranges == ranges_from([{"image": pictures}])[1] != ranges_from([3 * pictures])[1]
+
+def test_calibration_data_in_any_form(kiln, calibrate, pictures, read_digits):
+    engine = calibrate(pictures[start : start + 4] for start in range(0, 16, 4))
     np.testing.assert_allclose(engine.run({"image": pictures})["probabilities"], read_digits(pictures), atol=0.1)
-    with pytest.raises(tensorkiln.Error, match="no batch"):
-        ranges_from(iter([]))
-    with pytest.raises(tensorkiln.Error, match="batch 0 is a tuple"):
-        ranges_from([(pictures, np.zeros(16))])
+    ranges = engine.describe()["ranges"]
+    np.save("samples.npy", pictures)
+    for data in ([{"image": pictures}], {"image": pictures}, pictures, "samples.npy"):
+        assert calibrate(data).describe()["ranges"] == ranges
+    assert calibrate([3 * pictures]).describe()["ranges"] != ranges
+    engine.save("m.plan")
+    assert engine.describe() == kiln.json("inspect", "m.plan")
+
+
+def test_a_nested_setting_is_a_table(calibrate, pictures):
+    with pytest.raises(tensorkiln.Error, match="'guess'"):
+        calibrate(pictures, settings={"calibration": {"algorithm": "guess"}})
+
+
+def test_bad_calibration_data_is_named(calibrate, pictures):
+    for data, message in [
+        (iter([]), "no batch"),
+        ([(pictures, np.zeros(16))], "batch 0 is a tuple"),
+        ([pictures, pictures.astype(np.uint8)], "calibration batch 1: input 'image': it holds uint8"),
+    ]:
+        with pytest.raises(tensorkiln.Error, match=message):
+            calibrate(data)

@@ -53,6 +53,7 @@ def build(model, calibrator=None, logger=None):
         config = builder.create_builder_config()
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 1 << 30)
         config.builder_optimization_level = 0
+        config.clear_flag(trt.BuilderFlag.TF32)
         profile = builder.create_optimization_profile()
         profile.set_shape("image", min=(1, 1, 20, 20), opt=[4, 1, 20, 20], max=np.array([16, 1, 20, 20]))
         config.add_optimization_profile(profile)
@@ -103,6 +104,40 @@ def test_errors_reach_the_logger_and_the_parser(digits):
     assert "17" in logger.errors[-1]
     parser = trt.OnnxParser(trt.Builder(logger).create_network(1), logger)
     assert not parser.parse_from_file("absent.onnx") and "absent.onnx" in str(parser.get_error(parser.num_errors - 1))
+
+
+def test_a_parser_error_names_its_node(kiln, save_model):
+    model = save_model("(float[2] x) => (float[2] y) { n = Neg(x) y = example.Frobnicate(n) }")
+    parser = trt.OnnxParser(trt.Builder(Recorder()).create_network(1), Recorder())
+    assert not parser.parse_from_file(model)
+    error = parser.get_error(0)
+    assert (error.code(), error.node(), error.func()) == (trt.ErrorCode.UNSUPPORTED_NODE, 1, "example.Frobnicate")
+
+
+def test_flags_and_formats_reach_the_engine(kiln, save_model):
+    model = save_model("(float[n, 2, 3, 3] x, int64[1] k) => (float[n, 2, 3, 3] y, int64[1] m) {y = Neg(x) m = Neg(k)}")
+    logger = Recorder()
+    builder = trt.Builder(logger)
+    network, config = builder.create_network(1), builder.create_builder_config()
+    parser = trt.OnnxParser(network, logger)
+    parser.set_flag(trt.OnnxParserFlag.KEEP_INT64)
+    assert parser.parse_from_file(model)
+    network.get_input(0).allowed_formats = 1 << int(trt.TensorFormat.CHW4)
+    config.set_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805, True)
+    config.hardware_compatibility_level = trt.HardwareCompatibilityLevel.AMPERE_PLUS
+    profile = builder.create_optimization_profile()
+    profile.set_shape("x", trt.Dims4(1, 2, 3, 3), trt.Dims4([1, 2, 3, 3]), trt.Dims((2, 2, 3, 3)))
+    config.add_optimization_profile(profile)
+
+    context = context_of(builder.build_serialized_network(network, config))
+    engine = context.engine
+    assert (engine.get_tensor_format("x"), engine.get_tensor_vectorized_dim("x")) == (trt.TensorFormat.CHW4, 1)
+    assert engine.get_tensor_dtype("m") == trt.int64 and context.infer_shapes() == ["x"]
+    assert context.set_input_shape("x", (2, 2, 3, 3)) and context.infer_shapes() == []
+    assert context.get_tensor_strides("y") == (18, 9, 3, 1)
+
+    config.default_device_type = trt.DeviceType.DLA
+    assert builder.build_serialized_network(network, config) is None and "DLA" in logger.errors[-1]
 
 
 def test_profiler(digits, pictures, capsys):

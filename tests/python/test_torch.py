@@ -67,6 +67,18 @@ def test_cupy(adding):
         tensorkiln.load(adding.plan, backend="cpu").run({"a": terms, "b": terms})
 
 
+def test_a_tensorrt_script_runs_on_its_memory(torch, device, digits, pictures, read_digits, monkeypatch):
+    from test_tensorrt import build, context_of
+
+    monkeypatch.setenv("KILN_BACKEND", device)
+    context = context_of(build(digits))
+    image, found = torch.from_numpy(pictures).to(device), torch.empty(len(pictures), 10, device=device)
+    stream = torch.cuda.current_stream().cuda_stream if device == "cuda" else 0
+    assert context.set_binding_shape(0, image.shape)
+    assert context.execute_async_v2([image.data_ptr(), found.data_ptr()], stream)
+    np.testing.assert_allclose(found.cpu(), read_digits(pictures), atol=1e-5)
+
+
 def test_compile_follows_shapes_and_weights(torch, device):
     nn = torch.nn
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()).to(device).eval()
@@ -93,4 +105,6 @@ def test_compile_resnet50(torch, device):
     x = torch.randn(2, 3, 224, 224, device=device)
     found = compiled_run(torch, torch.compile(model, backend="kiln", options={"effort": 0}), x)
     expected = model(x).detach()
-    assert (found - expected).norm() < 1e-4 * expected.norm()
+    error = (found - expected).norm() / expected.norm()
+    print(f"relative error {error:.2e}")
+    assert error < 1e-4

@@ -15,6 +15,7 @@ using namespace nvinfer1;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// The result holds the object that made it, and with that the logger.
 using HoldsMaker = nb::keep_alive<0, 1>;
+constexpr auto kOwnedByParent = nb::rv_policy::reference_internal;
 
 /// A device pointer or a stream: anything that int() takes, as PyCUDA's allocations.
 struct Address {
@@ -47,6 +48,7 @@ nb::object takeBytes(IHostMemory* memory);
 void raisePending();
 
 void bindCallbacks(nb::module_& module);
+void bindNetwork(nb::module_& module);
 void bindBuilding(nb::module_& module);
 void bindRunning(nb::module_& module);
 

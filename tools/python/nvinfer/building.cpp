@@ -1,103 +1,14 @@
-// The parser, the network, the configuration and the builder.
+// The builder and its configuration.
 #include "tools/python/nvinfer/bindings.h"
 
-#include <NvOnnxParser.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
+
+#include <memory>
 
 namespace kiln::python {
 namespace {
 
-using nvonnxparser::IParser;
-using nvonnxparser::IParserError;
 using enum OptProfileSelector;
-
-constexpr auto kOwnedByParent = nb::rv_policy::reference_internal;
-
-void bindNetwork(nb::module_& module) {
-    using Range = std::optional<std::pair<float, float>>;
-    nb::class_<ITensor>(module, "ITensor")
-        .def_prop_rw("name", &ITensor::getName, &ITensor::setName)
-        .def_prop_rw("shape", &ITensor::getDimensions, &ITensor::setDimensions)
-        .def_prop_rw("dtype", &ITensor::getType, &ITensor::setType)
-        .def_prop_ro("is_network_input", &ITensor::isNetworkInput)
-        .def_prop_ro("is_network_output", &ITensor::isNetworkOutput)
-        .def_prop_ro("is_shape_tensor", &ITensor::isShapeTensor)
-        .def("set_dynamic_range", &ITensor::setDynamicRange, "min"_a, "max"_a)
-        .def_prop_rw(
-            "dynamic_range",
-            [](ITensor const& self) {
-                return self.dynamicRangeIsSet() ? Range({self.getDynamicRangeMin(), self.getDynamicRangeMax()})
-                                                : Range();
-            },
-            [](ITensor& self, std::pair<float, float> range) { self.setDynamicRange(range.first, range.second); });
-    nb::class_<ILayer>(module, "ILayer")
-        .def_prop_rw("name", &ILayer::getName, &ILayer::setName)
-        .def_prop_rw("precision", &ILayer::getPrecision, &ILayer::setPrecision)
-        .def_prop_ro("type", &ILayer::getType)
-        .def_prop_ro("num_inputs", &ILayer::getNbInputs)
-        .def_prop_ro("num_outputs", &ILayer::getNbOutputs)
-        .def("get_input", &ILayer::getInput, "index"_a, kOwnedByParent)
-        .def("get_output", &ILayer::getOutput, "index"_a, kOwnedByParent)
-        .def("get_output_type", &ILayer::getOutputType, "index"_a)
-        .def("set_output_type", &ILayer::setOutputType, "index"_a, "dtype"_a);
-    using Network = INetworkDefinition;
-    nb::class_<Network>(module, "INetworkDefinition")
-        .def_prop_rw("name", &Network::getName, &Network::setName)
-        .def_prop_ro("has_implicit_batch_dimension", &Network::hasImplicitBatchDimension)
-        .def_prop_ro("num_inputs", &Network::getNbInputs)
-        .def_prop_ro("num_outputs", &Network::getNbOutputs)
-        .def_prop_ro("num_layers", &Network::getNbLayers)
-        .def("get_input", &Network::getInput, "index"_a, kOwnedByParent)
-        .def("get_output", &Network::getOutput, "index"_a, kOwnedByParent)
-        .def("get_layer", &Network::getLayer, "index"_a, kOwnedByParent)
-        .def("mark_output", &Network::markOutput, "tensor"_a)
-        .def("unmark_output", &Network::unmarkOutput, "tensor"_a);
-}
-
-/// A copy, which outlasts clear_errors().
-struct ParserError {
-    std::string desc;
-    int node;
-};
-
-void bindParser(nb::module_& module) {
-    auto const describe = [](ParserError const& self) { return self.desc.c_str(); };
-    nb::class_<ParserError>(module, "ParserError")
-        .def("desc", describe)
-        .def("__str__", describe)
-        .def("__repr__", describe)
-        .def("node", [](ParserError const& self) { return self.node; });
-    nb::class_<IParser>(module, "OnnxParser")
-        .def(nb::new_([](INetworkDefinition& network, ILogger& logger) {
-                 return nvonnxparser::createParser(network, logger);
-             }),
-             "network"_a, "logger"_a, nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>())
-        .def(
-            "parse",
-            [](IParser& self, nb::handle model, std::optional<std::filesystem::path> const& path) {
-                Bytes const bytes(model);
-                nb::gil_scoped_release const unlocked;
-                return self.parse(bytes.view().data(), bytes.view().size(), path ? path->c_str() : nullptr);
-            },
-            "model"_a, "path"_a = nb::none())
-        .def(
-            "parse_from_file",
-            [](IParser& self, std::filesystem::path const& path) { return self.parseFromFile(path.c_str(), 0); },
-            "model"_a, WithoutGil())
-        .def("supports_operator", &IParser::supportsOperator, "op_name"_a)
-        .def_prop_ro("num_errors", &IParser::getNbErrors)
-        .def("clear_errors", &IParser::clearErrors)
-        .def(
-            "get_error",
-            [](IParser const& self, int index) {
-                IParserError const* const error = self.getError(index);
-                return error != nullptr ? ParserError{error->desc(), error->node()} : throw nb::index_error();
-            },
-            "index"_a);
-}
 
 void bindProfile(nb::module_& module) {
     using Profile = IOptimizationProfile;
@@ -153,6 +64,15 @@ void bindConfig(nb::module_& module) {
         .def_prop_rw("builder_optimization_level", &Config::getBuilderOptimizationLevel,
                      &Config::setBuilderOptimizationLevel)
         .def_prop_rw("profiling_verbosity", &Config::getProfilingVerbosity, &Config::setProfilingVerbosity)
+        .def("set_preview_feature", &Config::setPreviewFeature, "feature"_a, "enable"_a)
+        .def("get_preview_feature", &Config::getPreviewFeature, "feature"_a)
+        .def_prop_rw("hardware_compatibility_level", &Config::getHardwareCompatibilityLevel,
+                     &Config::setHardwareCompatibilityLevel)
+        .def_prop_rw("avg_timing_iterations", &Config::getAvgTimingIterations, &Config::setAvgTimingIterations)
+        .def_prop_rw("min_timing_iterations", &Config::getMinTimingIterations, &Config::setMinTimingIterations)
+        .def_prop_rw("max_aux_streams", &Config::getMaxAuxStreams, &Config::setMaxAuxStreams)
+        .def_prop_rw("default_device_type", &Config::getDefaultDeviceType, &Config::setDefaultDeviceType)
+        .def_prop_rw("DLA_core", &Config::getDLACore, &Config::setDLACore)
         .def("set_tactic_sources", &Config::setTacticSources, "tactic_sources"_a)
         .def("get_tactic_sources", &Config::getTacticSources)
         .def("add_optimization_profile", &Config::addOptimizationProfile, "profile"_a)
@@ -213,8 +133,6 @@ void bindBuilder(nb::module_& module) {
 } // namespace
 
 void bindBuilding(nb::module_& module) {
-    bindNetwork(module);
-    bindParser(module);
     bindProfile(module);
     bindConfig(module);
     bindBuilder(module);

@@ -2,6 +2,7 @@
 #include "tools/python/nvinfer/bindings.h"
 
 #include <NvInferPlugin.h>
+#include <NvOnnxParser.h>
 
 #include <memory>
 #include <string>
@@ -30,6 +31,8 @@ void bindEnums(nb::module_& module) {
     bindEnum<CalibrationAlgoType>(
         module, "CalibrationAlgoType",
         {"LEGACY_CALIBRATION", "ENTROPY_CALIBRATION", "ENTROPY_CALIBRATION_2", "MINMAX_CALIBRATION"});
+    bindEnum<DeviceType>(module, "DeviceType", {"GPU", "DLA"});
+    bindEnum<HardwareCompatibilityLevel>(module, "HardwareCompatibilityLevel", {"NONE", "AMPERE_PLUS"});
     bindEnum<LayerInformationFormat>(module, "LayerInformationFormat", {"ONELINE", "JSON"});
     bindEnum<LayerType>(module, "LayerType",
                         // clang-format off
@@ -44,9 +47,20 @@ void bindEnums(nb::module_& module) {
                              {"WORKSPACE", "DLA_MANAGED_SRAM", "DLA_LOCAL_DRAM", "DLA_GLOBAL_DRAM", "TACTIC_DRAM"});
     bindEnum<NetworkDefinitionCreationFlag>(module, "NetworkDefinitionCreationFlag",
                                             {"EXPLICIT_BATCH", "EXPLICIT_PRECISION"});
+    bindEnum<nvonnxparser::ErrorCode>(module, "ErrorCode",
+                                      {"SUCCESS", "INTERNAL_ERROR", "MEM_ALLOC_FAILED", "MODEL_DESERIALIZE_FAILED",
+                                       "INVALID_VALUE", "INVALID_GRAPH", "INVALID_NODE", "UNSUPPORTED_GRAPH",
+                                       "UNSUPPORTED_NODE"});
+    bindEnum<nvonnxparser::OnnxParserFlag>(module, "OnnxParserFlag", {"NATIVE_INSTANCENORM", "KEEP_INT64"});
+    bindEnum<PreviewFeature>(
+        module, "PreviewFeature",
+        {"FASTER_DYNAMIC_SHAPES_0805", "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805", "PROFILE_SHARING_0806"});
     bindEnum<ProfilingVerbosity>(module, "ProfilingVerbosity", {"LAYER_NAMES_ONLY", "NONE", "DETAILED"});
     bindEnum<TacticSource>(module, "TacticSource",
                            {"CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"});
+    bindEnum<TensorFormat>(module, "TensorFormat",
+                           {"LINEAR", "CHW2", "HWC8", "CHW4", "CHW16", "CHW32", "DHWC8", "CDHW32", "HWC", "DLA_LINEAR",
+                            "DLA_HWC4", "HWC16", "DHWC"});
     bindEnum<TensorIOMode>(module, "TensorIOMode", {"NONE", "INPUT", "OUTPUT"});
     bindEnum<TensorLocation>(module, "TensorLocation", {"DEVICE", "HOST"});
     bindEnum<ILogger::Severity>(module.attr("ILogger"), "Severity",
@@ -73,6 +87,7 @@ NB_MODULE(_nvinfer, module) {
     bindCallbacks(module);
     bindEnums(module);
     bindRunning(module);
+    bindNetwork(module);
     bindBuilding(module);
     module.def(
         "init_libnvinfer_plugins",

@@ -48,6 +48,11 @@ void bindEngine(nb::class_<Engine>& engine) {
         .def("get_tensor_shape", &Engine::getTensorShape, "name"_a)
         .def("get_tensor_dtype", &Engine::getTensorDataType, "name"_a)
         .def("get_tensor_location", &Engine::getTensorLocation, "name"_a)
+        .def("get_tensor_format", nb::overload_cast<char const*>(&Engine::getTensorFormat, nb::const_), "name"_a)
+        .def("get_tensor_vectorized_dim", nb::overload_cast<char const*>(&Engine::getTensorVectorizedDim, nb::const_),
+             "name"_a)
+        .def("get_tensor_components_per_element",
+             nb::overload_cast<char const*>(&Engine::getTensorComponentsPerElement, nb::const_), "name"_a)
         .def("is_shape_inference_io", &Engine::isShapeInferenceIO, "name"_a)
         .def("get_tensor_profile_shape", tensorRange, "name"_a, "profile_index"_a)
         .def_prop_ro("num_bindings", &Engine::getNbBindings)
@@ -66,6 +71,7 @@ void bindEngine(nb::class_<Engine>& engine) {
     defineByBinding<&Engine::bindingIsInput>(engine, "binding_is_input");
     defineByBinding<&Engine::getBindingDimensions>(engine, "get_binding_shape");
     defineByBinding<&Engine::getBindingDataType>(engine, "get_binding_dtype");
+    defineByBinding<&Engine::getBindingFormat>(engine, "get_binding_format");
     defineByBinding<&Engine::isShapeBinding>(engine, "is_shape_binding");
 }
 
@@ -111,6 +117,13 @@ void bindExecution(nb::class_<Context>& context) {
             },
             "bindings"_a, "stream_handle"_a)
         .def(
+            "execute",
+            [](Context& self, int32_t batch, Addresses const& bindings) {
+                std::vector<void*> const pointers = pointersFor(self, bindings);
+                return runWithoutGil([&] { return self.execute(batch, pointers.data()); });
+            },
+            "batch_size"_a = 1, "bindings"_a = nb::list())
+        .def(
             "execute_async",
             [](Context& self, int32_t batch, Addresses const& bindings, Address stream) {
                 std::vector<void*> const pointers = pointersFor(self, bindings);
@@ -121,6 +134,16 @@ void bindExecution(nb::class_<Context>& context) {
             "execute_async_v3",
             [](Context& self, Address stream) { return runWithoutGil([&] { return self.enqueueV3(stream); }); },
             "stream_handle"_a);
+}
+
+std::vector<char const*> inputsWithoutShapes(Context& context) {
+    std::vector<char const*> names(context.getEngine().getNbIOTensors());
+    int32_t const count = context.inferShapes(static_cast<int32_t>(names.size()), names.data());
+    if (count < 0) {
+        nb::raise("the shapes cannot be inferred; the log says why");
+    }
+    names.resize(count);
+    return names;
 }
 
 void bindContext(nb::class_<Context>& context) {
@@ -143,6 +166,8 @@ void bindContext(nb::class_<Context>& context) {
                      nb::for_setter(nb::arg("profiler").none()), nb::for_setter(nb::keep_alive<1, 2>()))
         .def("set_input_shape", &Context::setInputShape, "name"_a, "shape"_a)
         .def("get_tensor_shape", &Context::getTensorShape, "name"_a)
+        .def("get_tensor_strides", &Context::getTensorStrides, "name"_a)
+        .def("infer_shapes", inputsWithoutShapes)
         .def("get_max_output_size", &Context::getMaxOutputSize, "name"_a)
         .def(
             "set_tensor_address",

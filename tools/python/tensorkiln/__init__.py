@@ -5,12 +5,13 @@ outputs = engine.run({"image": array})
 """
 
 from . import _native
+from ._building import build, load
+from ._engine import Binding, Engine
 from ._native import Error
-from .builder import build, load
-from .engine import Binding, Engine
 
 __all__ = ["Binding", "Engine", "Error", "build", "load"]
 __version__ = _native.version
 
-# An exception that crosses to another process is found there by this name.
-Error.__module__ = __name__
+# Pickles refer to them by these names, which outlast the private modules.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,10 +1,12 @@
 package_sources = [
   '__init__.py',
+  '_arrays.py',
+  '_building.py',
+  '_calibration.py',
   '_commands.py',
+  '_engine.py',
   '_native.pyi',
-  'arrays.py',
-  'builder.py',
-  'engine.py',
+  '_settings.py',
   'onnx_backend.py',
   'py.typed',
   'tensorrt.py',
@@ -37,7 +39,13 @@ native_module = python.extension_module(
 )
 nvinfer_module = python.extension_module(
   '_nvinfer',
-  files('../nvinfer/building.cpp', '../nvinfer/callbacks.cpp', '../nvinfer/module.cpp', '../nvinfer/running.cpp'),
+  files(
+    '../nvinfer/building.cpp',
+    '../nvinfer/callbacks.cpp',
+    '../nvinfer/module.cpp',
+    '../nvinfer/network.cpp',
+    '../nvinfer/running.cpp',
+  ),
   dependencies: [nanobind_dep, tensorrt_dep],
   # It only forwards calls.
   override_options: ['optimization=0'],

@@ -10,10 +10,13 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from ._arrays import NumPy
+from ._building import build_for
+from ._engine import Engine
 from ._native import Error
-from .arrays import NumPy
-from .builder import as_text
-from .engine import Engine, build_model
+from ._settings import as_text
+
+__all__ = ["KilnBackend", "KilnRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 KEPT_ENGINES = 8
 OLDEST_OPSET = 7
@@ -65,7 +68,7 @@ class KilnRep(base.BackendRep):
 
     def _build(self, arrays: dict[str, np.ndarray]) -> Engine:
         examples = {name: NumPy().lend(array) for name, array in arrays.items()}
-        engine, bound = build_model(self._model, self._settings, examples)
+        engine, bound = build_for(self._model, self._settings, examples)
         bound += [each.name for each in engine.inputs if each.decides_shapes]
         self._built.appendleft(Specialised(engine, {name: arrays[name].copy() for name in bound}))
         return engine

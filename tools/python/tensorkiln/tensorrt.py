@@ -32,6 +32,13 @@ DataType.itemsize = property((_ITEM_SIZES | {bfloat16: 2, DataType.FP8: 1}).__ge
 Dims = tuple
 
 
+def _dims(*lengths: Any) -> tuple[int, ...]:
+    return tuple(lengths[0] if len(lengths) == 1 else lengths)
+
+
+Dims2 = Dims3 = Dims4 = DimsHW = _dims
+
+
 def nptype(dtype: DataType) -> type:
     if dtype not in _NUMPY_TYPES:
         raise TypeError(f"NumPy has no type for {dtype!r}")
@@ -91,8 +98,7 @@ _nvinfer.INetworkDefinition.__len__ = lambda network: network.num_layers
 _nvinfer.INetworkDefinition.__bool__ = lambda network: True
 
 # Scripts hold these in `with` blocks. An object is freed with its last reference, as any other is.
-for (
-    _name
-) in "Builder IBuilderConfig ICudaEngine IExecutionContext ILogger INetworkDefinition OnnxParser Runtime".split():
+_HELD = "Builder IBuilderConfig ICudaEngine IExecutionContext ILogger INetworkDefinition OnnxParser Runtime"
+for _name in _HELD.split():
     getattr(_nvinfer, _name).__enter__ = lambda self: self
     getattr(_nvinfer, _name).__exit__ = lambda self, *exception: None

@@ -8,7 +8,9 @@ from typing import Any
 
 import torch
 
-from .builder import build
+from ._building import build
+
+__all__ = ["compile_graph"]
 
 KEPT_ENGINES = 16
 
@@ -43,7 +45,7 @@ class CompiledGraph:
         inputs = {f"input_{index}": index for index in self._others if isinstance(arguments[index], torch.Tensor)}
         gpus = [each.get_device() for each in arguments if isinstance(each, torch.Tensor) and each.is_cuda]
         options: dict[str, Any] = {"backend": "cuda" if gpus else "cpu", **self._options}
-        options["settings"] = {**options.get("settings", {}), **({"cuda.device": gpus[0]} if gpus else {})}
+        options["settings"] = {**options.get("settings", {}), "cuda.device": gpus[0] if gpus else None}
         with tempfile.TemporaryDirectory(prefix="kiln-torch-") as folder, torch.no_grad():
             path = Path(folder, "model.onnx")
             module = WithConstants(self._graph, arguments, [*inputs.values()]).eval()

@@ -1,25 +1,20 @@
 """A built network."""
 
-import contextlib
+import functools
 import json
-import logging
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from . import _native
+from ._arrays import library_of
 from ._native import Error
-from .arrays import library_of
 
-LOG = logging.getLogger("tensorkiln")
-LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
 #: CUDA's handle for a default stream that is another one in each thread.
 PER_THREAD_STREAM = 2
-
-Source = str | os.PathLike[str] | bytes
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,9 @@ class Engine:
 
         With tensors on the GPU, the work is queued on the current stream and not waited for.
         """
+        if not isinstance(inputs, Mapping):
+            names = [each.name for each in self.inputs]
+            raise TypeError(f"run() takes a dict with the keys {names}, not a {type(inputs).__name__}")
         if inputs.keys() != self._input_names:
             raise Error(f"the engine's inputs are {[each.name for each in self.inputs]}, but it was given {[*inputs]}")
         lent: list[object] = []
@@ -110,32 +108,13 @@ class Engine:
             idle.append(session)
         return outputs
 
+    def __repr__(self) -> str:
+        def listed(bindings: list[Binding]) -> str:
+            return ", ".join(f"{each.name}: {each.dtype}{list(each.shape)}" for each in bindings)
+
+        return f"<Engine on {self.backend}: {listed(self.inputs)} -> {listed(self.outputs)}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_plan, (self.plan, {"plugin-dirs": self._plugin_dirs} if self._plugin_dirs else {})
+        from . import load  # A stored pickle may name only what is public.
 
-
-def build_model(model: Source, settings: dict[str, str], examples: dict[str, object]) -> tuple[Engine, list[str]]:
-    """Also names the inputs for which the engine is only right with the values of `examples`."""
-    with logged_engine() as native:
-        bound_inputs = native.build(settings, *path_or_contents(model), examples)
-    return Engine(native, settings), bound_inputs
-
-
-def load_plan(plan: Source, settings: dict[str, str]) -> Engine:
-    with logged_engine() as native:
-        native.load(settings, *path_or_contents(plan))
-    return Engine(native, settings)
-
-
-@contextlib.contextmanager
-def logged_engine() -> Iterator[_native.Engine]:
-    native = _native.Engine(LOG.isEnabledFor(logging.DEBUG))
-    try:
-        yield native
-    finally:
-        for severity, message in native.take_messages():
-            LOG.log(LEVELS[severity], "%s", message.decode(errors="replace"))
-
-
-def path_or_contents(source: Source) -> tuple[str, bytes]:
-    return (os.fspath(source), b"") if isinstance(source, str | os.PathLike) else ("", bytes(source))
+        return functools.partial(load, settings={"plugin-dirs": self._plugin_dirs}), (self.plan,)

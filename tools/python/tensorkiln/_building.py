@@ -1,0 +1,81 @@
+"""From a model or a plan to an engine."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from typing import Protocol, runtime_checkable
+
+from . import _native
+from ._calibration import CalibrationData, calibration_path
+from ._engine import Engine
+from ._settings import Range, as_text, range_entries
+
+LOG = logging.getLogger("tensorkiln")
+LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+def build(
+    model: Source | ModelProto,
+    *,
+    precision: str | None = None,
+    shape: Mapping[str, Range] | None = None,
+    values: Mapping[str, Range] | None = None,
+    calibration: CalibrationData | None = None,
+    backend: str | None = None,
+    effort: int | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Engine:
+    """Optimises an ONNX, Caffe or UFF model, given by its path, its bytes or as an onnx.ModelProto.
+
+    The keywords mean what the flags of `kiln build` do, and `settings` takes any key of kiln.toml. `calibration`
+    serves int8 and fp8: a path, one batch, or any iterable of batches. A batch is a dict by input name, or a tensor
+    for a model with one input.
+    """
+    ranges = {"shape": range_entries("shape", shape), "values": range_entries("values", values)}
+    with calibration_path(calibration) as data:
+        keywords = {"precision": precision, "backend": backend, "effort": effort, "calibration.data": data}
+        return build_for(model, as_text(settings, keywords, ranges), {})[0]
+
+
+def load(plan: Source, *, backend: str | None = None, settings: Mapping[str, object] | None = None) -> Engine:
+    """Opens a plan, given by its path or its bytes. A plan holds compiled code: trust it as you would a program."""
+    stated = as_text(settings, {"backend": backend})
+    with logged_engine() as native:
+        native.load(stated, *path_or_contents(plan))
+    return Engine(native, stated)
+
+
+def build_for(
+    model: Source | ModelProto, settings: dict[str, str], examples: dict[str, object]
+) -> tuple[Engine, list[str]]:
+    """Also names the inputs for which the engine is only right with the values of `examples`."""
+    source = model.SerializeToString() if isinstance(model, ModelProto) else model
+    with logged_engine() as native:
+        bound_inputs = native.build(settings, *path_or_contents(source), examples)
+    return Engine(native, settings), bound_inputs
+
+
+@contextlib.contextmanager
+def logged_engine() -> Iterator[_native.Engine]:
+    native = _native.Engine(LOG.isEnabledFor(logging.DEBUG))
+    try:
+        yield native
+    finally:
+        for severity, message in native.take_messages():
+            LOG.log(LEVELS[severity], "%s", message.decode(errors="replace"))
+
+
+def path_or_contents(source: Source) -> tuple[str, bytes]:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source), b""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "", bytes(source)
+    raise TypeError(f"expected a path or bytes, not a {type(source).__name__}")
