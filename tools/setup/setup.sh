@@ -39,3 +39,10 @@ build_target() {
     fi
     ninja -C build "$target"
 }
+
+# Builds everything, with the tests and the Python package. Its arguments are further options for Meson.
+build_for_tests() {
+    install_packages clang-19 cmake git libgtest-dev ocl-icd-opencl-dev patchelf pocl-opencl-icd
+    install_python_packages test
+    build_target all -Dtests=true -Dpython="$PWD/.venv/bin/python" "$@"
+}
