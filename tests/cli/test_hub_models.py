@@ -5,11 +5,9 @@ they need torch, timm and transformers, and pictures under $KILN_TEST_DATA/data/
 """
 
 import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
+import manual
 import numpy as np
 import onnxruntime
 import pytest
@@ -109,10 +107,8 @@ def test_image_classifier(check, name):
     check(model, "image=1x3x224x224:2x3x224x224:32x3x224x224", map(pictures, (1, 5, 32)))
 
 
-def test_readme_example(kiln):
-    readme = (Path(__file__).resolve().parents[2] / "README.md").read_text()
-    script = next(block for block in re.findall(r"```sh\n(.*?)```", readme, re.DOTALL) if "hf download" in block)
-    path = os.pathsep.join([str(kiln.path.parent), os.path.dirname(sys.executable), os.environ["PATH"]])
-    subprocess.run(["bash", "-ec", script], env=os.environ | {"PATH": path}, check=True)
+def test_readme_example(kiln, build_folder, monkeypatch):
+    manual.stage_checkout(build_folder)
+    monkeypatch.chdir(manual.run("sh", manual.script_for(__file__) + "pwd").splitlines()[-1])
     expected = onnxruntime.InferenceSession("onnx/model.onnx").run(None, dict(np.load("sentence.npz")))[0]
     np.testing.assert_allclose(np.load("embeddings.npz")["last_hidden_state"], expected, atol=1e-4)

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -164,15 +163,6 @@ def test_cmake_builds_a_plugin_and_a_program(kiln, prefix):
     call("out/program")
     assert "veteran.twice" in kiln("plugins", "--plugin-dir", "out").stdout
     call("g++", "main.cpp", *call("pkg-config", "--cflags", "--libs", "kiln-host").split())
-
-
-def test_the_commands_of_the_manual(tmp_path, build_folder):
-    manual = (ROOT / "docs/plugins.md").read_text()
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", manual, re.MULTILINE | re.DOTALL))
-    (promised,) = re.findall(r"^```text\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
-    (tmp_path / "build").symlink_to(build_folder)
-    variables = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    assert call("bash", "-euc", script, cwd=tmp_path, env=os.environ | variables).endswith(promised)
 
 
 def test_a_tensorrt_program_links_by_its_usual_names(prefix, tmp_path):

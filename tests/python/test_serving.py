@@ -1,5 +1,6 @@
 import json
 import os
+import pkgutil
 import socket
 import urllib.error
 import urllib.request
@@ -9,13 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gates import needs
-
-EXAMPLES = Path(__file__).resolve().parents[2] / "tools/python/scripts"
+from manual import ROOT, script_for
 
 
 @pytest.fixture
 def server(kiln, digits, monkeypatch):
-    """The address of two local replicas."""
+    """The address of what the manual's `serve run` would start, here within the test, where Ray can be held in."""
     # Without a cluster's file in its home folder, Ray asks the metadata services of three clouds where it runs.
     Path("ray_bootstrap_config.yaml").write_text("{}")
     monkeypatch.setenv("HOME", str(Path.cwd()))
@@ -24,17 +24,20 @@ def server(kiln, digits, monkeypatch):
     import ray
     from ray import serve
 
-    kiln("build", digits, "-o", "m.plan", "--shape", "image=1x1x20x20:4x1x20x20:4x1x20x20", "--backend", "cpu")
-    monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}:{EXAMPLES}")
-    monkeypatch.syspath_prepend(EXAMPLES)
-    from serving import application
+    kiln("build", digits, "-o", "model.plan", "--shape", "image=1x1x20x20:4x1x20x20:4x1x20x20", "--backend", "cpu")
+    *command, folder, entry = [word for word in script_for(__file__).split() if "=" not in word]
+    arguments = dict(word.split("=") for word in script_for(__file__).split() if "=" in word)
+    assert command == ["serve", "run", "--app-dir"]
+    monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}:{ROOT / folder}")
+    monkeypatch.syspath_prepend(ROOT / folder)
+    application = pkgutil.resolve_name(entry)
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
     try:
         serve.start(http_options={"host": "127.0.0.1", "port": port})
-        serve.run(application({"plan": "m.plan"}))
+        serve.run(application(arguments))
         yield f"http://127.0.0.1:{port}/"
     finally:
         serve.shutdown()

@@ -1,4 +1,4 @@
-"""pip makes a wheel of the last commit, which then works on its own."""
+"""pip installs the last commit, which then works without its checkout."""
 
 import shutil
 import subprocess
@@ -6,41 +6,52 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from gates import needs
+from manual import ROOT, script_for
 
-ROOT = Path(__file__).resolve().parents[2]
+WAYS = {
+    "readme": script_for(__file__),
+    "git": ".venv/bin/pip install git+file://$PWD",
+    "wheel": ".venv/bin/pip wheel --no-deps . && .venv/bin/pip install tensorkiln-*.whl",
+}
 SCRIPT = """
-import numpy, tensorkiln, tensorkiln.tensorrt as trt
-engine = tensorkiln.build("model.onnx", shape={"image": (16, 1, 20, 20)})
+import importlib.metadata, numpy, tensorkiln, tensorkiln.tensorrt as trt
+engine = tensorkiln.build("model.onnx", precision="fp32", shape={"image": (16, 1, 20, 20)})
 numpy.save("found.npy", engine.run({"image": numpy.load("pictures.npy")})["probabilities"])
 assert trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.plan).num_io_tensors == 2
+assert importlib.metadata.entry_points(group="torch_dynamo_backends").names == {"kiln"}
 engine.save("model.plan")
 """
 
 
+def call(*words, **options):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
+
+
 @needs("KILN_TEST_WHEEL")
-def test_a_wheel_from_git(kiln, digits, pictures, read_digits, monkeypatch):
+@pytest.mark.parametrize("way", WAYS)
+def test_the_package_stands_alone(kiln, digits, pictures, read_digits, monkeypatch, way):
     monkeypatch.delenv("PYTHONPATH")
-    # The checkout's own Meson and options give the same compiler commands, which a compiler cache may know.
-    monkeypatch.setenv("MESON", shutil.which("meson"))
+    fresh = Path("fresh").resolve()
+    call(sys.executable, "-m", "venv", fresh)
+    call("git", "clone", ROOT, "checkout")
+    Path("checkout/.venv").symlink_to(fresh)
+    call("bash", "-ec", WAYS[way], cwd="checkout")
+    shutil.rmtree("checkout")
 
-    def call(*words):
-        done = subprocess.run([*map(str, words)], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-        return done.stdout
-
-    call(sys.executable, "-m", "venv", "fresh")
-    call("fresh/bin/pip", "wheel", "--config-settings=setup-args=-Dwerror=true", f"git+{ROOT.as_uri()}")
-    call("fresh/bin/pip", "install", "--no-index", "--find-links=.", "tensorkiln")
     shutil.copy(digits, "model.onnx")
     np.save("pictures.npy", pictures)
-    call("fresh/bin/python", "-c", SCRIPT)
+    call(fresh / "bin/python", "-c", SCRIPT)
     np.testing.assert_allclose(np.load("found.npy"), read_digits(pictures), atol=1e-5)
-    assert "&&&& PASSED" in call("fresh/bin/trtexec", "--loadEngine=model.plan", "--duration=0")
-    assert any(Path("fresh").rglob("tensorkiln/_nvinfer.pyi"))
+    assert "&&&& PASSED" in call(fresh / "bin/trtexec", "--loadEngine=model.plan", "--duration=0")
+    sources = {file.name for file in (ROOT / "tools/python/tensorkiln").glob("*.*")} - {"meson.build"}
+    assert sources | {"_nvinfer.pyi"} <= {file.name for file in fresh.rglob("site-packages/tensorkiln/*")}
 
     built = kiln.json("plugins")
-    kiln.path = Path("fresh/bin/kiln").resolve()
+    kiln.path = fresh / "bin/kiln"
     installed = kiln.json("plugins")
     assert [each["name"] for each in installed["plugins"]] == [each["name"] for each in built["plugins"]]
-    assert all(each["path"].startswith(str(kiln.path.parents[1])) for each in installed["plugins"])
+    assert all(each["path"].startswith(str(fresh)) for each in installed["plugins"])

@@ -24,12 +24,10 @@ def main() -> None:
         calls.append(time.perf_counter() - start)
         stream.synchronize()
         waits.append(time.perf_counter() - start)
-    device = (
-        json.loads(subprocess.check_output([kiln, "bench", plan, "--json", "--runs", str(RUNS)]))["median_ms"] * 1e3
-    )
-    call, wait = statistics.median(calls) * 1e6, statistics.median(waits) * 1e6
+    bench = json.loads(subprocess.check_output([kiln, "bench", plan, "--json", "--runs", str(RUNS)]))
+    device, call, wait = bench["median_ms"] * 1e3, statistics.median(calls) * 1e6, statistics.median(waits) * 1e6
     print(f"run() returns after {call:.1f} us, and its result is there after {wait:.1f} us")
-    print(f"kiln bench gives {device:.1f} us of device time: {wait - device:.1f} us less")
+    print(f"That is {wait - device:.1f} us over the {device:.1f} us of device time that kiln bench gives")
 
 
 if __name__ == "__main__":

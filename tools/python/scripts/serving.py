@@ -1,7 +1,4 @@
-"""Serves a plan with Ray Serve: serve run --app-dir tools/python/scripts serving:application plan=model.plan
-
-A request is a JSON object with one sample for each input, without its batch axis; so is the answer, by output.
-"""
+"""Serves a plan with Ray Serve, in batches and replicas. See docs/python.md."""
 
 from pathlib import Path
 from typing import Any

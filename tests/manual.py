@@ -1,0 +1,68 @@
+"""The manual's pages and their samples. CONTRIBUTING.md gives the rules."""
+
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(
+    r"^(?:<!-- (?:needs (?P<needs>\w+)|run by (?P<runner>\S+)) -->\n)?```(?P<language>\w*)\n(?P<code>.*?)^```\n"
+    r"(?:\n```text\n(?P<output>.*?)^```\n)?",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    page: str
+    line: int
+    language: str
+    code: str
+    needs: str | None
+    runner: str | None
+    output: str | None
+
+    def __str__(self):
+        return f"{self.page}:{self.line}"
+
+
+def samples_of(page):
+    text = page.read_text()
+    return [
+        Sample(page.name, text.count("\n", 0, block.start()) + 1, **block.groupdict()) for block in BLOCK.finditer(text)
+    ]
+
+
+def prose_of(page):
+    return BLOCK.sub("", page.read_text())
+
+
+SAMPLES = [sample for page in PAGES for sample in samples_of(page)]
+
+
+def script_for(test_file):
+    """The samples that name a test file as the one that runs them."""
+    samples = [sample.code for sample in SAMPLES if sample.runner and ROOT / sample.runner == Path(test_file).resolve()]
+    assert samples
+    return "".join(samples)
+
+
+def stage_checkout(build_folder):
+    """Makes the working directory look like a checkout after tools/test."""
+    for name, target in {"tools": ROOT / "tools", "build": build_folder, ".venv": sys.prefix}.items():
+        Path(name).symlink_to(target)
+
+
+def run(language, code):
+    """What it prints. All that it writes stays in the working directory."""
+    folders = ["stand-ins", "build/tools/trtexec", "build/tools"]
+    path = [*map(os.path.abspath, folders), os.path.dirname(sys.executable), os.environ["PATH"]]
+    variables = {"PATH": os.pathsep.join(path), "TMPDIR": os.getcwd()}
+    interpreter = [sys.executable, "-c"] if language == "python" else ["bash", "-euo", "pipefail", "-c"]
+    done = subprocess.run([*interpreter, code], env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
