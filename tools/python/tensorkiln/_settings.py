@@ -12,7 +12,7 @@ Range = Sequence[int] | Sequence[Sequence[int]] | str
 
 def as_text(*groups: Mapping[str, object] | None) -> dict[str, str]:
     """A later group wins, and None sets nothing. A nested dict is a table of kiln.toml."""
-    settings = {}
+    settings: dict[str, str] = {}
     for key, value in (entry for group in groups for entry in (group or {}).items()):
         if isinstance(value, Mapping):
             settings |= {f"{key}.{inner}": text for inner, text in as_text(value).items()}
