@@ -1,8 +1,8 @@
 // The layers of the single-shot detector, SSD.
+#include "core/lowering/indexing.h"
 #include "parsers/caffe/layers.h"
 
 #include <kiln/ops/indexing.h>
-#include <kiln/ops/sampling.h>
 
 #include <algorithm>
 
@@ -114,14 +114,10 @@ Value survivingScores(Call const& call, Value boxes) {
     Term const isBackground =
         equal(positions(call, classes, 2), scalarOf(call, call.integer("background_label_id", 0)));
     Dim const limit = limited(call, "nms_param.top_k", boxes.dim(1));
-    Values const best = call.addNode(ops::TopK{2, limit}, {call.emit(where(isBackground, -INFINITY, all))}).outputs();
-    Value const none = filled(call, all.shape(), -INFINITY, kFloat);
-    Value const candidates = call.add(ops::ScatterElements{2}, {none, best[1], best[0]});
-    Value const kept = call.add(
-        ops::Nms{},
-        {boxes, candidates, scalarOf(call, limit), call.scalar(call.real("nms_param.nms_threshold", 0.3), kFloat),
-         call.scalar(call.real("confidence_threshold", std::numeric_limits<float>::lowest()), kFloat)});
-    return call.add(ops::ScatterNd{}, {none, kept, call.add(ops::GatherNd{}, {candidates, kept})});
+    Value const candidates = keepHighest(call, call.emit(where(isBackground, -INFINITY, all)), 2, limit);
+    return keepSurvivors(
+        call, {boxes, candidates, scalarOf(call, limit), call.scalar(call.real("nms_param.nms_threshold", 0.3), kFloat),
+               call.scalar(call.real("confidence_threshold", std::numeric_limits<float>::lowest()), kFloat)});
 }
 
 /// Caffe lists what it found by image and class, or one empty row for each image when it found nothing at all.

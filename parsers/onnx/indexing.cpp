@@ -1,4 +1,5 @@
 // Operators that choose elements by position or by value.
+#include "core/lowering/indexing.h"
 #include "core/lowering/control.h"
 #include "parsers/onnx/operators.h"
 
@@ -35,23 +36,12 @@ Value compress(Call const& call) {
     return ops::gather(call, input, truePositions(call, sliceBetween(call, call[1], 0, 0, input.dim(axis))), axis);
 }
 
-Term oneHot(Call const& call) {
-    Dim const depth = call.dim(1);
-    int64_t const axis = call.integer("axis", -1);
-    Value const opened = unsqueeze(call, call[0], {axis});
-    Term const indices = Term(opened).as(Type::kInt64);
-    Term const wrapped = where(indices < 0, indices + scalarOf(call, depth), indices);
-    Value const classes = positions(call, depth, opened.rank() - static_cast<int64_t>(opened.axis(axis)));
-    return where(equal(wrapped, classes), pick(call, call[2], 0, 1), pick(call, call[2], 0, 0));
+Value oneHot(Call const& call) {
+    return lowering::oneHot(call, call[0], call.dim(1), call[2], call.integer("axis", -1));
 }
 
 Value reverseSequence(Call const& call) {
-    Value const input = call[0];
-    auto const axis = static_cast<int64_t>(input.axis(call.integer("time_axis", 0)));
-    Value const times = positions(call, input.dim(axis), input.rank() - axis);
-    Value const lengths = alongAxis(call, call[1], input, call.integer("batch_axis", 1));
-    Value const sources = call.emit(where(times < lengths, lengths - 1 - times, times));
-    return call.add(ops::GatherElements{axis}, {input, ops::expand(call, sources, input.shape())});
+    return reverseSequences(call, call[0], call[1], call.integer("batch_axis", 1), call.integer("time_axis", 0));
 }
 
 Value tensorScatter(Call const& call) {

@@ -4,7 +4,6 @@
 #include "core/lowering/term.h"
 
 #include <kiln/ops/indexing.h>
-#include <kiln/ops/sampling.h>
 
 #include <cmath>
 
@@ -12,10 +11,11 @@ namespace kiln::api {
 
 using namespace lowering;
 
-Value survivingScores(Graph const& graph, Suppression const& suppression) {
+Value survivingScores(Graph const& graph, Suppression suppression) {
     requireRank(suppression.scores, 3, "the scores");
-    Value boxes = suppression.boxes;
-    Value scores = swapAxes(graph, suppression.scores, 1, 2);
+    Value& boxes = suppression.boxes;
+    Value& scores = suppression.scores;
+    scores = swapAxes(graph, scores, 1, 2);
     Shape const byClass = scores.shape();
     if (boxes.rank() == 4 && boxes.dim(2) != 1) {
         // With boxes of its own, each class is an image.
@@ -24,21 +24,7 @@ Value survivingScores(Graph const& graph, Suppression const& suppression) {
     } else if (boxes.rank() == 4) {
         boxes = squeeze(graph, boxes, {2});
     }
-    Value const chosen =
-        graph.add(ops::Nms{suppression.centered},
-                  {boxes, scores, suppression.limitPerClass, suppression.overlapThreshold, suppression.scoreThreshold});
-    Value const kept = graph.add(ops::ScatterNd(), {filled(graph, scores.shape(), -HUGE_VAL, scores.type()), chosen,
-                                                    graph.add(ops::GatherNd(), {scores, chosen})});
-    return swapAxes(graph, ops::reshape(graph, kept, byClass), 1, 2);
-}
-
-Value keepHighest(Graph const& graph, Value scores, int64_t axis, int64_t count) {
-    if (rangeOf(scores.dim(axis)).max <= count) {
-        return scores;
-    }
-    Node const best = graph.addNode(ops::TopK{axis, minOf(scores.dim(axis), count)}, {scores});
-    return graph.add(ops::ScatterElements{axis},
-                     {filled(graph, scores.shape(), -HUGE_VAL, scores.type()), best.output(1), best.output(0)});
+    return swapAxes(graph, ops::reshape(graph, keepSurvivors(graph, suppression), byClass), 1, 2);
 }
 
 Value keepHighestOfImage(Graph const& graph, Value scores, int64_t count) {

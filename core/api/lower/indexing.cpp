@@ -57,32 +57,16 @@ Values rules::scatter(LayerSite& site) {
 }
 
 Values rules::oneHot(LayerSite& site) {
-    Graph const& graph = site.graph;
     Value const values = site.input(1);
     Shape const depth = site.elements(2);
     if (values.shape() != Shape{2} || depth.size() != 1) {
         fail("it needs two values and one depth, but has the shapes ", values.shape(), " and ", site.input(2).shape());
     }
-    Value const indices = unsqueeze(graph, ops::cast(graph, site.input(), Type::kInt64), {site.integer(Field::kAxis)});
-    auto const axis = static_cast<int64_t>(indices.axis(site.integer(Field::kAxis)));
-    Term const wanted = where(Term(indices) < 0, indices + scalarOf(graph, depth[0]), indices);
-    Term const isOn = equal(wanted, positions(graph, depth[0], indices.rank() - axis));
-    return {emit(graph, where(isOn, pick(graph, values, 0, 1), pick(graph, values, 0, 0)))};
+    return {lowering::oneHot(site.graph, site.input(), depth[0], values, site.integer(Field::kAxis))};
 }
 
 Values rules::reverseSequence(LayerSite& site) {
-    Graph const& graph = site.graph;
-    Value const input = site.input();
-    int64_t const axis = site.axis(Field::kSecondAxis);
-    if (axis == site.axis()) {
-        fail("its batch axis and its sequence axis are both ", axis);
-    }
-    requireRank(site.input(1), 1, "the lengths");
-    Term const step = positions(graph, input.dim(axis), input.rank() - axis);
-    Term const length = min(Term(alongAxis(graph, site.input(1), input, site.axis())).as(Type::kInt64),
-                            scalarOf(graph, input.dim(axis)));
-    Value const sources = ops::expand(graph, emit(graph, where(step < length, length - 1 - step, step)), input.shape());
-    return {graph.add(ops::GatherElements{axis}, {input, sources})};
+    return {reverseSequences(site.graph, site.input(), site.input(1), site.axis(), site.axis(Field::kSecondAxis))};
 }
 
 Values rules::topK(LayerSite& site) {
