@@ -6,7 +6,8 @@
 #include <kiln/abi/calibration.h>
 #include <kiln/sdk/plugin.h>
 
-#include <cstdlib>
+#include <locale>
+#include <sstream>
 
 namespace kiln {
 
@@ -17,11 +18,15 @@ inline double binStart(int64_t bin) { return bitCast<float>(static_cast<uint32_t
 inline double calibrationOption(Environment environment, std::string const& name, double otherwise, double low,
                                 double high) {
     std::string const given = environment.setting(("calibration.options." + name).c_str());
-    char* end = nullptr;
-    double const number = given.empty() ? otherwise : std::strtod(given.c_str(), &end);
-    if ((end != nullptr && *end != '\0') || std::isnan(number) || number <= low || number > high) {
-        fail("the option '", name, "' must be a number above ", static_cast<int64_t>(low), " and at most ",
-             static_cast<int64_t>(high), ", not '", given, "'");
+    double number = otherwise;
+    // The program's own locale may write numbers with a comma.
+    std::stringstream stream(given);
+    stream.imbue(std::locale::classic());
+    if (!given.empty() && !(stream >> number && stream.eof() && number > low && number <= high)) {
+        stream.clear();
+        stream.str("");
+        stream << "above " << low << " and at most " << high;
+        fail("the option '", name, "' must be a number ", stream.str(), ", not '", given, "'");
     }
     return number;
 }
