@@ -66,7 +66,7 @@ public:
     /// configure() and run(), but not for a tactic's offer() and create().
     virtual bool activate(VErrorSink& error) const noexcept = 0;
     /// Compiles CUDA C++17 in which `entry` is an extern "C" kernel. Equal sources are compiled once, and kept
-    /// on disk and in `code`, which may be null. The source may include "prelude.cuh" of kernels/cuda.
+    /// on disk and in `code`, which may be null. Only Kiln's own plugins may include its kernels' headers.
     virtual VFunction* compile(char const* source, char const* entry, VCodeStore* code, VErrorSink& error) noexcept = 0;
     /// `problem` is as in VTactic::create. Configure and run the kernel with the node's own shapes and run.
     virtual VKernel* createEpilogue(Problem const& problem, Epilogue const& epilogue, VErrorSink& error) noexcept = 0;
