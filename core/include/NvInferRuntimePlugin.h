@@ -59,7 +59,7 @@ public:
                                  DataType const* inputTypes, DataType const* outputTypes, bool const* inputIsBroadcast,
                                  bool const* outputIsBroadcast, PluginFormat floatFormat,
                                  int32_t maxBatchSize) noexcept = 0;
-    /// Kiln passes null for the two vendor handles.
+    /// A handle is null unless the engine runs on CUDA and the plugin's binary links that vendor library.
     virtual void attachToContext(cudnnContext* /*cudnn*/, cublasContext* /*cublas*/,
                                  IGpuAllocator* /*allocator*/) noexcept {}
     virtual void detachFromContext() noexcept {}

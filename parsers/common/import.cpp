@@ -129,7 +129,7 @@ Shape Import::shapeFor(Graph const& graph, SourceInput const& input, InputShape 
                           : namesALength(symbol) ? namedLength(graph, symbol)
                                                  : graph.symbol();
         }
-        fits = length < 0 || shape[axis] == length || mDialect.shapesAreHints;
+        fits = length < 0 || shape[axis] == length || mDialect.shapesAreHints || mRequest.overridesShapes;
     }
     if (!fits) {
         fail("input '", input.name, "' has the shape ", describe(declared), " in the model, but is given ",

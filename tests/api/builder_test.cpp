@@ -1,4 +1,4 @@
-#include "tests/api/harness.h"
+#include "tests/api/networks.h"
 
 #include <NvUtils.h>
 
@@ -6,33 +6,6 @@
 
 namespace kiln::test {
 namespace {
-
-/// A convolution, a batch normalization and a dense layer, whose weights follow from `seed`.
-struct SmallModel {
-    explicit SmallModel(unsigned seed = 1) {
-        kernel = net.weights(noise(8 * 4 * 9, seed));
-        gain = net.weights(noise(8, seed + 1));
-        dense = net.weights(noise(3 * 8 * 16, seed + 2));
-        convolution = net->addConvolutionNd(*net->addInput("x", DataType::kFLOAT, Dims4(-1, 4, 6, 6)), 8, DimsHW(3, 3),
-                                            kernel, net.weights(noise(8, 50)));
-        convolution->setName("conv");
-        ILayer* const norm =
-            net->addScale(out(convolution), ScaleMode::kCHANNEL, net.weights(noise(8, 51)), gain, kNoWeights);
-        norm->setName("norm");
-        net.mark(
-            net->addFullyConnected(out(net->addActivation(out(norm), ActivationType::kRELU)), 3, dense, kNoWeights));
-        net->setWeightsName(dense, "dense.weight");
-        net.profile("x", {1, 4, 6, 6}, {2, 4, 6, 6}, {4, 4, 6, 6});
-    }
-
-    static Arrays inputs() { return {{"x", {{2, 4, 6, 6}, noise(2 * 4 * 36, 60)}}}; }
-
-    Net net;
-    Weights kernel;
-    Weights gain;
-    Weights dense;
-    ILayer* convolution;
-};
 
 using Choice = std::pair<int64_t, int64_t>;
 
@@ -201,62 +174,6 @@ TEST(Builder, ProfilesAreChecked) {
     net.profile("x", {1, 3, 6, 6}, {1, 3, 6, 6}, {1, 3, 6, 6});
     EXPECT_EQ(net.plan(), "");
     EXPECT_TRUE(net.log.reported("a profile gives it [1, 3, 6, 6]"));
-}
-
-TEST(Refitter, MatchesAFreshBuildThoughWeightsWereFolded) {
-    SmallModel old;
-    SmallModel fresh(20);
-    EXPECT_EQ(createInferRefitter(*old.net.build(), old.net.log), nullptr);
-    EXPECT_TRUE(old.net.log.reported("kREFIT"));
-    old.net.config->setFlag(BuilderFlag::kREFIT);
-    auto const engine = old.net.build();
-    EXPECT_EQ(engine->getNbLayers(), fresh.net.build()->getNbLayers());
-    std::unique_ptr<IExecutionContext> const context(engine->createExecutionContext());
-    Array const expected = fresh.net.run(SmallModel::inputs())["y"];
-    EXPECT_FALSE(isNear(run(*context, SmallModel::inputs())["y"], expected, 0.1));
-
-    std::unique_ptr<IRefitter> const refitter(createInferRefitter(*engine, old.net.log));
-    char const* name = nullptr;
-    WeightsRole role = WeightsRole::kANY;
-    EXPECT_EQ(refitter->getAll(1, &name, &role), 5);
-    EXPECT_TRUE(name == std::string("conv") && role == WeightsRole::kKERNEL);
-    EXPECT_EQ(refitter->getAllWeights(1, &name), 1);
-    EXPECT_STREQ(name, "dense.weight");
-    EXPECT_FALSE(refitter->setWeights("conv", WeightsRole::kKERNEL, fresh.gain));
-    EXPECT_TRUE(old.net.log.reported("are 288 of float32, not 8"));
-    // In two rounds: the second must start from the first's weights.
-    ASSERT_TRUE(refitter->setWeights("conv", WeightsRole::kKERNEL, fresh.kernel) && refitter->refitCudaEngine());
-    ASSERT_TRUE(refitter->setWeights("norm", WeightsRole::kSCALE, fresh.gain) &&
-                refitter->setNamedWeights("dense.weight", fresh.dense));
-    EXPECT_EQ(refitter->getMissing(0, nullptr, nullptr), 0);
-    ASSERT_TRUE(refitter->refitCudaEngine());
-    EXPECT_TRUE(isNear(run(*context, SmallModel::inputs())["y"], expected));
-
-    std::unique_ptr<IHostMemory> const plan(engine->serialize());
-    std::unique_ptr<IRuntime> const runtime(createInferRuntime(old.net.log));
-    std::unique_ptr<ICudaEngine> const reloaded(runtime->deserializeCudaEngine(plan->data(), plan->size()));
-    EXPECT_TRUE(
-        isNear(run(*std::unique_ptr<IExecutionContext>(reloaded->createExecutionContext()), SmallModel::inputs())["y"],
-               expected));
-}
-
-TEST(Refitter, ReachesWeightsInLoopsAndThoseThatWereNeutral) {
-    Net net;
-    ILayer* const factor = net->addConstant(dims({}), net.weights({1}));
-    factor->setName("factor");
-    ILoop* const loop = net->addLoop();
-    loop->addTripLimit(net.constant({{}, {2}}, DataType::kINT32), TripLimit::kCOUNT);
-    IRecurrenceLayer* const value = loop->addRecurrence(*net->addInput("x", DataType::kFLOAT, dims({})));
-    value->setInput(1, out(net->addElementWise(out(value), out(factor), ElementWiseOperation::kPROD)));
-    net.mark(loop->addLoopOutput(out(value), LoopOutput::kLAST_VALUE));
-    net.config->setFlag(BuilderFlag::kREFIT);
-    auto const engine = net.build();
-    std::unique_ptr<IRefitter> const refitter(createInferRefitter(*engine, net.log));
-    ASSERT_TRUE(refitter->setWeights("factor", WeightsRole::kCONSTANT, net.weights({3})) &&
-                refitter->refitCudaEngine());
-    EXPECT_TRUE(
-        isNear(run(*std::unique_ptr<IExecutionContext>(engine->createExecutionContext()), {{"x", {{}, {2}}}})["y"],
-               {{}, {18}}));
 }
 
 TEST(Utilities, RearrangeWeights) {

@@ -22,6 +22,13 @@ TEST(DataLayers, ShuffleAndConcatenation) {
     EXPECT_TRUE(isNear(net.result(joined), {{2, 4}, {0, 1, 2, 8, 3, 4, 5, 9}}));
 }
 
+TEST(DataLayers, AnEmptyConstantIsTheShapeOfAScalar) {
+    Net net;
+    IShuffleLayer* const layer = net->addShuffle(net.input({{1}, {7}}));
+    layer->setInput(1, out(net->addConstant(dims({0}), {kInt, nullptr, 0})));
+    EXPECT_TRUE(isNear(net.result(layer), {{}, {7}}));
+}
+
 TEST(DataLayers, SliceModes) {
     Net net;
     ISliceLayer* const layer = net->addSlice(net.input({{3}, {1, 2, 3}}), dims({2}), dims({2}), dims({-2}));

@@ -16,6 +16,7 @@ using namespace nvinfer1;
 
 using Numbers = std::vector<double>;
 using Lengths = std::vector<int32_t>;
+using Context = std::unique_ptr<IExecutionContext>;
 
 constexpr Weights kNoWeights{DataType::kFLOAT, nullptr, 0};
 

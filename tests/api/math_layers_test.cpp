@@ -46,6 +46,23 @@ TEST(MathLayers, Activations) {
     }
 }
 
+TEST(MathLayers, AlphaAndBetaStartAsInOnnx) {
+    using enum ActivationType;
+    Net net;
+    ITensor& x = net.input({{2}, {-1, 0.5}});
+    for (auto const& [type, expected] : std::map<ActivationType, Numbers>{{kLEAKY_RELU, {-0.01, 0.5}},
+                                                                          {kELU, {-0.6321206, 0.5}},
+                                                                          {kSELU, {-1.1113307, 0.5253505}},
+                                                                          {kSOFTPLUS, {0.3132617, 0.9740770}},
+                                                                          {kCLIP, {-1, 0.5}},
+                                                                          {kHARD_SIGMOID, {0.3, 0.6}},
+                                                                          {kSCALED_TANH, {-0.7615942, 0.4621172}},
+                                                                          {kTHRESHOLDED_RELU, {0, 0}}}) {
+        EXPECT_TRUE(isNear(net.result(net->addActivation(x, type)), {{2}, expected})) << static_cast<int>(type);
+    }
+    EXPECT_EQ(net->addActivation(x, kSOFTPLUS)->getBeta(), 1);
+}
+
 TEST(MathLayers, UnaryOperations) {
     using Op = UnaryOperation;
     std::map<Op, double (*)(double)> const functions = {

@@ -2,6 +2,7 @@ api_tests = executable(
   'api',
   'builder_test.cpp',
   'calibration_test.cpp',
+  'context_test.cpp',
   'control_layers_test.cpp',
   'data_layers_test.cpp',
   'engine_test.cpp',
@@ -10,6 +11,7 @@ api_tests = executable(
   'parser_test.cpp',
   'plugin_test.cpp',
   'plugins.cpp',
+  'refitter_test.cpp',
   'window_layers_test.cpp',
   dependencies: [support_dep, tensorrt_dep, parsers_dep],
   link_args: '-Wl,--export-dynamic-symbol=cublas*_v2',
@@ -37,6 +39,7 @@ test(
   executable(
     'old_client',
     'old_client.cpp',
+    '../plugins/v2_library.cpp',
     dependencies: sdk_dep,
     link_args: ['-L' + link_folder, '-lnvinfer', '-lnvinfer_plugin', '-lnvonnxparser', '-lnvparsers'],
     link_depends: [nvinfer, nvparsers],

@@ -176,6 +176,53 @@ TEST(OnnxParser, LayersCanBePutBetweenParsedOnes) {
     EXPECT_TRUE(net.log.reported("depends on its own output"));
 }
 
+/// y = x * w / the length of x, expanded to two elements, which is nothing to do for the x [2] that the model states.
+std::string fixedModel() {
+    std::string const two = number(1, 1) + number(2, kOnnxInt64) + bytes(8, "two") + number(7, 2);
+    return onnxModel(onnxInput("x", kOnnxFloat, number(1, 2)) + bytes(5, two) +
+                     bytes(5, number(1, 1) + number(2, kOnnxFloat) + bytes(8, "w") + bytes(9, floats({6}))) +
+                     onnxNode("Mul", {"x", "w"}, "scaled") + onnxNode("Shape", {"x"}, "shape") +
+                     onnxNode("CastLike", {"shape", "x"}, "length") + onnxNode("Div", {"scaled", "length"}, "share") +
+                     onnxNode("Expand", {"share", "two"}, "y"));
+}
+
+TEST(OnnxParser, AnInputsConstantDimensionsCanBeChanged) {
+    Net net;
+    ASSERT_TRUE(parse(net, fixedModel()));
+    ITensor& x = *net->getInput(0);
+    for (int32_t index = 0; index < net->getNbLayers(); ++index) {
+        net->markOutput(out(net->getLayer(index)));
+    }
+    EXPECT_TRUE(isNear(net.run({{"x", {{2}, {1, 2}}}})["y"], {{2}, {3, 6}}));
+    x.setDimensions(dims({1}));
+    EXPECT_EQ(lengths(out(layerNamed(net, "scaled_node")).getDimensions()), Lengths{1});
+    Arrays results = net.run({{"x", {{1}, {5}}}});
+    EXPECT_TRUE(isNear(results["share"], {{1}, {30}}));
+    EXPECT_TRUE(isNear(results["y"], {{2}, {30, 30}}));
+
+    x.setDimensions(dims({-1}));
+    net.profile("x", {1}, {1}, {2});
+    net.config->setFlag(BuilderFlag::kREFIT);
+    auto const engine = net.build();
+    std::unique_ptr<IRefitter> const refitter(createInferRefitter(*engine, net.log));
+    ASSERT_TRUE(refitter->setNamedWeights("w", net.weights({2})) && refitter->refitCudaEngine());
+    std::unique_ptr<IExecutionContext> const context(engine->createExecutionContext());
+    EXPECT_TRUE(isNear(run(*context, {{"x", {{1}, {5}}}})["y"], {{2}, {10, 10}}));
+    EXPECT_TRUE(isNear(run(*context, {{"x", {{2}, {1, 2}}}})["y"], {{2}, {1, 2}}));
+}
+
+TEST(OnnxParser, NewDimensionsMustSuitTheModelAndExcludeOtherChanges) {
+    Net net;
+    ASSERT_TRUE(parse(net, fixedModel()));
+    net->getInput(0)->setDimensions(dims({3}));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("node 'y_node' (Expand"));
+    net->getInput(0)->setDimensions(dims({1}));
+    static_cast<IElementWiseLayer*>(layerNamed(net, "scaled_node"))->setOperation(ElementWiseOperation::kSUM);
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("cannot be changed together with a constant dimension"));
+}
+
 TEST(OnnxParser, ALayerThatOnlyResemblesItsTypeHasNoSettings) {
     Net net;
     ASSERT_TRUE(parse(net, onnxModel(onnxInput("x", kOnnxFloat, number(1, 2)) + onnxNode("LogSoftmax", {"x"}, "y"))));

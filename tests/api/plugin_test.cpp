@@ -7,8 +7,6 @@
 namespace kiln::test {
 namespace {
 
-using Context = std::unique_ptr<IExecutionContext>;
-
 IPluginV2Layer* addRepeat(Net& net, ITensor& input, RepeatState const& state) {
     ITensor* const inputs[] = {&input};
     return net->addPluginV2(inputs, 1, *makeRepeat(state));

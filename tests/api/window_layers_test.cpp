@@ -102,6 +102,15 @@ TEST(WindowLayers, ResizeByADecimalScaleGivesTheDecimalLength) {
     EXPECT_EQ(lengths(out(layer).getDimensions()), Lengths{7});
 }
 
+TEST(WindowLayers, ResizeMapsByTheLengthsAndNotByTheScale) {
+    Net net;
+    IResizeLayer* const layer = net->addResize(net.input({{3}, {0, 4, 8}}));
+    float const scale = 1.5;
+    layer->setScales(&scale, 1);
+    layer->setResizeMode(ResizeMode::kLINEAR);
+    EXPECT_TRUE(isNear(net.result(layer), {{4}, {0, 3, 6, 8}}));
+}
+
 TEST(WindowLayers, GridSample) {
     Net net;
     IGridSampleLayer* const layer = net->addGridSample(net.input(row({2, 6})), net.input({{1, 1, 2, 2}, {0, 0, 2, 0}}));

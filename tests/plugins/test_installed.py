@@ -165,11 +165,23 @@ def test_cmake_builds_a_plugin_and_a_program(kiln, prefix):
     call("g++", "main.cpp", *call("pkg-config", "--cflags", "--libs", "kiln-host").split())
 
 
-def test_a_tensorrt_program_links_by_its_usual_names(prefix, tmp_path):
+def comma_locale(folder):
+    """The variables for a locale that writes a half as 0,5."""
+    (folder / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    # Its status tells of the categories that are left out.
+    command = ["localedef", "--force", "--quiet", "--charmap", folder / "letters", folder / "comma"]
+    subprocess.run(command, input=source, text=True, check=False)
+    return {"LOCPATH": str(folder), "LC_ALL": "", "LC_NUMERIC": "comma"}
+
+
+def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path):
     [link] = prefix.rglob("libnvinfer.so")
     [header] = prefix.rglob("NvInfer.h")
     assert link.parent.name == header.parent.name == "kiln-tensorrt"
     paths = [f"-I{header.parent}", f"-L{link.parent}", f"-Wl,-rpath,{link.parent}"]
     names = ["-lnvinfer", "-lnvinfer_plugin", "-lnvonnxparser", "-lnvparsers"]
-    call("g++", "-std=c++11", ROOT / "tests/api/old_client.cpp", *paths, *names, "-o", tmp_path / "client")
-    call(tmp_path / "client", env=os.environ | {"KILN_BACKEND": "cpu"})
+    sources = [ROOT / "tests/api/old_client.cpp", ROOT / "tests/plugins/v2_library.cpp"]
+    call("g++", "-std=c++11", "-fno-rtti", *sources, *paths, *names, "-o", tmp_path / "client")
+    variables = {"KILN_BACKEND": "cpu", **comma_locale(tmp_path)}
+    assert call(tmp_path / "client", env=os.environ | variables).startswith("0,5")

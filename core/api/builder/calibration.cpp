@@ -30,7 +30,7 @@ CalibratorAdapter::CalibratorAdapter(IInt8Calibrator* calibrator, std::map<std::
 }
 
 Settings CalibratorAdapter::settings() const {
-    auto const* const legacy = dynamic_cast<IInt8LegacyCalibrator const*>(mCalibrator);
+    IInt8LegacyCalibrator const* const legacy = mCalibrator != nullptr ? mCalibrator->asLegacy() : nullptr;
     if (legacy == nullptr) {
         return {};
     }

@@ -5,7 +5,6 @@
 #include "core/api/common/formats.h"
 #include "core/api/common/memory.h"
 #include "core/api/plugins/stock.h"
-#include "core/api/plugins/v2_ops.h"
 
 #include <algorithm>
 
@@ -197,8 +196,7 @@ std::string BuildJob::notes() {
         notes.settings.erase("threads");
         for (PluginPtr const& plugin : mNetwork.plugins) {
             // No node names a stock plugin, but the others must keep their numbers.
-            notes.plugins.push_back(dynamic_cast<StockPlugin*>(plugin.get()) != nullptr ? PluginNote()
-                                                                                        : serializePlugin(*plugin));
+            notes.plugins.push_back(StockPlugin::from(*plugin) != nullptr ? PluginNote() : serializePlugin(*plugin));
         }
     }
     return writeNotes(notes);

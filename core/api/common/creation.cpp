@@ -64,6 +64,10 @@ private:
     std::vector<PluginField> mFields;
 };
 
+PluginPtr owned(IPluginV2* plugin) {
+    return {plugin, [](IPluginV2* held) { held->destroy(); }};
+}
+
 } // namespace
 
 IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Attribute> attributes,
@@ -79,7 +83,45 @@ PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute
     if (plugin == nullptr) {
         fail("createPlugin of '", creator.getPluginName(), "' gave null");
     }
-    return {plugin, [](IPluginV2* made) { made->destroy(); }};
+    return owned(plugin);
+}
+
+PluginPtr cloneOf(IPluginV2 const& plugin) {
+    IPluginV2* const clone = plugin.clone();
+    if (clone == nullptr) {
+        fail("clone of the plugin '", plugin.getPluginType(), "' gave null");
+    }
+    return owned(clone);
+}
+
+size_t outputCountOf(IPluginV2 const& plugin) {
+    if (plugin.getNbOutputs() < 1) {
+        fail("the plugin '", plugin.getPluginType(), "' has no output");
+    }
+    return static_cast<size_t>(plugin.getNbOutputs());
+}
+
+PluginNote serializePlugin(IPluginV2 const& plugin) {
+    char const* const space = plugin.getPluginNamespace();
+    PluginNote note{required(plugin.getPluginType(), "the plugin's type"),
+                    required(plugin.getPluginVersion(), "the plugin's version"), space != nullptr ? space : "",
+                    std::string(plugin.getSerializationSize(), '\0')};
+    plugin.serialize(note.state.data());
+    return note;
+}
+
+PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer) {
+    IPluginCreator* const creator =
+        registry.getPluginCreator(note.type.c_str(), note.version.c_str(), note.space.c_str());
+    if (creator == nullptr) {
+        fail("no creator is registered for the plugin '", note.type, "' of version ", note.version,
+             " in the namespace '", note.space, "'; load its library first");
+    }
+    IPluginV2* const plugin = creator->deserializePlugin(layer, note.state.data(), note.state.size());
+    if (plugin == nullptr) {
+        fail("deserializePlugin of '", note.type, "' gave null");
+    }
+    return owned(plugin);
 }
 
 } // namespace kiln::api

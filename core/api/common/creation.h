@@ -1,7 +1,7 @@
-// From a node of a model to a V2 plugin.
+// Making V2 plugins: from a model's node, from another plugin, or from what a plan keeps.
 #pragma once
 
-#include "core/api/common/convert.h"
+#include "core/api/common/notes.h"
 
 #include <kiln/abi/graph.h>
 
@@ -15,5 +15,16 @@ IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Att
                            std::string const& space);
 /// Gives the creator the attributes that it has fields for.
 PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes);
+
+PluginPtr cloneOf(IPluginV2 const& plugin);
+size_t outputCountOf(IPluginV2 const& plugin);
+PluginNote serializePlugin(IPluginV2 const& plugin);
+PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer);
+
+/// It tells an object's class, and the binary that has it, also for a program that was compiled without RTTI.
+template <typename Object>
+void const* vtableOf(Object const& object) {
+    return *reinterpret_cast<void const* const*>(&object);
+}
 
 } // namespace kiln::api

@@ -32,7 +32,9 @@ Lowered iterated(Scope& scope, LayerImpl const& iterator, Value number) {
     auto const axis = static_cast<int64_t>(checkedIndex(integerOf(iterator, Field::kAxis), whole.value.rank(), "axis"));
     Graph const graph = scope.graph.named(iterator.name);
     if (integerOf(iterator, Field::kReverse) != 0) {
-        number = emit(graph, scalarOf(graph, whole.value.dim(axis) - 1) - number);
+        // Past the end, a negative index would start from the end again.
+        Term const length = scalarOf(graph, whole.value.dim(axis));
+        number = emit(graph, where(number < length, length - 1 - number, length));
     }
     return {ops::gather(graph, whole.value, number, axis), whole.type};
 }

@@ -39,9 +39,10 @@ void requireNoCycle(LayerImpl const& layer) {
 } // namespace
 
 void Scope::copyImported(ImportedGraph const& imported) {
+    ParsedGraph const& parsed = imported.current();
     Values inputs;
     for (TensorImpl const* const tensor : imported.currentInputs()) {
-        Value const formal = imported.graph->inputs()[inputs.size()];
+        Value const formal = parsed.graph->inputs()[inputs.size()];
         Graph const named = graph.named(tensor->name);
         // An input that the model does not use may have been removed.
         if (tensor->producer == nullptr && !tensor->isNetworkInput()) {
@@ -57,15 +58,15 @@ void Scope::copyImported(ImportedGraph const& imported) {
             inputs.push_back(ops::cast(named, given, formal.type()));
         }
     }
-    Values const copies = graph.addCopyOf(*imported.graph, inputs);
-    for (size_t index = 0; index < copies.size(); ++index) {
-        TensorImpl const* const tensor = imported.outputs[index];
+    Values const copies = graph.addCopyOf(*parsed.graph, inputs);
+    for (size_t index = 0; index < parsed.outputs.size(); ++index) {
+        TensorImpl const* const tensor = parsed.outputs[index];
         if (tensor == nullptr) {
             continue;
         }
         Value value = mCopies[tensor] = copies[index];
         if (auto const name = imported.weightNames.find(tensor);
-            name != imported.weightNames.end() && !tensor->producer->isEdited) {
+            name != imported.weightNames.end() && value.isConstant() && !tensor->producer->isEdited) {
             lowering.noteWeights(graph, value, *tensor->producer, WeightsRole::kCONSTANT, name->second);
         }
         if (tensor->producer->type == LayerType::kCONSTANT) {
@@ -74,14 +75,23 @@ void Scope::copyImported(ImportedGraph const& imported) {
         bool const narrows = value.type() == Type::kInt64 && !imported.keepsInt64;
         bind(*tensor, {value, narrows ? Type::kInt32 : toType(toDataType(value.type()))});
     }
-    for (auto const& [layer, originals] : imported.layers) {
-        Values results;
-        for (TensorImpl const& output : layer->outputs) {
-            results.push_back(get(output).value);
+    for (ImportedGraph::Layers const* const list : {&imported.layers, &imported.aliases}) {
+        for (auto const& [layer, originals] : *list) {
+            constrainCopy(*layer);
         }
-        Node const node = results[0].producer();
-        lowering.constrain(*layer, graph, node ? node.inputs() : Values(), results);
     }
+}
+
+void Scope::constrainCopy(LayerImpl const& layer) {
+    Values results;
+    for (TensorImpl const& output : layer.outputs) {
+        if (!mCopies.contains(&output)) {
+            return;
+        }
+        results.push_back(get(output).value);
+    }
+    Node const node = results[0].producer();
+    lowering.constrain(layer, graph, node ? node.inputs() : Values(), results);
 }
 
 Values Scope::editedOutputs(LayerImpl const& layer) {
@@ -112,12 +122,18 @@ void Scope::applyEdits(ImportedGraph const& imported) {
         fed.emplace(imported.inputs[fed.size()], current);
     }
     auto const copiedWith = [&](TensorImpl* original) { return fed.contains(original) ? fed.at(original) : original; };
+    bool const isResized = imported.isResized();
+    ImportedGraph::Layers layers = imported.layers;
+    layers.insert(layers.end(), isResized ? imported.aliases.begin() : imported.aliases.end(), imported.aliases.end());
     std::vector<std::pair<Value, Value>> replacements;
-    for (auto const& [layer, originals] : imported.layers) {
+    for (auto const& [layer, originals] : layers) {
         if (!layer->isEdited && std::ranges::equal(layer->inputs, originals, {}, {}, copiedWith)) {
             continue;
         }
         try {
+            if (isResized) {
+                fail("a parsed model's layers cannot be changed together with a constant dimension of its inputs");
+            }
             requireNoCycle(*layer);
             get(layer->outputs[0]);
             if (mCopies.at(&layer->outputs[0]).hasElements()) {

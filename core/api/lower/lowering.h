@@ -45,6 +45,8 @@ private:
     bool isInside(TensorImpl const& tensor);
     void applyRule(LayerImpl const& layer);
     void copyImported(ImportedGraph const& imported);
+    /// Unless the layer is missing from a model that was parsed again.
+    void constrainCopy(LayerImpl const& layer);
     Values editedOutputs(LayerImpl const& layer);
     Values rewiredOutputs(LayerImpl const& layer);
 

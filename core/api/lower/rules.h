@@ -16,7 +16,9 @@ static_assert(std::ssize(kUnaryOpcodes) == EnumMax<UnaryOperation>());
 // pointwise.cpp
 Rule activation, parametricRelu, unary, elementwise, select, scale, identity, cast, quantize, dequantize;
 // window.cpp
-Rule convolution, deconvolution, pooling, localResponse, padding, resize, gridSample;
+Rule convolution, deconvolution, pooling, localResponse, padding;
+// sampling.cpp
+Rule resize, gridSample;
 // algebra.cpp
 Rule fullyConnected, matrixMultiply, einsum, reduce, softmax, raggedSoftmax, normalization;
 // movement.cpp

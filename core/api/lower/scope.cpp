@@ -64,6 +64,9 @@ void Scope::lower(LayerImpl const& layer) {
     }
     if (layer.imported != nullptr) {
         copyImported(*layer.imported);
+    } else if (layer.aliasIn != nullptr && layer.aliasIn->isResized()) {
+        // What changed nothing at the model's own shapes may do so at others.
+        copyImported(*layer.aliasIn);
     } else if (layer.construct != nullptr) {
         lowerBoundary(*this, layer);
     } else {

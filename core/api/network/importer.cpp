@@ -14,25 +14,26 @@ public:
     Adoption(NetworkImpl& network, ImportedGraph& imported)
         : mNetwork(network), mImported(imported), mGraph(*imported.graph) {}
 
-    void run(ImportRequest const& request) {
-        std::vector<NamedValue> outputs;
+    std::map<std::string, ITensor*> run(ImportRequest const& request) {
+        std::vector<std::pair<std::string, Value>> outputs;
         for (GraphOutput const& output : mGraph.raw().outputs()) {
-            outputs.push_back({output.name, output.value});
+            outputs.emplace_back(output.name, output.value);
         }
-        mImported.outputs.resize(outputs.size());
         for (Value const input : mGraph.raw().inputs()) {
             addInput(input);
         }
         addLayers(request.tensors);
-        for (NamedValue const& output : outputs) {
+        for (auto const& [name, value] : outputs) {
             if (request.marksOutputs) {
-                mNetwork.mark(tensorNamed(output, true), false);
+                mNetwork.mark(tensorNamed(name, value, true), false);
             }
         }
-        for (size_t index = 0; index < request.tensors.size(); ++index) {
-            request.found[index] = &tensorNamed(request.tensors[index], false);
+        std::map<std::string, ITensor*> found;
+        for (auto const& [name, value] : request.tensors) {
+            found[name] = &tensorNamed(name, value, false);
         }
         nameTheRest();
+        return found;
     }
 
 private:
@@ -50,14 +51,14 @@ private:
             }
         }
         mImported.inputs.push_back(&tensor);
-        mTensors[value.info()] = mByName[tensor.name] = &tensor;
+        mTensors[value.info()] = mImported.tensors[tensor.name] = &tensor;
         mNamed.insert(&tensor);
     }
 
-    void addLayers(Span<NamedValue> wanted) {
+    void addLayers(std::map<std::string, Value> const& wanted) {
         // Nodes that only a wanted tensor needs must be in the running order too.
-        for (NamedValue const& tensor : wanted) {
-            expose(tensor.value, nullptr);
+        for (auto const& [name, value] : wanted) {
+            mImported.expose(value, nullptr);
         }
         std::vector<Node> const nodes = mGraph.nodes();
         // Programs take layer 0 for the one that reads the input, so it comes even before its weights.
@@ -98,14 +99,9 @@ private:
         for (size_t index = 0; index < values.size(); ++index) {
             layer.outputs[index].name = values[index].name();
             mTensors[values[index].info()] = &layer.outputs[index];
-            expose(values[index], &layer.outputs[index]);
+            mImported.expose(values[index], &layer.outputs[index]);
         }
         return layer;
-    }
-
-    void expose(Value value, TensorImpl* tensor) {
-        mGraph.output(value, text("\n", mImported.outputs.size()));
-        mImported.outputs.push_back(tensor);
     }
 
     TensorImpl& tensorOf(Value value) {
@@ -118,30 +114,33 @@ private:
     }
 
     /// A value with several names gets an identity layer for each after the first.
-    TensorImpl& tensorNamed(NamedValue const& named, bool isOutput) {
-        if (auto const known = mByName.find(named.name); known != mByName.end() && !isOutput) {
+    TensorImpl& tensorNamed(std::string const& name, Value value, bool isOutput) {
+        if (auto const known = mImported.tensors.find(name); known != mImported.tensors.end() && !isOutput) {
             return *known->second;
         }
-        if (auto const known = mByName.find(named.name); known != mByName.end() && known->second->producer == nullptr) {
+        if (auto const known = mImported.tensors.find(name);
+            known != mImported.tensors.end() && known->second->producer == nullptr) {
             // Bindings need names of their own. Programs expect the output to keep this one.
-            known->second->name = text("__", named.name);
-            mByName[known->second->name] = known->second;
+            known->second->name = text("__", name);
+            mImported.tensors[known->second->name] = known->second;
         }
-        TensorImpl* tensor = &tensorOf(named.value);
+        TensorImpl* tensor = &tensorOf(value);
         if (!mNamed.insert(tensor).second) {
             LayerImpl& alias = mNetwork.makeLayer(LayerType::kIDENTITY, std::vector<ITensor*>{tensor}, {});
-            alias.name = text(named.name, " (alias)");
+            alias.name = text(name, " (alias)");
+            alias.aliasIn = &mImported;
+            mImported.aliases.emplace_back(&alias, alias.inputs);
             tensor = &alias.outputs[0];
         }
-        tensor->name = named.name;
-        return *(mByName[named.name] = tensor);
+        tensor->name = name;
+        return *(mImported.tensors[name] = tensor);
     }
 
     void nameTheRest() {
         for (TensorImpl* const tensor : mImported.outputs) {
             if (tensor != nullptr && !mNamed.contains(tensor)) {
                 std::string const stem = tensor->name;
-                for (int number = 2; !mByName.try_emplace(tensor->name, tensor).second; ++number) {
+                for (int number = 2; !mImported.tensors.try_emplace(tensor->name, tensor).second; ++number) {
                     tensor->name = text(stem, "#", number);
                 }
             }
@@ -154,51 +153,27 @@ private:
     ImportedGraph& mImported;
     Graph mGraph;
     std::map<ValueInfo const*, TensorImpl*> mTensors;
-    std::map<std::string, TensorImpl*> mByName;
     std::set<TensorImpl const*> mNamed;
     std::map<std::string, int> mNameUses;
 };
 
 } // namespace
 
-std::vector<TensorImpl*> ImportedGraph::currentInputs() const {
-    std::map<TensorImpl const*, std::set<TensorImpl*>> fed;
-    for (auto const& [layer, originals] : layers) {
-        for (size_t slot = 0; slot < layer->inputs.size(); ++slot) {
-            if (originals[slot]->producer == nullptr) {
-                fed[originals[slot]].insert(layer->inputs[slot]);
-            }
-        }
-    }
-    std::vector<TensorImpl*> current;
-    for (TensorImpl* const input : inputs) {
-        current.push_back(fed[input].size() == 1 ? *fed[input].begin() : input);
-    }
-    return current;
-}
-
-VGraph* Importer::createGraph() noexcept { return mNetwork.session->host().raw().createGraph(); }
+Owned<VGraph> Importer::createGraph() { return mNetwork.session->host().createGraph(); }
 IPluginRegistry& Importer::registry() noexcept { return mNetwork.session->registry(); }
 ILogger& Importer::logger() noexcept { return mNetwork.session->logger(); }
 
-bool Importer::addPlugin(VGraph& graph, IPluginV2 const& plugin, char const* name, Span<ValueInfo const*> inputs,
-                         ValueInfo const** outputs, VErrorSink& error) noexcept {
-    return guard(error, [&] {
-        mNetwork.plugins.push_back(cloneOf(plugin));
-        Values const results = addPluginCall(Graph(graph, name), *mNetwork.plugins.back(), mNetwork.plugins.size() - 1,
-                                             {inputs.begin(), inputs.end()});
-        std::ranges::transform(results, outputs, &Value::info);
-        return true;
-    });
+Values Importer::addPlugin(Graph const& graph, IPluginV2 const& plugin, Values const& inputs) {
+    mNetwork.plugins.push_back(cloneOf(plugin));
+    return addPluginCall(graph, *mNetwork.plugins.back(), mNetwork.plugins.size() - 1, inputs);
 }
 
-bool Importer::import(ImportRequest const& request, VErrorSink& error) noexcept {
-    return guard(error, [&] {
-        ImportedGraph& imported = mGraphs.emplace_back(
-            ImportedGraph{.graph = Owned<VGraph>(request.graph), .keepsInt64 = request.keepsInt64});
-        Adoption(mNetwork, imported).run(request);
-        return true;
-    });
+std::map<std::string, ITensor*> Importer::import(ImportRequest request) {
+    ImportedGraph& imported = mGraphs.emplace_back();
+    imported.graph = std::move(request.graph);
+    imported.keepsInt64 = request.keepsInt64;
+    imported.reparse = std::move(request.reparse);
+    return Adoption(mNetwork, imported).run(request);
 }
 
 } // namespace kiln::api

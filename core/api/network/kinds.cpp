@@ -2,8 +2,10 @@
 
 #include "core/api/lower/rules.h"
 #include "core/api/network/network.h"
+#include "core/lowering/term.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace kiln::api {
 namespace {
@@ -138,6 +140,21 @@ constexpr Row<double> kDefaults[] = {
     {LayerType::kNORMALIZATION, Field::kGroups, 1},
 };
 
+/// Alpha and beta until they are set. Programs rely on them, as for the softplus of a Mish.
+std::pair<double, double> defaultsOf(ActivationType type) {
+    switch (type) {
+    case ActivationType::kLEAKY_RELU: return {0.01, 0};
+    case ActivationType::kELU:
+    case ActivationType::kTHRESHOLDED_RELU: return {1, 0};
+    case ActivationType::kSELU: return {lowering::kSeluAlpha, lowering::kSeluGain};
+    case ActivationType::kSOFTPLUS:
+    case ActivationType::kSCALED_TANH: return {1, 1};
+    case ActivationType::kCLIP: return {-HUGE_VAL, HUGE_VAL};
+    case ActivationType::kHARD_SIGMOID: return {0.2, 0.5};
+    default: return {0, 0};
+    }
+}
+
 constexpr Row<size_t> kOptionalInputs[] = {
     {LayerType::kSHUFFLE, Field::kDimensions, 1}, {LayerType::kRESIZE, Field::kDimensions, 1},
     {LayerType::kRESIZE, Field::kScales, 1},      {LayerType::kTOPK, Field::kCount, 1},
@@ -169,6 +186,10 @@ FieldValue defaultOf(LayerImpl const& layer, Field field, int64_t rank) {
     }
     if (field == Field::kAxes && layer.type == LayerType::kSOFTMAX) {
         return 1U << channelAxis;
+    }
+    if (layer.type == LayerType::kACTIVATION && (field == Field::kAlpha || field == Field::kBeta)) {
+        auto const [alpha, beta] = defaultsOf(static_cast<ActivationType>(layer.valueOf(Field::kOperation).integer));
+        return field == Field::kAlpha ? alpha : beta;
     }
     FieldValue value = lookUp(kDefaults, layer.type, field).value_or(0);
     value.integer = static_cast<int64_t>(value.real);

@@ -10,7 +10,7 @@ using apiv::Field;
 using apiv::FieldValue;
 
 class Construct;
-struct ImportedGraph;
+class ImportedGraph;
 struct LayerKind;
 
 /// Every type of layer: a list of inputs, and fields that its kind's rule reads.
@@ -73,6 +73,8 @@ public:
     Construct* construct = nullptr;
     /// For a layer that stands for a node of a parsed model.
     ImportedGraph const* imported = nullptr;
+    /// For an identity layer that gives a parsed value a further name.
+    ImportedGraph const* aliasIn = nullptr;
     /// False for a node that its type's fields cannot describe.
     bool hasFields = true;
     /// The program has set a field of a parsed layer, so its kind's rule takes the node's place.

@@ -37,24 +37,6 @@ constexpr std::pair<std::string_view, LayerType> kLayerTypes[] = {
     {"read", LayerType::kIDENTITY},     {kPluginCallOp, LayerType::kPLUGIN_V2},
 };
 
-LayerType layerTypeOf(Node node) {
-    if (node.is<ops::Pointwise>()) {
-        Opcode const last = node.as<ops::Pointwise>().program.back().opcode;
-        if (last == Opcode::kCast) {
-            return LayerType::kCAST;
-        }
-        if (node.inputCount() > 1) {
-            return last == Opcode::kSelect && node.inputCount() == 3 ? LayerType::kSELECT : LayerType::kELEMENTWISE;
-        }
-        bool const activates =
-            operandCount(last) > 1 || last == Opcode::kTanh || (last >= Opcode::kRelu && last <= Opcode::kGeluTanh);
-        return activates ? LayerType::kACTIVATION : LayerType::kUNARY;
-    }
-    auto const* const found =
-        std::ranges::find_if(kLayerTypes, [&](auto const& row) { return row.first == node.info()->op; });
-    return found != std::end(kLayerTypes) ? found->second : LayerType::kPLUGIN;
-}
-
 template <typename Key, typename Operation, size_t kCount>
 Described operationFor(Key key, std::pair<Key, Operation> const (&rows)[kCount]) {
     auto const* const found = std::ranges::find(rows, key, &std::pair<Key, Operation>::first);
@@ -185,6 +167,24 @@ Described settingsOf(Node node, LayerType type, int64_t batchAxes) {
 }
 
 } // namespace
+
+LayerType layerTypeOf(Node node) {
+    if (node.is<ops::Pointwise>()) {
+        Opcode const last = node.as<ops::Pointwise>().program.back().opcode;
+        if (last == Opcode::kCast) {
+            return LayerType::kCAST;
+        }
+        if (node.inputCount() > 1) {
+            return last == Opcode::kSelect && node.inputCount() == 3 ? LayerType::kSELECT : LayerType::kELEMENTWISE;
+        }
+        bool const activates =
+            operandCount(last) > 1 || last == Opcode::kTanh || (last >= Opcode::kRelu && last <= Opcode::kGeluTanh);
+        return activates ? LayerType::kACTIVATION : LayerType::kUNARY;
+    }
+    auto const* const found =
+        std::ranges::find_if(kLayerTypes, [&](auto const& row) { return row.first == node.info()->op; });
+    return found != std::end(kLayerTypes) ? found->second : LayerType::kPLUGIN;
+}
 
 NodeDescription describeNode(Node node, int64_t batchAxes) {
     LayerType const type = layerTypeOf(node);

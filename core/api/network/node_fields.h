@@ -13,6 +13,7 @@ struct NodeDescription {
     std::optional<std::vector<apiv::FieldSetting>> settings = std::nullopt;
 };
 
+LayerType layerTypeOf(Node node);
 NodeDescription describeNode(Node node, int64_t batchAxes);
 /// The weights borrow from `graph`, and are in the type that the API shows.
 NodeDescription describeConstant(Graph const& graph, Value constant, bool keepsInt64);

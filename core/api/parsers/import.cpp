@@ -4,9 +4,8 @@
 #include "core/api/common/formats.h"
 #include "core/lowering/shapes.h"
 
-#include <algorithm>
-
 namespace kiln::api {
+
 ModelImport::ModelImport(INetworkDefinition& network, ModelFormat format, std::string pluginNamespace)
     : mNamespace(std::move(pluginNamespace)), mNetwork(network), mImporter(network.getImporter()),
       mGraph(mImporter.createGraph()) {
@@ -23,23 +22,28 @@ Dim ModelImport::batch() const {
 std::map<std::string, ITensor*> ModelImport::run() {
     parseModel(options, *mGraph);
     bool const isCaffe = options.format == ModelFormat::kCaffe;
-    std::vector<NamedValue> named;
     for (auto& [name, value] : mTensors) {
         // In this API, an inner product gives an image of one pixel.
         if (isCaffe && value.rank() == 2 && !value.isInput()) {
             value = lowering::unsqueeze(Graph(*mGraph, name), value, {2, 3});
         }
-        named.push_back({name.c_str(), value.info()});
     }
-    std::vector<ITensor*> found(named.size());
-    Checked checked;
-    checked(mImporter.import(
-        {sizeof(ImportRequest), mGraph.release(), named, found.data(), !isCaffe, !options.bindsInt64AsInt32}, checked));
-    std::map<std::string, ITensor*> byName;
-    for (size_t index = 0; index < named.size(); ++index) {
-        byName[named[index].name] = found[index];
-    }
-    return byName;
+    return mImporter.import({std::move(mGraph), mTensors, !isCaffe, !options.bindsInt64AsInt32,
+                             options.format == ModelFormat::kOnnx ? reparser() : nullptr});
+}
+
+Reparse ModelImport::reparser() const {
+    return [&network = mNetwork, path = options.path, bytes = std::string(options.bytes.begin(), options.bytes.end()),
+            narrows = options.bindsInt64AsInt32](std::map<std::string, Shape> const& shapes, VGraph& graph) {
+        ModelImport again(network, ModelFormat::kOnnx);
+        again.options.path = path;
+        again.options.bytes = bytes;
+        again.options.bindsInt64AsInt32 = narrows;
+        again.options.shapes = shapes;
+        again.options.overridesShapes = true;
+        parseModel(again.options, graph);
+        return again.mTensors;
+    };
 }
 
 bool ModelImport::addCustomNode(CustomNode const& node, VGraph& graph, ValueInfo const** outputs,
@@ -70,9 +74,7 @@ void ModelImport::addPlugin(CustomNode const& node, Graph const& graph, IPluginV
     if (plugin.getNbOutputs() < static_cast<int64_t>(node.outputCount)) {
         fail("the plugin has ", plugin.getNbOutputs(), " outputs, but the node has ", node.outputCount);
     }
-    std::vector<ValueInfo const*> results(plugin.getNbOutputs());
-    Checked checked;
-    checked(mImporter.addPlugin(graph.raw(), plugin, node.name, infosOf(inputs), results.data(), checked));
+    Values const results = mImporter.addPlugin(graph, plugin, inputs);
     for (size_t index = 0; index < node.outputCount; ++index) {
         outputs[index] = moveChannels(results[index], 1, 3).info();
     }

@@ -1,10 +1,10 @@
 // What the three parser classes share: one parse, from a model to a network's layers.
 #pragma once
 
+#include "core/api/common/handover.h"
 #include "core/api/common/reporter.h"
 
 #include <kiln/sdk/parser.h>
-#include <nvinfer/importer.h>
 
 namespace kiln::api {
 
@@ -37,7 +37,8 @@ protected:
     std::string const mNamespace;
 
 private:
-    void tensor(char const* name, ValueInfo const* value) noexcept override { mTensors.emplace_back(name, value); }
+    Reparse reparser() const;
+    void tensor(char const* name, ValueInfo const* value) noexcept override { mTensors[name] = value; }
     void problem(ParseProblem const& problem) noexcept override {
         problems.push_back({problem.kind, problem.index, problem.type, problem.message});
     }
@@ -46,7 +47,7 @@ private:
     INetworkDefinition& mNetwork;
     VImporter& mImporter;
     Owned<VGraph> mGraph;
-    std::vector<std::pair<std::string, Value>> mTensors;
+    std::map<std::string, Value> mTensors;
 };
 
 /// Whether a Caffe or UFF model's weights are to be rounded to FP16.

@@ -64,8 +64,7 @@ std::set<std::string> typesOf(void const* library) {
     std::set<std::string> types;
     for (IPluginCreator const* creator : Span<IPluginCreator*>(creators, static_cast<size_t>(count))) {
         Dl_info symbol{};
-        if (dladdr(*reinterpret_cast<void* const*>(creator), &symbol) != 0 &&
-            dlopen(symbol.dli_fname, RTLD_NOW | RTLD_NOLOAD) == library) {
+        if (dladdr(vtableOf(*creator), &symbol) != 0 && dlopen(symbol.dli_fname, RTLD_NOW | RTLD_NOLOAD) == library) {
             types.insert(creator->getPluginName());
         }
     }

@@ -1,5 +1,7 @@
 #include "core/api/plugins/stock.h"
 
+#include "core/api/common/creation.h"
+
 #include <NvInferPlugin.h>
 #include <kiln/ops/pointwise.h>
 
@@ -92,6 +94,11 @@ private:
 };
 
 } // namespace
+
+StockPlugin const* StockPlugin::from(IPluginV2 const& plugin) {
+    StockPlugin const sample(stockRecipes()[0], {}, "", nullptr);
+    return vtableOf(plugin) == vtableOf(sample) ? static_cast<StockPlugin const*>(&plugin) : nullptr;
+}
 
 Values StockPlugin::addTo(Graph const& graph, Values const& inputs) const {
     Values operands;

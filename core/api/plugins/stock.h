@@ -34,6 +34,9 @@ public:
     StockPlugin(StockRecipe const& recipe, std::vector<Reals> fields, std::string space, ILogger* logger)
         : mRecipe(recipe), mFields(std::move(fields)), mSpace(std::move(space)), mErrors(logger) {}
 
+    /// Null for a plugin of the program.
+    static StockPlugin const* from(IPluginV2 const& plugin);
+
     Values addTo(Graph const& graph, Values const& inputs) const;
     Reals const& reals(std::string_view field) const;
     double real(std::string_view field) const { return reals(field).at(0); }

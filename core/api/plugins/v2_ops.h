@@ -3,7 +3,6 @@
 // a node that holds its serialized state. Only those nodes reach a plan.
 #pragma once
 
-#include "core/api/common/notes.h"
 #include "core/api/common/session.h"
 
 namespace kiln::api {
@@ -16,10 +15,5 @@ void installPluginOps(Session& session);
 /// A stock plugin adds built-in ops instead.
 Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs);
 size_t pluginNumberOf(Node call);
-
-PluginPtr cloneOf(IPluginV2 const& plugin);
-size_t outputCountOf(IPluginV2 const& plugin);
-PluginNote serializePlugin(IPluginV2 const& plugin);
-PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer);
 
 } // namespace kiln::api

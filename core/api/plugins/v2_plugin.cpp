@@ -1,7 +1,6 @@
 #include "core/api/plugins/v2_plugin.h"
 
-#include "core/api/common/formats.h"
-#include "core/api/plugins/v2_ops.h"
+#include "core/api/common/creation.h"
 
 #include <algorithm>
 #include <deque>
@@ -62,70 +61,7 @@ Shape dynamicOutputShape(IPluginV2DynamicExt& plugin, int32_t index, std::vector
     return shape;
 }
 
-bool isFloating(DataType type) { return type == DataType::kFLOAT || type == DataType::kHALF; }
-
-PluginPtr owned(IPluginV2* plugin) {
-    return {plugin, [](IPluginV2* held) { held->destroy(); }};
-}
-
 } // namespace
-
-/// A depth-first search, tensor by tensor.
-class V2Plugin::Negotiation {
-public:
-    Negotiation(V2Plugin const& plugin, std::vector<PluginTensorDesc>& descs, std::vector<DataType> floats,
-                int32_t formats)
-        : mPlugin(plugin), mDescs(descs), mFloats(std::move(floats)), mFormats(formats) {}
-
-    bool run(size_t position = 0) {
-        if (position == mDescs.size()) {
-            return true;
-        }
-        PluginTensorDesc& desc = mDescs[position];
-        Shape shape = toShape(lengthsOf(desc.dims));
-        for (DataType const type : typesFor(position)) {
-            for (int32_t format = 0; format < mFormats && mTriesLeft-- > 0; ++format) {
-                desc.type = type;
-                desc.format = static_cast<TensorFormat>(format);
-                if (suits(desc.format, shape) && channelsOf(desc.format, shape) >= 0 &&
-                    mPlugin.supports(position, mDescs) && run(position + 1)) {
-                    return true;
-                }
-            }
-        }
-        return false;
-    }
-
-private:
-    std::vector<DataType> typesFor(size_t position) const {
-        auto const inputs = static_cast<size_t>(mPlugin.mInputs);
-        if (!isFloating(mDescs[position].type)) {
-            return {mDescs[position].type};
-        }
-        if (position < inputs) {
-            return mFloats;
-        }
-        std::vector<DataType> types(inputs);
-        std::transform(mDescs.begin(), mDescs.begin() + mPlugin.mInputs, types.begin(),
-                       [](auto const& desc) { return desc.type; });
-        DataType const own = mPlugin.outputType(position - inputs, types);
-        if (mPlugin.mVersion < PluginVersion::kV2_IOEXT) {
-            return {own};
-        }
-        if (mFloats[0] == DataType::kINT8) {
-            return mFloats;
-        }
-        return own == DataType::kHALF ? std::vector{DataType::kHALF, DataType::kFLOAT}
-                                      : std::vector{DataType::kFLOAT, DataType::kHALF};
-    }
-
-    V2Plugin const& mPlugin;
-    std::vector<PluginTensorDesc>& mDescs;
-    std::vector<DataType> mFloats;
-    int32_t mFormats;
-    /// A plugin that only objects to its last tensor would make the search exponential.
-    int mTriesLeft = 1'000'000;
-};
 
 V2Plugin::V2Plugin(IPluginV2& plugin, size_t inputCount)
     : mPlugin(plugin), mVersion(static_cast<PluginVersion>(plugin.getTensorRTVersion() >> 24)),
@@ -175,36 +111,6 @@ DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, Type type, Tensor
         tensor.max.d[axis] = static_cast<int32_t>(std::clamp<int64_t>(rangeOf(shown[axis]).max, 0, INT32_MAX));
     }
     return tensor;
-}
-
-bool V2Plugin::supports(size_t position, std::vector<PluginTensorDesc> const& descs) const {
-    auto const at = static_cast<int32_t>(position);
-    if (seesBatch()) {
-        return as<IPluginV2DynamicExt>().supportsFormatCombination(at, descs.data(), mInputs, mOutputs);
-    }
-    if (mVersion == PluginVersion::kV2_IOEXT) {
-        return as<IPluginV2IOExt>().supportsFormatCombination(at, descs.data(), mInputs, mOutputs);
-    }
-    // The older two have one type for all floating inputs, and one format for all floating tensors.
-    PluginTensorDesc const& desc = descs[position];
-    if (!isFloating(desc.type)) {
-        return desc.format == TensorFormat::kLINEAR;
-    }
-    auto const& first = *std::ranges::find_if(descs, isFloating, &PluginTensorDesc::type);
-    return &first == &desc ? mPlugin.supportsFormat(desc.type, desc.format)
-                           : desc.format == first.format && (at >= mInputs || desc.type == first.type);
-}
-
-void V2Plugin::negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const {
-    std::vector<PluginTensorDesc> descs = descsOf(tensors);
-    constexpr int32_t kAllFormats = EnumMax<TensorFormat>();
-    if (!Negotiation(*this, descs, floats, 1).run() && !Negotiation(*this, descs, floats, kAllFormats).run() &&
-        !Negotiation(*this, descs, {DataType::kFLOAT, DataType::kHALF}, kAllFormats).run()) {
-        fail("the plugin supports no combination of FP32 or FP16 and a format");
-    }
-    for (size_t index = 0; index < descs.size(); ++index) {
-        tensors[index].desc = descs[index];
-    }
 }
 
 void V2Plugin::configure(PluginTensors const& tensors, int32_t maxBatch) const {
@@ -279,44 +185,6 @@ std::vector<PluginTensorDesc> descsOf(PluginTensors const& tensors) {
     std::vector<PluginTensorDesc> descs(tensors.size());
     std::ranges::transform(tensors, descs.begin(), &DynamicPluginTensorDesc::desc);
     return descs;
-}
-
-PluginPtr cloneOf(IPluginV2 const& plugin) {
-    IPluginV2* const clone = plugin.clone();
-    if (clone == nullptr) {
-        fail("clone of the plugin '", plugin.getPluginType(), "' gave null");
-    }
-    return owned(clone);
-}
-
-size_t outputCountOf(IPluginV2 const& plugin) {
-    if (plugin.getNbOutputs() < 1) {
-        fail("the plugin '", plugin.getPluginType(), "' has no output");
-    }
-    return static_cast<size_t>(plugin.getNbOutputs());
-}
-
-PluginNote serializePlugin(IPluginV2 const& plugin) {
-    char const* const space = plugin.getPluginNamespace();
-    PluginNote note{required(plugin.getPluginType(), "the plugin's type"),
-                    required(plugin.getPluginVersion(), "the plugin's version"), space != nullptr ? space : "",
-                    std::string(plugin.getSerializationSize(), '\0')};
-    plugin.serialize(note.state.data());
-    return note;
-}
-
-PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer) {
-    IPluginCreator* const creator =
-        registry.getPluginCreator(note.type.c_str(), note.version.c_str(), note.space.c_str());
-    if (creator == nullptr) {
-        fail("no creator is registered for the plugin '", note.type, "' of version ", note.version,
-             " in the namespace '", note.space, "'; load its library first");
-    }
-    IPluginV2* const plugin = creator->deserializePlugin(layer, note.state.data(), note.state.size());
-    if (plugin == nullptr) {
-        fail("deserializePlugin of '", note.type, "' gave null");
-    }
-    return owned(plugin);
 }
 
 } // namespace kiln::api

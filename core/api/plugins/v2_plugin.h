@@ -54,6 +54,7 @@ private:
     int32_t mOutputs;
 };
 
+inline bool isFloating(DataType type) { return type == DataType::kFLOAT || type == DataType::kHALF; }
 std::vector<PluginTensorDesc> descsOf(PluginTensors const& tensors);
 
 } // namespace kiln::api

@@ -1,3 +1,4 @@
+// What the nodes of V2 plugins hold, and how a plugin's state gets there.
 #pragma once
 
 #include "core/api/common/formats.h"

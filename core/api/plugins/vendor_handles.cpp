@@ -1,5 +1,7 @@
 #include "core/api/plugins/vendor_handles.h"
 
+#include "core/api/common/creation.h"
+
 #include <dlfcn.h>
 
 namespace kiln::api {
@@ -17,7 +19,7 @@ constexpr EntryNames kCublas{"cublasCreate_v2", "cublasSetStream_v2", "cublasDes
 /// As the binary that holds the plugin's virtual table finds it, or null.
 void* symbolFor(IPluginV2 const& plugin, char const* name) {
     Dl_info binary{};
-    dladdr(*reinterpret_cast<void* const*>(&plugin), &binary);
+    dladdr(vtableOf(plugin), &binary);
     // Null for the program itself, which is RTLD_DEFAULT.
     std::unique_ptr<void, int (*)(void*)> const library(dlopen(binary.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dlclose);
     return dlsym(library.get(), name);

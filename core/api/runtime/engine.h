@@ -13,6 +13,10 @@ EnginePtr const& loadedOf(ICudaEngine const& engine);
 IExecutionContext* makeContext(ICudaEngine const& engine, bool withMemory, Reporter const& parent);
 IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& parent);
 
+/// By the name of their constant in the engine's source graph.
+using NewWeights = std::map<std::string, Weights>;
+void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads);
+
 struct ChosenStep {
     std::string name;
     std::string tactic;

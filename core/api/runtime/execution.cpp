@@ -76,6 +76,7 @@ void Execution::setMemory(void* block) {
         fail("the memory must be a block of getDeviceMemorySize() bytes, at a multiple of ", kDeviceAlignment);
     }
     core().setMemory(mMemory = block);
+    mMemoryBytes = mEngine->core().memoryBytes();
 }
 
 void Execution::pushLengths(Slot const& input) {
@@ -234,6 +235,10 @@ void Execution::stage(Slot& input) {
 }
 
 void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
+    if (mMemory != nullptr && mEngine->core().memoryBytes() > mMemoryBytes) {
+        fail("since its refit the engine needs ", mEngine->core().memoryBytes(), " bytes instead of ", mMemoryBytes,
+             "; call setDeviceMemory again");
+    }
     Checked checked;
     VQueue& queue = *core().queue();
     mTimes.clear();

@@ -68,6 +68,8 @@ private:
     EnginePtr mEngine;
     bool mHasOwnMemory;
     void* mMemory = nullptr;
+    /// What the engine asked for when mMemory was given. A refit may raise that.
+    size_t mMemoryBytes = 0;
     size_t mProfile = 0;
     int32_t mBatch = 1;
     bool mIsTimed = false;

@@ -1,4 +1,4 @@
-// Sources of data for INT8 calibration. The builder keeps a calibrator, but does not run it yet.
+// Sources of data for INT8 calibration.
 #pragma once
 
 #include "object.h"
@@ -13,6 +13,8 @@ enum class CalibrationAlgoType : int32_t {
 };
 KILN_ENUM_COUNT(CalibrationAlgoType, 4);
 
+class IInt8LegacyCalibrator;
+
 class IInt8Calibrator {
 public:
     virtual int32_t getBatchSize() const noexcept = 0;
@@ -23,6 +25,8 @@ public:
     virtual void writeCalibrationCache(void const* cache, std::size_t size) noexcept = 0;
     virtual CalibrationAlgoType getAlgorithm() noexcept = 0;
     virtual ~IInt8Calibrator() noexcept = default;
+    /// Kiln's own: a program may have been compiled without RTTI.
+    virtual IInt8LegacyCalibrator const* asLegacy() const noexcept { return nullptr; }
 };
 
 class IInt8EntropyCalibrator : public IInt8Calibrator {
@@ -47,6 +51,7 @@ public:
     virtual double getRegressionCutoff() const noexcept = 0;
     virtual void const* readHistogramCache(std::size_t& size) noexcept = 0;
     virtual void writeHistogramCache(void const* cache, std::size_t size) noexcept = 0;
+    IInt8LegacyCalibrator const* asLegacy() const noexcept final { return this; }
 };
 
 enum class QuantizationFlag : int32_t { kCALIBRATE_BEFORE_FUSION = 0 };

@@ -22,6 +22,7 @@ enum class ActivationType : int32_t {
 };
 KILN_ENUM_COUNT(ActivationType, 12);
 
+/// Until they are set, alpha and beta are the defaults of the ONNX operator of that name.
 class IActivationLayer : public ILayer {
 public:
     void setActivationType(ActivationType value) noexcept { set(Field::kOperation, value); }

@@ -66,7 +66,7 @@ public:
     bool hasExplicitPrecision() const noexcept { return mImpl->hasExplicitPrecision(); }
     void setErrorRecorder(IErrorRecorder* recorder) noexcept { mImpl->setErrorRecorder(recorder); }
     IErrorRecorder* getErrorRecorder() const noexcept { return mImpl->getErrorRecorder(); }
-    /// Kiln's own: how parsers add a whole graph. See importer.h.
+    /// Private to Kiln's parsers.
     kiln::VImporter& getImporter() noexcept { return mImpl->getImporter(); }
 
     /// A dimension of -1 gets its range from an optimization profile.

@@ -41,6 +41,7 @@ struct ParseOptions {
     bool bindsInt64AsInt32 = false;
     bool roundsWeightsToHalf = false;
     size_t* nodeCount = nullptr;
+    bool overridesShapes = false;
 };
 
 inline void parseModel(ParseOptions const& options, VGraph& graph) {
@@ -71,7 +72,8 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
                                   options.client,
                                   options.bindsInt64AsInt32,
                                   options.roundsWeightsToHalf,
-                                  options.nodeCount};
+                                  options.nodeCount,
+                                  options.overridesShapes};
     Checked checked;
     checked(kilnParseModel(&request, &graph, &checked));
 }

@@ -1,0 +1,136 @@
+#include "core/api/plugins/v2_schema.h"
+
+#include "core/api/plugins/v2_plugin.h"
+
+#include <kiln/ops/pointwise.h>
+
+#include <numeric>
+
+namespace kiln::api {
+namespace {
+
+bool isScaled(PluginSignature const& call, PluginTensors const& tensors, size_t index) {
+    return isFloat(call.type(index)) && tensors[index].desc.type == DataType::kINT8;
+}
+
+/// Also writes them to `tensors`. Empty unless the plugin took INT8 for a floating tensor, and each of those has a
+/// range.
+Reals takeScales(Node node, PluginSignature const& call, VRanges& ranges, PluginTensors& tensors) {
+    Reals scales;
+    bool isAnyScaled = false;
+    for (size_t index = 0, inputs = node.inputCount(); index < call.size(); ++index) {
+        if (isScaled(call, tensors, index)) {
+            Value const value = index < inputs ? node.input(index) : node.output(index - inputs);
+            tensors[index].desc.scale = static_cast<float>(ranges.range(value.info()) / 127);
+            isAnyScaled = true;
+        }
+        scales.push_back(tensors[index].desc.scale);
+    }
+    return isAnyScaled && std::ranges::count(scales, 0) == 0 ? scales : Reals();
+}
+
+} // namespace
+
+void PluginSignature::add(Shape const& shape, Type type, TensorFormat format) {
+    types.push_back(static_cast<int64_t>(type));
+    ranks.push_back(std::ssize(shape));
+    lengths.insert(lengths.end(), shape.begin(), shape.end());
+    formats += text(traitsOf(format).name, "\n");
+}
+
+Shape PluginSignature::shape(size_t index) const {
+    int64_t const rank = ranks.at(index);
+    int64_t const first = std::accumulate(ranks.begin(), ranks.begin() + static_cast<ptrdiff_t>(index), int64_t{0});
+    Shape found;
+    for (int64_t axis = 0; axis < rank; ++axis) {
+        found.push_back(lengths.at(first + axis));
+    }
+    return found;
+}
+
+TensorFormat PluginSignature::format(size_t index) const {
+    size_t start = 0;
+    for (; index > 0; --index) {
+        start = formats.find('\n', start) + 1;
+    }
+    return formatNamed(formats.substr(start, formats.find('\n', start) - start));
+}
+
+int32_t maxBatchOf(PluginSignature const& signature) {
+    Shape const first = signature.shape(0);
+    return first.empty() ? 1 : static_cast<int32_t>(std::min<int64_t>(rangeOf(first[0]).max, INT32_MAX));
+}
+
+PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
+    V2Plugin const adapter(plugin, operands.size());
+    PluginSignature call;
+    std::vector<Shape> shapes;
+    std::vector<DataType> types;
+    for (Value const operand : operands) {
+        if (operand.type() == Type::kBool || operand.type() == Type::kUInt8) {
+            fail("a plugin takes no ", operand.type(), " tensor; add a cast layer");
+        }
+        call.add(shapes.emplace_back(operand.shape()), operand.type());
+        types.push_back(toDataType(operand.type()));
+    }
+    for (Shape const& shape : adapter.outputShapes(shapes)) {
+        call.add(shape, toType(adapter.outputType(call.size() - operands.size(), types)));
+    }
+    return call;
+}
+
+bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
+                 PluginSignature const& call, std::string const& storedOp, int64_t number, VRanges* ranges) {
+    bool const prefersHalf = node.info()->hasPrecision ? node.info()->precision == Type::kFloat16
+                                                       : environment.setting("precision") == "fp16";
+    V2Plugin const plugin(instance, node.inputCount());
+    PluginTensors tensors;
+    for (size_t index = 0; index < call.size(); ++index) {
+        tensors.push_back(plugin.describe(call.shape(index), call.type(index), TensorFormat::kLINEAR));
+    }
+    StoredPlugin stored;
+    stored.number = number;
+    if (ranges == nullptr) {
+        plugin.negotiate(tensors,
+                         prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
+    } else if (plugin.seesScales()) {
+        plugin.negotiate(tensors, {DataType::kINT8, DataType::kFLOAT});
+        stored.scales = takeScales(node, call, *ranges, tensors);
+    }
+    if (ranges != nullptr && stored.scales.empty()) {
+        return false;
+    }
+    auto const rescaled = [&](auto schema, Value value, size_t index) {
+        return isScaled(call, tensors, index)
+                   ? graph.add(schema, {value, graph.scalar(stored.scales[index], Type::kFloat32),
+                                        graph.scalar(0, Type::kInt8)})
+                   : value;
+    };
+    plugin.configure(tensors, maxBatchOf(call));
+    stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
+    plugin.initialize();
+    stored.plugin = serializePlugin(instance);
+    instance.terminate();
+
+    Values inputs = node.inputs();
+    for (size_t index = 0; index < call.size(); ++index) {
+        stored.add(call.shape(index), toType(tensors[index].desc.type), tensors[index].desc.format);
+        if (index < inputs.size()) {
+            Value const value = rescaled(ops::Quantize(), inputs[index], index);
+            inputs[index] = pack(graph, ops::cast(graph, value, stored.type(index)), stored.format(index));
+        }
+    }
+    std::vector<OwnedAttribute> const owned = writeAttributes(stored);
+    std::vector<Attribute> attributes(owned.size());
+    std::ranges::transform(owned, attributes.begin(), &OwnedAttribute::view);
+    Node const made = graph.addNode(storedOp, attributes, inputs);
+    for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
+        TensorFormat const format = stored.format(index);
+        Value const value = unpack(graph, made.output(output), format, channelsOf(format, call.shape(index)));
+        graph.replace(node.output(output),
+                      ops::cast(graph, rescaled(ops::Dequantize(), value, index), call.type(index)));
+    }
+    return true;
+}
+
+} // namespace kiln::api
