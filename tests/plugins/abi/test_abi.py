@@ -1,50 +1,86 @@
-"""What was built against a pinned version of the binary interface keeps working."""
+"""What was built against a pinned version of the binary interfaces keeps working."""
 
 import shutil
 
 import numpy as np
 import pytest
-from pin import HERE, INCLUDE, layout
+from facts import HEADER_FACTS, exported_symbols
+from pin import HERE, INCLUDE, read
+
+ADVICE = "see 'The binary interface' in docs/plugins.md"
 
 
-def broken_facts(include):
-    facts = set(layout(include))
-    pinned = [fact for file in HERE.glob("1.*/layout.txt") for fact in file.read_text().splitlines()]
-    return [fact for fact in pinned if fact not in facts]
+def broken(name, facts):
+    pinned = set().union(*map(read, HERE.glob(f"*/{name}.txt")))
+    assert pinned
+    return sorted(f"{subject}: {statement}" for subject, statement in pinned - set(facts))
 
 
-def test_the_headers_keep_every_pinned_fact():
-    assert broken_facts(INCLUDE) == [], "see 'The binary interface' in docs/plugins.md"
+@pytest.mark.parametrize("name", HEADER_FACTS)
+def test_the_headers_keep_every_pinned_fact(name):
+    assert broken(name, HEADER_FACTS[name](INCLUDE)) == [], ADVICE
 
 
-@pytest.fixture(scope="module")
-def kept_facts():
-    return set(layout(HERE / "1.0"))
+def test_the_libraries_keep_their_names_and_symbols(build_folder):
+    assert broken("symbols", exported_symbols(INCLUDE, build_folder)) == [], ADVICE
 
 
 NAME = "    virtual char const* name() const noexcept = 0;\n"
-OP = "    virtual char const* op() const noexcept = 0;\n"
-MORE = "    virtual void more() noexcept = 0;\n"
+MORE = "    virtual void more() noexcept {}\n"
 
-
-@pytest.mark.parametrize(
-    ("header", "old", "new", "broken"),
-    [
-        ("tactic.h", NAME + OP, OP + NAME, "VTactic slot 2"),
-        ("tactic.h", "\nprotected:\n    ~VTactic", MORE + "protected:\n    ~VTactic", "VTactic has"),
-        ("tactic.h", "int32_t inPlaceInput", "int64_t inPlaceInput", "Offer offset"),
-        ("base.h", "kFloat32, kFloat16", "kFloat16, kFloat32", "Type::kFloat32"),
-        ("graph.h", "\nprotected:\n    ~VGraph", MORE + "protected:\n    ~VGraph", None),
+# For each set of facts: a header, a text there, what takes its place, and the fact that this breaks, if any.
+CHANGES = {
+    "plugins": [
+        ("kiln/abi/tactic.h", NAME, MORE + NAME, "VTactic: slot 2"),
+        ("kiln/abi/tactic.h", "protected:\n    ~VKernel", MORE + "protected:\n    ~VKernel", "VKernel: 4 slots"),
+        ("kiln/abi/tactic.h", "bool runsOnHost;", "bool runsOnHost, inThePadding;", "Offer: at 64"),
+        ("kiln/abi/run.h", "int32_t rank", "int64_t rank", "TensorShape: at 8"),
+        ("kiln/abi/base.h", "kFloat32, kFloat16", "kFloat16, kFloat32", "Type: kFloat32"),
+        ("kiln/abi/graph.h", "protected:\n    ~VGraph", MORE + "protected:\n    ~VGraph", None),
+        ("kiln/abi/host.h", "Span<char> bytes;", "Span<char> bytes, more;", None),
     ],
-    ids=["reordered", "frozen class grown", "field widened", "renumbered", "growing class grown"],
-)
-def test_a_change_is_noticed_unless_it_is_compatible(tmp_path, kept_facts, header, old, new, broken):
-    shutil.copytree(HERE / "1.0/kiln", tmp_path / "kiln")
-    file = tmp_path / "kiln/abi" / header
-    assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
-    lost = kept_facts - set(layout(tmp_path))
-    assert any(fact.startswith(broken) for fact in lost) if broken else not lost
+    "ops": [
+        ("kiln/ops/reduction.h", "centered = true", "centered = false", "Normalize: member 2"),
+        ("kiln/ops/window.h", "kMax, kAverage", "kAverage, kMax", "Pooling: kMax"),
+        ("kiln/ops/window.h", '"deconv"', '"transposedConv"', "Deconv: op"),
+        ("kiln/ops/indexing.h", "largest = true;", "largest = true;\n    bool more = false;", None),
+    ],
+    "tensorrt": [
+        ("nvinfer/tensor.h", "    virtual void setName", MORE + "    virtual void setName", "VTensor: slot 2"),
+        (
+            "nvinfer/context.h",
+            "~IProfiler() noexcept = default;",
+            "~IProfiler() = default;" + MORE,
+            "IProfiler: 3 slots",
+        ),
+        (
+            "nvinfer/engine.h",
+            "    apiv::VCudaEngine* mImpl",
+            "    int mMore;\n    apiv::VCudaEngine* mImpl",
+            "ICudaEngine: at 8",
+        ),
+        ("nvinfer/layer.h", "    kText,", "    kMore,\n    kText,", "Field: kText"),
+        ("nvinfer/window_layers.h", "set(Field::kEpsilon", "set(Field::kPower", "ILRNLayer: setK"),
+        ("NvInferRuntimePlugin.h", "float scale;", "float scale, more;", "PluginTensorDesc: 48 bytes"),
+        ("nvinfer/object.h", "DataType type() const noexcept = 0;", "DataType type() const noexcept = 0;" + MORE, None),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_is_noticed_unless_it_is_compatible(tmp_path, name):
+    include = shutil.copytree(INCLUDE, tmp_path / "include")
+
+    def broken_after(changes):
+        for header, old, new, _ in changes:
+            assert old in (include / header).read_text()
+            (include / header).write_text((include / header).read_text().replace(old, new))
+        return broken(name, HEADER_FACTS[name](include))
+
+    assert broken_after([change for change in CHANGES[name] if not change[3]]) == []
+    breaking = [change for change in CHANGES[name] if change[3]]
+    found = broken_after(breaking)
+    assert [fact for *_, fact in breaking if not any(line.startswith(fact) for line in found)] == []
 
 
 def test_a_plugin_of_the_kept_headers_runs(kiln, drop_in, save_model):

@@ -98,6 +98,8 @@ struct ParseRequest {
     bool roundsWeightsToHalf;
     /// Takes the number of nodes in the model's top graph, as soon as the model has been read.
     size_t* nodeCount;
+    /// ONNX: `shapes` win over the constant lengths that the model states, instead of having to agree with them.
+    bool overridesShapes;
 };
 
 /// Takes a tensor that lives for the call.
