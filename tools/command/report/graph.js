@@ -21,12 +21,16 @@ function drawGraph() {
   const nodes = layOutGraph();
   const left = (node) => margin + node.column * across;
   const top = (node) => 1 + node.row * down;
-  const shorten = (name) => (name.length > 22 ? `…${name.slice(-21)}` : name);
+  const shorten = (name) => (name.length > 20 ? `…${name.slice(-19)}` : name);
 
   function edge(from, to) {
     const [x, y, endX, endY] = [left(from), top(from) + height, left(to), top(to)];
     if (to.row === from.row + 1) return `M${x + width / 2} ${y} L${endX + width / 2} ${endY}`;
-    // A long edge goes round the rows between.
+    // A long edge goes round the rows between, on the side that it comes from.
+    if (from.column > to.column) {
+      const lane = endX + width + (across - width) / 2;
+      return `M${x + width / 2} ${y} L${lane} ${y + (down - height)} V${endY + height / 2} H${endX + width}`;
+    }
     const side = Math.min(x, endX) - margin;
     return `M${x} ${y - height / 2} C${side} ${y} ${side} ${endY} ${endX} ${endY + height / 2}`;
   }

@@ -14,6 +14,7 @@ function showFigures() {
     Steps: profile.steps.length,
     Weights: bytesText(engine.weight_bytes),
     Arena: bytesText(profile.arena_bytes),
+    ...("eight_bit_share" in profile && { "Multiply-adds in 8 bits": `${(100 * profile.eight_bit_share).toFixed(1)}%` }),
   };
   part("figures", {}, Object.entries(figures).map(([label, value]) =>
     html("div", {}, html("dt", {}, label), html("dd", {}, value))));
@@ -50,7 +51,7 @@ function showRanges() {
   part("ranges-note", {}, ["The largest magnitude that each tensor's 8-bit form can hold."]);
   part("ranges", {}, [
     headRow("Tensor", "Range"),
-    ...ranges.map(([name, range]) => html("tr", {}, cell(name), cell(`±${range.toPrecision(4)}`, bar(range / widest)))),
+    ...ranges.map(([name, range]) => html("tr", {}, cell(name), cell(range.toPrecision(4), bar(range / widest)))),
   ]);
 }
 
