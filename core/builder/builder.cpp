@@ -83,9 +83,7 @@ Choices chooseTactics(GraphImpl& graph, Target& target, Tuner& tuner, CodeStore&
 
 void build(GraphImpl const& graph, BuildRequest const& request, Target& target, std::optional<Findings> const& findings,
            VByteSink& sink) {
-    Plan plan{.backend = target.backend(),
-              .device = target.traits().identity,
-              .notes = {request.notes.begin(), request.notes.end()}};
+    Plan plan{.backend = target.backend(), .device = target.traits().identity, .notes = request.notes};
     for (char const* key : kPlanSettings) {
         plan.settings[key] = target.environment().value(key);
     }

@@ -107,13 +107,13 @@ Envelope openEnvelope(FileKind kind, Bytes const& file) {
         bool const isTensorRt = std::memcmp(header.magic, "ptrt", 4) == 0 || std::memcmp(header.magic, "ftrt", 4) == 0;
         fail("this is no Kiln ", kind.noun, isTensorRt ? " but a TensorRT engine; build again from the model" : "");
     }
+    if (file.size >= sizeof(header) && header.format != kFormat) {
+        fail("the ", kind.noun, " has format ", header.format, ", and this Kiln reads format ", kFormat,
+             ": it is damaged or from a newer release");
+    }
     if (file.size < sizeof(header) || header.fileBytes != file.size) {
         fail("the ", kind.noun, " is cut short or damaged: it has ", file.size, " bytes, and its header says ",
              header.fileBytes);
-    }
-    if (header.format != kFormat) {
-        fail("the ", kind.noun, " has format ", header.format, ", and this Kiln reads format ", kFormat,
-             ": it is damaged or from a newer release");
     }
     if (header.checksum != checksumOf(header, {file.part(sizeof(header), file.size - sizeof(header)).view()})) {
         fail("the ", kind.noun, " is damaged: its checksum is wrong");

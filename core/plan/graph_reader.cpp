@@ -97,7 +97,7 @@ private:
 
     Shape dimsOf(flatbuffers::Vector<stored::Dim const*> const* dims) {
         Shape shape;
-        for (stored::Dim const* dim : present(dims)) {
+        for (stored::Dim const* dim : alignedList(dims)) {
             shape.push_back(dimOf(*dim));
         }
         return shape;
@@ -110,11 +110,11 @@ private:
         };
         switch (kind) {
         case AttributeKind::kDims: return from(dimsOf(source.dims()));
-        case AttributeKind::kReals: return from(present(source.reals()));
+        case AttributeKind::kReals: return from(alignedList(source.reals()));
         case AttributeKind::kBytes: return from(present(source.bytes()));
         case AttributeKind::kProgram: {
             Program program;
-            for (stored::Instruction const* step : present(source.program())) {
+            for (stored::Instruction const* step : alignedList(source.program())) {
                 program.push_back({static_cast<Opcode>(step->opcode()),
                                    typeOf(step->type()),
                                    {step->first(), step->second(), step->third()},

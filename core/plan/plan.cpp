@@ -46,14 +46,13 @@ void writePlan(Plan const& plan, Catalog const& catalog, VByteSink& sink) {
     }
     auto const settings = storeEntries(builder, plan.settings);
     auto const code = storeEntries(builder, plan.code);
-    std::vector<uint8_t> const notes(plan.notes.begin(), plan.notes.end());
     auto const remarks = storeEntries(builder, plan.remarks);
     std::vector<Offset<stored::Range>> ranges;
     for (auto const& [tensor, range] : plan.ranges) {
         ranges.push_back(stored::CreateRangeDirect(builder, tensor.c_str(), range));
     }
     auto const root = stored::CreatePlanDirect(builder, plan.backend.c_str(), plan.device.c_str(), &settings, &profiles,
-                                               &code, &notes, &remarks, &ranges);
+                                               &code, weights.add(plan.notes), plan.notes.size(), &remarks, &ranges);
     writeStored(kPlanFile, builder, root, weights, sink);
 }
 
@@ -64,13 +63,11 @@ Plan readPlan(Bytes const& file, std::shared_ptr<Platform> const& platform) {
               .device = source.device()->str(),
               .settings = restoreEntries(*source.settings()),
               .code = restoreEntries(*source.code()),
-              .notes = {bytesIn(*source.notes()).data(), source.notes()->size()},
-              .weightBytes = envelope.weights.size};
-    if (source.remarks() != nullptr && source.ranges() != nullptr) {
-        plan.remarks = restoreEntries(*source.remarks());
-        for (stored::Range const* range : *source.ranges()) {
-            plan.ranges[range->tensor()->str()] = range->range();
-        }
+              .notes = envelope.weights.part(source.notes_offset(), source.notes_size()).view(),
+              .remarks = restoreEntries(*source.remarks()),
+              .weightBytes = envelope.weights.size - source.notes_size()};
+    for (stored::Range const* range : *source.ranges()) {
+        plan.ranges[range->tensor()->str()] = range->range();
     }
     for (stored::Profile const* stored : *source.profiles()) {
         PlanProfile& profile = plan.profiles.emplace_back(PlanProfile{makeGraph(platform), {}});

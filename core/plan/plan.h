@@ -27,7 +27,8 @@ struct Plan {
     Settings settings;
     std::vector<PlanProfile> profiles;
     std::map<std::string, std::string> code;
-    std::string notes;
+    /// Borrowed from the request, or from the file.
+    Span<char> notes;
     /// Only to be shown: why nodes stay in float, by lastingKeyOf, and the calibrated ranges by tensor.
     std::map<std::string, std::string> remarks;
     std::map<std::string, double> ranges;

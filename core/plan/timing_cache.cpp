@@ -37,7 +37,7 @@ bool TimingCache::merge(Span<char> bytes, VErrorSink& error) noexcept {
         Bytes const file = copyBytes(bytes);
         auto const& source = verifiedRoot<stored::Timings>(kTimingFile, openEnvelope(kTimingFile, file).metadata);
         std::scoped_lock const lock(mMutex);
-        for (stored::Timing const* timing : *source.timings()) {
+        for (stored::Timing const* timing : alignedList(source.timings())) {
             mTimes.try_emplace({timing->key_low(), timing->key_high()}, timing->milliseconds());
         }
         return true;
