@@ -3,20 +3,8 @@
 #include "backends/cuda/cubin.h"
 #include "backends/cuda/status.h"
 
-#include <unistd.h>
-#include <xxhash.h>
-
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-
 namespace kiln::cuda {
 namespace {
-
-std::string digest(std::string_view bytes) {
-    XXH128_hash_t const hash = XXH3_128bits(bytes.data(), bytes.size());
-    return text(hash.high64, "-", hash.low64);
-}
 
 void collectHeaders(std::string_view source, std::vector<EmbeddedFile>& headers) {
     for (EmbeddedFile const& file : embeddedFiles()) {
@@ -27,36 +15,6 @@ void collectHeaders(std::string_view source, std::vector<EmbeddedFile>& headers)
             collectHeaders(file.content, headers);
         }
     }
-}
-
-std::string cacheFolder(VEnvironment const& environment) {
-    if (char const* const chosen = environment.setting("cuda.cache-dir")) {
-        return chosen;
-    }
-    if (char const* const cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != 0) {
-        return text(cache, "/kiln/cuda");
-    }
-    char const* const home = std::getenv("HOME");
-    return home != nullptr ? text(home, "/.cache/kiln/cuda") : "";
-}
-
-/// A file is a line with the cubin's digest, then the cubin. Empty when it is absent or damaged.
-std::string readCached(std::filesystem::path const& path) {
-    std::ifstream file(path, std::ios::binary);
-    std::string expected;
-    std::ostringstream cubin;
-    std::getline(file, expected);
-    cubin << file.rdbuf();
-    return digest(cubin.view()) == expected ? cubin.str() : "";
-}
-
-/// A cache that cannot be written only costs time. The rename hides half a file from other processes.
-void writeCached(std::filesystem::path const& path, std::string const& cubin) {
-    std::error_code ignored;
-    std::filesystem::create_directories(path.parent_path(), ignored);
-    std::string const partial = text(path.string(), ".", gettid());
-    std::ofstream(partial, std::ios::binary) << digest(cubin) << '\n' << cubin;
-    std::filesystem::rename(partial, path, ignored);
 }
 
 } // namespace
@@ -140,7 +98,7 @@ private:
 };
 
 Compiler::Compiler(Properties const& properties, VEnvironment const& environment)
-    : mProperties(properties), mCacheFolder(cacheFolder(environment)) {}
+    : mProperties(properties), mCache(environment) {}
 
 Compiler::~Compiler() = default;
 
@@ -164,16 +122,11 @@ VFunction* Compiler::compile(char const* source, char const* entry, VCodeStore* 
     }
     Span<char> const stored = code != nullptr ? code->find(key.c_str()) : Span<char>();
     std::string const& cubin = function->cubin([&] {
-        std::filesystem::path const path = std::filesystem::path(mCacheFolder) / text(entry, "-", key);
-        std::string bytes(stored.begin(), stored.end());
-        if (bytes.empty() && !mCacheFolder.empty()) {
-            bytes = readCached(path);
-        }
+        std::string const name = text(entry, "-", key);
+        std::string bytes = stored.empty() ? mCache.read(name) : std::string(stored.begin(), stored.end());
         if (bytes.empty()) {
             bytes = compileToCubin(source, entry, headers, mProperties.architecture);
-            if (!mCacheFolder.empty()) {
-                writeCached(path, bytes);
-            }
+            mCache.write(name, bytes);
         }
         return bytes;
     });

@@ -1,6 +1,8 @@
 // From CUDA source to a function that can be launched, through the plan, the disk cache or NVRTC.
 #pragma once
 
+#include "backends/cuda/kernel_cache.h"
+
 #include <kiln/cuda.h>
 
 #include <map>
@@ -20,8 +22,7 @@ private:
     class Function;
 
     Properties mProperties;
-    /// Empty for no disk cache.
-    std::string mCacheFolder;
+    KernelCache mCache;
     std::mutex mMutex;
     std::map<std::string, std::unique_ptr<Function>> mFunctions;
 };

@@ -20,6 +20,7 @@ cuda_sources = files(
   'generator.cpp',
   'histogram.cpp',
   'indexing.cpp',
+  'kernel_cache.cpp',
   'movement.cpp',
   'operand.cpp',
   'pointwise.cpp',

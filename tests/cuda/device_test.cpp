@@ -1,5 +1,5 @@
 // Opening the device and compiling for it. None of this needs a GPU.
-#include "tests/support/support.h"
+#include "tests/core/fixtures.h"
 
 #include <kiln/cuda.h>
 #include <kiln/ops/pointwise.h>
@@ -93,7 +93,9 @@ TEST_F(OfflineDevice, ReusesACachedFileUnlessItIsDamaged) {
     EXPECT_EQ(fs::last_write_time(file), earlier);
 
     fs::resize_file(file, whole.size() / 2);
-    compile(Host());
+    RecordingLog log;
+    compile(Host({}, &log));
+    EXPECT_EQ(occurrences(log.warnings, "rebuilding the cached kernel"), 1);
     EXPECT_EQ(contentsOf(file), whole);
 }
 
