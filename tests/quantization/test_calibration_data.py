@@ -109,7 +109,6 @@ def test_bad_data_gets_an_error_that_names_the_cause(kiln):
     ("content", "message"),
     [
         ("TRT-8601-EntropyCalibration2\ndata: 3c010a14\n", "from another network: it lacks 1 of the 1 tensors"),
-        ("TRT-8601-EntropyCalibration2\nx: 0.5\n", "line 2 of the calibration cache"),
         ("x: 3c010a14\n", "does not start with a line such as"),
     ],
 )
@@ -119,3 +118,22 @@ def test_a_wrong_cache_is_refused_and_kept(kiln, content, message):
         "inspect", dense(), *CPU_INT8, *calibrate_on(x=SAMPLES), "--calibration-cache=wrong.cache"
     )
     assert Path("wrong.cache").read_text() == content
+
+
+@pytest.mark.parametrize(("cut", "message"), [(3, "is cut short in line"), (10, "of the calibration cache is not")])
+def test_a_damaged_cache_is_rebuilt_where_there_is_data(kiln, cut, message):
+    words = ["inspect", dense(), *CPU_INT8, "--calibration-cache=model.cache"]
+    kiln(*words, *calibrate_on(x=SAMPLES))
+    whole = Path("model.cache").read_bytes()
+    Path("model.cache").write_bytes(whole[:-cut])
+    assert message in kiln.error(*words)
+    assert "rebuilding the calibration cache" in kiln(*words, *calibrate_on(x=SAMPLES)).stderr
+    assert Path("model.cache").read_bytes() == whole
+
+
+def test_a_flipped_bit_in_the_data_is_noticed(kiln):
+    np.savez("data.npz", x=SAMPLES)
+    archive = bytearray(Path("data.npz").read_bytes())
+    archive[archive.index(SAMPLES.tobytes())] ^= 1
+    Path("data.npz").write_bytes(archive)
+    assert "'data.npz': it is damaged" in kiln.error("inspect", dense(), *CPU_INT8, "--calibration-data=data.npz")

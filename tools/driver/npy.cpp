@@ -137,8 +137,15 @@ Header readHeader(ByteReader const& read) {
     return parseHeader(dict);
 }
 
-Array readElements(Header const& header, ByteReader const& read) {
-    return decodeElements(header, readUpTo(read, byteCount(header.shape, header.element.bytes())));
+/// `left` counts the bytes that the file should still have.
+Array readElements(Header const& header, ByteReader const& read, size_t& left) {
+    std::string const elements = readUpTo(read, byteCount(header.shape, header.element.bytes()));
+    left -= elements.size();
+    // Only a read past the end makes an archive compare its checksum.
+    if (left == 0 && !readUpTo(read, 1).empty()) {
+        fail("it has more elements than its header says");
+    }
+    return decodeElements(header, elements);
 }
 
 } // namespace
@@ -157,14 +164,15 @@ Array decodeNpy(std::string_view file) {
 NpyStream::NpyStream(ByteReader const& read) {
     Header header = readHeader(read);
     mShape = header.shape;
+    size_t left = byteCount(header.shape, header.element.bytes());
     if (!header.isColumnMajor) {
-        mTake = [header, read](Ints const& shape) mutable {
+        mTake = [header, read, left](Ints const& shape) mutable {
             header.shape = shape;
-            return readElements(header, read);
+            return readElements(header, read, left);
         };
         return;
     }
-    mTake = [whole = std::make_shared<Array>(readElements(header, read)),
+    mTake = [whole = std::make_shared<Array>(readElements(header, read, left)),
              taken = size_t{0}](Ints const& shape) mutable {
         Array part = Array::copyOf(whole->type, shape, whole->bytes.data() + taken);
         taken += part.bytes.size();

@@ -4,7 +4,6 @@
 
 #include <zip.h>
 
-#include <array>
 #include <deque>
 
 namespace kiln::driver {
@@ -32,26 +31,19 @@ Archive openArchive(Source const& source, int flags) {
     return archive;
 }
 
-/// Grows with what arrives, so a false size in a damaged archive costs no memory.
-template <typename Handle, typename Read>
-std::string readAll(Handle* handle, Read read) {
-    std::string bytes;
-    std::array<char, 1 << 16> block{};
-    while (zip_int64_t const count = read(handle, block.data(), block.size())) {
-        if (count < 0) {
+NpyStream openArray(std::shared_ptr<zip_t> const& archive, zip_uint64_t index) {
+    zip_file_t* const opened = zip_fopen_index(archive.get(), index, 0);
+    if (opened == nullptr) {
+        fail(zip_strerror(archive.get()));
+    }
+    std::shared_ptr<zip_file_t> const entry(opened, [archive](zip_file_t* file) { zip_fclose(file); });
+    return NpyStream([entry](char* bytes, size_t count) {
+        zip_int64_t const got = zip_fread(entry.get(), bytes, count);
+        if (got < 0) {
             fail("it is damaged");
         }
-        bytes.append(block.data(), static_cast<size_t>(count));
-    }
-    return bytes;
-}
-
-std::shared_ptr<zip_file_t> openEntry(zip_t* archive, zip_uint64_t index) {
-    zip_file_t* const entry = zip_fopen_index(archive, index, 0);
-    if (entry == nullptr) {
-        fail(zip_strerror(archive));
-    }
-    return {entry, zip_fclose};
+        return static_cast<size_t>(got);
+    });
 }
 
 /// What open(index) gives for each array, by its name.
@@ -86,25 +78,17 @@ void addEntry(zip_t* archive, std::string const& name, std::string_view bytes) {
 bool isNpz(std::string_view file) { return file.starts_with("PK"); }
 
 Arrays decodeNpz(std::string_view file) {
-    Source const source = inMemory(file);
-    Archive const archive = openArchive(source, ZIP_RDONLY);
+    std::shared_ptr<zip_t> const archive = openArchive(inMemory(file), ZIP_RDONLY);
     return eachArray(archive.get(), [&](zip_uint64_t index) {
-        return decodeNpy(readAll(openEntry(archive.get(), index).get(), zip_fread));
+        NpyStream array = openArray(archive, index);
+        return array.take(array.shape());
     });
 }
 
 std::map<std::string, NpyStream> streamNpz(std::string const& path) {
     std::shared_ptr<zip_t> const archive =
         openArchive(Source(zip_source_file_create(path.c_str(), 0, -1, nullptr), zip_source_free), ZIP_RDONLY);
-    return eachArray(archive.get(), [&](zip_uint64_t index) {
-        return NpyStream([archive, entry = openEntry(archive.get(), index)](char* bytes, size_t count) {
-            zip_int64_t const got = zip_fread(entry.get(), bytes, count);
-            if (got < 0) {
-                fail("it is damaged");
-            }
-            return static_cast<size_t>(got);
-        });
-    });
+    return eachArray(archive.get(), [&](zip_uint64_t index) { return openArray(archive, index); });
 }
 
 std::string encodeNpz(Arrays const& arrays) {
@@ -118,8 +102,14 @@ std::string encodeNpz(Arrays const& arrays) {
         fail("cannot make a .npz file: ", zip_strerror(archive.get()));
     }
     [[maybe_unused]] zip_t const* const freedByClose = archive.release();
-    zip_source_open(source.get());
-    return readAll(source.get(), zip_source_read);
+    zip_stat_t status{};
+    zip_source_stat(source.get(), &status);
+    std::string file(status.size, '\0');
+    if (zip_source_open(source.get()) != 0 ||
+        zip_source_read(source.get(), file.data(), file.size()) != std::ssize(file)) {
+        fail("cannot make a .npz file: ", zip_error_strerror(zip_source_error(source.get())));
+    }
+    return file;
 }
 
 } // namespace kiln::driver

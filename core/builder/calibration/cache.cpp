@@ -24,13 +24,16 @@ std::string algorithmIn(std::string_view header) {
     return header == "1" ? "" : std::string(header.substr(dash + 1));
 }
 
-void addEntry(std::string_view line, size_t number, Findings& findings) {
+void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findings) {
     size_t const colon = line.rfind(": ");
     uint32_t bits = 0;
     std::string_view const digits = colon == std::string_view::npos ? "" : line.substr(colon + 2);
     auto const [end, status] = std::from_chars(digits.begin(), digits.end(), bits, 16);
     if (status != std::errc() || end != digits.end()) {
-        fail("line ", number, " of the calibration cache is not 'tensor: hexadecimal scale'");
+        throw DamagedCache(text("line ", number, " of the calibration cache is not 'tensor: hexadecimal scale'"));
+    }
+    if (!hasEnd && bits != 0 && digits.size() < 2 * sizeof bits) {
+        throw DamagedCache(text("the calibration cache is cut short in line ", number));
     }
     double const given = bitCast<float>(bits) * kSteps;
     double const range = given > 0 && std::isfinite(static_cast<float>(given)) ? given : 0;
@@ -60,8 +63,9 @@ CalibrationCache parseCalibrationCache(std::string_view file) {
     file = file.substr(0, file.find('\0'));
     CalibrationCache cache{algorithmIn(takeLine(file)), {}};
     for (size_t number = 2; !file.empty(); ++number) {
+        bool const hasEnd = file.find('\n') != std::string_view::npos;
         if (std::string_view const line = takeLine(file); !line.empty()) {
-            addEntry(line, number, cache.findings);
+            addEntry(line, number, hasEnd, cache.findings);
         }
     }
     return cache;

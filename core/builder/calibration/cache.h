@@ -12,6 +12,12 @@ struct CalibrationCache {
     Findings findings;
 };
 
+/// Thrown for a file that starts as a cache does, and so may be replaced.
+class DamagedCache : public Error {
+public:
+    using Error::Error;
+};
+
 CalibrationCache parseCalibrationCache(std::string_view file);
 std::string formatCalibrationCache(CalibrationCache const& cache);
 

@@ -89,7 +89,7 @@ private:
         return title;
     }
 
-    std::optional<CalibrationCache> readCache() const {
+    std::optional<CalibrationCache> readCache() const try {
         Checked checked;
         Span<char> const file = checked(mSource.readCache(checked));
         if (file.empty()) {
@@ -107,6 +107,12 @@ private:
             fail("the calibration cache is from another network: it has none of this one's tensors");
         }
         return cache;
+    } catch (DamagedCache const& damage) {
+        if (!mSource.hasData()) {
+            throw;
+        }
+        mEnvironment.say(Severity::kWarning, "rebuilding the calibration cache: ", damage.what());
+        return {};
     }
 
     std::optional<Findings> fromCacheOrData(VCalibrationAlgorithm const& algorithm) const {
