@@ -2,8 +2,6 @@
 
 import os
 import pty
-import resource
-import signal
 import subprocess
 from pathlib import Path
 
@@ -109,16 +107,6 @@ def test_timing_cache_makes_builds_repeat_and_is_rebuilt_when_damaged(kiln, digi
     Path("timings").write_bytes(timings[:-3])
     assert "rebuilding the timing cache 'timings'" in build("third.plan")
     assert "rebuilding" not in build("fourth.plan")
-
-
-def test_failed_write_leaves_the_old_plan_whole(kiln, digits):
-    def fill_the_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
-
-    Path("p.plan").write_text("old")
-    assert "cannot write 'p.plan'" in kiln.error("build", digits, "-o", "p.plan", *IMAGE, preexec_fn=fill_the_disk)
-    assert os.listdir() == ["p.plan"] and Path("p.plan").read_text() == "old"
 
 
 def test_link_is_written_through(kiln, digits):

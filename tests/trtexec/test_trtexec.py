@@ -108,6 +108,16 @@ def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pict
     assert "made-up ranges" in trtexec(*words, "--best", "--skipInference").stderr
 
 
+def test_a_damaged_timing_cache_is_rebuilt_and_a_foreign_one_is_left(trtexec, adder):
+    words = [f"--onnx={adder}", "--buildOnly", "--timingCacheFile=timings"]
+    Path("timings").write_text("KLNT cut short")
+    assert trtexec(*words).stderr.count("rebuilding the timing cache") == 1
+    assert "rebuilding" not in trtexec(*words).stderr
+    Path("timings").write_text("foreign")
+    assert "no timing cache of Kiln's" in trtexec(*words, state="FAILED").stderr
+    assert Path("timings").read_text() == "foreign"
+
+
 def test_flags_without_effect_are_named(trtexec, adder):
     idle = ["--streams=2", "--sparsity=enable", "--directIO", "--avgTiming=4"]
     built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", *idle)

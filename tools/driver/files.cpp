@@ -1,5 +1,7 @@
 #include "tools/driver/files.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,6 +40,13 @@ bool isSameFile(std::string const& left, std::string const& right) {
     std::error_code absent;
     return fs::equivalent(left, right, absent);
 }
+
+FolderLock::FolderLock(std::string const& file)
+    : mFolder(open(fs::weakly_canonical(fs::absolute(file)).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
+    flock(mFolder, LOCK_EX);
+}
+
+FolderLock::~FolderLock() { close(mFolder); }
 
 FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath) {
     std::error_code absent;
@@ -92,6 +101,10 @@ void FileWriter::commit() {
     throwIfFailed();
     note(std::fflush(mFile) == 0);
     if (!mTemporary.empty()) {
+        std::error_code absent;
+        if (fs::file_status const old = fs::status(mTarget, absent); fs::exists(old)) {
+            fs::permissions(mTemporary, old.permissions(), absent);
+        }
         note(mErrorNumber == 0 && fsync(fileno(mFile)) == 0 && std::rename(mTemporary.c_str(), mTarget.c_str()) == 0);
     }
     throwIfFailed();

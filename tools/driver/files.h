@@ -15,8 +15,21 @@ void writeFile(std::string const& path, std::string_view bytes);
 bool fileExists(std::string const& path);
 bool isSameFile(std::string const& left, std::string const& right);
 
+/// While it lives, no other process gets one for a file of the same folder. Where the file system has no locks, it
+/// does nothing.
+class FolderLock {
+public:
+    explicit FolderLock(std::string const& file);
+    FolderLock(FolderLock const&) = delete;
+    FolderLock& operator=(FolderLock const&) = delete;
+    ~FolderLock();
+
+private:
+    int mFolder;
+};
+
 /// Writes to a temporary file that commit() renames, so a kill or a full disk leaves the old file whole.
-/// A link is followed; a device or a pipe is written to directly.
+/// The file keeps its permissions. A link is followed; a device or a pipe is written to directly.
 class FileWriter final : public VByteSink {
 public:
     /// Fails at once when `path` cannot be written, but creates nothing before the first write.

@@ -4,6 +4,21 @@
 #include "tools/driver/files.h"
 
 namespace kiln::driver {
+namespace {
+
+/// It may be another program's, or named by mistake. Gives what to tell the user.
+std::string keepIfForeign(std::string const& path) {
+    std::string const bytes = readFile(path);
+    if (startsAsTimingCache(bytes)) {
+        return "";
+    }
+    writeFile(path + ".old", bytes);
+    return text("; its contents are kept in '", path, ".old'");
+}
+
+} // namespace
+
+bool startsAsTimingCache(std::string_view file) { return std::string_view("KLNT").starts_with(file.substr(0, 4)); }
 
 Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher)
     : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher) {}
@@ -59,9 +74,10 @@ void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan
     }
     FileWriter cache(path);
     if (std::string const damage = mergeTimings(path); !damage.empty()) {
-        log(Severity::kWarning, text("rebuilding the timing cache '", path, "': ", damage));
+        log(Severity::kWarning, text("rebuilding the timing cache '", path, "': ", damage, keepIfForeign(path)));
     }
     mHost.build(graph, options, plan);
+    FolderLock const lock(path);
     mergeTimings(path); // Another build may have added to it meanwhile.
     mTimings->serialize(cache);
     cache.commit();

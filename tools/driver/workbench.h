@@ -36,4 +36,7 @@ private:
     VSelector* mWatcher;
 };
 
+/// True for a damaged one too.
+bool startsAsTimingCache(std::string_view file);
+
 } // namespace kiln::driver

@@ -1,6 +1,7 @@
 #include "tools/trtexec/building.h"
 
 #include "tools/driver/files.h"
+#include "tools/driver/workbench.h"
 #include "tools/trtexec/log.h"
 #include "tools/trtexec/network.h"
 
@@ -162,12 +163,17 @@ void addProfile(Arguments const& arguments, IBuilder& builder, INetworkDefinitio
 
 std::unique_ptr<ITimingCache> readTimingCache(std::string const& path, IBuilderConfig const& config) {
     std::string const bytes = driver::fileExists(path) ? driver::readFile(path) : "";
-    ITimingCache* const cache = config.createTimingCache(bytes.data(), bytes.size());
-    if (cache == nullptr) {
+    if (!driver::startsAsTimingCache(bytes)) {
         // It may be one of NVIDIA's, which its owner still needs.
         fail("'", path, "' is no timing cache of Kiln's; remove it, or name another file");
     }
-    return std::unique_ptr<ITimingCache>(cache);
+    ITimingCache* cache = config.createTimingCache(bytes.data(), bytes.size());
+    if (cache == nullptr) {
+        warn(text("rebuilding the timing cache '", path, "'"));
+        driver::writeFile(path, "");
+        cache = config.createTimingCache(nullptr, 0);
+    }
+    return required(cache, "the timing cache could not be created");
 }
 
 } // namespace
@@ -194,6 +200,7 @@ std::string buildPlan(Arguments const& arguments, ILogger& logger) {
     config->setTimingCache(*timings, false);
     std::string plan = bytesOf(builder->buildSerializedNetwork(*network, *config), "Engine could not be created");
     if (!timingsPath.empty()) {
+        driver::FolderLock const lock(timingsPath);
         timings->combine(*readTimingCache(timingsPath, *config), true); // Another build may have added to it.
         driver::writeFile(timingsPath, bytesOf(timings->serialize(), "the timing cache could not be saved"));
     }

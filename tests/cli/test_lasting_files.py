@@ -1,0 +1,86 @@
+"""What Kiln writes survives a kill, a full disk and a second writer."""
+
+import fcntl
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+BUILD = ["--shape=image=4x1x20x20", "--backend=cpu"]
+INT8 = ["--precision=int8", "--calibration-data=in.npz"]
+WRITERS = {
+    "plan": ["build", *BUILD, "-o", "kept"],
+    "outputs": ["run", "--inputs=in.npz", "--outputs=kept"],
+    "timing cache": ["inspect", *BUILD, "--timing-cache=kept"],
+    "calibration cache": ["inspect", *BUILD, *INT8, "--calibration-cache=kept"],
+}
+#: Each kind of cache takes it for a damaged one.
+OLD = {"timing cache": "KLNT", "calibration cache": "TRT-8601-Old\ndamaged"}
+
+
+@pytest.fixture(params=WRITERS)
+def write(request, kiln, digits, pictures):
+    """Runs a command that replaces the file "kept"."""
+    np.savez("in.npz", image=pictures)
+    Path("kept").write_text(OLD.get(request.param, "old"))
+    command = [kiln.path, *WRITERS[request.param], digits]
+    return lambda **options: subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def room_for_20_bytes(on_overflow):
+    def limit():
+        signal.signal(signal.SIGXFSZ, on_overflow)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    return limit
+
+
+def test_full_disk_leaves_the_old_file_and_nothing_else(write):
+    old = Path("kept").read_bytes()
+    done = write(preexec_fn=room_for_20_bytes(signal.SIG_IGN))
+    assert done.returncode == 1 and "cannot write 'kept'" in done.stderr
+    assert sorted(os.listdir()) == ["in.npz", "kept"] and Path("kept").read_bytes() == old
+
+
+def test_kill_in_the_middle_of_a_write_leaves_the_old_file(write):
+    old = Path("kept").read_bytes()
+    assert write(preexec_fn=room_for_20_bytes(signal.SIG_DFL)).returncode == -signal.SIGXFSZ
+    assert Path("kept").read_bytes() == old
+
+
+def test_new_file_has_the_permissions_of_the_old(write):
+    old = Path("kept").read_bytes()
+    os.chmod("kept", 0o660)
+    assert write().returncode == 0
+    assert Path("kept").read_bytes() != old and os.stat("kept").st_mode & 0o777 == 0o660
+
+
+def test_file_that_is_no_timing_cache_is_kept_aside(kiln, digits):
+    Path("timings").write_text("precious")
+    assert "kept in 'timings.old'" in kiln("inspect", digits, *BUILD, "--timing-cache=timings").stderr
+    assert Path("timings.old").read_text() == "precious" and Path("timings").read_bytes().startswith(b"KLNT")
+
+
+def test_builds_that_end_at_once_keep_all_their_timings(kiln, digits):
+    def words(batch):
+        return ["inspect", digits, f"--shape=image={batch}x1x20x20", "--backend=cpu", "--timing-cache=timings"]
+
+    folder = os.open(".", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    builds = [subprocess.Popen([kiln.path, *words(batch)], stdout=subprocess.DEVNULL) for batch in (1, 2)]
+    with pytest.raises(subprocess.TimeoutExpired):
+        builds[0].wait(2)
+    os.close(folder)
+    assert [build.wait() for build in builds] == [0, 0]
+
+    shared = Path("timings").read_bytes()
+    for batch in (1, 2):
+        kiln(*words(batch))
+    assert Path("timings").read_bytes() == shared
+    kiln(*words(3))
+    assert Path("timings").read_bytes() != shared
