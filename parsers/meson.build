@@ -15,6 +15,7 @@ parsers_sources = files(
   'common/files.cpp',
   'common/import.cpp',
   'common/model.cpp',
+  'common/node_count.cpp',
   'common/rules.cpp',
   'common/scope.cpp',
   'onnx/attention.cpp',

@@ -1,5 +1,6 @@
 // The entry points of kiln/abi/parser.h.
 #include "parsers/common/import.h"
+#include "parsers/common/node_count.h"
 #include "parsers/formats.h"
 
 namespace kiln::parsers {
@@ -26,6 +27,7 @@ public:
         ProblemKind stage = ProblemKind::kUnreadable;
         try {
             Model const model = read();
+            limitNodeCount(model);
             if (mRequest.nodeCount != nullptr) {
                 *mRequest.nodeCount = model.graph.nodes.size();
             }

@@ -12,7 +12,7 @@ namespace {
 
 using google::protobuf::io::Tokenizer;
 
-constexpr int kMaxDepth = 32;
+constexpr int kMaxNesting = 32;
 
 std::string utf8Text(std::string_view contents) {
     if (contents.starts_with("\xff\xfe")) {
@@ -36,7 +36,7 @@ public:
 
     /// Up to `closer`, which is "" for the end of the file.
     std::vector<Field> fields(std::string const& closer, int depth) {
-        if (depth > kMaxDepth) {
+        if (depth > kMaxNesting) {
             refuse("less nesting");
         }
         std::vector<Field> result;

@@ -1,5 +1,6 @@
 #include "parsers/common/files.h"
 
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/message_lite.h>
 
 #include <algorithm>
@@ -121,7 +122,11 @@ void Source::decode(google::protobuf::MessageLite& message, char const* what) co
     if (bytes.span.size() > INT_MAX) {
         fail(label(), " is larger than the 2 GB that one protobuf file can hold; save its weights as external data");
     }
-    if (!message.ParseFromArray(bytes.span.data(), static_cast<int>(bytes.span.size()))) {
+    google::protobuf::io::CodedInputStream stream(reinterpret_cast<uint8_t const*>(bytes.span.data()),
+                                                  static_cast<int>(bytes.span.size()));
+    // A subgraph is three messages deep. One past the limit must still be read, to be refused for what it is.
+    stream.SetRecursionLimit(6 * kMaxDepth);
+    if (!message.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage()) {
         fail(label(), " is not ", what, ", or is damaged or cut short");
     }
 }

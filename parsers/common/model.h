@@ -44,6 +44,9 @@ Tensor tensorOfNumbers(Type type, Ints shape, Numbers const& numbers) {
     return makeTensor(type, std::move(shape), Bytes::adopt(std::move(elements)));
 }
 
+/// Of subgraphs and function calls.
+constexpr int kMaxDepth = 64;
+
 struct SourceGraph;
 
 /// A single value is a list of one.

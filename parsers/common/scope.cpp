@@ -7,8 +7,6 @@ namespace kiln::parsers {
 
 namespace {
 
-constexpr int kMaxDepth = 64;
-
 void checkAttributes(Call const& call, Rule const& rule) {
     Import const& import = call.scope().import();
     std::string const known = " " + std::string(rule.attributes) + " ";

@@ -10,9 +10,6 @@ namespace {
 
 constexpr int64_t kFirstOpset = 7;
 constexpr int64_t kLastOpset = 27;
-/// Counted with every function call replaced by its body.
-constexpr int64_t kMaxNodes = 2'000'000;
-constexpr int kMaxCallDepth = 64;
 
 enum AttributeType { kFloat = 1, kInt = 2, kString = 3 };
 
@@ -130,38 +127,6 @@ private:
     TensorReader mTensors;
 };
 
-/// A few functions that call each other twice can stand for billions of nodes.
-class NodeCounter {
-public:
-    explicit NodeCounter(Model const& model) : mModel(model) {}
-
-    int64_t count(SourceGraph const& graph, int depth) {
-        if (depth > kMaxCallDepth) {
-            fail("the model's functions call themselves, or are nested more than ", kMaxCallDepth, " deep");
-        }
-        int64_t& total = mCounts[&graph];
-        if (total == 0) {
-            int64_t sum = 1;
-            for (SourceNode const& node : graph.nodes) {
-                auto const function = mModel.functions.find(node.qualifiedType());
-                sum += function != mModel.functions.end() ? count(function->second.body, depth + 1) : 1;
-                for (auto const& [name, attribute] : node.attributes) {
-                    sum += attribute.graph ? count(*attribute.graph, depth + 1) : 0;
-                }
-                if (sum > kMaxNodes) {
-                    fail("the model has more than ", kMaxNodes, " nodes, with those of its functions");
-                }
-            }
-            total = sum;
-        }
-        return total;
-    }
-
-private:
-    Model const& mModel;
-    std::map<SourceGraph const*, int64_t> mCounts;
-};
-
 } // namespace
 
 Model readModel(Source const& source) {
@@ -178,7 +143,6 @@ Model readModel(Source const& source) {
                                 .type = withOverload(function.name(), function.overload())};
         model.functions[caller.qualifiedType()] = reader.readFunction(function, model.opsets);
     }
-    NodeCounter(model).count(model.graph, 0);
     return model;
 }
 

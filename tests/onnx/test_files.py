@@ -147,7 +147,7 @@ def doubling_functions(count):
         ("(float[3] x, float[2] z) => (float[] y) { [sum] y = Add(x, z) }", 18, "'sum' (Add, opset 18)"),
         ("(string[3] x) => (string[] y) { y = Identity(x) }", 18, "input 'x' is of type string"),
         ("(float[] x) => (float[] y) { y = Neg(x) }", 18, "which shape its input 'x' has"),
-        (doubling_functions(40), 18, "more than 2000000 nodes"),
+        (doubling_functions(40), 18, "more than 250000 nodes"),
         (doubling_functions(1).replace("F1", "F0"), 18, "call themselves"),
     ],
     ids=lambda value: str(value)[-24:],
