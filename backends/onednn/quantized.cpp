@@ -1,11 +1,12 @@
 // 8-bit convolution and matmul by oneDNN. It gives the sums, and our own program then runs the whole epilogue.
 //
 // Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate unless the activations are from 0 to 127.
-// So it only ever gets those. That is all that follows a ReLU; any other input takes a second pass for its top bits.
+// So it only ever gets those. The top bits are added one by one if they are few, and else in a second pass.
 #include "backends/cpu/support/flops.h"
 #include "backends/cpu/support/threads.h"
 #include "backends/cpu/support/windows.h"
 #include "backends/onednn/primitive.h"
+#include "kernels/cpu/top_bits.h"
 
 #include <kiln/ops/quantized.h>
 #include <kiln/sdk/plugin.h>
@@ -16,33 +17,10 @@ namespace {
 using DataType = dnnl::memory::data_type;
 
 constexpr size_t kOwnInputs = 2;
-constexpr uint8_t kTopBit = 0x80;
+/// With a top bit in more than one of this many bytes, a second pass is faster.
+constexpr int64_t kSparseRatio = 16;
 
 size_t aligned(size_t bytes) { return (bytes + 255) / 256 * 256; }
-
-bool hasTopBit(uint8_t const* bytes, int64_t count) {
-    uint8_t all = 0;
-#pragma omp simd reduction(| : all)
-    for (int64_t index = 0; index < count; ++index) {
-        all |= bytes[index];
-    }
-    return (all & kTopBit) != 0;
-}
-
-void splitTopBits(uint8_t const* bytes, uint8_t* low, uint8_t* top, cpu::Range part) {
-#pragma omp simd
-    for (int64_t index = part.first; index < part.last; ++index) {
-        low[index] = bytes[index] % kTopBit;
-        top[index] = bytes[index] / kTopBit;
-    }
-}
-
-void addMultiple(int32_t* sums, int32_t const* addends, int32_t factor, cpu::Range part) {
-#pragma omp simd
-    for (int64_t index = part.first; index < part.last; ++index) {
-        sums[index] += factor * addends[index];
-    }
-}
 
 class QuantizedKernel final : public Kernel {
 public:
@@ -98,6 +76,15 @@ public:
         if (dnnl::primitive_desc const description = describe(Shapes(optimum))) {
             packed(description);
         }
+        if (mIsConv && !isGrouped()) {
+            Ints const dims = weightDims();
+            int64_t const depth = toInt(volume(mNode.input(1).shape(), 1));
+            int64_t const taps = depth / dims[1];
+            mWeightRows.resize(dims[0] * depth);
+            cpu::StridedCopy({{taps, {1, dims[1] * dims[0]}}, {dims[1], {taps, dims[0]}}, {dims[0], {depth, 1}}},
+                             Type::kInt8, Type::kInt8)
+                .run(mNode.input(1).data(), mWeightRows.data(), mThreads);
+        }
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
@@ -109,10 +96,14 @@ public:
         TensorShape sums = shapes.output();
         sums.type = Type::kInt32;
         ThreadScope const scope(mThreads);
-        Execution const execution{description, dnnl::primitive(description), dnnl::stream(engine()),
+        Execution const execution{description,
+                                  dnnl::primitive(description),
+                                  dnnl::stream(engine()),
                                   packed(description),
                                   cpu::mapOver(mEpilogue, shapes.output(), mLayout,
-                                               cpu::inputShapes(shapes, kOwnInputs, mNode.inputCount(), {sums}))};
+                                               cpu::inputShapes(shapes, kOwnInputs, mNode.inputCount(), {sums})),
+                                  cpu::WindowTable(windowAt(shapes)),
+                                  isGrouped()};
         return [this, execution](Run run) { launch(execution, run); };
     }
 
@@ -123,6 +114,8 @@ private:
         dnnl::stream stream;
         dnnl::memory weights;
         cpu::ElementMap epilogue;
+        cpu::WindowTable window;
+        bool isGrouped;
     };
 
     /// Two sets of sums, the input's two parts, and oneDNN's own scratch memory.
@@ -142,6 +135,17 @@ private:
         Program const given =
             node.is<ops::QuantizedConv>() ? node.as<ops::Conv>().epilogue : node.as<ops::MatMul>().epilogue;
         return given.empty() ? Program{{.opcode = Opcode::kInput, .type = Type::kFloat32}} : given;
+    }
+
+    bool isGrouped() const { return mIsConv && mNode.as<ops::Conv>().groups > 1; }
+
+    /// A matmul's rows are images of one pixel.
+    cpu::WindowShape windowAt(Shapes shapes) const {
+        if (mIsConv) {
+            return cpu::windowOf(mNode.as<ops::Conv>(), shapes.input(1).dims + 2, shapes);
+        }
+        Ints const dims = weightDims();
+        return {{}, volume(shapes.output()) / dims[1], dims[0], dims[1], false};
     }
 
     /// [depth, columns] or [groups, outputs, inputs, taps...], without an axis for a single group.
@@ -199,15 +203,20 @@ private:
                  {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine(), top + sizes.input}}});
         };
         auto const* const input = run.in<uint8_t>();
-        if (int64_t const count = volume(run.input()); hasTopBit(input, count)) {
-            cpu::parallelRanges(mThreads, count, 1, [&](cpu::Range part) { splitTopBits(input, low, top, part); });
+        int64_t const count = volume(run.input());
+        int16_t const factor = run.input().type == Type::kInt8 ? -cpu::kTopBit : cpu::kTopBit;
+        if (int64_t const topBits = cpu::countTopBits(input, count); topBits == 0) {
+            multiply(input, sums);
+        } else if (topBits <= count / kSparseRatio && !execution.isGrouped) {
+            cpu::splitTopBits(input, count, low, nullptr, mThreads);
+            multiply(low, sums);
+            int8_t const* const rows = mIsConv ? mWeightRows.data() : mNode.input(1).data<int8_t>();
+            cpu::addTopBits(execution.window, input, rows, factor, sums, mThreads);
+        } else {
+            cpu::splitTopBits(input, count, low, top, mThreads);
             multiply(low, sums);
             multiply(top, topSums);
-            int32_t const factor = run.input().type == Type::kInt8 ? -kTopBit : kTopBit;
-            cpu::parallelRanges(mThreads, volume(run.output()), 1,
-                                [&](cpu::Range part) { addMultiple(sums, topSums, factor, part); });
-        } else {
-            multiply(input, sums);
+            cpu::addTopSums(topSums, volume(run.output()), factor, sums, mThreads);
         }
         cpu::ProgramTensors tensors{{sums}, run.out()};
         for (size_t operand = kOwnInputs; operand < mNode.inputCount(); ++operand) {
@@ -222,6 +231,8 @@ private:
     int mThreads;
     cpu::CompiledProgram mEpilogue;
     PackedWeights mWeights;
+    /// A convolution's weights as addTopBits reads them, which is how a matmul's already lie.
+    std::vector<int8_t> mWeightRows;
 };
 
 } // namespace

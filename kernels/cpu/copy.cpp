@@ -85,7 +85,7 @@ void castPlane(void const* from, Plane source, void* to, Plane target, int64_t r
     for (int64_t row = 0; row < rows; ++row) {
         From const* const in = static_cast<From const*>(from) + row * source.rowStride;
         To* const out = static_cast<To*>(to) + row * target.rowStride;
-        if (source.columnStride == 1 && target.columnStride == 1) {
+        if (std::is_scalar_v<To> && std::is_scalar_v<From> && source.columnStride == 1 && target.columnStride == 1) {
 #pragma omp simd
             for (int64_t column = 0; column < columns; ++column) {
                 out[column] = castElement<To>(in[column]);
@@ -106,6 +106,9 @@ auto converterOf(Type from, Type to) {
     }
     if (to == kFloat32 && (from == kInt8 || from == kUInt8)) {
         return from == kInt8 ? castPlane<float, int8_t> : castPlane<float, uint8_t>;
+    }
+    if ((from == kFloat32 && to == kFloat8) || (from == kFloat8 && to == kFloat32)) {
+        return to == kFloat8 ? castPlane<Float8, float> : castPlane<float, Float8>;
     }
     if (to == kFloat32 && from == kInt32) {
         return castPlane<float, int32_t>;

@@ -17,6 +17,7 @@ cpu_kernels = static_library(
     'resize.cpp',
     'rows.cpp',
     'scalar_steps.cpp',
+    'top_bits.cpp',
     'vector_steps.cpp',
     'window.cpp',
     'winograd.cpp',

@@ -34,9 +34,9 @@ std::vector<size_t> lastUses(Span<Instruction> program) {
     return uses;
 }
 
-bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8; }
+bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
 
-/// Leaves casts between bytes and float32 at the program's two ends to copyPlane, which has SIMD loops for them.
+/// Leaves casts between bytes and float32 at the program's two ends to copyPlane, which has loops of its own for them.
 Program withoutByteCasts(Span<Instruction> given) {
     Program program(given.begin(), given.end());
     auto const isOnlyWidened = [&](int32_t number) {
