@@ -2,7 +2,7 @@
 #include "backends/cpu/support/threads.h"
 #include "kernels/cpu/parallel.h"
 
-#include <kiln/sdk/plugin.h>
+#include <kiln/sdk/manifest.h>
 
 #include <array>
 #include <chrono>
@@ -88,9 +88,19 @@ std::string processorName() {
     return "CPU";
 }
 
+bool emulatesFloat8(Environment settings) {
+    std::string const given = settings.setting("cpu.emulate-fp8", "false");
+    if (given != "true" && given != "false") {
+        fail("the setting 'cpu.emulate-fp8' is '", given, "'; expected true or false");
+    }
+    return given == "true";
+}
+
 class Device final : public Implements<VDevice> {
 public:
-    explicit Device(int threads) : mThreads(threads), mIdentity(text(processorName(), ", threads: ", threads)) {}
+    explicit Device(Environment settings)
+        : mThreads(threadCount(settings)), mEmulatesFloat8(emulatesFloat8(settings)),
+          mIdentity(text(processorName(), ", threads: ", mThreads)) {}
 
     /// Estimates only rank offers, so the figures are those of a typical core.
     DeviceTraits traits() const noexcept override {
@@ -102,7 +112,9 @@ public:
                 .flopsPerMicrosecond = 1e5 * mThreads,
                 .launchMicroseconds = 1};
     }
-    bool computesIn(Type type) const noexcept override { return type == Type::kFloat32 || type == Type::kInt8; }
+    bool computesIn(Type type) const noexcept override {
+        return type == Type::kFloat32 || type == Type::kInt8 || (type == Type::kFloat8 && mEmulatesFloat8);
+    }
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
         constexpr size_t kHugePage = size_t{2} << 20U;
@@ -124,6 +136,7 @@ public:
 
 private:
     int mThreads;
+    bool mEmulatesFloat8;
     std::string mIdentity;
 };
 
@@ -132,7 +145,7 @@ public:
     char const* name() const noexcept override { return "cpu"; }
     int32_t priority() const noexcept override { return 0; }
     VDevice* open(VEnvironment const& environment, VErrorSink& error) const noexcept override {
-        return guard(error, [&] { return new Device(threadCount(Environment(environment))); });
+        return guard(error, [&] { return new Device(Environment(environment)); });
     }
 };
 
@@ -142,4 +155,4 @@ KILN_REGISTER(registry) { registry.raw().addBackend(new Backend); }
 
 } // namespace kiln::cpu
 
-KILN_PLUGIN("cpu");
+KILN_DESCRIBED_PLUGIN("cpu", manifest) { manifest.option("cpu.emulate-fp8", kiln::OptionKind::kFlag); }
