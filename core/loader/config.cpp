@@ -123,6 +123,7 @@ Options builtInOptions() {
         {"backend-order", kTexts},
         {"calibration.algorithm", kText},
         {"calibration.cache", kPath},
+        {"calibration.correct-bias", kFlag},
         {"calibration.data", kPath},
         {"calibration.smoothing", kNumber},
         {"disable-plugins", kTexts},

@@ -11,6 +11,8 @@ rewrite_sources = files(
   'quantize/calibrated.cpp',
   'quantize/explicit.cpp',
   'quantize/rounding.cpp',
+  'quantize/signs.cpp',
+  'quantize/weights.cpp',
   'recognize/attention.cpp',
   'recognize/attention_mask.cpp',
   'recognize/attention_operands.cpp',

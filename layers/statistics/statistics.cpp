@@ -64,10 +64,15 @@ public:
     void reference(Node /*node*/, Run /*run*/) const override { fail("it runs only as its expansion"); }
 
 protected:
-    /// Over the first `axes` axes, into a list.
-    static Value reduced(Graph const& graph, Value input, Reduction kind, int64_t axes) {
-        Value const result = axes == 0 ? input : ops::reduce(graph, input, kind, axisOrder(Layout::kLinear, axes));
+    /// Into a list.
+    static Value reduced(Graph const& graph, Value input, Reduction kind, Ints const& axes) {
+        Value const result = axes.empty() ? input : ops::reduce(graph, input, kind, axes);
         return ops::reshape(graph, result, {result.count()});
+    }
+
+    static Value accumulated(Graph const& graph, Value sums, Value weight, Value state) {
+        return compute(graph, kAdd,
+                       {compute(graph, kMultiply, {sums, ops::cast(graph, weight, Type::kFloat32)}), state});
     }
 };
 
@@ -79,8 +84,35 @@ public:
 
     Values expand(Node node, Graph const& graph) const override {
         Value const magnitudes = compute(graph, kAbs, {ops::cast(graph, node.input(), Type::kFloat32)});
-        Value const peaks = reduced(graph, magnitudes, Reduction::kMax, magnitudes.rank() - 1);
+        Value const peaks =
+            reduced(graph, magnitudes, Reduction::kMax, axisOrder(Layout::kLinear, magnitudes.rank() - 1));
         return {compute(graph, kMax, {peaks, node.input(1)})};
+    }
+};
+
+struct ChannelSums {
+    int64_t axis = 0;
+    KILN_SCHEMA(kChannelSumsOp, KILN_FIELD(axis))
+};
+
+class ChannelSumsOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 3, Type::kFloat32, node.input().dim(node.as<ChannelSums>().axis) + 1);
+        expectScalar(node.input(1), Type::kInt64, "the weight");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const wide = [&](Value value) { return ops::cast(graph, value, Type::kFloat32); };
+        Value const input = node.input();
+        auto const axis = static_cast<int64_t>(input.axis(node.as<ChannelSums>().axis));
+        Ints others = axisOrder(Layout::kLinear, input.rank());
+        std::erase(others, axis);
+        Shape position = input.shape();
+        position[axis] = 1;
+        Value const count = ops::literal(graph, {volume(position)}, {1});
+        Value const sums = ops::concat(graph, {reduced(graph, wide(input), Reduction::kSum, others), wide(count)}, 0);
+        return {accumulated(graph, sums, node.input(1), node.input(2))};
     }
 };
 
@@ -95,17 +127,19 @@ public:
     Values expand(Node node, Graph const& graph) const override {
         auto const wide = [&](size_t input) { return ops::cast(graph, node.input(input), Type::kFloat32); };
         auto const energy = [&](Value x) {
-            return reduced(graph, compute(graph, kMultiply, {x, x}), Reduction::kSum, x.rank());
+            return reduced(graph, compute(graph, kMultiply, {x, x}), Reduction::kSum,
+                           axisOrder(Layout::kLinear, x.rank()));
         };
         Value const sums =
             ops::concat(graph, {energy(compute(graph, kSubtract, {wide(0), wide(1)})), energy(wide(1))}, 0);
-        return {compute(graph, kAdd, {compute(graph, kMultiply, {sums, wide(2)}), node.input(3)})};
+        return {accumulated(graph, sums, node.input(2), node.input(3))};
     }
 };
 
 KILN_REGISTER(registry) {
     registry.addOp<HistogramOp>(kHistogramOp);
     registry.addOp<ChannelPeaksOp>(kChannelPeaksOp);
+    registry.addOp<ChannelSumsOp>(kChannelSumsOp);
     registry.addOp<DeviationOp>(kDeviationOp);
 }
 

@@ -22,6 +22,15 @@ def test_ranges_do_not_depend_on_the_batch_size_or_the_order(kiln):
     assert {found(SAMPLES, batch) for batch in (1, 5, 32, 37, 100)} == {found(SAMPLES[::-1], 8)}
 
 
+@pytest.mark.parametrize("batch", [1, 5, 100])
+def test_cached_means_count_each_sample_once(kiln, batch):
+    ranges(kiln, "--calibration-cache=ranges.cache", *calibrate_on(x=SAMPLES), batch=batch)
+    cached = cached_ranges("ranges.cache")
+    assert [cached[f"x [mean {channel} of axis 1]"] for channel in range(16)] == pytest.approx(
+        SAMPLES.mean(0), abs=1e-6
+    )
+
+
 def test_every_way_to_save_the_samples_gives_the_same_ranges(kiln):
     Path("folder/more").mkdir(parents=True)
     np.save("folder/one.npy", SAMPLES[0])

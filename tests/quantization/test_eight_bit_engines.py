@@ -18,7 +18,7 @@ from small_networks import (
 @pytest.fixture(params=["cpu", "cuda"])
 def device(kiln, request):
     kiln.skip_without(request.param)
-    return ["--backend", request.param]
+    return ["--backend", request.param, "--set=cpu.emulate-fp8=true"]
 
 
 def reference(model, x):
@@ -39,8 +39,10 @@ def test_tensors_stay_in_8_bits_from_convolution_to_convolution(kiln, device):
     y, steps = build_and_run(kiln, model, x, *INT8, *device, *calibrate_on(x=normal(16, 3, 16, 16)))
     assert 0 < relative_error(y, reference(model, x)) < 0.02
     convolutions = [step for step in steps if step["op"] == "quantizedConv"]
-    assert sorted(types_of(step["inputs"]) for step in convolutions) == [["int8"]] * 2 + [["int8", "int8"]] * 2
-    assert [types_of(step["outputs"]) for step in convolutions[:-1]] == [["int8"]] * 3
+    # Only the projection, which has no ReLU, is signed.
+    inputs = [["uint8"], ["uint8"], ["uint8", "int8"], ["uint8", "uint8"]]
+    assert sorted(types_of(step["inputs"]) for step in convolutions) == inputs
+    assert sorted(types_of(step["outputs"]) for step in convolutions[:-1]) == [["int8"], ["uint8"], ["uint8"]]
     (stem,) = (step for step in steps if step["op"] == "conv")
     assert "fewer than 8 input channels" in stem["reason"]
     total = 16 * 16 * 32 * 27 + 8 * 8 * 32 * 32 * 28 + 32 * 16
@@ -58,12 +60,78 @@ def test_sums_are_exact_at_the_ends_of_the_range(kiln, device):
         np.testing.assert_array_equal(y, given @ w)
 
 
+def test_what_follows_a_relu_has_255_steps(kiln, device):
+    x = np.resize(np.arange(-1, 256, dtype="f4"), (5, 64))
+    w = np.array([[127] * 64, [-127] * 64, [127, -127] * 32, [127, 1] * 32] * 4, "f4").T
+    model = save("(float[n, 64] x) => (float[n, 16] y) { r = Relu(x)  y = MatMul(r, w) }", w=w)
+    y, _ = build_and_run(kiln, model, x, *INT8, *device, "--calibrator=minmax", *calibrate_on(x=x))
+    np.testing.assert_array_equal(y, np.maximum(x, 0) @ w)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("t = Clip(x, zero, six)", "uint8"),
+        ("t = Clip(x, minus, six)", "int8"),
+        ("t = LeakyRelu(x)", "int8"),
+        ("t = Min(r, minus)", "int8"),
+        ("t = Add(r, minus)", "int8"),
+        ("t = Mul(r, signs)", "int8"),
+        ("s = Sigmoid(x)  t = Mul(r, s)", "uint8"),
+        ("s = Tanh(x)  t = Mul(r, s)", "int8"),
+        ("a = AveragePool<kernel_shape=[2,2]>(r)  t = Concat<axis=2>(a, a)", "uint8"),
+        ("t = Concat<axis=2>(r, x)", "int8"),
+        ("t = Pad(r, pads, minus)", "int8"),
+        ('t = Resize<mode="linear">(r, , scales)', "uint8"),
+        ('t = Resize<mode="cubic">(r, , scales)', "int8"),
+    ],
+)
+def test_only_what_cannot_be_negative_is_unsigned(kiln, nodes, expected):
+    model = save(
+        f"(float[1, 16, 4, 4] x) => (float[1, 16, h, v] y) {{ r = Relu(x)  {nodes}  y = Conv(t, w) }}",
+        **{name: np.float32(number) for name, number in dict(zero=0, six=6, minus=-1).items()},
+        w=normal(16, 16, 1, 1),
+        signs=np.float32([1, 1, 1, -1]),
+        pads=np.array([0, 0, 1, 1] * 2),
+        scales=np.float32([1, 1, 2, 2]),
+    )
+    # These samples give no hint of a sign.
+    engine = kiln.json("inspect", model, *INT8, "--backend=cpu", *calibrate_on(x=abs(normal(2, 16, 4, 4))))
+    (product,) = (step for step in engine["profiles"][0]["steps"] if "onv" in step["op"] and step["op"] != "convert")
+    assert types_of(product["inputs"]) == [expected]
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+@pytest.mark.parametrize(
+    ("nodes", "shape", "weights"),
+    [("Conv(x, w, b)", (32, 2, 2), (16, 32, 2, 2)), ("MatMul(x, w)", (32,), (32, 16))],
+    ids=["conv", "matmul"],
+)
+def test_the_bias_takes_out_the_mean_error_of_the_weights(kiln, device, precision, nodes, shape, weights):
+    lengths = ", ".join("klm"[: len(shape)])
+    model = save(
+        f"(float{[64, *shape]} x) => (float[64, {lengths}] y) {{ y = {nodes} }}", w=normal(*weights), b=normal(16)
+    )
+    # Whole numbers up to 16 and the range are exact in both types, which leaves only the weights' error.
+    means = np.resize([12, -9, 0, 7, -12], 32).reshape(-1, *[1] * (len(weights) - 2))
+    x = (means + np.random.default_rng(1).integers(-2, 3, (64, *shape))).astype("f4")
+    x[0].flat[0] = 127 if precision == "int8" else 448
+    flags = ["--precision", precision, "--effort=0", *device, "--calibrator=minmax", "--calibration-cache=ranges.cache"]
+
+    def error(*more):
+        return relative_error(build_and_run(kiln, model, x, *flags, *more)[0][1:], reference(model, x)[1:])
+
+    corrected = error(*calibrate_on(x=x))
+    assert corrected < 0.4 * error("--set=calibration.correct-bias=false")
+    assert error() == corrected
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.015), ("fp8", 0.04)])
 def test_a_transformer_layer(kiln, device, precision, tolerance):
     model, x = encoder_layer(), normal(4, 16, 64, seed=9)
     flags = ["--precision", precision, "--effort=0", *device, *calibrate_on(x=normal(32, 16, 64))]
     y, _ = build_and_run(kiln, model, x, *flags)
-    assert relative_error(y, reference(model, x)) < tolerance
+    assert tolerance / 10 < relative_error(y, reference(model, x)) < tolerance
 
 
 def test_float8_is_made_inside_the_norm_the_attention_and_the_activation(kiln):

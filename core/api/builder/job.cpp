@@ -63,8 +63,9 @@ Settings BuildJob::settings() const {
         list += text(list.empty() ? "" : "\n", name);
     };
     if (mConfig.has(BuilderFlag::kREFIT)) {
-        // A plan keeps the ranges for a refit, but not the channels' peaks.
+        // A plan keeps the ranges for a refit, but not the channels' peaks and means.
         disable("disable-rewrites", "smooth-quant");
+        settings["calibration.correct-bias"] = "false";
     }
     for (auto const& [source, prefix] : kTacticPrefixes) {
         if (avoidsVendors || (mConfig.sources & apiv::bitOf(source)) == 0) {

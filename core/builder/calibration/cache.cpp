@@ -6,7 +6,14 @@ namespace kiln::core {
 namespace {
 
 constexpr double kSteps = 127;
-constexpr std::string_view kChannelMark = " [channel ";
+constexpr char const* kPeakMark = " [channel ";
+constexpr char const* kMeanMark = " [mean ";
+
+/// The names under which a channel's numbers are listed.
+std::string peakName(std::string const& tensor, size_t channel) { return text(tensor, kPeakMark, channel, "]"); }
+std::string meanName(TensorAxis const& key, size_t channel) {
+    return text(key.first, kMeanMark, channel, " of axis ", key.second, "]");
+}
 
 std::string_view trimmed(std::string_view line) { return line.substr(0, line.find_last_not_of(" \t\r") + 1); }
 
@@ -24,6 +31,29 @@ std::string algorithmIn(std::string_view header) {
     return header == "1" ? "" : std::string(header.substr(dash + 1));
 }
 
+/// False unless `name` is that of a tensor's next peak.
+bool addPeak(std::string const& name, double peak, Findings& findings) {
+    size_t const mark = name.rfind(kPeakMark);
+    if (mark == std::string::npos) {
+        return false;
+    }
+    std::string const tensor = name.substr(0, mark);
+    std::vector<float>& peaks = findings.channelPeaks[tensor];
+    return name == peakName(tensor, peaks.size()) && (peaks.push_back(static_cast<float>(peak)), true);
+}
+
+/// Likewise for a mean. One that is not finite counts as zero, which corrects nothing.
+bool addMean(std::string const& name, float mean, Findings& findings) {
+    size_t const mark = name.rfind(kMeanMark);
+    if (mark == std::string::npos) {
+        return false;
+    }
+    TensorAxis key{name.substr(0, mark), 0};
+    std::from_chars(name.data() + name.rfind(' ') + 1, name.data() + name.size(), key.second);
+    std::vector<float>& means = findings.channelMeans[key];
+    return name == meanName(key, means.size()) && (means.push_back(std::isfinite(mean) ? mean : 0), true);
+}
+
 void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findings) {
     size_t const colon = line.rfind(": ");
     uint32_t bits = 0;
@@ -37,20 +67,16 @@ void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findi
     }
     double const given = bitCast<float>(bits) * kSteps;
     double const range = given > 0 && std::isfinite(static_cast<float>(given)) ? given : 0;
-    std::string_view const name = line.substr(0, colon);
-    if (size_t const mark = name.rfind(kChannelMark); mark != std::string_view::npos) {
-        std::vector<float>& peaks = findings.channelPeaks[std::string(name.substr(0, mark))];
-        if (name.substr(mark + kChannelMark.size()) == text(peaks.size(), "]")) {
-            return peaks.push_back(static_cast<float>(range));
-        }
+    std::string const name(line.substr(0, colon));
+    if (!addPeak(name, range, findings) && !addMean(name, static_cast<float>(given), findings)) {
+        findings.ranges[name] = range;
     }
-    findings.ranges[std::string(name)] = range;
 }
 
-std::string entry(std::string const& name, double range) {
+std::string entry(std::string const& name, double number) {
     char digits[8];
     char* const end =
-        std::to_chars(digits, std::end(digits), bitCast<uint32_t>(static_cast<float>(range / kSteps)), 16).ptr;
+        std::to_chars(digits, std::end(digits), bitCast<uint32_t>(static_cast<float>(number / kSteps)), 16).ptr;
     return text(name, ": ", std::string(digits, end), "\n");
 }
 
@@ -78,7 +104,12 @@ std::string formatCalibrationCache(CalibrationCache const& cache) {
     }
     for (auto const& [name, peaks] : cache.findings.channelPeaks) {
         for (size_t channel = 0; channel < peaks.size(); ++channel) {
-            file += entry(text(name, std::string(kChannelMark), channel, "]"), peaks[channel]);
+            file += entry(peakName(name, channel), peaks[channel]);
+        }
+    }
+    for (auto const& [key, means] : cache.findings.channelMeans) {
+        for (size_t channel = 0; channel < means.size(); ++channel) {
+            file += entry(meanName(key, channel), means[channel]);
         }
     }
     return file;

@@ -185,6 +185,9 @@ std::optional<Findings> calibrate(Bench const& bench, GraphImpl const& graph) {
              " needs calibration data, a calibration cache, ranges for the tensors, or a model with quantize nodes");
     }
     std::erase_if(findings->ranges, [](auto const& entry) { return entry.second == 0; });
+    if (!environment.flag("calibration.correct-bias", true)) {
+        findings->channelMeans.clear();
+    }
     if (std::vector<std::string> const missing = missingFrom(*findings, questions); !missing.empty()) {
         environment.say(Severity::kWarning, "no range is known for ", missing.size(), " tensor(s), such as '",
                         missing[0], "'; they stay in float");

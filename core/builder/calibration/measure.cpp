@@ -16,6 +16,14 @@ struct Watched {
 
 float peakIn(std::vector<int64_t> const& histogram) { return bitCast<float>(static_cast<uint32_t>(histogram.back())); }
 
+/// From the state of kChannelSumsOp.
+std::vector<float> meansOf(std::vector<float> sums) {
+    float const count = sums.back();
+    sums.pop_back();
+    std::ranges::for_each(sums, [&](float& sum) { sum /= count; });
+    return sums;
+}
+
 class Measurement {
 public:
     Measurement(Bench const& bench, GraphImpl const& graph, Questions const& questions)
@@ -29,10 +37,7 @@ public:
                 mHistograms.push_back(
                     {value, mProbe.watch(kHistogramOp, {value, mProbe.weight()}, Type::kInt64, kHistogramBins + 1)});
             }
-            if (questions.channelPeaks.contains(value->name)) {
-                mChannels.push_back(
-                    {value, mProbe.watch(kChannelPeaksOp, {value}, Type::kFloat32, toInt(Value(value).dim(-1)))});
-            }
+            watchChannels(*value);
         }
     }
 
@@ -62,8 +67,11 @@ public:
             lock.lock();
             findings.ranges[mHistograms[index].value->name] = range;
         });
-        for (Watched const& watched : mChannels) {
+        for (Watched const& watched : mPeaks) {
             findings.channelPeaks[watched.value->name] = mProbe.read<float>(watched.state);
+        }
+        for (auto const& [key, state] : mSums) {
+            findings.channelMeans[key] = meansOf(mProbe.read<float>(state));
         }
         return findings;
     }
@@ -71,6 +79,21 @@ public:
 private:
     EnvironmentImpl const& environment() const { return mBench.target.environment(); }
     bool isAsked(ValueInfo const& value) const { return mQuestions.ranges.contains(value.name); }
+
+    void watchChannels(ValueInfo const& value) {
+        if (mQuestions.channelPeaks.contains(value.name)) {
+            int64_t const channels = toInt(Value(&value).dim(-1));
+            mPeaks.push_back({&value, mProbe.watch(kChannelPeaksOp, {&value}, Type::kFloat32, channels)});
+        }
+        for (size_t axis = 0; axis < value.shape.size(); ++axis) {
+            if (TensorAxis const key{value.name, axis}; mQuestions.channelMeans.contains(key)) {
+                Dim const number = static_cast<int64_t>(axis);
+                mSums[key] =
+                    mProbe.watch(kChannelSumsOp, {&value, mProbe.weight()}, Type::kFloat32,
+                                 toInt(value.shape[axis]) + 1, {own({"axis", AttributeKind::kDims, &number, 1})});
+            }
+        }
+    }
 
     void refuseNan(size_t batch) {
         for (Watched const& watched : mHistograms) {
@@ -113,7 +136,8 @@ private:
     Questions const& mQuestions;
     Probe mProbe;
     std::vector<Watched> mHistograms;
-    std::vector<Watched> mChannels;
+    std::vector<Watched> mPeaks;
+    std::map<TensorAxis, size_t> mSums;
 };
 
 } // namespace

@@ -12,10 +12,12 @@ Probe::Probe(Bench const& bench, std::unique_ptr<GraphImpl> graph)
     mGraph->clearOutputs();
 }
 
-size_t Probe::watch(char const* op, std::vector<ValueInfo const*> inputs, Type type, int64_t length) {
+size_t Probe::watch(char const* op, std::vector<ValueInfo const*> inputs, Type type, int64_t length,
+                    std::vector<OwnedAttribute> attributes) {
     std::string const name = text("calibration state ", mStates.size());
     inputs.push_back(&mGraph->makeInput(name, type, Shape{length}));
-    mGraph->makeOutput(mGraph->makeNode(op, text(op, " of ", inputs[0]->name), inputs, {}).outputs[0], name + " next");
+    NodeImpl const& node = mGraph->makeNode(op, text(op, " of ", inputs[0]->name), inputs, std::move(attributes));
+    mGraph->makeOutput(node.outputs[0], name + " next");
     size_t const bytes = static_cast<size_t>(length) * sizeOf(type);
     mStates.push_back(
         {bytes, allocateBlock(mBench.target.memory(), bytes), allocateBlock(mBench.target.memory(), bytes)});

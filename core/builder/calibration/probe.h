@@ -28,7 +28,8 @@ public:
     /// The batch's weight, for the ops that take it.
     ValueInfo const* weight() const { return mWeight; }
     /// Adds `op` over `inputs` and a state, and gives the state's number.
-    size_t watch(char const* op, std::vector<ValueInfo const*> inputs, Type type, int64_t length);
+    size_t watch(char const* op, std::vector<ValueInfo const*> inputs, Type type, int64_t length,
+                 std::vector<OwnedAttribute> attributes = {});
 
     /// Once all is watched. `precision` is that of the tensors that are not 8-bit.
     void build(std::string const& precision);

@@ -9,10 +9,14 @@
 
 namespace kiln::core {
 
+/// A tensor's name, and one of its axes.
+using TensorAxis = std::pair<std::string, size_t>;
+
 /// By tensor name.
 struct Findings {
     std::map<std::string, double> ranges;
     std::map<std::string, std::vector<float>> channelPeaks;
+    std::map<TensorAxis, std::vector<float>> channelMeans;
     /// Why the layer that gives the tensor must stay in float.
     std::map<std::string, std::string> keptInFloat;
 };
@@ -22,6 +26,7 @@ struct Questions {
     /// With the names under which a range would do: see namesForRange.
     std::map<std::string, std::vector<std::string>> ranges;
     std::set<std::string> channelPeaks;
+    std::set<TensorAxis> channelMeans;
     std::set<std::string> layers;
     bool modelHasScales = false;
 };
@@ -55,10 +60,12 @@ public:
     }
     Span<float> channelPeaks(ValueInfo const* value) noexcept override {
         questions.channelPeaks.insert(value->name);
-        auto const found = mFindings.channelPeaks.find(value->name);
-        bool const fits = found != mFindings.channelPeaks.end() && !value->shape.empty() &&
-                          value->shape.back() == std::ssize(found->second);
-        return fits ? found->second : Span<float>();
+        return along(*value, value->shape.size() - 1, mFindings.channelPeaks, std::string(value->name));
+    }
+    Span<float> channelMeans(ValueInfo const* value, size_t axis) noexcept override {
+        TensorAxis const key{value->name, axis};
+        questions.channelMeans.insert(key);
+        return along(*value, axis, mFindings.channelMeans, key);
     }
     void noteModelScales() noexcept override { questions.modelHasScales = true; }
     bool mayQuantize(NodeInfo const* node) noexcept override {
@@ -77,6 +84,16 @@ public:
     std::map<std::string, std::string> remarks;
 
 private:
+    /// Empty unless there is a number for each position of the axis: a cache may be from another shape.
+    template <typename Key>
+    static Span<float> along(ValueInfo const& value, size_t axis, std::map<Key, std::vector<float>> const& lists,
+                             Key const& key) {
+        auto const found = lists.find(key);
+        bool const fits =
+            found != lists.end() && axis < value.shape.size() && value.shape[axis] == std::ssize(found->second);
+        return fits ? Span<float>(found->second) : Span<float>();
+    }
+
     Type mTarget;
     Findings const& mFindings;
 };

@@ -1,11 +1,14 @@
 // Convolutions and matmuls of a float model become 8-bit products, by the ranges that calibration found.
-#include "layers/rewrites/support/quantized.h"
+#include "layers/rewrites/quantize/signs.h"
+#include "layers/rewrites/quantize/weights.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/abi/calibration.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/quantized.h>
+
+#include <charconv>
 
 namespace kiln::rewrites {
 namespace {
@@ -15,13 +18,8 @@ constexpr int64_t kLeastChannels = 8;
 /// Smoothing pays when the largest channel is this many times the median one.
 constexpr double kOutlierRatio = 4;
 
-/// Float8 has digits to spare for channels this much smaller than the largest, and one scale suits more kernels.
-constexpr double kSharedScaleRatio = 64;
-
 /// Null in a subgraph.
 VRanges* rangesOf(Graph const& graph) { return static_cast<VRanges*>(graph.raw().queryInterface(kRangesId, 1)); }
-
-double largestStep(Type type) { return type == Type::kInt8 ? 127 : 448; }
 
 /// Null when nothing in its form keeps the layer from 8 bits.
 char const* obstacleOf(Node layer) {
@@ -46,42 +44,19 @@ char const* obstacleOf(Node layer) {
                : nullptr;
 }
 
-/// Symmetric, with a scale for each output channel. A matmul's row k is first multiplied by rowFactors[k], if there
-/// are any. Empty when a weight is not finite.
-std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, Reals const& rowFactors = {}) {
-    Value const given = layer.input(1);
-    Channels const channels(layer);
-    auto const weight = [&](int64_t index) {
-        return rowFactors.empty() ? given.real(index) : given.real(index) * rowFactors[index / channels.count()];
-    };
-    Reals scales(channels.count());
-    bool isFinite = true;
-    channels.forEachWeight([&](int64_t index, int64_t channel) {
-        double const magnitude = std::abs(weight(index));
-        isFinite = isFinite && std::isfinite(magnitude);
-        scales[channel] = std::max(scales[channel], magnitude);
-    });
-    if (!isFinite) {
-        return {};
-    }
-    if (double const peak = std::ranges::max(scales);
-        type == Type::kFloat8 && std::ranges::min(scales) >= peak / kSharedScaleRatio) {
-        std::ranges::fill(scales, peak);
-    }
-    std::ranges::for_each(scales, [&](double& scale) { scale = (scale > 0 ? scale : 1) / largestStep(type); });
-    std::vector<uint8_t> steps(toInt(given.count()));
-    channels.forEachWeight([&](int64_t index, int64_t channel) {
-        double const exact = weight(index) / scales[channel];
-        storeElement(steps.data(), type, index, type == Type::kInt8 ? std::nearbyint(exact) : exact);
-    });
-    return Weights{graph.named(given.name()).constant(type, given.shape(), std::move(steps)), scales,
-                   Reals(scales.size())};
-}
-
-Activation quantize(Graph const& graph, Value value, double range, Type type) {
+/// In INT8, a tensor without negative elements is unsigned, which makes its steps half as wide.
+Activation quantize(Graph const& graph, Value value, double range, Type target) {
+    Type const type = target == Type::kInt8 && isNeverNegative(value) ? Type::kUInt8 : target;
     Value const scale = graph.scalar(range / largestStep(type), Type::kFloat32);
     Graph const named = graph.named(value.name() + "/quantized");
     return {named.add(ops::Quantize(), {value, scale, graph.scalar(0, type)}), scale.real()};
+}
+
+/// Of the channels that the layer sums over.
+Span<float> inputMeans(VRanges& ranges, Node layer) {
+    Value const input = layer.input();
+    size_t const axis = input.axis(layer.is<ops::Conv>() ? 1 : -1);
+    return input.shape()[axis].isConstant() ? ranges.channelMeans(input.info(), axis) : Span<float>();
 }
 
 Value dequantize(Graph const& graph, Activation const& activation, Type type) {
@@ -138,13 +113,14 @@ bool useEightBits(Node layer, Graph const& graph, Environment /*environment*/) {
     Type const type = ranges->target();
     double const range = ranges->range(input.info());
     double const resultRange = isStoredForResidual(layer) ? ranges->range(layer.output().info()) : 0;
+    Span<float> const means = inputMeans(*ranges, layer);
     if (!ranges->mayQuantize(layer.info())) {
         return false;
     }
     if (range == 0) {
         return stayInFloat(text("no range is known for its input '", input.name(), "'"));
     }
-    std::optional<Weights> const weights = roundWeights(graph, layer, type);
+    std::optional<Weights> const weights = roundWeights(graph, layer, type, means);
     if (!weights) {
         return stayInFloat("its weights are not all finite");
     }
@@ -168,9 +144,10 @@ bool hasOutliers(Span<float> peaks) {
 
 double strengthOf(Environment environment) {
     std::string const given = environment.setting("calibration.smoothing", "0.8");
-    char* end = nullptr;
-    double const strength = std::strtod(given.c_str(), &end);
-    if (*end != '\0' || std::isnan(strength) || strength < 0 || strength > 1) {
+    char const* const last = given.data() + given.size();
+    double strength = NAN;
+    if (std::from_chars(given.data(), last, strength).ptr != last || std::isnan(strength) || strength < 0 ||
+        strength > 1) {
         fail("calibration.smoothing must be a number from 0 to 1, not '", given, "'");
     }
     return strength;
@@ -192,7 +169,7 @@ bool smoothQuant(Node layer, Graph const& graph, Environment environment) {
     Channels const columns(layer);
     Reals rowPeaks(peaks.size());
     columns.forEachWeight([&](int64_t index, int64_t /*column*/) {
-        double& peak = rowPeaks[index / columns.count()];
+        double& peak = rowPeaks[columns.sourceOf(index)];
         peak = std::max(peak, std::abs(layer.input(1).real(index)));
     });
     // Floors keep the factor of an unused channel moderate.
@@ -208,7 +185,7 @@ bool smoothQuant(Node layer, Graph const& graph, Environment environment) {
         inverses.push_back(1 / factors[row]);
         range = std::max(range, peaks[row] * inverses[row]);
     }
-    std::optional<Weights> const weights = roundWeights(graph, layer, Type::kInt8, factors);
+    std::optional<Weights> const weights = roundWeights(graph, layer, Type::kInt8, inputMeans(*ranges, layer), factors);
     if (!weights) {
         return false;
     }

@@ -1,8 +1,10 @@
 #include "layers/rewrites/support/quantized.h"
 
 #include "layers/rewrites/support/epilogue.h"
+#include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
 #include <kiln/ops/quantized.h>
 
 namespace kiln::rewrites {
@@ -57,6 +59,22 @@ Value inputSums(Graph const& graph, Schema plain, Value input, Shape ones, bool 
     return sums;
 }
 
+/// The corrections join the layer's bias where it has one, and so cost nothing.
+Formula correctedEpilogue(Graph const& graph, Node layer, Reals const& corrections) {
+    Formula given = epilogueOf(layer);
+    if (std::ranges::none_of(corrections, isNonZero)) {
+        return given;
+    }
+    Type const type = layer.input().type();
+    Value const exact = exactConstant(graph, Channels(layer).resultShape(), corrections);
+    Value const shift = graph.evaluate(ops::cast(graph, exact, type));
+    if (Value const bias = given.inputs.back();
+        bias && isFoldable(bias) && bias.type() == type && given.program == biasEpilogue(bias, type).program) {
+        return biasEpilogue(graph.evaluate(ops::compute(graph.named(bias.name()), kAdd, {bias, shift})), type);
+    }
+    return substitute(given, Value(), biasEpilogue(shift, type));
+}
+
 /// The sum over (x - xZero) * (w - wZero) is x.w - wZero * sum(x) - xZero * sum(w - wZero).
 template <typename Schema>
 Value addProduct(Graph const& graph, Node layer, Schema schema, Activation const& input, Weights const& weights,
@@ -83,7 +101,7 @@ Value addProduct(Graph const& graph, Node layer, Schema schema, Activation const
     Reals scales = weights.scales;
     std::ranges::for_each(scales, [&](double& scale) { scale *= input.scale; });
     int32_t const real = builder.cast(builder.apply(kMultiply, sum, perChannel(scales)), layer.input().type());
-    Formula epilogue = substitute(epilogueOf(layer), Value(), builder.finish(real));
+    Formula epilogue = substitute(correctedEpilogue(graph, layer, weights.corrections), Value(), builder.finish(real));
     schema.epilogue = epilogue.program;
     epilogue.inputs.front() = weights.steps;
     epilogue.inputs.insert(epilogue.inputs.begin(), input.steps);
@@ -102,6 +120,8 @@ Channels::Channels(Node layer) : mTotal(toInt(layer.input(1).count())) {
     Value const weights = layer.input(1);
     mCount = toInt(weights.dim(isConv ? 0 : -1));
     mRun = isConv ? toInt(volume(weights.shape(), 1)) : 1;
+    mSources = toInt(weights.dim(isConv ? 1 : 0));
+    mSourceRun = toInt(volume(weights.shape(), isConv ? 2 : 1));
     mWeightShape.assign(isConv ? weights.rank() : 1, 1);
     mResultShape.assign(isConv ? weights.rank() - 1 : 1, 1);
     mWeightShape[0] = mResultShape[0] = mCount;

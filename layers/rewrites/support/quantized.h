@@ -12,6 +12,8 @@ constexpr auto kSpellOutPhase = static_cast<Phase>(380);
 
 bool isEightBitBuild(Environment environment);
 inline bool isEightBit(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
+/// The number of steps that a range spans.
+inline double largestStep(Type type) { return type == Type::kInt8 ? 127 : type == Type::kUInt8 ? 255 : 448; }
 
 /// It stands for (steps - zero) * scale.
 struct Activation {
@@ -25,6 +27,8 @@ struct Weights {
     Value steps;
     Reals scales;
     Reals zeros;
+    /// Empty, or what to add to each channel of the product.
+    Reals corrections = {};
 };
 
 /// The elements of a convolution's or a matmul's weights, by output channel.
@@ -37,6 +41,9 @@ public:
     Shape const& resultShape() const { return mResultShape; }
     /// Likewise to its weights.
     Shape const& weightShape() const { return mWeightShape; }
+
+    /// The input channel that an element multiplies, within its group.
+    int64_t sourceOf(int64_t index) const { return index / mSourceRun % mSources; }
 
     /// Calls visit(index of the element, its channel), in the order of memory.
     template <typename Visit>
@@ -54,6 +61,8 @@ private:
     int64_t mTotal;
     int64_t mCount;
     int64_t mRun;
+    int64_t mSources;
+    int64_t mSourceRun;
     Shape mResultShape;
     Shape mWeightShape;
 };
