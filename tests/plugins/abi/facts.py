@@ -14,8 +14,8 @@ Fact = tuple[str, str]
 # Only Kiln implements these, so they may get more methods. Any other class has its number of slots pinned.
 GROWING_CLASSES = set(
     """VCodeStore VContext VDimPool VEngine VFunction VGraph VHost VInference VManifest VOfferSink VRanges VRegistrar
-    VRun VServices VSite VTimingCache IBinaryProtoBlob IBlobNameToTensor ICaffeParser ILoggerFinder IParser IParserError
-    IPluginRegistry IUffParser""".split()
+    VRun VServices VSite VSteps VTimingCache IBinaryProtoBlob IBlobNameToTensor ICaffeParser ILoggerFinder IParser
+    IParserError IPluginRegistry IUffParser""".split()
 )
 NAMESPACES = """kiln kiln::cuda nvinfer1 nvinfer1::apiv nvinfer1::impl nvinfer1::plugin nvcaffeparser1 nvonnxparser
     nvuffparser""".split()

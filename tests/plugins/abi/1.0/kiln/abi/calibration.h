@@ -18,6 +18,9 @@ constexpr int64_t kHistogramBins = 65536;
 constexpr char const* kHistogramOp = "histogram";
 /// (x [..., C], float32 state [C]): the largest magnitudes.
 constexpr char const* kChannelPeaksOp = "channelPeaks";
+/// (x, int64 weight [], float32 state [C + 1]), with the attribute "axis", whose length is C: the weighted sum at each
+/// position of that axis, and then the weighted number of elements in each.
+constexpr char const* kChannelSumsOp = "channelSums";
 /// (x, expected, int64 weight [], float32 state [2]): weighted sums of (x - expected)^2 and of expected^2.
 constexpr char const* kDeviationOp = "deviation";
 
@@ -108,6 +111,8 @@ public:
     virtual bool mayQuantize(NodeInfo const* node) noexcept = 0;
     /// Keeps in the plan why a layer stays in float.
     virtual void explain(NodeInfo const* node, char const* reason) noexcept = 0;
+    /// The mean at each position of `axis`, which has a constant length. Empty when they are not known.
+    virtual Span<float> channelMeans(ValueInfo const* value, size_t axis) noexcept = 0;
 
 protected:
     ~VRanges() = default;
