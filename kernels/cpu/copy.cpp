@@ -12,18 +12,23 @@ namespace {
 constexpr int64_t kTileElements = 4096;
 constexpr int64_t kTransposedTileColumns = 64;
 
-using Quad = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = uint32_t __attribute__((vector_size(16)));
 
 void transposeQuads(uint32_t const* from, int64_t fromStride, uint32_t* to, int64_t toStride) {
-    auto const line = [&](int64_t index) -> Quad { return *reinterpret_cast<Quad const*>(from + index * fromStride); };
+    auto const line = [&](int64_t index) {
+        Quad words;
+        std::memcpy(&words, from + index * fromStride, sizeof words);
+        return words;
+    };
+    auto const store = [&](int64_t index, Quad words) { std::memcpy(to + index * toStride, &words, sizeof words); };
     Quad const low01 = __builtin_shufflevector(line(0), line(1), 0, 4, 1, 5);
     Quad const high01 = __builtin_shufflevector(line(0), line(1), 2, 6, 3, 7);
     Quad const low23 = __builtin_shufflevector(line(2), line(3), 0, 4, 1, 5);
     Quad const high23 = __builtin_shufflevector(line(2), line(3), 2, 6, 3, 7);
-    *reinterpret_cast<Quad*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-    *reinterpret_cast<Quad*>(to + toStride) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-    *reinterpret_cast<Quad*>(to + 2 * toStride) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-    *reinterpret_cast<Quad*>(to + 3 * toStride) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+    store(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+    store(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+    store(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+    store(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
 template <typename Word>
