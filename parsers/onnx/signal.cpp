@@ -73,7 +73,13 @@ Term cosineWindow(Call const& call, double constant, double first, double second
 Term melWeightMatrix(Call const& call) {
     int64_t const bands = call.constantInteger(0);
     int64_t const length = call.constantInteger(1);
-    auto const mel = [&](size_t input) { return 2595 * std::log10(1 + call.constantReals(input).at(0) / 700); };
+    auto const mel = [&](size_t input) {
+        Reals const hertz = call.constantReals(input);
+        if (hertz.size() != 1) {
+            fail("input ", input, " must be one frequency, but has the shape ", call[input].shape());
+        }
+        return 2595 * std::log10(1 + hertz[0] / 700);
+    };
     double const step = (mel(4) - mel(3)) / (static_cast<double>(bands) + 2);
     double const binsPerHertz = (static_cast<double>(length) + 1) / static_cast<double>(call.constantInteger(2));
     auto const edge = [&](int offset) {
