@@ -25,7 +25,8 @@ plugin_kwargs = {
   'name_prefix': '',
   'gnu_symbol_visibility': 'inlineshidden',
   'include_directories': source_root,
-  'link_args': ['-Wl,--version-script=' + plugin_exports, '-Wl,--no-undefined'],
+  # Clang leaves the symbols of its sanitizers to the program.
+  'link_args': ['-Wl,--version-script=' + plugin_exports, get_option('b_lundef') ? '-Wl,--no-undefined' : []],
   'link_depends': plugin_exports,
   'install': true,
 }

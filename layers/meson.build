@@ -30,6 +30,7 @@ layer_families = {
   'window': files('window/conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
 }
 
+layer_plugins = []
 foreach family, sources : layer_families
   # Shape rules are mostly error paths, and the hot loops are in layer_common.
   module = shared_module(
@@ -42,6 +43,7 @@ foreach family, sources : layer_families
     kwargs: plugin_kwargs,
     install_dir: plugin_folder,
   )
+  layer_plugins += module
   plugins += [[module, '']]
 endforeach
 

@@ -125,17 +125,18 @@ def test_layers(kiln, kind, settings, blobs, expected):
     assert_close(kiln.run(*save(INPUT + layer(kind, settings), it=blobs), x=X)["y"], expected)
 
 
+BRANCHING_NET = (
+    layer("Slice", "slice_point: 1 slice_point: 2", tops="a b c")
+    + layer("Eltwise", "coeff: 2 coeff: -0.5", "a b", "d")
+    + layer("Concat", "", "c d", "e")
+    + layer("Pooling", "kernel_size: 3", tops="small")
+    + layer("Crop", "offset: [2, 1]", "e small")
+)
+
+
 def test_several_bottoms_and_tops(kiln):
-    net = layer("Slice", "slice_point: 1 slice_point: 2", tops="a b c") + layer(
-        "Eltwise", "coeff: 2 coeff: -0.5", "a b", "d"
-    )
-    net += (
-        layer("Concat", "", "c d", "e")
-        + layer("Pooling", "kernel_size: 3", tops="small")
-        + layer("Crop", "offset: [2, 1]", "e small")
-    )
     expected = np.concatenate([X[:, 2:], 2 * X[:, :1] - X[:, 1:2] / 2], 1)[:, :, 2:6, 1:5]
-    assert_close(kiln.run(*save(INPUT + net), x=X)["y"], expected)
+    assert_close(kiln.run(*save(INPUT + BRANCHING_NET), x=X)["y"], expected)
 
 
 def test_a_name_means_the_last_version_of_a_blob(kiln):
@@ -164,29 +165,35 @@ def test_old_files_as_editors_save_them(kiln, encoding, newline):
     assert_close(kiln.run(*words, x=X)["y"], np.maximum(X.reshape(2, -1) @ MATRIX.T, 0))
 
 
+PRIORS_NET = layer("Pooling", "kernel_h: 3 kernel_w: 2 stride_h: 3 stride_w: 2", tops="cells") + layer(
+    "PriorBox", "min_size: 2 max_size: 4.5 aspect_ratio: 4 clip: true variance: [1, 1, 0.2, 0.2]", "cells x"
+)
+
+
 def test_prior_boxes(kiln):
-    net = layer("Pooling", "kernel_h: 3 kernel_w: 2 stride_h: 3 stride_w: 2", tops="cells")
-    net += layer(
-        "PriorBox", "min_size: 2 max_size: 4.5 aspect_ratio: 4 clip: true variance: [1, 1, 0.2, 0.2]", "cells x"
-    )
     boxes = [
         np.clip(np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2]) / 6, 0, 1)
         for y, x, (width, height) in itertools.product([1.5, 4.5], [1, 3, 5], [(2, 2), (3, 3), (4, 1), (1, 4)])
     ]
-    assert_close(kiln.run(*save(INPUT + net), x=X)["y"], [[np.ravel(boxes), [1, 1, 0.2, 0.2] * 24]])
+    assert_close(kiln.run(*save(INPUT + PRIORS_NET), x=X)["y"], [[np.ravel(boxes), [1, 1, 0.2, 0.2] * 24]])
+
+
+def detector(tops):
+    settings = (
+        "num_classes: 3 code_type: CENTER_SIZE keep_top_k: 3 confidence_threshold: 0.1 nms_param { nms_threshold: 0.5 }"
+    )
+    inputs = "".join(
+        f'input: "{name}" input_shape {{ dim: {shape} }}\n'
+        for name, shape in {"shifts": [1, 12], "scores": [1, 9], "priors": [1, 2, 12]}.items()
+    )
+    return inputs + layer("DetectionOutput", settings, "shifts scores priors", tops)
 
 
 def detect(kiln, scores, tops):
     """Three priors, of which the first two overlap, and two classes beside the background."""
-    settings = (
-        "num_classes: 3 code_type: CENTER_SIZE keep_top_k: 3 confidence_threshold: 0.1 nms_param { nms_threshold: 0.5 }"
-    )
-    net = 'input: "shifts" input: "scores" input: "priors"\n' + layer(
-        "DetectionOutput", settings, "shifts scores priors", tops
-    )
     priors = np.float32([[[0, 0, 0.4, 0.4, 0, 0, 0.4, 0.5, 0.5, 0.5, 0.7, 0.7], [0.5] * 12]])
     shifts = np.float32([[0] * 8 + [1, 0, 0, 2 * np.log(2)]] * 2)
-    return kiln.run(*save(net), shifts=shifts, scores=np.float32(scores).reshape(2, 9), priors=priors)
+    return kiln.run(*save(detector(tops)), shifts=shifts, scores=np.float32(scores).reshape(2, 9), priors=priors)
 
 
 def test_detections(kiln):

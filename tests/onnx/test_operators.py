@@ -11,47 +11,47 @@ def ints(*numbers):
     return np.array(numbers, np.int64)
 
 
-@pytest.mark.parametrize(
-    ("opset", "nodes"),
-    [
-        (7, "y = Clip<min = -0.5, max = 0.25>(x)"),
-        (7, "y = Pad<pads = [0, 0, 1, -1, 0, 0, 2, 0], value = 3.0>(x)"),
-        (7, "y = Slice<starts = [1, -4], ends = [99, -1], axes = [1, 3]>(x)"),
-        (7, "a, b = Split<axis = 2, split = [2, 3]>(x) y = Concat<axis = 2>(b, a)"),
-        (7, "a = Unsqueeze<axes = [0, 3]>(x) y = Squeeze<axes = [3]>(a)"),
-        (7, 'y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(x)'),
-        (7, "y, i = TopK<k = 2, axis = 2>(x)"),
-        (7, "y = Dropout<ratio = 0.3>(x)"),
-        (10, "s = Constant<value = float[4] {1, 1, 0.7, 0.6}>() y = Resize(x, s)"),
-        (10, "s = Constant<value = float[4] {1, 1, 1.4, 2.5}>() y = Resize(x, s)"),
-        (10, "s = Constant<value = float[4] {1, 1, 0.6, 2}>() y = Resize(x, s)"),
-        (
-            10,
-            "n = Constant<value = float[4] {2, 4, 2, 12}>() d = Shape(x) f = Cast<to = 1>(d) s = Div(n, f)"
-            " y = Resize(x, s)",
-        ),
-        (11, "y = Softmax<axis = 1>(x)"),
-        (11, "y = LogSoftmax(x)"),
-        (11, "y = Hardmax<axis = 2>(x)"),
-        (11, "y = ReduceSum<axes = [-1, 1], keepdims = 0>(x)"),
-        (13, "y = ReduceL2<axes = [2]>(x)"),
-        (13, "y = GlobalLpPool<p = 3>(x)"),
-        (13, "y = LRN<size = 3, alpha = 0.5>(x)"),
-        (13, "y = LpNormalization<p = 1, axis = 1>(x)"),
-        (13, 'y = MaxPool<kernel_shape = [2, 3], strides = [2, 2], auto_pad = "SAME_LOWER">(x)'),
-        (18, "y = LpPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1>(x)"),
-        (
-            18,
-            "s = SplitToSequence<axis = 1, keepdims = 0>(x) r = SequenceErase(s)"
-            " y = ConcatFromSequence<axis = -1, new_axis = 1>(r)",
-        ),
-        (
-            18,
-            "s = SequenceConstruct(x) n = Neg(x) i = Constant<value_int = -1>() r = SequenceInsert(s, n, i)"
-            " y = ConcatFromSequence<axis = 0>(r)",
-        ),
-    ],
-)
+OPSET_NODES = [
+    (7, "y = Clip<min = -0.5, max = 0.25>(x)"),
+    (7, "y = Pad<pads = [0, 0, 1, -1, 0, 0, 2, 0], value = 3.0>(x)"),
+    (7, "y = Slice<starts = [1, -4], ends = [99, -1], axes = [1, 3]>(x)"),
+    (7, "a, b = Split<axis = 2, split = [2, 3]>(x) y = Concat<axis = 2>(b, a)"),
+    (7, "a = Unsqueeze<axes = [0, 3]>(x) y = Squeeze<axes = [3]>(a)"),
+    (7, 'y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(x)'),
+    (7, "y, i = TopK<k = 2, axis = 2>(x)"),
+    (7, "y = Dropout<ratio = 0.3>(x)"),
+    (10, "s = Constant<value = float[4] {1, 1, 0.7, 0.6}>() y = Resize(x, s)"),
+    (10, "s = Constant<value = float[4] {1, 1, 1.4, 2.5}>() y = Resize(x, s)"),
+    (10, "s = Constant<value = float[4] {1, 1, 0.6, 2}>() y = Resize(x, s)"),
+    (
+        10,
+        "n = Constant<value = float[4] {2, 4, 2, 12}>() d = Shape(x) f = Cast<to = 1>(d) s = Div(n, f)"
+        " y = Resize(x, s)",
+    ),
+    (11, "y = Softmax<axis = 1>(x)"),
+    (11, "y = LogSoftmax(x)"),
+    (11, "y = Hardmax<axis = 2>(x)"),
+    (11, "y = ReduceSum<axes = [-1, 1], keepdims = 0>(x)"),
+    (13, "y = ReduceL2<axes = [2]>(x)"),
+    (13, "y = GlobalLpPool<p = 3>(x)"),
+    (13, "y = LRN<size = 3, alpha = 0.5>(x)"),
+    (13, "y = LpNormalization<p = 1, axis = 1>(x)"),
+    (13, 'y = MaxPool<kernel_shape = [2, 3], strides = [2, 2], auto_pad = "SAME_LOWER">(x)'),
+    (18, "y = LpPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1>(x)"),
+    (
+        18,
+        "s = SplitToSequence<axis = 1, keepdims = 0>(x) r = SequenceErase(s)"
+        " y = ConcatFromSequence<axis = -1, new_axis = 1>(r)",
+    ),
+    (
+        18,
+        "s = SequenceConstruct(x) n = Neg(x) i = Constant<value_int = -1>() r = SequenceInsert(s, n, i)"
+        " y = ConcatFromSequence<axis = 0>(r)",
+    ),
+]
+
+
+@pytest.mark.parametrize(("opset", "nodes"), OPSET_NODES)
 def test_each_opset_has_its_own_rules(model, floats, matches_onnx_runtime, opset, nodes):
     matches_onnx_runtime(model(f"{IMAGE} {{ {nodes} }}", opset), x=floats(2, 4, 5, 6))
 
@@ -174,34 +174,37 @@ def test_noise_has_the_asked_distribution(kiln, model):
     np.testing.assert_allclose([*measured, np.corrcoef(out["a"], out["b"])[0, 1]], [3, 2, 1, 5, 0.8, 0], atol=0.06)
 
 
-@pytest.mark.parametrize(
-    "nodes",
-    [
-        "y = com.microsoft.FastGelu(x, b)",
-        "y = com.microsoft.BiasGelu(x, b)",
-        "y = com.microsoft.QuickGelu(x)",
-        "y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.5>(x, x)",
-        'n = Sin(x) a, "", "", s = com.microsoft.SkipLayerNormalization(x, n, g, b, g) y = Mul(a, s)',
-        "n = Sin(x) y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 0.1>(x, n, g, b)",
-        "y = com.microsoft.Attention<num_heads = 2>(x, w, wb, lengths)",
-        "y = com.microsoft.Attention<num_heads = 2>(x, w, wb, bounds)",
-        "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [4, 4, 16], scale = 0.3>(x, w, wb, mask)",
-        'y = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", "", scores)',
-        'a, p = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", past)'
-        " f = Flatten<axis = 0>(a) q = Flatten<axis = 0>(p) y = Concat<axis = 1>(f, q)",
-        "n = Sin(x) y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, n, x, wb, mask, scores)",
-        "y = com.microsoft.RotaryEmbedding<interleaved = 1>(x, start, cos, sin)",
-        "y = com.microsoft.DynamicQuantizeMatMul(x, bytes, b)",
-    ],
-)
-def test_microsoft_operators(model, floats, matches_onnx_runtime, nodes):
-    weights = {
+MICROSOFT_NODES = [
+    "y = com.microsoft.FastGelu(x, b)",
+    "y = com.microsoft.BiasGelu(x, b)",
+    "y = com.microsoft.QuickGelu(x)",
+    "y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.5>(x, x)",
+    'n = Sin(x) a, "", "", s = com.microsoft.SkipLayerNormalization(x, n, g, b, g) y = Mul(a, s)',
+    "n = Sin(x) y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 0.1>(x, n, g, b)",
+    "y = com.microsoft.Attention<num_heads = 2>(x, w, wb, lengths)",
+    "y = com.microsoft.Attention<num_heads = 2>(x, w, wb, bounds)",
+    "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [4, 4, 16], scale = 0.3>(x, w, wb, mask)",
+    'y = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", "", scores)',
+    'a, p = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, wb, "", past)'
+    " f = Flatten<axis = 0>(a) q = Flatten<axis = 0>(p) y = Concat<axis = 1>(f, q)",
+    "n = Sin(x) y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, n, x, wb, mask, scores)",
+    "y = com.microsoft.RotaryEmbedding<interleaved = 1>(x, start, cos, sin)",
+    "y = com.microsoft.DynamicQuantizeMatMul(x, bytes, b)",
+]
+
+
+def microsoft_weights(floats):
+    return {
         "g": floats(8), "b": floats(8), "w": floats(8, 24) / 2, "wb": floats(24), "scores": floats(2, 2, 3, 3),
         "past": floats(2, 2, 2, 5, 4), "cos": floats(9, 2), "sin": floats(9, 2), "start": ints(2),
         "lengths": np.int32([3, 2]), "bounds": np.int32([3, 2, 1, 0]), "mask": np.int32([[1, 1, 0], [0, 1, 1]]),
         "bytes": (floats(8, 8) * 20).astype(np.int8),
     }  # fmt: skip
-    path = model(f"(float[2, 3, 8] x) => (float[] y) {{ {nodes} }}", **weights)
+
+
+@pytest.mark.parametrize("nodes", MICROSOFT_NODES)
+def test_microsoft_operators(model, floats, matches_onnx_runtime, nodes):
+    path = model(f"(float[2, 3, 8] x) => (float[] y) {{ {nodes} }}", **microsoft_weights(floats))
     matches_onnx_runtime(path, x=floats(2, 3, 8))
 
 

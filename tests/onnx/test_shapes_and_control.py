@@ -10,25 +10,24 @@ CONSTANTS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("opset", "nodes"),
-    [
-        (18, "s = Shape<start = 3>(x) t = Concat<axis = 0>(zero, s, back) y = Reshape(x, t)"),
-        (18, "y = Slice(x, back, start, two, back)"),
-        (18, "y = Slice(x, four, end, two, two)"),
-        (18, "a, y = Split<axis = 2, num_outputs = 2>(x)"),
-        (18, "n = Size(x) r = Range(first, n, step) y = Cast<to = 1>(r)"),
-        (18, "s = Shape(x) t = Mod(s, four) y = Tile(x, t)"),
-        (18, 'y = Resize<mode = "linear">(x, "", scales)'),
-        (18, 'y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], auto_pad = "SAME_UPPER">(x)'),
-        (
-            11,
-            "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, factor) r = Floor(m)"
-            " t = Cast<to = 7>(r) y = ConstantOfShape(t)",
-        ),
-        (9, "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, wanted) r = Div(m, f) y = Upsample(x, r)"),
-    ],
-)
+SHAPE_NODES = [
+    (18, "s = Shape<start = 3>(x) t = Concat<axis = 0>(zero, s, back) y = Reshape(x, t)"),
+    (18, "y = Slice(x, back, start, two, back)"),
+    (18, "y = Slice(x, four, end, two, two)"),
+    (18, "a, y = Split<axis = 2, num_outputs = 2>(x)"),
+    (18, "n = Size(x) r = Range(first, n, step) y = Cast<to = 1>(r)"),
+    (18, "s = Shape(x) t = Mod(s, four) y = Tile(x, t)"),
+    (18, 'y = Resize<mode = "linear">(x, "", scales)'),
+    (18, 'y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], auto_pad = "SAME_UPPER">(x)'),
+    (
+        11,
+        "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, factor) r = Floor(m) t = Cast<to = 7>(r) y = ConstantOfShape(t)",
+    ),
+    (9, "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, wanted) r = Div(m, f) y = Upsample(x, r)"),
+]
+
+
+@pytest.mark.parametrize(("opset", "nodes"), SHAPE_NODES)
 def test_one_plan_serves_many_shapes(kiln, model, floats, matches_onnx_runtime, opset, nodes):
     path = model(f"(float[1, 2, h, w] x) => (float[] y) {{ {nodes} }}", opset, **CONSTANTS)
     kiln("build", path, "-o", "model.plan", "--backend", "cpu", "--shape", "x=1x2x3x3:1x2x5x5:1x2x10x9")

@@ -1,0 +1,230 @@
+"""What the golden plans were built from. A new op or attribute needs a new recipe; the old ones stay as they are."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+
+UNCHANGED = ["--backend=cpu", "--set=disable-rewrites=*"]
+
+
+def waves(*shape, phase=0):
+    """From -1 to 1, and the same with every NumPy."""
+    return np.sin(np.arange(np.prod(shape)) ** 2 * 0.37 + phase + 0.5).reshape(shape).astype(np.float32)
+
+
+@dataclass
+class Recipe:
+    inputs: str
+    #: In ONNX's text form. Each result is an output; "$" is a tensor of that result's own.
+    results: list[str]
+    #: The inputs of each run. With --calibration-cache among the flags, the first is the calibration data.
+    runs: list[dict]
+    flags: list[str]
+    constants: dict = field(default_factory=dict)
+    shared_nodes: str = ""
+    #: How far the plan may be from the model's plain definition, relative to an output's largest magnitude.
+    tolerance: float = 1e-4
+
+    def model(self):
+        nodes = [
+            (result if "$" in result else f"$ = {result}").replace("$", f"y{index}")
+            for index, result in enumerate(self.results)
+        ]
+        outputs = ", ".join(f"float[] y{index}" for index in range(len(nodes)))
+        model = onnx.parser.parse_model(
+            f'<ir_version: 10, opset_import: ["": 23]> graph ({self.inputs}) => ({outputs})'
+            f"{{ {self.shared_nodes} {' '.join(nodes)} }}"
+        )
+        for name, value in self.constants.items():
+            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+        return model.SerializeToString()
+
+
+SIGNED = "Neg Abs Sign Floor Ceil Round Exp Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Atanh Erf Relu Sigmoid"
+ARITHMETIC = Recipe(
+    "float[6] x, float[6] p, int32[6] i, int32[6] j, uint8[6] u",
+    [
+        *(f"{op}(x)" for op in [*SIGNED.split(), "Softplus", "Gelu", 'Gelu<approximate = "tanh">']),
+        *(f"{op}(p)" for op in ["Sqrt", "Reciprocal", "Log", "Acosh"]),
+        *(f"{op}(p, x)" for op in ["Add", "Sub", "Mul", "Div", "Pow"]),
+        *(f"{op}(i, j)" for op in ["Mod", "Mod<fmod = 1>", "Min", "Max", "Equal", "Less", "LessOrEqual"]),
+        *(f"Bitwise{op}(i, j)" for op in ["And", "Or", "Xor"]),
+        *(f'BitShift<direction = "{side}">(u, three)' for side in ["LEFT", "RIGHT"]),
+        *(f"$l = Log(x) $ = {op}($l)" for op in ["IsNaN", "IsInf"]),
+        *(f"$c = Cast<to = {number}>(p) $ = Cast<to = 1>($c)" for number in [3, 7, 10, 11, 16, 17]),
+        "BitwiseNot(i)",
+        "LeakyRelu<alpha = 0.3>(x)",
+        "$q = QuantizeLinear(x, step, three) $ = DequantizeLinear($q, step, three)",
+    ],
+    [
+        {
+            "x": np.float32([-0.9, -0.4, 0, 0.3, 0.6, 0.8]),
+            "p": waves(6) * 3 + 4.1,
+            "i": np.int32([-7, 7, 5, 3, -9, 100]),
+            "j": np.int32([2, -3, 5, 4, -4, 7]),
+            "u": np.uint8([0, 1, 9, 31, 100, 255]),
+        }
+    ],
+    UNCHANGED,
+    {"three": np.uint8(3), "step": np.float32(0.07)},
+)
+
+COMBINING = ["none", "add", "mul", "min", "max"]
+MOVEMENT = Recipe(
+    "float[2, 3, 4] x",
+    [
+        "Transpose<perm = [2, 0, 1]>(x)",
+        "Reshape(x, matrix)",
+        "Slice(x, starts, ends, axes, steps)",
+        "Expand(x, wider)",
+        "Concat<axis = 1>(x, x)",
+        *(f'Pad<mode = "{mode}">(x, pads, half)' for mode in ["constant", "reflect", "edge", "wrap"]),
+        "Gather<axis = 2>(x, pairs)",
+        "GatherElements<axis = 1>(x, places)",
+        "GatherND<batch_dims = 1>(x, pairs)",
+        *(f'ScatterElements<axis = 1, reduction = "{kind}">(x, places, updates)' for kind in COMBINING),
+        'ScatterND<reduction = "add">(x, pairs, rows)',
+        "$r = Relu(x) $ = NonZero($r)",
+        "$, $i = TopK<axis = 1>(x, two)",
+        "$v, $ = TopK<axis = 2, largest = 0>(x, two)",
+        *(f"Reduce{kind}(x, axes)" for kind in ["Sum", "Mean", "Prod", "Min", "Max"]),
+        "ArgMin<axis = 1>(x)",
+        "$r = Round(x) $ = ArgMax<axis = 2, select_last_index = 1>($r)",
+        "CumSum<exclusive = 1>(x, two)",
+        "CumProd<reverse = 1>(x, two)",
+        "LogSoftmax<axis = 1>(x)",
+        # Which noise it is may change.
+        *(
+            f"$n = Random{kind}<shape = [200], seed = 1.0>() $m = ReduceMin($n) $ = Sign($m)"
+            for kind in ["Normal", "Uniform"]
+        ),
+    ],
+    [{"x": waves(2, 3, 4)}],
+    UNCHANGED,
+    {
+        "matrix": [4, 6], "starts": [2, 1], "ends": [0, 4], "axes": [1, 2], "steps": [-1, 2], "wider": [2, 1, 1, 1],
+        "pads": [0, 1, -1, 0, 0, 2], "half": np.float32(0.5), "pairs": [[1, 2], [0, -2]], "two": [2],
+        "places": [[[2, 0, 1]], [[-1, 1, 0]]], "updates": waves(2, 1, 3, phase=1), "rows": waves(2, 4, phase=2),
+    },
+)  # fmt: skip
+
+WINDOW = "strides = [2, 1], dilations = [1, 2], pads = [1, 0, 0, 1]"
+MAPPINGS = ["half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"]
+SPATIAL = Recipe(
+    "float[1, 2, 6, 5] x, float[1, 4, 4] boxes",
+    [
+        f"Conv<{WINDOW}, group = 2>(x, w)",
+        f"ConvTranspose<{WINDOW}, group = 2>(x, w)",
+        f"$v, $ = MaxPool<{WINDOW}, kernel_shape = [2, 2], ceil_mode = 1>(x)",
+        "AveragePool<kernel_shape = [3, 2], pads = [1, 0, 0, 1], count_include_pad = 1>(x)",
+        *(
+            f'Resize<mode = "linear", coordinate_transformation_mode = "{mapping}">(x, "", scales)'
+            for mapping in MAPPINGS
+        ),
+        *(
+            f'Resize<nearest_mode = "{rounding}">(x, "", "", sizes)'
+            for rounding in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+        ),
+        'Resize<mode = "cubic", cubic_coeff_a = -0.5, exclude_outside = 1, antialias = 1>(x, "", scales)',
+        'Resize<mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = 3.0>'
+        '(x, region, "", sizes)',
+        "GridSample(x, grid)",
+        'GridSample<mode = "nearest", padding_mode = "border">(x, grid)',
+        'GridSample<mode = "cubic", padding_mode = "reflection", align_corners = 1>(x, grid)',
+        "RoiAlign<output_height = 2, output_width = 3, spatial_scale = 0.5>(x, window, image)",
+        'RoiAlign<mode = "max", sampling_ratio = 2, coordinate_transformation_mode = "output_half_pixel">'
+        "(x, window, image)",
+        *(f"NonMaxSuppression<center_point_box = {flag}>(boxes, scores, most, overlap)" for flag in (0, 1)),
+    ],
+    [{"x": waves(1, 2, 6, 5), "boxes": np.float32([[[0, 0, 2, 2], [1, 1, 2, 2], [0, 0, 2, 3], [5, 5, 9, 9]]])}],
+    UNCHANGED,
+    {
+        "w": waves(2, 1, 2, 2, phase=1), "scales": np.float32([1, 1, 0.3, 1.5]), "sizes": [1, 2, 3, 4],
+        "region": np.float32([0, 0, 0.1, 0.3, 1, 1, 0.9, 1.4]), "grid": waves(1, 2, 3, 2, phase=2) * 1.4,
+        "window": np.float32([[0.3, 1.1, 3.9, 4.7]]), "image": [0], "scores": np.float32([[[0.9, 0.8, 0.7, 0.6]]]),
+        "most": [3], "overlap": np.float32([0.2]),
+    },
+)  # fmt: skip
+
+CONTROL = Recipe(
+    "float[n] x, float[m] z, bool flag, int64[2] lengths",
+    [
+        """If(flag) <then_branch = a () => (float[] p) { p = Concat<axis = 0>(x, x) },
+                     else_branch = b () => (float[] q) { q = Neg(x) }>""",
+        """$grown, $ = Loop(most, "", x) <body = c (int64 i, bool go, float[] v) => (bool go, float[] w, float[] t) {
+               t = ReduceSum(v) w = Concat<axis = 0>(v, t) }>""",
+        "$n = Size(x) $ = Range(zero, $n, one)",
+        "$a = Shape(x) $b = Shape(z) $l = Less($a, $b) $ = Cast<to = 6>($l)",
+        "$a = Shape(x) $b = Shape(z) $e = Equal($a, $b) $ = Concat<axis = 0>($e, $e)",
+        "$a = Shape(x) $b = Shape(z) $m = Max($a, $b) $n = Min($a, $b) $p = Mul($m, $n) $ = Div($p, most)",
+        "$s = Add(x, z) $ = Shape($s)",
+        "ConstantOfShape(lengths)",
+        "$k = ArgMax(x) $ = Slice(x, first, $k)",
+    ],
+    [
+        {"x": waves(5), "z": waves(1), "flag": True, "lengths": [2, 3]},
+        {"x": waves(3, phase=4), "z": waves(3), "flag": False, "lengths": [4, 1]},
+    ],
+    ["--backend=cpu", "--shape=x=1:4:8", "--shape=z=1:4:8", "--values=lengths=1x1:2x2:4x4"],
+    {"most": 3, "zero": 0, "one": 1, "first": [0]},
+)
+
+FUSED = Recipe(
+    "float[1, 2, 4, 4] x, float[1, 2, 4, 4] z",
+    [
+        *(f"$c = {op}(x, w, b) $ = Relu($c)" for op in ["Conv", "ConvTranspose"]),
+        "$m = MatMul(z, x) $ = Tanh($m)",
+        "$s = Add(x, z) $n = LayerNormalization<axis = 2, epsilon = 0.1>($s, gain, gain) $ = Mul($n, $s)",
+        "RMSNormalization(x, gain)",
+        "Attention<is_causal = 1>(x, z, z)",
+        "$s = MatMul(x, z) $m = Add($s, mask) $p = Softmax($m) $n = IsNaN($p) $w = Where($n, zero, $p)"
+        " $ = MatMul($w, z)",
+        "$s = Sin(x) $ = Neg($s)",
+    ],
+    [{"x": waves(1, 2, 4, 4), "z": waves(1, 2, 4, 4, phase=1)}],
+    ["--backend=cpu", "--effort=1", "--timing-cache=timing.cache", "--keep-fp32=y7s"],
+    {
+        "w": waves(2, 2, 2, 2, phase=2), "b": waves(2), "gain": waves(4, phase=3), "zero": np.float32(0),
+        "mask": np.float32([[0], [-np.inf], [0], [0]]) + waves(4, 4),
+    },
+)  # fmt: skip
+
+CALIBRATED = Recipe(
+    "float[1, 16, 4, 4] x",
+    [f"Conv<{WINDOW}>(x, w)", "Conv<group = 2>(x, halves)"],
+    [{"x": waves(1, 16, 4, 4)}],
+    ["--backend=cpu", "--precision=int8", "--calibrator=minmax", "--calibration-cache=calibration.cache"],
+    {"w": waves(4, 16, 2, 2, phase=1), "halves": waves(2, 8, 1, 1, phase=2)},
+    tolerance=0.02,
+)
+
+ENCODER = Recipe(
+    "float[1, 4, 16] x",
+    ["$a = Attention<q_num_heads = 1, kv_num_heads = 1>(q, n, n) $m = MatMul($a, w) $ = Add($m, n)"],
+    [{"x": waves(1, 4, 16)}],
+    ["--backend=cpu", "--precision=int8", "--calibrator=minmax", "--calibration-cache=encoder.cache"],
+    {"w": waves(16, 16, phase=1) / 4, "gain": waves(16, phase=2)},
+    "n = LayerNormalization(x, gain) q = MatMul(n, w)",
+    tolerance=0.02,
+)
+
+ON_CUDA = Recipe(
+    "float[n, 8] x",
+    ["$s = Softmax(x) $ = Add($s, x)"],
+    [{"x": waves(3, 8)}],
+    ["--backend=cuda", "--set=cuda.offline=sm_90", "--set=cuda.cache-dir=kernels", "--precision=fp16"]
+    + ["--shape=x=1x8:2x8:4x8"],
+    tolerance=2e-3,
+)
+
+RECIPES = {
+    "arithmetic": ARITHMETIC,
+    "movement": MOVEMENT,
+    "spatial": SPATIAL,
+    "control": CONTROL,
+    "fused": FUSED,
+    "calibrated": CALIBRATED,
+    "encoder": ENCODER,
+    "cuda": ON_CUDA,
+}

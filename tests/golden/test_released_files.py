@@ -1,0 +1,54 @@
+"""Plans and caches as a release wrote them open in every later one. Never change a file in files/."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recipes import RECIPES
+from stored import metadata_of
+
+FILES = Path(__file__).parent / "files"
+
+
+def check_runs(kiln, plan, name, backend):
+    arrays = dict(np.load(FILES / f"{name}.npz"))
+    tolerance = arrays.pop("tolerance")
+    for run in sorted({key.split("/")[0] for key in arrays}):
+        inputs, expected = (
+            {key.split("/")[2]: value for key, value in arrays.items() if key.startswith(f"{run}/{kind}/")}
+            for kind in ("input", "output")
+        )
+        actual = kiln.run(plan, "--backend", backend, **inputs)
+        assert actual.keys() == expected.keys()
+        for output, values in expected.items():
+            margin = tolerance * np.abs(values[np.isfinite(values)]).max() if values.dtype.kind == "f" else 0
+            np.testing.assert_allclose(actual[output], values, rtol=0, atol=margin, strict=True, err_msg=output)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", RECIPES)
+def test_plan_gives_its_outputs(kiln, name, backend):
+    if backend != "cpu":
+        kiln.skip_without(backend)
+    check_runs(kiln, FILES / f"{name}.plan", name, backend)
+
+
+def build_again(kiln, name, cache):
+    shutil.copy(FILES / cache, cache)
+    Path("model.onnx").write_bytes(RECIPES[name].model())
+    assert kiln("build", "model.onnx", "-o", "new.plan", *RECIPES[name].flags).stderr == ""
+    check_runs(kiln, "new.plan", name, "cpu")
+
+
+def test_timing_cache_keeps_its_timings(kiln):
+    build_again(kiln, "fused", "timing.cache")
+    old, new = (metadata_of(Path(folder, "timing.cache").read_bytes())["timings"] for folder in (FILES, "."))
+    assert old and all(timing in new for timing in old)
+
+
+@pytest.mark.parametrize(("name", "cache"), [("calibrated", "calibration.cache"), ("encoder", "encoder.cache")])
+def test_calibration_cache_gives_its_ranges(kiln, name, cache):
+    build_again(kiln, name, cache)
+    old, new = (metadata_of(plan.read_bytes())["ranges"] for plan in (FILES / f"{name}.plan", Path("new.plan")))
+    assert old and old == new
