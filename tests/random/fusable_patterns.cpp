@@ -133,7 +133,8 @@ Wire maskedScores(Weaver& weaver, Wire scores, double fill) {
 
 Wire attention(Weaver& weaver) {
     Wire const x = weaver.pick(3, 3, 1);
-    Wire const memory = weaver.chance(70) ? x : weaver.pickShaped({x.dim(0), weaver.length(), 3});
+    Wire const memory =
+        weaver.chance(70) ? x : weaver.pickShaped({x.dim(0), weaver.length(), 3}).expand({x.dim(0), 1, 1});
     int64_t const heads = weaver.oneOf({1, 2, 4});
     int64_t const groups = heads == 4 && weaver.chance(50) ? weaver.between(1, 2) : heads;
     int64_t const size = weaver.oneOf({3, 8, 16, 32});
