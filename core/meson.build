@@ -44,6 +44,7 @@ libkiln = shared_library(
   'loader/config_schema.cpp',
   'loader/discovery.cpp',
   'loader/environment.cpp',
+  'loader/keys.cpp',
   'loader/platform.cpp',
   'plan/envelope.cpp',
   'plan/graph_reader.cpp',

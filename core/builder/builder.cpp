@@ -61,6 +61,25 @@ void warnOfUnusedPrecision(Target& target) {
     }
 }
 
+template <typename Item>
+void warnOfUnknownNames(char const* key, std::vector<Item const*> const& items, EnvironmentImpl const& environment) {
+    std::set<std::string> names;
+    std::ranges::transform(items, std::inserter(names, names.end()), &Item::name);
+    auto const isMatched = [&](std::string const& pattern) {
+        return std::ranges::any_of(names, [&](std::string const& name) { return matches(pattern, name); });
+    };
+    for (std::string const& pattern : environment.list(key)) {
+        // The name of a plugin before a dot, such as "cudnn.", may belong to another back end or machine.
+        size_t const dot = pattern.find('.');
+        bool const isForeign = dot != std::string::npos && !isMatched(pattern.substr(0, dot + 1) + "*");
+        if (!names.empty() && !isMatched(pattern) && !isForeign) {
+            environment.say(Severity::kWarning, "'", pattern, "' in ", key,
+                            " matches nothing, so it has no effect; the nearest name is '", nearestOf(names, pattern),
+                            "'");
+        }
+    }
+}
+
 Choices chooseTactics(GraphImpl& graph, Target& target, Tuner& tuner, CodeStore& code) {
     if (tuner.measures()) {
         tuner.beginRehearsal();
@@ -120,6 +139,8 @@ void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph
                VByteSink& sink) {
     Target target = targetFor(platform, request);
     warnOfUnusedPrecision(target);
+    warnOfUnknownNames("disable-rewrites", platform->catalog().rewrites(), target.environment());
+    warnOfUnknownNames("disable-tactics", platform->catalog().tactics(), target.environment());
     build(graph, request, target, findingsFor(platform, graph, request, target), sink);
 }
 

@@ -1,7 +1,7 @@
 // What the accepted plugins offer. It only grows, so what it hands out lasts as long as it does.
 #pragma once
 
-#include "core/loader/config.h"
+#include "core/loader/keys.h"
 
 #include <kiln/abi/calibration.h>
 #include <kiln/abi/plugin.h>

@@ -2,9 +2,7 @@
 
 #include <toml++/toml.h>
 
-#include <algorithm>
 #include <filesystem>
-#include <numeric>
 #include <sstream>
 
 namespace kiln::core {
@@ -26,19 +24,6 @@ char const* expectation(OptionKind kind) {
     constexpr char const* kWords[] = {"a string",      "a path in quotes",  "a whole number",  "a number",
                                       "true or false", "a list of strings", "a list of paths", "a list of numbers"};
     return kWords[static_cast<int>(kind)];
-}
-
-size_t editDistance(std::string const& left, std::string const& right) {
-    std::vector<size_t> row(right.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (char const letter : left) {
-        size_t diagonal = row[0]++;
-        for (size_t column = 1; column < row.size(); ++column) {
-            size_t const kept = diagonal + (letter == right[column - 1] ? 0 : 1);
-            diagonal = std::exchange(row[column], std::min({kept, row[column] + 1, row[column - 1] + 1}));
-        }
-    }
-    return row.back();
 }
 
 class ConfigReader {
@@ -79,8 +64,7 @@ private:
         }
         // A key that was written below the wrong heading is nearest to itself.
         std::string const name = key.substr(key.rfind('.') + 1);
-        auto const distance = [&](std::string const& other) { return other == name ? 0 : editDistance(key, other); };
-        std::string const& nearest = *std::ranges::min_element(valid, {}, distance);
+        std::string const nearest = valid.contains(name) ? name : nearestOf(valid, key);
         fail(placeOf(node), "unknown key '", key, "'; the nearest valid one is '", nearest, "'",
              nearest == name ? ", above the first table" : "");
     }
@@ -116,42 +100,6 @@ private:
 };
 
 } // namespace
-
-Options builtInOptions() {
-    return {
-        {"backend", kText},
-        {"backend-order", kTexts},
-        {"calibration.algorithm", kText},
-        {"calibration.cache", kPath},
-        {"calibration.correct-bias", kFlag},
-        {"calibration.data", kPath},
-        {"calibration.smoothing", kNumber},
-        {"disable-plugins", kTexts},
-        {"disable-rewrites", kTexts},
-        {"disable-tactics", kTexts},
-        {"effort", kInteger},
-        {"image-crop", kInteger},
-        {"image-mean", kNumbers},
-        {"image-order", kText},
-        {"image-resize", kInteger},
-        {"image-scale", kNumbers},
-        {"image-std", kNumbers},
-        {"keep-fp32", kTexts},
-        {"max-error", kNumber},
-        {"output", kTexts},
-        {"plugin-dirs", kPaths},
-        {"precision", kText},
-        {"reference", kFlag},
-        {"shape", kTexts},
-        {"tf32", kFlag},
-        {"threads", kInteger},
-        {"timing", kFlag},
-        {"timing-cache", kPath},
-        {"values", kTexts},
-        {"weights", kPath},
-        {"workspace-limit", kInteger},
-    };
-}
 
 struct ConfigFile::Document {
     toml::table root;

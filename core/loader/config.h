@@ -1,26 +1,11 @@
 // kiln.toml.
 #pragma once
 
-#include <kiln/abi/manifest.h>
+#include "core/loader/keys.h"
+
 #include <kiln/sdk/host.h>
 
-#include <set>
-
 namespace kiln::core {
-
-using Options = std::map<std::string, OptionKind>;
-
-/// The keys that a file may have.
-struct ConfigSchema {
-    Options options;
-    /// Tables that may be there even if they have no valid key: those of plugins and back ends.
-    std::set<std::string> tables;
-    /// Tables of plugins that could not be read. Whatever they hold is left out.
-    std::set<std::string> unreadTables;
-};
-
-/// The keys that belong to no plugin.
-Options builtInOptions();
 
 /// The plugins decide which keys are valid, and the file decides which plugins load, so it is read twice.
 class ConfigFile {

@@ -4,13 +4,15 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <ranges>
+
 namespace kiln::core {
 namespace {
 
 /// An option of a calibrator is a number, unless a manifest says otherwise. A file that names its algorithm may
 /// only have the options of that one.
-void addCalibratorOptions(ConfigFile const& file, Catalog const& catalog, ConfigSchema& schema) {
-    std::string const named = file.skim()["calibration.algorithm"];
+void addCalibratorOptions(std::string const& named, Catalog const& catalog, ConfigSchema& schema) {
     bool isKnown = false;
     for (VCalibrationAlgorithm const* algorithm : catalog.calibrators()) {
         isKnown = isKnown || named == algorithm->name();
@@ -42,7 +44,8 @@ void addUnloaded(std::string const& table, std::string const& path, ConfigSchema
 
 } // namespace
 
-ConfigSchema schemaFor(ConfigFile const& file, Catalog const& catalog, std::vector<std::string> const& folders) {
+ConfigSchema schemaFor(std::vector<std::string> const& tables, std::string const& calibrator, Catalog const& catalog,
+                       std::vector<std::string> const& folders) {
     ConfigSchema schema{builtInOptions()};
     for (Plugin const* plugin : catalog.plugins()) {
         schema.options.insert(plugin->options.begin(), plugin->options.end());
@@ -54,13 +57,32 @@ ConfigSchema schemaFor(ConfigFile const& file, Catalog const& catalog, std::vect
     for (VBackend const* backend : catalog.backends()) {
         schema.tables.insert(backend->name());
         for (std::string const& folder : folders) {
-            for (std::string const& table : file.tableNames()) {
+            for (std::string const& table : tables) {
                 addUnloaded(table, text(folder, "/", backend->name(), "/", table, ".so"), schema);
             }
         }
     }
-    addCalibratorOptions(file, catalog, schema);
+    addCalibratorOptions(calibrator, catalog, schema);
     return schema;
+}
+
+void warnOfUnknownKeys(Settings const& given, Catalog const& catalog, std::vector<std::string> const& folders,
+                       EnvironmentImpl const& environment) {
+    for (auto const& [key, value] : given) {
+        if (key == "config" || builtInOptions().contains(key)) {
+            continue;
+        }
+        ConfigSchema const schema =
+            schemaFor({key.substr(0, key.find('.'))}, environment.value("calibration.algorithm"), catalog, folders);
+        bool const isUnread = std::ranges::any_of(
+            schema.unreadTables, [&key = key](std::string const& table) { return key.starts_with(table + "."); });
+        if (!schema.options.contains(key) && !isUnread) {
+            auto const valid = std::views::keys(schema.options);
+            environment.say(Severity::kWarning, "there is no setting '", key,
+                            "', so it has no effect; the nearest valid one is '",
+                            nearestOf({valid.begin(), valid.end()}, key), "'");
+        }
+    }
 }
 
 } // namespace kiln::core

@@ -28,6 +28,10 @@ Settings settingsOf(Span<Setting> given) {
     return settings;
 }
 
+bool matches(std::string const& pattern, std::string const& name) {
+    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
+}
+
 std::vector<std::string> split(std::string const& whole, char separator) {
     std::vector<std::string> parts;
     std::istringstream stream(whole);
@@ -75,10 +79,8 @@ int64_t EnvironmentImpl::integer(std::string const& key, int64_t otherwise, int6
 }
 
 bool EnvironmentImpl::lists(std::string const& key, std::string const& name) const {
-    return mSettings.contains(key) && std::ranges::any_of(list(key), [&](std::string const& pattern) {
-               return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
-                                             : name == pattern;
-           });
+    return mSettings.contains(key) &&
+           std::ranges::any_of(list(key), [&](std::string const& pattern) { return matches(pattern, name); });
 }
 
 } // namespace kiln::core

@@ -38,7 +38,7 @@ public:
     std::vector<std::string> list(std::string const& key) const;
     bool flag(std::string const& key, bool otherwise = false) const;
     int64_t integer(std::string const& key, int64_t otherwise, int64_t min, int64_t max) const;
-    /// Whether the list under `key` has `name`, or a start of it followed by "*".
+    /// Whether an item of the list under `key` matches `name`.
     bool lists(std::string const& key, std::string const& name) const;
 
     template <typename... Parts>
@@ -51,6 +51,9 @@ private:
     Settings mSettings;
     std::shared_ptr<Log> mLog;
 };
+
+/// Whether `pattern` is `name`, or a start of it followed by "*".
+bool matches(std::string const& pattern, std::string const& name);
 
 /// The parts of `whole` between separators, without the empty ones.
 std::vector<std::string> split(std::string const& whole, char separator);

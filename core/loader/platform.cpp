@@ -1,5 +1,6 @@
 #include "core/loader/platform.h"
 
+#include "core/loader/config.h"
 #include "core/loader/config_schema.h"
 #include "core/loader/discovery.h"
 
@@ -31,20 +32,16 @@ Platform::Platform(Settings const& settings, VLog* log) : mEnvironment(settings,
     if (config) {
         mEnvironment = mEnvironment.with(merged(settings, config->skim()));
     }
-    Options const builtIn = builtInOptions();
-    for (auto const& [key, value] : settings) {
-        // A plugin's keys have a dot.
-        if (key.find('.') == std::string::npos && key != "config" && !builtIn.contains(key)) {
-            mEnvironment.say(Severity::kWarning, "there is no setting '", key, "', so it has no effect");
-        }
-    }
     mFolders = pluginFolders(mEnvironment);
     for (std::string const& folder : mFolders) {
         loadPluginsIn(folder, mCatalog, mEnvironment);
     }
     if (config) {
-        mEnvironment = mEnvironment.with(merged(settings, config->read(schemaFor(*config, mCatalog, mFolders))));
+        ConfigSchema const schema =
+            schemaFor(config->tableNames(), config->skim()["calibration.algorithm"], mCatalog, mFolders);
+        mEnvironment = mEnvironment.with(merged(settings, config->read(schema)));
     }
+    warnOfUnknownKeys(settings, mCatalog, mFolders, mEnvironment);
 }
 
 void Platform::loadPluginsFor(std::string const& backend) {

@@ -1,5 +1,6 @@
 // Treats softmax badly, in the way that the setting "faulty.fault" names.
 #include <kiln/ops/reduction.h>
+#include <kiln/sdk/manifest.h>
 #include <kiln/sdk/plugin.h>
 
 #include <unistd.h>
@@ -43,4 +44,4 @@ KILN_REGISTER(registry) {
 
 } // namespace kiln
 
-KILN_PLUGIN("faulty");
+KILN_DESCRIBED_PLUGIN("faulty", manifest) { manifest.option("faulty.fault", kiln::OptionKind::kText); }
