@@ -8,7 +8,7 @@ Layout layoutFor(NodeImpl const& node, StepList const& steps) {
     for (ValueInfo const* input : node.inputs) {
         if (input->data == nullptr) {
             Layout const layout = steps.peek(input, Side::kDevice).layout;
-            return isBlocked(layout) || layout == Layout::kChannelsLast ? Layout::kChannelsLast : Layout::kLinear;
+            return Task::isBlocked(layout) || layout == Layout::kChannelsLast ? Layout::kChannelsLast : Layout::kLinear;
         }
     }
     return Layout::kLinear;
@@ -63,9 +63,9 @@ bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedu
     Format const format{scheduling.target.storageOf(*output, Side::kDevice), layoutFor(node, steps)};
     Placement const whole = steps.allocate(Placement::dense(output, format, Side::kDevice));
     int64_t const alignment = scheduling.target.traits().alignment;
+    Dim origin[kMaxRank];
     for (size_t index = 0; index < node.inputs.size(); ++index) {
         ValueInfo const* const input = node.inputs[index];
-        Dim origin[kMaxRank];
         node.definition->place(node, index, origin);
         Dim start = 0;
         for (size_t axis = 0; axis < whole.strides.size(); ++axis) {

@@ -1,14 +1,14 @@
 #include "core/builder/placement.h"
 
-namespace kiln::core {
+#include <kiln/sdk/tactic.h>
 
-bool isBlocked(Layout layout) { return layout == Layout::kBlocked8 || layout == Layout::kBlocked16; }
+namespace kiln::core {
 
 Placement Placement::dense(ValueInfo const* value, Format format, Side side) {
     Layout const layout = format.layout == Layout::kStrided ? Layout::kLinear : format.layout;
     Placement placement{value, side, format.type, layout, denseStrides(value->shape, layout)};
     Shape padded(value->shape.begin(), value->shape.end());
-    if (isBlocked(layout) && padded.size() > 1) {
+    if (Task::isBlocked(layout) && padded.size() > 1) {
         int64_t const block = layout == Layout::kBlocked8 ? 8 : 16;
         padded[1] = ceilDiv(padded[1], block) * block;
     }
@@ -23,7 +23,7 @@ bool Placement::satisfies(Format format) const {
     if (format.layout == layout || format.layout == Layout::kStrided) {
         return true;
     }
-    return layout != Layout::kStrided && !isBlocked(layout) && !isBlocked(format.layout) &&
+    return layout != Layout::kStrided && !Task::isBlocked(layout) && !Task::isBlocked(format.layout) &&
            strides == denseStrides(value->shape, format.layout);
 }
 

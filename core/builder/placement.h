@@ -41,6 +41,4 @@ struct Placement {
     TensorShape shapeAt(DimValues& values) const { return values.shapeOf(type, layout, value->shape, strides); }
 };
 
-bool isBlocked(Layout layout);
-
 } // namespace kiln::core

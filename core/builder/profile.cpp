@@ -48,14 +48,16 @@ std::unique_ptr<GraphImpl> specialize(GraphImpl const& graph, Profile const& pro
         fail("the network has no output");
     }
     std::vector<std::string> names;
-    std::ranges::transform(graph.inputs(), std::back_inserter(names), &ValueInfo::name);
+    std::unordered_map<std::string, ValueInfo const*> inputs;
+    for (ValueInfo const* input : graph.inputs()) {
+        inputs[names.emplace_back(input->name)] = input;
+    }
     Narrowed narrowed;
     for (InputRange const& range : profile.ranges) {
-        auto const name = std::ranges::find(names, range.input);
-        if (name == names.end()) {
+        if (!inputs.contains(range.input)) {
             fail("a shape is given for '", range.input, "', but the inputs are ", names);
         }
-        narrow(*graph.inputs()[static_cast<size_t>(name - names.begin())], range, narrowed);
+        narrow(*inputs.at(range.input), range, narrowed);
     }
     for (ValueInfo const* input : graph.inputs()) {
         for (Dim const dim : input->shape) {

@@ -112,7 +112,7 @@ private:
 
     std::optional<Placement> viewOf(NodeImpl const& node, Placement const& source) const {
         Window window{};
-        if (isBlocked(source.layout) || !node.definition->view(node, source.strides, window)) {
+        if (Task::isBlocked(source.layout) || !node.definition->view(node, source.strides, window)) {
             return std::nullopt;
         }
         return source.window(node.outputs[0], {window.strides, kMaxRank}, window.offset, mTarget.traits().alignment);
@@ -181,7 +181,7 @@ private:
                 double const cost = option.offer.microseconds + microsecondsToFetch(operation, option.offer);
                 best = std::min(best.value_or(cost), cost);
             }
-            total += best.value_or(isBlocked(lying.layout) ? conversion : 0);
+            total += best.value_or(Task::isBlocked(lying.layout) ? conversion : 0);
         }
         mSteps.forget(value);
         return total;

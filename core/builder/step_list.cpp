@@ -71,7 +71,7 @@ Placement StepList::fetch(ValueInfo const* value, Format format, Side side, std:
     if (Placement const* const copy = findCopy(value, format, side)) {
         return copy->labelled(format);
     }
-    if (value->data != nullptr && !isBlocked(format.layout)) {
+    if (value->data != nullptr && !Task::isBlocked(format.layout)) {
         return constant(value, format, side);
     }
     Placement source = value->data != nullptr ? constant(value, {format.type, Layout::kLinear}, side) : original(value);
@@ -96,7 +96,7 @@ double StepList::microsecondsToConvert(ValueInfo const* value) const {
 }
 
 double StepList::microsecondsToFetch(ValueInfo const* value, Format format, Side side) const {
-    bool const isFree = value->data != nullptr ? !isBlocked(format.layout) : !has(value);
+    bool const isFree = value->data != nullptr ? !Task::isBlocked(format.layout) : !has(value);
     return isFree || findCopy(value, format, side) != nullptr ? 0 : microsecondsToConvert(value);
 }
 

@@ -33,7 +33,7 @@ void* Stopwatch::memoryFor(Placement const& operand, Scratch& scratch) {
         return nullptr;
     }
     auto const bytes = static_cast<size_t>(optimumOf(operand.capacity));
-    if (operand.value->data == nullptr || isBlocked(operand.layout) || !operand.fillsBuffer()) {
+    if (operand.value->data == nullptr || Task::isBlocked(operand.layout) || !operand.fillsBuffer()) {
         return static_cast<char*>(zeros(scratch, bytes)) + optimumOf(operand.offset * operand.elementBytes());
     }
     DeviceBlock& block = mConstants[{operand.value, operand.type, operand.layout}];

@@ -57,15 +57,11 @@ public:
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
         return mDevice != nullptr ? mDevice->allocate(bytes, error)
-                                  : guard(error, [&] { return ::operator new(bytes, kAlignment); });
+                                  : guard(error, [&] { return allocateAligned(bytes); });
     }
-    void free(void* block) noexcept override {
-        mDevice != nullptr ? mDevice->free(block) : ::operator delete(block, kAlignment);
-    }
+    void free(void* block) noexcept override { mDevice != nullptr ? mDevice->free(block) : freeAligned(block); }
 
 private:
-    static constexpr std::align_val_t kAlignment{kBlockAlignment};
-
     VDevice* mDevice;
 };
 

@@ -13,10 +13,11 @@ using Blob = std::shared_ptr<char const>;
 
 constexpr size_t alignUp(size_t bytes) { return (bytes + kBlockAlignment - 1) / kBlockAlignment * kBlockAlignment; }
 
+inline void* allocateAligned(size_t bytes) { return ::operator new(bytes, std::align_val_t{kBlockAlignment}); }
+inline void freeAligned(void* block) { ::operator delete(block, std::align_val_t{kBlockAlignment}); }
+
 inline std::shared_ptr<char> allocateBlob(size_t bytes) {
-    static constexpr std::align_val_t kAlignment{kBlockAlignment};
-    return {static_cast<char*>(::operator new(bytes, kAlignment)),
-            [](char* block) { ::operator delete(block, kAlignment); }};
+    return {static_cast<char*>(allocateAligned(bytes)), freeAligned};
 }
 
 inline Blob copyToBlob(void const* data, size_t bytes) {

@@ -121,6 +121,7 @@ std::vector<ValueInfo const*> GraphImpl::computedValues() const {
 void GraphImpl::clearOutputs() {
     for (GraphOutput const& output : std::exchange(mOutputs, {})) {
         implOf(output.value).isOutput = false;
+        implOf(output.value).outputNumbers.clear();
     }
     mOutputNames.clear();
 }
@@ -157,8 +158,9 @@ bool GraphImpl::replace(ValueInfo const* old, ValueInfo const* replacement, VErr
         }
         if (std::exchange(from.isOutput, false)) {
             to.isOutput = true;
-            for (GraphOutput& output : mOutputs) {
-                output.value = output.value == old ? replacement : output.value;
+            for (size_t const number : std::exchange(from.outputNumbers, {})) {
+                mOutputs[number].value = replacement;
+                to.outputNumbers.push_back(number);
             }
         }
         if (from.hasStorage) {
@@ -183,6 +185,7 @@ void GraphImpl::removeIfUnused(NodeImpl& node, std::vector<NodeImpl*>& suspects)
         return;
     }
     node.isRemoved = true;
+    --mFamily->nodeCount;
     for (uint32_t port = 0; port < node.inputs.size(); ++port) {
         node.leaveUsers(port);
         noteDisuse(implOf(node.inputs[port]), suspects);

@@ -72,7 +72,7 @@ ValueInfo const* evaluateConstant(ValueImpl& value) {
     if (hasData(value)) {
         return value.producer == nullptr && !value.isInput
                    ? &value
-                   : &value.graph->makeConstant(value.ownName, value.type, value.shape, value.blob);
+                   : &value.graph->makeFolded(value.ownName, value.type, value.shape, value.blob);
     }
     if (!inputsBehind(value, hasData, 1).empty()) {
         return nullptr;
@@ -81,7 +81,12 @@ ValueInfo const* evaluateConstant(ValueImpl& value) {
     std::unordered_map<ValueInfo const*, HostTensor> results;
     auto const known = [&](Dim dim) { return values.knows(dim); };
     ValueInfo const* const wanted = &value;
-    for (NodeImpl const* node : GraphImpl::orderFor({&wanted, 1}, hasData)) {
+    std::vector<NodeImpl*> const order = GraphImpl::orderFor({&wanted, 1}, hasData);
+    std::unordered_map<ValueInfo const*, size_t> usesLeft;
+    for (NodeImpl const* node : order) {
+        std::ranges::for_each(node->inputs, [&](ValueInfo const* input) { ++usesLeft[input]; });
+    }
+    for (NodeImpl const* node : order) {
         if (!node->definition->hasReference() || !node->subgraphs.empty() ||
             !std::ranges::all_of(attributeDims(*node), known)) {
             return nullptr;
@@ -92,6 +97,9 @@ ValueInfo const* evaluateConstant(ValueImpl& value) {
                 inputs.push_back({linearShape(input->type, toInts(input->shape)), implOf(input).blob});
             } else if (results.contains(input)) {
                 inputs.push_back(results.at(input));
+                if (--usesLeft[input] == 0 && input != wanted) {
+                    results.erase(input);
+                }
             } else {
                 return nullptr;
             }
@@ -110,7 +118,7 @@ ValueInfo const* evaluateConstant(ValueImpl& value) {
         }
     }
     HostTensor const& result = results.at(&value);
-    return &value.graph->makeConstant(value.ownName, value.type, toShape(dimsOf(result.shape)), result.data);
+    return &value.graph->makeFolded(value.ownName, value.type, toShape(dimsOf(result.shape)), result.data);
 }
 
 Span<Dim> elementsFor(ValueImpl& value) {

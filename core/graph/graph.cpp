@@ -131,7 +131,7 @@ ValueImpl& GraphImpl::makeValue(std::string const& name, Type type, Span<Dim> sh
 
 ValueImpl& GraphImpl::makeInput(std::string const& name, Type type, Span<Dim> shape) {
     if (!isSubgraph()) {
-        if (std::ranges::any_of(mInputs, [&](ValueInfo const* input) { return name == input->name; })) {
+        if (mInputNames.contains(name)) {
             fail("two inputs are named '", name, "'");
         }
         if (std::ranges::any_of(shape, [](Dim dim) { return !dim.isConstant() && asSymbol(dim) == nullptr; })) {
@@ -141,10 +141,17 @@ ValueImpl& GraphImpl::makeInput(std::string const& name, Type type, Span<Dim> sh
     ValueImpl& value = makeValue(name, type, shape);
     value.isInput = true;
     mInputs.push_back(&value);
+    mInputNames.insert(name);
     return value;
 }
 
 ValueImpl& GraphImpl::makeConstant(std::string const& name, Type type, Span<Dim> shape, Blob blob) {
+    ValueImpl& value = makeFolded(name, type, shape, std::move(blob));
+    folding().allowFor(value.constantBytes());
+    return value;
+}
+
+ValueImpl& GraphImpl::makeFolded(std::string const& name, Type type, Span<Dim> shape, Blob blob) {
     ValueImpl& value = makeValue(name, type, shape);
     int64_t const count = toInt(volume(shape));
     bool const isUsable = blob != nullptr && reinterpret_cast<uintptr_t>(blob.get()) % sizeOf(type) == 0;
@@ -219,8 +226,11 @@ NodeImpl& GraphImpl::makeNode(std::string const& op, std::string const& name, Sp
     if (definition == nullptr) {
         fail("node '", name, "': no plugin defines the op '", op, "'");
     }
-    if (++mFamily->nodeCount > kMaxNodes || mDepth > kMaxSubgraphDepth) {
-        fail("the graph is over the limit of ", kMaxNodes, " nodes or ", kMaxSubgraphDepth, " nested subgraphs");
+    if (mDepth > kMaxSubgraphDepth) {
+        fail("the graph is over the limit of ", kMaxSubgraphDepth, " nested subgraphs");
+    }
+    if (++mFamily->nodeCount > kMaxNodes) {
+        fail("the graph is over the limit of ", kMaxNodes, " nodes");
     }
     NodeImpl& node = mNodes.emplace_back();
     node.size = sizeof(NodeInfo);
@@ -273,6 +283,7 @@ void GraphImpl::makeOutput(ValueInfo const* value, std::string const& name) {
         fail("two outputs are named '", name, "'");
     }
     output.isOutput = true;
+    output.outputNumbers.push_back(mOutputs.size());
     mOutputs.push_back({stored->c_str(), value});
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/graph/blob.h"
 #include "core/graph/dim_pool.h"
+#include "core/graph/folding_budget.h"
 
 #include <kiln/abi/layer.h>
 #include <kiln/sdk/graph.h>
@@ -29,6 +30,8 @@ struct ValueImpl : ValueInfo {
     /// Which of each user's inputs it is.
     std::vector<uint32_t> userPorts;
     Blob blob;
+    /// Which of the graph's outputs it is.
+    std::vector<size_t> outputNumbers;
 
     void rename(std::string newName);
     /// Also gives it data, when they are all constant.
@@ -112,6 +115,8 @@ public:
     // The same for core's own use; these throw.
     ValueImpl& makeInput(std::string const& name, Type type, Span<Dim> shape);
     ValueImpl& makeConstant(std::string const& name, Type type, Span<Dim> shape, Blob blob);
+    /// A constant that was computed from others, and so adds nothing to the budget for folding.
+    ValueImpl& makeFolded(std::string const& name, Type type, Span<Dim> shape, Blob blob);
     NodeImpl& makeNode(std::string const& op, std::string const& name, Span<ValueInfo const*> inputs,
                        std::vector<OwnedAttribute> attributes);
     void makeOutput(ValueInfo const* value, std::string const& name);
@@ -136,6 +141,7 @@ public:
     void offerRanges(VRanges* ranges) { mRanges = ranges; }
 
     DimPool& dims() const { return mFamily->dims; }
+    FoldingBudget& folding() const { return mFamily->folding; }
     OpFinder const& opFinder() const { return mFamily->findOp; }
     VOp const* findOp(std::string const& op) const { return mFamily->findOp(op); }
     bool isSubgraph() const { return mDepth > 0; }
@@ -154,7 +160,9 @@ private:
         DimPool dims;
         std::map<std::string, Dim> namedSymbols;
         std::unordered_map<std::string, Name> names;
+        /// Without those that rewrites have removed.
         size_t nodeCount = 0;
+        FoldingBudget folding;
     };
 
     GraphImpl(std::shared_ptr<Family> family, int depth);
@@ -174,6 +182,7 @@ private:
     std::deque<NodeImpl> mNodes;
     std::vector<ValueInfo const*> mInputs;
     std::vector<GraphOutput> mOutputs;
+    std::unordered_set<std::string> mInputNames;
     std::unordered_set<std::string> mOutputNames;
     std::vector<Requirement> mRequirements;
     std::unordered_set<int64_t> mRequired;

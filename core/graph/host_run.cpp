@@ -1,7 +1,6 @@
 #include "core/graph/host_run.h"
 
 #include "core/graph/basic_run.h"
-#include "core/graph/limits.h"
 
 namespace kiln::core {
 namespace {
@@ -16,28 +15,32 @@ public:
         outputs.resize(node.outputs.size());
     }
 
-    void addResult(TensorShape const& shape) {
-        std::shared_ptr<char> const block = allocateBlob(bytesOf(shape));
+    void addResult(TensorShape const& shape, std::shared_ptr<char> const& block) {
         outputs.at(results.size()) = {shape, block.get()};
         results.push_back({shape, block});
     }
 
-    /// False, with no error, when they would be too large.
-    bool addResults() {
+    /// Adds them up to the first that is too large.
+    void addResults() {
         size_t allowed = kMaxFoldedGrowth;
         for (Tensor const& input : inputs) {
             allowed += 4 * bytesOf(input.shape);
         }
-        return std::ranges::all_of(mNode.outputs, [&](ValueInfo const* value) {
+        mIsTooLarge = !std::ranges::all_of(mNode.outputs, [&](ValueInfo const* value) {
             TensorShape const shape =
                 values().shapeOf(value->type, Layout::kLinear, value->shape, denseStrides(value->shape));
-            return bytesOf(shape) <= allowed && (addResult(shape), true);
+            size_t const bytes = bytesOf(shape);
+            return bytes <= allowed && (addResult(shape, implOf(value).graph->folding().allocate(bytes)), true);
         });
     }
 
     void runWith(VOp const& op) {
         Checked checked;
-        checked(op.reference(mNode, *this, checked));
+        bool const succeeded = mIsTooLarge || op.reference(mNode, *this, checked);
+        // A node whose sizes depend on data only finds that out halfway.
+        if (!mIsTooLarge) {
+            checked(succeeded);
+        }
     }
 
     void* workspace(size_t bytes, VErrorSink& error) noexcept override {
@@ -45,7 +48,10 @@ public:
     }
     bool resolve(Dim symbol, int64_t value, VErrorSink& error) noexcept override {
         return guard(error, [&] {
-            if (setSymbol(mNode, symbol, value) && !addResults()) {
+            if (setSymbol(mNode, symbol, value)) {
+                addResults();
+            }
+            if (mIsTooLarge) {
                 fail("its result is too large to compute while building");
             }
             return true;
@@ -57,6 +63,7 @@ public:
 private:
     NodeInfo const& mNode;
     std::shared_ptr<char> mWorkspace;
+    bool mIsTooLarge = false;
 };
 
 } // namespace
@@ -65,8 +72,8 @@ std::optional<std::vector<HostTensor>> runReference(NodeImpl const& node, std::v
                                                     DimValues& values) {
     SiteImpl site;
     HostRun run(node, inputs, values, site);
-    if (node.symbols.empty() && !run.addResults()) {
-        return std::nullopt;
+    if (node.symbols.empty()) {
+        run.addResults();
     }
     if (!node.symbols.empty() || !run.hasNothingToWrite()) {
         run.runWith(*node.definition);
@@ -102,7 +109,8 @@ Blob convertConstant(ValueImpl const& constant, Type type, Layout layout) {
     SiteImpl site;
     ConversionNode const node(constant.name, &constant);
     HostRun run(node.info, {{linearShape(constant.type, toInts(constant.shape)), constant.blob}}, none, site);
-    run.addResult(none.shapeOf(type, layout, constant.shape, strides));
+    TensorShape const shape = none.shapeOf(type, layout, constant.shape, strides);
+    run.addResult(shape, allocateBlob(bytesOf(shape)));
     run.runWith(convertOp(*constant.graph));
     return run.results[0].data;
 }

@@ -11,7 +11,8 @@ namespace {
 constexpr int64_t kDepthAlignment = 16;
 
 Value foldedIfConstant(Graph const& graph, Value value) {
-    return value.producer().input().isConstant() ? graph.evaluate(value) : value;
+    Value const folded = value.producer().input().isConstant() ? graph.evaluate(value) : Value();
+    return folded ? folded : value;
 }
 
 Value lengthened(Graph const& graph, Value factor, int64_t axis) {

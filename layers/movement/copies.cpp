@@ -81,9 +81,10 @@ public:
 
     bool place(Node node, size_t index, Dim* origin) const override {
         int64_t const axis = node.as<ops::Concat>().axis;
-        std::fill_n(origin, node.input().rank(), Dim(0));
-        for (size_t earlier = 0; earlier < index; ++earlier) {
-            origin[axis] = origin[axis] + node.input(earlier).dim(axis);
+        if (index == 0) {
+            std::fill_n(origin, node.input().rank(), Dim(0));
+        } else {
+            origin[axis] = origin[axis] + node.input(index - 1).dim(axis);
         }
         return true;
     }

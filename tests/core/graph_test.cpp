@@ -38,6 +38,23 @@ TEST(Graph, AHugeConstantIsNotComputedWhileBuilding) {
     EXPECT_FALSE(graph.evaluate(ops::iota(graph, int64_t{1} << 33)));
 }
 
+TEST(Graph, FoldedConstantsShareOneBudgetThatGrowsWithTheGivenOnes) {
+    TestGraph graph;
+    auto const fold16MiB = [&] { EXPECT_TRUE(graph.evaluate(ops::iota(graph, 1 << 21))); };
+    for (int count = 0; count < 16; ++count) {
+        fold16MiB();
+    }
+    EXPECT_TRUE(failsWith("over the limit of 268435456 bytes", fold16MiB));
+    graph.constant(Type::kInt8, {1 << 20}, std::vector<int8_t>(1 << 20));
+    fold16MiB();
+}
+
+TEST(Graph, AHugeResultIsLeftToTheRunEvenIfItsSizeDependsOnData) {
+    TestGraph graph;
+    Value const ones = ops::expand(graph, graph.scalar(1, Type::kBool), {10, 10, 10, 10, 10, 10});
+    EXPECT_FALSE(graph.evaluate(graph.add(ops::NonZero(), {ones})));
+}
+
 TEST(Graph, ASizeFromDataIsHeldToTheLimitToo) {
     TestGraph graph;
     Value const count = ops::cast(graph, graph.input("x", Type::kFloat32, {1}), Type::kInt64);

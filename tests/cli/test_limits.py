@@ -1,0 +1,86 @@
+"""What is past a limit is refused at once."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from large_models import BUILD, chain, graph_of, save, tensor, weights, within_2_gb
+from onnx import helper, numpy_helper
+from onnx.helper import make_node
+
+
+def assert_refused(kiln, words, command=BUILD):
+    status, errors, seconds = within_2_gb(kiln, *command)
+    assert status == 1 and words in errors
+    assert seconds < 1
+
+
+def nested_branches(depth):
+    graph = graph_of([make_node("Neg", ["t0"], ["y0"])], inputs=[])
+    for level in range(1, depth + 1):
+        other = graph_of([make_node("Abs", ["t0"], [f"other{level}"])], inputs=[])
+        # Not by make_node, whose copies go through a parser that has a limit of its own.
+        outer = graph_of([make_node("If", ["which"], [f"y{level}"], else_branch=other)], inputs=[])
+        outer.node[0].attribute.add(name="then_branch", type=onnx.AttributeProto.GRAPH).g.CopyFrom(graph)
+        graph = outer
+    graph.input.extend([tensor("t0", [4]), helper.make_tensor_value_info("which", onnx.TensorProto.BOOL, [])])
+    return graph
+
+
+def test_rank(kiln):
+    save(graph_of([make_node("Neg", ["t0"], ["y"])], shape=[1] * 12))
+    kiln(*BUILD)
+    save(graph_of([make_node("Neg", ["t0"], ["y"])], shape=[1] * 13))
+    assert_refused(kiln, "has 13 axes; the limit is 12")
+
+
+@pytest.mark.parametrize("shape", [[2**38 + 1], [2**32, 2**32], [2**62, 2**62, 0], [2**63 - 1] * 3])
+@pytest.mark.parametrize("source", ["input", "flag", "node"])
+def test_tensor_bytes(kiln, shape, source):
+    if source == "node":
+        lengths = numpy_helper.from_array(np.array(shape), "lengths")
+        save(graph_of([make_node("Expand", ["t0", "lengths"], ["y"])], constants=[lengths], shape=[1]))
+    else:
+        save(graph_of([make_node("Neg", ["t0"], ["y"])], shape=shape if source == "input" else [None] * len(shape)))
+    flags = ["--shape", "t0=" + "x".join(map(str, shape))] if source == "flag" else []
+    assert_refused(kiln, "over the limit of 1099511627776 bytes", BUILD + flags)
+
+
+def test_tensor_within_the_limit_but_beyond_the_memory(kiln, save_model):
+    model = save_model(
+        """(float[1] x) => (float[1] y) <int64[1] n = {10000000000}> {
+        wide = Expand(x, n) odds = Softmax(wide) y = ReduceMax(odds) }"""
+    )
+    np.savez("in.npz", x=[1.0])
+    assert_refused(
+        kiln, "out of host memory", ["run", model, "--inputs", "in.npz", "--backend", "cpu", "--threads", "1"]
+    )
+
+
+def test_node_count(kiln):
+    save(chain(250_001))
+    assert_refused(kiln, "more than 250000 nodes")
+
+
+def test_subgraph_depth(kiln):
+    save(nested_branches(64))
+    kiln(*BUILD)
+    for depth in [65, 1000]:
+        save(nested_branches(depth))
+        assert_refused(kiln, "nested more than 64 deep")
+
+
+def test_constant_that_doubles_with_each_node(kiln):
+    nodes = [make_node("Concat", [f"c{i}"] * 2, [f"c{i + 1}"], axis=0) for i in range(30)]
+    save(graph_of([*nodes, make_node("Add", ["t0", "c30"], ["y"])], constants=[weights("c0", [1])], shape=[1]))
+    assert_refused(kiln, "the constants that are computed while building are over the limit")
+
+
+def test_huge_constant_from_one_node_is_left_to_the_run(kiln, save_model):
+    save_model(
+        """(int64[1] x) => (int64[?] y) <int64 zero = {0}, int64 one = {1}, int64 end = {10000000000}> {
+        all = Range(zero, end, one) y = Add(x, all) }"""
+    )
+    assert within_2_gb(kiln, *BUILD, "--effort", "0")[0] == 0
+    assert os.path.getsize("model.plan") < 10_000
