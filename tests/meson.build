@@ -3,10 +3,10 @@ gtest_dep = dependency('gtest_main')
 test_kwargs = {'include_directories': source_root, 'override_options': ['optimization=0']}
 
 subdir('support')
-subdir('core')
 subdir('ops')
 subdir('tactics')
 subdir('rewrites')
+subdir('core')
 subdir('random')
 subdir('onnx')
 subdir('api')

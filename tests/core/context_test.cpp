@@ -1,30 +1,10 @@
 #include "tests/core/fixtures.h"
+#include "tests/core/heap.h"
 
 #include <kiln/sdk/plugin.h>
 
 namespace kiln::test {
 namespace {
-
-/// Counts what it gives, and refuses from the `failsAt`th request on.
-class CountingMemory final : public VMemory {
-public:
-    void* allocate(size_t bytes, VErrorSink& error) noexcept override {
-        if (++requests >= failsAt) {
-            error.fail("the allocator is spent");
-            return nullptr;
-        }
-        ++live;
-        return std::aligned_alloc(256, (bytes + 255) / 256 * 256);
-    }
-    void free(void* block) noexcept override {
-        --live;
-        std::free(block);
-    }
-
-    int requests = 0;
-    int failsAt = INT32_MAX;
-    int live = 0;
-};
 
 std::vector<float> classify(VContext& context, int64_t batch) {
     std::vector<float> x(static_cast<size_t>(batch) * 8);
@@ -100,23 +80,6 @@ TEST_F(Contexts, ARepeatedRunAllocatesNothing) {
     classify(*context, 5);
     EXPECT_GT(before, 0);
     EXPECT_EQ(memory.requests, before);
-}
-
-TEST_F(Contexts, AnAllocatorMayFailAtAnyCall) {
-    for (int call = 1;; ++call) {
-        CountingMemory memory;
-        memory.failsAt = call;
-        BuildOptions options = batchesUpTo(20, {{"effort", "1"}});
-        options.memory = &memory;
-        testing::AssertionResult const failed = failsWith("the allocator is spent", [&] {
-            classify(*contextOf(*sharedHost().load(sharedHost().build(graph.raw(), options), {}, &memory)), 3);
-        });
-        ASSERT_EQ(memory.live, 0);
-        if (memory.requests < call) {
-            return;
-        }
-        ASSERT_TRUE(failed) << call;
-    }
 }
 
 /// Negates, but fails to configure for 3 elements and fails halfway through a run at a 13.

@@ -8,8 +8,6 @@
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 
-#include <malloc.h>
-
 namespace kiln::test {
 
 class RecordingLog final : public VLog {
@@ -21,6 +19,28 @@ public:
 
     std::string warnings;
     std::string details;
+};
+
+/// Counts what it gives, and refuses the requests from `failsAt` up to `recoversAt`.
+class CountingMemory final : public VMemory {
+public:
+    void* allocate(size_t bytes, VErrorSink& error) noexcept override {
+        if (++requests >= failsAt && requests < recoversAt) {
+            error.fail("the allocator is spent");
+            return nullptr;
+        }
+        ++live;
+        return std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+    }
+    void free(void* block) noexcept override {
+        --live;
+        std::free(block);
+    }
+
+    int requests = 0;
+    int failsAt = INT32_MAX;
+    int recoversAt = INT32_MAX;
+    int live = 0;
 };
 
 /// x [batch, 8] -> y = softmax(relu(x w)) [batch, 5].
@@ -41,9 +61,6 @@ inline Owned<VContext> contextOf(VEngine const& engine, bool withMemory = true) 
     Checked checked;
     return Owned<VContext>(checked(engine.createContext(withMemory, checked)));
 }
-
-/// What all threads have taken from the heap and not given back.
-inline size_t heapBytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 
 inline size_t occurrences(std::string const& whole, std::string const& part) {
     size_t count = 0;

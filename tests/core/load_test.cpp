@@ -1,5 +1,9 @@
 // One engine under the load of a service.
-#include "tests/core/fixtures.h"
+#include "tests/core/heap.h"
+#include "tests/rewrites/net.h"
+#include "tests/support/support.h"
+
+#include <kiln/ops/matmul.h>
 
 #include <barrier>
 #include <thread>
@@ -8,16 +12,22 @@ namespace kiln::test {
 namespace {
 
 constexpr int kThreads = 16;
-constexpr int kInferences = 100'000;
 /// More than a context keeps launchers for.
 constexpr int64_t kLargestBatch = 12;
+
+struct Case {
+    HostTensor input;
+    HostTensor output;
+};
 
 /// A context with a stream and buffers of its own.
 class Client {
 public:
-    explicit Client(VEngine const& engine) : mDevice(*engine.device()), mContext(contextOf(engine)) {
+    Client(VEngine const& engine, Case const& largest) : mDevice(*engine.device()) {
+        mContext.reset(mChecked(engine.createContext(true, mChecked)));
         for (size_t binding = 0; binding < 2; ++binding) {
-            mBuffers[binding] = mChecked(mDevice.allocate(kLargestBatch * 8 * sizeof(float), mChecked));
+            size_t const bytes = (binding == 0 ? largest.input : largest.output).bytes.size();
+            mBuffers[binding] = mChecked(mDevice.allocate(bytes, mChecked));
             mChecked(mContext->setAddress(binding, mBuffers[binding], mChecked));
         }
     }
@@ -29,9 +39,10 @@ public:
         }
     }
 
-    std::vector<char> classify(HostTensor const& x) {
+    std::vector<char> answer(Case const& asked) {
         VQueue& queue = *mContext->queue();
-        std::vector<char> y(static_cast<size_t>(x.shape[0]) * 5 * sizeof(float));
+        HostTensor const& x = asked.input;
+        std::vector<char> y(asked.output.bytes.size());
         mChecked(queue.copy(mBuffers[0], x.bytes.data(), x.bytes.size(), Direction::kToDevice, mChecked));
         mChecked(mContext->setInputShape(0, x.shape, mChecked));
         mChecked(mContext->enqueue(queue.ownStream(), mChecked));
@@ -41,52 +52,77 @@ public:
 
 private:
     VDevice& mDevice;
+    Checked mChecked;
     Owned<VContext> mContext;
     std::array<void*, 2> mBuffers{};
-    Checked mChecked;
 };
 
-void serve(std::string const& backend) {
-    TestGraph graph;
-    addClassifier(graph);
-    BuildOptions const options = batchesUpTo(kLargestBatch, {{"backend", backend}});
-    Owned<VEngine> const engine = sharedHost().load(sharedHost().build(graph.raw(), options), options.settings);
-    std::vector<std::pair<HostTensor, std::vector<char>>> cases;
-    for (int64_t batch = 1; batch <= kLargestBatch; ++batch) {
-        Tensors const inputs = randomInputs(graph, batch, batch);
-        cases.emplace_back(inputs.at("x"), Client(*engine).classify(inputs.at("x")));
-        ASSERT_TRUE(isClose({Type::kFloat32, {batch, 5}, cases.back().second}, runReference(graph, inputs).at("y")));
-    }
+/// Has the steps that pack weights, take a workspace or keep something in the context.
+void addNetwork(Net& net, int64_t side) {
+    Dim const batch = net.symbol("batch");
+    Wire const features = net.in({batch, 3, side, side}).conv(8, 3).relu().pool(false, 2, 2);
+    Dim const length = features.dim(2) * features.dim(3);
+    Wire const tokens = features.reshape({batch, 8, length}).transpose({0, 2, 1}).normalize();
+    Wire const heads = tokens.linear(8).reshape({batch, length, 1, 8});
+    Wire const mixed = net.node(ops::Attention{0.35}, {heads, heads, heads}).reshape(tokens.shape());
+    net.out((mixed + tokens).reduce(ops::Reduction::kMean, {1}).linear(5).softmax());
+}
 
-    std::atomic<int> mismatches = 0;
+/// Each case has the output that one thread alone gets.
+std::vector<Case> casesFor(Net const& net, VEngine const& engine) {
+    std::vector<Case> cases;
+    for (int64_t batch = 1; batch <= kLargestBatch; ++batch) {
+        Tensors const inputs = randomInputs(net, batch, batch);
+        HostTensor const reference = runReference(net, inputs).at("y0");
+        Case& made = cases.emplace_back(Case{inputs.at("x0"), reference});
+        made.output.bytes = Client(engine, made).answer(made);
+        EXPECT_TRUE(isClose(made.output, reference));
+    }
+    return cases;
+}
+
+void serve(Settings settings, int64_t side, size_t inferences) {
+    Net net;
+    addNetwork(net, side);
+    settings["effort"] = "0";
+    Owned<VEngine> const engine =
+        sharedHost().load(sharedHost().build(net.raw(), {settings, {rangesOf(net, 1, kLargestBatch)}}), settings);
+    std::vector<Case> const cases = casesFor(net, *engine);
+
+    std::atomic<size_t> agreements = 0;
     std::vector<size_t> heapAtHalves;
     heapAtHalves.reserve(2);
     std::barrier halves(kThreads, [&]() noexcept { heapAtHalves.push_back(heapBytes()); });
     std::vector<std::jthread> threads;
     for (size_t thread = 0; thread < kThreads; ++thread) {
         threads.emplace_back([&, thread] {
-            Client client(*engine);
+            Client client(*engine, cases.back());
             for (int half = 0; half < 2; ++half) {
-                for (size_t run = 0; run < kInferences / kThreads / 2; ++run) {
+                for (size_t run = 0; run < inferences / kThreads / 2; ++run) {
                     // A shape stays for a few runs, so that launches are recorded and replayed too.
-                    auto const& [x, y] = cases[(run / 5 * 7 + thread) % cases.size()];
-                    mismatches += client.classify(x) == y ? 0 : 1;
+                    Case const& asked = cases[(run / 5 * 7 + thread) % cases.size()];
+                    // Relaxed, as any order between the threads would hide races from a sanitizer.
+                    agreements.fetch_add(client.answer(asked) == asked.output.bytes ? 1 : 0, std::memory_order_relaxed);
                 }
                 halves.arrive_and_wait();
             }
         });
     }
     threads.clear();
-    EXPECT_EQ(mismatches, 0);
-    // The least that a leak in each inference would take is 32 bytes.
-    EXPECT_LT(heapAtHalves[1], heapAtHalves[0] + size_t{kInferences} / 2 * 4);
+    EXPECT_EQ(agreements, inferences);
+    testing::Test::RecordProperty("heap_bytes", text(heapAtHalves));
+    // A leak of 8 bytes in each of 50,000 inferences would be twice this.
+    EXPECT_GT(heapAtHalves[0], 0);
+    EXPECT_LT(heapAtHalves[1], heapAtHalves[0] + 200'000);
 }
 
-TEST(Load, ManyContextsOnTheCpuAgreeWithOneInFlatMemory) { serve("cpu"); }
+TEST(Load, ManyContextsOnTheCpuAgreeWithOneInFlatMemory) { serve({{"backend", "cpu"}, {"threads", "1"}}, 4, 100'000); }
+
+TEST(Load, ManyContextsOnTheCpuMayEachHaveATeam) { serve({{"backend", "cpu"}, {"threads", "2"}}, 20, 320); }
 
 TEST(Load, ManyContextsOnCudaStreamsAgreeWithOneInFlatMemory) {
     KILN_SKIP_WITHOUT_GPU();
-    serve("cuda");
+    serve({{"backend", "cuda"}}, 4, 100'000);
 }
 
 } // namespace
