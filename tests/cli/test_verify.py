@@ -80,6 +80,40 @@ def test_fp16_overflow_is_named_with_the_flags_that_avoid_it(kiln, save_model):
     assert "overflows" not in kiln(*words, *advice_in(report, "To keep")).stdout
 
 
+def test_input_that_overflows_fp16_is_named(kiln, save_model):
+    model = save_model("(float[2] x) => (float[2] y) { y = Sqrt(x) }")
+    np.savez("in.npz", x=[1e6, 1])
+    words = ["verify", model, "--inputs", "in.npz", "--precision", "fp16", "--backend", "cpu"]
+    report = kiln(*words).stdout
+    assert "overflows FP16 is 'x': it reaches 1e+06" in report
+    assert "overflows" not in kiln(*words, *advice_in(report, "To keep")).stdout
+
+
+def test_overflow_is_no_excuse_for_an_engine_without_fp16(kiln, save_model):
+    model = save_model("(float[2] x) => (float[2] y) { large = Mul(x, x) y = Softmax(large) }")
+    np.savez("in.npz", x=[1.0, 300])
+    words = ["verify", model, "--inputs", "in.npz", "--precision", "fp16", *kiln.faulty_plugin]
+    report = kiln(*words, "--set", "faulty.fault=tactic", status=1).stdout
+    assert "overflows FP16 is 'large'" in report and "right without the tactic 'faulty.softmax'" in report
+
+
+def test_fault_in_a_branch_is_found(kiln, save_model):
+    model = save_model("""(float[4, 8] x, bool taken) => (float[4, 8] y) {
+        [choice] u = If <then_branch = yes () => (float[4, 8] p) { p = Softmax(x) },
+                         else_branch = no () => (float[4, 8] q) { q = Neg(x) }> (taken)
+        y = Sigmoid(u)
+    }""")
+    report = kiln("verify", model, *kiln.faulty_plugin, "--set", "faulty.fault=tactic", status=1).stdout
+    assert "diverges is 'choice'" in report and "right without the tactic 'faulty.softmax'" in report
+
+
+def test_noise_is_pointed_out_beside_a_difference(kiln, save_model):
+    model = save_model("(float[8] x) => (float[8] y) { r = RandomNormalLike(x) y = Softmax(r) }")
+    words = ["verify", model, *kiln.faulty_plugin]
+    assert "random" not in kiln(*words).stdout
+    assert "draws random numbers" in kiln(*words, "--set", "faulty.fault=tactic", status=1).stdout
+
+
 def test_keep_fp32_mends_an_overflow_on_the_gpu(kiln, save_model):
     kiln.skip_without("cuda")
     model = save_model("(float[64, 64] x) => (float[64, 64] y) { a = MatMul(x, x) b = MatMul(a, x) y = Sqrt(b) }")

@@ -20,11 +20,13 @@ double toleranceOf(std::string const& format) {
 }
 
 struct StepSummary {
+    std::set<std::string> ops;
     std::set<std::string> tactics;
     std::set<std::string> types;
 
     void add(Json const& steps) {
         for (Json const& step : steps) {
+            ops.insert(step.value("op", ""));
             tactics.insert(step.value("tactic", ""));
             for (Json const& output : step.at("outputs")) {
                 types.insert(output.value("type", ""));
@@ -119,7 +121,8 @@ void verifyCommand(Job const& job) {
     }
     printTable(table, "  ");
 
-    bool const overflows = job.bench().setting("precision") == "fp16" && reportOverflows(verifier);
+    bool const hasFp16 = steps.types.contains("float16") || engine.at("precision") == "fp16";
+    bool const overflows = (hasFp16 || job.bench().setting("precision") == "fp16") && reportOverflows(verifier);
     if (isRight) {
         return;
     }
@@ -127,7 +130,10 @@ void verifyCommand(Job const& job) {
         printLine(text("The first layer that diverges is '", first->layer, "', in its output '", first->tensor,
                        "': ", summarize(first->difference)));
     }
-    if (!overflows) {
+    if (steps.ops.contains("random")) {
+        printLine("The model draws random numbers, and each back end draws its own.");
+    }
+    if (!overflows || !hasFp16) {
         reportCulprits(job, verifier, steps);
     }
     fail("the engine for '", job.path(), "' differs from the reference");

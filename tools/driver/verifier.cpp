@@ -63,6 +63,11 @@ void Verifier::traceReference() {
         return;
     }
     ParsedModel const parsed = parse(mBench, mModel);
+    for (Value const input : parsed.graph->inputs()) {
+        if (input.type() == Type::kFloat32 && mModel.inputs.contains(input.name())) {
+            mFloat32Inputs.push_back(input.name());
+        }
+    }
     auto const positions = positionsOfVariableNodes(*parsed.graph);
     std::set<ValueInfo const*> seen;
     Strings names;
@@ -141,11 +146,18 @@ std::optional<std::string> Verifier::findFaultyRewrite(Strings const& rewrites) 
 std::vector<Overflow> Verifier::findOverflows() {
     traceReference();
     std::vector<Overflow> overflows;
+    auto const check = [&](std::string const& name, Array const& values) {
+        double const magnitude = largestMagnitude(values);
+        if (magnitude > kLargestHalf && std::ranges::count(mModel.keptInFp32, name) == 0) {
+            overflows.push_back({name, magnitude});
+        }
+    };
+    for (std::string const& name : mFloat32Inputs) {
+        check(name, mModel.inputs.at(name));
+    }
     for (Traced const& tensor : mTraced) {
-        Array const& values = mTrace.at(tensor.name);
-        double const magnitude = values.type == Type::kFloat32 ? largestMagnitude(values) : 0;
-        if (magnitude > kLargestHalf && std::ranges::count(mModel.keptInFp32, tensor.name) == 0) {
-            overflows.push_back({tensor.name, magnitude});
+        if (Array const& values = mTrace.at(tensor.name); values.type == Type::kFloat32) {
+            check(tensor.name, values);
         }
     }
     return overflows;

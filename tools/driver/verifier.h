@@ -35,7 +35,7 @@ public:
     /// One of `rewrites` without which the outputs are right.
     std::optional<std::string> findFaultyRewrite(Strings const& rewrites) const;
 
-    /// The float32 tensors that FP16 has no room for, in running order.
+    /// The float32 tensors that FP16 has no room for: the inputs, then the others in running order.
     std::vector<Overflow> findOverflows();
 
 private:
@@ -56,6 +56,7 @@ private:
     Model mModel;
     double mTolerance;
     Arrays mExpected;
+    Strings mFloat32Inputs;
     std::vector<Traced> mTraced;
     /// The reference's values of mTraced.
     Arrays mTrace;
