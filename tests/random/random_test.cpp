@@ -15,6 +15,8 @@ namespace kiln::test {
 namespace {
 
 constexpr uint64_t kDefaultCount = 600;
+/// The rarest planted fault shows in about one graph of some hundreds, and each new pattern deals the seeds anew.
+constexpr uint64_t kMostForAFault = 2000;
 
 uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
     char const* const value = std::getenv(name);
@@ -122,7 +124,7 @@ void expectCaught() {
     Checked checked;
     checked(host.raw().install(kPlugin, checked));
 
-    std::optional<Failure> const failure = Tester(host, settingsFor("cpu")).firstFailure(0, kDefaultCount);
+    std::optional<Failure> const failure = Tester(host, settingsFor("cpu")).firstFailure(0, kMostForAFault);
     ASSERT_TRUE(failure);
     EXPECT_NE(failure->report.find("differs in"), std::string::npos) << failure->report;
     EXPECT_LE(failure->recipe.size(), 2U) << failure->report;
