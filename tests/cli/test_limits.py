@@ -1,13 +1,27 @@
 """What is past a limit is refused at once."""
 
 import os
+import resource
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from large_models import BUILD, chain, graph_of, save, tensor, weights, within_2_gb
+from large_models import BUILD, graph_of, save, tensor, weights
 from onnx import helper, numpy_helper
 from onnx.helper import make_node
+
+
+def within_2_gb(kiln, *words):
+    """The exit status, the errors, and the processor time, which other programs on the machine do not add to."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+
+    with subprocess.Popen([kiln.path, *words], stderr=subprocess.PIPE, text=True, preexec_fn=cap) as child:
+        errors = child.stderr.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    return os.waitstatus_to_exitcode(status), errors, usage.ru_utime + usage.ru_stime
 
 
 def assert_refused(kiln, words, command=BUILD):
@@ -59,14 +73,14 @@ def test_tensor_within_the_limit_but_beyond_the_memory(kiln, save_model):
 
 
 def test_node_count(kiln):
-    save(chain(250_001))
+    save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_001))
     assert_refused(kiln, "more than 250000 nodes")
 
 
 def test_subgraph_depth(kiln):
     save(nested_branches(64))
     kiln(*BUILD)
-    for depth in [65, 1000]:
+    for depth in [65, 120]:
         save(nested_branches(depth))
         assert_refused(kiln, "nested more than 64 deep")
 

@@ -5,11 +5,15 @@ import subprocess
 
 import onnx
 import pytest
-from large_models import BUILD, chain, graph_of, save, weights
+from large_models import BUILD, graph_of, save, weights
 from onnx import helper
 from onnx.helper import make_node
 
 pytestmark = pytest.mark.skipif(not os.environ.get("KILN_TEST_SCALING"), reason="needs KILN_TEST_SCALING=1")
+
+
+def chain(count):
+    return graph_of([make_node(["Softmax", "Tanh"][i % 2], [f"t{i}"], [f"t{i + 1}"]) for i in range(count)])
 
 
 def residual_blocks(count):
