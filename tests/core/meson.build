@@ -28,4 +28,4 @@ foreach plugin : plugins
     load_plugins += plugin[0]
   endif
 endforeach
-alias_target('load', load_test, load_plugins)
+alias_target('races', load_test, load_plugins)

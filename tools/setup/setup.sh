@@ -1,4 +1,4 @@
-# Sourced by tools/demo, tools/test and .ci/run. It leaves them in the root of the checkout.
+# Sourced by the scripts in tools/ and by .ci/run. It leaves them in the root of the checkout.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
@@ -45,4 +45,17 @@ build_for_tests() {
     install_packages clang-19 cmake git libgtest-dev ocl-icd-opencl-dev patchelf pocl-opencl-icd
     install_python_packages test
     build_target all -Dtests=true -Dpython="$PWD/.venv/bin/python" "$@"
+}
+
+# Builds the target $1 in build-$1/ with clang, for the CPU alone, under the sanitizers $2 and with the compiler's
+# flags $3. The words after them are options for Meson.
+build_sanitized() {
+    local packages
+    mapfile -t packages < <(grep -v '^#' tools/setup/debian-packages.txt)
+    install_packages "${packages[@]}" clang-19 libclang-rt-19-dev libgtest-dev libomp-19-dev llvm-19
+    # Meson 1.0 knows no OpenMP after 5.0.
+    [[ -f build-$1/build.ninja ]] || CXX=clang++-19 meson setup "build-$1" -Dtests=true -Dcuda=disabled -Donednn=disabled \
+        -Doptimization=1 -Db_lundef=false -Db_sanitize="$2" "${@:4}" \
+        -Dcpp_args="$3 -DHWY_COMPILE_ONLY_STATIC -fopenmp-version=50 -Qunused-arguments"
+    ninja -C "build-$1" "$1"
 }
