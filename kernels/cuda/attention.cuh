@@ -83,6 +83,8 @@ struct Worker {
     /// Passes the rows through the warp's own part of `tile`, so that they leave 16 bytes at a time.
     template <typename Stored>
     __device__ void storeInChunks(OutputTile tile) const {
+        // The warp's queries lay there.
+        __syncwarp();
 #pragma unroll
         for (int pair = 0; pair < kValueSize / 4; ++pair) {
             float const* const sum = softmax.sums[pair / 2] + pair % 2 * 2;
