@@ -50,8 +50,6 @@ constexpr Tiling kTilings[] = {
     {&kWgmma, 4, 1, 64, 3}, {&kWgmma, 4, 2, 64, 2}, {&kWgmma, 8, 1, 64, 4},
 };
 
-int64_t roundUp(int64_t number, int64_t multiple) { return (number + multiple - 1) / multiple * multiple; }
-
 /// A node's sizes under one tiling.
 struct Tiled {
     Tiled(Task const& task, Tiling const& tiling, Type type)

@@ -81,6 +81,8 @@ int widthDividing(Dim length, int limit);
 /// The width for a kernel that moves whole packs of `operand`: one access, that divides the last coordinate.
 int packWidth(Operand const& operand, Space const& space);
 
+inline int64_t roundUp(int64_t number, int64_t multiple) { return ceilDiv(number, multiple).value * multiple; }
+
 inline int vectorWidth(Type type) { return kVectorBytes / static_cast<int>(sizeOf(type)); }
 
 } // namespace kiln::cuda

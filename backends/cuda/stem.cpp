@@ -54,9 +54,7 @@ public:
 private:
     /// Every window must start at a multiple of 16 bytes.
     int64_t pixelChannels() const { return mProduct.channels() <= 4 && mProduct.strides[1] % 2 == 0 ? 4 : 8; }
-    int64_t lineElements() const {
-        return ceilDiv(mProduct.window[1] * pixelChannels(), kStepElements).value * kStepElements;
-    }
+    int64_t lineElements() const { return roundUp(mProduct.window[1] * pixelChannels(), kStepElements); }
     int64_t depth() const { return mProduct.window[0] * lineElements(); }
     int64_t patchHeight() const {
         return (kTileHeight - 1) * mProduct.strides[0] + (mProduct.window[0] - 1) * mProduct.dilations[0] + 1;

@@ -13,7 +13,7 @@ inline int64_t threadsToFill(Task const& task) { return int64_t{1024} * properti
 /// At least `members`, where a block allows it.
 inline int teamFor(int64_t members, int abreast) {
     int64_t const threads = std::min<int64_t>(members, kLargestBlock) * abreast;
-    int64_t const whole = threads <= kWarp ? powerOfTwoFor(threads, kWarp) : ceilDiv(threads, kWarp).value * kWarp;
+    int64_t const whole = threads <= kWarp ? powerOfTwoFor(threads, kWarp) : roundUp(threads, kWarp);
     return std::max(static_cast<int>(std::min<int64_t>(whole, kLargestBlock)) / abreast, 1);
 }
 

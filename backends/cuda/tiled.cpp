@@ -11,8 +11,6 @@ namespace {
 constexpr size_t kMostOffers[] = {1, 6, 12, SIZE_MAX};
 constexpr int64_t kLargestWorkspace = int64_t{1} << 30;
 
-int64_t roundUp(int64_t number, int64_t multiple) { return ceilDiv(number, multiple).value * multiple; }
-
 bool needsUnfolding(Product const& product) { return product.channels() % vectorWidth(product.element) != 0; }
 
 bool liesWell(Product const& product) {
@@ -23,7 +21,6 @@ bool liesWell(Product const& product) {
     }
     bool const isMatrixOrImage = product.window.empty() || product.layout() == Layout::kChannelsLast;
     return image.type == product.element && runsForwards && isMatrixOrImage &&
-
            contiguousWidth(image, channelSpace(image.shape)) >= vectorWidth(image.type);
 }
 

@@ -1,5 +1,6 @@
 """Writes a C++ file that holds the given files, as kernels/cuda/embedded.h declares them."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -9,10 +10,16 @@ def string_literal(content: bytes) -> str:
     return "\n".join('"' + "".join(f"\\{byte:03o}" for byte in row) + '"' for row in rows)
 
 
+def entry(file: Path) -> str:
+    name, content = file.name, file.read_bytes()
+    if file.suffix == ".h":
+        enums = re.findall(rb"enum class (\w+) : int32_t (\{.*?\};)", content, re.DOTALL)
+        name, content = f"kiln/ops/{name}", b"".join(b"enum %s %s\n" % enum for enum in enums)
+    return f'{{"{name}", {{{string_literal(content)}, {len(content)}}}}},\n'
+
+
 def main(output: Path, files: list[Path]) -> None:
-    entries = "".join(
-        f'{{"{file.name}", {{{string_literal(file.read_bytes())}, {file.stat().st_size}}}}},\n' for file in files
-    )
+    entries = "".join(map(entry, files))
     output.write_text(
         '#include "kernels/cuda/embedded.h"\n'
         f"static constexpr kiln::cuda::EmbeddedFile kFiles[] = {{\n{entries}}};\n"

@@ -1,4 +1,5 @@
 // This folder's device sources, as part of the binary.
+// Of a header of kiln/ops, a kernel gets only the enums, unscoped.
 #pragma once
 
 #include <span>
@@ -7,7 +8,7 @@
 namespace kiln::cuda {
 
 struct EmbeddedFile {
-    /// Without its folder.
+    /// As in an #include.
     char const* name;
     /// A zero byte follows.
     std::string_view content;

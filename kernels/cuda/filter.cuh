@@ -2,7 +2,7 @@
 // exactly between two elements falls as it does on the host.
 #pragma once
 
-enum Interpolation { kNearest, kLinear, kCubic };
+#include "kiln/ops/sampling.h"
 
 /// The taps from `first` to `last` around a coordinate, on an endless axis.
 struct Filter {

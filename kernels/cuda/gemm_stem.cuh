@@ -48,8 +48,9 @@ struct PatchPart {
                 channels[channel] = convert<float>(values[index][channel]);
             }
             if (int const pixel = index * kThreads + threadIdx.x; pixel < kPatchPixels) {
-                storePack(reinterpret_cast<Element*>(patch + pixel * kPixelBytes), toStored < Element,
-                          sizeof values[0][0] == 4 > (channels));
+                constexpr bool kNarrows = sizeof values[0][0] == 4;
+                storePack(reinterpret_cast<Element*>(patch + pixel * kPixelBytes),
+                          toStored<Element, kNarrows>(channels));
             }
         }
     }

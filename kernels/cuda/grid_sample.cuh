@@ -3,8 +3,6 @@
 
 #include "filter.cuh"
 
-enum Border { kZeros, kClamp, kReflect };
-
 /// The coordinate that stands in for one beyond the border; -1 for zero.
 __device__ inline Index withinBorder(Int64 index, Int64 length) {
     if (index >= 0 && index < length) {

@@ -7,12 +7,25 @@ endif
 
 # They include each other by their bare names.
 cuda_device_sources = files(
+  'attention.cuh',
+  'attention_fma.cuh',
+  'attention_mma.cuh',
+  'attention_softmax.cuh',
+  'attention_tile.cuh',
+  'attention_wgmma.cuh',
   'block.cuh',
+  'copy_engine.cuh',
   'direct_conv.cuh',
   'direct_matmul.cuh',
   'filter.cuh',
   'gather.cuh',
   'gather_points.cuh',
+  'gemm_epilogue.cuh',
+  'gemm_mma.cuh',
+  'gemm_stem.cuh',
+  'gemm_unfold.cuh',
+  'gemm_warp.cuh',
+  'gemm_wgmma.cuh',
   'grid_sample.cuh',
   'histogram.cuh',
   'indices.cuh',
@@ -38,34 +51,16 @@ cuda_device_sources = files(
   'scatter.cuh',
   'softmax.cuh',
   'team.cuh',
+  'tensor_core.cuh',
   'top_k.cuh',
   'transpose.cuh',
   'views.cuh',
+  'warpgroup.cuh',
   'window.cuh',
 )
-
-# Attention.
-cuda_device_sources += files(
-  'attention.cuh',
-  'attention_fma.cuh',
-  'attention_mma.cuh',
-  'attention_softmax.cuh',
-  'attention_tile.cuh',
-  'attention_wgmma.cuh',
-)
-
-# Matmul and convolution on tensor cores.
-cuda_device_sources += files(
-  'copy_engine.cuh',
-  'gemm_epilogue.cuh',
-  'gemm_mma.cuh',
-  'gemm_stem.cuh',
-  'gemm_unfold.cuh',
-  'gemm_warp.cuh',
-  'gemm_wgmma.cuh',
-  'tensor_core.cuh',
-  'warpgroup.cuh',
-)
+foreach family : ['indexing', 'movement', 'reduction', 'sampling']
+  cuda_device_sources += files('../../core/include/kiln/ops' / family + '.h')
+endforeach
 
 embed = [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@']
 cuda_embedded = custom_target(input: cuda_device_sources, output: 'embedded.cpp', command: embed)

@@ -1,7 +1,7 @@
 // A thread gives one element of the output, in its memory order. Bound by memory and index arithmetic.
 #pragma once
 
-enum PadMode { kConstant, kReflect, kEdge, kWrap };
+#include "kiln/ops/movement.h"
 
 /// `place` counts from the first element that cropping leaves, of `length`. -1 for the fill value.
 __device__ inline Index sourceOf(Index place, Index length) {

@@ -3,9 +3,9 @@
 // are too few to fill the GPU, kSplits blocks share each, and write partial results. Bound by memory.
 #pragma once
 
+#include "kiln/ops/reduction.h"
 #include "team.cuh"
 
-enum Reduction { kSum, kMean, kProduct, kMin, kMax, kArgMin, kArgMax };
 constexpr bool kFindsPosition = kKind == kArgMin || kKind == kArgMax;
 
 struct Candidate {

@@ -4,17 +4,6 @@
 
 #include "filter.cuh"
 
-enum Rounding { kHalfDown, kHalfUp, kFloor, kCeil };
-enum Mapping {
-    kHalfPixel,
-    kHalfPixelSymmetric,
-    kPytorchHalfPixel,
-    kAlignCorners,
-    kAsymmetric,
-    kHalfPixelForNearest,
-    kCropAndResize,
-};
-
 struct ResizedAxis {
     double from;
     double to;

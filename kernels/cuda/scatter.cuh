@@ -2,9 +2,8 @@
 // atomically unless it replaces. Bound by scattered writes.
 #pragma once
 
+#include "kiln/ops/indexing.h"
 #include "points.cuh"
-
-enum Combine { kReplace, kAdd, kMultiply, kMin, kMax };
 
 template <typename T>
 __device__ T combine(T old, T update) {
