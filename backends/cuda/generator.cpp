@@ -76,12 +76,12 @@ void Generator::tensor(std::string const& name, Operand const& operand) {
 }
 
 void Generator::view(std::string const& name, Operand const& operand, Space const& space) {
-    mMethods += text("auto ", name, "() const { return ", viewExpression(operand, space), "; }\n");
+    defineView(name, viewExpression(operand, space));
 }
 
 void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                        Space const& space) {
-    addProgram(name, program, operands, space, false);
+                        Space const& space, Lookups const& lookups) {
+    addProgram(name, program, operands, space, lookups, false);
 }
 
 void Generator::epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space) {
@@ -89,7 +89,7 @@ void Generator::epilogue(std::string const& name, Program const& program, size_t
     for (size_t input = 1; input < inputCount(program); ++input) {
         operands.push_back(inputOf(mTask, firstOperand + input - 1));
     }
-    addProgram(name, program, operands, space, true);
+    addProgram(name, program, operands, space, {}, true);
 }
 
 Step Generator::compile(std::string const& kernel, Grid const& grid) const {
@@ -137,6 +137,10 @@ std::string Generator::pointer(Operand const& operand) {
     return text("static_cast<", deviceName(operand.type), "*>(pointerSlots[", mPointers.size() - 1, "])");
 }
 
+void Generator::defineView(std::string const& name, std::string const& view) {
+    mMethods += text("auto ", name, "() const { return ", view, "; }\n");
+}
+
 std::string Generator::viewExpression(Operand const& operand, Space const& space) {
     std::string offset = "Index(0)";
     for (size_t group = 0; group < space.groups.size(); ++group) {
@@ -157,13 +161,24 @@ std::string Generator::viewExpression(Operand const& operand, Space const& space
                 ") { return ", offset, "; })");
 }
 
+std::string Generator::lookupExpression(Operand const& table, Operand const& indices, Space const& space) {
+    define("#include \"indices.cuh\"");
+    Shape shape = permuted(space.shape, space.groups[1]);
+    shape.insert(shape.begin(), table.shape[0]);
+    std::string const rows = viewExpression(table, {shape, {{0}, axesBetween(1, std::ssize(shape))}});
+    std::string const numbers = viewExpression(indices, flatSpace(permuted(space.shape, space.groups[0])));
+    return text("makeLookup(", rows, ", ", numbers, ", ", expression(table.shape[0]), ")");
+}
+
 void Generator::addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                           Space const& space, bool takesResult) {
+                           Space const& space, Lookups const& lookups, bool takesResult) {
     std::vector<Type> types;
     std::string loads;
     for (Operand const& operand : operands) {
         std::string const viewName = text(name, "Operand", types.size());
-        view(viewName, operand, space);
+        auto const lookup = lookups.find(types.size());
+        defineView(viewName, lookup == lookups.end() ? viewExpression(operand, space)
+                                                     : lookupExpression(operand, lookup->second, space));
         loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
         types.push_back(operand.type);
     }

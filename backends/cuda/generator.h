@@ -8,6 +8,8 @@
 
 #include <kiln/sdk/program.h>
 
+#include <map>
+
 namespace kiln::cuda {
 
 /// The type's name in prelude.cuh.
@@ -21,6 +23,9 @@ std::string realLiteral(double value);
 
 class Generator {
 public:
+    /// The indices of those operands that are tables, by the operands' numbers.
+    using Lookups = std::map<size_t, Operand>;
+
     /// `workspaceBytes` covers the scratch() operands, and must be the same for all steps of a kernel.
     explicit Generator(Task const& task, Dim workspaceBytes = 0);
 
@@ -48,9 +53,9 @@ public:
 
     /// a.name<kWidth>(coordinates...) loads a pack of each operand, by the rules of View::load, and gives a
     /// function object. Calling that with nothing gives the Pack of results, in their Wide type, or as
-    /// Float8 when the program ends in a cast to that.
+    /// Float8 when the program ends in a cast to that. With `lookups`, the space has rows and columns.
     void program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                 Space const& space);
+                 Space const& space, Lookups const& lookups = {});
     /// Like program(), but the function object takes input 0 as a Pack of any type. Input 1 is the node's input
     /// `firstOperand`, and so on. An empty program gives its input back.
     void epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space);
@@ -62,9 +67,11 @@ private:
     std::string expression(Dim value);
     std::string expressions(Shape const& values);
     std::string pointer(Operand const& operand);
+    void defineView(std::string const& name, std::string const& view);
     std::string viewExpression(Operand const& operand, Space const& space);
+    std::string lookupExpression(Operand const& table, Operand const& indices, Space const& space);
     void addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                    Space const& space, bool takesResult);
+                    Space const& space, Lookups const& lookups, bool takesResult);
     void noteMagnitude(Dim value);
 
     Task mTask;

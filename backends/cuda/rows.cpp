@@ -1,7 +1,7 @@
 // Normalisation and softmax, which keep a row in registers: see kernels/cuda/row.cuh.
 #include "backends/cuda/team.h"
 
-#include <kiln/ops/reduction.h>
+#include <kiln/ops/embedding.h>
 
 namespace kiln::cuda {
 namespace {
@@ -42,8 +42,14 @@ Proposals withSpreadVariant(Task const& task, Proposal const& proposal) {
     return proposals;
 }
 
+/// A plain norm is one without tables.
+ops::GatherNormalize normOf(Task const& task) {
+    return task.self().is<ops::Normalize>() ? ops::GatherNormalize{task.as<ops::Normalize>()}
+                                            : task.as<ops::GatherNormalize>();
+}
+
 Proposals offerNormalize(Task const& task) {
-    auto const normalize = task.as<ops::Normalize>();
+    ops::GatherNormalize const normalize = normOf(task);
     // Gain and bias are held in registers for a whole row, so they stay in the narrow type.
     Proposal proposal = task.propose(Layout::kStrided);
     proposal.allowsPitch = true;
@@ -58,7 +64,7 @@ Proposals offerNormalize(Task const& task) {
 }
 
 KernelPtr createNormalize(Task const& task, std::string const& variant) {
-    auto const normalize = task.as<ops::Normalize>();
+    ops::GatherNormalize const normalize = normOf(task);
     Operand const output = outputOf(task);
     Space const space{output.shape,
                       {axesBetween(0, normalize.firstAxis), axesBetween(normalize.firstAxis, task.output().rank())}};
@@ -68,11 +74,15 @@ KernelPtr createNormalize(Task const& task, std::string const& variant) {
     generator.type("Element", prologue.back().type);
     generator.constant("kCentered", normalize.centered);
     generator.constant("kGivesInput", normalize.alsoGivesInput);
-    generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.sourceCount(), inputs.end(),
-                                                          std::mem_fn(&Value::isConstant)));
+    generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.firstEpilogueOperand(),
+                                                          inputs.end(), std::mem_fn(&Value::isConstant)));
     generator.real("kEpsilon", normalize.epsilon);
-    generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space);
-    generator.epilogue("epilogue", normalize.epilogue, normalize.sourceCount(), space);
+    Generator::Lookups lookups;
+    for (size_t table = 0; table < normalize.tables.size(); ++table) {
+        lookups.emplace(normalize.tables[table], inputOf(task, normalize.indicesOf(table)));
+    }
+    generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space, lookups);
+    generator.epilogue("epilogue", normalize.epilogue, normalize.firstEpilogueOperand(), space);
     generator.view("y", output, space);
     generator.view("copy", outputOf(task, normalize.alsoGivesInput ? 1 : 0), space);
     generator.constant("kGivesTwin", !normalize.twin.empty());
@@ -100,6 +110,7 @@ KernelPtr createSoftmax(Task const& task, std::string const& variant) {
 
 KILN_REGISTER(registry) {
     addTactic<ops::Normalize>(registry, createNormalize, offerNormalize);
+    addTactic<ops::GatherNormalize>(registry, createNormalize, offerNormalize);
     addTactic<ops::Softmax>(registry, createSoftmax, offerSoftmax);
 }
 

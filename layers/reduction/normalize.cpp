@@ -3,8 +3,9 @@
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
+#include <kiln/ops/embedding.h>
+#include <kiln/ops/indexing.h>
 #include <kiln/ops/pointwise.h>
-#include <kiln/ops/reduction.h>
 #include <kiln/sdk/plugin.h>
 
 #include <span>
@@ -49,33 +50,57 @@ public:
     }
 };
 
+/// The shape of the sources, each gathered if it is a table, broadcast together.
+Shape sourceShape(Node node, Inference result, ops::GatherNormalize const& normalize) {
+    Shape shape;
+    for (size_t index = 0, table = 0; index < normalize.sourceCount(); ++index) {
+        Shape own = node.input(index).shape();
+        if (table < normalize.tables.size() && std::cmp_equal(normalize.tables[table], index)) {
+            Value const indices = node.input(normalize.indicesOf(table++));
+            expectIndices(indices, "the indices");
+            own = joined(indices.shape(), axesOf(node.input(index), 1));
+            requireShape(result, own);
+        }
+        shape = result.broadcast(shape, own);
+    }
+    return shape;
+}
+
+/// A plain norm is one without tables.
+void inferNorm(Node node, Inference result, ops::GatherNormalize const& normalize) {
+    expectAtLeastInputs(node, normalize.firstEpilogueOperand());
+    for (int64_t previous = -1; int64_t const table : normalize.tables) {
+        expectWithin(table, std::exchange(previous, table) + 1, static_cast<int64_t>(normalize.sourceCount()) - 1,
+                     "an entry of 'tables'");
+        expectAtLeastRank(node.input(table), 1, "a table");
+    }
+    Shape const shape = sourceShape(node, result, normalize);
+    std::vector<Type> types;
+    for (size_t index = 0; index < normalize.sourceCount(); ++index) {
+        types.push_back(node.input(index).type());
+    }
+    Type const type = normalize.prologue.empty() ? types[0] : checkProgram(normalize.prologue, types);
+    if (!isFloat(type)) {
+        fail("it normalizes floating types, not ", type);
+    }
+    expectWithin(normalize.firstAxis, 0, std::ssize(shape), "'firstAxis'");
+    expectFinite(normalize.epsilon, "'epsilon'");
+    for (int64_t const table : normalize.tables) {
+        expectRank(node.input(table), std::ssize(shape) - normalize.firstAxis + 1, "a table");
+    }
+    inferEpilogue(node, result, normalize.firstEpilogueOperand(), normalize.epilogue, type, shape);
+    if (normalize.alsoGivesInput) {
+        result.output(type, shape);
+    }
+    if (!normalize.twin.empty()) {
+        Type const first = normalize.epilogue.empty() ? type : normalize.epilogue.back().type;
+        result.output(checkProgram(normalize.twin, {first}), shape);
+    }
+}
+
 class NormalizeOp final : public Op {
 public:
-    void infer(Node node, Inference result) const override {
-        auto const normalize = node.as<ops::Normalize>();
-        size_t const sources = normalize.sourceCount();
-        expectAtLeastInputs(node, sources);
-        Shape shape;
-        std::vector<Type> types;
-        for (size_t index = 0; index < sources; ++index) {
-            shape = result.broadcast(shape, node.input(index).shape());
-            types.push_back(node.input(index).type());
-        }
-        Type const type = normalize.prologue.empty() ? types[0] : checkProgram(normalize.prologue, types);
-        if (!isFloat(type)) {
-            fail("it normalizes floating types, not ", type);
-        }
-        expectWithin(normalize.firstAxis, 0, std::ssize(shape), "'firstAxis'");
-        expectFinite(normalize.epsilon, "'epsilon'");
-        inferEpilogue(node, result, sources, normalize.epilogue, type, shape);
-        if (normalize.alsoGivesInput) {
-            result.output(type, shape);
-        }
-        if (!normalize.twin.empty()) {
-            Type const first = normalize.epilogue.empty() ? type : normalize.epilogue.back().type;
-            result.output(checkProgram(normalize.twin, {first}), shape);
-        }
-    }
+    void infer(Node node, Inference result) const override { inferNorm(node, result, {node.as<ops::Normalize>()}); }
 
     void reference(Node node, Run run) const override {
         auto const normalize = node.as<ops::Normalize>();
@@ -159,9 +184,29 @@ private:
     }
 };
 
+/// Its expansion is its definition.
+class GatherNormalizeOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override { inferNorm(node, result, node.as<ops::GatherNormalize>()); }
+    bool hasReference() const override { return false; }
+    void reference(Node /*node*/, Run /*run*/) const override { fail("it runs only as its expansion"); }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const fused = node.as<ops::GatherNormalize>();
+        Values inputs = node.inputs();
+        for (int64_t const table : fused.tables) {
+            auto const indices = inputs.begin() + static_cast<ptrdiff_t>(fused.sourceCount());
+            inputs[table] = ops::gather(graph, inputs[table], *indices, 0);
+            inputs.erase(indices);
+        }
+        return graph.addNode(static_cast<ops::Normalize const&>(fused), inputs).outputs();
+    }
+};
+
 KILN_REGISTER(registry) {
     registry.addOp<SoftmaxOp>(ops::Softmax::op());
     registry.addOp<NormalizeOp>(ops::Normalize::op());
+    registry.addOp<GatherNormalizeOp>(ops::GatherNormalize::op());
 }
 
 } // namespace

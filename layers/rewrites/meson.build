@@ -1,4 +1,5 @@
 rewrite_sources = files(
+  'finish/gathers_into_norm.cpp',
   'finish/wide_range.cpp',
   'fuse/across_views.cpp',
   'fuse/epilogue.cpp',

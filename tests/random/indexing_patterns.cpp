@@ -1,6 +1,7 @@
 // Gathers, scatters, searches, and work along an axis.
 #include "tests/random/weaver.h"
 
+#include <kiln/ops/embedding.h>
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/movement.h>
 
@@ -113,10 +114,22 @@ Wire elementsAndScatters(Weaver& weaver) {
                     {x, places, x.apply(Opcode::kTanh)});
 }
 
+Wire embedding(Weaver& weaver) {
+    int64_t const columns = weaver.oneOf({5, 8, 24});
+    Wire const table = weaver.chance(50) ? weaver.net.weights({3, columns}) : weaver.net.in({weaver.length(), columns});
+    Wire const rows = indices(weaver);
+    if (weaver.chance(25)) {
+        return weaver.net.node(ops::GatherNormalize{{rows.rank(), 0.01}, {0}}, {table, rows});
+    }
+    Wire const found = weaver.twist(table.gather(rows));
+    return withTail(weaver, (weaver.chance(70) ? weaver.twist(found + weaver.operandFor(found)) : found).normalize());
+}
+
 } // namespace
 
 std::vector<Pattern> indexingPatterns() {
-    return {{alongAxis, 4}, {positionsOfExtremes, 1}, {gather, 4}, {gatherNd, 2}, {elementsAndScatters, 2}};
+    return {{embedding, 2}, {alongAxis, 4}, {positionsOfExtremes, 1},
+            {gather, 4},    {gatherNd, 2},  {elementsAndScatters, 2}};
 }
 
 } // namespace kiln::test

@@ -112,7 +112,7 @@ Wire eightBitProduct(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> numberPatterns() {
-    return {{smoothFunction, 3}, {steps, 1},     {notFinite, 1},      {integers, 2},
+    return {{smoothFunction, 6}, {steps, 1},     {notFinite, 1},      {integers, 2},
             {casts, 2},          {quantized, 1}, {eightBitProduct, 3}};
 }
 

@@ -1,5 +1,6 @@
 #include "tests/rewrites/fixture.h"
 
+#include <kiln/ops/embedding.h>
 #include <kiln/ops/window.h>
 
 namespace kiln::test {
@@ -113,6 +114,29 @@ TEST_F(Fuse, ANormNeverWaitsForItsOwnOutput) {
     EXPECT_EQ(nodes(), (Steps{"{add(#0, #1)}normalize", "softmax", "{multiply(#0, #1)}"}));
 }
 
+TEST_F(Fuse, ANormLooksUpItsEmbeddings) {
+    Wire const words = net.weights({5, 8}).gather(net.in({batch, length}, Type::kInt64));
+    Wire const kinds = net.weights({2, 8}).gather(net.in({length}, Type::kInt32));
+    Wire const sum = words * 3 + net.in({length, 8}) + kinds;
+    net.out(sum.normalize() * net.weights({8}));
+    net.out(sum.softmax());
+    EXPECT_EQ(nodes(), (Steps{"{add(add(multiply(#0, 3), #1), #2)}gatherNormalize{multiply(#0, #1)}", "softmax"}));
+    EXPECT_EQ(find("gatherNormalize").as<ops::GatherNormalize>().tables, (Ints{0, 2}));
+}
+
+TEST_F(Fuse, OtherGathersStayOutOfANorm) {
+    auto const indices = [&] { return net.in({4}, Type::kInt64); };
+    net.out(net.weights({8, 5}).gather(indices(), 1).normalize());
+    net.out(net.weights({5}).gather(indices()).normalize());
+    net.out(net.weights({5, 3, 8}).gather(indices()).normalize());
+    Wire const operandToo = net.weights({5, 8}).gather(indices());
+    net.out(operandToo.normalize() * operandToo);
+    Wire const outputToo = net.weights({5, 8}).gather(indices());
+    net.out(outputToo.normalize());
+    net.out(outputToo);
+    EXPECT_EQ(std::ranges::count(nodes(), "gather"), 5);
+}
+
 TEST_F(Fuse, PrecisionAndStorageSurvive) {
     Wire const product = net.in({2, 5}).matmul(net.weights({5, 8}));
     net.raw().setStorage(product.info(), Type::kFloat32);
@@ -122,6 +146,15 @@ TEST_F(Fuse, PrecisionAndStorageSurvive) {
     EXPECT_EQ(nodes({{"precision", "fp16"}}), (Steps{"matmul", "{relu(#0)}", "{exp(#0)}", "{add(#0, 1)}"}));
     EXPECT_TRUE(find("matmul").output().info()->hasStorage);
     EXPECT_TRUE(Graph(*optimized).nodes()[2].info()->hasPrecision);
+}
+
+TEST_F(Fuse, AWeightBeyondTheRangeOfABuildStaysInFloat32) {
+    net.out(net.in({3, 2}).matmul(net.tensor(floatsOf({2, 2}, {1, 2, 7e4, 3}))));
+    net.out(net.in({1, 1, 4}).conv(2, 1));
+    nodes({{"precision", "fp16"}});
+    Node const wide = find("matmul");
+    EXPECT_TRUE(wide.info()->hasPrecision && wide.input(1).info()->hasStorage && wide.output().info()->hasStorage);
+    EXPECT_FALSE(find("conv").info()->hasPrecision);
 }
 
 TEST_F(Fuse, MasksBeyondTheRangeOfABuildStayInFloat32) {

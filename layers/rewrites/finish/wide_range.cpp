@@ -1,4 +1,4 @@
-// In a 16-bit build, numbers beyond the type's range, such as the -3.4e38 of a mask, would turn infinite and a
+// In a 16-bit build, numbers beyond the type's range, such as a mask's -3.4e38 or a weight, would turn infinite and a
 // fully masked row would turn NaN. Everything that carries them stays in FP32, up to the softmax that ends them.
 #include "layers/rewrites/support/mask.h"
 #include "layers/rewrites/support/rewrite.h"
@@ -6,7 +6,6 @@
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
-#include <kiln/ops/window.h>
 
 #include <unordered_set>
 
@@ -17,7 +16,7 @@ using enum Opcode;
 
 constexpr double kLargestBFloat16 = 0x1.fep127;
 
-bool exceeds(double number, double limit) { return std::isfinite(number) && std::abs(number) > limit; }
+bool exceeds(double number, double limit) { return std::abs(number) > limit && std::isfinite(number); }
 
 bool holdsWideNumber(Value value, double limit) {
     return value.isConstant() && value.type() == Type::kFloat32 &&
@@ -91,9 +90,7 @@ bool keepWideNumbers(Node node, Graph const& graph, Environment environment) {
                givesWideNumber(itemsOf<Instruction>(attribute, AttributeKind::kProgram), false, limit);
     });
     bool changed = false;
-    // Masks are not weights, and weights are too many to search.
-    bool const hasWeights = node.is<ops::MatMul>() || node.is<ops::Conv>() || node.is<ops::Deconv>();
-    for (size_t index = hasWeights ? 2 : 0; index < node.inputCount(); ++index) {
+    for (size_t index = 0; index < node.inputCount(); ++index) {
         if (holdsWideNumber(node.input(index), limit)) {
             changed = keepInFloat32(graph, node.input(index)) || changed;
             isOrigin = true;

@@ -1,6 +1,6 @@
 #include "tools/conformance/scene.h"
 
-#include <kiln/ops/reduction.h>
+#include <kiln/ops/embedding.h>
 
 namespace kiln::test {
 namespace {
@@ -135,6 +135,32 @@ CaseTable const kNormalize(
          }},
         {"dynamic_rows", [](Scene& s) { residualNorm({s.varying(1, 2, 3), s.varying(0, 7, 33), 96}, true)(s); }},
         {"dynamic_length", [](Scene& s) { over({2, 3, s.varying(1, 40, 1300)}, Normalize{2, 1e-3})(s); }},
+    });
+
+CaseTable const kGatherNormalize(
+    ops::GatherNormalize::op(),
+    {
+        {"words_types_and_positions",
+         [](Scene& s) {
+             Dim const batch = s.varying(1, 2, 3);
+             Dim const tokens = s.varying(0, 9, 40);
+             s.test(ops::GatherNormalize{{2, 1e-12, true, chain({Opcode::kAdd, Opcode::kAdd}), true, gainAndBias()},
+                                         {0, 2}},
+                    {s.weights({100, 96}), s.input({tokens, 96}), s.weights({2, 96}),
+                     s.input(kInt64, {batch, tokens}, {0, 99}), s.input(kInt32, {tokens}, {0, 1}), s.weights({96}),
+                     s.weights({96})});
+         },
+         kAll},
+        {"out_of_range",
+         [](Scene& s) {
+             s.test(ops::GatherNormalize{{1, 1e-5}, {0}},
+                    {s.input({s.varying(0, 4, 9), 3, 7}, kMisaligned), s.input(kInt64, {30}, {-12, 12})});
+         }},
+        {"one_index_for_a_broadcast_row",
+         [](Scene& s) {
+             s.test(ops::GatherNormalize{{1, 1e-5, true, chain({Opcode::kMultiply})}, {1}},
+                    {s.input({5, 4, 24}), s.weights({6, 1, 24}), s.input(kInt32, {}, {-6, 5})});
+         }},
     });
 
 } // namespace
