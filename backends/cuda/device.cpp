@@ -86,11 +86,22 @@ double flopsPerMultiprocessorClock(int architecture) {
     return architecture == 80 ? 2048 : 1024;
 }
 
+Branching branchingOf(char const* setting) {
+    if (setting == nullptr) {
+        return Branching::kWhereFaster;
+    }
+    std::string const given = setting;
+    if (given != "true" && given != "false") {
+        fail("the setting cuda.branches is '", given, "'; expected true or false");
+    }
+    return given == "true" ? Branching::kAlways : Branching::kNever;
+}
+
 class Device final : public Implements<VDevice>, public VServices {
 public:
     Device(Gpu gpu, VEnvironment const& environment)
         : mGpu(std::move(gpu)), mIdentity(text(mGpu.name, ", sm_", mGpu.properties.architecture)),
-          mCompiler(mGpu.properties, environment) {}
+          mBranching(branchingOf(environment.setting("cuda.branches"))), mCompiler(mGpu.properties, environment) {}
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
         bool const isServices = std::string_view(id) == kServicesId && version <= kServicesVersion;
@@ -121,7 +132,7 @@ public:
     void free(void* block) noexcept override { cudaFree(block); }
 
     VQueue* createQueue(VErrorSink& error) noexcept override {
-        return guard(error, [&] { return makeQueue(mGpu.properties.ordinal).release(); });
+        return guard(error, [&] { return makeQueue(mGpu.properties.ordinal, mBranching).release(); });
     }
 
     Properties const* properties() const noexcept override { return &mGpu.properties; }
@@ -142,6 +153,7 @@ public:
 private:
     Gpu mGpu;
     std::string mIdentity;
+    Branching mBranching;
     Compiler mCompiler;
 };
 
@@ -167,6 +179,7 @@ KILN_REGISTER(registry) { registry.raw().addBackend(new Backend); }
 } // namespace kiln::cuda
 
 KILN_DESCRIBED_PLUGIN("cuda", manifest) {
+    manifest.option("cuda.branches", kiln::OptionKind::kFlag);
     manifest.option("cuda.cache-dir", kiln::OptionKind::kPath);
     manifest.option("cuda.device", kiln::OptionKind::kInteger);
     manifest.option("cuda.offline", kiln::OptionKind::kText);

@@ -11,6 +11,8 @@ cuda_dep = declare_dependency(
 )
 
 cuda_sources = files(
+  'attention.cpp',
+  'branches.cpp',
   'compiler.cpp',
   'convert.cpp',
   'cubin.cpp',
@@ -25,23 +27,16 @@ cuda_sources = files(
   'operand.cpp',
   'pointwise.cpp',
   'pool.cpp',
+  'product.cpp',
   'program_source.cpp',
   'queue.cpp',
   'reduction.cpp',
   'rows.cpp',
   'sampling.cpp',
   'search.cpp',
+  'stem.cpp',
   'step.cpp',
   'tactic.cpp',
-)
-
-# Attention.
-cuda_sources += files('attention.cpp')
-
-# Matmul and convolution on tensor cores.
-cuda_sources += files(
-  'product.cpp',
-  'stem.cpp',
   'tensor_map.cpp',
   'tiled.cpp',
   'tiled_mma.cpp',
@@ -53,7 +48,7 @@ cuda_plugin = shared_module(
   'cuda',
   cuda_sources,
   cuda_embedded,
-  dependencies: [sdk_dep, cuda_dep, xxhash_dep],
+  dependencies: [sdk_dep, cuda_dep, openmp_dep, xxhash_dep],
   kwargs: plugin_kwargs,
   install_dir: plugin_folder,
 )

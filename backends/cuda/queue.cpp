@@ -1,6 +1,6 @@
 #include "backends/cuda/queue.h"
 
-#include "backends/cuda/status.h"
+#include "backends/cuda/branches.h"
 
 #include <kiln/abi/events.h>
 #include <kiln/abi/markers.h>
@@ -9,51 +9,26 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 
 namespace kiln::cuda {
 namespace {
-
-template <auto kDestroy>
-struct Destroyer {
-    template <typename Object>
-    void operator()(Object* object) const noexcept {
-        kDestroy(object);
-    }
-};
-
-using Stream = std::unique_ptr<CUstream_st, Destroyer<cudaStreamDestroy>>;
-using Event = std::unique_ptr<CUevent_st, Destroyer<cudaEventDestroy>>;
-using Recording = std::unique_ptr<CUgraph_st, Destroyer<cudaGraphDestroy>>;
-using Executable = std::unique_ptr<CUgraphExec_st, Destroyer<cudaGraphExecDestroy>>;
-
-Stream makeStream() {
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-    return Stream(stream);
-}
-
-Event makeEvent() {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreate(&event), "create an event");
-    return Event(event);
-}
-
-Executable instantiate(Recording const& recording) {
-    cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, recording.get()), "instantiate a graph");
-    return Executable(executable);
-}
 
 void launchDirectly(VWork& work) {
     Checked checked;
     checked(work.launch(checked));
 }
 
-class Queue final : public Implements<VQueue>, public VEvents, public VMarkers {
+class Queue final : public Implements<VQueue>, public VBranches, public VEvents, public VMarkers {
 public:
-    explicit Queue(int ordinal) : mOrdinal(ordinal) { std::generate(mMarks.begin(), mMarks.end(), makeEvent); }
+    Queue(int ordinal, Branching branching) : mOrdinal(ordinal), mBranching(branching) {
+        std::ranges::generate(mMarks, makeEvent);
+    }
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
+        if (std::string_view(id) == kBranchesId && version == 1 && mBranching != Branching::kNever) {
+            return static_cast<VBranches*>(this);
+        }
         if (std::string_view(id) == kMarkersId && version == 1) {
             return static_cast<VMarkers*>(this);
         }
@@ -83,18 +58,15 @@ public:
     }
 
     bool record(void* event, VErrorSink& error) noexcept override {
-        return onGpu(error,
-                     [&] { check(cudaEventRecord(static_cast<cudaEvent_t>(event), mStream), "record an event"); });
+        return onGpu(error, [&] { mark(static_cast<cudaEvent_t>(event), mStream); });
     }
 
     bool replay(uint64_t key, VWork& work, VErrorSink& error) noexcept override {
-        return onGpu(error, [&] {
-            if (Executable const* const executable = isCapturing() ? nullptr : executableFor(key, work)) {
-                launch(*executable);
-            } else {
-                launchDirectly(work);
-            }
-        });
+        return onGpu(error, [&] { run(key, work, nullptr); });
+    }
+
+    bool replaySteps(uint64_t key, VSteps& steps, VErrorSink& error) noexcept override {
+        return onGpu(error, [&] { run(key, steps, &steps); });
     }
 
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
@@ -105,9 +77,9 @@ public:
             // The first figure may be mostly the host's, and then asks for too few.
             for (int repeats = 0; repeatable && repeatsFor(milliseconds) > 2 * repeats;) {
                 repeats = repeatsFor(milliseconds);
-                Executable const executable = instantiate(capture(work, repeats));
-                launch(executable);
-                milliseconds = fastestOf(kRounds, [&] { launch(executable); }) / repeats;
+                Executable const executable = instantiate(capture([&] { launchDirectly(work); }, repeats));
+                launch(executable, mStream);
+                milliseconds = fastestOf(kRounds, [&] { launch(executable, mStream); }) / repeats;
             }
             return milliseconds;
         });
@@ -117,7 +89,8 @@ public:
         return guard(error, [&] {
             activateGpu(mOrdinal);
             size_t count = 0;
-            check(cudaGraphGetNodes(capture(work, 1).get(), nullptr, &count), "count a graph's nodes");
+            Recording const recording = capture([&] { launchDirectly(work); });
+            check(cudaGraphGetNodes(recording.get(), nullptr, &count), "count a graph's nodes");
             return static_cast<int64_t>(count);
         });
     }
@@ -135,7 +108,9 @@ private:
         /// 0 for a free slot.
         uint64_t lastUse = 0;
         bool wasCaptured = false;
+        /// Null for work that CUDA cannot record.
         Executable executable;
+        std::unique_ptr<Contest> contest;
     };
 
     template <typename Body>
@@ -148,9 +123,6 @@ private:
     }
 
     void wait() const { check(cudaStreamSynchronize(mStream), "finish the queued work"); }
-    void launch(Executable const& executable) const {
-        check(cudaGraphLaunch(executable.get(), mStream), "launch a graph");
-    }
 
     bool isCapturing() const {
         cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
@@ -158,8 +130,23 @@ private:
         return status != cudaStreamCaptureStatusNone;
     }
 
-    /// Null at a key's first use, and for work that CUDA cannot record.
-    Executable const* executableFor(uint64_t key, VWork& work) {
+    /// `steps` is `work` itself, or null.
+    void run(uint64_t key, VWork& work, VSteps* steps) {
+        Slot* const slot = isCapturing() ? nullptr : slotUsedBefore(key);
+        if (slot != nullptr && !std::exchange(slot->wasCaptured, true)) {
+            fill(*slot, work, steps);
+        }
+        if (slot == nullptr || slot->executable == nullptr) {
+            launchDirectly(work);
+        } else if (slot->contest == nullptr) {
+            launch(slot->executable, mStream);
+        } else if (slot->contest->launch(slot->executable, mStream)) {
+            slot->contest.reset();
+        }
+    }
+
+    /// Null at a key's first use.
+    Slot* slotUsedBefore(uint64_t key) {
         auto* const slot = std::find_if(mSlots.begin(), mSlots.end(),
                                         [&](Slot const& used) { return used.lastUse != 0 && used.key == key; });
         if (slot == mSlots.end()) {
@@ -167,25 +154,42 @@ private:
             return nullptr;
         }
         slot->lastUse = ++mClock;
-        if (!std::exchange(slot->wasCaptured, true)) {
-            try {
-                slot->executable = instantiate(capture(work, 1));
-            } catch (Error const&) {
-                // The direct launch either works or reports the fault itself.
-                return nullptr;
-            }
+        return slot;
+    }
+
+    void fill(Slot& slot, VWork& work, VSteps* steps) {
+        slot.executable = tryToRecord([&] { launchDirectly(work); });
+        if (slot.executable == nullptr || steps == nullptr) {
+            return;
         }
-        return slot->executable != nullptr ? &slot->executable : nullptr;
+        Checked checked;
+        Span<Span<size_t>> const predecessors = checked(steps->predecessors(checked));
+        Executable branched =
+            predecessors.empty() ? nullptr : tryToRecord([&] { launchBranches(*steps, predecessors, mStream); });
+        if (branched != nullptr && mBranching == Branching::kAlways) {
+            slot.executable = std::move(branched);
+        } else if (branched != nullptr) {
+            slot.contest = std::make_unique<Contest>(std::move(branched));
+        }
+    }
+
+    /// Null on a failure, after which a plainer launch either works or reports the fault itself.
+    Executable tryToRecord(std::function<void()> const& launches) {
+        try {
+            return instantiate(capture(launches));
+        } catch (Error const&) {
+            return nullptr;
+        }
     }
 
     /// On a stream of its own, since the default stream cannot be captured and other threads may use the caller's.
-    Recording capture(VWork& work, int repeats) {
+    Recording capture(std::function<void()> const& launches, int repeats = 1) {
         check(cudaStreamBeginCapture(mCaptureStream.get(), cudaStreamCaptureModeRelaxed), "start a capture");
         auto* const usual = std::exchange(mStream, mCaptureStream.get());
         Checked checked;
         bool launched = true;
         for (int repeat = 0; repeat < repeats && launched; ++repeat) {
-            launched = work.launch(checked);
+            launched = guard(checked, [&] { return launches(), true; });
         }
         mStream = usual;
         cudaGraph_t graph = nullptr;
@@ -200,22 +204,21 @@ private:
     /// Milliseconds. The rounds are queued back to back, so that the GPU does not wait for the host.
     template <typename Round>
     double fastestOf(size_t rounds, Round const& round) {
-        check(cudaEventRecord(mMarks[0].get(), mStream), "record an event");
+        mark(mMarks[0].get(), mStream);
         for (size_t index = 1; index <= rounds; ++index) {
             round();
-            check(cudaEventRecord(mMarks[index].get(), mStream), "record an event");
+            mark(mMarks[index].get(), mStream);
         }
         wait();
         float fastest = INFINITY;
         for (size_t index = 1; index <= rounds; ++index) {
-            float elapsed = 0;
-            check(cudaEventElapsedTime(&elapsed, mMarks[index - 1].get(), mMarks[index].get()), "read an event");
-            fastest = std::min(fastest, elapsed);
+            fastest = std::min(fastest, millisecondsBetween(mMarks[index - 1], mMarks[index]));
         }
         return fastest;
     }
 
     int mOrdinal;
+    Branching mBranching;
     Stream mOwnStream = makeStream();
     Stream mCaptureStream = makeStream();
     cudaStream_t mStream = mOwnStream.get();
@@ -226,9 +229,9 @@ private:
 
 } // namespace
 
-Owned<VQueue> makeQueue(int ordinal) {
+Owned<VQueue> makeQueue(int ordinal, Branching branching) {
     activateGpu(ordinal);
-    return Owned<VQueue>(new Queue(ordinal));
+    return Owned<VQueue>(new Queue(ordinal, branching));
 }
 
 } // namespace kiln::cuda

@@ -5,6 +5,9 @@
 
 namespace kiln::cuda {
 
-Owned<VQueue> makeQueue(int ordinal);
+/// When a graph runs independent steps side by side.
+enum class Branching { kNever, kWhereFaster, kAlways };
+
+Owned<VQueue> makeQueue(int ordinal, Branching branching);
 
 } // namespace kiln::cuda

@@ -6,6 +6,7 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int kChunkBytes = 16;
+constexpr size_t kFewBytes = size_t{256} * 1024;
 
 /// The column that the tensor cores are to see at `place`.
 int64_t columnAt(int64_t place, int run) {
@@ -27,19 +28,22 @@ std::vector<char> pack(WeightMatrix const& matrix, Packing const& packing, int r
     int64_t const chunks = std::ssize(packing.depth) / kChunk;
     int64_t const tiles = ceilDiv(matrix.columns, packing.tileColumns).value;
     std::vector<char> packed(tiles * packing.tileColumns * chunks * kChunkBytes);
-    Ints columns(packing.tileColumns);
+    Ints columns(tiles * packing.tileColumns);
+    for (int64_t place = 0; place < std::ssize(columns); ++place) {
+        columns[place] = columnAt(place, run);
+    }
+    // Packing is most of the time that a plan takes to load.
+#pragma omp parallel for collapse(2) if (packed.size() > kFewBytes)
     for (int64_t tile = 0; tile < tiles; ++tile) {
-        for (int place = 0; place < packing.tileColumns; ++place) {
-            columns[place] = columnAt(tile * packing.tileColumns + place, run);
-        }
         for (int64_t chunk = 0; chunk < chunks; ++chunk) {
             auto const withinStep = static_cast<int>(chunk % stepChunks);
             char* const step = &packed[(tile * chunks + chunk - withinStep) * packing.tileColumns * kChunkBytes];
             for (int place = 0; place < packing.tileColumns; ++place) {
+                int64_t const column = columns[tile * packing.tileColumns + place];
                 Element elements[kChunk] = {};
-                for (int index = 0; index < kChunk && columns[place] < matrix.columns; ++index) {
+                for (int index = 0; index < kChunk && column < matrix.columns; ++index) {
                     if (int64_t const depth = packing.depth[chunk * kChunk + index]; depth >= 0) {
-                        elements[index] = fetch(columns[place] * matrix.columnStride + depth * matrix.depthStride);
+                        elements[index] = fetch(column * matrix.columnStride + depth * matrix.depthStride);
                     }
                 }
                 std::memcpy(step + swizzled(place, withinStep, packing.stepBytes), elements, kChunkBytes);

@@ -1,9 +1,11 @@
 #include "core/builder/arena.h"
 
+#include "core/builder/independence.h"
 #include "core/graph/limits.h"
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <set>
 
 namespace kiln::core {
@@ -14,6 +16,9 @@ constexpr int64_t kMaxLateBytes = int64_t{64} << 20;
 
 /// A tenant that lives beside more goes on top of all, which keeps the planning linear.
 constexpr size_t kMaxNeighbours = 1024;
+
+/// The steps of larger tensors fill a GPU by themselves, and gain from reusing memory that is in its cache.
+constexpr size_t kMaxSpreadBytes = size_t{2} << 20;
 
 struct Tenant {
     size_t bytes;
@@ -27,6 +32,27 @@ struct Tenant {
 class Arena {
 public:
     void place(Tenant const& tenant) {
+        tenant.buffer->start = lowestGap(tenant);
+        admit(tenant);
+    }
+
+    /// Takes a tenant where it lies.
+    void admit(Tenant const& tenant) {
+        mSize = std::max(mSize, tenant.buffer->start + tenant.bytes);
+        mByLifetime[std::bit_ceil(tenant.last - tenant.first)].emplace(tenant.first, tenant);
+    }
+
+    /// Moves one of its tenants to where it meets no other, if there is such room.
+    void isolate(Tenant const& tenant) const {
+        if (size_t const start = lowestGap(tenant); start + tenant.bytes <= mSize) {
+            tenant.buffer->start = start;
+        }
+    }
+
+    size_t size() const { return mSize; }
+
+private:
+    size_t lowestGap(Tenant const& tenant) const {
         size_t start = 0;
         for (auto const& [from, to] : takenDuring(tenant)) {
             if (from >= start + tenant.bytes) {
@@ -34,21 +60,16 @@ public:
             }
             start = std::max(start, to);
         }
-        tenant.buffer->start = start;
-        mSize = std::max(mSize, start + tenant.bytes);
-        mByLifetime[std::bit_ceil(tenant.last - tenant.first)].emplace(tenant.first, tenant);
+        return start;
     }
 
-    size_t size() const { return mSize; }
-
-private:
     std::vector<std::pair<size_t, size_t>> takenDuring(Tenant const& tenant) const {
         std::vector<std::pair<size_t, size_t>> taken;
         for (auto const& [longest, byFirst] : mByLifetime) {
             auto const end = byFirst.upper_bound(tenant.last);
             for (auto entry = byFirst.lower_bound(tenant.first - std::min(tenant.first, longest)); entry != end;
                  ++entry) {
-                if (Tenant const& other = entry->second; other.last >= tenant.first) {
+                if (Tenant const& other = entry->second; other.last >= tenant.first && other.buffer != tenant.buffer) {
                     taken.emplace_back(other.buffer->start, other.buffer->start + other.bytes);
                 }
                 if (taken.size() > kMaxNeighbours) {
@@ -64,6 +85,16 @@ private:
     std::map<size_t, std::multimap<size_t, Tenant>> mByLifetime;
     size_t mSize = 0;
 };
+
+size_t peakOf(std::vector<Tenant> const& tenants, size_t stepCount) {
+    std::vector<size_t> live(stepCount + 1);
+    for (Tenant const& tenant : tenants) {
+        live[tenant.first] += tenant.bytes;
+        live[tenant.last + 1] -= tenant.bytes;
+    }
+    std::partial_sum(live.begin(), live.end(), live.begin());
+    return std::ranges::max(live);
+}
 
 class Planner {
 public:
@@ -84,7 +115,7 @@ public:
         }
     }
 
-    void plan() {
+    void plan(bool favorsBranches) {
         std::array<Arena, kSideCount> arenas;
         std::vector<Tenant> tenants = findTenants();
         std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
@@ -92,6 +123,11 @@ public:
             arenas[static_cast<size_t>(tenant.buffer->side)].place(tenant);
         }
         std::ranges::transform(arenas, mSchedule.arenaBytes.begin(), &Arena::size);
+        std::erase_if(tenants, [](Tenant const& tenant) { return tenant.buffer->side != Side::kDevice; });
+        mSchedule.liveBytes = peakOf(tenants, mSchedule.steps.size());
+        if (favorsBranches) {
+            spread(std::move(tenants));
+        }
     }
 
 private:
@@ -111,6 +147,28 @@ private:
             }
         }
         return tenants;
+    }
+
+    /// Steps that share memory cannot run side by side, so lives are stretched over the steps that could run beside
+    /// them.
+    void spread(std::vector<Tenant> tenants) const {
+        std::vector<size_t> const lastBeside = lastIndependentSteps(mSchedule);
+        std::vector<size_t> ends = mLastUse;
+        for (size_t position = 0; position < mSchedule.steps.size(); ++position) {
+            for (size_t const root : rootsOf(mSchedule.steps[position])) {
+                ends[root] = std::max(ends[root], lastBeside[position]);
+            }
+        }
+        Arena arena;
+        for (Tenant& tenant : tenants) {
+            tenant.last = ends[tenant.buffer - mSchedule.buffers.data()];
+            arena.admit(tenant);
+        }
+        for (Tenant const& tenant : tenants) {
+            if (tenant.bytes <= kMaxSpreadBytes) {
+                arena.isolate(tenant);
+            }
+        }
     }
 
     std::set<size_t> rootsOf(Step const& step) const {
@@ -156,6 +214,6 @@ private:
 
 } // namespace
 
-void planArenas(Schedule& schedule) { Planner(schedule).plan(); }
+void planArenas(Schedule& schedule, bool favorsBranches) { Planner(schedule).plan(favorsBranches); }
 
 } // namespace kiln::core

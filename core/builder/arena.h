@@ -7,6 +7,7 @@ namespace kiln::core {
 
 /// Gives each temporary its place in an arena, at its largest size. Those whose lifetimes do not meet
 /// share memory, and an output takes over an input that ends with its step where the tactic allows that.
-void planArenas(Schedule& schedule);
+/// With `favorsBranches`, independent steps share as little as an arena of that size allows.
+void planArenas(Schedule& schedule, bool favorsBranches);
 
 } // namespace kiln::core

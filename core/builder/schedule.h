@@ -102,6 +102,8 @@ struct Schedule {
     /// The symbols that get new values in each run.
     Factors ownSymbols;
     std::array<size_t, kSideCount> arenaBytes{};
+    /// The most that the device's temporaries need during one step: no arena can be smaller.
+    size_t liveBytes = 0;
 
     /// The outermost buffer around `buffer`, and the bytes from its start.
     std::pair<size_t, Dim> rootOf(size_t buffer) const {

@@ -32,7 +32,7 @@ public:
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
         std::ranges::for_each(mSchedule->steps, [this](Step const& step) { checkSymbols(step); });
-        planArenas(*mSchedule);
+        planArenas(*mSchedule, !mTarget.traits().isHost);
         return std::move(mSchedule);
     }
 

@@ -70,12 +70,17 @@ public:
     VQueue* queue() noexcept override { return mQueue.get(); }
     VMemory* memory() noexcept override { return mMemory; }
     VObject* attachment(char const* key) noexcept override {
+        ++mAttachmentUses;
         auto const found = mAttachments.find(key);
         return found != mAttachments.end() ? found->second.get() : nullptr;
     }
-    void attach(char const* key, VObject* object) noexcept override { mAttachments[key].reset(object); }
+    void attach(char const* key, VObject* object) noexcept override {
+        ++mAttachmentUses;
+        mAttachments[key].reset(object);
+    }
 
     bool hasAttachments() const { return !mAttachments.empty(); }
+    size_t attachmentUses() const { return mAttachmentUses; }
     void synchronize() {
         Checked checked;
         checked(mQueue->synchronize(checked));
@@ -85,6 +90,7 @@ private:
     VMemory* mMemory = nullptr;
     Owned<VQueue> mQueue;
     std::map<std::string, Owned<VObject>, std::less<>> mAttachments;
+    size_t mAttachmentUses = 0;
 };
 
 } // namespace kiln::core

@@ -81,6 +81,7 @@ Json bindingJson(Binding const& binding) {
 Json variantJson(LoadedPlan::Variant const& variant, Plan const& plan) {
     return {{"bindings", listOf(variant.bindings, bindingJson)},
             {"arena_bytes", variant.schedule->arenaBytes[0]},
+            {"live_bytes", variant.schedule->liveBytes},
             {"arena", arenaJson(*variant.schedule)},
             {"steps", stepsJson(*variant.schedule, plan)}};
 }

@@ -1,29 +1,12 @@
 #include "core/runtime/executor.h"
 
-#include <kiln/abi/markers.h>
+#include "core/runtime/step_run.h"
 
 namespace kiln::core {
 namespace {
 
-/// Names a step's launches for the device's profiler, if it has one.
-class MarkedRange {
-public:
-    MarkedRange(VMarkers* markers, char const* name) : mMarkers(markers) {
-        if (mMarkers != nullptr) {
-            mMarkers->beginRange(name);
-        }
-    }
-    MarkedRange(MarkedRange const&) = delete;
-    MarkedRange& operator=(MarkedRange const&) = delete;
-    ~MarkedRange() {
-        if (mMarkers != nullptr) {
-            mMarkers->endRange();
-        }
-    }
-
-private:
-    VMarkers* mMarkers;
-};
+/// Finding the branches of a stretch takes time and memory in proportion to the square of its steps.
+constexpr size_t kMostBranchingSteps = 4096;
 
 } // namespace
 
@@ -53,157 +36,8 @@ void checkRequirements(GraphImpl const& graph, DimValues& values) {
     }
 }
 
-class Executor::StepRun final : public BasicRun {
-public:
-    StepRun(Step const& step, Executor& owner)
-        : BasicRun(owner.mValues, owner.mWorkplace.sites[step.side]), mStep(step), mOwner(owner),
-          mStorage(owner.mStorage), mInputs(step.inputs.size()), mOutputs(step.outputs.size()),
-          mLateValues(step.lateSymbols.size()), mBodies(step.bodies.size()),
-          mMarkers(static_cast<VMarkers*>(site()->queue()->queryInterface(kMarkersId, 1))) {
-        inputs.resize(step.inputs.size());
-        outputs.resize(step.outputs.size());
-        if (!step.isLate()) {
-            naming([this] { configure(); });
-        }
-    }
-
-    /// Not while the queue records, unless the step is recordable.
-    void launch() {
-        MarkedRange const range(mMarkers, mStep.name.c_str());
-        naming([this] {
-            if (mStep.isLate()) {
-                prepareLate();
-            }
-            if (mLauncher != nullptr) {
-                updateAddresses();
-                Checked checked;
-                if (!checked(mLauncher->run(*this, checked)) || !isResolved(*mStep.node)) {
-                    fail("it did not finish its work");
-                }
-            }
-        });
-    }
-
-    void* workspace(size_t bytes, VErrorSink& error) noexcept override {
-        bool const isPlanned = mStep.workspace != kNoBuffer && bytes <= mStep.option.offer.workspaceBytes;
-        return isPlanned ? mStorage.address(mWorkspace)
-                         : guard(error, [&] { return mStorage.spareWorkspace(mStep.side, bytes); });
-    }
-
-    bool resolve(Dim symbol, int64_t value, VErrorSink& error) noexcept override {
-        return guard(error, [&] {
-            if (setSymbol(*mStep.node, symbol, value)) {
-                checkRequirements(*mOwner.mSchedule.graph, values());
-                placeOutputs();
-                updateAddresses();
-            }
-            return true;
-        });
-    }
-
-    bool call(VGraph const* subgraph, Span<Tensor> arguments, Tensor* results, VErrorSink& error) noexcept override {
-        return guard(error, [&] {
-            for (size_t index = 0; index < mBodies.size(); ++index) {
-                if (mStep.bodies[index]->graph == subgraph) {
-                    if (mBodies[index] == nullptr) {
-                        mBodies[index] =
-                            std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, values(), 0);
-                    }
-                    mBodies[index]->call(arguments, results);
-                    return true;
-                }
-            }
-            fail("it called a graph that is not its own");
-        });
-    }
-
-private:
-    template <typename Action>
-    void naming(Action const& action) const {
-        try {
-            action();
-        } catch (Error const& error) {
-            fail("step '", mStep.name, "' (", mStep.option.tactic->name(), "): ", error.what());
-        }
-    }
-
-    void place(std::vector<Placement> const& operands, std::vector<Tensor>& tensors, std::vector<Location>& locations) {
-        for (size_t index = 0; index < operands.size(); ++index) {
-            Placement const& operand = operands[index];
-            tensors[index].shape = operand.shapeAt(values());
-            locations[index] = mStorage.locate(operand.buffer, operand.offset * operand.elementBytes(), values());
-        }
-    }
-
-    void placeOutputs() {
-        place(mStep.outputs, outputs, mOutputs);
-        Schedule const& schedule = mOwner.mSchedule;
-        for (Placement const& output : mStep.outputs) {
-            size_t const root = schedule.rootOf(output.buffer).first;
-            Buffer const& buffer = schedule.buffers[root];
-            if (buffer.kind == Buffer::Kind::kGrowing ||
-                (buffer.kind == Buffer::Kind::kOutput && schedule.graph->isSubgraph())) {
-                mStorage.reserve(root, static_cast<size_t>(values()(buffer.bytes)));
-            }
-        }
-    }
-
-    void configure() {
-        place(mStep.inputs, inputs, mInputs);
-        mWorkspace = mStorage.locate(mStep.workspace, 0, values());
-        if (mStep.node->symbols.empty()) {
-            placeOutputs();
-        }
-        if (!mStep.node->symbols.empty() || !hasNothingToWrite()) {
-            Checked checked;
-            mLauncher.reset(checked(mStep.kernel->configure(*this, *site(), checked)));
-        }
-        mIsConfigured = true;
-    }
-
-    /// Configures again when a size that depends on data has changed.
-    void prepareLate() {
-        for (size_t index = 0; index < mLateValues.size(); ++index) {
-            int64_t const value = values().atom(*mStep.lateSymbols[index]);
-            mIsConfigured = std::exchange(mLateValues[index], value) == value && mIsConfigured;
-        }
-        if (!mIsConfigured) {
-            if (mLauncher != nullptr) {
-                mOwner.mWorkplace.sites[Side::kDevice].synchronize();
-                mLauncher.reset();
-            }
-            configure();
-        }
-        Buffer const& buffer = mOwner.mSchedule.buffers[mStep.outputs[0].buffer];
-        if (buffer.kind == Buffer::Kind::kOutput && !mOwner.mSchedule.graph->isSubgraph()) {
-            mOwner.mWorkplace.placeLateOutput(buffer.index);
-        }
-    }
-
-    void updateAddresses() {
-        for (size_t index = 0; index < inputs.size(); ++index) {
-            inputs[index].data = mStorage.address(mInputs[index]);
-        }
-        for (size_t index = 0; index < outputs.size(); ++index) {
-            outputs[index].data = mStorage.address(mOutputs[index]);
-        }
-    }
-
-    Step const& mStep;
-    Executor& mOwner;
-    Storage& mStorage;
-    std::vector<Location> mInputs;
-    std::vector<Location> mOutputs;
-    Location mWorkspace;
-    Ints mLateValues;
-    bool mIsConfigured = false;
-    Owned<VLauncher> mLauncher;
-    std::vector<std::unique_ptr<Executor>> mBodies;
-    VMarkers* mMarkers;
-};
-
 /// Consecutive steps, as work for the queue.
-class Executor::Stretch final : public VWork {
+class Executor::Stretch final : public VSteps {
 public:
     Stretch(Executor& owner, size_t first, size_t end) : mOwner(owner), mFirst(first), mEnd(end) {}
 
@@ -216,14 +50,41 @@ public:
         });
     }
 
+    bool launchStep(size_t step, VErrorSink& error) noexcept override {
+        return guard(error, [&] { return mOwner.mSteps[mFirst + step]->launch(), true; });
+    }
+
+    Span<Span<size_t>> predecessors(VErrorSink& error) noexcept override {
+        return guard(error,
+                     [this] { return mEnd - mFirst <= kMostBranchingSteps ? findBranches() : Span<Span<size_t>>(); });
+    }
+
 private:
+    Span<Span<size_t>> findBranches() {
+        std::vector<Effects> effects;
+        for (size_t index = mFirst; index < mEnd; ++index) {
+            effects.push_back(mOwner.mSteps[index]->effects());
+        }
+        mPredecessors = predecessorsOf(effects);
+        mLists.assign(mPredecessors.begin(), mPredecessors.end());
+        for (size_t step = 1; step < mPredecessors.size(); ++step) {
+            if (mPredecessors[step] != std::vector{step - 1}) {
+                return mLists;
+            }
+        }
+        return {};
+    }
+
     Executor& mOwner;
     size_t mFirst;
     size_t mEnd;
+    std::vector<std::vector<size_t>> mPredecessors;
+    std::vector<Span<size_t>> mLists;
 };
 
 Executor::Executor(Schedule const& schedule, Workplace& workplace, DimValues& values, uint64_t id)
-    : mSchedule(schedule), mWorkplace(workplace), mStorage(workplace.storageOf(schedule)), mValues(values), mId(id) {
+    : mSchedule(schedule), mWorkplace(workplace), mStorage(workplace.storageOf(schedule)), mValues(values), mId(id),
+      mBranches(static_cast<VBranches*>(workplace.sites[Side::kDevice].queue()->queryInterface(kBranchesId, 1))) {
     for (Step const& step : schedule.steps) {
         mSteps.push_back(std::make_unique<StepRun>(step, *this));
     }
@@ -254,7 +115,9 @@ void Executor::run() {
         if (mWorkplace.profiler != nullptr) {
             mWorkplace.profiler->record(step.name.c_str(), checked(queue.measure(stretch, false, checked)));
         } else if (step.isRecordable()) {
-            checked(queue.replay(mStorage.fingerprint(mId << 32U | first), stretch, checked));
+            uint64_t const key = mStorage.fingerprint(mId << 32U | first);
+            checked(mBranches != nullptr ? mBranches->replaySteps(key, stretch, checked)
+                                         : queue.replay(key, stretch, checked));
         } else {
             checked(stretch.launch(checked));
         }

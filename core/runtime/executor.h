@@ -3,6 +3,7 @@
 
 #include "core/runtime/storage.h"
 
+#include <kiln/abi/branches.h>
 #include <kiln/abi/host.h>
 
 namespace kiln::core {
@@ -53,6 +54,7 @@ private:
     Storage& mStorage;
     DimValues& mValues;
     uint64_t mId;
+    VBranches* mBranches;
     std::vector<std::unique_ptr<StepRun>> mSteps;
 };
 

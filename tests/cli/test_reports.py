@@ -14,6 +14,7 @@ def test_bench_gives_consistent_figures(kiln, digits):
     assert (report["runs"], report["shapes"], report["launches"]) == (7, {"image": [2, 1, 20, 20]}, None)
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p99_ms"]
     assert 0 < report["throughput"] <= 1000 / report["min_ms"]
+    assert report["load_ms"] is None
 
 
 def test_bench_of_a_plan_takes_its_optimum_or_the_given_shape(kiln, digits):
@@ -21,6 +22,7 @@ def test_bench_of_a_plan_takes_its_optimum_or_the_given_shape(kiln, digits):
     bench = ["bench", "p.plan", "--seconds", "0"]
     assert kiln.json(*bench)["shapes"] == {"image": [3, 1, 20, 20]}
     assert kiln.json(*bench, "--shape", "image=4x1x20x20")["shapes"] == {"image": [4, 1, 20, 20]}
+    assert kiln.json(*bench)["load_ms"] > 0
     assert "the engine takes" in kiln.error(*bench, "--shape", "image=5x1x20x20")
     assert "no input 'picture'" in kiln.error(*bench, "--shape", "picture=4x1x20x20")
 
@@ -50,6 +52,17 @@ def test_profile_has_each_step_of_the_plan(kiln, digits):
 def test_inspect_shows_bindings_and_their_ranges(kiln, adder):
     shown = kiln("inspect", adder, "--shape", "a=1x3:2x3:4x3").stdout
     assert "float32[batch, 3]  from [1, 3] to [4, 3], tuned for [2, 3]" in shown
+
+
+def test_inspect_gives_the_arena_and_the_peak_of_live_temporaries(kiln, save_model):
+    inputs = "(float[16, 16] x, float[16, 64] up, float[64, 16] down)"
+    nodes = "kept = MatMul(x, x) wide = MatMul(kept, up) narrow = MatMul(wide, down) y = MatMul(narrow, kept)"
+    words = ["inspect", save_model(f"{inputs} => (float[16, 16] y) {{ {nodes} }}"), "--backend", "cpu", "--effort", "0"]
+    profile = kiln.json(*words)["profiles"][0]
+    kept, wide, narrow = 1024, 4096, 1024
+    peak = kept + wide + narrow + -(-profile["steps"][2]["workspace_bytes"] // 256) * 256
+    assert profile["live_bytes"] == profile["arena_bytes"] == peak
+    assert "for temporaries that peak at " in kiln(*words).stdout
 
 
 def test_set_reaches_the_builder(kiln, digits):

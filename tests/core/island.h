@@ -3,6 +3,7 @@
 
 #include "tests/core/fixtures.h"
 
+#include <kiln/abi/branches.h>
 #include <kiln/sdk/plugin.h>
 
 #include <set>
@@ -14,8 +15,20 @@ inline void* across(void const* address) {
     return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ (uintptr_t{1} << 55));
 }
 
-class IslandQueue final : public Implements<VQueue> {
+/// Of the element `index` in row-major order.
+inline int64_t positionOf(TensorShape const& shape, int64_t index) {
+    int64_t position = 0;
+    for (int axis = shape.rank; axis-- > 0; index /= shape.dims[axis]) {
+        position += index % shape.dims[axis] * shape.strides[axis];
+    }
+    return position;
+}
+
+class IslandQueue final : public Implements<VQueue>, public VBranches {
 public:
+    void* queryInterface(char const* id, uint32_t /*version*/) noexcept override {
+        return std::string_view(id) == kBranchesId ? static_cast<VBranches*>(this) : nullptr;
+    }
     bool useStream(void* /*stream*/, VErrorSink& /*error*/) noexcept override { return true; }
     void* ownStream() noexcept override { return nullptr; }
     void* stream() noexcept override { return nullptr; }
@@ -29,12 +42,34 @@ public:
         replayedKeys.insert(key);
         return work.launch(error);
     }
+    /// From a key's second use on, it always runs the last of the steps that are ready.
+    bool replaySteps(uint64_t key, VSteps& steps, VErrorSink& error) noexcept override {
+        Span<Span<size_t>> const lists = replayedKeys.contains(key) ? steps.predecessors(error) : Span<Span<size_t>>();
+        predecessors.clear();
+        for (Span<size_t> const list : lists) {
+            predecessors.emplace_back(list.begin(), list.end());
+        }
+        std::set<size_t> ended;
+        auto const hasEnded = [&](size_t step) { return ended.contains(step); };
+        bool launched = !lists.empty() || replay(key, steps, error);
+        while (launched && ended.size() < lists.size()) {
+            size_t step = lists.size() - 1;
+            while (hasEnded(step) || !std::ranges::all_of(lists[step], hasEnded)) {
+                --step;
+            }
+            launched = steps.launchStep(step, error);
+            ended.insert(step);
+        }
+        return launched;
+    }
     double measure(VWork& work, bool /*repeatable*/, VErrorSink& error) noexcept override {
         return work.launch(error) ? 1 : 0;
     }
     int64_t countLaunches(VWork& /*work*/, VErrorSink& /*error*/) noexcept override { return -1; }
 
     std::set<uint64_t> replayedKeys;
+    /// Of the last replay.
+    std::vector<std::vector<size_t>> predecessors;
 };
 
 class IslandDevice final : public Implements<VDevice> {
@@ -67,13 +102,6 @@ public:
     }
 
 private:
-    static int64_t positionOf(TensorShape const& shape, int64_t index) {
-        int64_t position = 0;
-        for (int axis = shape.rank; axis-- > 0; index /= shape.dims[axis]) {
-            position += index % shape.dims[axis] * shape.strides[axis];
-        }
-        return position;
-    }
     static void convert(Run run) {
         for (int64_t index = 0; index < volume(run.input()); ++index) {
             storeElement(across(run.out()), run.output().type, positionOf(run.output(), index),

@@ -4,6 +4,7 @@ test(
     'core',
     files(
       'allocator_test.cpp',
+      'branches_test.cpp',
       'builder_test.cpp',
       'context_test.cpp',
       'device_test.cpp',
@@ -11,7 +12,12 @@ test(
       'graph_test.cpp',
       'plan_test.cpp',
     ),
-    objects: libkiln.extract_objects('graph/dim_pool.cpp', 'graph/dim_values.cpp', 'graph/polynomial.cpp'),
+    objects: libkiln.extract_objects(
+      'graph/dim_pool.cpp',
+      'graph/dim_values.cpp',
+      'graph/polynomial.cpp',
+      'runtime/dependencies.cpp',
+    ),
     dependencies: [net_dep, threads_dep],
     kwargs: test_kwargs,
   ),

@@ -1,5 +1,7 @@
 #include "tests/rewrites/fixture.h"
 
+#include <nlohmann/json.hpp>
+
 namespace kiln::test {
 
 Steps Rewrites::nodes(Settings const& settings) {
@@ -15,6 +17,12 @@ Steps Rewrites::nodes(Settings const& settings) {
         EXPECT_TRUE(isClose(runner.run(inputs), runReference(net, inputs),
                             toleranceOf(isFloat(first.type()) ? first.type() : Type::kFloat32)));
     }
+
+    StringSink description;
+    runner.engine().describe(description);
+    nlohmann::json const profile = nlohmann::json::parse(description.bytes).at("profiles").at(0);
+    arenaBytes = profile.at("arena_bytes");
+    liveBytes = profile.at("live_bytes");
 
     Steps steps;
     for (Node const node : Graph(*optimized).nodes()) {

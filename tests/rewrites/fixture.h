@@ -26,6 +26,9 @@ protected:
     Dim batch = net.symbol("batch");
     Dim length = net.symbol("length");
     Owned<VGraph> optimized;
+    /// What its engine says of its one profile.
+    int64_t arenaBytes = 0;
+    int64_t liveBytes = 0;
 };
 
 /// `steps`, with `block` appended `count` times.

@@ -19,6 +19,7 @@ constexpr int64_t kWidth = kHeads * kHeadSize;
 std::string const kLinear = "matmul{add(#0, #1)}";
 std::string const kLinearGelu = "matmul{gelu(add(#0, #1))}";
 std::string const kResidualNorm = "{add(#0, #1)}normalize{add(multiply(#0, #1), #2)}";
+std::string const kEmbeddingNorm = "{add(#0, #1)}gatherNormalize{add(multiply(#0, #1), #2)}";
 Steps const kEncoderLayer{kLinear, "attention", kLinear, kResidualNorm, kLinearGelu, kLinear, kResidualNorm};
 
 Wire withGainAndBias(Wire x) {
@@ -44,6 +45,8 @@ Wire dotProductAttention(Wire q, Wire k, Wire v, Wire mask = {}) {
 
 class Networks : public Rewrites {
 protected:
+    void TearDown() override { EXPECT_LE(100 * arenaBytes, 115 * liveBytes); }
+
     Wire embeddings(Dim items, Dim tokens) {
         Wire const words = net.weights({2, kWidth}).gather(net.in({items, tokens}, Type::kInt64));
         Wire const positions =
@@ -91,8 +94,8 @@ protected:
     }
 
     void expectFusedBert(std::string const& mask) {
-        Steps expected = withBlocks({"gather", kResidualNorm}, kEncoderLayer, 2);
-        expected.insert(expected.begin() + 3, mask);
+        Steps expected = withBlocks({kEmbeddingNorm}, kEncoderLayer, 2);
+        expected.insert(expected.begin() + 2, mask);
         EXPECT_EQ(work({{"precision", "fp16"}}), expected);
 
         Node const attention = find("attention");

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <chrono>
+
 namespace kiln::command {
 namespace {
 
@@ -62,6 +64,14 @@ Json measure(Job const& job, driver::Runner& runner, driver::Arrays const& input
     return report;
 }
 
+/// So that a plan's time to load leaves out the driver's.
+void startNamedDevice(driver::Workbench const& bench) {
+    if (!bench.setting("backend").empty()) {
+        Checked checked;
+        Owned<VQueue> const queue(checked(bench.host().device().createQueue(checked)));
+    }
+}
+
 void printSteps(Json const& steps) {
     double total = 0;
     for (Json const& step : steps) {
@@ -86,6 +96,9 @@ void printReport(Json const& report) {
         {"median", fmt::format("{:.4g} ms of {} runs", report.value("median_ms", 0.0), report.value("runs", 0))});
     table.push_back({"p99", fmt::format("{:.4g} ms", report.value("p99_ms", 0.0))});
     table.push_back({"throughput", fmt::format("{:.1f} inferences/s", report.value("throughput", 0.0))});
+    if (!report["load_ms"].is_null()) {
+        table.push_back({"load", fmt::format("{:.0f} ms up to the first result", report.value("load_ms", 0.0))});
+    }
     if (!report["launches"].is_null()) {
         table.push_back({"launches", report["launches"].dump()});
     }
@@ -100,10 +113,19 @@ void printReport(Json const& report) {
 void benchCommand(Job const& job) {
     auto const file = job.openResult("outputs");
     auto const pageFile = job.openResult("html");
+    bool const isPlan = driver::isPlanFile(job.path());
+    if (isPlan) {
+        startNamedDevice(job.bench());
+    }
+    auto const start = std::chrono::steady_clock::now();
     Workload const workload = job.workload(MissingInputs::kMakeUp);
     driver::Runner runner(*workload.engine);
     runner.setInputs(workload.inputs);
-    Json const report = measure(job, runner, workload.inputs);
+    runner.enqueue();
+    runner.synchronize();
+    std::chrono::duration<double, std::milli> const loading = std::chrono::steady_clock::now() - start;
+    Json report = measure(job, runner, workload.inputs);
+    report["load_ms"] = isPlan ? Json(loading.count()) : Json();
     if (file) {
         runner.enqueue(); // The outputs of a run like the timed ones, not of a profiled one.
         saveOutputs(runner.outputs(), *file);

@@ -57,6 +57,8 @@ void printEngine(Json const& engine) {
         Table steps = {{"op", "tactic", "result", "step"}};
         addSteps(profile.at("steps"), "", steps);
         printTable(steps);
+        printLine(text("\nIts arena takes ", formatBytes(profile.at("arena_bytes")), ", for temporaries that peak at ",
+                       formatBytes(profile.at("live_bytes"))));
         if (profile.contains("eight_bit_share")) {
             printLine(fmt::format("\n{:.1f}% of the multiply-adds are in 8 bits",
                                   100 * profile.value("eight_bit_share", 0.0)));

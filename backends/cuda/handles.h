@@ -1,0 +1,53 @@
+// Owners of the CUDA runtime's objects.
+#pragma once
+
+#include "backends/cuda/status.h"
+
+#include <memory>
+
+namespace kiln::cuda {
+
+template <auto kDestroy>
+struct Destroyer {
+    template <typename Object>
+    void operator()(Object* object) const noexcept {
+        kDestroy(object);
+    }
+};
+
+using Stream = std::unique_ptr<CUstream_st, Destroyer<cudaStreamDestroy>>;
+using Event = std::unique_ptr<CUevent_st, Destroyer<cudaEventDestroy>>;
+using Recording = std::unique_ptr<CUgraph_st, Destroyer<cudaGraphDestroy>>;
+using Executable = std::unique_ptr<CUgraphExec_st, Destroyer<cudaGraphExecDestroy>>;
+
+inline Stream makeStream() {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    return Stream(stream);
+}
+
+inline Event makeEvent() {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreate(&event), "create an event");
+    return Event(event);
+}
+
+inline void mark(cudaEvent_t event, cudaStream_t stream) { check(cudaEventRecord(event, stream), "record an event"); }
+
+inline float millisecondsBetween(Event const& start, Event const& end) {
+    float elapsed = 0;
+    check(cudaEventElapsedTime(&elapsed, start.get(), end.get()), "read an event");
+    return elapsed;
+}
+
+inline Executable instantiate(Recording const& recording) {
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, recording.get()), "instantiate a graph");
+    return Executable(executable);
+}
+
+inline void launch(Executable const& executable, cudaStream_t stream) {
+    check(cudaGraphLaunch(executable.get(), stream), "launch a graph");
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,185 @@
+#include "core/runtime/step_run.h"
+
+namespace kiln::core {
+namespace {
+
+/// Names a step's launches for the device's profiler, if it has one.
+class MarkedRange {
+public:
+    MarkedRange(VMarkers* markers, char const* name) : mMarkers(markers) {
+        if (mMarkers != nullptr) {
+            mMarkers->beginRange(name);
+        }
+    }
+    MarkedRange(MarkedRange const&) = delete;
+    MarkedRange& operator=(MarkedRange const&) = delete;
+    ~MarkedRange() {
+        if (mMarkers != nullptr) {
+            mMarkers->endRange();
+        }
+    }
+
+private:
+    VMarkers* mMarkers;
+};
+
+} // namespace
+
+template <typename Action>
+void Executor::StepRun::callKernel(Action const& action) {
+    SiteImpl const& shared = mOwner.mWorkplace.sites[mStep.side];
+    size_t const usesBefore = shared.attachmentUses();
+    try {
+        action();
+    } catch (Error const& error) {
+        fail("step '", mStep.name, "' (", mStep.option.tactic->name(), "): ", error.what());
+    }
+    mUsesSharedState = mUsesSharedState || shared.attachmentUses() != usesBefore;
+}
+
+Executor::StepRun::StepRun(Step const& step, Executor& owner)
+    : BasicRun(owner.mValues, owner.mWorkplace.sites[step.side]), mStep(step), mOwner(owner), mStorage(owner.mStorage),
+      mInputs(step.inputs.size()), mOutputs(step.outputs.size()), mLateValues(step.lateSymbols.size()),
+      mBodies(step.bodies.size()), mMarkers(static_cast<VMarkers*>(site()->queue()->queryInterface(kMarkersId, 1))) {
+    inputs.resize(step.inputs.size());
+    outputs.resize(step.outputs.size());
+    if (!step.isLate()) {
+        callKernel([this] { configure(); });
+    }
+}
+
+void Executor::StepRun::launch() {
+    MarkedRange const range(mMarkers, mStep.name.c_str());
+    callKernel([this] {
+        if (mStep.isLate()) {
+            prepareLate();
+        }
+        if (mLauncher != nullptr) {
+            updateAddresses();
+            Checked checked;
+            if (!checked(mLauncher->run(*this, checked)) || !isResolved(*mStep.node)) {
+                fail("it did not finish its work");
+            }
+        }
+    });
+}
+
+void* Executor::StepRun::workspace(size_t bytes, VErrorSink& error) noexcept {
+    bool const isPlanned = mStep.workspace != kNoBuffer && bytes <= mStep.option.offer.workspaceBytes;
+    mUsesSharedState = mUsesSharedState || (!isPlanned && bytes > 0);
+    return isPlanned ? mStorage.address(mWorkspace)
+                     : guard(error, [&] { return mStorage.spareWorkspace(mStep.side, bytes); });
+}
+
+bool Executor::StepRun::resolve(Dim symbol, int64_t value, VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        if (setSymbol(*mStep.node, symbol, value)) {
+            checkRequirements(*mOwner.mSchedule.graph, values());
+            placeOutputs();
+            updateAddresses();
+        }
+        return true;
+    });
+}
+
+bool Executor::StepRun::call(VGraph const* subgraph, Span<Tensor> arguments, Tensor* results,
+                             VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        for (size_t index = 0; index < mBodies.size(); ++index) {
+            if (mStep.bodies[index]->graph == subgraph) {
+                if (mBodies[index] == nullptr) {
+                    mBodies[index] = std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, values(), 0);
+                }
+                mBodies[index]->call(arguments, results);
+                return true;
+            }
+        }
+        fail("it called a graph that is not its own");
+    });
+}
+
+void Executor::StepRun::place(std::vector<Placement> const& operands, std::vector<Tensor>& tensors,
+                              std::vector<Location>& locations) {
+    for (size_t index = 0; index < operands.size(); ++index) {
+        Placement const& operand = operands[index];
+        tensors[index].shape = operand.shapeAt(values());
+        locations[index] = mStorage.locate(operand.buffer, operand.offset * operand.elementBytes(), values());
+    }
+}
+
+void Executor::StepRun::placeOutputs() {
+    place(mStep.outputs, outputs, mOutputs);
+    Schedule const& schedule = mOwner.mSchedule;
+    for (Placement const& output : mStep.outputs) {
+        size_t const root = schedule.rootOf(output.buffer).first;
+        Buffer const& buffer = schedule.buffers[root];
+        if (buffer.kind == Buffer::Kind::kGrowing ||
+            (buffer.kind == Buffer::Kind::kOutput && schedule.graph->isSubgraph())) {
+            mStorage.reserve(root, static_cast<size_t>(values()(buffer.bytes)));
+        }
+    }
+}
+
+void Executor::StepRun::configure() {
+    place(mStep.inputs, inputs, mInputs);
+    mWorkspace = mStorage.locate(mStep.workspace, 0, values());
+    if (mStep.node->symbols.empty()) {
+        placeOutputs();
+    }
+    if (!mStep.node->symbols.empty() || !hasNothingToWrite()) {
+        Checked checked;
+        mLauncher.reset(checked(mStep.kernel->configure(*this, *site(), checked)));
+    }
+    mIsConfigured = true;
+}
+
+void Executor::StepRun::prepareLate() {
+    for (size_t index = 0; index < mLateValues.size(); ++index) {
+        int64_t const value = values().atom(*mStep.lateSymbols[index]);
+        mIsConfigured = std::exchange(mLateValues[index], value) == value && mIsConfigured;
+    }
+    if (!mIsConfigured) {
+        if (mLauncher != nullptr) {
+            mOwner.mWorkplace.sites[Side::kDevice].synchronize();
+            mLauncher.reset();
+        }
+        configure();
+    }
+    Buffer const& buffer = mOwner.mSchedule.buffers[mStep.outputs[0].buffer];
+    if (buffer.kind == Buffer::Kind::kOutput && !mOwner.mSchedule.graph->isSubgraph()) {
+        mOwner.mWorkplace.placeLateOutput(buffer.index);
+    }
+}
+
+void Executor::StepRun::updateAddresses() {
+    for (size_t index = 0; index < inputs.size(); ++index) {
+        inputs[index].data = mStorage.address(mInputs[index]);
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+        outputs[index].data = mStorage.address(mOutputs[index]);
+    }
+}
+
+std::vector<Footprint> Executor::StepRun::footprintsOf(std::vector<Placement> const& operands,
+                                                       std::vector<Tensor> const& tensors) const {
+    std::vector<Footprint> footprints;
+    for (size_t index = 0; index < operands.size(); ++index) {
+        if (Task::isBlocked(operands[index].layout)) {
+            footprints.emplace_back(tensors[index].data, values()(operands[index].capacity));
+        } else if (operands[index].buffer != kNoBuffer) {
+            footprints.emplace_back(tensors[index]);
+        }
+    }
+    return footprints;
+}
+
+Effects Executor::StepRun::effects() const {
+    if (mLauncher == nullptr) {
+        return {};
+    }
+    Effects effects{footprintsOf(mStep.inputs, inputs), footprintsOf(mStep.outputs, outputs), mUsesSharedState};
+    effects.writes.emplace_back(mStorage.address(mWorkspace), mStep.option.offer.workspaceBytes);
+    return effects;
+}
+
+} // namespace kiln::core
