@@ -10,6 +10,10 @@ project(
 cpp = meson.get_compiler('cpp')
 # Aggregates rely on their members' defaults.
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+if meson.version().version_compare('>=1.4')
+  # Newer releases of Meson, as pip fetches, would put a bounds check on every element access of the kernels.
+  add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
 
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt')
