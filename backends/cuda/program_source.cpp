@@ -43,13 +43,32 @@ struct Ending {
     /// The instruction whose value goes into the pack.
     size_t last;
     std::string result;
+    /// Follows that value in the source.
+    char const* suffix = "";
 };
+
+/// The assembler joins a maximum with zero to the rounding to uint8 that follows it, and an H100 refuses that
+/// instruction. Saturation does a ReLU's work anyway. What else could end in a maximum is kept apart by a sum.
+Ending unsignedEnding(Program const& program, size_t last) {
+    last = program[last].opcode == Opcode::kRelu ? program[last].operands[0] : last;
+    auto const mayVanish = [&](int32_t operand) {
+        return program[operand].opcode == Opcode::kConstant &&
+               (program[operand].real == 0 || program[operand].real == 1);
+    };
+    Instruction const& real = program[last];
+    bool const isApart = (real.opcode == Opcode::kAdd || real.opcode == Opcode::kMultiply) &&
+                         !mayVanish(real.operands[0]) && !mayVanish(real.operands[1]);
+    return {last, "roundPack<UInt8>(results)", isApart ? "" : " + 0.0F"};
+}
 
 Ending endingOf(Program const& program) {
     Instruction const& cast = program.back();
     Instruction const& operand = program[cast.operands[0]];
     if (cast.opcode != Opcode::kCast || sizeOf(cast.type) != 1 || operand.type != Type::kFloat32) {
         return {program.size() - 1, "results"};
+    }
+    if (operand.opcode == Opcode::kRound && cast.type == Type::kUInt8) {
+        return unsignedEnding(program, operand.operands[0]);
     }
     if (operand.opcode == Opcode::kRound && isInteger(cast.type)) {
         return {static_cast<size_t>(operand.operands[0]), text("roundPack<", deviceName(cast.type), ">(results)")};
@@ -77,7 +96,7 @@ std::string programSource(std::string const& name, Program const& program, std::
         source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program[number], isQuick));
         source += ";\n";
     }
-    return text(source, "results[lane] = v", ending.last, ";\n}\nreturn ", ending.result, ";\n}\n};");
+    return text(source, "results[lane] = v", ending.last, ending.suffix, ";\n}\nreturn ", ending.result, ";\n}\n};");
 }
 
 } // namespace kiln::cuda

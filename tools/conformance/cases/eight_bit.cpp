@@ -36,11 +36,25 @@ auto roundsQuarters(Type type, int64_t extra) {
     };
 }
 
+/// A compiler may join these to the conversion.
+void clampsToUnsigned(Scene& s) {
+    for (Opcode const clamp : {kRelu, kMax}) {
+        for (bool const rounds : {true, false}) {
+            ProgramBuilder b;
+            int32_t const x = b.input(0, Type::kFloat32);
+            int32_t const real = clamp == kRelu ? b.apply(kRelu, x) : b.apply(kMax, x, b.constant(0, Type::kFloat32));
+            s.test(ops::Pointwise{b.finish(b.cast(rounds ? b.apply(kRound, real) : real, Type::kUInt8))},
+                   {s.input(Type::kFloat32, {512}, {-300, 300})});
+        }
+    }
+}
+
 CaseTable const kRounding(ops::Pointwise::op(),
                           {
                               {"rounds_to_int8", roundsQuarters(Type::kInt8, 3), kFp32},
                               {"rounds_to_uint8", roundsQuarters(Type::kUInt8, 0), kFp32},
                               {"rounds_to_float8", roundsQuarters(Type::kFloat8, 1), kFp32},
+                              {"clamps_to_uint8", clampsToUnsigned, kFp32},
                               {"rescales_bytes",
                                [](Scene& s) {
                                    s.test(ops::Pointwise{rounding(Type::kUInt8, 1.5, Type::kInt8)},
