@@ -73,6 +73,45 @@ void checkImplicitBatch(ICudaEngine& engine, Log& /*log*/) {
     EXPECT_EQ(y.read(DataType::kFLOAT, 12), ramp(12, 101));
 }
 
+/// y = -3 * x for an x in host memory, and its shape as a shape output.
+std::string buildWithHostTensors() {
+    Net net;
+    ITensor& x = *net->addInput("x", DataType::kFLOAT, dims({-1}));
+    x.setLocation(TensorLocation::kHOST);
+    Weights const gain = net.weights({-3});
+    ILayer* const scale = net->addScale(x, ScaleMode::kUNIFORM, kNoWeights, gain, kNoWeights);
+    scale->setMetadata("from the model");
+    net->setWeightsName(gain, "gain");
+    net.mark(scale);
+    ITensor& shape = out(net->addShape(x));
+    shape.setName("shape");
+    net->markOutputForShapes(shape);
+    net.profile("x", {1}, {2}, {3});
+    net.config->setProfilingVerbosity(ProfilingVerbosity::kDETAILED);
+    net.config->setFlag(BuilderFlag::kREFIT);
+    return net.plan();
+}
+
+void checkHostTensors(ICudaEngine& engine, Log& log) {
+    EXPECT_EQ(engine.getTensorLocation("x"), TensorLocation::kHOST);
+    std::unique_ptr<IEngineInspector> const inspector(engine.createEngineInspector());
+    EXPECT_NE(std::string(inspector->getEngineInformation(LayerInformationFormat::kJSON)).find("from the model"),
+              std::string::npos);
+    float x[] = {1, 2, 3};
+    DeviceBuffer const y(sizeof x);
+    int32_t length = 0;
+    Context const context(engine.createExecutionContext());
+    ASSERT_TRUE(context->setInputShape("x", dims({3})) && context->setTensorAddress("x", x) &&
+                context->setTensorAddress("y", y.address()) && context->setTensorAddress("shape", &length) &&
+                context->enqueueV3(nullptr));
+    EXPECT_EQ(y.read(DataType::kFLOAT, 3), (Numbers{-3, -6, -9}));
+    EXPECT_EQ(length, 3);
+    std::unique_ptr<IRefitter> const refitter(createInferRefitter(engine, log));
+    ASSERT_TRUE(refitter->setNamedWeights("gain", {DataType::kFLOAT, &x[1], 1}) && refitter->refitCudaEngine() &&
+                context->enqueueV3(nullptr));
+    EXPECT_EQ(y.read(DataType::kFLOAT, 3), (Numbers{2, 4, 6}));
+}
+
 void expectLasting(char const* file, std::string const& built, void (*check)(ICudaEngine&, Log&)) {
     std::filesystem::path const path = std::filesystem::path(KILN_GOLDEN_FILES) / file;
     if (std::getenv("KILN_TEST_WRITE_GOLDEN") != nullptr && !exists(path)) {
@@ -95,6 +134,10 @@ TEST(GoldenPlans, WithAPluginTwoProfilesAndWeightsToRefit) {
 
 TEST(GoldenPlans, WithAnImplicitBatchAndAVectorFormat) {
     expectLasting("api-batch.plan", buildWithImplicitBatch(), checkImplicitBatch);
+}
+
+TEST(GoldenPlans, WithHostTensorsMetadataAndNamedWeights) {
+    expectLasting("api-host.plan", buildWithHostTensors(), checkHostTensors);
 }
 
 } // namespace
