@@ -41,6 +41,9 @@ FORBIDDEN = {
 def wrong_includes(path, source):
     allowed = tuple(ARROWS[max((folder for folder in ARROWS if path.startswith(folder)), key=len)])
     for name in re.findall(r'^#\s*include ["<](.*?)[">]', source, re.MULTILINE):
+        # Device code gets only the enums of such a header: see kernels/cuda/embed.py.
+        if path.endswith(".cuh") and name.startswith("kiln/ops/"):
+            continue
         target = os.path.normpath(Path(path).parent / name) if name.startswith("..") else name
         is_private = (ROOT / target).exists() and not target.startswith("core/include/")
         is_forbidden = any(path.startswith(folder) and re.match(names, name) for folder, names in FORBIDDEN.items())
@@ -62,6 +65,7 @@ def test_includes_follow_the_arrows():
         ("backends/cuda/a.cpp", '"../../core/graph/graph.h"'),
         ("core/builder/a.cpp", '"core/lowering/term.h"'),
         ("kernels/cpu/a.cpp", "<kiln/sdk/graph.h>"),
+        ("kernels/cuda/a.h", "<kiln/ops/window.h>"),
     ],
 )
 def test_an_include_against_the_arrows_is_found(path, name):
