@@ -36,6 +36,14 @@ uint64_t checksumOf(Header const& header, std::vector<Span<char>> const& body) {
     return XXH3_64bits_digest(state.get());
 }
 
+char const* whatItIsInstead(std::string_view file) {
+    if (file.starts_with("ptrt") || file.starts_with("ftrt")) {
+        return " but a TensorRT engine; build again from the model";
+    }
+    return file.starts_with("version https://git-lfs") ? " but a Git LFS pointer; get the real file with 'git lfs pull'"
+                                                       : "";
+}
+
 } // namespace
 
 Bytes Bytes::part(size_t offset, size_t count) const {
@@ -104,8 +112,7 @@ Envelope openEnvelope(FileKind kind, Bytes const& file) {
     Header header{};
     std::memcpy(&header, file.data.get(), std::min(file.size, sizeof(header)));
     if (std::memcmp(header.magic, kind.magic, sizeof(header.magic)) != 0) {
-        bool const isTensorRt = std::memcmp(header.magic, "ptrt", 4) == 0 || std::memcmp(header.magic, "ftrt", 4) == 0;
-        fail("this is no Kiln ", kind.noun, isTensorRt ? " but a TensorRT engine; build again from the model" : "");
+        fail("this is no Kiln ", kind.noun, whatItIsInstead({file.data.get(), file.size}));
     }
     if (file.size >= sizeof(header) && header.format != kFormat) {
         fail("the ", kind.noun, " has format ", header.format, ", and this Kiln reads format ", kFormat,
