@@ -19,7 +19,8 @@ def read_picture(kiln, save_model):
 
 
 @pytest.mark.parametrize(
-    ("file", "mode"), [("a.png", "RGB"), ("a.png", "RGBA"), ("a.png", "L"), ("a.png", "P"), ("a.bmp", "RGB")]
+    ("file", "mode"),
+    [*(("a.png", mode) for mode in ["RGB", "RGBA", "L", "P"]), ("a.bmp", "RGB"), ("a.gif", "P"), ("a.pgm", "L")],
 )
 def test_any_colour_mode_fills_an_rgb_input(read_picture, file, mode):
     Image.fromarray(PIXELS).convert(mode).save(file)
@@ -70,6 +71,19 @@ def test_normalisation_by_flags_and_by_config(read_picture):
     )
     configured = read_picture("picture.png", "float[12, 20, 3]", "--config", "kiln.toml")
     np.testing.assert_allclose(configured, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("file", ["a.bmp", "a.gif", "a.jpg", "a.ppm"])
+def test_picture_that_is_cut_short_is_refused(kiln, digits, file):
+    Image.fromarray(PIXELS).save(file)
+    Path(file).write_bytes(Path(file).read_bytes()[:-40])
+    assert f"'{file}': the picture is " in kiln.error("run", digits, "--input", file)
+
+
+@pytest.mark.parametrize("contents", [b"P5 2 1 15\n\x0f\0", b"P5 2 1 65535\n\xff\0\0\xff"])
+def test_pgm_of_another_depth_is_refused(kiln, digits, contents):
+    Path("a.pgm").write_bytes(contents)
+    assert "from 0 to 255" in kiln.error("run", digits, "--input", "a.pgm")
 
 
 def test_picture_that_cannot_be_used_is_explained(kiln, digits, adder):

@@ -22,15 +22,31 @@ struct Picture {
 stbi_uc const* bytesOf(std::string_view file) { return reinterpret_cast<stbi_uc const*>(file.data()); }
 int lengthOf(std::string_view file) { return static_cast<int>(std::min<size_t>(file.size(), INT_MAX)); }
 
+/// The decoder gives wrong pixels for these, without a word.
+void refuseMisread(std::string_view file, size_t sampleCount) {
+    uint32_t bitmapBytes = 0;
+    file.copy(reinterpret_cast<char*>(&bitmapBytes), sizeof bitmapBytes, 2);
+    if ((file.starts_with("BM") && bitmapBytes > file.size()) || (file.starts_with("GIF") && !file.ends_with(';'))) {
+        fail("the picture is cut short");
+    }
+    // Such a header ends with the largest value and one blank.
+    if (file.starts_with('P') &&
+        (sampleCount >= file.size() || !file.substr(0, file.size() - sampleCount - 1).ends_with("255"))) {
+        fail("the picture is cut short, or its values do not run from 0 to 255; save it as a PNG");
+    }
+}
+
 Picture decodePicture(std::string_view file, int64_t channels) {
     int width = 0;
     int height = 0;
+    int ownChannels = 0;
     std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> const pixels(
-        stbi_load_from_memory(bytesOf(file), lengthOf(file), &width, &height, nullptr, static_cast<int>(channels)),
+        stbi_load_from_memory(bytesOf(file), lengthOf(file), &width, &height, &ownChannels, static_cast<int>(channels)),
         stbi_image_free);
     if (!pixels) {
         fail("the picture is damaged (", stbi_failure_reason(), ")");
     }
+    refuseMisread(file, byteCount({height, width}, ownChannels));
     Orientation const turn = readOrientation(file);
     Picture upright{turn.transposes ? width : height, turn.transposes ? height : width, channels, {}};
     for (int64_t row = 0; row < upright.height; ++row) {
