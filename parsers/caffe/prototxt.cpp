@@ -1,9 +1,11 @@
 #include "parsers/caffe/prototxt.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <algorithm>
 #include <climits>
 
 namespace kiln::parsers::caffe {
@@ -23,10 +25,17 @@ std::string utf8Text(std::string_view contents) {
     return std::string(contents.substr(contents.starts_with("\xef\xbb\xbf") ? 3 : 0, INT_MAX));
 }
 
+/// The tokenizer only ends a comment at a line feed.
+std::string withLineFeeds(std::string contents) {
+    boost::replace_all(contents, "\r\n", "\n");
+    std::ranges::replace(contents, '\r', '\n');
+    return contents;
+}
+
 class Reader final : google::protobuf::io::ErrorCollector {
 public:
     explicit Reader(Source const& source)
-        : mLabel(source.label()), mText(utf8Text(source.contents())),
+        : mLabel(source.label()), mText(withLineFeeds(utf8Text(source.contents()))),
           mStream(mText.data(), static_cast<int>(mText.size())), mTokens(&mStream, this) {
         mTokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
         mTokens.set_allow_f_after_float(true);

@@ -155,7 +155,9 @@ layers { name: "loss" type: SOFTMAX_LOSS bottom: "y" top: "loss" include { phase
 """
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_old_files_as_editors_save_them(kiln, encoding, newline):
     words = save(OLD_NET.replace("\n", newline).encode(encoding))
     blob = b"".join(field(number + 1, length) for number, length in enumerate([1, 1, 3, 144])) + field(

@@ -64,6 +64,9 @@ def test_a_cache_gives_the_same_plan_without_data(kiln):
     cache.write_bytes(b"\xef\xbb\xbf" + cache.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     kiln(*build, "-o", "second.plan")
     assert Path("first.plan").read_bytes() == Path("second.plan").read_bytes()
+    cache.write_bytes(cache.read_bytes().replace(b"\n", b""))
+    kiln(*build, "-o", "third.plan")
+    assert Path("first.plan").read_bytes() == Path("third.plan").read_bytes()
 
 
 @pytest.mark.parametrize("scale", ["0", "7f800000"])

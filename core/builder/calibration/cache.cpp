@@ -6,6 +6,7 @@ namespace kiln::core {
 namespace {
 
 constexpr double kSteps = 127;
+constexpr char const* kLineEnds = "\r\n";
 constexpr char const* kPeakMark = " [channel ";
 constexpr char const* kMeanMark = " [mean ";
 
@@ -15,11 +16,12 @@ std::string meanName(TensorAxis const& key, size_t channel) {
     return text(key.first, kMeanMark, channel, " of axis ", key.second, "]");
 }
 
-std::string_view trimmed(std::string_view line) { return line.substr(0, line.find_last_not_of(" \t\r") + 1); }
+std::string_view trimmed(std::string_view line) { return line.substr(0, line.find_last_not_of(" \t") + 1); }
 
 std::string_view takeLine(std::string_view& rest) {
-    std::string_view const line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    std::string_view const line = rest.substr(0, rest.find_first_of(kLineEnds));
+    rest.remove_prefix(line.size());
+    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     return trimmed(line);
 }
 
@@ -89,7 +91,7 @@ CalibrationCache parseCalibrationCache(std::string_view file) {
     file = file.substr(0, file.find('\0'));
     CalibrationCache cache{algorithmIn(takeLine(file)), {}};
     for (size_t number = 2; !file.empty(); ++number) {
-        bool const hasEnd = file.find('\n') != std::string_view::npos;
+        bool const hasEnd = file.find_first_of(kLineEnds) != std::string_view::npos;
         if (std::string_view const line = takeLine(file); !line.empty()) {
             addEntry(line, number, hasEnd, cache.findings);
         }
