@@ -190,9 +190,17 @@ FUSED = Recipe(
     },
 )  # fmt: skip
 
+EMBEDDING = Recipe(
+    "int64[1, 3] ids, float[1, 3, 4] x",
+    ["$g = Gather(table, ids) $s = Add(x, $g) $ = LayerNormalization($s, gain)"],
+    [{"ids": [[4, 0, -2]], "x": waves(1, 3, 4)}],
+    ["--backend=cpu"],
+    {"table": waves(5, 4, phase=1), "gain": waves(4, phase=2)},
+)
+
 CALIBRATED = Recipe(
     "float[1, 16, 4, 4] x",
-    [f"Conv<{WINDOW}>(x, w)", "Conv<group = 2>(x, halves)"],
+    [f"Conv<{WINDOW}>(x, w)", f"$r = Relu(x) $ = Conv<{WINDOW}>($r, w)", "Conv<group = 2>(x, halves)"],
     [{"x": waves(1, 16, 4, 4)}],
     ["--backend=cpu", "--precision=int8", "--calibrator=minmax", "--calibration-cache=calibration.cache"],
     {"w": waves(4, 16, 2, 2, phase=1), "halves": waves(2, 8, 1, 1, phase=2)},
@@ -207,6 +215,15 @@ ENCODER = Recipe(
     {"w": waves(16, 16, phase=1) / 4, "gain": waves(16, phase=2)},
     "n = LayerNormalization(x, gain) q = MatMul(n, w)",
     tolerance=0.02,
+)
+
+FLOAT8 = Recipe(
+    "float[4, 16] x",
+    ["MatMul(x, w)"],
+    [{"x": waves(4, 16)}],
+    ["--backend=cpu", "--set=cpu.emulate-fp8=true", "--precision=fp8", "--calibration-cache=float8.cache"],
+    {"w": waves(16, 16, phase=1)},
+    tolerance=0.05,
 )
 
 ON_CUDA = Recipe(
@@ -224,7 +241,9 @@ RECIPES = {
     "spatial": SPATIAL,
     "control": CONTROL,
     "fused": FUSED,
+    "embedding": EMBEDDING,
     "calibrated": CALIBRATED,
     "encoder": ENCODER,
+    "float8": FLOAT8,
     "cuda": ON_CUDA,
 }
