@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gates import needs
 from numpy.lib.stride_tricks import sliding_window_view
 from wire import field, packed
 
@@ -236,7 +237,7 @@ def test_weights_given_as_the_model(kiln):
     assert "give the .prototxt" in kiln.error("inspect", save(INPUT)[2])
 
 
-@pytest.mark.skipif("KILN_TEST_DATA" not in os.environ, reason="needs KILN_TEST_DATA")
+@needs("KILN_TEST_DATA")
 def test_a_trained_detector_finds_its_code(kiln):
     case = Path(os.environ["KILN_TEST_DATA"], "cases/caffe/wechat_qr_ssd")
     outputs = kiln.run(

@@ -4,15 +4,14 @@ KILN_TEST_DOWNLOADS=1 fetches the trained ones. KILN_TEST_TORCH=1 adds those tha
 need torch, torchvision, timm and transformers.
 """
 
-import os
-
 import numpy as np
 import onnxruntime
 import pytest
+from gates import needs
 from huggingface_hub import hf_hub_download
 
-needs_downloads = pytest.mark.skipif(not os.environ.get("KILN_TEST_DOWNLOADS"), reason="needs KILN_TEST_DOWNLOADS")
-needs_torch = pytest.mark.skipif(not os.environ.get("KILN_TEST_TORCH"), reason="needs KILN_TEST_TORCH")
+needs_downloads = needs("KILN_TEST_DOWNLOADS")
+needs_torch = needs("KILN_TEST_TORCH")
 
 
 @pytest.fixture
