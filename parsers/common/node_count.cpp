@@ -15,22 +15,19 @@ public:
             fail("the model's functions call themselves, or they and its subgraphs are nested more than ", kMaxDepth,
                  " deep");
         }
-        int64_t& total = mCounts[&graph];
-        if (total == 0) {
-            int64_t sum = 1;
-            for (SourceNode const& node : graph.nodes) {
-                auto const function = mModel.functions.find(node.qualifiedType());
-                sum += function != mModel.functions.end() ? count(function->second.body, depth + 1) : 1;
-                for (auto const& [name, attribute] : node.attributes) {
-                    sum += attribute.graph ? count(*attribute.graph, depth + 1) : 0;
-                }
-                if (sum > kMaxNodes) {
-                    fail("the model has more than ", kMaxNodes, " nodes, with those of its functions");
-                }
-            }
-            total = sum;
+        if (auto const known = mCounts.find(&graph); known != mCounts.end()) {
+            return known->second;
         }
-        return total;
+        int64_t sum = 0;
+        for (SourceNode const& node : graph.nodes) {
+            auto const function = mModel.functions.find(node.qualifiedType());
+            sum += 1 + (function != mModel.functions.end() ? count(function->second.body, depth + 1) : 0);
+            for (auto const& [name, attribute] : node.attributes) {
+                sum += attribute.graph ? count(*attribute.graph, depth + 1) : 0;
+            }
+            limitNodeCount(sum);
+        }
+        return mCounts[&graph] = sum;
     }
 
 private:
@@ -39,6 +36,12 @@ private:
 };
 
 } // namespace
+
+void limitNodeCount(int64_t count) {
+    if (count > kMaxNodes) {
+        fail("the model has more than ", kMaxNodes, " nodes, with those of its functions");
+    }
+}
 
 void limitNodeCount(Model const& model) { NodeCounter(model).count(model.graph, 0); }
 

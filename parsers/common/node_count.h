@@ -5,7 +5,8 @@
 
 namespace kiln::parsers {
 
-/// Fails for a model with too many nodes, counted with every function call replaced by its body.
+void limitNodeCount(int64_t count);
+/// Counts the body of a function at each call.
 void limitNodeCount(Model const& model);
 
 } // namespace kiln::parsers

@@ -1,5 +1,6 @@
 // From ONNX's protobuf messages to a Model.
 #include "kiln_onnx.pb.h"
+#include "parsers/common/node_count.h"
 #include "parsers/formats.h"
 #include "parsers/onnx/tensor_reader.h"
 #include "parsers/onnx/types.h"
@@ -87,6 +88,7 @@ public:
 
 private:
     std::vector<SourceNode> readNodes(Repeated<proto::Node>& messages) {
+        limitNodeCount(messages.size()); // Before they take up several times the memory.
         std::vector<SourceNode> nodes;
         nodes.reserve(messages.size());
         for (proto::Node& node : messages) {

@@ -73,6 +73,8 @@ def test_tensor_within_the_limit_but_beyond_the_memory(kiln, save_model):
 
 
 def test_node_count(kiln):
+    save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_000))
+    assert "'y' is written twice" in kiln.error(*BUILD)
     save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_001))
     assert_refused(kiln, "more than 250000 nodes")
 
