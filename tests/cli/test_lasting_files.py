@@ -64,6 +64,9 @@ def test_file_that_is_no_timing_cache_is_kept_aside(kiln, digits):
     Path("timings").write_text("precious")
     assert "kept in 'timings.old'" in kiln("inspect", digits, *BUILD, "--timing-cache=timings").stderr
     assert Path("timings.old").read_text() == "precious" and Path("timings").read_bytes().startswith(b"KLNT")
+    Path("timings").write_text("another")
+    assert "'timings.old' is taken" in kiln.error("inspect", digits, *BUILD, "--timing-cache=timings")
+    assert (Path("timings").read_text(), Path("timings.old").read_text()) == ("another", "precious")
 
 
 def test_builds_that_end_at_once_keep_all_their_timings(kiln, digits):

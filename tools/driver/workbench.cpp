@@ -12,8 +12,12 @@ std::string keepIfForeign(std::string const& path) {
     if (startsAsTimingCache(bytes)) {
         return "";
     }
-    writeFile(path + ".old", bytes);
-    return text("; its contents are kept in '", path, ".old'");
+    std::string const copy = path + ".old";
+    if (fileExists(copy) && readFile(copy) != bytes) {
+        fail("'", path, "' is no timing cache of Kiln's, and '", copy, "' is taken; remove one, or name another file");
+    }
+    writeFile(copy, bytes);
+    return text("; its contents are kept in '", copy, "'");
 }
 
 } // namespace
