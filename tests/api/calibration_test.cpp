@@ -94,8 +94,8 @@ TEST(Calibration, BatchesAreReadAtTheCalibrationProfileAndThenNeverAgain) {
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(std::exchange(calibrator.calls, ""), "size read x x x write ");
     // "dense" is the layer's flattened input.
-    EXPECT_EQ(calibrator.cache.substr(0, calibrator.cache.find("dense [mean 0 of axis 1]: ")),
-              "TRT-8601-MinMaxCalibration\ndense: 3f800000\nx: 3f800000\ny: 3f800000\n");
+    EXPECT_TRUE(calibrator.cache.starts_with("TRT-8601-MinMaxCalibration\ndense [mean 0 of axis 1]: "));
+    EXPECT_TRUE(calibrator.cache.ends_with("\ndense: 3f800000\nx: 3f800000\ny: 3f800000\n[end]: 0\n"));
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(calibrator.calls, "size read ");
 }

@@ -132,12 +132,22 @@ def test_a_wrong_cache_is_refused_and_kept(kiln, content, message):
     assert Path("wrong.cache").read_text() == content
 
 
-@pytest.mark.parametrize(("cut", "message"), [(3, "is cut short in line"), (10, "of the calibration cache is not")])
-def test_a_damaged_cache_is_rebuilt_where_there_is_data(kiln, cut, message):
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [
+        (lambda whole: 5, "is cut short"),
+        (lambda whole: whole.index(b": ") + 5, "is cut short in line 2"),
+        (lambda whole: whole.index(b": "), "line 2 of the calibration cache is not"),
+        (lambda whole: whole.index(b"\n", len(whole) // 2) + 1, "is cut short"),
+        (lambda whole: whole.rindex(b"\n", 0, -1) + 1, "is cut short"),
+    ],
+    ids=["header", "number", "name", "half the lines", "last line"],
+)
+def test_a_damaged_cache_is_rebuilt_where_there_is_data(kiln, kept, message):
     words = ["inspect", dense(), *CPU_INT8, "--calibration-cache=model.cache"]
     kiln(*words, *calibrate_on(x=SAMPLES))
     whole = Path("model.cache").read_bytes()
-    Path("model.cache").write_bytes(whole[:-cut])
+    Path("model.cache").write_bytes(whole[: kept(whole)])
     assert message in kiln.error(*words)
     assert "rebuilding the calibration cache" in kiln(*words, *calibrate_on(x=SAMPLES)).stderr
     assert Path("model.cache").read_bytes() == whole

@@ -9,6 +9,10 @@ constexpr double kSteps = 127;
 constexpr char const* kLineEnds = "\r\n";
 constexpr char const* kPeakMark = " [channel ";
 constexpr char const* kMeanMark = " [mean ";
+/// Nothing else tells that channels' numbers are missing. So they come first, and a cache that has any ends with this.
+constexpr char const* kEndName = "[end]";
+
+bool hasChannels(Findings const& findings) { return !findings.channelPeaks.empty() || !findings.channelMeans.empty(); }
 
 /// The names under which a channel's numbers are listed.
 std::string peakName(std::string const& tensor, size_t channel) { return text(tensor, kPeakMark, channel, "]"); }
@@ -40,8 +44,9 @@ bool addPeak(std::string const& name, double peak, Findings& findings) {
         return false;
     }
     std::string const tensor = name.substr(0, mark);
-    std::vector<float>& peaks = findings.channelPeaks[tensor];
-    return name == peakName(tensor, peaks.size()) && (peaks.push_back(static_cast<float>(peak)), true);
+    auto const known = findings.channelPeaks.find(tensor);
+    return name == peakName(tensor, known != findings.channelPeaks.end() ? known->second.size() : 0) &&
+           (findings.channelPeaks[tensor].push_back(static_cast<float>(peak)), true);
 }
 
 /// Likewise for a mean. One that is not finite counts as zero, which corrects nothing.
@@ -52,8 +57,9 @@ bool addMean(std::string const& name, float mean, Findings& findings) {
     }
     TensorAxis key{name.substr(0, mark), 0};
     std::from_chars(name.data() + name.rfind(' ') + 1, name.data() + name.size(), key.second);
-    std::vector<float>& means = findings.channelMeans[key];
-    return name == meanName(key, means.size()) && (means.push_back(std::isfinite(mean) ? mean : 0), true);
+    auto const known = findings.channelMeans.find(key);
+    return name == meanName(key, known != findings.channelMeans.end() ? known->second.size() : 0) &&
+           (findings.channelMeans[key].push_back(std::isfinite(mean) ? mean : 0), true);
 }
 
 void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findings) {
@@ -89,21 +95,25 @@ CalibrationCache parseCalibrationCache(std::string_view file) {
     file.remove_prefix(file.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
     // A program may hand over a C string with its end.
     file = file.substr(0, file.find('\0'));
-    CalibrationCache cache{algorithmIn(takeLine(file)), {}};
+    std::string_view const header = takeLine(file);
+    if (file.empty() && std::string_view("TRT-").starts_with(header.substr(0, 4))) {
+        throw DamagedCache("the calibration cache is cut short: it lists no tensor");
+    }
+    CalibrationCache cache{algorithmIn(header), {}};
     for (size_t number = 2; !file.empty(); ++number) {
         bool const hasEnd = file.find_first_of(kLineEnds) != std::string_view::npos;
         if (std::string_view const line = takeLine(file); !line.empty()) {
             addEntry(line, number, hasEnd, cache.findings);
         }
     }
+    if (cache.findings.ranges.erase(kEndName) == 0 && hasChannels(cache.findings)) {
+        throw DamagedCache(text("the calibration cache is cut short: it lacks its last line, '", kEndName, ": 0'"));
+    }
     return cache;
 }
 
 std::string formatCalibrationCache(CalibrationCache const& cache) {
     std::string file = text("TRT-8601-", cache.algorithm, "\n");
-    for (auto const& [name, range] : cache.findings.ranges) {
-        file += entry(name, range);
-    }
     for (auto const& [name, peaks] : cache.findings.channelPeaks) {
         for (size_t channel = 0; channel < peaks.size(); ++channel) {
             file += entry(peakName(name, channel), peaks[channel]);
@@ -114,7 +124,10 @@ std::string formatCalibrationCache(CalibrationCache const& cache) {
             file += entry(meanName(key, channel), means[channel]);
         }
     }
-    return file;
+    for (auto const& [name, range] : cache.findings.ranges) {
+        file += entry(name, range);
+    }
+    return hasChannels(cache.findings) ? file + entry(kEndName, 0) : file;
 }
 
 } // namespace kiln::core
