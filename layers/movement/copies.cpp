@@ -79,6 +79,7 @@ public:
         }
     }
 
+    /// Core asks for the inputs in order and keeps `origin` between the calls, so a wide concat takes linear time.
     bool place(Node node, size_t index, Dim* origin) const override {
         int64_t const axis = node.as<ops::Concat>().axis;
         if (index == 0) {
