@@ -71,6 +71,8 @@ def test_kiln_takes_the_settings(kiln, build_folder, sample):
     if absent := {"cuda", "opencl"}.intersection(tomllib.loads(sample.code)) - loaded:
         pytest.skip(f"it has a table of {absent}, which was not built")
     Path("kiln.toml").write_text(sample.code)
+    for folder in tomllib.loads(sample.code).get("plugin-dirs", []):
+        Path(folder).mkdir()
     kiln("plugins", "--config", "kiln.toml", *examples)
 
 
