@@ -20,12 +20,15 @@ constexpr size_t kMaxNeighbours = 1024;
 /// The steps of larger tensors fill a GPU by themselves, and gain from reusing memory that is in its cache.
 constexpr size_t kMaxSpreadBytes = size_t{2} << 20;
 
+constexpr int kMaxRounds = 8;
+
 struct Tenant {
     size_t bytes;
     /// The first and last step that need it.
     size_t first;
     size_t last;
     Buffer* buffer;
+    double priority = static_cast<double>(bytes);
 };
 
 /// Puts each tenant in the lowest gap that those before it leave throughout its lifetime.
@@ -96,6 +99,30 @@ size_t peakOf(std::vector<Tenant> const& tenants, size_t stepCount) {
     return std::ranges::max(live);
 }
 
+/// Places them by falling priority, and gives the arena's size.
+size_t placeAll(std::vector<Tenant>& tenants) {
+    std::ranges::sort(tenants, {}, [](Tenant const& tenant) { return std::pair(-tenant.priority, tenant.buffer); });
+    Arena arena;
+    std::ranges::for_each(tenants, [&](Tenant const& tenant) { arena.place(tenant); });
+    return arena.size();
+}
+
+/// Likewise, in rounds: tenants that end up above `peak` get to choose earlier in the next.
+size_t placeTightly(std::vector<Tenant> tenants, size_t peak) {
+    size_t bestSize = placeAll(tenants);
+    std::vector<Tenant> best = tenants;
+    for (int round = 0; round < kMaxRounds && bestSize > peak + peak / 50; ++round) {
+        for (Tenant& tenant : tenants) {
+            tenant.priority *= tenant.buffer->start + tenant.bytes > peak ? 4 : 1;
+        }
+        if (size_t const size = placeAll(tenants); size < bestSize) {
+            best = tenants;
+            bestSize = size;
+        }
+    }
+    return placeAll(best);
+}
+
 class Planner {
 public:
     explicit Planner(Schedule& schedule) : mSchedule(schedule), mLastUse(schedule.buffers.size()) {
@@ -116,15 +143,14 @@ public:
     }
 
     void plan(bool favorsBranches) {
-        std::array<Arena, kSideCount> arenas;
         std::vector<Tenant> tenants = findTenants();
         std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
-        for (Tenant const& tenant : tenants) {
-            arenas[static_cast<size_t>(tenant.buffer->side)].place(tenant);
-        }
-        std::ranges::transform(arenas, mSchedule.arenaBytes.begin(), &Arena::size);
-        std::erase_if(tenants, [](Tenant const& tenant) { return tenant.buffer->side != Side::kDevice; });
+        auto const isOnHost = [](Tenant const& tenant) { return tenant.buffer->side == Side::kHost; };
+        std::vector<Tenant> onHost;
+        std::ranges::copy_if(tenants, std::back_inserter(onHost), isOnHost);
+        std::erase_if(tenants, isOnHost);
         mSchedule.liveBytes = peakOf(tenants, mSchedule.steps.size());
+        mSchedule.arenaBytes = {placeTightly(tenants, mSchedule.liveBytes), placeAll(onHost)};
         if (favorsBranches) {
             spread(std::move(tenants));
         }

@@ -65,6 +65,18 @@ def test_inspect_gives_the_arena_and_the_peak_of_live_temporaries(kiln, save_mod
     assert "for temporaries that peak at " in kiln(*words).stdout
 
 
+def test_the_arena_of_a_transformer_stays_near_that_peak(kiln, save_model):
+    """Placing the largest tensors first, and no more, takes 7 units here where 6 are live."""
+    nodes = ""
+    for layer, width in enumerate([24, 32, 24, 32, 24]):
+        nodes += f"""n{layer} = LayerNormalization(x{layer}, gain) wide{layer} = MatMul(n{layer}, up{width})
+            narrow{layer} = MatMul(wide{layer}, down{width}) x{layer + 1} = Add(x{layer}, narrow{layer}) """
+    weights = ", ".join(f"float[8, {width}] up{width}, float[{width}, 8] down{width}" for width in (24, 32))
+    model = save_model(f"(float[65536, 8] x0, float[8] gain, {weights}) => (float[65536, 8] x5) {{ {nodes} }}")
+    profile = kiln.json("inspect", model, "--backend", "cpu", "--effort", "0")["profiles"][0]
+    assert profile["arena_bytes"] <= 1.15 * profile["live_bytes"]
+
+
 def test_set_reaches_the_builder(kiln, digits):
     fused = steps_of(kiln.json("inspect", digits, "--effort", "0"))
     unfused = steps_of(kiln.json("inspect", digits, "--effort", "0", "--set", "disable-rewrites=*"))
