@@ -129,7 +129,7 @@ def test_model_is_never_overwritten(kiln, adder, flags):
 
 
 def test_two_results_cannot_share_a_file(kiln, digits):
-    assert "would overwrite" in kiln.error("build", digits, *IMAGE, "-o", "p", "--timing-cache", "p", status=2)
+    assert "would overwrite" in kiln.error("build", digits, *IMAGE, "-o", "p", "--timing-cache", "./p", status=2)
     assert "would overwrite" in kiln.error("bench", digits, "--html", "p", "--outputs", "p", status=2)
 
 

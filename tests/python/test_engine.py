@@ -119,6 +119,12 @@ def test_warnings_reach_the_logging_module(kiln, adder, caplog):
     assert "'calibration.data' has no effect" in caplog.text
 
 
+def test_a_build_setting_for_a_plan_is_named(kiln, adding, caplog):
+    tensorkiln.load(adding.plan, settings={"precision": "fp16"}).save("m.plan")
+    for warnings in (caplog.text, kiln("inspect", "m.plan", "--set", "precision=fp16").stderr):
+        assert "'precision' has no effect on a plan" in warnings
+
+
 def test_shapes_that_depend_on_values(kiln, save_model):
     model = save_model("""(float[6] x, int64[2] target) => (float[?, ?] grid, int64[1, ?] found) {
         grid = Reshape(x, target)
@@ -184,8 +190,8 @@ def test_a_nested_setting_is_a_table(calibrate, pictures):
 def test_bad_calibration_data_is_named(calibrate, pictures):
     for data, message in [
         (iter([]), "no batch"),
-        ([(pictures, np.zeros(16))], "batch 0 is a tuple"),
-        ([pictures, pictures.astype(np.uint8)], "calibration batch 1: input 'image': it holds uint8"),
+        ([(pictures, np.zeros(16))], "batch 1 is a tuple"),
+        ([pictures, pictures.astype(np.uint8)], "calibration batch 2: input 'image': it holds uint8"),
     ]:
         with pytest.raises(tensorkiln.Error, match=message):
             calibrate(data)

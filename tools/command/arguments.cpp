@@ -7,6 +7,7 @@
 #include <boost/program_options/parsers.hpp>
 
 #include <algorithm>
+#include <filesystem>
 #include <sstream>
 
 namespace kiln::command {
@@ -43,6 +44,13 @@ void check(Flag const& flag, Strings const& values) {
             flag.check(flag, value);
         }
     }
+}
+
+/// Also for a file that does not exist yet.
+std::filesystem::path placeOf(std::string const& path) {
+    std::error_code unusable;
+    std::filesystem::path const place = weakly_canonical(std::filesystem::current_path() / path, unusable);
+    return unusable ? std::filesystem::path(path) : place;
 }
 
 } // namespace
@@ -111,7 +119,7 @@ void checkTargets(std::map<std::string, std::string> const& targets, Strings sou
             continue;
         }
         for (std::string const& source : sources) {
-            if (source == path || driver::isSameFile(source, path)) {
+            if (!source.empty() && (placeOf(source) == placeOf(path) || driver::isSameFile(source, path))) {
                 throw UsageError(text("--", flag, " would overwrite '", path, "', which this command also uses"));
             }
         }

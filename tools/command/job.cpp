@@ -1,6 +1,7 @@
 #include "tools/command/job.h"
 
 #include "tools/command/flags.h"
+#include "tools/driver/build_settings.h"
 #include "tools/driver/numpy.h"
 
 #include <algorithm>
@@ -63,6 +64,7 @@ Owned<VEngine> Job::loadPlan(unsigned refusedFlags) const {
         throw UsageError(text("'", path(), "' is a plan, which ", driver::join(flags, " and "),
                               " cannot change; build again from the model"));
     }
+    driver::warnOfBuildSettings(mBench.host(), mArguments.settings());
     return driver::about(text("'", path(), "'"), [&] { return mBench.host().loadFile(path()); });
 }
 

@@ -1,4 +1,5 @@
 // tensorkiln._native: building, loading and running. _native.pyi describes it.
+#include "tools/driver/build_settings.h"
 #include "tools/driver/description.h"
 #include "tools/driver/files.h"
 #include "tools/driver/model.h"
@@ -67,6 +68,7 @@ struct Engine {
         Span<char> const bytes(contents.c_str(), contents.size());
         nb::gil_scoped_release const unlocked;
         Host const host(settings, &journal);
+        driver::warnOfBuildSettings(host, settings);
         core = path.empty() ? host.load(bytes) : host.loadFile(path);
     }
 

@@ -34,14 +34,14 @@ def calibration_path(data: CalibrationData | None) -> Iterator[object]:
 
 
 def save_batches(batches: Iterable[Any], folder: Path) -> None:
-    index = -1
-    for index, batch in enumerate(batches):
+    number = 0
+    for number, batch in enumerate(batches, 1):
         if isinstance(batch, list | tuple):
-            raise Error(f"calibration batch {index} is a {type(batch).__name__}; give a tensor or a dict by input name")
+            raise Error(f"calibration batch {number} is a {type(batch).__name__}; give a tensor or a dict by input name")
         # Not savez, which would take an input named "file" for its own parameter. arr_0 is its key for no name.
-        with zipfile.ZipFile(folder / f"{index:09}.npz", "w") as archive:
+        with zipfile.ZipFile(folder / f"{number:09}.npz", "w") as archive:
             for name, tensor in (batch if isinstance(batch, Mapping) else {"arr_0": batch}).items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.save(entry, library_of(tensor).to_host(tensor), allow_pickle=False)
-    if index < 0:
+    if number == 0:
         raise Error("the calibration data has no batch")
