@@ -37,7 +37,7 @@ def save_batches(batches: Iterable[Any], folder: Path) -> None:
     number = 0
     for number, batch in enumerate(batches, 1):
         if isinstance(batch, list | tuple):
-            raise Error(f"calibration batch {number} is a {type(batch).__name__}; give a tensor or a dict by input name")
+            raise Error(f"calibration batch {number} is a {type(batch).__name__}; give a tensor, or a dict of inputs")
         # Not savez, which would take an input named "file" for its own parameter. arr_0 is its key for no name.
         with zipfile.ZipFile(folder / f"{number:09}.npz", "w") as archive:
             for name, tensor in (batch if isinstance(batch, Mapping) else {"arr_0": batch}).items():
