@@ -7,6 +7,8 @@ fuzz_main = static_library(
   'fuzz_main',
   'target.cpp',
   is_fuzzing ? 'libfuzzer.cpp' : 'replay.cpp',
+  # The checks themselves must not guide the fuzzer.
+  cpp_args: is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : [],
   dependencies: [sdk_dep, xxhash_dep],
   kwargs: fuzz_kwargs,
 )

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
@@ -12,10 +13,9 @@ std::string refusalOf(std::string_view file) try {
     return "";
 } catch (Error const& error) {
     std::string const reason = error.what();
-    // What the standard library's exceptions say. A reason may also quote the file.
+    // What the standard library's exceptions say. Not by find(), whose memcmp would teach the words to libFuzzer.
     for (std::string_view const words : {"::_M_", "::at", "max_size()", "std::", "bad optional"}) {
-        require(reason.find(words) == std::string::npos || file.find(words) != std::string::npos,
-                text("the reason names the cause: ", reason));
+        require(std::ranges::search(reason, words).empty(), text("the reason names the cause: ", reason));
     }
     require(!reason.empty(), "a refusal has a reason");
     return reason;
