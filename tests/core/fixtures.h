@@ -25,7 +25,8 @@ public:
 class CountingMemory final : public VMemory {
 public:
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
-        if (++requests >= failsAt && requests < recoversAt) {
+        ++requests;
+        if (requests >= failsAt && requests < recoversAt) {
             error.fail("the allocator is spent");
             return nullptr;
         }

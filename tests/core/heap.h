@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): a sanitizer defines it
 extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
 
 namespace kiln::test {
