@@ -104,8 +104,12 @@ def test_only_what_cannot_be_negative_is_unsigned(kiln, nodes, expected):
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
 @pytest.mark.parametrize(
     ("nodes", "shape", "weights"),
-    [("Conv(x, w, b)", (32, 2, 2), (16, 32, 2, 2)), ("MatMul(x, w)", (32,), (32, 16))],
-    ids=["conv", "matmul"],
+    [
+        ("Conv(x, w, b)", (32, 2, 2), (16, 32, 2, 2)),
+        ("Conv<pads=[1,3,1,3], dilations=[1,3]>(x, w, b)", (32, 1, 3), (16, 32, 3, 3)),
+        ("MatMul(x, w)", (32,), (32, 16)),
+    ],
+    ids=["conv", "mostly_padding", "matmul"],
 )
 def test_the_bias_takes_out_the_mean_error_of_the_weights(kiln, device, precision, nodes, shape, weights):
     lengths = ", ".join("klm"[: len(shape)])

@@ -1,5 +1,7 @@
 #include "layers/rewrites/quantize/weights.h"
 
+#include <kiln/ops/window.h>
+
 namespace kiln::rewrites {
 namespace {
 
@@ -13,6 +15,31 @@ Reals scalesFor(Reals peaks, Type type) {
     }
     std::ranges::for_each(peaks, [&](double& peak) { peak = (peak > 0 ? peak : 1) / largestStep(type); });
     return peaks;
+}
+
+/// For each tap of a convolution, the share of the outputs at which it meets the input rather than padding, at the
+/// optimum shapes. A matmul has one tap.
+Reals sharesInside(Node layer) {
+    Reals shares{1};
+    auto const conv = layer.is<ops::Conv>() ? layer.as<ops::Conv>() : ops::Conv();
+    for (size_t axis = 0; axis < conv.strides.size(); ++axis) {
+        int64_t const inputs = optimumOf(layer.input().shape()[2 + axis]);
+        int64_t const outputs = optimumOf(layer.output().shape()[2 + axis]);
+        Reals along(toInt(layer.input(1).shape()[2 + axis]));
+        for (int64_t tap = 0; tap < std::ssize(along); ++tap) {
+            int64_t const first = tap * conv.dilations[axis] - optimumOf(conv.padsBefore[axis]);
+            auto const before = [&](int64_t source) {
+                return std::clamp<int64_t>(ceilDiv(source - first, conv.strides[axis]).value, 0,
+                                           std::max<int64_t>(outputs, 0));
+            };
+            along[tap] =
+                static_cast<double>(before(inputs) - before(0)) / static_cast<double>(std::max<int64_t>(outputs, 1));
+        }
+        for (double const outer : std::exchange(shares, {})) {
+            std::ranges::transform(along, std::back_inserter(shares), [&](double share) { return outer * share; });
+        }
+    }
+    return shares;
 }
 
 } // namespace
@@ -34,12 +61,14 @@ std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, S
     }
     Reals const scales = scalesFor(peaks, type);
     std::vector<uint8_t> steps(toInt(given.count()));
+    Reals const inside = sharesInside(layer);
     Reals corrections(channels.count());
     channels.forEachWeight([&](int64_t index, int64_t channel) {
         double const step = scales[channel] / factorOf(index);
         double const exact = given.real(index) / step;
         storeElement(steps.data(), type, index, type == Type::kInt8 ? std::nearbyint(exact) : exact);
-        if (!means.empty()) {
+        // Where a tap meets padding, its correction is itself an error.
+        if (!means.empty() && inside[index % std::ssize(inside)] > 0.5) {
             double const lost = exact - loadElement<double>(steps.data(), type, index);
             corrections[channel] += lost * step * means[channels.sourceOf(index)];
         }
