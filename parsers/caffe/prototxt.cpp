@@ -1,5 +1,7 @@
 #include "parsers/caffe/prototxt.h"
 
+#include "parsers/common/node_count.h"
+
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
 #include <google/protobuf/io/tokenizer.h>
@@ -49,11 +51,14 @@ public:
             refuse("less nesting");
         }
         std::vector<Field> result;
-        while (!take(closer)) {
+        for (int64_t layers = 0; !take(closer);) {
             if (token().type != Tokenizer::TYPE_IDENTIFIER) {
                 refuse(closer.empty() ? "a field's name" : "a field's name or '" + closer + "'");
             }
             std::string const name = next();
+            if (name == "layer" || name == "layers") {
+                limitNodeCount(++layers);
+            }
             take(":");
             if (take("[")) {
                 for (; !take("]"); take(",")) {

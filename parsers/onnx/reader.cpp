@@ -132,6 +132,7 @@ private:
 } // namespace
 
 Model readModel(Source const& source) {
+    limitNodeCount(source.bytes.span, proto::Model::kGraphFieldNumber, proto::Graph::kNodeFieldNumber);
     proto::Model message;
     source.decode(message, "an ONNX model");
     if (!message.has_graph() || message.opset_import_size() == 0) {

@@ -1,5 +1,6 @@
 // From UFF's protobuf messages to a Model. The order of input i's axes becomes the attribute "order<i>".
 #include "kiln_uff.pb.h"
+#include "parsers/common/node_count.h"
 #include "parsers/formats.h"
 
 #include <algorithm>
@@ -129,6 +130,7 @@ bool worksChannelsFirst(SourceNode const& node) {
 } // namespace
 
 Model readModel(Source const& source) {
+    limitNodeCount(source.bytes.span, proto::MetaGraph::kGraphsFieldNumber, proto::Graph::kNodesFieldNumber);
     proto::MetaGraph file;
     source.decode(file, "a UFF model");
     if (file.version() != 1 || file.graphs_size() != 1) {

@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ import pytest
 from large_models import BUILD, graph_of, save, tensor, weights
 from onnx import helper, numpy_helper
 from onnx.helper import make_node
+from wire import field
 
 
 def within_2_gb(kiln, *words):
@@ -77,6 +79,19 @@ def test_node_count(kiln):
     assert "'y' is written twice" in kiln.error(*BUILD)
     save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_001))
     assert_refused(kiln, "more than 250000 nodes")
+
+
+@pytest.mark.parametrize(
+    "name, contents",
+    [
+        ("m.onnx", lambda count: field(7, field(1, field(4, "Neg")) * count)),
+        ("m.uff", lambda count: field(1, 1) + field(2, 1) + field(4, field(2, field(3, "Identity")) * count)),
+        ("m.prototxt", lambda count: b"layer{}" * count),
+    ],
+)
+def test_node_count_far_past_the_limit(kiln, name, contents):
+    Path(name).write_bytes(contents(10_000_000))
+    assert_refused(kiln, "more than 250000 nodes", ["build", name, *BUILD[2:]])
 
 
 def test_subgraph_depth(kiln):
