@@ -15,7 +15,9 @@ std::string refusalOf(std::string_view file) try {
     std::string const reason = error.what();
     // What the standard library's exceptions say. Not by find(), whose memcmp would teach the words to libFuzzer.
     for (std::string_view const words : {"::_M_", "::at", "max_size()", "std::", "bad optional"}) {
-        require(std::ranges::search(reason, words).empty(), text("the reason names the cause: ", reason));
+        bool const mayQuoteFile = !std::ranges::search(file, words).empty();
+        require(mayQuoteFile || std::ranges::search(reason, words).empty(),
+                text("the reason names the cause: ", reason));
     }
     require(!reason.empty(), "a refusal has a reason");
     return reason;
