@@ -133,9 +133,9 @@ private:
         copyPlane(data, {weights.type, 1, taps}, packed, {Type::kFloat32, weights.dims[0], 1}, taps, weights.dims[0]);
     }
     Plan plan(Shapes shapes) const override {
-        return {0, [this, table = WindowTable(window(shapes))](float const* input, float const* packed,
-                                                               Result const& result, float*) {
-                    blendWindows(table, Blend::kWeighted, input, packed, result, threads());
+        return {0,
+                [this, shape = window(shapes)](float const* input, float const* packed, Result const& result, float*) {
+                    blendWindows(shape, Blend::kWeighted, input, packed, result, threads());
                 }};
     }
 };

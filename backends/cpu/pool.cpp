@@ -29,8 +29,8 @@ public:
         Blend const average = schema.countsPadding ? Blend::kAverageWithPadding : Blend::kAverage;
         Blend const blend = schema.kind == ops::Pooling::kMax ? Blend::kMax : average;
         return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
-            return [blend, threads, table = WindowTable(windowOf(schema, schema.window.data(), shapes))](Run run) {
-                blendWindows(table, blend, run.in<float>(), nullptr, {{run.out<float>(), table.shape().outputChannels}},
+            return [blend, threads, shape = windowOf(schema, schema.window.data(), shapes)](Run run) {
+                blendWindows(shape, blend, run.in<float>(), nullptr, {{run.out<float>(), shape.outputChannels}},
                              threads);
             };
         });

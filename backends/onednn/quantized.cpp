@@ -20,7 +20,7 @@ constexpr size_t kOwnInputs = 2;
 /// With a top bit in more than one of this many bytes, a second pass is faster.
 constexpr int64_t kSparseRatio = 16;
 
-size_t aligned(size_t bytes) { return (bytes + 255) / 256 * 256; }
+size_t aligned(size_t bytes) { return cpu::roundUp(static_cast<int64_t>(bytes), 256); }
 
 class QuantizedKernel final : public Kernel {
 public:
@@ -102,7 +102,7 @@ public:
                                   packed(description),
                                   cpu::mapOver(mEpilogue, shapes.output(), mLayout,
                                                cpu::inputShapes(shapes, kOwnInputs, mNode.inputCount(), {sums})),
-                                  cpu::WindowTable(windowAt(shapes)),
+                                  windowAt(shapes),
                                   isGrouped()};
         return [this, execution](Run run) { launch(execution, run); };
     }
@@ -114,7 +114,7 @@ private:
         dnnl::stream stream;
         dnnl::memory weights;
         cpu::ElementMap epilogue;
-        cpu::WindowTable window;
+        cpu::WindowShape window;
         bool isGrouped;
     };
 

@@ -84,32 +84,32 @@ int64_t paddedTaps(WindowAxis const& axis, int64_t position) {
 
 } // namespace
 
-void blendLine(WindowTable const& table, Blend blend, float const* input, float const* weights,
+void blendLine(WindowShape const& shape, Blend blend, float const* input, float const* weights,
                Destination const& destination, int64_t index) {
-    auto const& [depth, height, width] = table.shape().axes;
-    int64_t const channels = table.shape().inputChannels;
-    WindowTable::Line const line = table.lineAt(index);
+    WindowAxis const& width = shape.axes.back();
+    Range const interior = shape.interior();
+    int64_t const channels = shape.inputChannels;
+    WindowLine const line = shape.lineAt(index);
     auto const blendWith = blend == Blend::kWeighted ? blendRun<Blend::kWeighted>
                            : blend == Blend::kMax    ? blendRun<Blend::kMax>
                                                      : blendRun<Blend::kAverage>;
     Tap taps[kMaxChannelwiseTaps];
     for (int64_t column = 0; column < width.output;) {
-        int64_t const* const sources = table.sources(2, column);
         size_t count = 0;
         int64_t number = 0;
-        table.forInputLines(line, [&](int64_t start) HWY_ATTR {
-            for (int64_t tap = 0; tap < table.shape().axes[2].taps; ++tap, ++number) {
-                if (start != WindowTable::kNowhere && sources[tap] != WindowTable::kNowhere) {
-                    taps[count++] = {input + (start + sources[tap]) * channels,
+        shape.forInputLines(line, [&](int64_t start) HWY_ATTR {
+            for (int64_t tap = 0; tap < width.taps; ++tap, ++number) {
+                if (int64_t const source = shape.source(width, column, tap); start != kNowhere && source != kNowhere) {
+                    taps[count++] = {input + (start + source) * channels,
                                      weights != nullptr ? weights + number * channels : nullptr};
                 }
             }
         });
-        int64_t const divisor =
-            blend == Blend::kAverageWithPadding
-                ? paddedTaps(depth, line.depth) * paddedTaps(height, line.height) * paddedTaps(width, column)
-                : static_cast<int64_t>(count);
-        int64_t const pixels = column == table.interior().first ? std::max<int64_t>(table.interior().size(), 1) : 1;
+        int64_t const divisor = blend == Blend::kAverageWithPadding
+                                    ? paddedTaps(shape.axes[0], line.depth) * paddedTaps(shape.axes[1], line.height) *
+                                          paddedTaps(width, column)
+                                    : static_cast<int64_t>(count);
+        int64_t const pixels = column == interior.first ? std::max<int64_t>(interior.size(), 1) : 1;
         blendWith({{taps, count},
                    width.stride * channels,
                    channels,
@@ -128,13 +128,12 @@ namespace kiln::cpu {
 
 HWY_EXPORT(blendLine);
 
-void blendWindows(WindowTable const& table, Blend blend, float const* input, float const* weights, Result const& result,
+void blendWindows(WindowShape const& shape, Blend blend, float const* input, float const* weights, Result const& result,
                   int threads) {
-    WindowShape const& shape = table.shape();
     int64_t const width = shape.axes.back().output;
     parallelRanges(threads, shape.outputLines(), width * shape.outputChannels * shape.taps() / 2, [&](Range lines) {
         for (int64_t line = lines.first; line < lines.last; ++line) {
-            HWY_DYNAMIC_DISPATCH(blendLine)(table, blend, input, weights, result.destination, line);
+            HWY_DYNAMIC_DISPATCH(blendLine)(shape, blend, input, weights, result.destination, line);
             result.finish({line * width, (line + 1) * width}, {0, shape.outputChannels});
         }
     });

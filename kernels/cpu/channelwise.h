@@ -16,7 +16,7 @@ constexpr int64_t kMaxChannelwiseTaps = 4096;
 enum class Blend { kWeighted, kMax, kAverage, kAverageWithPadding };
 
 /// `weights` is [tap][channel], for Blend::kWeighted.
-void blendWindows(WindowTable const& table, Blend blend, float const* input, float const* weights, Result const& result,
+void blendWindows(WindowShape const& shape, Blend blend, float const* input, float const* weights, Result const& result,
                   int threads);
 
 } // namespace kiln::cpu

@@ -39,33 +39,34 @@ void GemmConv::pack(FilterShape const& filter, void const* weights, float* packe
 }
 
 GemmConv::GemmConv(WindowShape const& window, int64_t groups, int threads)
-    : mTable(window), mGroupInputs(window.inputChannels / groups), mGroupOutputs(window.outputChannels / groups),
+    : mWindow(window), mGroupInputs(window.inputChannels / groups), mGroupOutputs(window.outputChannels / groups),
       mDepth(window.taps() * mGroupInputs), mRowStride(spreadStride(mDepth)), mThreads(threads),
       mBlocking(groups, window.outputPixels(), mGroupOutputs, mDepth, threads), mReadsInPlace(isPointwise(window)),
       mWorkerScratch(mReadsInPlace ? 0 : WorkerScratch::sizeFor(mBlocking.mostRows() * mRowStride)) {}
 
 void GemmConv::gather(float const* input, Range pixels, float* rows) const {
-    WindowAxis const& width = mTable.shape().axes.back();
-    int64_t const channels = mTable.shape().inputChannels;
+    WindowAxis const& width = mWindow.axes.back();
+    int64_t const channels = mWindow.inputChannels;
     bool const tapsAdjoin = width.dilation == 1 && mGroupInputs == channels;
-    Range const adjoining = tapsAdjoin ? mTable.interior() : Range{0, 0};
+    Range const adjoining = tapsAdjoin ? mWindow.interior() : Range{0, 0};
     size_t const tapBytes = mGroupInputs * sizeof(float);
     for (int64_t pixel = pixels.first; pixel < pixels.last;) {
         Range const columns{pixel % width.output, std::min(width.output, pixel % width.output + pixels.last - pixel)};
         float* part = rows + (pixel - pixels.first) * mRowStride;
-        mTable.forInputLines(mTable.lineAt(pixel / width.output), [&](int64_t line) {
+        mWindow.forInputLines(mWindow.lineAt(pixel / width.output), [&](int64_t line) {
             for (int64_t column = columns.first; column < columns.last; ++column) {
                 float* const to = part + (column - columns.first) * mRowStride;
-                int64_t const* const sources = mTable.sources(2, column);
-                if (line != WindowTable::kNowhere && column >= adjoining.first && column < adjoining.last) {
-                    std::memcpy(to, input + (line + sources[0]) * channels, width.taps * tapBytes);
+                if (line != kNowhere && column >= adjoining.first && column < adjoining.last) {
+                    std::memcpy(to, input + (line + mWindow.source(width, column, 0)) * channels,
+                                width.taps * tapBytes);
                     continue;
                 }
                 for (int64_t tap = 0; tap < width.taps; ++tap) {
-                    if (line == WindowTable::kNowhere || sources[tap] == WindowTable::kNowhere) {
+                    if (int64_t const source = mWindow.source(width, column, tap);
+                        line == kNowhere || source == kNowhere) {
                         std::memset(to + tap * mGroupInputs, 0, tapBytes);
                     } else {
-                        std::memcpy(to + tap * mGroupInputs, input + (line + sources[tap]) * channels, tapBytes);
+                        std::memcpy(to + tap * mGroupInputs, input + (line + source) * channels, tapBytes);
                     }
                 }
             }
@@ -77,12 +78,12 @@ void GemmConv::gather(float const* input, Range pixels, float* rows) const {
 
 void GemmConv::run(float const* input, float const* packed, Result const& result, float* scratch) const {
     WorkerScratch const gathered(scratch, mWorkerScratch, mThreads);
-    int64_t const channels = mTable.shape().inputChannels;
+    int64_t const channels = mWindow.inputChannels;
     int64_t const groupSize = cpu::packedSize(mDepth, mGroupOutputs);
     parallelTasks(mThreads, mBlocking.count(), [&](int64_t task, int worker) {
         auto const [group, rows, columns] = mBlocking.at(task);
         float const* const groupInput = input + group * mGroupInputs;
-        if (!mReadsInPlace && gathered.needsFilling(worker, group * mTable.shape().outputPixels() + rows.first)) {
+        if (!mReadsInPlace && gathered.needsFilling(worker, group * mWindow.outputPixels() + rows.first)) {
             gather(groupInput, rows, gathered.of(worker));
         }
         int64_t const channel = group * mGroupOutputs + columns.first;

@@ -34,7 +34,7 @@ public:
 private:
     void gather(float const* input, Range pixels, float* rows) const;
 
-    WindowTable mTable;
+    WindowShape mWindow;
     int64_t mGroupInputs;
     int64_t mGroupOutputs;
     int64_t mDepth;

@@ -19,7 +19,6 @@ cpu_kernels = static_library(
     'scalar_steps.cpp',
     'top_bits.cpp',
     'vector_steps.cpp',
-    'window.cpp',
     'winograd.cpp',
     'winograd_transforms.cpp',
   ),

@@ -66,21 +66,20 @@ void splitTopBits(uint8_t const* bytes, int64_t count, uint8_t* low, uint8_t* to
     });
 }
 
-void addTopBits(WindowTable const& table, uint8_t const* input, int8_t const* weights, int16_t factor, int32_t* sums,
+void addTopBits(WindowShape const& shape, uint8_t const* input, int8_t const* weights, int16_t factor, int32_t* sums,
                 int threads) {
-    WindowShape const& shape = table.shape();
     WindowAxis const& width = shape.axes.back();
     int64_t const inputs = shape.inputChannels;
     int64_t const outputs = shape.outputChannels;
     parallelRanges(threads, shape.outputLines(), width.output * shape.taps() * inputs, [&](Range lines) {
         for (int64_t line = lines.first; line < lines.last; ++line) {
             int64_t firstTap = 0;
-            table.forInputLines(table.lineAt(line), [&](int64_t start) {
-                for (int64_t column = 0; start != WindowTable::kNowhere && column < width.output; ++column) {
+            shape.forInputLines(shape.lineAt(line), [&](int64_t start) {
+                for (int64_t column = 0; start != kNowhere && column < width.output; ++column) {
                     int32_t* const pixel = sums + (line * width.output + column) * outputs;
                     for (int64_t tap = 0; tap < width.taps; ++tap) {
                         int8_t const* const rows = weights + (firstTap + tap) * inputs * outputs;
-                        if (int64_t const source = table.sources(2, column)[tap]; source != WindowTable::kNowhere) {
+                        if (int64_t const source = shape.source(width, column, tap); source != kNowhere) {
                             forTopBits(input + (start + source) * inputs, inputs, [&](int64_t channel) {
                                 addMultiple(rows + channel * outputs, outputs, factor, pixel);
                             });

@@ -17,7 +17,7 @@ void splitTopBits(uint8_t const* bytes, int64_t count, uint8_t* low, uint8_t* to
 
 /// Adds `factor` times the product of the top bits to `sums`. Tensors are channels-last, in one group, and `weights`
 /// is [tap][input channel][output channel].
-void addTopBits(WindowTable const& table, uint8_t const* input, int8_t const* weights, int16_t factor, int32_t* sums,
+void addTopBits(WindowShape const& shape, uint8_t const* input, int8_t const* weights, int16_t factor, int32_t* sums,
                 int threads);
 
 /// The same, from a product of the top bits that was made apart.

@@ -74,6 +74,13 @@ def test_tensor_within_the_limit_but_beyond_the_memory(kiln, save_model):
     )
 
 
+@pytest.mark.parametrize(("op", "groups"), [("Conv", 1), ("Conv", 2), ("ConvTranspose", 1), ("ConvTranspose", 2)])
+def test_a_long_signal_costs_a_build_no_memory(kiln, op, groups):
+    window = make_node(op, ["t0", "w"], ["y"], group=groups)
+    save(graph_of([window], constants=[weights("w", (2, 2 // groups, 9))], shape=[1, 2, 2**30]))
+    assert within_2_gb(kiln, *BUILD, "--effort", "0")[0] == 0
+
+
 def test_node_count(kiln):
     save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_000))
     assert "'y' is written twice" in kiln.error(*BUILD)
