@@ -88,18 +88,10 @@ std::string processorName() {
     return "CPU";
 }
 
-bool emulatesFloat8(Environment settings) {
-    std::string const given = settings.setting("cpu.emulate-fp8", "false");
-    if (given != "true" && given != "false") {
-        fail("the setting 'cpu.emulate-fp8' is '", given, "'; expected true or false");
-    }
-    return given == "true";
-}
-
 class Device final : public Implements<VDevice> {
 public:
     explicit Device(Environment settings)
-        : mThreads(threadCount(settings)), mEmulatesFloat8(emulatesFloat8(settings)),
+        : mThreads(threadCount(settings)), mEmulatesFloat8(settings.flag("cpu.emulate-fp8")),
           mIdentity(text(processorName(), ", threads: ", mThreads)) {}
 
     /// Estimates only rank offers, so the figures are those of a typical core.

@@ -42,20 +42,16 @@ Gpu absentGpu(std::string const& target) {
     return {"offline", {sizeof(Properties), -1, architecture, 84, 99 * 1024}, 1.0e6, 1800};
 }
 
-int chooseOrdinal(char const* setting) {
+int chooseOrdinal(Environment settings) {
     int count = 0;
     if (cudaError_t const status = cudaGetDeviceCount(&count); status != cudaSuccess) {
         int driver = 0;
         cudaDriverGetVersion(&driver);
         fail("no usable NVIDIA GPU: ", driver == 0 ? "no driver is installed" : cudaGetErrorString(status));
     }
-    int ordinal = 0;
-    if (setting == nullptr) {
-        check(cudaGetDevice(&ordinal), "tell the current GPU");
-    } else if (ordinal = parseNumber(setting); ordinal < 0 || ordinal >= count) {
-        fail("the setting cuda.device is '", setting, "'; expected a GPU's number from 0 to ", count - 1);
-    }
-    return ordinal;
+    int current = 0;
+    check(cudaGetDevice(&current), "tell the current GPU");
+    return static_cast<int>(settings.integer("cuda.device", current, 0, count - 1));
 }
 
 Gpu presentGpu(int ordinal) {
@@ -86,22 +82,19 @@ double flopsPerMultiprocessorClock(int architecture) {
     return architecture == 80 ? 2048 : 1024;
 }
 
-Branching branchingOf(char const* setting) {
-    if (setting == nullptr) {
+Branching branchingOf(Environment settings) {
+    constexpr char const* kKey = "cuda.branches";
+    if (settings.setting(kKey).empty()) {
         return Branching::kWhereFaster;
     }
-    std::string const given = setting;
-    if (given != "true" && given != "false") {
-        fail("the setting cuda.branches is '", given, "'; expected true or false");
-    }
-    return given == "true" ? Branching::kAlways : Branching::kNever;
+    return settings.flag(kKey) ? Branching::kAlways : Branching::kNever;
 }
 
 class Device final : public Implements<VDevice>, public VServices {
 public:
     Device(Gpu gpu, VEnvironment const& environment)
         : mGpu(std::move(gpu)), mIdentity(text(mGpu.name, ", sm_", mGpu.properties.architecture)),
-          mBranching(branchingOf(environment.setting("cuda.branches"))), mCompiler(mGpu.properties, environment) {}
+          mBranching(branchingOf(Environment(environment))), mCompiler(mGpu.properties, environment) {}
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
         bool const isServices = std::string_view(id) == kServicesId && version <= kServicesVersion;
@@ -166,7 +159,7 @@ public:
         return guard(error, [&] {
             char const* const target = environment.setting("cuda.offline");
             return new Device(target != nullptr ? absentGpu(target)
-                                                : presentGpu(chooseOrdinal(environment.setting("cuda.device"))),
+                                                : presentGpu(chooseOrdinal(Environment(environment))),
                               environment);
         });
     }

@@ -1,7 +1,6 @@
 #include "core/loader/environment.h"
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 namespace kiln::core {
@@ -53,32 +52,9 @@ EnvironmentImpl EnvironmentImpl::with(Settings changes) const {
     return {std::move(changes), mLog};
 }
 
-std::string EnvironmentImpl::value(std::string const& key, std::string const& otherwise) const {
-    char const* const given = setting(key.c_str());
-    return given != nullptr && *given != '\0' ? given : otherwise;
-}
+std::vector<std::string> EnvironmentImpl::list(char const* key) const { return split(value(key), '\n'); }
 
-std::vector<std::string> EnvironmentImpl::list(std::string const& key) const { return split(value(key), '\n'); }
-
-bool EnvironmentImpl::flag(std::string const& key, bool otherwise) const {
-    std::string const given = value(key, otherwise ? "true" : "false");
-    if (given != "true" && given != "false") {
-        fail("the setting '", key, "' is '", given, "'; it must be true or false");
-    }
-    return given == "true";
-}
-
-int64_t EnvironmentImpl::integer(std::string const& key, int64_t otherwise, int64_t min, int64_t max) const {
-    std::string const given = value(key, toText(otherwise));
-    int64_t number = 0;
-    auto const [end, status] = std::from_chars(given.data(), given.data() + given.size(), number);
-    if (status != std::errc() || end != given.data() + given.size() || number < min || number > max) {
-        fail("the setting '", key, "' is '", given, "'; it must be a whole number from ", min, " to ", max);
-    }
-    return number;
-}
-
-bool EnvironmentImpl::lists(std::string const& key, std::string const& name) const {
+bool EnvironmentImpl::lists(char const* key, std::string const& name) const {
     return mSettings.contains(key) &&
            std::ranges::any_of(list(key), [&](std::string const& pattern) { return matches(pattern, name); });
 }

@@ -1,6 +1,7 @@
 // Settings and the log, behind VEnvironment.
 #pragma once
 
+#include <kiln/sdk/environment.h>
 #include <kiln/sdk/host.h>
 
 #include <mutex>
@@ -34,12 +35,16 @@ public:
     EnvironmentImpl with(Settings changes) const;
 
     Settings const& all() const { return mSettings; }
-    std::string value(std::string const& key, std::string const& otherwise = "") const;
-    std::vector<std::string> list(std::string const& key) const;
-    bool flag(std::string const& key, bool otherwise = false) const;
-    int64_t integer(std::string const& key, int64_t otherwise, int64_t min, int64_t max) const;
+    std::string value(char const* key, char const* otherwise = "") const {
+        return Environment(*this).setting(key, otherwise);
+    }
+    bool flag(char const* key, bool otherwise = false) const { return Environment(*this).flag(key, otherwise); }
+    int64_t integer(char const* key, int64_t otherwise, int64_t min, int64_t max) const {
+        return Environment(*this).integer(key, otherwise, min, max);
+    }
+    std::vector<std::string> list(char const* key) const;
     /// Whether an item of the list under `key` matches `name`.
-    bool lists(std::string const& key, std::string const& name) const;
+    bool lists(char const* key, std::string const& name) const;
 
     template <typename... Parts>
     void say(Severity severity, Parts const&... message) const {

@@ -30,7 +30,7 @@ double rootMeanSquare(Span<int64_t> counts, bool skipsZeros) {
 double sigmaRange(Statistics const& statistics, Environment environment) {
     double const multiple = calibrationOption(environment, "multiple", 8, 0, 1000);
     // Most of what a ReLU gives is zero, which says nothing of the spread of the rest.
-    double const clip = multiple * rootMeanSquare(statistics.counts, environment.setting(kSkipZeros) == "true");
+    double const clip = multiple * rootMeanSquare(statistics.counts, environment.flag(kSkipZeros));
     return clip > 0 ? std::min(clip, statistics.peak) : statistics.peak;
 }
 

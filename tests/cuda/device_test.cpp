@@ -127,7 +127,7 @@ TEST_F(OfflineDevice, CompilesEqualLayersOnce) {
 }
 
 TEST(Device, SaysWhyItDoesNotOpen) {
-    char const* const reason = whyUnavailable("cuda").empty() ? "cuda.device is '99'" : "GPU";
+    char const* const reason = whyUnavailable("cuda").empty() ? "'cuda.device' is '99'" : "GPU";
     EXPECT_TRUE(failsWith(reason, [] { sharedHost().device({{"backend", "cuda"}, {"cuda.device", "99"}}); }));
 }
 

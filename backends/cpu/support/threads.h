@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kiln/sdk/layer.h>
+#include <kiln/sdk/environment.h>
 
 namespace kiln::cpu {
 

@@ -6,8 +6,6 @@
 #include "core/builder/rewrite_driver.h"
 #include "core/graph/copy.h"
 
-#include <charconv>
-
 namespace kiln::core {
 namespace {
 
@@ -32,9 +30,8 @@ std::vector<std::string> missingFrom(Findings const& findings, Questions const& 
 
 std::optional<double> errorLimit(EnvironmentImpl const& environment) {
     std::string const given = environment.value("max-error");
-    double limit = 0;
-    char const* const last = given.data() + given.size();
-    if (!given.empty() && (std::from_chars(given.data(), last, limit).ptr != last || std::isnan(limit) || limit < 0)) {
+    double const limit = Environment(environment).number("max-error", 0);
+    if (limit < 0) {
         fail("max-error must be a number from 0 up, not '", given, "'");
     }
     return given.empty() ? std::nullopt : std::optional(limit);
@@ -82,7 +79,8 @@ private:
     std::string titleOf(VCalibrationAlgorithm const& algorithm) const {
         std::string title = algorithm.title();
         for (char const* option : algorithm.options()) {
-            if (std::string const value = mEnvironment.value(text("calibration.options.", option)); !value.empty()) {
+            if (std::string const value = mEnvironment.value(text("calibration.options.", option).c_str());
+                !value.empty()) {
                 title += text(" ", option, "=", value);
             }
         }

@@ -6,7 +6,6 @@
 #include <kiln/abi/calibration.h>
 #include <kiln/sdk/plugin.h>
 
-#include <locale>
 #include <sstream>
 
 namespace kiln {
@@ -17,16 +16,13 @@ inline double binStart(int64_t bin) { return bitCast<float>(static_cast<uint32_t
 /// The setting "calibration.options.`name`", which must be above `low` and at most `high`.
 inline double calibrationOption(Environment environment, std::string const& name, double otherwise, double low,
                                 double high) {
-    std::string const given = environment.setting(("calibration.options." + name).c_str());
-    double number = otherwise;
-    // The program's own locale may write numbers with a comma.
-    std::stringstream stream(given);
-    stream.imbue(std::locale::classic());
-    if (!given.empty() && !(stream >> number && stream.eof() && number > low && number <= high)) {
-        stream.clear();
-        stream.str("");
-        stream << "above " << low << " and at most " << high;
-        fail("the option '", name, "' must be a number ", stream.str(), ", not '", given, "'");
+    std::string const key = "calibration.options." + name;
+    double const number = environment.number(key.c_str(), otherwise);
+    if (number <= low || number > high) {
+        std::ostringstream bounds;
+        bounds << "above " << low << " and at most " << high;
+        fail("the option '", name, "' must be a number ", bounds.str(), ", not '", environment.setting(key.c_str()),
+             "'");
     }
     return number;
 }

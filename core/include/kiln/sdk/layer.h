@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/abi/layer.h>
+#include <kiln/sdk/environment.h>
 #include <kiln/sdk/graph.h>
 #include <kiln/sdk/run.h>
 
@@ -62,23 +63,6 @@ public:
     virtual bool place(Node /*node*/, size_t /*index*/, Dim* /*origin*/) const { return false; }
     /// Empty when there is nothing simpler.
     virtual Values expand(Node /*node*/, Graph const& /*graph*/) const { return {}; }
-};
-
-class Environment {
-public:
-    explicit Environment(VEnvironment const& environment) : mEnvironment(&environment) {}
-
-    std::string setting(char const* key, char const* otherwise = "") const {
-        char const* const value = mEnvironment->setting(key);
-        return value != nullptr ? value : otherwise;
-    }
-    template <typename... Parts>
-    void log(Severity severity, Parts const&... message) const {
-        mEnvironment->log(severity, text(message...).c_str());
-    }
-
-private:
-    VEnvironment const* mEnvironment;
 };
 
 /// `graph` gives new nodes the name of `node`. True when the graph changed.
