@@ -63,7 +63,6 @@ bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedu
     Format const format{scheduling.target.storageOf(*output, Side::kDevice), layoutFor(node, steps)};
     Placement const whole = steps.allocate(Placement::dense(output, format, Side::kDevice));
     int64_t const alignment = scheduling.target.traits().alignment;
-    // An op may count on from the origin of the input before.
     Dim origin[kMaxRank];
     for (size_t index = 0; index < node.inputs.size(); ++index) {
         ValueInfo const* const input = node.inputs[index];

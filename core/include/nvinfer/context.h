@@ -152,7 +152,7 @@ public:
     void setDebugSync(bool sync) noexcept { mImpl->setDebugSync(sync); }
     bool getDebugSync() const noexcept { return mImpl->getDebugSync(); }
 
-    /// Kiln refuses a temporary allocator and a persistent cache, has one NVTX verbosity and runs on one stream.
+    /// Kiln refuses a temporary allocator and a persistent cache, has one NVTX verbosity and no auxiliary stream.
     bool setTemporaryStorageAllocator(IGpuAllocator* allocator) noexcept {
         return mImpl->setTemporaryStorageAllocator(allocator);
     }

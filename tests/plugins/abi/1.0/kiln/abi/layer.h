@@ -42,6 +42,7 @@ public:
     /// True when the output is input 0, which has `strides`, seen through `window`.
     virtual bool view(NodeInfo const& node, Span<Dim> strides, Window& window) const noexcept = 0;
     /// True when the op only lays its inputs side by side; input `index` starts at coordinates `origin`.
+    /// Inputs are asked for in order from 0, and `origin` arrives holding the answer for the one before.
     virtual bool place(NodeInfo const& node, size_t index, Dim* origin) const noexcept = 0;
     /// Adds simpler nodes that do the same, for a device with no tactic for this one, and writes their
     /// values to `outputs`. False, with no error, when there are none.
