@@ -1,11 +1,10 @@
 #include "core/builder/arena.h"
 
 #include "core/builder/independence.h"
+#include "core/builder/packing.h"
 #include "core/graph/limits.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 #include <set>
 
 namespace kiln::core {
@@ -14,114 +13,8 @@ namespace {
 /// Bounds of sizes that depend on data are often far above what runs need.
 constexpr int64_t kMaxLateBytes = int64_t{64} << 20;
 
-/// A tenant that lives beside more goes on top of all, which keeps the planning linear.
-constexpr size_t kMaxNeighbours = 1024;
-
 /// The steps of larger tensors fill a GPU by themselves, and gain from reusing memory that is in its cache.
 constexpr size_t kMaxSpreadBytes = size_t{2} << 20;
-
-constexpr int kMaxRounds = 8;
-
-struct Tenant {
-    size_t bytes;
-    /// The first and last step that need it.
-    size_t first;
-    size_t last;
-    Buffer* buffer;
-    double priority = static_cast<double>(bytes);
-};
-
-/// Puts each tenant in the lowest gap that those before it leave throughout its lifetime.
-class Arena {
-public:
-    void place(Tenant const& tenant) {
-        tenant.buffer->start = lowestGap(tenant);
-        admit(tenant);
-    }
-
-    /// Takes a tenant where it lies.
-    void admit(Tenant const& tenant) {
-        mSize = std::max(mSize, tenant.buffer->start + tenant.bytes);
-        mByLifetime[std::bit_ceil(tenant.last - tenant.first)].emplace(tenant.first, tenant);
-    }
-
-    /// Moves one of its tenants to where it meets no other, if there is such room.
-    void isolate(Tenant const& tenant) const {
-        if (size_t const start = lowestGap(tenant); start + tenant.bytes <= mSize) {
-            tenant.buffer->start = start;
-        }
-    }
-
-    size_t size() const { return mSize; }
-
-private:
-    size_t lowestGap(Tenant const& tenant) const {
-        size_t start = 0;
-        for (auto const& [from, to] : takenDuring(tenant)) {
-            if (from >= start + tenant.bytes) {
-                break;
-            }
-            start = std::max(start, to);
-        }
-        return start;
-    }
-
-    std::vector<std::pair<size_t, size_t>> takenDuring(Tenant const& tenant) const {
-        std::vector<std::pair<size_t, size_t>> taken;
-        for (auto const& [longest, byFirst] : mByLifetime) {
-            auto const end = byFirst.upper_bound(tenant.last);
-            for (auto entry = byFirst.lower_bound(tenant.first - std::min(tenant.first, longest)); entry != end;
-                 ++entry) {
-                if (Tenant const& other = entry->second; other.last >= tenant.first && other.buffer != tenant.buffer) {
-                    taken.emplace_back(other.buffer->start, other.buffer->start + other.bytes);
-                }
-                if (taken.size() > kMaxNeighbours) {
-                    return {{0, mSize}};
-                }
-            }
-        }
-        std::ranges::sort(taken);
-        return taken;
-    }
-
-    /// Grouped by the length of their lives, so that a search only meets tenants near in time.
-    std::map<size_t, std::multimap<size_t, Tenant>> mByLifetime;
-    size_t mSize = 0;
-};
-
-size_t peakOf(std::vector<Tenant> const& tenants, size_t stepCount) {
-    std::vector<size_t> live(stepCount + 1);
-    for (Tenant const& tenant : tenants) {
-        live[tenant.first] += tenant.bytes;
-        live[tenant.last + 1] -= tenant.bytes;
-    }
-    std::partial_sum(live.begin(), live.end(), live.begin());
-    return std::ranges::max(live);
-}
-
-/// Places them by falling priority, and gives the arena's size.
-size_t placeAll(std::vector<Tenant>& tenants) {
-    std::ranges::sort(tenants, {}, [](Tenant const& tenant) { return std::pair(-tenant.priority, tenant.buffer); });
-    Arena arena;
-    std::ranges::for_each(tenants, [&](Tenant const& tenant) { arena.place(tenant); });
-    return arena.size();
-}
-
-/// Likewise, in rounds: tenants that end up above `peak` get to choose earlier in the next.
-size_t placeTightly(std::vector<Tenant> tenants, size_t peak) {
-    size_t bestSize = placeAll(tenants);
-    std::vector<Tenant> best = tenants;
-    for (int round = 0; round < kMaxRounds && bestSize > peak + peak / 50; ++round) {
-        for (Tenant& tenant : tenants) {
-            tenant.priority *= tenant.buffer->start + tenant.bytes > peak ? 4 : 1;
-        }
-        if (size_t const size = placeAll(tenants); size < bestSize) {
-            best = tenants;
-            bestSize = size;
-        }
-    }
-    return placeAll(best);
-}
 
 class Planner {
 public:
@@ -185,16 +78,10 @@ private:
                 ends[root] = std::max(ends[root], lastBeside[position]);
             }
         }
-        Arena arena;
         for (Tenant& tenant : tenants) {
             tenant.last = ends[tenant.buffer - mSchedule.buffers.data()];
-            arena.admit(tenant);
         }
-        for (Tenant const& tenant : tenants) {
-            if (tenant.bytes <= kMaxSpreadBytes) {
-                arena.isolate(tenant);
-            }
-        }
+        isolate(tenants, kMaxSpreadBytes);
     }
 
     std::set<size_t> rootsOf(Step const& step) const {

@@ -1,6 +1,7 @@
 #include "core/builder/builder.h"
 
 #include "core/builder/calibration/calibration.h"
+#include "core/builder/kernels.h"
 #include "core/builder/profile.h"
 #include "core/builder/rewrite_driver.h"
 #include "core/builder/scheduler.h"

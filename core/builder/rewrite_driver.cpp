@@ -15,18 +15,12 @@ public:
         : mRewrites(std::move(rewrites)), mEnvironment(environment) {}
 
     void settle(GraphImpl& graph) {
-        size_t changesLeft = (graph.runningOrder().size() + 20) * kChangesPerNode;
-        for (size_t before = SIZE_MAX; before != changesLeft;) {
-            before = changesLeft;
-            std::vector<NodeImpl*> pending = graph.runningOrder();
-            std::ranges::reverse(pending);
-            while (!pending.empty()) {
-                NodeImpl& node = *pending.back();
-                pending.pop_back();
-                visit(node, graph, pending, changesLeft);
-            }
+        std::vector<NodeImpl*> order = graph.runningOrder();
+        size_t changesLeft = (order.size() + 20) * kChangesPerNode;
+        while (pass(order, graph, changesLeft)) {
+            order = graph.runningOrder();
         }
-        for (NodeImpl const* node : graph.runningOrder()) {
+        for (NodeImpl const* node : order) {
             for (GraphImpl* subgraph : node->subgraphs) {
                 settle(*subgraph);
             }
@@ -34,6 +28,18 @@ public:
     }
 
 private:
+    /// True when it changed the graph.
+    bool pass(std::vector<NodeImpl*> const& order, GraphImpl& graph, size_t& changesLeft) {
+        size_t const before = changesLeft;
+        std::vector<NodeImpl*> pending(order.rbegin(), order.rend());
+        while (!pending.empty()) {
+            NodeImpl& node = *pending.back();
+            pending.pop_back();
+            visit(node, graph, pending, changesLeft);
+        }
+        return changesLeft != before;
+    }
+
     /// New nodes are visited next, so that a chain is fused in one pass.
     void visit(NodeImpl& node, GraphImpl& graph, std::vector<NodeImpl*>& pending, size_t& changesLeft) {
         for (VRewrite const* rewrite : mRewrites) {

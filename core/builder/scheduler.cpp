@@ -3,7 +3,6 @@
 #include "core/builder/arena.h"
 #include "core/builder/expansion.h"
 #include "core/builder/joining.h"
-#include "core/builder/parallel.h"
 
 namespace kiln::core {
 namespace {
@@ -18,8 +17,8 @@ Format ownFormat(ValueInfo const* value) { return {value->type, Layout::kLinear}
 
 class Scheduler {
 public:
-    Scheduler(GraphImpl& graph, Scheduling& scheduling, Symbols inScope)
-        : mGraph(graph), mScheduling(scheduling), mTarget(scheduling.target), mInScope(std::move(inScope)),
+    Scheduler(GraphImpl& graph, Scheduling& scheduling, Symbols& inScope)
+        : mGraph(graph), mScheduling(scheduling), mTarget(scheduling.target), mInScope(inScope),
           mSteps(scheduling, *mSchedule) {}
 
     std::unique_ptr<Schedule> run() {
@@ -32,6 +31,7 @@ public:
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
         std::ranges::for_each(mSchedule->steps, [this](Step const& step) { checkSymbols(step); });
+        std::ranges::for_each(mSchedule->ownSymbols, [this](Atom const* symbol) { mInScope.erase(symbol); });
         planArenas(*mSchedule, !mTarget.traits().isHost);
         return std::move(mSchedule);
     }
@@ -262,7 +262,8 @@ private:
     GraphImpl& mGraph;
     Scheduling& mScheduling;
     Target& mTarget;
-    Symbols mInScope;
+    /// Shared with the enclosing graphs, so it gives back the symbols that it adds.
+    Symbols& mInScope;
     std::unique_ptr<Schedule> mSchedule = std::make_unique<Schedule>();
     StepList mSteps;
 };
@@ -277,25 +278,8 @@ std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Choose
                                    asSymbol);
         }
     }
-    return Scheduler(graph, scheduling, scheduling.earlySymbols).run();
-}
-
-void createKernels(Schedule& schedule, Target& target, VCodeStore& code) {
-    std::vector<Step*> const steps = schedule.allSteps();
-    std::atomic<size_t> done = 0;
-    parallelFor(steps.size(), [&](size_t index) {
-        steps[index]->kernel = target.create(*steps[index], steps[index]->option, code);
-        target.environment().progress("making kernels", ++done, steps.size());
-    });
-}
-
-void reportHostSteps(Schedule& schedule, Target const& target) {
-    for (Step const* step : schedule.allSteps()) {
-        if (step->side == Side::kHost && step->conversion == nullptr) {
-            target.environment().say(Severity::kWarning, labelOf(*step->node), " has no tactic on the back end '",
-                                     target.backend(), "' and runs on the host");
-        }
-    }
+    Symbols inScope = scheduling.earlySymbols;
+    return Scheduler(graph, scheduling, inScope).run();
 }
 
 } // namespace kiln::core

@@ -8,10 +8,4 @@ namespace kiln::core {
 /// The steps have no kernels yet. Expansions may add nodes to the graph, which its outputs do not need.
 std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser);
 
-/// Gives every step its kernel, compiling side by side.
-void createKernels(Schedule& schedule, Target& target, VCodeStore& code);
-
-/// Warns of the nodes that fell to the host.
-void reportHostSteps(Schedule& schedule, Target const& target);
-
 } // namespace kiln::core

@@ -25,13 +25,14 @@ bool Scheduling::isEarly(Span<Dim> dims) const {
 Placement StepList::allocate(Placement placement, Buffer::Kind kind, size_t index) {
     placement.buffer = mSchedule.buffers.size();
     mSchedule.buffers.push_back({.kind = kind, .side = placement.side, .bytes = placement.capacity, .index = index});
+    mWriters.push_back(nullptr);
     return placement;
 }
 
 Placement StepList::peek(ValueInfo const* value, Side side) const {
-    auto const copies = mCopies.find(value);
-    if (value->data == nullptr && copies != mCopies.end() && copies->second[0].side == side) {
-        return copies->second[0];
+    auto const* const copies = mCopies.find(value);
+    if (value->data == nullptr && copies != nullptr && copies->front().side == side) {
+        return copies->front();
     }
     return Placement::dense(value, {mTarget.storageOf(*value, side), Layout::kLinear}, side);
 }
@@ -44,10 +45,10 @@ Placement StepList::original(ValueInfo const* value) {
 }
 
 Placement const* StepList::findCopy(ValueInfo const* value, Format format, Side side) const {
-    if (auto const copies = mCopies.find(value); copies != mCopies.end()) {
-        for (Placement const& copy : copies->second) {
+    if (auto const* const copies = mCopies.find(value)) {
+        for (Placement const& copy : *copies) {
             // A tactic that takes a value as it lies was only shown one of the copies.
-            bool const wasShown = &copy == copies->second.data() && value->data == nullptr;
+            bool const wasShown = &copy == copies->data() && value->data == nullptr;
             if (copy.side == side && copy.satisfies(format) &&
                 (format.layout != Layout::kStrided || wasShown || copy.layout == Layout::kLinear)) {
                 return &copy;
@@ -179,11 +180,6 @@ Step& StepList::add(Operation operation, Option option) {
         mWriters[step.outputs[0].buffer] = &step;
     }
     return step;
-}
-
-Step* StepList::writerOf(size_t buffer) const {
-    auto const found = mWriters.find(buffer);
-    return found != mWriters.end() ? found->second : nullptr;
 }
 
 } // namespace kiln::core

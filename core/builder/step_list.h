@@ -27,7 +27,7 @@ public:
     /// Says where a value first lies.
     void put(Placement const& placement) { mCopies[placement.value] = {placement}; }
     void forget(ValueInfo const* value) { mCopies.erase(value); }
-    bool has(ValueInfo const* value) const { return mCopies.contains(value); }
+    bool has(ValueInfo const* value) const { return mCopies.find(value) != nullptr; }
 
     /// As a tactic on `side` is told that the value lies. It may have no buffer yet.
     Placement peek(ValueInfo const* value, Side side) const;
@@ -48,7 +48,7 @@ public:
     /// `operation` has its final placements.
     Step& add(Operation operation, Option option);
     /// The step that wrote a whole buffer, or null.
-    Step* writerOf(size_t buffer) const;
+    Step* writerOf(size_t buffer) const { return mWriters[buffer]; }
 
 private:
     Placement const* findCopy(ValueInfo const* value, Format format, Side side) const;
@@ -59,8 +59,9 @@ private:
     Scheduling& mScheduling;
     Target& mTarget;
     Schedule& mSchedule;
-    std::unordered_map<ValueInfo const*, std::vector<Placement>> mCopies;
-    std::unordered_map<size_t, Step*> mWriters;
+    ValueMap<std::vector<Placement>> mCopies;
+    /// By buffer.
+    std::vector<Step*> mWriters;
 };
 
 } // namespace kiln::core

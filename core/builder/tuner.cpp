@@ -25,11 +25,8 @@ std::string signatureOf(Span<Dim> dims) {
 /// The optimum of a size that depends on data is a guess, and those of two inputs may disagree. A kernel that
 /// got such shapes would reach beyond its operands.
 bool fitsAtOptimum(Operation const& operation) {
-    Factors const used = operation.usedSymbols();
-    return std::ranges::none_of(implOf(operation.outputs[0].value).graph->requirements(), [&](Requirement const& rule) {
-        Span<Atom const*> const symbols = symbolsOf(rule.condition);
-        return optimumOf(rule.condition) == 0 && std::ranges::find_first_of(symbols, used) != symbols.end();
-    });
+    GraphImpl const* const graph = implOf(operation.outputs[0].value).graph;
+    return std::ranges::none_of(operation.usedSymbols(), std::bind_front(&GraphImpl::conflictsAtOptimum, graph));
 }
 
 /// A Candidate with the shapes that it points to.

@@ -12,10 +12,18 @@ class DimMap {
 public:
     DimMap(DimPool const& source, DimPool& target) : mTarget(target), mSharesPool(&source == &target) {}
 
+    /// For a subgraph: it sees the images of this one, and keeps its own to itself.
+    DimMap inner() const {
+        DimMap nested(mTarget, mTarget);
+        nested.mSharesPool = mSharesPool;
+        nested.mOuter = this;
+        return nested;
+    }
+
     /// Takes effect only when `dim` is a symbol that has no image yet.
     void bind(Dim dim, Dim image) {
-        if (Atom const* const symbol = asSymbol(dim)) {
-            mImages.try_emplace(symbol, image);
+        if (Atom const* const symbol = asSymbol(dim); symbol != nullptr && find(symbol) == nullptr) {
+            mImages[symbol] = image;
         }
     }
     void bind(Span<Dim> dims, Span<Dim> images) {
@@ -24,7 +32,7 @@ public:
         }
     }
     void declare(Atom const& symbol, SymbolBounds bounds) {
-        if (!mImages.contains(&symbol)) {
+        if (find(&symbol) == nullptr) {
             bool const isFixed = bounds.range.min == bounds.range.max;
             mImages[&symbol] =
                 isFixed ? Dim(bounds.range.min) : mTarget.addSymbol(symbol.name, bounds.range, bounds.optimum);
@@ -32,12 +40,12 @@ public:
     }
     bool covers(Dim dim) const {
         return mSharesPool ||
-               std::ranges::all_of(symbolsOf(dim), [this](Atom const* symbol) { return mImages.contains(symbol); });
+               std::ranges::all_of(symbolsOf(dim), [this](Atom const* symbol) { return find(symbol) != nullptr; });
     }
 
     Dim operator()(Dim dim) {
         if (mSharesPool && !dim.isConstant()) {
-            auto const isBound = [this](Atom const* symbol) { return mImages.contains(symbol); };
+            auto const isBound = [this](Atom const* symbol) { return find(symbol) != nullptr; };
             if (std::ranges::none_of(symbolsOf(dim), isBound)) {
                 return dim;
             }
@@ -54,8 +62,8 @@ public:
     static Dim constant(int64_t value) { return value; }
     static Dim apply(DimOp op, Dim left, Dim right) { return applyToDims(op, left, right); }
     Dim atom(Atom const& atom) {
-        if (auto const known = mImages.find(&atom); known != mImages.end()) {
-            return known->second;
+        if (Dim const* const known = find(&atom)) {
+            return *known;
         }
         if (!atom.isSymbol) {
             Dim const left = (*this)(atom.left);
@@ -69,8 +77,14 @@ public:
     }
 
 private:
+    Dim const* find(Atom const* atom) const {
+        auto const found = mImages.find(atom);
+        return found != mImages.end() ? &found->second : mOuter != nullptr ? mOuter->find(atom) : nullptr;
+    }
+
     DimPool& mTarget;
     bool mSharesPool;
+    DimMap const* mOuter = nullptr;
     std::unordered_map<Atom const*, Dim> mImages;
 };
 
@@ -122,7 +136,7 @@ private:
     }
 
     ValueInfo const* imageOf(ValueInfo const* value) {
-        if (!mImages.contains(value)) {
+        if (mImages.find(value) == nullptr) {
             if (value->data == nullptr) {
                 fail("tensor '", value->name, "' was used after a rewrite had removed it");
             }
@@ -133,7 +147,7 @@ private:
 
     GraphImpl* copySubgraph(GraphImpl const& source) {
         GraphImpl* const copy = mTarget.addSubgraph();
-        DimMap inner = mDims;
+        DimMap inner = mDims.inner();
         Copier(source, *copy, inner).copyWhole();
         return copy;
     }
@@ -213,7 +227,7 @@ private:
     GraphImpl const& mSource;
     GraphImpl& mTarget;
     DimMap& mDims;
-    std::unordered_map<ValueInfo const*, ValueInfo const*> mImages;
+    ValueMap<ValueInfo const*> mImages;
 };
 
 } // namespace

@@ -47,25 +47,6 @@ void checkInterchangeable(ValueInfo const& old, ValueInfo const& replacement) {
 
 } // namespace
 
-void NodeImpl::joinUsers(uint32_t port) {
-    ValueImpl& value = implOf(inputs[port]);
-    userPositions[port] = static_cast<uint32_t>(value.ownUsers.size());
-    value.ownUsers.push_back(this);
-    value.userPorts.push_back(port);
-    value.users = value.ownUsers;
-}
-
-void NodeImpl::leaveUsers(uint32_t port) {
-    ValueImpl& value = implOf(inputs[port]);
-    uint32_t const position = userPositions[port];
-    value.ownUsers[position] = value.ownUsers.back();
-    value.userPorts[position] = value.userPorts.back();
-    implOf(value.ownUsers[position]).userPositions[value.userPorts[position]] = position;
-    value.ownUsers.pop_back();
-    value.userPorts.pop_back();
-    value.users = value.ownUsers;
-}
-
 std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
                                            std::function<bool(ValueInfo const&)> const& isGiven) {
     std::vector<NodeImpl*> order;
@@ -146,8 +127,8 @@ bool GraphImpl::replace(ValueInfo const* old, ValueInfo const* replacement, VErr
         if (&from == &to) {
             return true;
         }
-        std::vector<NodeInfo const*> const users = std::exchange(from.ownUsers, {});
-        std::vector<uint32_t> const ports = std::exchange(from.userPorts, {});
+        Few<NodeInfo const*> const users = std::exchange(from.ownUsers, {});
+        Few<uint32_t> const ports = std::exchange(from.userPorts, {});
         from.users = {};
         for (size_t use = 0; use < users.size(); ++use) {
             NodeImpl& user = implOf(users[use]);

@@ -33,47 +33,6 @@ void checkTensor(std::string const& name, Type type, Span<Dim> shape) {
 
 } // namespace
 
-std::string labelOf(NodeInfo const& node) { return text("node '", node.name, "' (", node.op, ")"); }
-
-std::string lastingKeyOf(NodeInfo const& node) { return text(node.op, " ", implOf(&node).stem); }
-
-Shape attributeDims(NodeInfo const& node) {
-    Shape dims;
-    for (Attribute const& attribute : node.attributes) {
-        if (attribute.kind == AttributeKind::kDims) {
-            std::ranges::copy(itemsOf<Dim>(attribute, attribute.kind), std::back_inserter(dims));
-        }
-    }
-    return dims;
-}
-
-void ValueImpl::rename(std::string newName) {
-    ownName = std::move(newName);
-    name = ownName.c_str();
-}
-
-void ValueImpl::setElements(Shape newElements) {
-    if (isFloat(type) || volume(shape) != static_cast<int64_t>(newElements.size())) {
-        fail(newElements.size(), " elements do not fit a ", type, " tensor of shape ", shape);
-    }
-    ownElements = std::move(newElements);
-    if (data == nullptr && isStatic(ownElements)) {
-        std::shared_ptr<char> const bytes = allocateBlob(constantBytes());
-        for (size_t index = 0; index < ownElements.size(); ++index) {
-            storeElement(bytes.get(), type, static_cast<int64_t>(index), ownElements[index].value);
-        }
-        blob = bytes;
-        data = blob.get();
-    }
-    elements = ownElements;
-    hasElements = true;
-}
-
-void ValueImpl::dropElements() {
-    elements = {};
-    hasElements = false;
-}
-
 GraphImpl::GraphImpl(OpFinder findOp) : mFamily(std::make_shared<Family>()) { mFamily->findOp = std::move(findOp); }
 
 GraphImpl::GraphImpl(std::shared_ptr<Family> family, int depth) : mFamily(std::move(family)), mDepth(depth) {}
@@ -294,6 +253,9 @@ void GraphImpl::addRequirement(Dim condition, std::string const& message) {
     }
     if (!condition.isConstant() && mRequired.insert(condition.value).second) {
         mRequirements.push_back({condition, message});
+        if (optimumOf(condition) == 0) {
+            mConflicting.insert(symbolsOf(condition).begin(), symbolsOf(condition).end());
+        }
     }
 }
 

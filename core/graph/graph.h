@@ -1,12 +1,9 @@
 // The graph behind VGraph.
 #pragma once
 
-#include "core/graph/blob.h"
 #include "core/graph/dim_pool.h"
 #include "core/graph/folding_budget.h"
-
-#include <kiln/abi/layer.h>
-#include <kiln/sdk/graph.h>
+#include "core/graph/node.h"
 
 #include <functional>
 #include <unordered_map>
@@ -17,64 +14,6 @@ class VRanges;
 } // namespace kiln
 
 namespace kiln::core {
-
-class GraphImpl;
-
-struct ValueImpl : ValueInfo {
-    GraphImpl* graph = nullptr;
-    size_t id = 0;
-    std::string ownName;
-    Shape ownShape;
-    Shape ownElements;
-    std::vector<NodeInfo const*> ownUsers;
-    /// Which of each user's inputs it is.
-    std::vector<uint32_t> userPorts;
-    Blob blob;
-    /// Which of the graph's outputs it is.
-    std::vector<size_t> outputNumbers;
-
-    void rename(std::string newName);
-    /// Also gives it data, when they are all constant.
-    void setElements(Shape newElements);
-    void dropElements();
-    size_t constantBytes() const { return static_cast<size_t>(toInt(volume(shape))) * sizeOf(type); }
-};
-
-struct NodeImpl : NodeInfo {
-    size_t id = 0;
-    VOp const* definition = nullptr;
-    std::string ownName;
-    /// The name that was asked for, before it was made unique.
-    std::string stem;
-    std::vector<ValueInfo const*> ownInputs;
-    std::vector<ValueInfo const*> ownOutputs;
-    std::vector<OwnedAttribute> ownAttributes;
-    std::vector<Attribute> attributeViews;
-    Shape ownSymbols;
-    std::vector<GraphImpl*> subgraphs;
-    /// The nodes whose symbols its attributes use. They must run first.
-    std::vector<NodeImpl*> binders;
-    size_t dependents = 0;
-    bool isRemoved = false;
-    /// Where it stands among each input's users, so that leaving takes no search.
-    std::vector<uint32_t> userPositions;
-
-    void joinUsers(uint32_t port);
-    void leaveUsers(uint32_t port);
-};
-
-// Core owns every value and node, and hands out read-only views of them.
-inline ValueImpl& implOf(ValueInfo const* value) {
-    return const_cast<ValueImpl&>(*static_cast<ValueImpl const*>(value));
-}
-inline NodeImpl& implOf(NodeInfo const* node) { return const_cast<NodeImpl&>(*static_cast<NodeImpl const*>(node)); }
-
-/// "node 'name' (op)", for messages.
-std::string labelOf(NodeInfo const& node);
-/// Tells a node by what rewrites and copies keep of it: its op, and the name that it asked for.
-std::string lastingKeyOf(NodeInfo const& node);
-/// The Dims among a node's attributes.
-Shape attributeDims(NodeInfo const& node);
 
 struct Requirement {
     Dim condition;
@@ -146,6 +85,8 @@ public:
     VOp const* findOp(std::string const& op) const { return mFamily->findOp(op); }
     bool isSubgraph() const { return mDepth > 0; }
     std::vector<Requirement> const& requirements() const { return mRequirements; }
+    /// Whether a requirement on the symbol fails when all symbols have their optimum.
+    bool conflictsAtOptimum(Atom const* symbol) const { return mConflicting.contains(symbol); }
     size_t nodeCount() const { return mNodes.size(); }
 
 private:
@@ -186,6 +127,7 @@ private:
     std::unordered_set<std::string> mOutputNames;
     std::vector<Requirement> mRequirements;
     std::unordered_set<int64_t> mRequired;
+    std::unordered_set<Atom const*> mConflicting;
     std::unordered_map<Atom const*, NodeImpl*> mBinders;
     mutable std::vector<NodeInfo const*> mOrder;
     VRanges* mRanges = nullptr;

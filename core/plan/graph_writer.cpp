@@ -77,7 +77,7 @@ public:
             inputs.push_back(writeValue(*input, numbers));
         }
         auto const noteConstant = [&](ValueInfo const* value) {
-            if (value->producer == nullptr && !numbers.contains(value)) {
+            if (value->producer == nullptr && numbers.find(value) == nullptr) {
                 constants.push_back(writeValue(*value, numbers));
             }
         };
@@ -104,10 +104,12 @@ public:
     }
 
 private:
-    using Numbers = std::unordered_map<ValueInfo const*, uint32_t>;
+    struct Numbers : ValueMap<uint32_t> {
+        uint32_t next = 0;
+    };
 
     Offset<stored::Value> writeValue(ValueInfo const& value, Numbers& numbers) {
-        numbers.emplace(&value, static_cast<uint32_t>(numbers.size()));
+        numbers[&value] = numbers.next++;
         auto const name = mBuilder.CreateString(value.name);
         int32_t const storage = value.hasStorage ? static_cast<int32_t>(value.storage) : -1;
         if (value.producer != nullptr) {

@@ -1,5 +1,6 @@
 #include "core/runtime/engine.h"
 
+#include "core/builder/kernels.h"
 #include "core/builder/scheduler.h"
 #include "core/runtime/constants.h"
 #include "core/runtime/context.h"

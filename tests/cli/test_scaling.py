@@ -5,7 +5,7 @@ import subprocess
 
 import onnx
 import pytest
-from large_models import BUILD, graph_of, save, weights
+from large_models import BUILD, graph_of, save, tensor, weights
 from onnx import helper
 from onnx.helper import make_node
 
@@ -74,6 +74,18 @@ def many_branches(count):
     return graph
 
 
+def sizes_from_data_and_branches(count):
+    graph = many_branches(count // 2)
+    for i in range(count // 4):
+        graph.input.append(tensor(f"x{i}", (4, 16)))
+        graph.node.append(make_node("NonZero", [f"x{i}"], [f"found{i}"]))
+        graph.node.append(make_node("Neg", [f"found{i}"], [f"y{i}"]))
+    # Outputs are computed in order, so every branch comes after all the sizes.
+    last = graph.output.pop()
+    graph.output.extend([*(onnx.ValueInfoProto(name=f"y{i}") for i in range(count // 4)), last])
+    return graph
+
+
 def cost_of(kiln, graph):
     """Processor seconds and peak KiB. A child's own figure for memory would begin at this process's."""
     save(graph)
@@ -92,6 +104,7 @@ def cost_of(kiln, graph):
         many_inputs_and_outputs,
         sizes_from_data,
         many_branches,
+        sizes_from_data_and_branches,
     ],
 )
 def test_cost_grows_in_step(kiln, make):
