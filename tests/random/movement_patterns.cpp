@@ -94,6 +94,8 @@ Wire noise(Weaver& weaver) {
     Wire const x = weaver.pick();
     bool const isNormal = weaver.chance(50);
     Wire const drawn = weaver.net.node(ops::Random{x.shape(), isNormal, weaver.between(0, 9)}, {});
+    // FP16 would round the largest uniform numbers up to 1.
+    weaver.net.raw().setStorage(drawn.info(), Type::kFloat32);
     return (isNormal ? drawn.apply(kAbs).apply(kLess, 9) : drawn.apply(kFloor).apply(kEqual, 0)).select(x, drawn);
 }
 

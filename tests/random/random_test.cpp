@@ -1,4 +1,6 @@
+#include "tests/random/rounding.h"
 #include "tests/random/tester.h"
+#include "tests/support/install.h"
 #include "tests/support/support.h"
 
 #include <kiln/ops/matmul.h>
@@ -9,6 +11,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <iostream>
 #include <set>
 
 namespace kiln::test {
@@ -24,25 +27,49 @@ uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
 }
 
 /// The tactics make all the offers of the default effort, and none is timed.
-Settings settingsFor(std::string const& backend) {
-    return {{"backend", backend}, {"effort", "1"}, {"timing", "false"}};
+Settings settingsFor(std::string const& backend, std::string const& precision) {
+    return {{"backend", backend}, {"precision", precision}, {"effort", "1"}, {"timing", "false"}};
 }
 
-void expectAgreement(std::string const& backend) {
-    Tester const tester(sharedHost(), settingsFor(backend));
+/// For the CPU, which has no FP16 of its own.
+Host hostFor(std::string const& precision) {
+    Host host;
+    if (precision == "fp16") {
+        installRounding(host);
+        emulateFloat16(host);
+    }
+    return host;
+}
+
+Tally expectAgreement(Host const& host, Settings const& settings) {
+    Tester tester(host, settings);
     uint64_t seed = fromEnvironment("KILN_RANDOM_SEED", 0);
     uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", kDefaultCount);
     while (std::optional<Failure> const failure = tester.firstFailure(seed, end)) {
         ADD_FAILURE() << failure->report;
         seed = failure->seed + 1;
     }
+    return tester.tally();
 }
 
-TEST(RandomGraphs, AgreeOnTheCpu) { expectAgreement("cpu"); }
+void expectAgreementInFloat16(Host const& host, std::string const& backend) {
+    Tally const tally = expectAgreement(host, settingsFor(backend, "fp16"));
+    std::cout << tally.compared << " elements were compared, " << tally.vague << " of them only vaguely\n";
+    EXPECT_LT(20 * tally.vague, tally.compared);
+}
+
+TEST(RandomGraphs, AgreeOnTheCpu) { expectAgreement(sharedHost(), settingsFor("cpu", "fp32")); }
 
 TEST(RandomGraphs, AgreeOnCuda) {
     KILN_SKIP_WITHOUT_GPU();
-    expectAgreement("cuda");
+    expectAgreement(sharedHost(), settingsFor("cuda", "fp32"));
+}
+
+TEST(RandomGraphs, AgreeInEmulatedFloat16) { expectAgreementInFloat16(hostFor("fp16"), "cpu"); }
+
+TEST(RandomGraphs, AgreeOnCudaInFloat16) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectAgreementInFloat16(sharedHost(), "cuda");
 }
 
 /// The ops and opcodes that Kiln comes with, but for calibration's own ops, which no model holds.
@@ -112,29 +139,50 @@ bool forgetTheGuardOfAttention(Node node, Graph const& graph, Environment /*envi
     return true;
 }
 
-template <typename Schema, RewriteFunction fault>
-void expectCaught() {
-    // Its name puts it before the sound rewrites.
-    static PluginDescriptor const kPlugin{
-        sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "faulty", [](VRegistrar& registrar, VErrorSink& /*error*/) {
-            Registry(registrar).addRewrite("a-planted-fault", Schema::op(), Phase::kSimplify, fault);
-            return true;
-        }};
-    Host const host;
-    Checked checked;
-    checked(host.raw().install(kPlugin, checked));
+bool roundWeightsToBFloat16(Node node, Graph const& graph, Environment /*environment*/) {
+    Value const weights = node.input(1);
+    if (!weights.isConstant() || weights.type() != Type::kFloat32) {
+        return false;
+    }
+    Value const coarse = graph.evaluate(ops::cast(graph, ops::cast(graph, weights, Type::kBFloat16), Type::kFloat32));
+    if (std::equal(weights.data<float>(), weights.data<float>() + toInt(weights.count()), coarse.data<float>())) {
+        return false;
+    }
+    graph.replace(weights, coarse);
+    return true;
+}
 
-    std::optional<Failure> const failure = Tester(host, settingsFor("cpu")).firstFailure(0, kMostForAFault);
+void expectCaught(Host const& host, Settings const& settings) {
+    std::optional<Failure> const failure = Tester(host, settings).firstFailure(0, kMostForAFault);
     ASSERT_TRUE(failure);
     EXPECT_NE(failure->report.find("differs in"), std::string::npos) << failure->report;
     EXPECT_LE(failure->recipe.size(), 2U) << failure->report;
-    Tester const sound(sharedHost(), settingsFor("cpu"));
-    EXPECT_FALSE(sound.firstFailure(failure->seed, failure->seed + 1));
+    std::string const& precision = settings.at("precision");
+    EXPECT_FALSE(
+        Tester(hostFor(precision), settingsFor("cpu", precision)).firstFailure(failure->seed, failure->seed + 1));
+}
+
+template <typename Schema, RewriteFunction fault>
+void expectCaught(std::string const& precision = "fp32") {
+    Host const host = hostFor(precision);
+    install(host, "faulty", [](VRegistrar& registrar, VErrorSink& /*error*/) {
+        // Its name puts it before the sound rewrites.
+        Registry(registrar).addRewrite("a-planted-fault", Schema::op(), Phase::kSimplify, fault);
+        return true;
+    });
+    expectCaught(host, settingsFor("cpu", precision));
 }
 
 TEST(PlantedFault, InTheOrderOfTransposes) { expectCaught<ops::Transpose, composeTransposesBackwards>(); }
 TEST(PlantedFault, InTheFillOfAPad) { expectCaught<ops::Pad, padWithZerosWhateverTheFill>(); }
 TEST(PlantedFault, InTheGuardOfAttention) { expectCaught<ops::Attention, forgetTheGuardOfAttention>(); }
+TEST(PlantedFault, InTheLastDigitsOfFloat16) { expectCaught<ops::MatMul, roundWeightsToBFloat16>("fp16"); }
+
+TEST(PlantedFault, InTheRangeOfFloat16) {
+    Settings settings = settingsFor("cpu", "fp16");
+    settings["disable-rewrites"] = "keep-wide-numbers";
+    expectCaught(hostFor("fp16"), settings);
+}
 
 } // namespace
 } // namespace kiln::test

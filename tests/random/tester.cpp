@@ -13,7 +13,7 @@ constexpr double kTolerance = 1e-3;
 /// Inputs and weights are about 1, so less than this is what rounding leaves of terms that cancel.
 constexpr double kRoundingNoise = 1e-5;
 
-std::string differenceBeyondNoise(Tensors actual, Tensors const& expected) {
+std::string differenceBeyondNoise(Tensors actual, Tensors const& expected, double tolerance) {
     for (auto& [name, tensor] : actual) {
         HostTensor const& wanted = expected.at(name);
         for (int64_t index = 0; isFloat(tensor.type) && index < std::min(tensor.count(), wanted.count()); ++index) {
@@ -22,7 +22,17 @@ std::string differenceBeyondNoise(Tensors actual, Tensors const& expected) {
             }
         }
     }
-    return difference(actual, expected, kTolerance);
+    return difference(actual, expected, tolerance);
+}
+
+/// Numbers that FP16 holds, so that what the patterns decide on them stays exact.
+Tensors heldByFloat16(Tensors inputs) {
+    for (auto& [name, tensor] : inputs) {
+        if (tensor.type == Type::kFloat32) {
+            tensor = floatsOf(tensor.shape, tensorOf(Type::kFloat16, tensor.shape, tensor.reals()).reals());
+        }
+    }
+    return inputs;
 }
 
 std::string listingOf(Graph const& graph) {
@@ -89,24 +99,35 @@ bool hasOwnScales(Graph const& graph) {
 
 } // namespace
 
-std::string Tester::problemWith(Recipe const& recipe, uint64_t seed) const {
+std::string Tester::problemWith(Recipe const& recipe, uint64_t seed, Tally* tally) const {
     Net net(mHost);
     weave(recipe, net);
     std::vector<ShapeRanges> const profiles{rangesOf(net, 0, kMaxRandomLength)};
     Settings settings = mSettings;
-    // With FP16 beside the 8 bits, the tolerance would not hold.
-    if (hasOwnScales(net) && !mHost.device(settings).computesIn(Type::kFloat16)) {
+    bool const isFloat16 = settings.at("precision") == "fp16";
+    // A device that has FP16 uses it beside the 8 bits.
+    if (hasOwnScales(net) && (isFloat16 ? seed % 4 < 2 : !mHost.device(settings).computesIn(Type::kFloat16))) {
         settings["precision"] = "int8";
     }
     Lottery lottery(seed);
     try {
         Runner reference(net, {{{"reference", "true"}}, profiles}, mHost);
         Runner optimized(net, {settings, profiles, &lottery}, mHost);
+        std::optional<Leeway> leeway;
+        if (isFloat16) {
+            leeway.emplace(recipe, profiles);
+        }
         for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0}) {
-            Tensors const inputs = randomInputs(net, 1, length);
-            std::string const problem = differenceBeyondNoise(optimized.run(inputs), reference.run(inputs));
+            Tensors const drawn = randomInputs(net, 1, length);
+            Tensors const inputs = leeway ? heldByFloat16(drawn) : drawn;
+            Tensors const expected = reference.run(inputs);
+            Tensors const actual = optimized.run(inputs);
+            std::string const problem = leeway ? differenceBeyondNoise(leeway->forgive(actual, expected, inputs, tally),
+                                                                       expected, toleranceOf(Type::kFloat16))
+                                               : differenceBeyondNoise(actual, expected, kTolerance);
             if (!problem.empty()) {
-                return text("with n = ", length, ", ", problem, "\n", lottery.winners);
+                return text("in ", settings.at("precision"), " with n = ", length, ", ", problem, "\n",
+                            lottery.winners);
             }
         }
     } catch (std::exception const& error) {
@@ -130,9 +151,9 @@ Recipe Tester::shrink(uint64_t seed) const {
     return recipe;
 }
 
-std::optional<Failure> Tester::firstFailure(uint64_t first, uint64_t end) const {
+std::optional<Failure> Tester::firstFailure(uint64_t first, uint64_t end) {
     for (uint64_t seed = first; seed < end; ++seed) {
-        if (!problemWith(recipeOf(seed), seed).empty()) {
+        if (!problemWith(recipeOf(seed), seed, &mTally).empty()) {
             Recipe const recipe = shrink(seed);
             Net net(mHost);
             weave(recipe, net);

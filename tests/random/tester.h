@@ -1,7 +1,7 @@
 // Runs random graphs through the whole optimiser and compares the engines with the reference.
 #pragma once
 
-#include "tests/random/weaver.h"
+#include "tests/random/leeway.h"
 
 #include <optional>
 
@@ -17,18 +17,22 @@ struct Failure {
 
 class Tester {
 public:
+    /// With the precision "fp16", results get the Leeway of their graph.
     Tester(Host const& host, Settings settings) : mHost(host), mSettings(std::move(settings)) {}
 
     /// Tries the seeds from `first` up to `end`.
-    std::optional<Failure> firstFailure(uint64_t first, uint64_t end) const;
+    std::optional<Failure> firstFailure(uint64_t first, uint64_t end);
+    /// Of all the FP16 engines so far.
+    Tally const& tally() const { return mTally; }
 
 private:
     /// Empty when the engine agrees with the reference.
-    std::string problemWith(Recipe const& recipe, uint64_t seed) const;
+    std::string problemWith(Recipe const& recipe, uint64_t seed, Tally* tally = nullptr) const;
     Recipe shrink(uint64_t seed) const;
 
     Host const& mHost;
     Settings mSettings;
+    Tally mTally;
 };
 
 } // namespace kiln::test
