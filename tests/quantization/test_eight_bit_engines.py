@@ -4,8 +4,10 @@ import numpy as np
 import onnx.reference
 import pytest
 from small_networks import (
+    CPU_INT8,
     INT8,
     calibrate_on,
+    dense,
     encoder_layer,
     normal,
     relative_error,
@@ -165,6 +167,13 @@ def test_smoothing_rescues_a_matmul_with_outlier_channels(kiln, device):
     np.testing.assert_array_equal(build_and_run(kiln, model, x, *flags)[0], smoothed)
     plain, _ = build_and_run(kiln, model, x, *flags, "--set=disable-rewrites=smooth-quant")
     assert relative_error(plain, reference(model, x)) > 0.3
+
+
+@pytest.mark.parametrize("strength", ["1.5", "-0.1", "nan", "0,5"])
+def test_a_wrong_smoothing_is_named_even_where_no_channel_needs_it(kiln, strength):
+    flags = [*CPU_INT8, *calibrate_on(x=normal(4, 16)), f"--set=calibration.smoothing={strength}"]
+    message = kiln.error("inspect", dense(), *flags)
+    assert "calibration.smoothing" in message and f"'{strength}'" in message
 
 
 def test_max_error_keeps_just_the_harmful_layer_in_float(kiln, device):

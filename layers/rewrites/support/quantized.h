@@ -7,9 +7,6 @@
 
 namespace kiln::rewrites {
 
-/// Between Phase::kQuantize and Phase::kFuse: what is left of quantize and dequantize becomes pointwise work.
-constexpr auto kSpellOutPhase = static_cast<Phase>(380);
-
 bool isEightBitBuild(Environment environment);
 inline bool isEightBit(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
 /// The number of steps that a range spans.

@@ -1,0 +1,54 @@
+#include "layers/rewrites/quantize/operands.h"
+
+#include "layers/rewrites/quantize/signs.h"
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized.h>
+
+namespace kiln::rewrites {
+namespace {
+
+/// With fewer input channels a layer is bound by memory, and its few sums do not average the rounding out.
+constexpr int64_t kLeastChannels = 8;
+
+} // namespace
+
+VRanges* rangesOf(Graph const& graph) { return static_cast<VRanges*>(graph.raw().queryInterface(kRangesId, 1)); }
+
+char const* obstacleOf(Node layer) {
+    Value const weights = layer.input(1);
+    if (isPinned(layer) || layer.input().info()->hasStorage) {
+        return "its precision, or that of its input or output, was set";
+    }
+    if (!isFloat(weights.type()) || weights.type() == Type::kFloat64 || isEightBit(weights.type())) {
+        return "its operands are not float32, float16 or bfloat16";
+    }
+    if (layer.is<ops::Deconv>()) {
+        return "there is no 8-bit deconvolution";
+    }
+    if (!isFoldable(weights) || weights.count() == 0 || (layer.is<ops::MatMul>() && weights.rank() != 2)) {
+        return "its second operand is not one constant set of weights";
+    }
+    if (layer.is<ops::Conv>() && layer.as<ops::Conv>().groups > 1) {
+        return "a grouped convolution is no faster in 8 bits";
+    }
+    return toInt(weights.dim(layer.is<ops::Conv>() ? 1 : 0)) < kLeastChannels
+               ? "with fewer than 8 input channels it is no faster in 8 bits"
+               : nullptr;
+}
+
+Activation quantize(Graph const& graph, Value value, double range, Type target) {
+    Type const type = target == Type::kInt8 && isNeverNegative(value) ? Type::kUInt8 : target;
+    Value const scale = graph.scalar(range / largestStep(type), Type::kFloat32);
+    Graph const named = graph.named(value.name() + "/quantized");
+    return {named.add(ops::Quantize(), {value, scale, graph.scalar(0, type)}), scale.real()};
+}
+
+Span<float> inputMeans(VRanges& ranges, Node layer) {
+    Value const input = layer.input();
+    size_t const axis = input.axis(layer.is<ops::Conv>() ? 1 : -1);
+    return input.shape()[axis].isConstant() ? ranges.channelMeans(input.info(), axis) : Span<float>();
+}
+
+} // namespace kiln::rewrites
