@@ -19,13 +19,31 @@ layer_common = static_library(
 )
 
 layer_families = {
-  'control': files('control/flow.cpp', 'control/read.cpp', 'control/storage.cpp'),
-  'indexing': files('indexing/lookup.cpp', 'indexing/search.cpp'),
+  'control': files(
+    'control/if.cpp',
+    'control/loop.cpp',
+    'control/read.cpp',
+    'control/storage.cpp',
+    'control/subgraph.cpp',
+  ),
+  'indexing': files('indexing/gather.cpp', 'indexing/scatter.cpp', 'indexing/search.cpp', 'indexing/slices.cpp'),
   'matmul': files('matmul/attention.cpp', 'matmul/matmul.cpp'),
-  'movement': files('movement/copies.cpp', 'movement/sources.cpp', 'movement/views.cpp'),
+  'movement': files(
+    'movement/concat.cpp',
+    'movement/convert.cpp',
+    'movement/pad.cpp',
+    'movement/sources.cpp',
+    'movement/views.cpp',
+  ),
   'pointwise': files('pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
-  'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp'),
-  'sampling': files('sampling/detection.cpp', 'sampling/resample.cpp'),
+  'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp', 'reduction/softmax.cpp'),
+  'sampling': files(
+    'sampling/filter.cpp',
+    'sampling/grid_sample.cpp',
+    'sampling/nms.cpp',
+    'sampling/resize.cpp',
+    'sampling/roi_align.cpp',
+  ),
   'statistics': files('statistics/statistics.cpp'),
   'window': files('window/conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
 }

@@ -1,4 +1,5 @@
-// Ops that scale rows by their statistics.
+// A norm, alone or with the gathers of its embeddings.
+#include "layers/common/composed.h"
 #include "layers/common/epilogue.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
@@ -15,40 +16,6 @@ namespace {
 
 using ops::compute;
 using ops::Reduction;
-
-class SoftmaxOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
-        expectInputs(node, 1);
-        expectFloat(node.input(), "the input");
-        expectAxis(node.as<ops::Softmax>().axis, node.input());
-        result.output(node.input().type(), node.input().shape());
-    }
-
-    void reference(Node node, Run run) const override {
-        auto const softmax = node.as<ops::Softmax>();
-        std::vector<double> numbers = loadInput<double>(run);
-        Lines const lines(run.input(), softmax.axis);
-        for (int64_t line = 0; line < lines.count(); ++line) {
-            softmaxOf(numbers.data() + lines.offset(line), lines.length, lines.inner, softmax.logarithm);
-        }
-        storeOutput(run, numbers);
-    }
-
-    Values expand(Node node, Graph const& graph) const override {
-        auto const softmax = node.as<ops::Softmax>();
-        Type const type = node.input().type();
-        Value const x = ops::cast(graph, node.input(), wideTypeOf(type));
-        Value const shifted =
-            compute(graph, Opcode::kSubtract, {x, ops::reduce(graph, x, Reduction::kMax, {softmax.axis})});
-        Value const powers = compute(graph, Opcode::kExp, {shifted});
-        Value const sum = ops::reduce(graph, powers, Reduction::kSum, {softmax.axis});
-        Value const y = softmax.logarithm
-                            ? compute(graph, Opcode::kSubtract, {shifted, compute(graph, Opcode::kLog, {sum})})
-                            : compute(graph, Opcode::kDivide, {powers, sum});
-        return {ops::cast(graph, y, type)};
-    }
-};
 
 /// The shape of the sources, each gathered if it is a table, broadcast together.
 Shape sourceShape(Node node, Inference result, ops::GatherNormalize const& normalize) {
@@ -184,12 +151,9 @@ private:
     }
 };
 
-/// Its expansion is its definition.
-class GatherNormalizeOp final : public Op {
+class GatherNormalizeOp final : public ComposedOp {
 public:
     void infer(Node node, Inference result) const override { inferNorm(node, result, node.as<ops::GatherNormalize>()); }
-    bool hasReference() const override { return false; }
-    void reference(Node /*node*/, Run /*run*/) const override { fail("it runs only as its expansion"); }
 
     Values expand(Node node, Graph const& graph) const override {
         auto const fused = node.as<ops::GatherNormalize>();
@@ -204,7 +168,6 @@ public:
 };
 
 KILN_REGISTER(registry) {
-    registry.addOp<SoftmaxOp>(ops::Softmax::op());
     registry.addOp<NormalizeOp>(ops::Normalize::op());
     registry.addOp<GatherNormalizeOp>(ops::GatherNormalize::op());
 }

@@ -1,4 +1,5 @@
 // The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h.
+#include "layers/common/composed.h"
 #include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 
@@ -57,24 +58,15 @@ public:
     }
 };
 
-/// An op that is defined by its expansion, and so runs on any device.
-class ComposedOp : public Op {
-public:
-    bool hasReference() const override { return false; }
-    void reference(Node /*node*/, Run /*run*/) const override { fail("it runs only as its expansion"); }
+/// Into a list.
+Value reduced(Graph const& graph, Value input, Reduction kind, Ints const& axes) {
+    Value const result = axes.empty() ? input : ops::reduce(graph, input, kind, axes);
+    return ops::reshape(graph, result, {result.count()});
+}
 
-protected:
-    /// Into a list.
-    static Value reduced(Graph const& graph, Value input, Reduction kind, Ints const& axes) {
-        Value const result = axes.empty() ? input : ops::reduce(graph, input, kind, axes);
-        return ops::reshape(graph, result, {result.count()});
-    }
-
-    static Value accumulated(Graph const& graph, Value sums, Value weight, Value state) {
-        return compute(graph, kAdd,
-                       {compute(graph, kMultiply, {sums, ops::cast(graph, weight, Type::kFloat32)}), state});
-    }
-};
+Value accumulated(Graph const& graph, Value sums, Value weight, Value state) {
+    return compute(graph, kAdd, {compute(graph, kMultiply, {sums, ops::cast(graph, weight, Type::kFloat32)}), state});
+}
 
 class ChannelPeaksOp final : public ComposedOp {
 public:

@@ -1,5 +1,3 @@
-// Ops that copy their inputs into new memory.
-#include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
@@ -10,101 +8,6 @@
 
 namespace kiln::layers {
 namespace {
-
-class ConvertOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
-        node.as<ops::Convert>();
-        expectInputs(node, 1);
-        result.output(node.input().type(), node.input().shape());
-    }
-
-    void reference(Node /*node*/, Run run) const override {
-        TensorShape const& from = run.input();
-        TensorShape const& to = run.output();
-        if (Task::isBlocked(from.layout) || Task::isBlocked(to.layout)) {
-            fail("only a device's own tactic converts from ", from.layout, " to ", to.layout);
-        }
-        if (from.type == to.type) {
-            return copyStrided(dimsOf(to), sizeOf(to.type), run.in(), stridesOf(from), run.out(), stridesOf(to));
-        }
-        if (!isFloat(from.type) || !isFloat(to.type)) {
-            fail("a conversion from ", from.type, " to ", to.type, " needs a cast");
-        }
-        void const* const source = run.in();
-        void* const target = run.out();
-        forEachCopiedRow(dimsOf(to), stridesOf(from), stridesOf(to), [&](Row const& row) {
-            convertFloats(elementAt(source, from.type, row.offsets[0]), from.type, row.steps[0], row.length,
-                          elementAt(target, to.type, row.offsets[1]), to.type, row.steps[1]);
-        });
-    }
-};
-
-class ConcatOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
-        int64_t const axis = node.as<ops::Concat>().axis;
-        expectAtLeastInputs(node, 1);
-        expectAxis(axis, node.input());
-        Values const inputs = node.inputs();
-        Shape shape = node.input().shape();
-        shape[axis] = 0;
-        for (Value const input : inputs) {
-            expectType(input, node.input().type(), "each input");
-            expectRank(input, node.input().rank(), "each input");
-            for (int64_t other = 0; other < input.rank(); ++other) {
-                if (other == axis) {
-                    shape[axis] = shape[axis] + input.dim(axis);
-                } else {
-                    result.require(isEqual(shape[other], input.dim(other)), "the shapes ", node.input().shape(),
-                                   " and ", input.shape(), " may differ only in axis ", axis);
-                }
-            }
-        }
-        result.output(node.input().type(), shape);
-        if (isSmall(shape) && std::ranges::all_of(inputs, &Value::hasElements)) {
-            result.elements(joinedElements(inputs, axis));
-        }
-    }
-
-    void reference(Node node, Run run) const override {
-        int64_t const axis = node.as<ops::Concat>().axis;
-        TensorShape const& output = run.output();
-        int64_t start = 0;
-        for (size_t index = 0; index < node.inputCount(); ++index) {
-            TensorShape const& input = run.input(index);
-            copyStrided(dimsOf(input), sizeOf(input.type), run.in(index), stridesOf(input),
-                        elementAt(run.out(), output.type, start * output.strides[axis]), stridesOf(output));
-            start += input.dims[axis];
-        }
-    }
-
-    /// Core asks for the inputs in order and keeps `origin` between the calls, so a wide concat takes linear time.
-    bool place(Node node, size_t index, Dim* origin) const override {
-        int64_t const axis = node.as<ops::Concat>().axis;
-        if (index == 0) {
-            std::fill_n(origin, node.input().rank(), Dim(0));
-        } else {
-            origin[axis] = origin[axis] + node.input(index - 1).dim(axis);
-        }
-        return true;
-    }
-
-private:
-    static Shape joinedElements(Values const& inputs, int64_t axis) {
-        Shape elements;
-        // More rows than that can only be empty ones.
-        int64_t const outerCount = std::min(volume(inputs[0].shape(), 0, axis).value, kMaxSymbolicElements);
-        for (int64_t outer = 0; outer < outerCount; ++outer) {
-            for (Value const input : inputs) {
-                int64_t const length = volume(input.shape(), axis).value;
-                Dim const* const first = input.info()->elements.data() + outer * length;
-                elements.insert(elements.end(), first, first + length);
-            }
-        }
-        return elements;
-    }
-};
 
 /// One axis of a Pad: what is cropped, and then what is added.
 struct Margins {
@@ -228,11 +131,7 @@ private:
     }
 };
 
-KILN_REGISTER(registry) {
-    registry.addOp<ConvertOp>(ops::Convert::op());
-    registry.addOp<ConcatOp>(ops::Concat::op());
-    registry.addOp<PadOp>(ops::Pad::op());
-}
+KILN_REGISTER(registry) { registry.addOp<PadOp>(ops::Pad::op()); }
 
 } // namespace
 } // namespace kiln::layers

@@ -1,7 +1,7 @@
-// Gathers and scatters. A scatter writes where the gather of the same name reads.
 #include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
+#include "layers/indexing/slices.h"
 
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/movement.h>
@@ -13,121 +13,12 @@ KILN_PLUGIN("indexing");
 namespace kiln::layers {
 namespace {
 
-constexpr int64_t kOutside = -1;
 constexpr int64_t kZeroBits = 0;
-
-int64_t positionOf(int64_t index, int64_t length) {
-    return index < -length || index >= length ? kOutside : index + (index < 0 ? length : 0);
-}
-
-/// Equal slices of the data, each by its number or kOutside.
-struct Slices {
-    Ints numbers;
-    int64_t length;
-};
-
-Slices elementSlices(Run run, int64_t axis) {
-    Ints strides = stridesOf(run.input());
-    int64_t const stride = std::exchange(strides[axis], 0);
-    Ints offsets = offsetsOf(dimsOf(run.input(1)), strides);
-    Ints const indices = loadInput<int64_t>(run, 1);
-    for (size_t index = 0; index < indices.size(); ++index) {
-        int64_t const position = positionOf(indices[index], run.input().dims[axis]);
-        offsets[index] = position == kOutside ? kOutside : offsets[index] + position * stride;
-    }
-    return {std::move(offsets), 1};
-}
-
-Slices coordinateSlices(Run run, int64_t batchAxes) {
-    TensorShape const& data = run.input();
-    TensorShape const& rows = run.input(1);
-    int64_t const width = rows.dims[rows.rank - 1];
-    int64_t const rowsPerBatch = volume(rows, batchAxes, rows.rank - 1);
-    Ints const indices = loadInput<int64_t>(run, 1);
-    Ints numbers(volume(rows, 0, rows.rank - 1));
-    for (int64_t row = 0; row < std::ssize(numbers); ++row) {
-        int64_t number = row / rowsPerBatch;
-        for (int64_t column = 0; column < width && number != kOutside; ++column) {
-            int64_t const length = data.dims[batchAxes + column];
-            int64_t const position = positionOf(indices[row * width + column], length);
-            number = position == kOutside ? kOutside : number * length + position;
-        }
-        numbers[row] = number;
-    }
-    return {std::move(numbers), volume(data, batchAxes + width)};
-}
 
 void gatherSlices(Run run, Slices const& slices) {
     Type const type = run.input().type;
     Lines const lines(linearShape(type, Ints{0, slices.length}), 0);
     takeSlices(run.in(), lines, sizeOf(type), slices.numbers, &kZeroBits, run.out());
-}
-
-template <typename Number>
-Number combined(ops::Combine combine, Number old, Number update) {
-    switch (combine) {
-    case ops::Combine::kAdd: return old + update;
-    case ops::Combine::kMultiply: return old * update;
-    case ops::Combine::kMin: return smaller(old, update);
-    case ops::Combine::kMax: return larger(old, update);
-    case ops::Combine::kReplace: break;
-    }
-    return update;
-}
-
-void scatterSlices(Run run, Slices const& slices, ops::Combine combine) {
-    withNumber(run.input().type, [&]<typename Number>(Number) {
-        std::vector<Number> data = loadInput<Number>(run);
-        std::vector<Number> const updates = loadInput<Number>(run, 2);
-        for (size_t slice = 0; slice < slices.numbers.size(); ++slice) {
-            for (int64_t index = 0; slices.numbers[slice] != kOutside && index < slices.length; ++index) {
-                Number& element = data[slices.numbers[slice] * slices.length + index];
-                element = combined(combine, element, updates[slice * slices.length + index]);
-            }
-        }
-        storeOutput(run, data);
-    });
-}
-
-Shape elementsShape(Node node, Inference result, int64_t axis) {
-    Value const data = node.input();
-    Value const indices = node.input(1);
-    expectAxis(axis, data);
-    expectIndices(indices, "the indices");
-    expectRank(indices, data.rank(), "the indices");
-    for (int64_t other = 0; other < data.rank(); ++other) {
-        if (other != axis) {
-            result.require(isAtMost(indices.dim(other), data.dim(other)), "the indices ", indices.shape(),
-                           " are longer than the data ", data.shape(), " in axis ", other);
-        }
-    }
-    return indices.shape();
-}
-
-Shape coordinatesShape(Node node, Inference result, int64_t batchAxes) {
-    Value const data = node.input();
-    Value const indices = node.input(1);
-    expectIndices(indices, "the indices");
-    expectAtLeastRank(indices, 1, "the indices");
-    expectWithin(batchAxes, 0, std::min(data.rank(), indices.rank() - 1), "'batchAxes'");
-    int64_t const width = toInt(indices.dim(-1));
-    expectWithin(width, 0, data.rank() - batchAxes, "the length of the indices' last axis");
-    for (int64_t axis = 0; axis < batchAxes; ++axis) {
-        requireEqual(result, data.dim(axis), indices.dim(axis), "the batch lengths of the data and the indices");
-    }
-    return joined(axesOf(indices, 0, indices.rank() - 1), axesOf(data, batchAxes + width));
-}
-
-void inferScatter(Node node, Inference result, Shape const& updated, ops::Combine combine) {
-    expectChoice(combine, ops::Combine::kMax, "'combine'");
-    Value const updates = node.input(2);
-    expectType(updates, node.input().type(), "the updates");
-    expectRank(updates, std::ssize(updated), "the updates");
-    for (int64_t axis = 0; axis < updates.rank(); ++axis) {
-        result.require(isEqual(updates.dim(axis), updated[axis]), "the updates have the shape ", updates.shape(),
-                       ", but the indices name ", updated);
-    }
-    result.output(node.input().type(), node.input().shape());
 }
 
 class GatherOp final : public Op {
@@ -273,38 +164,10 @@ public:
     }
 };
 
-class ScatterElementsOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
-        auto const scatter = node.as<ops::ScatterElements>();
-        expectInputs(node, 3);
-        inferScatter(node, result, elementsShape(node, result, scatter.axis), scatter.combine);
-    }
-
-    void reference(Node node, Run run) const override {
-        auto const scatter = node.as<ops::ScatterElements>();
-        scatterSlices(run, elementSlices(run, scatter.axis), scatter.combine);
-    }
-};
-
-class ScatterNdOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
-        expectInputs(node, 3);
-        inferScatter(node, result, coordinatesShape(node, result, 0), node.as<ops::ScatterNd>().combine);
-    }
-
-    void reference(Node node, Run run) const override {
-        scatterSlices(run, coordinateSlices(run, 0), node.as<ops::ScatterNd>().combine);
-    }
-};
-
 KILN_REGISTER(registry) {
     registry.addOp<GatherOp>(ops::Gather::op());
     registry.addOp<GatherElementsOp>(ops::GatherElements::op());
     registry.addOp<GatherNdOp>(ops::GatherNd::op());
-    registry.addOp<ScatterElementsOp>(ops::ScatterElements::op());
-    registry.addOp<ScatterNdOp>(ops::ScatterNd::op());
 }
 
 } // namespace

@@ -1,121 +1,11 @@
-// Branches and loops.
 #include "layers/common/rules.h"
 #include "layers/control/storage.h"
+#include "layers/control/subgraph.h"
 
 #include <kiln/ops/control.h>
 
 namespace kiln::layers {
 namespace {
-
-using Tensors = std::vector<Tensor>;
-
-Values outputsOf(VGraph const& graph) {
-    Values outputs;
-    for (GraphOutput const& output : graph.outputs()) {
-        outputs.emplace_back(output.value);
-    }
-    return outputs;
-}
-
-void expectAlike(Value value, Value model, char const* role) {
-    expectType(value, model.type(), role);
-    expectRank(value, model.rank(), role);
-}
-
-/// Checks that `graph` takes `arguments` after its first `skipped` inputs. Symbolic lengths are checked by each call.
-void checkArguments(VGraph const* graph, size_t skipped, Values const& arguments, char const* role) {
-    if (graph == nullptr) {
-        fail(role, " is missing");
-    }
-    if (graph->inputs().size() != skipped + arguments.size()) {
-        fail(role, " takes ", graph->inputs().size(), " inputs, but gets ", skipped + arguments.size());
-    }
-    for (size_t index = 0; index < arguments.size(); ++index) {
-        Value const parameter = graph->inputs()[skipped + index];
-        Value const argument = arguments[index];
-        expectAlike(argument, parameter, "an argument of the subgraph");
-        for (int64_t axis = 0; axis < parameter.rank(); ++axis) {
-            if (isEqual(parameter.dim(axis), argument.dim(axis)) == 0) {
-                fail(role, " takes the shape ", parameter.shape(), ", but gets ", argument.shape());
-            }
-        }
-    }
-}
-
-Values inputsFrom(Node node, size_t first) { return {node.info()->inputs.begin() + first, node.info()->inputs.end()}; }
-
-Tensors tensorsFrom(Node node, Run run, size_t first) {
-    Tensors tensors;
-    for (size_t index = first; index < node.inputCount(); ++index) {
-        tensors.push_back({run.input(index), const_cast<void*>(run.in(index))});
-    }
-    return tensors;
-}
-
-Tensors call(Run run, VGraph const* graph, Tensors const& arguments) {
-    Tensors results(graph->outputs().size());
-    Checked checked;
-    checked(run.raw().call(graph, arguments, results.data(), checked));
-    return results;
-}
-
-/// Gives the node's symbols the lengths that the results have, and copies those to its outputs.
-void deliver(Node node, Run run, Tensors const& results) {
-    for (Dim const symbol : node.symbols()) {
-        int64_t length = 0;
-        for (size_t index = 0; index < results.size(); ++index) {
-            for (int axis = 0; axis < results[index].shape.rank; ++axis) {
-                length = node.output(index).dim(axis) == symbol ? results[index].shape.dims[axis] : length;
-            }
-        }
-        run.resolve(symbol, length);
-    }
-    for (size_t index = 0; index < results.size(); ++index) {
-        if (dimsOf(results[index].shape) != dimsOf(run.output(index))) {
-            fail("output ", index, " has the shape ", dimsOf(results[index].shape), " instead of ",
-                 dimsOf(run.output(index)));
-        }
-        Storage(run).copy(run.out(index), results[index].data, bytesOf(results[index].shape));
-    }
-}
-
-class IfOp final : public Op {
-public:
-    using Schema = ops::If;
-
-    void infer(Node node, Inference result) const override {
-        auto const branches = node.as<Schema>();
-        expectAtLeastInputs(node, 1);
-        expectType(node.input(), Type::kBool, "the condition");
-        result.require(isEqual(node.input().count(), 1), "the condition must be one element, not ",
-                       node.input().shape());
-        checkArguments(branches.thenBranch, 0, inputsFrom(node, 1), "the then-branch");
-        checkArguments(branches.elseBranch, 0, inputsFrom(node, 1), "the else-branch");
-        Values const ifTrue = outputsOf(*branches.thenBranch);
-        Values const ifFalse = outputsOf(*branches.elseBranch);
-        if (ifTrue.size() != ifFalse.size()) {
-            fail("its branches give ", ifTrue.size(), " and ", ifFalse.size(), " outputs");
-        }
-        for (size_t index = 0; index < ifTrue.size(); ++index) {
-            expectAlike(ifFalse[index], ifTrue[index], "an output of the else-branch");
-            Shape shape = ifTrue[index].shape();
-            for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-                if (Dim const other = ifFalse[index].dim(axis); other != shape[axis]) {
-                    shape[axis] = result.symbol(std::max(rangeOf(shape[axis]).max, rangeOf(other).max));
-                }
-            }
-            result.output(ifTrue[index].type(), shape);
-        }
-    }
-
-    void reference(Node node, Run run) const override { execute(node, run); }
-
-    static void execute(Node node, Run run) {
-        auto const branches = node.as<Schema>();
-        bool const holds = Storage(run).read<uint8_t>(run.in()) != 0;
-        deliver(node, run, call(run, holds ? branches.thenBranch : branches.elseBranch, tensorsFrom(node, run, 1)));
-    }
-};
 
 /// Bytes that grow by doubling.
 class Buffer {
@@ -296,10 +186,7 @@ private:
     }
 };
 
-KILN_REGISTER(registry) {
-    addControl<IfOp>(registry);
-    addControl<LoopOp>(registry);
-}
+KILN_REGISTER(registry) { addControl<LoopOp>(registry); }
 
 } // namespace
 } // namespace kiln::layers
