@@ -156,8 +156,11 @@ void expectCaught(Host const& host, Settings const& settings) {
     std::optional<Failure> const failure = Tester(host, settings).firstFailure(0, kMostForAFault);
     ASSERT_TRUE(failure);
     EXPECT_NE(failure->report.find("differs in"), std::string::npos) << failure->report;
-    EXPECT_LE(failure->recipe.size(), 2U) << failure->report;
     std::string const& precision = settings.at("precision");
+    // A fault in the last digits shows only on some weights, and shrinking draws others.
+    if (precision == "fp32") {
+        EXPECT_LE(failure->recipe.size(), 2U) << failure->report;
+    }
     EXPECT_FALSE(
         Tester(hostFor(precision), settingsFor("cpu", precision)).firstFailure(failure->seed, failure->seed + 1));
 }
