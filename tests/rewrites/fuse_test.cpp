@@ -114,6 +114,20 @@ TEST_F(Fuse, ANormNeverWaitsForItsOwnOutput) {
     EXPECT_EQ(nodes(), (Steps{"{add(#0, #1)}normalize", "softmax", "{multiply(#0, #1)}"}));
 }
 
+TEST_F(Fuse, TheTwinOfANormKeepsItsSourceAndItsPlace) {
+    ProgramBuilder builder;
+    ops::Normalize norm{.firstAxis = 1, .epsilon = 1e-3};
+    norm.twin = builder.finish(builder.apply(kAbs, builder.input(0, Type::kFloat32)));
+    Node const scaled = net.addNode(norm, {net.in({batch, 8})});
+    net.out(Wire(net, scaled.output()) * 3);
+    net.out(scaled.output(1));
+    Wire const sum = net.in({batch, 8}) + net.in({batch, 8});
+    net.out(net.addNode(norm, {sum}).output(1));
+    net.out(sum.softmax());
+    EXPECT_EQ(nodes(),
+              (Steps{"normalize{abs(#0)}", "{multiply(#0, 3)}", "{add(#0, #1)}", "normalize{abs(#0)}", "softmax"}));
+}
+
 TEST_F(Fuse, ANormLooksUpItsEmbeddings) {
     Wire const words = net.weights({5, 8}).gather(net.in({batch, length}, Type::kInt64));
     Wire const kinds = net.weights({2, 8}).gather(net.in({length}, Type::kInt32));

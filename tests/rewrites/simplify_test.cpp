@@ -4,6 +4,7 @@
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized.h>
 #include <kiln/ops/window.h>
 
 namespace kiln::test {
@@ -91,6 +92,15 @@ TEST_F(Simplify, CancelsTransposesAroundPointwiseSoftmaxAndNorm) {
 TEST_F(Simplify, KeepsTransposesThatMoveTheAxesOfANorm) {
     net.out(net.in({2, 4, 4}).transpose({0, 2, 1}).normalize().transpose({0, 2, 1}));
     EXPECT_EQ(nodes(), (Steps{"transpose", "normalize", "transpose"}));
+}
+
+TEST_F(Simplify, KeepsTransposesAroundANormWithTwoResults) {
+    Wire const norm = net.in({2, 3, 16}).transpose({1, 0, 2}).normalize();
+    net.out(norm.softmax());
+    Wire const steps = net.node(ops::Quantize(), {norm, net.number(0.125), net.number(0, Type::kInt8)});
+    net.out(net.node(ops::QuantizedMatMul(), {steps.transpose({1, 0, 2}), net.weights({16, 4}, -9, 9, Type::kInt8)}));
+    EXPECT_EQ(std::ranges::count(nodes({{"precision", "int8"}}), "transpose"), 2);
+    EXPECT_EQ(find("quantizedMatmul").input().producer().input(), find("normalize").output(1));
 }
 
 TEST_F(Simplify, SharesDuplicatesOnly) {

@@ -14,7 +14,8 @@ bool absorb(Graph const& graph, Node node, Value sum) {
     bool const isShared = !sum.soleUser();
     // A sum that others need becomes the second output, so it must be the norm's very input, and the
     // epilogue must not wait for it.
-    if (!source<ops::Pointwise>(sum) || sum.shape() != node.output().shape() || (isShared && !norm.prologue.empty()) ||
+    if (!source<ops::Pointwise>(sum) || sum.shape() != node.output().shape() ||
+        (isShared && !(norm.prologue.empty() && norm.twin.empty())) ||
         std::any_of(operands.begin() + 1, operands.end(), [&](Value operand) { return mayDependOn(operand, sum); })) {
         return false;
     }

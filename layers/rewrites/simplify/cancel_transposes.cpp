@@ -18,8 +18,8 @@ bool cancels(Ints const& order, Value input) {
 bool commutes(Node node, Ints const& order) {
     if (node.is<ops::Normalize>()) {
         auto const norm = node.as<ops::Normalize>();
-        return !norm.alsoGivesInput && std::all_of(order.begin() + norm.firstAxis, order.end(),
-                                                   [&](int64_t axis) { return axis >= norm.firstAxis; });
+        return node.outputCount() == 1 && std::all_of(order.begin() + norm.firstAxis, order.end(),
+                                                      [&](int64_t axis) { return axis >= norm.firstAxis; });
     }
     return node.is<ops::Pointwise>() || node.is<ops::Softmax>();
 }

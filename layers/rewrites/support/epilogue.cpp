@@ -39,8 +39,10 @@ Type resultType(Node host) {
 
 Node epilogueHost(Value value) {
     Node const node = value.producer();
-    bool const hasEpilogue = node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() ||
-                             node.is<ops::Normalize>() || isQuantized(node);
+    // A norm's twin would change with its epilogue.
+    bool const isFreeNorm = node.is<ops::Normalize>() && node.as<ops::Normalize>().twin.empty();
+    bool const hasEpilogue =
+        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || isFreeNorm || isQuantized(node);
     return hasEpilogue && value == node.output() && value.soleUser() && !isPinned(node) ? node : Node();
 }
 
