@@ -94,6 +94,21 @@ TEST(ControlLayers, NestedLoops) {
     EXPECT_TRUE(isNear(net.result(rows->addLoopOutput(out(each), LoopOutput::kCONCATENATE)), {{2}, {2, 12}}));
 }
 
+TEST(ControlLayers, AVeryLongChainCanLeadIntoALoopAndThroughIt) {
+    Net net;
+    auto const chain = [&](ITensor* tensor) -> ITensor& {
+        for (int link = 0; link < 60'000; ++link) {
+            tensor = &out(net->addIdentity(*tensor));
+        }
+        return *tensor;
+    };
+    ILoop* const loop = net->addLoop();
+    loop->addTripLimit(net.constant({{}, {2}}, kInt), TripLimit::kCOUNT);
+    ITensor& element = chain(&out(loop->addIterator(net.input({{2}, {1, 2}}))));
+    ITensor& product = combine(net, element, ElementWiseOperation::kPROD, chain(&net.input({{}, {10}})));
+    EXPECT_TRUE(isNear(net.result(loop->addLoopOutput(product, LoopOutput::kCONCATENATE)), {{2}, {10, 20}}));
+}
+
 TEST(ControlLayers, AnAssertionFailsTheRun) {
     Net net;
     ITensor& x = *net->addInput("x", DataType::kFLOAT, dims({-1}));
@@ -201,6 +216,15 @@ TEST(ControlLayers, StackedLstmWithACellState) {
     Arrays results = net.run();
     EXPECT_TRUE(isNear(results["sequence"], {{1, 2, 1}, sequence}));
     EXPECT_TRUE(isNear(results["memory"], {{1, 2, 1}, memory}));
+}
+
+TEST(ControlLayers, OnlyAnLstmGivesACellState) {
+    Net net;
+    IRNNv2Layer* const layer = net->addRNNv2(net.input({{1, 2, 1}, {1, -2}}), 1, 1, 2, RNNOperation::kLSTM);
+    ITensor& copy = out(net->addIdentity(out(layer, 2)));
+    layer->setOperation(RNNOperation::kGRU);
+    EXPECT_EQ(copy.getDimensions().nbDims, -1);
+    EXPECT_TRUE(net.log.reported("its layer no longer gives it"));
 }
 
 } // namespace

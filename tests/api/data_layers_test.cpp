@@ -188,5 +188,26 @@ TEST(DataLayers, DimensionsFollowLaterChanges) {
     EXPECT_EQ(lengths(last.getDimensions()), (Lengths{-1, 3, 2, 4}));
 }
 
+TEST(DataLayers, TypesFollowLaterChanges) {
+    Net net;
+    ITensor& x = net.input({{1}, {1}});
+    for (auto const& [layer, type] : {std::pair<ILayer*, DataType>{net->addIdentity(x), DataType::kHALF},
+                                      {net->addFill(dims({1}), FillOperation::kLINSPACE), kInt},
+                                      {net->addQuantize(x, net.constant({{}, {1}})), DataType::kFP8}}) {
+        ITensor& last = out(net->addShuffle(out(layer)));
+        DataType const first = last.getType();
+        layer->setOutputType(0, type);
+        EXPECT_EQ(last.getType(), type);
+        layer->resetOutputType(0);
+        EXPECT_EQ(last.getType(), first);
+        out(layer).setType(type);
+        EXPECT_EQ(last.getType(), type);
+    }
+    ITensor& last = out(net->addShuffle(x));
+    EXPECT_EQ(last.getType(), DataType::kFLOAT);
+    x.setType(kInt);
+    EXPECT_EQ(last.getType(), kInt);
+}
+
 } // namespace
 } // namespace kiln::test

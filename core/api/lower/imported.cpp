@@ -23,7 +23,7 @@ void requireNoCycle(LayerImpl const& layer) {
     for (std::vector pending{&layer}; !pending.empty();) {
         LayerImpl const* const user = pending.back();
         pending.pop_back();
-        for (LayerImpl const* const each : user->construct != nullptr ? user->construct->boundary : std::vector{user}) {
+        for (LayerImpl const* const each : user->withItsBoundary()) {
             for (TensorImpl const* const input : each->inputs) {
                 if (input != nullptr && input->producer != nullptr && seen.insert(input->producer).second) {
                     pending.push_back(input->producer);

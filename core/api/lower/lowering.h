@@ -34,7 +34,8 @@ public:
     Lowered get(TensorImpl const& tensor);
     Value operand(TensorImpl const& tensor) { return operandOf(graph, get(tensor)); }
     void bind(TensorImpl const& tensor, Lowered lowered);
-    void lower(LayerImpl const& layer);
+    /// With the layers before it that are not lowered yet.
+    void lower(LayerImpl const& last);
     /// Swaps in the parsed layers that the program has changed. It comes last, as an edit changes no shape.
     void applyEdits(ImportedGraph const& imported);
 
@@ -58,6 +59,7 @@ private:
     /// The tensors of parsed models, before any edit, and without a batch axis for a constant.
     std::map<TensorImpl const*, Value> mCopies;
     std::map<TensorImpl const*, bool> mInside;
+    /// Until they are finished.
     std::set<LayerImpl const*> mStarted;
 };
 

@@ -22,6 +22,18 @@ Type floatTypeOf(std::vector<Lowered> const& inputs) {
     return types.size() == 1 ? *types.begin() : Type::kFloat32;
 }
 
+/// What a layer's outputs follow from. A recurrence's second input is left out, as it leads in a circle.
+std::vector<TensorImpl const*> sourcesOf(LayerImpl const& layer) {
+    if (isEntry(layer.type)) {
+        return {layer.inputs[0]};
+    }
+    std::vector<TensorImpl const*> sources;
+    for (LayerImpl const* const each : layer.withItsBoundary()) {
+        std::ranges::copy_if(each->inputs, std::back_inserter(sources), [](auto* input) { return input != nullptr; });
+    }
+    return sources;
+}
+
 } // namespace
 
 Value operandOf(Graph const& graph, Lowered const& lowered) {
@@ -58,29 +70,43 @@ Lowered Scope::get(TensorImpl const& tensor) {
     return mValues.at(&tensor);
 }
 
-void Scope::lower(LayerImpl const& layer) {
-    if (!mStarted.insert(&layer).second) {
-        fail(layer.label(), " depends on its own output");
-    }
-    if (layer.imported != nullptr) {
-        copyImported(*layer.imported);
-    } else if (layer.aliasIn != nullptr && layer.aliasIn->isResized()) {
-        // What changed nothing at the model's own shapes may do so at others.
-        copyImported(*layer.aliasIn);
-    } else if (layer.construct != nullptr) {
-        lowerBoundary(*this, layer);
-    } else {
-        // First, so that only small frames pile up in a long chain of layers.
-        for (TensorImpl const* const input : layer.inputs) {
-            if (input != nullptr) {
+void Scope::lower(LayerImpl const& last) {
+    // Layers and their next inputs. A chain of layers may be too long for recursion.
+    std::vector<std::pair<LayerImpl const*, size_t>> path;
+    auto const start = [&](LayerImpl const& layer) {
+        if (!mStarted.insert(&layer).second) {
+            fail(layer.label(), " depends on its own output");
+        }
+        if (layer.imported != nullptr) {
+            copyImported(*layer.imported);
+        } else if (layer.aliasIn != nullptr && layer.aliasIn->isResized()) {
+            // What changed nothing at the model's own shapes may do so at others.
+            copyImported(*layer.aliasIn);
+        } else if (layer.construct != nullptr) {
+            lowerBoundary(*this, layer);
+        } else {
+            return void(path.emplace_back(&layer, 0));
+        }
+        mStarted.erase(&layer);
+    };
+    for (start(last); !path.empty();) {
+        auto& [layer, next] = path.back();
+        if (next == layer->inputs.size()) {
+            applyRule(*layer);
+            mStarted.erase(layer);
+            path.pop_back();
+        } else if (TensorImpl const* const input = layer->inputs[next++]; input != nullptr) {
+            bool const isOwn = input->producer != nullptr && (mParent == nullptr || isInside(*input));
+            if (isOwn && !mValues.contains(input)) {
+                start(*input->producer);
+            } else {
                 get(*input);
             }
         }
-        applyRule(layer);
     }
 }
 
-[[gnu::noinline]] void Scope::applyRule(LayerImpl const& layer) {
+void Scope::applyRule(LayerImpl const& layer) {
     std::vector<Lowered> inputs;
     Values given;
     for (TensorImpl const* const input : layer.inputs) {
@@ -105,24 +131,21 @@ void Scope::lower(LayerImpl const& layer) {
 }
 
 bool Scope::isInside(TensorImpl const& tensor) {
-    LayerImpl const* const layer = tensor.producer;
-    auto const [known, isNew] = mInside.try_emplace(&tensor, false);
-    if (!isNew || layer == nullptr) {
-        return known->second;
+    // Each tensor is met twice: before its sources, and after them.
+    for (std::vector pending(mInside.contains(&tensor) ? 0 : 1, &tensor); !pending.empty();) {
+        LayerImpl const* const layer = pending.back()->producer;
+        bool const isBoundary = layer != nullptr && layer->construct == mConstruct;
+        auto const sources = layer != nullptr && !isBoundary ? sourcesOf(*layer) : std::vector<TensorImpl const*>();
+        if (auto const [known, isNew] = mInside.try_emplace(pending.back(), false); isNew) {
+            std::ranges::copy_if(sources, std::back_inserter(pending),
+                                 [&](TensorImpl const* source) { return !mInside.contains(source); });
+        } else {
+            known->second = isBoundary ? isEntry(layer->type)
+                                       : std::ranges::any_of(sources, [&](auto* source) { return mInside.at(source); });
+            pending.pop_back();
+        }
     }
-    auto const takesFromInside = [this](LayerImpl const* user) {
-        return std::ranges::any_of(user->inputs,
-                                   [this](TensorImpl const* input) { return input != nullptr && isInside(*input); });
-    };
-    if (layer->construct == nullptr) {
-        return known->second = takesFromInside(layer);
-    }
-    if (layer->construct == mConstruct) {
-        return known->second = isEntry(layer->type);
-    }
-    // A recurrence's second input is left out, as it leads in a circle.
-    return known->second = isEntry(layer->type) ? isInside(*layer->inputs[0])
-                                                : std::ranges::any_of(layer->construct->boundary, takesFromInside);
+    return mInside.at(&tensor);
 }
 
 } // namespace kiln::api

@@ -74,6 +74,15 @@ std::optional<Type> LayerImpl::wantedType(size_t output) const {
     return outputs[output].isOutput ? std::nullopt : outputs[output].type;
 }
 
+bool LayerImpl::givesWantedType() const {
+    return imported == nullptr &&
+           (type == LayerType::kIDENTITY || type == LayerType::kFILL || type == LayerType::kQUANTIZE);
+}
+
+std::vector<LayerImpl const*> LayerImpl::withItsBoundary() const {
+    return construct != nullptr ? construct->boundary : std::vector{this};
+}
+
 bool LayerImpl::uses(Weights const& weights) const {
     auto const isSame = [&](Weights const& own) { return own.values == weights.values && own.count == weights.count; };
     return std::ranges::any_of(mFields, [&](auto const& field) { return isSame(field.second.weights); }) ||
@@ -146,7 +155,7 @@ void LayerImpl::setOutputType(int32_t index, DataType const* newType) noexcept {
         } else {
             outputTypes.erase(outputIndex(index));
         }
-        noteChange();
+        network.noteNewType(outputs[outputIndex(index)]);
     });
 }
 

@@ -31,6 +31,10 @@ public:
     void assign(Field field, FieldValue const& value);
     /// Its output type, or else the type given to a tensor that is no output of the network.
     std::optional<Type> wantedType(size_t output) const;
+    /// Whether its rule gives wantedType(). For other layers that is only how a build stores the result.
+    bool givesWantedType() const;
+    /// All boundary layers of its loop or conditional, or else itself alone.
+    std::vector<LayerImpl const*> withItsBoundary() const;
     bool uses(Weights const& weights) const;
 
     LayerType getType() const noexcept override { return type; }

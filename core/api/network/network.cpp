@@ -94,7 +94,7 @@ void NetworkImpl::mark(TensorImpl& tensor, bool forShapes) {
     }
     (forShapes ? tensor.isShapeOutput : tensor.isOutput) = true;
     if (tensor.type) {
-        noteChange(tensor);
+        noteNewType(tensor);
     }
 }
 
@@ -115,6 +115,12 @@ void NetworkImpl::forgetPreview() { mPreview.reset(); }
 void NetworkImpl::noteChange(TensorImpl const& tensor) {
     if (mPreview && mPreview->hasLowered(tensor)) {
         forgetPreview();
+    }
+}
+
+void NetworkImpl::noteNewType(TensorImpl const& tensor) {
+    if (tensor.producer == nullptr || tensor.producer->givesWantedType()) {
+        noteChange(tensor);
     }
 }
 
@@ -139,7 +145,7 @@ bool NetworkImpl::unmarkOutput(ITensor& tensor, bool forShapes) noexcept {
         if (!output.isNetworkOutput()) {
             std::erase(outputs, &output);
         }
-        noteChange(output);
+        noteNewType(output);
     });
 }
 

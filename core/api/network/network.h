@@ -34,6 +34,9 @@ public:
     void forgetPreview();
     /// Forgets the preview if the tensor is part of it.
     void noteChange(TensorImpl const& tensor);
+    /// The same for its type or range, which seldom matter there. Programs ask for and set those of every tensor in
+    /// turn.
+    void noteNewType(TensorImpl const& tensor);
 
     void setName(char const* newName) noexcept override;
     char const* getName() const noexcept override { return name.c_str(); }

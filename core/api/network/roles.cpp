@@ -23,8 +23,7 @@ Roles::Roles(NetworkImpl const& network) {
         auto const [tensor, role] = mPending.back();
         mPending.pop_back();
         if (LayerImpl const* const layer = tensor->producer) {
-            for (LayerImpl const* const each :
-                 layer->construct != nullptr ? layer->construct->boundary : std::vector{layer}) {
+            for (LayerImpl const* const each : layer->withItsBoundary()) {
                 addInputsOf(*each, role);
             }
         }

@@ -88,7 +88,7 @@ char const* TensorImpl::getDimensionName(int32_t axis) const noexcept {
 void TensorImpl::setType(DataType newType) noexcept {
     network.errors().succeeds([&] {
         type = toType(newType);
-        network.noteChange(*this);
+        network.noteNewType(*this);
     });
 }
 
@@ -139,14 +139,14 @@ bool TensorImpl::setDynamicRange(float min, float max) noexcept {
         }
         range = {min, max};
         if (type == Type::kInt8) {
-            network.noteChange(*this);
+            network.noteNewType(*this);
         }
     });
 }
 
 void TensorImpl::resetDynamicRange() noexcept {
     range.reset();
-    network.noteChange(*this);
+    network.noteNewType(*this);
 }
 
 float TensorImpl::getDynamicRangeMin() const noexcept { return range ? range->first : NAN; }
