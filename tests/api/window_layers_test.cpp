@@ -65,6 +65,21 @@ TEST(WindowLayers, Pooling) {
     EXPECT_TRUE(isNear(net.result(layer), row({-1.75, 4.75, 9.75})));
 }
 
+TEST(WindowLayers, AnAverageThatRoundsUpCountsThePaddingButNotTheOverhang) {
+    for (int32_t const width : {4, -1}) {
+        Net net;
+        ITensor& x = *net->addInput("x", DataType::kFLOAT, Dims4(1, 1, 1, width));
+        IPoolingLayer* const layer = net->addPooling(x, PoolingType::kAVERAGE, {1, 3});
+        layer->setStride({1, 2});
+        layer->setPadding({0, 1});
+        layer->setPaddingMode(PaddingMode::kEXPLICIT_ROUND_UP);
+        layer->setAverageCountExcludesPadding(false);
+        net.mark(layer);
+        net.profile("x", {1, 1, 1, 4}, {1, 1, 1, 4}, {1, 1, 1, width < 0 ? 5 : 4});
+        EXPECT_TRUE(isNear(net.run({{"x", row({3, 6, 9, 12})}})["y"], row({3, 9, 6}))) << width;
+    }
+}
+
 TEST(WindowLayers, LocalResponseAndPadding) {
     Net net;
     EXPECT_TRUE(isNear(net.result(net->addLRN(net.input({{1, 3, 1, 1}, {1, 2, 3}}), 3, 3, 1, 1)),

@@ -37,6 +37,14 @@ public:
             pads.after[axis] = pads.after[axis] + floorMod(-travel(axis), strides[axis]);
         }
     }
+    /// Makes the padding part of the image, as zeros.
+    void padImage(Graph const& graph) {
+        Shape const none(window.size(), 0);
+        image = graph.add(ops::Pad{joined({0, 0}, pads.before), joined({0, 0}, pads.after)},
+                          {image, graph.scalar(0, image.type())});
+        lengths = part(image.shape(), 2);
+        pads = {none, none};
+    }
     Value restore(Graph const& graph, Value result) const {
         return ops::reshape(graph, result, joined(mLeading, part(result.shape(), 1)));
     }
@@ -95,8 +103,8 @@ Values filter(LayerSite& site, Geometry const& geometry, bool isTransposed) {
 }
 
 Value pool(LayerSite& site, Geometry geometry, ops::Pooling kind) {
+    bool countsPadding = kind == ops::Pooling::kAverage && site.integer(Field::kExcludesOutside) == 0;
     auto const add = [&](bool roundsUp) {
-        bool const countsPadding = kind == ops::Pooling::kAverage && site.integer(Field::kExcludesOutside) == 0;
         return site.graph.add(ops::Pool{kind, geometry.window, geometry.strides, geometry.dilations,
                                         geometry.pads.before, geometry.pads.after, roundsUp, countsPadding},
                               {geometry.image});
@@ -108,6 +116,10 @@ Value pool(LayerSite& site, Geometry geometry, ops::Pooling kind) {
         if (geometry.mode == PaddingMode::kEXPLICIT_ROUND_UP &&
             length != ceilDiv(geometry.travel(axis), geometry.strides[axis]) + 1) {
             // Unlike Caffe and the op, this mode keeps a last window that lies wholly past the data.
+            if (std::exchange(countsPadding, false)) {
+                // An average counts the layer's own padding, but never the overhang.
+                geometry.padImage(site.graph);
+            }
             geometry.padToRoundUp();
             return add(false);
         }
