@@ -63,6 +63,16 @@ TEST(MathLayers, AlphaAndBetaStartAsInOnnx) {
     EXPECT_EQ(net->addActivation(x, kSOFTPLUS)->getBeta(), 1);
 }
 
+TEST(MathLayers, OnlyActivationsWithoutFactorsTakeIntegers) {
+    Net net;
+    IActivationLayer* const layer =
+        net->addActivation(net.input({{2}, {-300, 7}}, DataType::kINT32), ActivationType::kRELU);
+    EXPECT_TRUE(isNear(net.result(layer), {{2}, {0, 7}}));
+    layer->setActivationType(ActivationType::kLEAKY_RELU);
+    EXPECT_EQ(out(layer).getDimensions().nbDims, -1);
+    EXPECT_TRUE(net.log.reported("needs a floating input, but has int32"));
+}
+
 TEST(MathLayers, UnaryOperations) {
     using Op = UnaryOperation;
     std::map<Op, double (*)(double)> const functions = {

@@ -64,8 +64,13 @@ Value zeroPoint(LayerSite& site, Type type) {
 } // namespace
 
 Values rules::activation(LayerSite& site) {
-    return {emit(site.graph, activate(site.choice<ActivationType>(Field::kOperation), site.input(),
-                                      site.real(Field::kAlpha), site.real(Field::kBeta)))};
+    auto const type = site.choice<ActivationType>(Field::kOperation);
+    // The others' factors would be cut to integers.
+    if (!isFloat(site.input().type()) && type != ActivationType::kRELU && type != ActivationType::kCLIP) {
+        fail("it needs a floating input, but has ", site.input().type(),
+             "; add a cast layer, or give an INT8 input a dynamic range");
+    }
+    return {emit(site.graph, activate(type, site.input(), site.real(Field::kAlpha), site.real(Field::kBeta)))};
 }
 
 Values rules::parametricRelu(LayerSite& site) {
