@@ -80,6 +80,8 @@ TEST(Plugins, FailuresAreReported) {
     EXPECT_NE(std::unique_ptr<ICudaEngine>(runtime->deserializeCudaEngine(plan.data(), plan.size())), nullptr);
     EXPECT_FALSE(getPluginRegistry()->registerCreator(creator, ""));
     EXPECT_TRUE(net.log.reported("already in the namespace"));
+    EXPECT_EQ(out(net->addPluginV2(nullptr, 0, *makeRepeat({PluginVersion::kV2}))).getDimensions().nbDims, -1);
+    EXPECT_TRUE(net.log.reported("no input to take its batch from"));
 }
 
 TEST(Plugins, SurviveARefit) {
@@ -194,6 +196,17 @@ TEST(StockPlugins, InstanceNormalizationAndRoiAlign) {
     Net net;
     EXPECT_EQ(getPluginRegistry()->getPluginCreator("BatchedNMS_TRT", "1")->createPlugin("", nullptr), nullptr);
     EXPECT_TRUE(net.log.reported("needs the field 'shareLocation'"));
+}
+
+TEST(StockPlugins, ReportToTheLatestLogger) {
+    Log logs[2];
+    for (Log& log : logs) {
+        EXPECT_TRUE(initLibNvInferPlugins(&log, "latest"));
+        EXPECT_EQ(getPluginRegistry()->getPluginCreator("BatchedNMS_TRT", "1", "latest")->createPlugin("", nullptr),
+                  nullptr);
+        EXPECT_TRUE(log.reported("needs the field"));
+    }
+    initLibNvInferPlugins(nullptr, "latest");
 }
 
 } // namespace

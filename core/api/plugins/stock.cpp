@@ -6,10 +6,15 @@
 #include <kiln/ops/pointwise.h>
 
 #include <algorithm>
+#include <atomic>
+#include <map>
 #include <mutex>
 
 namespace kiln::api {
 namespace {
+
+/// The last that initLibNvInferPlugins was given. An earlier one may be gone, though its creators stay.
+std::atomic<ILogger*> stockLogger = nullptr;
 
 Reals numbersOf(PluginField const& field) {
     static std::map<PluginFieldType, Type> const kTypes = {{PluginFieldType::kFLOAT16, Type::kFloat16},
@@ -30,7 +35,7 @@ Reals numbersOf(PluginField const& field) {
 
 class StockCreator final : public IPluginCreator {
 public:
-    StockCreator(StockRecipe const& recipe, ILogger* logger) : mRecipe(recipe), mErrors(logger) {
+    explicit StockCreator(StockRecipe const& recipe) : mRecipe(recipe) {
         for (StockField const& field : recipe.fields) {
             mFields.emplace_back(field.name, nullptr, field.type, 1);
         }
@@ -40,11 +45,11 @@ public:
     char const* getPluginName() const noexcept override { return mRecipe.name; }
     char const* getPluginVersion() const noexcept override { return "1"; }
     PluginFieldCollection const* getFieldNames() noexcept override { return &mCollection; }
-    void setPluginNamespace(char const* space) noexcept override { mSpace = space; }
+    void setPluginNamespace(char const* space) noexcept override { mSpace = space != nullptr ? space : ""; }
     char const* getPluginNamespace() const noexcept override { return mSpace.c_str(); }
 
     IPluginV2* createPlugin(char const* /*name*/, PluginFieldCollection const* given) noexcept override {
-        return mErrors.orNull([&] {
+        return Reporter(stockLogger).orNull([&] {
             std::vector<Reals> values(mRecipe.fields.size());
             std::ranges::transform(mRecipe.fields, values.begin(), &StockField::initial);
             for (int32_t index = 0; given != nullptr && index < given->nbFields; ++index) {
@@ -53,7 +58,7 @@ public:
                 if (known != mRecipe.fields.end()) {
                     values[known - mRecipe.fields.begin()] = numbersOf(given->fields[index]);
                 } else {
-                    mErrors.warn(text(mRecipe.name, " has no field '", name.data(), "'"));
+                    Reporter(stockLogger).warn(text(mRecipe.name, " has no field '", name.data(), "'"));
                 }
             }
             return make(std::move(values));
@@ -61,7 +66,7 @@ public:
     }
 
     IPluginV2* deserializePlugin(char const* /*name*/, void const* data, size_t size) noexcept override {
-        return mErrors.orNull([&] {
+        return Reporter(stockLogger).orNull([&] {
             Reals numbers(data != nullptr ? size / sizeof(double) : 0);
             std::copy_n(static_cast<char const*>(data), numbers.size() * sizeof(double),
                         reinterpret_cast<char*>(numbers.data()));
@@ -83,11 +88,10 @@ private:
         if (auto const missing = std::ranges::find_if(values, &Reals::empty); missing != values.end()) {
             fail(mRecipe.name, " needs the field '", mRecipe.fields[missing - values.begin()].name, "'");
         }
-        return new StockPlugin(mRecipe, std::move(values), mSpace, mErrors.logger());
+        return new StockPlugin(mRecipe, std::move(values), mSpace);
     }
 
     StockRecipe const& mRecipe;
-    Reporter mErrors;
     std::vector<PluginField> mFields;
     PluginFieldCollection mCollection;
     std::string mSpace;
@@ -96,7 +100,7 @@ private:
 } // namespace
 
 StockPlugin const* StockPlugin::from(IPluginV2 const& plugin) {
-    StockPlugin const sample(stockRecipes()[0], {}, "", nullptr);
+    StockPlugin const sample(stockRecipes()[0], {}, "");
     return vtableOf(plugin) == vtableOf(sample) ? static_cast<StockPlugin const*>(&plugin) : nullptr;
 }
 
@@ -116,6 +120,10 @@ Reals const& StockPlugin::reals(std::string_view field) const {
     return mFields.at(std::ranges::find(mRecipe.fields, field, &StockField::name) - mRecipe.fields.begin());
 }
 
+void StockPlugin::refuse(char const* method) {
+    Reporter(stockLogger).refuse("a stock plugin only works through addPluginV2", method);
+}
+
 Reals StockPlugin::serialized() const {
     Reals numbers;
     for (Reals const& field : mFields) {
@@ -131,10 +139,11 @@ bool initLibNvInferPlugins(void* logger, char const* pluginNamespace) {
     using namespace kiln::api;
     static std::mutex mutex;
     std::scoped_lock const lock(mutex);
+    stockLogger = static_cast<ILogger*>(logger);
     char const* const space = pluginNamespace != nullptr ? pluginNamespace : "";
     return std::ranges::all_of(stockRecipes(), [&](StockRecipe const& recipe) {
         // Like the registry, the creators last until the program ends.
         return getPluginRegistry()->getPluginCreator(recipe.name, "1", space) != nullptr ||
-               getPluginRegistry()->registerCreator(*new StockCreator(recipe, static_cast<ILogger*>(logger)), space);
+               getPluginRegistry()->registerCreator(*new StockCreator(recipe), space);
     });
 }

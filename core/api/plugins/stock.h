@@ -6,8 +6,6 @@
 
 #include <kiln/sdk/graph.h>
 
-#include <map>
-
 namespace kiln::api {
 
 class StockPlugin;
@@ -31,8 +29,8 @@ std::vector<StockRecipe> const& stockRecipes();
 class StockPlugin final : public IPluginV2 {
 public:
     /// A list of numbers for each of the recipe's fields.
-    StockPlugin(StockRecipe const& recipe, std::vector<Reals> fields, std::string space, ILogger* logger)
-        : mRecipe(recipe), mFields(std::move(fields)), mSpace(std::move(space)), mErrors(logger) {}
+    StockPlugin(StockRecipe const& recipe, std::vector<Reals> fields, std::string space)
+        : mRecipe(recipe), mFields(std::move(fields)), mSpace(std::move(space)) {}
 
     /// Null for a plugin of the program.
     static StockPlugin const* from(IPluginV2 const& plugin);
@@ -71,14 +69,11 @@ public:
 private:
     /// Each field's count, then its numbers.
     Reals serialized() const;
-    void refuse(char const* method = __builtin_FUNCTION()) const {
-        mErrors.refuse("a stock plugin only works through addPluginV2", method);
-    }
+    static void refuse(char const* method = __builtin_FUNCTION());
 
     StockRecipe const& mRecipe;
     std::vector<Reals> mFields;
     std::string mSpace;
-    Reporter mErrors;
 };
 
 } // namespace kiln::api

@@ -69,6 +69,9 @@ V2Plugin::V2Plugin(IPluginV2& plugin, size_t inputCount)
     if (mVersion > PluginVersion::kV2_DYNAMICEXT) {
         fail("the top byte of the plugin's getTensorRTVersion() names no interface");
     }
+    if (inputCount == 0 && !seesBatch()) {
+        fail("the plugin has no input to take its batch from; only an IPluginV2DynamicExt needs none");
+    }
 }
 
 std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) const {
@@ -88,7 +91,7 @@ std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) cons
         } else {
             Shape& shape =
                 shapes.emplace_back(toShape(lengthsOf(mPlugin.getOutputDimensions(index, fixed.data(), mInputs))));
-            shape.insert(shape.begin(), inputs.at(0)[0]);
+            shape.insert(shape.begin(), inputs[0][0]);
         }
     }
     return shapes;
