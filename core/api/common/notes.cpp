@@ -39,11 +39,23 @@ constexpr size_t kHeaderBytes = kMagic.size() + sizeof(uint64_t);
 
 } // namespace
 
+// A state is any bytes, which CBOR does not allow in a text.
+void to_json(nlohmann::json& json, PluginNote const& note) {
+    json = {{"type", note.type},
+            {"version", note.version},
+            {"space", note.space},
+            {"state", nlohmann::json::binary({note.state.begin(), note.state.end()})}};
+}
+
+void from_json(nlohmann::json const& json, PluginNote& note) {
+    auto const& state = json.at("state").get_binary();
+    note = {json.at("type"), json.at("version"), json.at("space"), {state.begin(), state.end()}};
+}
+
 // These members' names are the stored keys.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channels, isBound, isStaged, isAlsoData,
                                                 isBroadcast, isShapeOutput, shapeOutputLengths)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PluginNote, type, version, space, state)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
                                                 settings, weights, plugins)
 

@@ -1,6 +1,6 @@
-// What the API keeps in a plan beside the engine: a 64-bit length, that many bytes of CBOR, and then the source
-// graph of a refittable engine. Enums are stored by name. A reader skips the keys that it does not know, so
-// the version only rises for a change that an older release must not overlook.
+// What the API keeps in a plan beside the engine: the line "kiln.tensorrt", a 64-bit length, that many bytes of CBOR,
+// and then the source graph of a refittable engine. Enums are stored by name. A reader skips the keys that it does
+// not know, so the version only rises for a change that an older release must not overlook.
 #pragma once
 
 #include "core/api/common/convert.h"
