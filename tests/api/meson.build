@@ -8,6 +8,7 @@ api_tests = executable(
   'engine_test.cpp',
   'harness.cpp',
   'math_layers_test.cpp',
+  'parsed_network_test.cpp',
   'parser_test.cpp',
   'plugin_test.cpp',
   'plugins.cpp',

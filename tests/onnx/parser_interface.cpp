@@ -1,5 +1,6 @@
 // kiln/abi/parser.h: what a program can ask of the parsers that the command does not.
 #include "tests/support/support.h"
+#include "tests/support/wire.h"
 
 #include <kiln/ops/pointwise.h>
 #include <kiln/sdk/parser.h>
@@ -7,21 +8,6 @@
 
 namespace kiln::test {
 namespace {
-
-std::string varint(uint64_t number) {
-    return number < 128 ? std::string(1, static_cast<char>(number))
-                        : static_cast<char>(number | 128U) + varint(number >> 7U);
-}
-std::string field(uint64_t number, int value) { return varint(number << 3U) + varint(value); }
-std::string field(uint64_t number, std::string const& bytes) {
-    return varint(number << 3U | 2U) + varint(bytes.size()) + bytes;
-}
-std::string floatBytes(std::vector<float> const& numbers) {
-    return {reinterpret_cast<char const*>(numbers.data()), numbers.size() * sizeof(float)};
-}
-
-constexpr int kOnnxFloat = 1;
-constexpr int kOnnxInt64 = 7;
 
 std::string onnxNode(std::string const& domain, std::string const& type, std::string const& input,
                      std::string const& output, std::string const& more = "") {
