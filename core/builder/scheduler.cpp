@@ -272,6 +272,7 @@ private:
 
 std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser) {
     Scheduling scheduling{target, chooser};
+    scheduling.stepNames.reserve(graph.nodeCount());
     for (ValueInfo const* input : graph.inputs()) {
         for (Span<Dim> const dims : {input->shape, input->elements}) {
             std::ranges::transform(dims, std::inserter(scheduling.earlySymbols, scheduling.earlySymbols.end()),

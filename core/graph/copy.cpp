@@ -257,6 +257,7 @@ std::vector<ValueInfo const*> inlineGraph(GraphImpl const& source, GraphImpl& ta
 std::unique_ptr<GraphImpl> copyGraph(GraphImpl const& source,
                                      std::unordered_map<Atom const*, SymbolBounds> const& narrowed) {
     auto target = std::make_unique<GraphImpl>(source.opFinder());
+    target->expectNodes(source.nodeCount());
     DimMap dims(source.dims(), target->dims());
     for (ValueInfo const* input : source.inputs()) {
         for (Span<Dim> const list : {input->shape, input->elements}) {

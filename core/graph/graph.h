@@ -60,6 +60,8 @@ public:
                        std::vector<OwnedAttribute> attributes);
     void makeOutput(ValueInfo const* value, std::string const& name);
     void clearOutputs();
+    /// Growing the table of names step by step would walk all over a huge graph each time.
+    void expectNodes(size_t count) { mFamily->names.reserve(count); }
     void addRequirement(Dim condition, std::string const& message);
     /// A requirement that a subgraph never meets.
     void refuseCalls(std::string const& message) { mRequirements.push_back({0, message}); }
