@@ -1,7 +1,9 @@
 import json
 import os
-import pkgutil
+import signal
 import socket
+import subprocess
+import sys
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -10,38 +12,35 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gates import needs
-from manual import ROOT, script_for
+from manual import script_for, stage_checkout
+
+HOST, PORT = "127.0.0.1", 8000
 
 
 @pytest.fixture
-def server(kiln, digits, monkeypatch):
-    """The address of what the manual's `serve run` would start, here within the test, where Ray can be held in."""
+def server(kiln, digits, build_folder):
+    """Starts the manual's `serve run`, with Ray held to this machine, and gives its address."""
     # Without a cluster's file in its home folder, Ray asks the metadata services of three clouds where it runs.
     Path("ray_bootstrap_config.yaml").write_text("{}")
-    monkeypatch.setenv("HOME", str(Path.cwd()))
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this keeps it on the loopback.
-    import ray
-    from ray import serve
-
+    variables = {
+        "HOME": os.getcwd(),
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "RAY_ADDRESS": "local",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps it on the loopback.
+    }
+    socket.create_server((HOST, PORT)).close()  # Fails if another program would get the requests.
+    stage_checkout(build_folder)
     kiln("build", digits, "-o", "model.plan", "--shape", "image=1x1x20x20:4x1x20x20:4x1x20x20", "--backend", "cpu")
-    *command, folder, entry = [word for word in script_for(__file__).split() if "=" not in word]
-    arguments = dict(word.split("=") for word in script_for(__file__).split() if "=" in word)
-    assert command == ["serve", "run", "--app-dir"]
-    monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}:{ROOT / folder}")
-    monkeypatch.syspath_prepend(ROOT / folder)
-    application = pkgutil.resolve_name(entry)
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
-    try:
-        serve.start(http_options={"host": "127.0.0.1", "port": port})
-        serve.run(application(arguments))
-        yield f"http://127.0.0.1:{port}/"
-    finally:
-        serve.shutdown()
-        ray.shutdown()
+    command = ["timeout", "600", *script_for(__file__).split()]
+    with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE, text=True) as serving:
+        try:
+            assert any(print(line, end="") or "is ready at" in line for line in serving.stderr)
+            ThreadPoolExecutor(1).submit(serving.stderr.read)  # A full pipe would stall it.
+            yield f"http://{HOST}:{PORT}/"
+        finally:
+            serving.send_signal(signal.SIGINT)
 
 
 @needs("KILN_TEST_RAY")

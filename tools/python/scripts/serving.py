@@ -9,6 +9,7 @@ from ray import serve
 from starlette.responses import JSONResponse
 
 
+@serve.deployment(max_ongoing_requests=256)
 class Replica:
     def __init__(self, plan: bytes) -> None:
         self.engine = tensorkiln.load(plan)
@@ -36,9 +37,8 @@ class Replica:
 
 def application(arguments: dict[str, str]) -> Any:
     """Takes `plan`, `replicas` (2) and each replica's share of `gpus` (0). The plan travels to them as bytes."""
-    deployment = serve.deployment(
+    deployment = Replica.options(  # type: ignore[attr-defined]
         num_replicas=int(arguments.get("replicas", 2)),
-        max_ongoing_requests=256,
         ray_actor_options={"num_gpus": float(arguments.get("gpus", 0))},
-    )(Replica)
+    )
     return deployment.bind(Path(arguments["plan"]).read_bytes())
