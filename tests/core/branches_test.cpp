@@ -77,11 +77,9 @@ private:
 class Branches : public Island {
 protected:
     Branches() {
-        Checked checked;
-        auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+        install(host, "adder", [](VRegistrar& registrar, VErrorSink&) {
             return Registry(registrar).addTactic<IslandAdd>("island.add", ops::Pointwise::op(), "island"), true;
-        };
-        checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "adder", registerAll}, checked));
+        });
     }
 
     static Value add(Graph const& graph, Value left, Value right) {

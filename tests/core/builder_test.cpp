@@ -80,13 +80,11 @@ TEST(Builder, ASizeThatNothingGivesIsRefused) {
 
 TEST(Builder, RewritesThatNeverSettleAreNamed) {
     Host const host;
-    Checked checked;
-    auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+    install(host, "restless", [](VRegistrar& registrar, VErrorSink&) {
         Registry(registrar).addRewrite("test.restless", "softmax", Phase::kFinish,
                                        [](Node, Graph const&, Environment) { return true; });
         return true;
-    };
-    checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "restless", registerAll}, checked));
+    });
     TestGraph graph(host);
     addClassifier(graph);
     EXPECT_TRUE(failsWith("the last was 'test.restless'", [&] { host.build(graph.raw(), batchesUpTo(2)); }));

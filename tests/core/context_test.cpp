@@ -109,12 +109,10 @@ private:
 
 TEST(Context, APluginThatFailsLeavesItUsable) {
     Host const host;
-    Checked checked;
-    auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+    install(host, "test", [](VRegistrar& registrar, VErrorSink&) {
         Registry(registrar).addTactic<Superstitious>("test.negate", "pointwise", "cpu");
         return true;
-    };
-    checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "test", registerAll}, checked));
+    });
     // Steps whose sizes depend on data are configured in the middle of a run.
     for (bool const isLate : {false, true}) {
         TestGraph graph(host);

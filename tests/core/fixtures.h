@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tests/support/install.h"
 #include "tests/support/support.h"
 
 #include <kiln/ops/indexing.h>

@@ -113,13 +113,11 @@ private:
 class Island : public testing::Test {
 protected:
     Island() {
-        Checked checked;
-        auto const registerAll = [](VRegistrar& registrar, VErrorSink&) {
+        install(host, "island", [](VRegistrar& registrar, VErrorSink&) {
             registrar.addBackend(new IslandBackend);
             Registry(registrar).addTactic<IslandConvert>("island.convert", kConvertOp, "island");
             return true;
-        };
-        checked(host.raw().install({sizeof(PluginDescriptor), kAbiMajor, kAbiMinor, "island", registerAll}, checked));
+        });
     }
 
     RecordingLog log;
