@@ -19,5 +19,6 @@ test(
     kwargs: test_kwargs,
   ),
   protocol: 'gtest',
-  timeout: 600,
+  # On a GPU, each graph compiles its kernels.
+  timeout: 3600,
 )
