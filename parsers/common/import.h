@@ -55,6 +55,8 @@ public:
 
     /// The ops that the caller or a plugin has supplied.
     std::set<std::string> customOps;
+    /// How many random tensors have had each name, which is only unique within a function or subgraph.
+    std::map<std::string, int> noiseDraws;
 
 private:
     struct Origin {

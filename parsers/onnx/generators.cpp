@@ -1,4 +1,6 @@
 // Operators that make a tensor from a description.
+#include "parsers/common/import.h"
+#include "parsers/common/scope.h"
 #include "parsers/onnx/fractions.h"
 #include "parsers/onnx/operators.h"
 
@@ -70,8 +72,17 @@ Term range(Call const& call) {
     return (isPlain ? counted : counted * step + start).as(type);
 }
 
+/// Without a seed, each node and each call of a function draws noise of its own.
+std::string noiseIdentity(Call const& call) {
+    if (call.has("seed")) {
+        return toText(call.real("seed"));
+    }
+    std::string const& name = call.node().outputs[0];
+    return text(name, "#", ++call.scope().import().noiseDraws[name]);
+}
+
 Term noise(Call const& call, bool normal) {
-    std::string const identity = call.has("seed") ? toText(call.real("seed")) : call.node().outputs[0];
+    std::string const identity = noiseIdentity(call);
     Shape const shape = call.hasInput(0) ? call[0].shape() : toShape(call.attribute("shape").integers);
     return call.add(ops::Random{shape, normal, static_cast<uint32_t>(XXH3_64bits(identity.data(), identity.size()))},
                     {});

@@ -174,6 +174,15 @@ def test_noise_has_the_asked_distribution(kiln, model):
     np.testing.assert_allclose([*measured, np.corrcoef(out["a"], out["b"])[0, 1]], [3, 2, 1, 5, 0.8, 0], atol=0.06)
 
 
+def test_each_call_of_a_function_draws_its_own_noise(kiln, model):
+    path = model(
+        """(float[20000] x) => (float[] a, float[] b) { a = example.Noise(x) b = example.Noise(x) }
+        <domain: "example", opset_import: ["": 18]> Noise (x) => (y) { y = RandomNormalLike(x) }"""
+    )
+    out = kiln.run(path, x=np.zeros(20000, np.float32))
+    assert abs(np.corrcoef(out["a"], out["b"])[0, 1]) < 0.06
+
+
 MICROSOFT_NODES = [
     "y = com.microsoft.FastGelu(x, b)",
     "y = com.microsoft.BiasGelu(x, b)",
