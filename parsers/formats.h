@@ -14,6 +14,8 @@ struct NamedTensor {
 namespace onnx {
 Model readModel(Source const& source);
 NamedTensor readTensor(Source const& source);
+/// The paths of the external data of a model or a tensor.
+Names externalFiles(Source const& source);
 Dialect const& dialect();
 } // namespace onnx
 

@@ -36,6 +36,7 @@ parsers_sources = files(
   'onnx/sampling.cpp',
   'onnx/sequences.cpp',
   'onnx/signal.cpp',
+  'onnx/survey.cpp',
   'onnx/tensor_reader.cpp',
   'onnx/windows.cpp',
   'parser.cpp',

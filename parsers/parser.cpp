@@ -1,6 +1,7 @@
-// The entry points of kiln/abi/parser.h.
+// The entry points of kiln/abi/parser.h and data_files.h.
 #include "parsers/common/import.h"
 #include "parsers/common/node_count.h"
+#include "parsers/data_files.h"
 #include "parsers/formats.h"
 
 namespace kiln::parsers {
@@ -111,4 +112,13 @@ bool kilnParseTensor(ModelFormat format, ModelSource const* source, VTensorSink*
 
 bool kilnSupportsOperator(ModelFormat format, char const* type) noexcept {
     return dialectOf(format).find(type) != nullptr;
+}
+
+bool kilnListDataFiles(char const* path, VByteSink* paths, VErrorSink* error) noexcept {
+    return guard(*error, [&] {
+        for (std::string const& file : onnx::externalFiles(Source({path, {}}))) {
+            paths->write(file.c_str(), file.size() + 1);
+        }
+        return true;
+    });
 }

@@ -51,14 +51,11 @@ public:
             refuse("less nesting");
         }
         std::vector<Field> result;
-        for (int64_t layers = 0; !take(closer);) {
+        while (!take(closer)) {
             if (token().type != Tokenizer::TYPE_IDENTIFIER) {
                 refuse(closer.empty() ? "a field's name" : "a field's name or '" + closer + "'");
             }
             std::string const name = next();
-            if (name == "layer" || name == "layers") {
-                limitNodeCount(++layers);
-            }
             take(":");
             if (take("[")) {
                 for (; !take("]"); take(",")) {
@@ -96,6 +93,9 @@ private:
     }
 
     Field field(std::string const& name, int depth) {
+        if (depth == 0 && (name == "layer" || name == "layers")) {
+            limitNodeCount(++mLayerCount);
+        }
         for (auto const& [opener, closer] : {std::pair("{", "}"), std::pair("<", ">")}) {
             if (take(opener)) {
                 return {name, {}, fields(closer, depth + 1)};
@@ -133,6 +133,7 @@ private:
     std::string mLabel;
     std::string mText;
     std::string mFault;
+    int64_t mLayerCount = 0;
     google::protobuf::io::ArrayInputStream mStream;
     Tokenizer mTokens;
 };

@@ -124,8 +124,7 @@ void Source::decode(google::protobuf::MessageLite& message, char const* what) co
     }
     google::protobuf::io::CodedInputStream stream(reinterpret_cast<uint8_t const*>(bytes.span.data()),
                                                   static_cast<int>(bytes.span.size()));
-    // A subgraph is three messages deep. One past the limit must still be read, to be refused for what it is.
-    stream.SetRecursionLimit(6 * kMaxDepth);
+    stream.SetRecursionLimit(3 * kMaxDecodedDepth); // A subgraph is three messages deep.
     if (!message.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage()) {
         fail(label(), " is not ", what, ", or is damaged or cut short");
     }

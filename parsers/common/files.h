@@ -13,6 +13,9 @@ class MessageLite;
 
 namespace kiln::parsers {
 
+/// Of subgraphs. Those past the limit must still be read, to be refused for what they are.
+constexpr int kMaxDecodedDepth = 2 * kMaxDepth;
+
 Bytes mapFile(std::string const& path);
 void refuseLfsPointer(Span<char> contents, std::string const& path);
 

@@ -5,9 +5,8 @@
 
 namespace kiln::parsers {
 
+/// Readers call it as they first come to each node of a file.
 void limitNodeCount(int64_t count);
-/// For a protobuf file, before it is decoded into many times its size. Damage is left for the decoder to report.
-void limitNodeCount(Span<char> file, int graphField, int nodeField);
 /// Counts the body of a function at each call.
 void limitNodeCount(Model const& model);
 

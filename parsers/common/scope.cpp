@@ -3,6 +3,8 @@
 #include "parsers/common/custom.h"
 #include "parsers/common/import.h"
 
+#include <kiln/ops/movement.h>
+
 namespace kiln::parsers {
 
 namespace {
@@ -29,6 +31,14 @@ Operands applyRule(Call const& call, Rule const& rule) {
         }
     }
     return outputs;
+}
+
+/// False for a graph that has reached one of its limits.
+bool takesNodes(Graph const& graph) try {
+    ops::reshape(graph, graph.scalar(0, Type::kFloat32), {1});
+    return true;
+} catch (Error const&) {
+    return false;
 }
 
 } // namespace
@@ -120,7 +130,9 @@ void Scope::lower(SourceGraph const& source, Names const& wanted) {
         if (mDepth == 0) {
             mImport->enter(*node);
         }
-        lowerNode(*node);
+        if (!lowerNode(*node) && !takesNodes(mGraph)) {
+            return;
+        }
     }
 }
 
@@ -148,12 +160,14 @@ Values Scope::callWithTensors(SourceGraph const& source, Values const& arguments
     return outputs;
 }
 
-void Scope::lowerNode(SourceNode const& node) {
+bool Scope::lowerNode(SourceNode const& node) {
     Call const call(*this, node);
     Operands outputs;
+    bool succeeded = true;
     try {
         outputs = outputsOf(call);
     } catch (Error const& error) {
+        succeeded = false;
         mImport->reject(call, error, mDepth > 0);
         // A stand-in lets the later nodes be checked too, for one report of them all.
         auto const first = mOperands.find(node.inputs.empty() ? "" : node.inputs[0]);
@@ -166,6 +180,7 @@ void Scope::lowerNode(SourceNode const& node) {
             define(node.outputs[index], outputs[index]);
         }
     }
+    return succeeded;
 }
 
 Operands Scope::outputsOf(Call const& call) {

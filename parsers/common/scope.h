@@ -39,7 +39,8 @@ public:
     Values callWithTensors(SourceGraph const& source, Values const& arguments);
 
 private:
-    void lowerNode(SourceNode const& node);
+    /// False when its outputs are stand-ins.
+    bool lowerNode(SourceNode const& node);
     Operands outputsOf(Call const& call);
     Operands callFunction(Call const& call, SourceFunction const& function);
     Value capture(Value outer);

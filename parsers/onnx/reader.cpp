@@ -1,7 +1,7 @@
 // From ONNX's protobuf messages to a Model.
 #include "kiln_onnx.pb.h"
-#include "parsers/common/node_count.h"
 #include "parsers/formats.h"
+#include "parsers/onnx/survey.h"
 #include "parsers/onnx/tensor_reader.h"
 #include "parsers/onnx/types.h"
 
@@ -88,7 +88,6 @@ public:
 
 private:
     std::vector<SourceNode> readNodes(Repeated<proto::Node>& messages) {
-        limitNodeCount(messages.size()); // Before they take up several times the memory.
         std::vector<SourceNode> nodes;
         nodes.reserve(messages.size());
         for (proto::Node& node : messages) {
@@ -132,7 +131,7 @@ private:
 } // namespace
 
 Model readModel(Source const& source) {
-    limitNodeCount(source.bytes.span, proto::Model::kGraphFieldNumber, proto::Graph::kNodeFieldNumber);
+    Survey const withinLimit(source.bytes.span);
     proto::Model message;
     source.decode(message, "an ONNX model");
     if (!message.has_graph() || message.opset_import_size() == 0) {
@@ -147,6 +146,15 @@ Model readModel(Source const& source) {
         model.functions[caller.qualifiedType()] = reader.readFunction(function, model.opsets);
     }
     return model;
+}
+
+Names externalFiles(Source const& source) {
+    Survey const survey(source.bytes.span);
+    Names paths;
+    for (std::string const& location : survey.locations()) {
+        paths.push_back(externalPath(source.path, location));
+    }
+    return paths;
 }
 
 NamedTensor readTensor(Source const& source) {

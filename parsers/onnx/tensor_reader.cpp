@@ -59,6 +59,19 @@ Bytes widen(Span<char> packed, DataType const& type, int64_t count) {
 
 } // namespace
 
+std::string externalPath(std::string const& modelPath, std::string const& location) {
+    // The check goes by the text alone, so that symbolic links may lead anywhere, as in a download cache.
+    std::filesystem::path const relative = std::filesystem::path(location).lexically_normal();
+    if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+        location.find('\0') != std::string::npos) {
+        fail("its external data must be inside the model's folder, but is at '", location.c_str(), "'");
+    }
+    if (modelPath.empty()) {
+        fail("it is kept in '", location, "', which cannot be found without the model's path");
+    }
+    return std::filesystem::path(modelPath).parent_path() / relative;
+}
+
 Tensor TensorReader::read(proto::Tensor& tensor) try {
     DataType const type = dataType(tensor.data_type());
     Ints const shape(tensor.dims().begin(), tensor.dims().end());
@@ -106,16 +119,7 @@ Bytes const& TensorReader::externalFile(std::string const& location) {
     if (auto const known = mFiles.find(location); known != mFiles.end()) {
         return known->second;
     }
-    // The check goes by the text alone, so that symbolic links may lead anywhere, as in a download cache.
-    std::filesystem::path const relative = std::filesystem::path(location).lexically_normal();
-    if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
-        location.find('\0') != std::string::npos) {
-        fail("its external data must be inside the model's folder, but is at '", location.c_str(), "'");
-    }
-    if (mPath.empty()) {
-        fail("it is kept in '", location, "', which cannot be found without the model's path");
-    }
-    std::string const path = std::filesystem::path(mPath).parent_path() / relative;
+    std::string const path = externalPath(mPath, location);
     Bytes file = mapFile(path);
     refuseLfsPointer(file.span, path);
     return mFiles[location] = std::move(file);

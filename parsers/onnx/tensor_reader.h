@@ -9,6 +9,9 @@ namespace proto {
 class Tensor;
 } // namespace proto
 
+/// The file that a tensor's `location` means. Fails for one outside the model's folder.
+std::string externalPath(std::string const& modelPath, std::string const& location);
+
 class TensorReader {
 public:
     /// `path` is the model's, or "".

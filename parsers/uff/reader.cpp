@@ -1,6 +1,7 @@
 // From UFF's protobuf messages to a Model. The order of input i's axes becomes the attribute "order<i>".
 #include "kiln_uff.pb.h"
 #include "parsers/common/node_count.h"
+#include "parsers/common/wire.h"
 #include "parsers/formats.h"
 
 #include <algorithm>
@@ -122,6 +123,18 @@ private:
     std::map<std::string, proto::Data const*> mReferenced;
 };
 
+void countNodes(Span<char> file) {
+    int64_t count = 0;
+    forFields(file, [&](int outer, Span<char> graph) {
+        if (outer == proto::MetaGraph::kGraphsFieldNumber) {
+            forFields(graph, [&](int inner, Span<char> /*node*/) {
+                count += inner == proto::Graph::kNodesFieldNumber ? 1 : 0;
+                limitNodeCount(count);
+            });
+        }
+    });
+}
+
 bool worksChannelsFirst(SourceNode const& node) {
     auto const order = node.attributes.find("order0");
     return order != node.attributes.end() && order->second.integers.size() > 2 && order->second.integers[1] == 1;
@@ -130,7 +143,7 @@ bool worksChannelsFirst(SourceNode const& node) {
 } // namespace
 
 Model readModel(Source const& source) {
-    limitNodeCount(source.bytes.span, proto::MetaGraph::kGraphsFieldNumber, proto::Graph::kNodesFieldNumber);
+    countNodes(source.bytes.span);
     proto::MetaGraph file;
     source.decode(file, "a UFF model");
     if (file.version() != 1 || file.graphs_size() != 1) {
@@ -144,8 +157,9 @@ Model readModel(Source const& source) {
     if (model.graph.outputs.empty()) {
         model.graph.outputs = unreadTensors(model.graph);
     }
+    bool const channelsLast = std::ranges::none_of(model.graph.nodes, worksChannelsFirst);
     for (SourceInput& input : model.graph.inputs) {
-        input.channelsLast = std::ranges::none_of(model.graph.nodes, worksChannelsFirst);
+        input.channelsLast = channelsLast;
     }
     return model;
 }

@@ -1,4 +1,4 @@
-"""What is past a limit is refused at once."""
+"""What is past a limit is refused, with little time and memory."""
 
 import os
 import resource
@@ -92,13 +92,28 @@ def test_node_count(kiln):
     "name, contents",
     [
         ("m.onnx", lambda count: field(7, field(1, field(4, "Neg")) * count)),
+        ("branch.onnx", lambda count: field(7, field(1, field(5, field(6, field(1, field(4, "Neg")) * count))))),
+        ("function.onnx", lambda count: field(25, field(7, field(4, "Neg")) * count)),
         ("m.uff", lambda count: field(1, 1) + field(2, 1) + field(4, field(2, field(3, "Identity")) * count)),
         ("m.prototxt", lambda count: b"layer{}" * count),
+        ("list.prototxt", lambda count: b"layer:[" + b"{}," * count + b"]"),
     ],
 )
 def test_node_count_far_past_the_limit(kiln, name, contents):
     Path(name).write_bytes(contents(10_000_000))
     assert_refused(kiln, "more than 250000 nodes", ["build", name, *BUILD[2:]])
+
+
+def test_node_count_of_the_graph(kiln):
+    """Each pair becomes 65,537 nodes. They have to be made before they can be counted, which takes seconds."""
+    nodes = []
+    for index in range(20):
+        nodes.append(make_node("SplitToSequence", [f"t{index}"], [f"parts{index}"]))
+        nodes.append(make_node("ConcatFromSequence", [f"parts{index}"], [f"t{index + 1}"], axis=0))
+    save(graph_of([*nodes, make_node("NeverReached", ["t20"], ["y"])], shape=[65536]))
+    status, errors, _ = within_2_gb(kiln, *BUILD)
+    assert status == 1 and "has 1 node that" in errors
+    assert "'parts15' (SplitToSequence, opset 18): the graph is over the limit of 1000000 nodes" in errors
 
 
 def test_subgraph_depth(kiln):
