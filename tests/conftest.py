@@ -73,6 +73,24 @@ def adder(save_model):
 
 
 @pytest.fixture
+def scattered_model(save_model, tmp_path):
+    """A model with external data in the graph, a branch and a function, and the three files of that data."""
+    name = save_model("""(float[2] x, bool c) => (float[2] y) <float[2] top = {1, 2}> {
+        y = If(c) <then_branch = a () => (float[2] p) <float[2] inner = {3, 4}> { p = Add(top, inner) },
+                   else_branch = b () => (float[2] q) { q = example.Shift(x) }> }
+        <domain: "example", opset_import: ["": 18]>
+        Shift (x) => (y) { k = Constant<value = float[2] called {5, 6}>() y = Add(x, k) }""")
+    model = onnx.load(tmp_path / name)
+    branch = model.graph.node[0].attribute[0].g
+    (tmp_path / "parts").mkdir()
+    for tensor in [model.graph.initializer[0], branch.initializer[0], model.functions[0].node[0].attribute[0].t]:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+        onnx.external_data_helper.set_external_data(tensor, tensor.name)
+    onnx.save(model, tmp_path / "parts" / name)
+    return f"parts/{name}", ["parts/top", "parts/inner", "parts/called"]
+
+
+@pytest.fixture
 def digits():
     return ROOT / "tools/digits/model.onnx"
 

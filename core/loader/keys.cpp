@@ -1,5 +1,7 @@
 #include "core/loader/keys.h"
 
+#include "core/loader/built_in_keys.h"
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -24,40 +26,11 @@ size_t editDistance(std::string const& left, std::string const& right) {
 } // namespace
 
 Options builtInOptions() {
-    using enum OptionKind;
-    return {
-        {"backend", kText},
-        {"backend-order", kTexts},
-        {"calibration.algorithm", kText},
-        {"calibration.cache", kPath},
-        {"calibration.correct-bias", kFlag},
-        {"calibration.data", kPath},
-        {"calibration.smoothing", kNumber},
-        {"disable-plugins", kTexts},
-        {"disable-rewrites", kTexts},
-        {"disable-tactics", kTexts},
-        {"effort", kInteger},
-        {"image-crop", kInteger},
-        {"image-mean", kNumbers},
-        {"image-order", kText},
-        {"image-resize", kInteger},
-        {"image-scale", kNumbers},
-        {"image-std", kNumbers},
-        {"keep-fp32", kTexts},
-        {"max-error", kNumber},
-        {"output", kTexts},
-        {"plugin-dirs", kPaths},
-        {"precision", kText},
-        {"reference", kFlag},
-        {"shape", kTexts},
-        {"tf32", kFlag},
-        {"threads", kInteger},
-        {"timing", kFlag},
-        {"timing-cache", kPath},
-        {"values", kTexts},
-        {"weights", kPath},
-        {"workspace-limit", kInteger},
-    };
+    Options options;
+    for (BuiltInKey const& key : kBuiltInKeys) {
+        options.emplace(key.name, key.kind);
+    }
+    return options;
 }
 
 std::string nearestOf(std::set<std::string> const& valid, std::string const& word) {

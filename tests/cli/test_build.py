@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 IMAGE = ["--shape", "image=1x1x20x20"]
@@ -126,6 +127,41 @@ def test_model_is_never_overwritten(kiln, adder, flags):
     before = Path(adder).read_bytes()
     assert "would overwrite" in kiln.error("build", adder, "--shape", "a=1x3", *flags, status=2)
     assert Path(adder).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "words", ["build -o", "bench --html", "bench --outputs", "inspect --timing-cache", "inspect --calibration-cache"]
+)
+def test_external_data_is_never_overwritten(kiln, scattered_model, words):
+    model, data_files = scattered_model
+    for path in data_files:
+        before = Path(path).read_bytes()
+        assert f"would overwrite '{path}'" in kiln.error(*words.split(), path, model, status=2)
+        assert Path(path).read_bytes() == before
+
+
+def test_plan_beside_external_data_is_replaced(kiln, scattered_model):
+    Path("parts/p.plan").write_text("old")
+    kiln("build", scattered_model[0], "-o", "parts/p.plan")
+    assert kiln.run("parts/p.plan", x=[1.0, 1.0], c=False)["y"].tolist() == [6, 7]
+
+
+def test_other_files_that_are_read_indirectly_are_never_overwritten(kiln, adder):
+    def assert_refused(path, *words, **options):
+        assert "would overwrite" in kiln.error("run", adder, "--outputs", path, *words, status=2, **options)
+
+    Path("samples").mkdir()
+    np.savez("samples/first.npz", a=np.ones((1, 3)))
+    assert_refused("samples/first.npz", "--calibration-data", "samples")
+
+    tensor = onnx.numpy_helper.from_array(np.ones((1, 3), np.float32))
+    Path("a.bin").write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, "a.bin")
+    onnx.save_tensor(tensor, "a.pb")
+    assert_refused("a.bin", "--input", "a=a.pb")
+
+    Path("kiln.toml").write_text("effort = 0")
+    assert_refused("kiln.toml", env=os.environ | {"KILN_CONFIG": "kiln.toml"})
 
 
 def test_two_results_cannot_share_a_file(kiln, digits):

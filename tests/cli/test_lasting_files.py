@@ -47,10 +47,10 @@ def test_full_disk_leaves_the_old_file_and_nothing_else(write):
     assert sorted(os.listdir()) == ["in.npz", "kept"] and Path("kept").read_bytes() == old
 
 
-def test_kill_in_the_middle_of_a_write_leaves_the_old_file(write):
+def test_kill_in_the_middle_of_a_write_leaves_the_old_file_and_nothing_else(write):
     old = Path("kept").read_bytes()
     assert write(preexec_fn=room_for_20_bytes(signal.SIG_DFL)).returncode == -signal.SIGXFSZ
-    assert Path("kept").read_bytes() == old
+    assert sorted(os.listdir()) == ["in.npz", "kept"] and Path("kept").read_bytes() == old
 
 
 def test_new_file_has_the_permissions_of_the_old(write):
@@ -65,8 +65,13 @@ def test_file_that_is_no_timing_cache_is_kept_aside(kiln, digits):
     assert "kept in 'timings.old'" in kiln("inspect", digits, *BUILD, "--timing-cache=timings").stderr
     assert Path("timings.old").read_text() == "precious" and Path("timings").read_bytes().startswith(b"KLNT")
     Path("timings").write_text("another")
-    assert "'timings.old' is taken" in kiln.error("inspect", digits, *BUILD, "--timing-cache=timings")
-    assert (Path("timings").read_text(), Path("timings.old").read_text()) == ("another", "precious")
+    assert "kept in 'timings.old2'" in kiln("inspect", digits, *BUILD, "--timing-cache=timings").stderr
+    assert (Path("timings.old").read_text(), Path("timings.old2").read_text()) == ("precious", "another")
+
+
+def test_first_file_has_the_usual_permissions(kiln, digits):
+    kiln("build", digits, *BUILD, "-o", "new", umask=0o027)
+    assert os.stat("new").st_mode & 0o777 == 0o640
 
 
 def test_builds_that_end_at_once_keep_all_their_timings(kiln, digits):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from wire import field, packed
 
 MATRIX = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 4
 
@@ -61,6 +62,11 @@ def test_npz_forms_give_the_same_values(kiln, identity, save):
 def test_tensor_proto(kiln, identity):
     onnx.save_tensor(onnx.numpy_helper.from_array(MATRIX), "input_0.PB")
     np.testing.assert_array_equal(kiln.run(identity(), "--input", "x=input_0.PB")["y"], MATRIX)
+
+
+def test_caffe_blob(kiln, identity):
+    Path("MEAN.BINARYPROTO").write_bytes(field(7, field(1, packed(MATRIX.shape))) + field(5, MATRIX.tobytes()))
+    np.testing.assert_array_equal(kiln.run(identity(), "--input", "MEAN.BINARYPROTO")["y"], MATRIX)
 
 
 @pytest.mark.parametrize("saved", ["i1", "i2", ">i2", "i4", ">i8", "u1", "u2", "u4", ">u8"])

@@ -29,7 +29,7 @@ ARROWS = {
     "backends/cublas/": ["backends/cublas/", "backends/vendor/"],
     "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "kernels/cuda/"],
     "subprojects/": [],
-    "tools/": ["tools/", "parsers/"],
+    "tools/": ["tools/", "parsers/", "core/loader/built_in_keys.h"],
 }
 # Kernels know no graph type, and the binary interface nothing of the layer above it.
 FORBIDDEN = {

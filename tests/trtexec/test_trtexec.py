@@ -108,14 +108,22 @@ def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pict
     assert "made-up ranges" in trtexec(*words, "--best", "--skipInference").stderr
 
 
-def test_a_damaged_timing_cache_is_rebuilt_and_a_foreign_one_is_left(trtexec, adder):
+def test_a_damaged_timing_cache_is_rebuilt_and_a_foreign_one_is_kept_aside(trtexec, adder):
     words = [f"--onnx={adder}", "--buildOnly", "--timingCacheFile=timings"]
     Path("timings").write_text("KLNT cut short")
     assert trtexec(*words).stderr.count("rebuilding the timing cache") == 1
     assert "rebuilding" not in trtexec(*words).stderr
     Path("timings").write_text("foreign")
-    assert "no timing cache of Kiln's" in trtexec(*words, state="FAILED").stderr
-    assert Path("timings").read_text() == "foreign"
+    assert "kept in 'timings.old'" in trtexec(*words).stderr
+    assert Path("timings.old").read_text() == "foreign" and Path("timings").read_bytes().startswith(b"KLNT")
+
+
+@pytest.mark.parametrize("flag", ["saveEngine", "timingCacheFile", "exportTimes"])
+def test_external_data_is_never_overwritten(trtexec, scattered_model, flag):
+    model, (path, *_) = scattered_model
+    before = Path(path).read_bytes()
+    assert "would overwrite" in trtexec(f"--onnx={model}", f"--{flag}={path}", *QUICK, state="FAILED").stderr
+    assert Path(path).read_bytes() == before
 
 
 def test_flags_without_effect_are_named(trtexec, adder):

@@ -1,6 +1,7 @@
 #include "tools/command/arguments.h"
 
 #include "tools/driver/files.h"
+#include "tools/driver/sources.h"
 
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
@@ -51,6 +52,12 @@ std::filesystem::path placeOf(std::string const& path) {
     std::error_code unusable;
     std::filesystem::path const place = weakly_canonical(std::filesystem::current_path() / path, unusable);
     return unusable ? std::filesystem::path(path) : place;
+}
+
+bool wouldOverwrite(std::string const& target, std::string const& source) {
+    auto const isTarget = [&](std::string const& file) { return driver::isSameFile(file, target); };
+    return placeOf(source) == placeOf(target) || isTarget(source) ||
+           (driver::fileExists(target) && std::ranges::any_of(driver::filesBehind(source), isTarget));
 }
 
 } // namespace
@@ -114,12 +121,15 @@ std::string describeFlags(Flags const& flags, unsigned groups) {
 }
 
 void checkTargets(std::map<std::string, std::string> const& targets, Strings sources) {
+    if (char const* const config = std::getenv("KILN_CONFIG")) {
+        sources.emplace_back(config);
+    }
     for (auto const& [flag, path] : targets) {
         if (path.empty()) {
             continue;
         }
         for (std::string const& source : sources) {
-            if (!source.empty() && (placeOf(source) == placeOf(path) || driver::isSameFile(source, path))) {
+            if (!source.empty() && wouldOverwrite(path, source)) {
                 throw UsageError(text("--", flag, " would overwrite '", path, "', which this command also uses"));
             }
         }

@@ -78,8 +78,8 @@ private:
 
 std::string describeFlags(Flags const& flags, unsigned groups);
 
-/// Takes the paths that a program writes, by flag. Throws UsageError for one that is also a source or another target.
-/// Empty paths are passed over.
+/// Takes the paths that a program writes, by flag. Throws UsageError for one that is also a source, a file behind one,
+/// or another target. Empty paths are passed over.
 void checkTargets(std::map<std::string, std::string> const& targets, Strings sources);
 
 } // namespace kiln::command

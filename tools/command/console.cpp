@@ -88,6 +88,14 @@ void printTable(Table const& rows, std::string const& indent) {
     }
 }
 
+std::string elementsText(driver::Array const& array, int64_t count) {
+    driver::Strings elements;
+    for (int64_t index = 0; index < std::min(array.count(), count); ++index) {
+        elements.push_back(isFloat(array.type) ? fmt::format("{:g}", array.real(index)) : text(array.integer(index)));
+    }
+    return driver::join(elements, " ");
+}
+
 std::string formatBytes(uint64_t bytes) {
     constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB"};
     auto size = static_cast<double>(bytes);

@@ -1,7 +1,7 @@
 #include "tools/command/job.h"
 
 #include "tools/command/flags.h"
-#include "tools/driver/build_settings.h"
+#include "tools/driver/idle_settings.h"
 #include "tools/driver/numpy.h"
 
 #include <algorithm>

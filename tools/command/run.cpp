@@ -1,18 +1,12 @@
 #include "tools/command/commands.h"
 #include "tools/driver/runner.h"
 
-#include <fmt/core.h>
-
 namespace kiln::command {
 namespace {
 
 std::string firstElements(driver::Array const& array) {
     constexpr int64_t kShown = 10;
-    Strings elements;
-    for (int64_t index = 0; index < std::min(array.count(), kShown); ++index) {
-        elements.push_back(isFloat(array.type) ? fmt::format("{:.6g}", array.real(index)) : text(array.integer(index)));
-    }
-    return driver::join(elements, " ") + (array.count() > kShown ? " ..." : "");
+    return elementsText(array, kShown) + (array.count() > kShown ? " ..." : "");
 }
 
 } // namespace

@@ -38,7 +38,7 @@ struct StepSummary {
 
 double defaultTolerance(Job const& job, Json const& engine, StepSummary const& steps) {
     double tolerance = std::max(toleranceOf(engine.at("precision")),
-                                toleranceOf(job.bench().setting("tf32") == "true" ? "tf32" : "fp32"));
+                                toleranceOf(job.bench().environment().flag("tf32") ? "tf32" : "fp32"));
     for (std::string const& type : steps.types) {
         tolerance = std::max(tolerance, toleranceOf(type));
     }
@@ -102,7 +102,7 @@ void verifyCommand(Job const& job) {
     driver::Model model = job.model();
     model.ranges.assumesOnes = true;
     Workload workload = job.workload(MissingInputs::kMakeUp);
-    Json const engine = Json::parse(driver::describe(*workload.engine));
+    Json const engine = describe(*workload.engine);
     driver::Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
     workload.engine.reset();
     model.inputs = std::move(workload.inputs);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,6 +42,12 @@ bool isSameFile(std::string const& left, std::string const& right) {
     return fs::equivalent(left, right, absent);
 }
 
+std::string extensionOf(std::string const& path) {
+    std::string extension = fs::path(path).extension();
+    std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return extension;
+}
+
 FolderLock::FolderLock(std::string const& file)
     : mFolder(open(fs::weakly_canonical(fs::absolute(file)).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
     flock(mFolder, LOCK_EX);
@@ -55,11 +62,11 @@ FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath
         mErrorNumber = EISDIR;
     } else if (!fs::is_other(status)) {
         mTarget = fs::weakly_canonical(fs::absolute(mPath));
-        fs::path const folder = fs::path(mTarget).parent_path();
+        mFolder = fs::path(mTarget).parent_path();
         // The clock tells apart processes in containers that share a folder and a process id.
         auto const now = std::chrono::steady_clock::now().time_since_epoch().count();
-        mTemporary = folder / text(".kiln-", getpid(), "-", now, ".tmp");
-        note(access(folder.c_str(), W_OK) == 0);
+        mTemporary = text(mFolder, "/.kiln-", getpid(), "-", now, ".tmp");
+        note(access(mFolder.c_str(), W_OK) == 0);
     }
     throwIfFailed();
 }
@@ -85,10 +92,33 @@ void FileWriter::throwIfFailed() const {
     }
 }
 
+void FileWriter::openFile() noexcept {
+    if (mTemporary.empty()) {
+        mFile = std::fopen(mTarget.c_str(), "wbe");
+    } else {
+        constexpr mode_t kAnyoneMayWrite = 0666;
+        int const nameless = open(mFolder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kAnyoneMayWrite);
+        mIsNameless = nameless >= 0; // NFS has no such files.
+        mFile = mIsNameless ? fdopen(nameless, "wb") : std::fopen(mTemporary.c_str(), "wbxe");
+    }
+    note(mFile != nullptr);
+}
+
+bool FileWriter::replaceTarget() const {
+    int const file = fileno(mFile);
+    if (struct stat old{}; stat(mTarget.c_str(), &old) == 0) {
+        fchmod(file, old.st_mode);
+    }
+    // A link cannot take the place of a file, so it is renamed too.
+    return fsync(file) == 0 &&
+           (!mIsNameless || linkat(AT_FDCWD, text("/proc/self/fd/", file).c_str(), AT_FDCWD, mTemporary.c_str(),
+                                   AT_SYMLINK_FOLLOW) == 0) &&
+           std::rename(mTemporary.c_str(), mTarget.c_str()) == 0;
+}
+
 void FileWriter::write(void const* bytes, size_t count) noexcept {
     if (mFile == nullptr && mErrorNumber == 0) {
-        mFile = mTemporary.empty() ? std::fopen(mTarget.c_str(), "wb") : std::fopen(mTemporary.c_str(), "wbx");
-        note(mFile != nullptr);
+        openFile();
     }
     if (mErrorNumber == 0 && count > 0) {
         note(std::fwrite(bytes, 1, count, mFile) == count);
@@ -99,14 +129,7 @@ void FileWriter::write(void const* bytes, size_t count) noexcept {
 void FileWriter::commit() {
     write(nullptr, 0);
     throwIfFailed();
-    note(std::fflush(mFile) == 0);
-    if (!mTemporary.empty()) {
-        std::error_code absent;
-        if (fs::file_status const old = fs::status(mTarget, absent); fs::exists(old)) {
-            fs::permissions(mTemporary, old.permissions(), absent);
-        }
-        note(mErrorNumber == 0 && fsync(fileno(mFile)) == 0 && std::rename(mTemporary.c_str(), mTarget.c_str()) == 0);
-    }
+    note(std::fflush(mFile) == 0 && (mTemporary.empty() || replaceTarget()));
     throwIfFailed();
 }
 

@@ -34,15 +34,14 @@ Array decodeTensorProto(std::string const& path, std::string const& file) {
         Checked failure;
     } sink;
     ModelSource const source{path.c_str(), file};
-    ModelFormat const format = path.ends_with(".binaryproto") ? ModelFormat::kCaffe : ModelFormat::kOnnx;
+    ModelFormat const format = extensionOf(path) == ".binaryproto" ? ModelFormat::kCaffe : ModelFormat::kOnnx;
     sink.failure(kilnParseTensor(format, &source, &sink, &sink.failure));
     return std::move(sink.array);
 }
 
 /// Protobuf has no signature, so it alone goes by the file's name.
-bool hasProtobufName(std::string path) {
-    std::ranges::transform(path, path.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return path.ends_with(".pb") || path.ends_with(".binaryproto");
+bool hasProtobufName(std::string const& path) {
+    return extensionOf(path) == ".pb" || extensionOf(path) == ".binaryproto";
 }
 
 /// `specs` is called outside of about(), as a fault of the model is none of this file.
@@ -77,16 +76,10 @@ Arrays readArchive(std::string const& path, std::function<InputSpecs()> const& s
         fail("'", path, "' is no .npz file; give a single tensor or picture with --input NAME=FILE");
     }
     Arrays arrays = about(text("'", path, "'"), [&] { return decodeNpz(file); });
-    // The key that numpy.savez(file, array) makes up.
-    if (arrays.size() == 1 && arrays.contains("arr_0")) {
+    if (isUnnamed(arrays)) {
         return {{onlyInputName(specs(), path), std::move(arrays.begin()->second)}};
     }
     return arrays;
-}
-
-int64_t readPixels(Workbench const& bench, char const* key) {
-    std::string const given = bench.setting(key);
-    return given.empty() ? 0 : about(key, [&] { return parseNumber<uint16_t>(given); });
 }
 
 void readNumbers(Workbench const& bench, char const* key, std::vector<double>& numbers) {
@@ -144,9 +137,7 @@ Array forInput(std::string const& name, Array array, Type type) {
 
 ImageFormat imageFormatFromSettings(Workbench const& bench) {
     ImageFormat format;
-    if (std::string const scale = bench.setting("image-scale"); !scale.empty()) {
-        format.scale = about("image-scale", [&] { return parseNumber<double>(scale); });
-    }
+    format.scale = bench.environment().number("image-scale", format.scale);
     readNumbers(bench, "image-mean", format.mean);
     readNumbers(bench, "image-std", format.deviation);
     if (std::ranges::count(format.deviation, 0) > 0) {
@@ -157,8 +148,8 @@ ImageFormat imageFormatFromSettings(Workbench const& bench) {
         fail("image-order is rgb or bgr, not '", order, "'");
     }
     format.isBgr = order == "bgr";
-    format.resize = readPixels(bench, "image-resize");
-    format.crop = readPixels(bench, "image-crop");
+    format.resize = bench.environment().integer("image-resize", 0, 0, UINT16_MAX);
+    format.crop = bench.environment().integer("image-crop", 0, 0, UINT16_MAX);
     return format;
 }
 

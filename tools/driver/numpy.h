@@ -35,6 +35,12 @@ private:
 /// The arrays of the .npz file at `path`, which stays open while any of them lives.
 std::map<std::string, NpyStream> streamNpz(std::string const& path);
 
+/// Whether an archive is of numpy.savez(file, array), which makes up the key.
+template <typename Entry>
+bool isUnnamed(std::map<std::string, Entry> const& archive) {
+    return archive.size() == 1 && archive.contains("arr_0");
+}
+
 Arrays decodeNpz(std::string_view file);
 std::string encodeNpz(Arrays const& arrays);
 

@@ -12,31 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string extensionOf(fs::path const& path) {
-    std::string extension = path.extension();
-    std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return extension;
-}
-
-/// Also those of its subfolders, in order of name, but not the hidden ones.
 Strings filesIn(Workbench const& bench, std::string const& folder) {
-    static Strings const kExtensions = split(".npz .npy .jpg .jpeg .png .bmp .gif .pgm .ppm .pnm", " ");
-    Strings files;
-    for (auto entry = fs::recursive_directory_iterator(folder); entry != end(entry); ++entry) {
-        if (entry->path().filename().string().starts_with('.')) {
-            entry.disable_recursion_pending();
-        } else if (entry->is_regular_file() && std::ranges::count(kExtensions, extensionOf(entry->path())) > 0) {
-            files.push_back(entry->path());
-        } else if (!entry->is_directory()) {
-            bench.log(Severity::kWarning,
-                      text("'", entry->path().string(), "' is no calibration data, and is skipped"));
-        }
+    SampleFolder listed = listSampleFolder(folder);
+    for (std::string const& other : listed.others) {
+        bench.log(Severity::kWarning, text("'", other, "' is no calibration data, and is skipped"));
     }
-    if (files.empty()) {
+    if (listed.samples.empty()) {
         fail("the calibration folder '", folder, "' holds no .npz file, .npy file or picture");
     }
-    std::ranges::sort(files);
-    return files;
+    return std::move(listed.samples);
 }
 
 ByteReader readerOf(std::shared_ptr<std::istream> const& stream) {
@@ -46,6 +30,23 @@ ByteReader readerOf(std::shared_ptr<std::istream> const& stream) {
 }
 
 } // namespace
+
+SampleFolder listSampleFolder(std::string const& folder) {
+    static Strings const kExtensions = split(".npz .npy .jpg .jpeg .png .bmp .gif .pgm .ppm .pnm", " ");
+    SampleFolder listed;
+    for (auto entry = fs::recursive_directory_iterator(folder); entry != end(entry); ++entry) {
+        if (entry->path().filename().string().starts_with('.')) {
+            entry.disable_recursion_pending();
+        } else if (entry->is_regular_file() && std::ranges::count(kExtensions, extensionOf(entry->path())) > 0) {
+            listed.samples.push_back(entry->path());
+        } else if (!entry->is_directory()) {
+            listed.others.push_back(entry->path());
+        }
+    }
+    std::ranges::sort(listed.samples);
+    std::ranges::sort(listed.others);
+    return listed;
+}
 
 SampleReader::SampleReader(Workbench const& bench, std::string const& path, InputSpecs inputs)
     : mInputs(std::move(inputs)), mImageFormat(imageFormatFromSettings(bench)),
@@ -63,9 +64,7 @@ void SampleReader::open(std::string const& path) {
     about(text("'", path, "'"), [&] {
         if (isNpz(start)) {
             std::map<std::string, NpyStream> arrays = streamNpz(path);
-            // The key that numpy.savez(file, array) makes up.
-            bool const isUnnamed = arrays.size() == 1 && arrays.contains("arr_0");
-            adopt(isUnnamed ? decltype(arrays){{onlyInput().name, arrays.begin()->second}} : arrays);
+            adopt(isUnnamed(arrays) ? decltype(arrays){{onlyInput().name, arrays.begin()->second}} : arrays);
         } else if (isNpy(start)) {
             adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::ifstream>(path, std::ios::binary)))}});
         } else if (std::string const file = readFile(path); isImage(file)) {

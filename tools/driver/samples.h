@@ -8,6 +8,14 @@
 
 namespace kiln::driver {
 
+/// With its subfolders, in order of name, but without what is hidden.
+struct SampleFolder {
+    Strings samples;
+    Strings others;
+};
+
+SampleFolder listSampleFolder(std::string const& folder);
+
 /// Its memory does not grow with the data.
 class SampleReader {
 public:

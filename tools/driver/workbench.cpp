@@ -1,65 +1,18 @@
 #include "tools/driver/workbench.h"
 
 #include "tools/driver/calibration.h"
-#include "tools/driver/files.h"
+#include "tools/driver/idle_settings.h"
+#include "tools/driver/timing_file.h"
 
 namespace kiln::driver {
-namespace {
-
-/// It may be another program's, or named by mistake. Gives what to tell the user.
-std::string keepIfForeign(std::string const& path) {
-    std::string const bytes = readFile(path);
-    if (startsAsTimingCache(bytes)) {
-        return "";
-    }
-    std::string const copy = path + ".old";
-    if (fileExists(copy) && readFile(copy) != bytes) {
-        fail("'", path, "' is no timing cache of Kiln's, and '", copy, "' is taken; remove one, or name another file");
-    }
-    writeFile(copy, bytes);
-    return text("; its contents are kept in '", copy, "'");
-}
-
-} // namespace
-
-bool startsAsTimingCache(std::string_view file) { return std::string_view("KLNT").starts_with(file.substr(0, 4)); }
 
 Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher)
     : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher) {}
-
-void Workbench::log(Severity severity, std::string const& message) const {
-    mHost.raw().environment()->log(severity, message.c_str());
-}
-
-std::string Workbench::setting(char const* key) const {
-    char const* const value = mHost.raw().environment()->setting(key);
-    return value != nullptr ? value : "";
-}
 
 Strings Workbench::listSetting(char const* key) const {
     Strings items = split(setting(key), "\n");
     std::erase(items, "");
     return items;
-}
-
-std::string Workbench::mergeTimings(std::string const& path) const {
-    std::string const bytes = fileExists(path) ? readFile(path) : "";
-    try {
-        Checked checked;
-        checked(bytes.empty() || mTimings->merge(bytes, checked));
-        return "";
-    } catch (Error const& damage) {
-        return damage.what();
-    }
-}
-
-void Workbench::warnOfIdleCalibration() const {
-    bool const isEightBit = setting("precision") == "int8" || setting("precision") == "fp8";
-    for (char const* key : {"calibration.data", "calibration.cache", "calibration.algorithm", "max-error"}) {
-        if (!isEightBit && !setting(key).empty()) {
-            log(Severity::kWarning, text("'", key, "' has no effect, as the precision is neither int8 nor fp8"));
-        }
-    }
 }
 
 void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
@@ -68,23 +21,17 @@ void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan
         options.selector = mWatcher;
         options.settings["selector-watches"] = "true";
     }
-    warnOfIdleCalibration();
+    warnOfIdleCalibration(mHost);
     CalibrationFiles calibration(*this);
     options.calibration = options.calibration != nullptr ? options.calibration : &calibration;
-    std::string const path = setting("timing-cache");
-    if (path.empty()) {
-        mHost.build(graph, options, plan);
-        return;
-    }
-    FileWriter cache(path);
-    if (std::string const damage = mergeTimings(path); !damage.empty()) {
-        log(Severity::kWarning, text("rebuilding the timing cache '", path, "': ", damage, keepIfForeign(path)));
-    }
-    mHost.build(graph, options, plan);
-    FolderLock const lock(path);
-    mergeTimings(path); // Another build may have added to it meanwhile.
-    mTimings->serialize(cache);
-    cache.commit();
+    Timings const timings{[&](std::string const& bytes) {
+                              Checked checked;
+                              checked(mTimings->merge(bytes, checked));
+                          },
+                          [&](VByteSink& bytes) { mTimings->serialize(bytes); }};
+    buildWithTimingFile(
+        setting("timing-cache"), timings, [&](std::string const& message) { log(Severity::kWarning, message); },
+        [&] { mHost.build(graph, options, plan); });
 }
 
 std::string Workbench::describePlugins() const {

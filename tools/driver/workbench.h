@@ -3,6 +3,7 @@
 
 #include "tools/driver/text.h"
 
+#include <kiln/sdk/environment.h>
 #include <kiln/sdk/host.h>
 
 namespace kiln::driver {
@@ -14,10 +15,11 @@ public:
     Workbench(Settings const& settings, VLog* log, VSelector* watcher = nullptr);
 
     Host const& host() const { return mHost; }
-    void log(Severity severity, std::string const& message) const;
+    Environment environment() const { return Environment(*mHost.raw().environment()); }
+    void log(Severity severity, std::string const& message) const { environment().log(severity, message); }
 
     /// Empty when it is not set.
-    std::string setting(char const* key) const;
+    std::string setting(char const* key) const { return environment().setting(key); }
     Strings listSetting(char const* key) const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
@@ -27,16 +29,9 @@ public:
     std::string describePlugins() const;
 
 private:
-    void warnOfIdleCalibration() const;
-    /// The reason when the file is damaged, else empty.
-    std::string mergeTimings(std::string const& path) const;
-
     Host mHost;
     Owned<VTimingCache> mTimings;
     VSelector* mWatcher;
 };
-
-/// True for a damaged one too.
-bool startsAsTimingCache(std::string_view file);
 
 } // namespace kiln::driver

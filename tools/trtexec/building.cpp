@@ -1,7 +1,7 @@
 #include "tools/trtexec/building.h"
 
 #include "tools/driver/files.h"
-#include "tools/driver/workbench.h"
+#include "tools/driver/timing_file.h"
 #include "tools/trtexec/log.h"
 #include "tools/trtexec/network.h"
 
@@ -161,19 +161,15 @@ void addProfile(Arguments const& arguments, IBuilder& builder, INetworkDefinitio
     }
 }
 
-std::unique_ptr<ITimingCache> readTimingCache(std::string const& path, IBuilderConfig const& config) {
-    std::string const bytes = driver::fileExists(path) ? driver::readFile(path) : "";
-    if (!driver::startsAsTimingCache(bytes)) {
-        // It may be one of NVIDIA's, which its owner still needs.
-        fail("'", path, "' is no timing cache of Kiln's; remove it, or name another file");
-    }
-    ITimingCache* cache = config.createTimingCache(bytes.data(), bytes.size());
-    if (cache == nullptr) {
-        warn(text("rebuilding the timing cache '", path, "'"));
-        driver::writeFile(path, "");
-        cache = config.createTimingCache(nullptr, 0);
-    }
-    return required(cache, "the timing cache could not be created");
+driver::Timings timingsOf(ITimingCache& cache, IBuilderConfig const& config) {
+    return {[&](std::string const& bytes) {
+                cache.combine(*required(config.createTimingCache(bytes.data(), bytes.size()), "it cannot be read"),
+                              true);
+            },
+            [&](VByteSink& sink) {
+                std::string const bytes = bytesOf(cache.serialize(), "the timing cache could not be saved");
+                sink.write(bytes.data(), bytes.size());
+            }};
 }
 
 } // namespace
@@ -195,15 +191,12 @@ std::string buildPlan(Arguments const& arguments, ILogger& logger) {
         makeUpRanges(*network);
     }
 
-    std::string const timingsPath = arguments.value("timingCacheFile");
-    auto const timings = readTimingCache(timingsPath, *config);
-    config->setTimingCache(*timings, false);
-    std::string plan = bytesOf(builder->buildSerializedNetwork(*network, *config), "Engine could not be created");
-    if (!timingsPath.empty()) {
-        driver::FolderLock const lock(timingsPath);
-        timings->combine(*readTimingCache(timingsPath, *config), true); // Another build may have added to it.
-        driver::writeFile(timingsPath, bytesOf(timings->serialize(), "the timing cache could not be saved"));
-    }
+    auto const cache = required(config->createTimingCache(nullptr, 0), "the timing cache could not be created");
+    config->setTimingCache(*cache, false);
+    std::string plan;
+    driver::buildWithTimingFile(arguments.value("timingCacheFile"), timingsOf(*cache, *config), warn, [&] {
+        plan = bytesOf(builder->buildSerializedNetwork(*network, *config), "Engine could not be created");
+    });
     return plan;
 }
 

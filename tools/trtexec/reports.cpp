@@ -99,13 +99,8 @@ void printOutputs(VEngine const& engine, driver::Arrays const& outputs) {
     inform("Output Tensors:");
     for (std::string const& name : outputNames(engine)) {
         driver::Array const& array = outputs.at(name);
-        driver::Strings elements;
-        for (int64_t index = 0; index < array.count(); ++index) {
-            elements.push_back(isFloat(array.type) ? fmt::format("{:g}", array.real(index))
-                                                   : text(array.integer(index)));
-        }
         inform(text(name, ": (", dimensionsOf(array), ")"));
-        inform(driver::join(elements, " "));
+        inform(command::elementsText(array));
     }
 }
 

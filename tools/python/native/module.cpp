@@ -1,7 +1,7 @@
 // tensorkiln._native: building, loading and running. _native.pyi describes it.
-#include "tools/driver/build_settings.h"
 #include "tools/driver/description.h"
 #include "tools/driver/files.h"
+#include "tools/driver/idle_settings.h"
 #include "tools/driver/model.h"
 #include "tools/python/native/session.h"
 

@@ -1,0 +1,51 @@
+// The settings that belong to no plugin. The tools read this table too.
+#pragma once
+
+#include <kiln/abi/manifest.h>
+
+namespace kiln::core {
+
+/// When a key has an effect.
+enum class KeyUse { kAlways, kBuild, kEightBitBuild };
+
+struct BuiltInKey {
+    char const* name;
+    OptionKind kind;
+    KeyUse use = KeyUse::kAlways;
+};
+
+constexpr BuiltInKey kBuiltInKeys[] = {
+    {"backend", OptionKind::kText},
+    {"backend-order", OptionKind::kTexts},
+    {"calibration.algorithm", OptionKind::kText, KeyUse::kEightBitBuild},
+    {"calibration.cache", OptionKind::kPath, KeyUse::kEightBitBuild},
+    {"calibration.correct-bias", OptionKind::kFlag, KeyUse::kEightBitBuild},
+    {"calibration.data", OptionKind::kPath, KeyUse::kEightBitBuild},
+    {"calibration.smoothing", OptionKind::kNumber, KeyUse::kEightBitBuild},
+    {"disable-plugins", OptionKind::kTexts},
+    {"disable-rewrites", OptionKind::kTexts, KeyUse::kBuild},
+    {"disable-tactics", OptionKind::kTexts, KeyUse::kBuild},
+    {"effort", OptionKind::kInteger, KeyUse::kBuild},
+    {"image-crop", OptionKind::kInteger},
+    {"image-mean", OptionKind::kNumbers},
+    {"image-order", OptionKind::kText},
+    {"image-resize", OptionKind::kInteger},
+    {"image-scale", OptionKind::kNumbers},
+    {"image-std", OptionKind::kNumbers},
+    {"keep-fp32", OptionKind::kTexts, KeyUse::kBuild},
+    {"max-error", OptionKind::kNumber, KeyUse::kEightBitBuild},
+    {"output", OptionKind::kTexts, KeyUse::kBuild},
+    {"plugin-dirs", OptionKind::kPaths},
+    {"precision", OptionKind::kText, KeyUse::kBuild},
+    {"reference", OptionKind::kFlag, KeyUse::kBuild},
+    {"shape", OptionKind::kTexts},
+    {"tf32", OptionKind::kFlag, KeyUse::kBuild},
+    {"threads", OptionKind::kInteger},
+    {"timing", OptionKind::kFlag, KeyUse::kBuild},
+    {"timing-cache", OptionKind::kPath, KeyUse::kBuild},
+    {"values", OptionKind::kTexts, KeyUse::kBuild},
+    {"weights", OptionKind::kPath, KeyUse::kBuild},
+    {"workspace-limit", OptionKind::kInteger, KeyUse::kBuild},
+};
+
+} // namespace kiln::core

@@ -1,0 +1,36 @@
+#include "tools/driver/idle_settings.h"
+
+#include "core/loader/built_in_keys.h"
+
+#include <kiln/sdk/environment.h>
+
+#include <algorithm>
+
+namespace kiln::driver {
+
+using core::BuiltInKey;
+using core::kBuiltInKeys;
+using core::KeyUse;
+
+void warnOfBuildSettings(Host const& host, Settings const& stated) {
+    Environment const environment(*host.raw().environment());
+    for (auto const& [name, value] : stated) {
+        auto const* const key = std::ranges::find(kBuiltInKeys, name, &BuiltInKey::name);
+        if (key != std::end(kBuiltInKeys) ? key->use != KeyUse::kAlways : name.starts_with("calibration.options.")) {
+            environment.log(Severity::kWarning, "'", name, "' has no effect on a plan; build again from the model");
+        }
+    }
+}
+
+void warnOfIdleCalibration(Host const& host) {
+    Environment const environment(*host.raw().environment());
+    bool const isEightBit = environment.setting("precision") == "int8" || environment.setting("precision") == "fp8";
+    for (BuiltInKey const& key : kBuiltInKeys) {
+        if (!isEightBit && key.use == KeyUse::kEightBitBuild && !environment.setting(key.name).empty()) {
+            environment.log(Severity::kWarning, "'", key.name,
+                            "' has no effect, as the precision is neither int8 nor fp8");
+        }
+    }
+}
+
+} // namespace kiln::driver
