@@ -1,10 +1,9 @@
 // The tactic over kernels/cuda/attention.cuh. Its variants are tilings.
-#include "backends/cuda/generator.h"
+#include "backends/cuda/tactic.h"
 
 #include <kiln/ops/matmul.h>
-#include <kiln/sdk/plugin.h>
 
-#include <cstdio>
+#include <charconv>
 
 namespace kiln::cuda {
 namespace {
@@ -128,8 +127,7 @@ class AttentionTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
         auto const scale = static_cast<float>(task.as<ops::Attention>().scale);
-        Type const type =
-            task.input().type() == Type::kFloat32 && sizeOf(task.precision) == 2 ? task.precision : task.input().type();
+        Type const type = multipliedType(task);
         if (type > Type::kBFloat16 || !std::isfinite(scale) || !isSupportedHead(task.input(0).dim(3)) ||
             !isSupportedHead(task.input(2).dim(3))) {
             return {};
@@ -188,11 +186,11 @@ public:
     }
 
 private:
-    /// Exact, and unlike realLiteral() a constant expression.
+    /// Exact in any locale, and unlike realLiteral() a constant expression.
     static std::string hexadecimal(float number) {
         char digits[32];
-        std::snprintf(digits, sizeof digits, "%aF", number);
-        return digits;
+        char* const end = std::to_chars(digits, std::end(digits), std::abs(number), std::chars_format::hex).ptr;
+        return text(number < 0 ? "-0x" : "0x", std::string(digits, end), "F");
     }
 };
 

@@ -19,7 +19,7 @@ std::optional<Type> elementOf(Task const& task) {
         return own != Type::kFloat8 || propertiesOf(task).architecture >= kFirstWithFloat8 ? std::optional(own)
                                                                                            : std::nullopt;
     }
-    Type const type = own == Type::kFloat32 ? task.precision : own;
+    Type const type = multipliedType(task);
     return sizeOf(type) == 2 ? std::optional(type) : std::nullopt;
 }
 

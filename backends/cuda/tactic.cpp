@@ -21,6 +21,11 @@ private:
 
 } // namespace
 
+Type multipliedType(Task const& task) {
+    Type const own = task.input().type();
+    return own == Type::kFloat32 && sizeOf(task.precision) == 2 ? task.precision : own;
+}
+
 Layout layoutOf(Operand const& operand) {
     int64_t const rank = std::ssize(operand.shape);
     int64_t const axis = contiguousAxis(operand);

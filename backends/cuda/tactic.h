@@ -10,6 +10,9 @@ namespace kiln::cuda {
 /// A multiprocessor's tensor cores do this many FP16 operations, the device's stated peak, for each in FP32.
 constexpr double kTensorCoreGain = 16;
 
+/// The type in which tensor cores multiply input 0: its own, or for FP32 that of a 16-bit build.
+Type multipliedType(Task const& task);
+
 /// The dense layout with the same contiguous axis.
 Layout layoutOf(Operand const& operand);
 

@@ -175,6 +175,21 @@ def comma_locale(folder):
     return {"LOCPATH": str(folder), "LC_ALL": "", "LC_NUMERIC": "comma"}
 
 
+def test_cuda_kernels_compile_in_any_locale(kiln, save_model, tmp_path):
+    if "cuda" not in [plugin["name"] for plugin in kiln.json("plugins")["plugins"]]:
+        pytest.skip("built without CUDA")
+    Path("localize.cpp").write_text('#include <clocale>\nchar const* taken = std::setlocale(LC_NUMERIC, "");')
+    call("g++", "-shared", "-fPIC", "localize.cpp", "-o", "localize.so")
+    model = save_model(
+        "(float[1, 2, 8, 32] q) => (float[1, 2, 8, 32] y) <float scale = {0.3}> { k = Transpose<perm = [0, 1, 3, 2]>(q)"
+        " p = MatMul(q, k) s = Mul(p, scale) w = Softmax(s) y = MatMul(w, q) }"
+    )
+    variables = {"LD_PRELOAD": str(Path("localize.so").resolve()), **comma_locale(tmp_path)}
+    flags = ["--backend", "cuda", "--set", "cuda.offline=sm_80", "--set", "cuda.cache-dir=kernels"]
+    kiln("build", model, "-o", "m.plan", *flags, env=os.environ | variables)
+    assert list(Path("kernels").glob("attention-*"))
+
+
 def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path):
     [link] = prefix.rglob("libnvinfer.so")
     [header] = prefix.rglob("NvInfer.h")
