@@ -21,7 +21,7 @@ struct Library {
         handle.reset(created);
     }
 
-    Handle<cublasLtHandle_t, cublasLtDestroy> handle;
+    cuda::Owner<cublasLtHandle_t, cublasLtDestroy> handle;
 };
 
 cudaDataType dataType(Type type) {

@@ -2,20 +2,13 @@
 #pragma once
 
 #include "backends/cublas/batches.h"
+#include "backends/cuda/owner.h"
 #include "backends/vendor/choice.h"
 #include "backends/vendor/epilogue.h"
 
 #include <cublasLt.h>
 
 namespace kiln::cublas {
-
-template <auto kDestroy>
-struct Destroyer {
-    void operator()(auto* object) const { kDestroy(object); }
-};
-
-template <typename Pointer, auto kDestroy>
-using Handle = std::unique_ptr<std::remove_pointer_t<Pointer>, Destroyer<kDestroy>>;
 
 /// activation(sumScale * sum + residual + bias).
 struct LibraryEpilogue : vendor::NativeEpilogue {
@@ -41,7 +34,7 @@ public:
     void launch(Run run, void* result, void* scratch) const;
 
 private:
-    using MatrixLayout = Handle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+    using MatrixLayout = cuda::Owner<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
     MatrixLayout describe(Matrix const& matrix, Type type, int64_t batchStride) const;
     template <typename Value>
@@ -50,7 +43,7 @@ private:
 
     Request mRequest;
     cublasLtHandle_t mLibrary;
-    Handle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> mOperation;
+    cuda::Owner<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> mOperation;
     MatrixLayout mLeft;
     MatrixLayout mRight;
     MatrixLayout mResult;

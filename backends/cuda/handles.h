@@ -1,24 +1,15 @@
 // Owners of the CUDA runtime's objects.
 #pragma once
 
+#include "backends/cuda/owner.h"
 #include "backends/cuda/status.h"
-
-#include <memory>
 
 namespace kiln::cuda {
 
-template <auto kDestroy>
-struct Destroyer {
-    template <typename Object>
-    void operator()(Object* object) const noexcept {
-        kDestroy(object);
-    }
-};
-
-using Stream = std::unique_ptr<CUstream_st, Destroyer<cudaStreamDestroy>>;
-using Event = std::unique_ptr<CUevent_st, Destroyer<cudaEventDestroy>>;
-using Recording = std::unique_ptr<CUgraph_st, Destroyer<cudaGraphDestroy>>;
-using Executable = std::unique_ptr<CUgraphExec_st, Destroyer<cudaGraphExecDestroy>>;
+using Stream = Owner<cudaStream_t, cudaStreamDestroy>;
+using Event = Owner<cudaEvent_t, cudaEventDestroy>;
+using Recording = Owner<cudaGraph_t, cudaGraphDestroy>;
+using Executable = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 inline Stream makeStream() {
     cudaStream_t stream = nullptr;

@@ -37,7 +37,7 @@ KernelPtr listKernel(Task const& task, Step const& count, Step const& write) {
         return [&](Run run) {
             Launch const counting(count, run);
             counting(run);
-            Ints starts(counting.geometry.blocks[0] + 1);
+            Ints starts(counting.geometry().blocks[0] + 1);
             void* const counts = run.workspace(run.evaluate(count.workspaceBytes));
             run.site().copy(starts.data(), counts, (starts.size() - 1) * sizeof(int64_t), Direction::kToHost);
             std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});

@@ -52,14 +52,14 @@ Launch::Launch(Step const& step, Shapes shapes, void const* packed)
         if (blocks > limit) {
             fail("these shapes need ", blocks, " blocks along axis ", axis, " of a CUDA grid; the limit is ", limit);
         }
-        geometry.blocks[axis] = static_cast<uint32_t>(blocks);
-        geometry.cluster[axis] = step.grid.cluster[axis];
+        mGeometry.blocks[axis] = static_cast<uint32_t>(blocks);
+        mGeometry.cluster[axis] = step.grid.cluster[axis];
     }
-    geometry.threads = step.grid.threads;
-    geometry.sharedBytes = step.grid.sharedBytes;
-    geometry.startsEarly = true;
+    mGeometry.threads = step.grid.threads;
+    mGeometry.sharedBytes = step.grid.sharedBytes;
+    mGeometry.startsEarly = true;
     Checked checked;
-    checked(step.function->load(geometry.sharedBytes, checked));
+    checked(step.function->load(mGeometry.sharedBytes, checked));
 }
 
 void const* Launch::gatherArguments(Run run) const {
@@ -78,7 +78,7 @@ void const* Launch::gatherArguments(Run run) const {
 
 void Launch::launch(Run run, void const* const* arguments) const {
     Checked checked;
-    checked(mFunction->launch(geometry, arguments, run.stream(), checked));
+    checked(mFunction->launch(mGeometry, arguments, run.stream(), checked));
 }
 
 KernelPtr kernelOf(std::vector<Step> steps, std::function<std::vector<char>()> pack) {

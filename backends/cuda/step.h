@@ -35,15 +35,14 @@ public:
     /// `packed` is the address of the operands whose home is kPacked.
     Launch(Step const& step, Shapes shapes, void const* packed = nullptr);
 
-    /// `extra` are the kernel's parameters after its Arguments: tensor maps, packed weights.
+    /// `extra` are the kernel's parameters after its Arguments, such as a tensor map.
     template <typename... Extra>
     void operator()(Run run, Extra const&... extra) const {
         void const* const arguments[] = {gatherArguments(run), &extra...};
         launch(run, arguments);
     }
 
-    /// May be changed before a launch, but for more shared memory.
-    Geometry geometry{};
+    Geometry const& geometry() const { return mGeometry; }
 
 private:
     struct Pointer {
@@ -56,6 +55,7 @@ private:
     void launch(Run run, void const* const* arguments) const;
 
     VFunction const* mFunction;
+    Geometry mGeometry{};
     size_t mWorkspaceBytes;
     std::vector<Pointer> mPointers;
     /// The pointers, then the sizes. A context runs on one thread at a time.

@@ -1,17 +1,20 @@
 #include "backends/cudnn/descriptor.h"
 
+#include "backends/cuda/owner.h"
+
 #include <algorithm>
 
 namespace kiln::cudnn {
 namespace {
 
 struct Library {
-    Library() { check(cudnnCreate(&handle), "start"); }
-    Library(Library const&) = delete;
-    Library& operator=(Library const&) = delete;
-    ~Library() { cudnnDestroy(handle); }
+    Library() {
+        cudnnHandle_t created = nullptr;
+        check(cudnnCreate(&created), "start");
+        handle.reset(created);
+    }
 
-    cudnnHandle_t handle = nullptr;
+    cuda::Owner<cudnnHandle_t, cudnnDestroy> handle;
 };
 
 std::vector<cudnnBackendDescriptor_t> rawOf(std::vector<Descriptor> const& descriptors) {
@@ -32,7 +35,7 @@ void check(cudnnStatus_t status, char const* action) {
     }
 }
 
-cudnnHandle_t libraryOf(Site site) { return site.state<Library>("cudnn.library").handle; }
+cudnnHandle_t libraryOf(Site site) { return site.state<Library>("cudnn.library").handle.get(); }
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
     check(cudnnBackendCreateDescriptor(type, &mObject->raw), "create a descriptor");

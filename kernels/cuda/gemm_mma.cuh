@@ -43,7 +43,7 @@ public:
 #pragma unroll
             for (int axis = 0; axis < kAxes; ++axis) {
                 position[axis + 2] = mCorners[index][axis + 1] + tap[axis] * a.dilations()[axis];
-                exists = exists && UnsignedIndex(position[axis + 2]) < UnsignedIndex(x.dims[axis + 2]);
+                exists = exists && isWithin(position[axis + 2], x.dims[axis + 2]);
             }
             if (int const row = threadIdx.x / kRowChunks + index * kRowsAtOnce; row < kTileRows) {
                 copyChunk(to + swizzled<kStepBytes>(row, chunk), x.address(position), exists);

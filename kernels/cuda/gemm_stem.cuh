@@ -26,8 +26,7 @@ struct PatchPart {
             int const pixel = index * kThreads + threadIdx.x;
             Index const y = tile[1] * kTileHeight * a.strides()[0] - a.pads()[0] + pixel / kPatchWidth;
             Index const x = tile[2] * 16 * a.strides()[1] - a.pads()[1] + pixel % kPatchWidth;
-            bool const exists = pixel < kPatchPixels && UnsignedIndex(y) < UnsignedIndex(image.dims[2]) &&
-                                UnsignedIndex(x) < UnsignedIndex(image.dims[3]);
+            bool const exists = pixel < kPatchPixels && isWithin(y, image.dims[2]) && isWithin(x, image.dims[3]);
             auto const* const first = image.address({{tile[0], 0, y, x}});
 #pragma unroll
             for (int channel = 0; channel < kChannels; ++channel) {

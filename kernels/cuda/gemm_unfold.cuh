@@ -23,7 +23,7 @@ KILN_KERNEL(gemm_unfold) {
 #pragma unroll
         for (int axis = 0; axis < kAxes; ++axis) {
             position[axis + 2] = pixel[axis + 1] * a.strides()[axis] - a.pads()[axis] + tap[axis] * a.dilations()[axis];
-            exists = exists && UnsignedIndex(position[axis + 2]) < UnsignedIndex(x.dims[axis + 2]);
+            exists = exists && isWithin(position[axis + 2], x.dims[axis + 2]);
         }
         if (exists) {
             values[index] = x.get(position);

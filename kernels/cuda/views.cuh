@@ -10,6 +10,10 @@
 
 __device__ inline Index globalThread() { return Index(blockIdx.x) * kThreads + Index(threadIdx.x); }
 
+__device__ inline bool isWithin(Index coordinate, Index length) {
+    return UnsignedIndex(coordinate) < UnsignedIndex(length);
+}
+
 /// The row-major coordinates of element `flat`.
 template <int kRank>
 __device__ Pack<Index, kRank> unflatten(Index flat, Pack<Index, kRank> const& dims) {

@@ -27,7 +27,3 @@ __device__ inline bool locateThread(Arguments const& a, Position& position) {
 __device__ inline Index tapCoordinate(Arguments const& a, int axis, Index output, Index tap) {
     return output * a.strides()[axis] + tap * a.dilations()[axis] - a.padsBefore()[axis];
 }
-
-__device__ inline bool isWithin(Index coordinate, Index length) {
-    return UnsignedIndex(coordinate) < UnsignedIndex(length);
-}

@@ -26,8 +26,8 @@ ARROWS = {
     "backends/onednn/": ["backends/onednn/", "backends/cpu/support/", "kernels/cpu/"],
     "backends/cuda/": ["backends/cuda/", "kernels/cuda/"],
     "backends/vendor/": ["backends/vendor/"],
-    "backends/cublas/": ["backends/cublas/", "backends/vendor/"],
-    "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "kernels/cuda/"],
+    "backends/cublas/": ["backends/cublas/", "backends/vendor/", "backends/cuda/owner.h"],
+    "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "backends/cuda/owner.h", "kernels/cuda/"],
     "subprojects/": [],
     "tools/": ["tools/", "parsers/", "core/loader/built_in_keys.h"],
 }
