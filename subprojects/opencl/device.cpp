@@ -83,14 +83,12 @@ class Backend final : public Implements<VBackend> {
     int32_t priority() const noexcept override { return -1; }
     VDevice* open(VEnvironment const& environment, VErrorSink& error) const noexcept override {
         return guard(error, [&] {
-            std::string const wanted = Environment(environment).setting("opencl.device", "0");
+            int64_t const wanted = Environment(environment).integer("opencl.device", 0, 0, INT32_MAX);
             std::vector<cl_device_id> const devices = allDevices();
-            for (size_t index = 0; index < devices.size(); ++index) {
-                if (toText(index) == wanted) {
-                    return new Device(devices[index]);
-                }
+            if (wanted >= std::ssize(devices)) {
+                fail("there is no OpenCL device ", wanted, "; this machine has ", devices.size());
             }
-            fail("there is no OpenCL device ", wanted, "; this machine has ", devices.size());
+            return new Device(devices[wanted]);
         });
     }
 };
