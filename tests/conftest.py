@@ -111,3 +111,14 @@ def read_digits(digits):
     """What ONNX Runtime makes of pictures."""
     session = pytest.importorskip("onnxruntime").InferenceSession(digits)
     return lambda pictures: session.run(None, {"image": pictures})[0]
+
+
+@pytest.fixture
+def comma_locale(tmp_path):
+    """The variables for a locale that writes a half as 0,5."""
+    (tmp_path / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    # Its status tells of the categories that are left out.
+    command = ["localedef", "--force", "--quiet", "--charmap", tmp_path / "letters", tmp_path / "comma"]
+    subprocess.run(command, input=source, text=True, check=False)
+    return {"LOCPATH": str(tmp_path), "LC_ALL": "", "LC_NUMERIC": "comma"}

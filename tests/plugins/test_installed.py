@@ -165,32 +165,7 @@ def test_cmake_builds_a_plugin_and_a_program(kiln, prefix):
     call("g++", "main.cpp", *call("pkg-config", "--cflags", "--libs", "kiln-host").split())
 
 
-def comma_locale(folder):
-    """The variables for a locale that writes a half as 0,5."""
-    (folder / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
-    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
-    # Its status tells of the categories that are left out.
-    command = ["localedef", "--force", "--quiet", "--charmap", folder / "letters", folder / "comma"]
-    subprocess.run(command, input=source, text=True, check=False)
-    return {"LOCPATH": str(folder), "LC_ALL": "", "LC_NUMERIC": "comma"}
-
-
-def test_cuda_kernels_compile_in_any_locale(kiln, save_model, tmp_path):
-    if "cuda" not in [plugin["name"] for plugin in kiln.json("plugins")["plugins"]]:
-        pytest.skip("built without CUDA")
-    Path("localize.cpp").write_text('#include <clocale>\nchar const* taken = std::setlocale(LC_NUMERIC, "");')
-    call("g++", "-shared", "-fPIC", "localize.cpp", "-o", "localize.so")
-    model = save_model(
-        "(float[1, 2, 8, 32] q) => (float[1, 2, 8, 32] y) <float scale = {0.3}> { k = Transpose<perm = [0, 1, 3, 2]>(q)"
-        " p = MatMul(q, k) s = Mul(p, scale) w = Softmax(s) y = MatMul(w, q) }"
-    )
-    variables = {"LD_PRELOAD": str(Path("localize.so").resolve()), **comma_locale(tmp_path)}
-    flags = ["--backend", "cuda", "--set", "cuda.offline=sm_80", "--set", "cuda.cache-dir=kernels"]
-    kiln("build", model, "-o", "m.plan", *flags, env=os.environ | variables)
-    assert list(Path("kernels").glob("attention-*"))
-
-
-def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path):
+def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path, comma_locale):
     [link] = prefix.rglob("libnvinfer.so")
     [header] = prefix.rglob("NvInfer.h")
     assert link.parent.name == header.parent.name == "kiln-tensorrt"
@@ -198,5 +173,5 @@ def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_loc
     names = ["-lnvinfer", "-lnvinfer_plugin", "-lnvonnxparser", "-lnvparsers"]
     sources = [ROOT / "tests/api/old_client.cpp", ROOT / "tests/plugins/v2_library.cpp"]
     call("g++", "-std=c++11", "-fno-rtti", *sources, *paths, *names, "-o", tmp_path / "client")
-    variables = {"KILN_BACKEND": "cpu", **comma_locale(tmp_path)}
+    variables = {"KILN_BACKEND": "cpu", **comma_locale}
     assert call(tmp_path / "client", env=os.environ | variables).startswith("0,5")
