@@ -3,7 +3,13 @@ tensorrt_folder = 'kiln-tensorrt'
 tensorrt_exports = meson.current_source_dir() / 'exports.map'
 tensorrt_common = static_library(
   'tensorrt_common',
-  files('common/convert.cpp', 'common/creation.cpp', 'common/formats.cpp', 'common/reporter.cpp'),
+  files(
+    'common/constants.cpp',
+    'common/convert.cpp',
+    'common/creation.cpp',
+    'common/formats.cpp',
+    'common/reporter.cpp',
+  ),
   dependencies: lowering_dep,
   kwargs: lowering_kwargs,
 )

@@ -109,6 +109,29 @@ TEST(ControlLayers, AVeryLongChainCanLeadIntoALoopAndThroughIt) {
     EXPECT_TRUE(isNear(net.result(loop->addLoopOutput(product, LoopOutput::kCONCATENATE)), {{2}, {10, 20}}));
 }
 
+TEST(ControlLayers, AChainOfLoopsHasALimit) {
+    Net net;
+    ITensor& once = net.constant({{}, {1}}, kInt);
+    ITensor* tensor = &net.input({{}, {3}});
+    auto const addLoop = [&] {
+        ILoop* const loop = net->addLoop();
+        loop->addTripLimit(once, TripLimit::kCOUNT);
+        IRecurrenceLayer* const state = loop->addRecurrence(*tensor);
+        state->setInput(1, out(net->addUnary(out(state), UnaryOperation::kNEG)));
+        ILayer* const exit = loop->addLoopOutput(out(state), LoopOutput::kLAST_VALUE);
+        tensor = &out(exit);
+        return exit;
+    };
+    for (int count = 1; count < 1000; ++count) {
+        addLoop();
+    }
+    EXPECT_TRUE(isNear(net.result(addLoop()), {{}, {3}}));
+    net->unmarkOutput(*tensor);
+    net->markOutput(out(addLoop()));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("over the limit of 1000 loops and conditionals"));
+}
+
 TEST(ControlLayers, AnAssertionFailsTheRun) {
     Net net;
     ITensor& x = *net->addInput("x", DataType::kFLOAT, dims({-1}));

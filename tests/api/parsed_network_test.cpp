@@ -50,6 +50,23 @@ TEST(ParsedNetwork, ALayersSettingsCanBeReadAndChanged) {
     EXPECT_TRUE(net.log.reported("must keep their types"));
 }
 
+TEST(ParsedNetwork, WeightsThatABranchUsesTooCannotBeChanged) {
+    auto const branch = [](std::string const& name, std::string const& op) {
+        std::string const body = onnxNode(op, {"scaled", "w"}, name + "_y") + field(12, field(1, name + "_y"));
+        return field(5, field(1, name) + field(20, 5) + field(6, body));
+    };
+    Net net;
+    ASSERT_TRUE(parse(
+        net, onnxModel(onnxInput("x", kOnnxFloat, field(1, 1)) +
+                       field(5, field(1, 1) + field(2, kOnnxFloat) + field(8, "w") + field(9, floatBytes({2}))) +
+                       onnxNode("Mul", {"x", "w"}, "scaled") + onnxNode("Less", {"x", "scaled"}, "which") +
+                       onnxNode("If", {"which"}, "y", branch("then_branch", "Add") + branch("else_branch", "Sub")))));
+    EXPECT_TRUE(isNear(net.run({{"x", {{1}, {3}}}})["y"], {{1}, {8}}));
+    static_cast<IConstantLayer*>(layerNamed(net, "w"))->setWeights(net.weights({5}));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("has its own copy of these weights"));
+}
+
 TEST(ParsedNetwork, RestatingEachLayerOfATrainedModelKeepsItsResult) {
     Net net;
     ASSERT_TRUE(parserOf(net)->parseFromFile(std::getenv("KILN_TEST_MODEL"), 0));

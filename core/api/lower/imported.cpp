@@ -1,4 +1,5 @@
 // A parsed model is copied whole. Each layer that the program has changed is then made again, and replaces its node.
+#include "core/api/common/constants.h"
 #include "core/api/lower/site.h"
 
 #include <kiln/ops/pointwise.h>
@@ -34,6 +35,16 @@ void requireNoCycle(LayerImpl const& layer) {
     if (seen.contains(&layer)) {
         fail("it depends on its own output");
     }
+}
+
+std::set<std::string> namesCopiedIntoSubgraphs(VGraph& model) {
+    std::set<std::string> names;
+    for (auto const& [graph, constant] : constantsWithin(model)) {
+        if (&graph.raw() != &model) {
+            names.insert(constant.name());
+        }
+    }
+    return names;
 }
 
 } // namespace
@@ -125,6 +136,7 @@ void Scope::applyEdits(ImportedGraph const& imported) {
     bool const isResized = imported.isResized();
     ImportedGraph::Layers layers = imported.layers;
     layers.insert(layers.end(), isResized ? imported.aliases.begin() : imported.aliases.end(), imported.aliases.end());
+    std::set<std::string> const copied = namesCopiedIntoSubgraphs(*imported.graph);
     std::vector<std::pair<Value, Value>> replacements;
     for (auto const& [layer, originals] : layers) {
         if (!layer->isEdited && std::ranges::equal(layer->inputs, originals, {}, {}, copiedWith)) {
@@ -138,6 +150,10 @@ void Scope::applyEdits(ImportedGraph const& imported) {
             get(layer->outputs[0]);
             if (mCopies.at(&layer->outputs[0]).hasElements()) {
                 fail("it comes from a parser and may decide shapes, so it cannot be changed");
+            }
+            if (auto const name = imported.weightNames.find(&layer->outputs[0]);
+                name != imported.weightNames.end() && copied.contains(name->second)) {
+                fail("the body of an If or Loop has its own copy of these weights, so only a refit can change them");
             }
             Values const results = layer->isEdited ? editedOutputs(*layer) : rewiredOutputs(*layer);
             for (size_t index = 0; index < results.size(); ++index) {

@@ -85,6 +85,8 @@ public:
 
     NetworkImpl const& network;
     EngineNotes notes;
+    /// The loops and conditionals that are begun and not finished.
+    size_t openConstructs = 0;
 
 private:
     void addInput(TensorImpl const& tensor);

@@ -8,6 +8,9 @@
 namespace kiln::api {
 namespace {
 
+/// A loop or conditional lowers those before it by recursion.
+constexpr size_t kMaxChainedConstructs = 1000;
+
 /// Float8 is only ever dequantized.
 bool isComputable(Type type) { return isFloat(type) && type != Type::kFloat8; }
 
@@ -83,7 +86,12 @@ void Scope::lower(LayerImpl const& last) {
             // What changed nothing at the model's own shapes may do so at others.
             copyImported(*layer.aliasIn);
         } else if (layer.construct != nullptr) {
+            if (++lowering.openConstructs > kMaxChainedConstructs) {
+                fail(layer.label(), " is over the limit of ", kMaxChainedConstructs,
+                     " loops and conditionals that each depend on the one before");
+            }
             lowerBoundary(*this, layer);
+            --lowering.openConstructs;
         } else {
             return void(path.emplace_back(&layer, 0));
         }

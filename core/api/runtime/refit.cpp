@@ -1,10 +1,10 @@
 // A refit puts the new weights into the source graph that the plan keeps, and builds that again with the same
 // tactics and no timing. So every rewrite applies as in a fresh build, whatever it folds together.
 #include "core/api/builder/calibration.h"
+#include "core/api/common/constants.h"
 #include "core/api/runtime/engine.h"
 
 #include <algorithm>
-#include <set>
 
 namespace kiln::api {
 namespace {
@@ -34,22 +34,10 @@ private:
     std::map<std::pair<int32_t, std::string>, ChosenStep> mSteps;
 };
 
-void replaceConstants(Graph const& graph, NewWeights const& weights) {
-    std::set<ValueInfo const*> used;
-    for (GraphOutput const& output : graph.raw().outputs()) {
-        used.insert(output.value);
-    }
-    for (Node const node : graph.nodes()) {
-        used.insert(node.info()->inputs.begin(), node.info()->inputs.end());
-        for (Attribute const& attribute : node.info()->attributes) {
-            if (attribute.kind == AttributeKind::kGraph) {
-                replaceConstants(*itemsOf<VGraph*>(attribute, attribute.kind)[0], weights);
-            }
-        }
-    }
-    for (Value const value : used) {
+void replaceConstants(Graph const& whole, NewWeights const& weights) {
+    for (auto const& [graph, value] : constantsWithin(whole)) {
         auto const given = weights.find(value.name());
-        if (given != weights.end() && value.isConstant() && value.count() == given->second.count) {
+        if (given != weights.end() && value.count() == given->second.count) {
             graph.replace(value, graph.named(value.name()).constant(value.type(), value.shape(), given->second.values));
         }
     }
