@@ -130,8 +130,14 @@ template <typename Stored, typename T>
 __device__ T keepFinite(T value) {
     if constexpr (kIs16Bit<Stored> && kSame<T, float>) {
         constexpr float kLargest = kSame<Stored, Float16> ? 65504.0F : 0x1.fep127F;
+        float limited;
+#if __CUDA_ARCH__ >= 860
+        asm("min.xorsign.abs.f32 %0, %1, %2;" : "=f"(limited) : "f"(value), "f"(kLargest));
+#else
+        limited = fminf(fmaxf(value, -kLargest), kLargest);
+#endif
         // The product vanishes in the sum unless it is infinite or NaN.
-        return fmaf(value, 0x1p-149F, fminf(fmaxf(value, -kLargest), kLargest));
+        return fmaf(value, 0x1p-149F, limited);
     } else {
         return value;
     }
