@@ -112,8 +112,10 @@ void addOperands(Generator& generator, Task const& task) {
     Shape const key = task.input(1).shape();
     bool const hasMask = task.inputs.size() > kMask;
     // Without a mask the kernel never reads this view, but still names it.
-    generator.view("mask", hasMask ? inputOf(task, kMask) : scratch(Type::kFloat32, {}),
-                   eachAxisOf({query[0], query[2], query[1], key[1]}));
+    Operand const mask = hasMask ? inputOf(task, kMask) : scratch(Type::kFloat32, {});
+    Space const scores = eachAxisOf({query[0], query[2], query[1], key[1]});
+    generator.view("mask", mask, scores);
+    generator.constant("kMaskRows", variesAlong(mask, scores, 2) ? 2 : 1);
     generator.constant("kHasMask", hasMask);
     generator.constant("kMaskWidth", widthDividing(key[1], 2));
     generator.size("batches", query[0]);

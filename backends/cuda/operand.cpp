@@ -107,6 +107,11 @@ std::vector<Stretch> stretchesOf(Operand const& operand, Space const& space, siz
     return stretches;
 }
 
+bool variesAlong(Operand const& operand, Space const& space, size_t group) {
+    return std::ranges::any_of(stretchesOf(operand, space, group),
+                               [](Stretch const& stretch) { return stretch.stride != 0; });
+}
+
 int contiguousWidth(Operand const& operand, Space const& space) {
     size_t const last = space.groups.size() - 1;
     std::vector<Stretch> const inner = stretchesOf(operand, space, last);

@@ -71,6 +71,8 @@ struct Stretch {
 
 /// The innermost comes first.
 std::vector<Stretch> stretchesOf(Operand const& operand, Space const& space, size_t group);
+/// False where the operand is always broadcast along that coordinate.
+bool variesAlong(Operand const& operand, Space const& space, size_t group);
 /// How many elements along the last coordinate are always adjacent and aligned: a power of two, up to 16.
 int contiguousWidth(Operand const& operand, Space const& space);
 /// How many along the last coordinate are always the same element, likewise.

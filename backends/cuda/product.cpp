@@ -146,9 +146,7 @@ int Product::earlyBands(WarpTile const& tile, int run) const {
     size_t bytes = 0;
     for (size_t index = 2; index < task.inputs.size(); ++index) {
         Operand const operand = inputOf(task, index);
-        bool const differsByRow = std::ranges::any_of(stretchesOf(operand, space, 0),
-                                                      [](Stretch const& stretch) { return stretch.stride != 0; });
-        bytes += sizeOf(operand.type) * run * (differsByRow ? 2 * tile.slabs : 1);
+        bytes += sizeOf(operand.type) * run * (variesAlong(operand, space, 0) ? 2 * tile.slabs : 1);
     }
     int const spare = tile.registers - tile.slabs * tile.columns / 2 - kBookkeeping;
     return std::clamp(spare * 4 / std::max(static_cast<int>(bytes), 1), 1, tile.columns / (4 * run));

@@ -13,14 +13,17 @@ constexpr int kQueryBytes = QueryTile::kBytes > OutputTile::kBytes ? QueryTile::
 constexpr int kStageBytes = KeyTile::kBytes + ValueTile::kBytes;
 static_assert(kQueryBytes + kStages * kStageBytes == kSharedBytes);
 
-/// A lane's part of the mask for one step. Where the mask is the same for all queries, the compiler keeps one row.
+/// A lane's part of the mask for one step. kMaskRows is 1 where it is the same for all queries, else 2.
 struct MaskPart {
-    Fragment<kWarpKeys> terms;
+    float terms[kWarpKeys / 8][2 * kMaskRows];
+
+    /// For element `index` of a Fragment.
+    __device__ float operator[](int index) const { return terms[index / 4][index % (2 * kMaskRows)]; }
 
     /// `query` and `key` are the lane's first.
     __device__ void load(Arguments const& a, Index batch, Index head, Index query, Index key) {
 #pragma unroll
-        for (int row = 0; row < 2; ++row) {
+        for (int row = 0; row < kMaskRows; ++row) {
             Index const line = min(query + row * 8, a.queries() - 1);
 #pragma unroll
             for (int column = 0; column < kWarpKeys / 4; column += kMaskWidth) {
@@ -53,7 +56,7 @@ struct Worker {
 #pragma unroll
             for (int index = 0; index < kKeys / 2; ++index) {
                 float& score = scores[index / 4][index % 4];
-                score = fmaf(score, kScale, kHasMask ? mask.terms[index / 4][index % 4] : 0);
+                score = fmaf(score, kScale, kHasMask ? mask[index] : 0);
             }
         }
         if (firstKey + kKeys > a.keys() || (kCausal && firstKey + kKeys - 1 > firstQuery)) {
