@@ -10,6 +10,8 @@ namespace {
 /// By effort.
 constexpr size_t kMostOffers[] = {1, 6, 12, SIZE_MAX};
 constexpr int64_t kLargestWorkspace = int64_t{1} << 30;
+/// An operand up to this size stays in L2.
+constexpr int64_t kCachedBytes = int64_t{16} << 20;
 
 bool needsUnfolding(Product const& product) { return product.channels() % vectorWidth(product.element) != 0; }
 
@@ -120,8 +122,12 @@ bool TiledProduct::fills(int tileRows, int tileColumns) const {
 
 bool TiledProduct::prefersRowsFirst() const {
     // With dynamic rows that order costs a division before the first load, which weights that stay in L2 do not repay.
-    constexpr int64_t kCachedBytes = int64_t{16} << 20;
     return optimumOf(rows()) < columns() && (rows().isConstant() || columns() * steps() * stepBytes() > kCachedBytes);
+}
+
+bool TiledProduct::streamsRows() const {
+    return task.input().soleUser() && !prefersRowsFirst() &&
+           optimumOf(rows()) * channels() * elementBytes() > kCachedBytes;
 }
 
 Packing TiledProduct::packing(int tileColumns) const {

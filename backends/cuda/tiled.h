@@ -25,6 +25,8 @@ struct TiledProduct : Product {
     void addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const;
     /// Neighbouring tiles should share the larger operand, so that it leaves memory once.
     bool prefersRowsFirst() const;
+    /// Whether the rows are read once and never again, and so many that they would push live tensors out of L2.
+    bool streamsRows() const;
 };
 
 /// One way to run a TiledProduct.

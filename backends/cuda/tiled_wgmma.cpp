@@ -129,6 +129,7 @@ public:
         generator.constant("kResidentBlocks", mForm.residentBlocks);
         generator.constant("kSplits", mForm.splits);
         generator.constant("kKeepsWeights", mKeepsWeights);
+        generator.constant("kStreamsRows", mProduct.streamsRows());
         generator.constant("kStages", stages());
         generator.constant("kProducerRegisters", producerRegisters());
         generator.constant("kConsumerRegisters", shiftsRegisters() ? warpTile().registers : 0);

@@ -7,15 +7,15 @@
 
 /// Starts a 64 x 64 x 16 product. `kTransposed` says that the panel's rows run along the sum.
 template <int kTransposed>
-__device__ inline void startProduct(float (*sum)[4], Operand16 const& left, unsigned long long right, bool adds) {
+__device__ inline void startProduct(float (*sum)[4], Operand16 const& left, char const* right, bool adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"
                  "wgmma.mma_async.sync.aligned.m64n64k16.f32." PTX_ELEMENT "." PTX_ELEMENT
                  " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21,"
                  " %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
                  : KILN_FOUR_SUMS("+f", 0), KILN_FOUR_SUMS("+f", 1), KILN_FOUR_SUMS("+f", 2), KILN_FOUR_SUMS("+f", 3),
                    KILN_FOUR_SUMS("+f", 4), KILN_FOUR_SUMS("+f", 5), KILN_FOUR_SUMS("+f", 6), KILN_FOUR_SUMS("+f", 7)
-                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(int{adds}),
-                   "n"(kTransposed));
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(Panel<128>(right).descriptor()),
+                   "r"(int{adds}), "n"(kTransposed));
 }
 
 template <int kColumns>
@@ -47,7 +47,7 @@ struct WgmmaProducts : MmaProducts {
             for (int step = 0; step < kHeadColumns / 16; ++step) {
 #pragma unroll
                 for (int key = 0; key < kKeys; key += 64) {
-                    startProduct<0>(scores + key / 8, queries[step], describePanel(keys.at(key, step * 2)), step > 0);
+                    startProduct<0>(scores + key / 8, queries[step], keys.at(key, step * 2), step > 0);
                 }
             }
             finishProducts<kKeys>(scores);
@@ -67,7 +67,7 @@ struct WgmmaProducts : MmaProducts {
         for (int step = 0; step < kKeys / 16; ++step) {
 #pragma unroll
             for (int panel = 0; panel < ValueTile::kPanels; ++panel) {
-                startProduct<1>(sums + panel * 8, narrowed[step], describePanel(values.at(step * 16, panel * 8)), true);
+                startProduct<1>(sums + panel * 8, narrowed[step], values.at(step * 16, panel * 8), true);
             }
         }
         finishProducts<kValueColumns>(sums);

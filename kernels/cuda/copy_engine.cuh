@@ -76,12 +76,23 @@ __device__ inline void copyBytes(char* to, void const* from, int bytes, Barrier&
                  : "memory");
 }
 
-/// What lies outside the matrix becomes zero.
-__device__ inline void copyBox(char* to, TensorMap const& map, int row, int column, Barrier& barrier) {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3}], [%4];" ::"r"(sharedAddress(to)),
-                 "l"(&map), "r"(column), "r"(row), "r"(sharedAddress(&barrier))
-                 : "memory");
+/// What lies outside the matrix becomes zero. With kEvictsFirst, L2 gives up the box before anything else; without,
+/// no policy is named, as even evict_normal slows a product down.
+template <bool kEvictsFirst>
+__device__ void copyBox(char* to, TensorMap const& map, int row, int column, Barrier& barrier) {
+    if constexpr (kEvictsFirst) {
+        UInt64 policy;
+        asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                     " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(sharedAddress(to)),
+                     "l"(&map), "r"(column), "r"(row), "r"(sharedAddress(&barrier)), "l"(policy)
+                     : "memory");
+    } else {
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3}], [%4];" ::"r"(sharedAddress(to)),
+                     "l"(&map), "r"(column), "r"(row), "r"(sharedAddress(&barrier))
+                     : "memory");
+    }
 }
 
 /// The top left pixel of a window, which may lie in the padding.

@@ -24,16 +24,36 @@ constexpr int kPieces = kTeamWarps * kLines;
 constexpr int kPieceWords = kColumns / 16;
 static_assert(kPieces % kSplits == 0 && kSplits <= kSteps && (kSplits == 1 || kTeams == 1));
 
+struct StageBarriers {
+    Barrier filled;
+    Barrier emptied;
+};
+
 struct Shared {
     char rows[kStages][kRowsBytes];
     char weights[kKeepsWeights ? kSteps : kStages][kWeightsBytes];
     uint4 parts[kSplits > 1 ? kPieces* kPieceWords* kWarpSize : 1];
-    Barrier filled[kStages];
-    Barrier emptied[kStages];
+    StageBarriers stages[kStages];
     Barrier turn[kTeams];
     Barrier received;
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
+
+/// A place in the ring.
+struct Cursor {
+    int stage;
+    unsigned phase;
+
+    __device__ explicit Cursor(unsigned position) : stage(position % kStages), phase(position / kStages) {}
+
+    /// Gives the change of `stage`.
+    __device__ int advance() {
+        bool const wraps = stage == kStages - 1;
+        stage = wraps ? 0 : stage + 1;
+        phase += wraps;
+        return wraps ? 1 - kStages : 1;
+    }
+};
 
 /// A block's part of the work: its tile number n takes stages n * steps onwards of the ring.
 struct Share {
@@ -67,7 +87,7 @@ struct Producer {
     }
 
     __device__ void loadWeights(int number, int step, int stage) const {
-        Barrier& filled = shared.filled[stage];
+        Barrier& filled = shared.stages[stage].filled;
         bool const isKept = kKeepsWeights && number > 0;
         filled.arriveExpecting(kRowsBytes + (isKept ? 0 : kWeightsBytes));
         if (!isKept) {
@@ -83,9 +103,18 @@ struct Producer {
             int const tap = step / kTapSteps;
             copyPixels(shared.rows[stage], map, {int(pixel[0]), corner(0), corner(1)},
                        tap / a.window()[1] * a.dilations()[0], tap % a.window()[1] * a.dilations()[1], channel,
-                       shared.filled[stage]);
+                       shared.stages[stage].filled);
         } else {
-            copyBox(shared.rows[stage], map, row, channel, shared.filled[stage]);
+            copyBox<kStreamsRows>(shared.rows[stage], map, row, channel, shared.stages[stage].filled);
+        }
+    }
+
+    /// A block's rows wait behind its prefetches, so the blocks that start on the same columns share these out.
+    __device__ void prefetchWeights(int firstStep) const {
+        Index const sharers = kRowsFirst ? a.rowTiles() : max(int(gridDim.x / kSplits / kColumnTiles), 1);
+#pragma unroll 1
+        for (Index step = firstStep + share.rowTile(0); step < share.steps; step += sharers) {
+            prefetchToL2(weightsOf(0, step), kWeightsBytes);
         }
     }
 
@@ -96,22 +125,19 @@ struct Producer {
         for (int step = 0; step < early; ++step) {
             loadWeights(0, step, step);
         }
-        if (early < share.steps && share.firstRow(0) == 0) {
-            prefetchToL2(weightsOf(0, early), (share.steps - early) * kWeightsBytes);
-        }
+        prefetchWeights(early);
         awaitInputs();
-        unsigned position = 0;
+        Cursor cursor(0);
 #pragma unroll 1
         for (int number = 0; share.has(number); ++number) {
             Index const row = share.firstRow(number);
 #pragma unroll 1
-            for (int step = 0; step < share.steps; ++step, ++position) {
-                int const stage = position % kStages;
-                if (position >= early) {
-                    shared.emptied[stage].await(position / kStages - 1);
-                    loadWeights(number, step, stage);
+            for (int step = 0; step < share.steps; ++step, cursor.advance()) {
+                if (number > 0 || step >= early) {
+                    shared.stages[cursor.stage].emptied.await(cursor.phase - 1);
+                    loadWeights(number, step, cursor.stage);
                 }
-                loadRows(row, share.firstStep + step, stage);
+                loadRows(row, share.firstStep + step, cursor.stage);
             }
         }
     }
@@ -119,6 +145,7 @@ struct Producer {
 
 /// Typed as floats, sums are at times copied between registers within the loop, and wgmma then waits for each copy.
 using SumBits = Fragment<kColumns, int>[kSlabs];
+using StepPanel = Panel<kStepBytes>;
 
 struct Consumer {
     Arguments const& a;
@@ -128,48 +155,56 @@ struct Consumer {
     /// Within the team.
     int warp;
 
-    __device__ void release(unsigned position) const {
+    __device__ static void arrive(Barrier& barrier) {
         if (lane() == 0) {
-            shared.emptied[position % kStages].arrive();
+            barrier.arrive();
         }
     }
 
-    __device__ void startStep(SumBits& sums, int step, int stage) const {
-        UInt64 const rows = describePanel<kStepBytes>(shared.rows[stage] + warp / 4 * kSlabs * 64 * kStepBytes);
-        UInt64 const weights = describePanel<kStepBytes>(shared.weights[kKeepsWeights ? step : stage]);
+    __device__ static void startStep(SumBits& sums, StepPanel rows, StepPanel weights, bool adds) {
         fenceProducts();
 #pragma unroll
         for (int depth = 0; depth < kStepBytes; depth += 32) {
 #pragma unroll
             for (int slab = 0; slab < kSlabs; ++slab) {
-                startProduct(sums[slab], rows + (slab * 64 * kStepBytes + depth) / 16, weights + depth / 16,
-                             step > 0 || depth > 0);
+                startProduct(sums[slab], rows.moved(slab * 64 * kStepBytes + depth).descriptor(),
+                             weights.moved(depth).descriptor(), adds || depth > 0);
             }
         }
         commitProducts();
     }
 
+    /// The tensor cores idle while a step works out its addresses, so each step only moves those of the one before.
     __device__ void multiply(Sums& results, int number) const {
         SumBits sums;
+        Cursor cursor(unsigned(number) * share.steps);
+        StepPanel rows(shared.rows[cursor.stage] + warp / 4 * kSlabs * 64 * kStepBytes);
+        StepPanel weights(shared.weights[kKeepsWeights ? 0 : cursor.stage]);
+        StageBarriers* current = &shared.stages[cursor.stage];
+        StageBarriers* previous = current;
         // Out of turn, a team could take an earlier phase of a stage for its own.
         if constexpr (kTeams > 1) {
             shared.turn[team].await(number / kTeams - (team == 0 ? 1 : 0));
         }
-        unsigned position = unsigned(number) * share.steps;
 #pragma unroll 1
-        for (int step = 0; step < share.steps; ++step, ++position) {
-            shared.filled[position % kStages].await(position / kStages);
-            startStep(sums, step, position % kStages);
+        for (int step = 0; step < share.steps; ++step) {
+            current->filled.await(cursor.phase);
+            startStep(sums, rows, weights, step > 0);
+            int const distance = cursor.advance();
+            rows = rows.moved(kRowsBytes, distance);
+            weights = weights.moved(kWeightsBytes, kKeepsWeights ? 1 : distance);
             awaitProducts<1>();
             if (step > 0) {
-                release(position - 1);
+                arrive(previous->emptied);
             }
+            previous = current;
+            current += distance;
         }
-        if (kTeams > 1 && lane() == 0) {
-            shared.turn[(team + 1) % kTeams].arrive();
+        if constexpr (kTeams > 1) {
+            arrive(shared.turn[(team + 1) % kTeams]);
         }
         awaitProducts<0>();
-        release(position - 1);
+        arrive(previous->emptied);
 #pragma unroll
         for (auto& slab : sums) {
             pin(slab);
@@ -241,8 +276,8 @@ struct Consumer {
 __device__ inline void initializeBarriers(Shared& shared) {
     int const index = threadIdx.x;
     if (index < kStages) {
-        shared.filled[index].initialize(1);
-        shared.emptied[index].initialize(kTeamWarps);
+        shared.stages[index].filled.initialize(1);
+        shared.stages[index].emptied.initialize(kTeamWarps);
     }
     if (index < kTeams) {
         shared.turn[index].initialize(kTeamWarps);

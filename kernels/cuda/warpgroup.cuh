@@ -3,13 +3,27 @@
 
 #include "tensor_core.cuh"
 
-/// A panel of swizzled() rows, from `start` on.
-template <int kRowBytes = 128>
-__device__ UInt64 describePanel(char const* start) {
-    constexpr UInt64 kEightRows = 8 * kRowBytes / 16;
-    constexpr UInt64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
-    return (sharedAddress(start) & 0x3ffffU) / 16 | kEightRows << 16 | kEightRows << 32 | kSwizzle << 62;
-}
+/// A place in a panel of swizzled() rows, kept as wgmma reads it, so that moving it takes one addition.
+template <int kRowBytes>
+class Panel {
+public:
+    __device__ explicit Panel(char const* start)
+        : mLowWord((sharedAddress(start) & 0x3ffffU) / 16 | kEightRows << 16) {}
+
+    /// `count` times `bytes`, which is a multiple of 16, further on.
+    __device__ Panel moved(int bytes, int count = 1) const {
+        Panel panel = *this;
+        panel.mLowWord += bytes / 16 * count;
+        return panel;
+    }
+    __device__ UInt64 descriptor() const { return mLowWord | UInt64(kEightRows | kSwizzle << 30) << 32; }
+
+private:
+    static constexpr unsigned kEightRows = 8 * kRowBytes / 16;
+    static constexpr unsigned kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+
+    unsigned mLowWord;
+};
 
 #define KILN_FOUR_SUMS(constraint, eight)                                                                              \
     constraint(sum[eight][0]), constraint(sum[eight][1]), constraint(sum[eight][2]), constraint(sum[eight][3])

@@ -62,6 +62,11 @@ TEST(CudaLargeProduct, ManyRows) {
     expectRight("matmul", "tiled", "128x128", linear(17100, 136, 136));
 }
 
+TEST(CudaLargeProduct, RowsBeyondTheCache) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "64x32", linear(16500, 520, 8));
+}
+
 TEST(CudaLargeProduct, ManyColumns) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("matmul", "tiled", "128x128", linear(130, 72, 17101));
