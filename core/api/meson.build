@@ -77,6 +77,8 @@ nvinfer = shared_library(
     'runtime/runtime.cpp',
     'utils.cpp',
   ),
+  # A network's INT8 inputs and outputs need their scales before core sees its graph.
+  objects: libkiln.extract_objects('builder/calibration/cache.cpp'),
   link_with: tensorrt_common,
   dependencies: [kiln_dep, lowering_dep, json_dep, threads_dep, dependency('dl')],
   kwargs: tensorrt_kwargs,

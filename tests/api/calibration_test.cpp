@@ -129,6 +129,26 @@ TEST(Calibration, DynamicRangesNeedNoCalibratorAndOutlastARefit) {
     EXPECT_TRUE(isNear(run(*context, kProbe)["y"], inWholeSteps(2)));
 }
 
+TEST(Calibration, Int8BindingsTakeTheirScalesFromTheCacheAndKeepIt) {
+    Net net;
+    ITensor& x = addIdentity(net, {1, 16, 1, 1});
+    x.setType(DataType::kINT8);
+    net->getOutput(0)->setType(DataType::kINT8);
+    Calibrator<IInt8MinMaxCalibrator> calibrator({ramp(16)});
+    net.config->setInt8Calibrator(&calibrator);
+    // The scales are 2 and 4, and are from another algorithm.
+    std::string const withoutOutput = "TRT-8601-EntropyCalibration2\nx: 40000000\ndense: 40000000\n";
+    calibrator.cache = withoutOutput;
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("output 'y': it is bound as INT8"));
+    calibrator.cache += "y: 40800000\n";
+    Arrays const even{{"x", {{1, 16, 1, 1}, ramp(16, -16, 2)}}};
+    EXPECT_TRUE(isNear(net.run(even)["y"], {{1, 16, 1, 1}, ramp(16, -8, 1)}));
+    EXPECT_EQ(calibrator.cache, withoutOutput + "y: 40800000\n");
+    net->getOutput(0)->setDynamicRange(-127, 127);
+    EXPECT_TRUE(isNear(net.run(even)["y"], {{1, 16, 1, 1}, ramp(16, -32, 4)}));
+}
+
 TEST(Calibration, APluginGetsInt8WithItsScales) {
     Net net;
     ITensor* x = &net.input({{1, 4}, {2.25, -6.25, 20, 500}});

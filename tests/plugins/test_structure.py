@@ -15,7 +15,7 @@ VENDOR = re.compile(r"cuda|cublas|cudnn|nvrtc|nvJitLink|dnnl|OpenCL", re.IGNOREC
 ARROWS = {
     "core/include/": [],
     "core/lowering/": ["core/lowering/"],
-    "core/api/": ["core/api/", "core/lowering/", "core/loader/adoption.h"],
+    "core/api/": ["core/api/", "core/lowering/", "core/loader/adoption.h", "core/builder/calibration/cache.h"],
     "core/": ["core/builder/", "core/graph/", "core/loader/", "core/plan/", "core/runtime/"],
     "parsers/": ["parsers/", "core/lowering/"],
     "layers/": ["layers/"],

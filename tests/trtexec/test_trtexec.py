@@ -107,6 +107,32 @@ def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pict
     assert 1e-5 < error < 0.1
     assert "made-up ranges" in trtexec(*words, "--best", "--skipInference").stderr
 
+    entries = (line.split(": ") for line in Path("ranges").read_text().splitlines()[1:])
+    scales = {name: np.uint32(int(bits, 16)).view(np.float32) for name, bits in entries}
+    words += ["--int8", "--calib=ranges", "--inputIOFormats=int8:chw", "--outputIOFormats=int8:chw"]
+    steps = np.clip(np.rint(pictures / scales["image"]), -128, 127).astype(np.int8)
+    found = infer("image", steps, *words) * scales["probabilities"]
+    assert np.abs(found - read_digits(steps * scales["image"])).max() < 0.1
+
+
+@pytest.mark.parametrize("layout", ["chw", "chw32"])
+def test_layers_that_read_int8_bindings_keep_their_ranges(trtexec, kiln, save_model, layout):
+    weights = ", ".join(str(index % 7 - 3) for index in range(256))
+    model = save_model(
+        "(float[1, 16, 4, 4] x) => (float[1, 16, 4, 4] y, float[1, 16, 4, 4] z) "
+        f"<float[16, 16, 1, 1] w = {{{weights}}}> {{ y = Conv(x, w) z = Conv(y, w) }}"
+    )
+    Path("ranges").write_text("TRT-8601-EntropyCalibration2\nx: 3c000000\ny: 3e000000\nz: 40000000\n")
+    formats = [f"--inputIOFormats=int8:{layout}", f"--outputIOFormats=int8:{layout}"]
+    built = trtexec(f"--onnx={model}", "--int8", "--calib=ranges", *formats, "--saveEngine=m.plan", "--skipInference")
+    assert "no range is known" not in built.stderr and "no range is known" not in kiln("inspect", "m.plan").stdout
+
+
+def test_an_integer_input_is_not_scaled_by_a_cache_that_lists_it(infer, save_model):
+    model = save_model("(int8[3] x) => (float[3] y) { y = Cast<to = 1>(x) }")
+    Path("ranges").write_text("TRT-8601-EntropyCalibration2\nx: 40000000\ny: 40000000\n")
+    assert infer("x", np.int8([-3, 0, 7]), f"--onnx={model}", "--int8", "--calib=ranges").tolist() == [-3, 0, 7]
+
 
 def test_a_damaged_timing_cache_is_rebuilt_and_a_foreign_one_is_kept_aside(trtexec, adder):
     words = [f"--onnx={adder}", "--buildOnly", "--timingCacheFile=timings"]

@@ -1,5 +1,8 @@
 #include "core/api/builder/calibration.h"
 
+#include "core/builder/calibration/cache.h"
+
+#include <algorithm>
 #include <charconv>
 
 namespace kiln::api {
@@ -13,7 +16,42 @@ std::string exactText(double number) {
     return {digits, std::to_chars(digits, std::end(digits), number).ptr};
 }
 
+/// Its elements are integers for a dequantize layer, or for a model that declares them so.
+bool isTakenAsIntegers(TensorImpl const& input) {
+    for (ImportedGraph const& imported : input.network.importer.graphs()) {
+        std::vector<TensorImpl*> const feeders = imported.currentInputs();
+        for (size_t index = 0; index < feeders.size(); ++index) {
+            if (feeders[index] == &input) {
+                return !isFloat(imported.graph->inputs()[index]->type);
+            }
+        }
+    }
+    return std::ranges::count(input.network.layers, LayerType::kDEQUANTIZE, &LayerImpl::type) > 0;
+}
+
 } // namespace
+
+std::map<TensorImpl const*, double> cachedBindingRanges(NetworkImpl const& network, IInt8Calibrator& calibrator) {
+    std::vector<TensorImpl const*> wanted(network.outputs.begin(), network.outputs.end());
+    wanted.insert(wanted.end(), network.inputs.begin(), network.inputs.end());
+    std::erase_if(wanted, [](TensorImpl const* tensor) {
+        return tensor->type != Type::kInt8 || tensor->range ||
+               (tensor->producer == nullptr && isTakenAsIntegers(*tensor));
+    });
+    size_t size = 0;
+    void const* const file = wanted.empty() ? nullptr : calibrator.readCalibrationCache(size);
+    if (file == nullptr || size == 0) {
+        return {};
+    }
+    auto const listed = core::parseCalibrationCache({static_cast<char const*>(file), size}).findings.ranges;
+    std::map<TensorImpl const*, double> ranges;
+    for (TensorImpl const* const tensor : wanted) {
+        if (auto const found = listed.find(tensor->name); found != listed.end() && found->second > 0) {
+            ranges[tensor] = found->second;
+        }
+    }
+    return ranges;
+}
 
 CalibratorAdapter::CalibratorAdapter(IInt8Calibrator* calibrator, std::map<std::string, double> ranges,
                                      std::optional<ShapeRanges> shapes)

@@ -1,7 +1,7 @@
 // A program's calibrator and dynamic ranges, as core's source of calibration.
 #pragma once
 
-#include "core/api/common/convert.h"
+#include "core/api/network/network.h"
 
 #include <kiln/abi/calibration.h>
 #include <kiln/sdk/host.h>
@@ -9,6 +9,9 @@
 #include <optional>
 
 namespace kiln::api {
+
+/// What the cache gives for the inputs and outputs that are bound as INT8, stand for real numbers and have no range.
+std::map<TensorImpl const*, double> cachedBindingRanges(NetworkImpl const& network, IInt8Calibrator& calibrator);
 
 class CalibratorAdapter final : public VCalibrationSource {
 public:
@@ -21,19 +24,22 @@ public:
 
     /// The options of a legacy calibrator.
     Settings settings() const;
+    /// For a network whose inputs or outputs took their scales from the cache, which therefore must not be made again.
+    void keepToCache() { mHasData = false; }
 
     Span<TensorRange> ranges() noexcept override { return mRangeViews; }
     char const* algorithm() noexcept override;
     Profile const* profile() noexcept override { return mShapes ? &mProfile : nullptr; }
     Span<char> readCache(VErrorSink& error) noexcept override;
     bool writeCache(Span<char> cache, VErrorSink& error) noexcept override;
-    bool hasData() noexcept override { return mCalibrator != nullptr; }
+    bool hasData() noexcept override { return mHasData; }
     size_t batchCount() noexcept override { return 0; }
     int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
     void* queryInterface(char const* /*id*/, uint32_t /*version*/) noexcept override { return nullptr; }
 
 private:
     IInt8Calibrator* mCalibrator;
+    bool mHasData = mCalibrator != nullptr;
     std::map<std::string, double> mRanges;
     std::vector<TensorRange> mRangeViews;
     std::optional<ShapeRanges> mShapes;

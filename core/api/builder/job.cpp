@@ -88,7 +88,14 @@ BuildPolicy BuildJob::policy() const {
             policy.precisions.insert(type);
         }
     }
+    if (calibrates()) {
+        policy.cachedRanges = cachedBindingRanges(mNetwork, *mConfig.calibrator);
+    }
     return policy;
+}
+
+bool BuildJob::calibrates() const {
+    return mConfig.calibrator != nullptr && (mConfig.has(BuilderFlag::kINT8) || mConfig.has(BuilderFlag::kFP8));
 }
 
 void BuildJob::checkUnsupported() const {
@@ -169,7 +176,7 @@ ShapeRanges BuildJob::rangesOf(ProfileImpl const* profile) const {
 }
 
 std::optional<ShapeRanges> BuildJob::calibrationShapes() const {
-    if (mConfig.calibrator == nullptr || (!mConfig.has(BuilderFlag::kINT8) && !mConfig.has(BuilderFlag::kFP8))) {
+    if (!calibrates()) {
         return {};
     }
     ShapeRanges shapes = mConfig.calibrationProfile ? rangesOf(mConfig.calibrationProfile.get()) : mOptions.profiles[0];
@@ -216,6 +223,9 @@ std::string BuildJob::run() {
     mOptions.memory = memory.orNull();
     mOptions.notes = notes();
     CalibratorAdapter calibration(mConfig.calibrator, mLowering.dynamicRanges(), calibrationShapes());
+    if (!mPolicy.cachedRanges.empty()) {
+        calibration.keepToCache();
+    }
     mOptions.calibration = &calibration;
     if (mNetwork.session->host().raw().environment()->setting("calibration.algorithm") == nullptr) {
         mOptions.settings.merge(calibration.settings());

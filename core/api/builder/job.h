@@ -24,6 +24,7 @@ public:
 private:
     Settings settings() const;
     BuildPolicy policy() const;
+    bool calibrates() const;
     void checkUnsupported() const;
     ShapeRanges rangesOf(ProfileImpl const* profile) const;
     /// Empty when no calibrator is run.

@@ -62,9 +62,12 @@ void Scope::copyImported(ImportedGraph const& imported) {
             inputs.push_back(lowering::filled(named, shape, 0, formal.type()));
         } else {
             Value const given = get(*tensor).value;
-            if (tensor->type == Type::kInt8 && isFloat(given.type()) != isFloat(formal.type())) {
+            // Only a build knows the calibration cache.
+            if (!lowering.isPreview() && tensor->type == Type::kInt8 &&
+                isFloat(given.type()) != isFloat(formal.type())) {
                 fail("the INT8 tensor '", tensor->name, "' feeds a model's ", formal.type(), " input, so it ",
-                     tensor->range ? "must not have" : "needs", " a dynamic range");
+                     tensor->range ? "must not have a dynamic range"
+                                   : "needs a dynamic range, or kINT8 and its scale in the calibration cache");
             }
             inputs.push_back(ops::cast(named, given, formal.type()));
         }

@@ -24,8 +24,13 @@ TensorFormat formatOf(TensorImpl const& tensor, Shape const& shape) {
 }
 
 template <typename Schema>
-Value rescale(Graph const& graph, Value value, TensorImpl const& tensor) {
-    return graph.add(Schema(), {value, graph.scalar(tensor.int8Scale(), Type::kFloat32), graph.scalar(0, Type::kInt8)});
+Value rescale(Graph const& graph, Value value, std::optional<double> range) {
+    if (!range) {
+        fail("it is bound as INT8, which needs setDynamicRange, or kINT8 and its scale in the calibration cache");
+    }
+    // Any scale suits a tensor of zeros, but 0 itself would be divided by.
+    auto const scale = static_cast<float>(*range > 0 ? *range / 127 : 1);
+    return graph.add(Schema(), {value, graph.scalar(scale, Type::kFloat32), graph.scalar(0, Type::kInt8)});
 }
 
 void addShapeOutput(Graph const& graph, Value value, TensorNote& note) {
@@ -57,9 +62,17 @@ Lowering::Lowering(NetworkImpl const& source, BuildPolicy const* policy)
 
 void Lowering::noteLowered(TensorImpl const& tensor, Value value) {
     mLowered.insert(&tensor);
-    if (tensor.range && value) {
-        mRanges.emplace_back(value, std::max(std::abs(tensor.range->first), std::abs(tensor.range->second)));
+    if (std::optional<double> const range = rangeOf(tensor); range && value) {
+        mRanges.emplace_back(value, *range);
     }
+}
+
+std::optional<double> Lowering::rangeOf(TensorImpl const& tensor) const {
+    if (tensor.range) {
+        return std::max(std::abs(tensor.range->first), std::abs(tensor.range->second));
+    }
+    bool const isCached = !isPreview() && mPolicy->cachedRanges.contains(&tensor);
+    return isCached ? std::optional(mPolicy->cachedRanges.at(&tensor)) : std::nullopt;
 }
 
 std::map<std::string, double> Lowering::dynamicRanges() const {
@@ -84,9 +97,14 @@ void Lowering::addInput(TensorImpl const& tensor) {
     Value const value =
         unpack(graph, graph.input(tensor.name, *tensor.type, packedShape(format, shape)), format, channels);
     // With no range, INT8 elements stay integers, for a dequantize layer.
-    bool const isScaled = tensor.type == Type::kInt8 && tensor.range;
-    mTop.bind(tensor,
-              isScaled ? Lowered{rescale<ops::Dequantize>(graph, value, tensor)} : Lowered{value, *tensor.type});
+    bool const isScaled = tensor.type == Type::kInt8 && rangeOf(tensor);
+    Lowered const lowered =
+        isScaled ? Lowered{rescale<ops::Dequantize>(graph, value, rangeOf(tensor))} : Lowered{value, *tensor.type};
+    if (isScaled) {
+        // Ranges go by name, and the input's own is taken.
+        graph.raw().setName(lowered.value.info(), text(tensor.name, "/dequantized").c_str());
+    }
+    mTop.bind(tensor, lowered);
     notes.tensors.push_back(
         {.name = tensor.name, .format = format, .channels = channels, .isBroadcast = tensor.isBroadcast});
 }
@@ -104,7 +122,7 @@ void Lowering::addOutput(TensorImpl const& tensor) {
     Type const type = tensor.type.value_or(lowered.type);
     Value value = lowered.value.type() == type ? lowered.value : operandOf(graph, lowered);
     bool const isScaled = type == Type::kInt8 && isFloat(value.type());
-    value = isScaled ? rescale<ops::Quantize>(graph, value, tensor) : ops::cast(graph, value, type);
+    value = isScaled ? rescale<ops::Quantize>(graph, value, rangeOf(tensor)) : ops::cast(graph, value, type);
     if (network.hasImplicitBatchDimension() && value.dim(0) == 1) {
         value = ops::expand(graph, value, lowering::joined({mBatch}, lowering::part(value.shape(), 1)));
     }

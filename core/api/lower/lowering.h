@@ -17,6 +17,8 @@ struct BuildPolicy {
     /// Any other constraint fails the build, instead of being warned of.
     bool obeysConstraints = false;
     bool keepsWeights = false;
+    /// From the calibration cache, for the inputs and outputs that are bound as INT8 and have no range of their own.
+    std::map<TensorImpl const*, double> cachedRanges;
 };
 
 /// The value in the type that layers work on: float32 for a floating one, else the type that the API shows.
@@ -73,7 +75,9 @@ public:
     bool isPreview() const { return mPolicy == nullptr; }
     bool hasLowered(TensorImpl const& tensor) const { return mLowered.contains(&tensor); }
     void noteLowered(TensorImpl const& tensor, Value value);
-    /// The largest magnitudes that setDynamicRange gave, by the names of the graph's values.
+    /// The largest magnitude that setDynamicRange or the policy gives.
+    std::optional<double> rangeOf(TensorImpl const& tensor) const;
+    /// All of those, by the names of the graph's values.
     std::map<std::string, double> dynamicRanges() const;
 
     /// Adds the outputs and the assertions, and completes `notes`.

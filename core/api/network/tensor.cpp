@@ -25,15 +25,6 @@ void TensorImpl::requireInput() const {
     }
 }
 
-float TensorImpl::int8Scale() const {
-    if (!range) {
-        fail("it is bound as INT8, which needs setDynamicRange");
-    }
-    float const magnitude = std::max(std::abs(range->first), std::abs(range->second));
-    // Any scale suits a tensor of zeros, but 0 itself would be divided by.
-    return magnitude > 0 ? magnitude / 127 : 1;
-}
-
 void TensorImpl::setName(char const* newName) noexcept {
     network.errors().succeeds([&] { name = required(newName, "the name"); });
 }

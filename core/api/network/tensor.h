@@ -16,9 +16,6 @@ public:
     TensorImpl(NetworkImpl& owner, LayerImpl* layer, std::string tensorName);
     ~TensorImpl() override = default;
 
-    /// The real value of the INT8 element 1. Needs a dynamic range.
-    float int8Scale() const;
-
     void setName(char const* newName) noexcept override;
     char const* getName() const noexcept override { return name.c_str(); }
     bool isNetworkInput() const noexcept override;
