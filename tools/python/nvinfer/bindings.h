@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <string_view>
+#include <vector>
 
 namespace kiln::python {
 
@@ -17,7 +18,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using HoldsMaker = nb::keep_alive<0, 1>;
 constexpr auto kOwnedByParent = nb::rv_policy::reference_internal;
 
-/// A device pointer or a stream: anything that int() takes, as PyCUDA's allocations.
+/// A device pointer, a stream or an event: anything that int() takes, as PyCUDA's allocations.
 struct Address {
     void* pointer;
 
@@ -42,20 +43,34 @@ private:
     Py_buffer mView{};
 };
 
-/// A memoryview of a copy, or None. It deletes `memory`.
+/// A class of _tensorrt_values.py.
+nb::object valueClass(char const* name);
+/// A copy, or None. It deletes `memory`.
 nb::object takeBytes(IHostMemory* memory);
 /// Raises what a callback of this thread raised, since no exception can pass through the library.
 void raisePending();
 
+/// How many values a shape tensor holds. Raises for any other binding.
+size_t shapeValueCount(ICudaEngine const& engine, int32_t binding);
+
+/// The three results of `get` for a profile's smallest, tuned and largest case.
+template <typename Get>
+auto wholeRange(Get const& get) {
+    return std::vector{get(OptProfileSelector::kMIN), get(OptProfileSelector::kOPT), get(OptProfileSelector::kMAX)};
+}
+
 void bindCallbacks(nb::module_& module);
 void bindNetwork(nb::module_& module);
 void bindBuilding(nb::module_& module);
-void bindRunning(nb::module_& module);
+void bindEngine(nb::module_& module);
+void bindContext(nb::module_& module);
 
 } // namespace kiln::python
 
+namespace nanobind::detail {
+
 template <>
-struct nanobind::detail::type_caster<kiln::python::Address> {
+struct type_caster<kiln::python::Address> {
     NB_TYPE_CASTER(kiln::python::Address, const_name("typing.SupportsInt"))
 
     bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
@@ -65,11 +80,30 @@ struct nanobind::detail::type_caster<kiln::python::Address> {
         PyErr_Clear();
         return isNumber;
     }
+    static handle from_cpp(kiln::python::Address address, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+        return PyLong_FromVoidPtr(address.pointer);
+    }
 };
 
-/// A tuple, or None for "no answer".
+/// Takes members only. nanobind's own caster takes anything with __index__, and so the members of every other enum.
+template <typename Enum>
+    requires std::is_enum_v<Enum>
+struct type_caster<Enum, enable_if_t<std::is_enum_v<Enum>>> {
+    NB_TYPE_CASTER(Enum, const_name<Enum>())
+
+    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+        bool const isMember = source.type().is(type<Enum>());
+        value = static_cast<Enum>(isMember ? PyLong_AsLong(getattr(source, "value", handle()).ptr()) : 0);
+        return isMember;
+    }
+    static handle from_cpp(Enum member, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+        return PyObject_CallFunction(type<Enum>().ptr(), "i", static_cast<int>(member));
+    }
+};
+
+/// From any sequence, and to a Dims, or to None for "no answer".
 template <>
-struct nanobind::detail::type_caster<nvinfer1::Dims> {
+struct type_caster<nvinfer1::Dims> {
     NB_TYPE_CASTER(nvinfer1::Dims, const_name("collections.abc.Sequence[int]"))
 
     bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
@@ -83,10 +117,17 @@ struct nanobind::detail::type_caster<nvinfer1::Dims> {
         return fits;
     }
     static handle from_cpp(nvinfer1::Dims const& dims, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
-        list lengths;
-        for (int32_t axis = 0; axis < dims.nbDims; ++axis) {
-            lengths.append(dims.d[axis]);
+        try {
+            list lengths;
+            for (int32_t axis = 0; axis < dims.nbDims; ++axis) {
+                lengths.append(dims.d[axis]);
+            }
+            return dims.nbDims < 0 ? none().release() : kiln::python::valueClass("Dims")(lengths).release();
+        } catch (python_error& error) {
+            error.restore();
+            return {};
         }
-        return dims.nbDims < 0 ? none().release() : handle(PyList_AsTuple(lengths.ptr()));
     }
 };
+
+} // namespace nanobind::detail

@@ -31,8 +31,7 @@ void bindProfile(nb::module_& module) {
         .def(
             "get_shape",
             [](Profile const& self, char const* input) {
-                return std::vector{self.getDimensions(input, kMIN), self.getDimensions(input, kOPT),
-                                   self.getDimensions(input, kMAX)};
+                return wholeRange([&](auto select) { return self.getDimensions(input, select); });
             },
             "input"_a)
         .def(
@@ -43,7 +42,21 @@ void bindProfile(nb::module_& module) {
                             input);
                 }
             },
-            "input"_a, "min"_a, "opt"_a, "max"_a);
+            "input"_a, "min"_a, "opt"_a, "max"_a)
+        .def(
+            "get_shape_input",
+            [](Profile const& self, char const* input) {
+                int32_t const count = self.getNbShapeValues(input);
+                return wholeRange([&](auto select) {
+                    int32_t const* const values = self.getShapeValues(input, select);
+                    if (count < 0 || (count > 0 && values == nullptr)) {
+                        nb::raise("the profile has no values for '%s'", input);
+                    }
+                    return std::vector<int32_t>(values, values + count);
+                });
+            },
+            "input"_a)
+        .def_prop_rw("extra_memory_target", &Profile::getExtraMemoryTarget, &Profile::setExtraMemoryTarget);
 }
 
 void bindConfig(nb::module_& module) {
@@ -54,6 +67,7 @@ void bindConfig(nb::module_& module) {
         .def("combine", &ITimingCache::combine, "input_cache"_a, "ignore_mismatch"_a)
         .def("reset", &ITimingCache::reset);
     nb::class_<Config>(module, "IBuilderConfig")
+        .def("reset", &Config::reset)
         .def_prop_rw("flags", &Config::getFlags, &Config::setFlags)
         .def("set_flag", &Config::setFlag, "flag"_a)
         .def("clear_flag", &Config::clearFlag, "flag"_a)
@@ -73,11 +87,25 @@ void bindConfig(nb::module_& module) {
         .def_prop_rw("max_aux_streams", &Config::getMaxAuxStreams, &Config::setMaxAuxStreams)
         .def_prop_rw("default_device_type", &Config::getDefaultDeviceType, &Config::setDefaultDeviceType)
         .def_prop_rw("DLA_core", &Config::getDLACore, &Config::setDLACore)
+        .def("set_device_type", &Config::setDeviceType, "layer"_a, "device_type"_a)
+        .def("get_device_type", &Config::getDeviceType, "layer"_a)
+        .def("is_device_type_set", &Config::isDeviceTypeSet, "layer"_a)
+        .def("reset_device_type", &Config::resetDeviceType, "layer"_a)
+        .def("can_run_on_DLA", &Config::canRunOnDLA, "layer"_a)
+        .def_prop_rw("engine_capability", &Config::getEngineCapability, &Config::setEngineCapability)
+        .def_prop_rw(
+            "profile_stream", [](Config const& self) { return Address{self.getProfileStream()}; },
+            [](Config& self, Address stream) { self.setProfileStream(stream); })
+        .def_prop_rw("quantization_flags", &Config::getQuantizationFlags, &Config::setQuantizationFlags)
+        .def("set_quantization_flag", &Config::setQuantizationFlag, "flag"_a)
+        .def("clear_quantization_flag", &Config::clearQuantizationFlag, "flag"_a)
+        .def("get_quantization_flag", &Config::getQuantizationFlag, "flag"_a)
         .def("set_tactic_sources", &Config::setTacticSources, "tactic_sources"_a)
         .def("get_tactic_sources", &Config::getTacticSources)
         .def("add_optimization_profile", &Config::addOptimizationProfile, "profile"_a)
         .def_prop_ro("num_optimization_profiles", &Config::getNbOptimizationProfiles)
-        .def("set_calibration_profile", &Config::setCalibrationProfile, "profile"_a)
+        .def("set_calibration_profile", &Config::setCalibrationProfile, "profile"_a, HoldsArgument())
+        .def("get_calibration_profile", &Config::getCalibrationProfile, nb::rv_policy::reference)
         .def_prop_rw("int8_calibrator", &Config::getInt8Calibrator, &Config::setInt8Calibrator,
                      nb::for_getter(nb::rv_policy::reference), nb::for_setter(nb::arg("calibrator").none()),
                      nb::for_setter(HoldsArgument()))
@@ -127,6 +155,9 @@ void bindBuilder(nb::module_& module) {
         .def_prop_ro("platform_has_fast_fp16", &IBuilder::platformHasFastFp16)
         .def_prop_ro("platform_has_fast_int8", &IBuilder::platformHasFastInt8)
         .def_prop_ro("platform_has_tf32", &IBuilder::platformHasTf32)
+        .def("reset", &IBuilder::reset)
+        .def_prop_ro("logger", &IBuilder::getLogger, nb::rv_policy::reference)
+        .def_prop_ro("max_DLA_batch_size", &IBuilder::getMaxDLABatchSize)
         .def_prop_ro("num_DLA_cores", &IBuilder::getNbDLACores);
 }
 

@@ -13,12 +13,19 @@ namespace {
 /// `names` are in the order of their values, which count from 0.
 template <typename Enum>
 nb::enum_<Enum> bindEnum(nb::handle scope, char const* name, std::initializer_list<char const*> names) {
-    nb::enum_<Enum> bound(scope, name, nb::is_arithmetic());
+    nb::enum_<Enum> bound(scope, name);
     int32_t value = 0;
     for (char const* member : names) {
         bound.value(member, static_cast<Enum>(value++));
     }
     return bound;
+}
+
+/// One given to enum_::value would be a member of its own, and unequal.
+void addAliases(nb::handle type, std::initializer_list<std::pair<char const*, char const*>> aliases) {
+    for (auto const& [alias, member] : aliases) {
+        nb::setattr(type, alias, nb::getattr(type, member));
+    }
 }
 
 void bindEnums(nb::module_& module) {
@@ -32,6 +39,8 @@ void bindEnums(nb::module_& module) {
         module, "CalibrationAlgoType",
         {"LEGACY_CALIBRATION", "ENTROPY_CALIBRATION", "ENTROPY_CALIBRATION_2", "MINMAX_CALIBRATION"});
     bindEnum<DeviceType>(module, "DeviceType", {"GPU", "DLA"});
+    addAliases(bindEnum<EngineCapability>(module, "EngineCapability", {"STANDARD", "SAFETY", "DLA_STANDALONE"}),
+               {{"DEFAULT", "STANDARD"}, {"SAFE_GPU", "SAFETY"}, {"SAFE_DLA", "DLA_STANDALONE"}});
     bindEnum<HardwareCompatibilityLevel>(module, "HardwareCompatibilityLevel", {"NONE", "AMPERE_PLUS"});
     bindEnum<LayerInformationFormat>(module, "LayerInformationFormat", {"ONELINE", "JSON"});
     bindEnum<LayerType>(module, "LayerType",
@@ -55,9 +64,12 @@ void bindEnums(nb::module_& module) {
     bindEnum<PreviewFeature>(
         module, "PreviewFeature",
         {"FASTER_DYNAMIC_SHAPES_0805", "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805", "PROFILE_SHARING_0806"});
-    bindEnum<ProfilingVerbosity>(module, "ProfilingVerbosity", {"LAYER_NAMES_ONLY", "NONE", "DETAILED"});
+    addAliases(bindEnum<ProfilingVerbosity>(module, "ProfilingVerbosity", {"LAYER_NAMES_ONLY", "NONE", "DETAILED"}),
+               {{"DEFAULT", "LAYER_NAMES_ONLY"}, {"VERBOSE", "DETAILED"}});
+    bindEnum<QuantizationFlag>(module, "QuantizationFlag", {"CALIBRATE_BEFORE_FUSION"});
     bindEnum<TacticSource>(module, "TacticSource",
                            {"CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"});
+    bindEnum<TempfileControlFlag>(module, "TempfileControlFlag", {"ALLOW_IN_MEMORY_FILES", "ALLOW_TEMPORARY_FILES"});
     bindEnum<TensorFormat>(module, "TensorFormat",
                            {"LINEAR", "CHW2", "HWC8", "CHW4", "CHW16", "CHW32", "DHWC8", "CDHW32", "HWC", "DLA_LINEAR",
                             "DLA_HWC4", "HWC16", "DHWC"});
@@ -70,9 +82,16 @@ void bindEnums(nb::module_& module) {
 
 } // namespace
 
+nb::object valueClass(char const* name) { return nb::module_::import_("tensorkiln._tensorrt_values").attr(name); }
+
 nb::object takeBytes(IHostMemory* memory) {
     std::unique_ptr<IHostMemory> const owned(memory);
-    return owned ? nb::steal(PyMemoryView_FromObject(nb::bytes(owned->data(), owned->size()).ptr())) : nb::none();
+    if (!owned) {
+        return nb::none();
+    }
+    auto const size = static_cast<Py_ssize_t>(owned->size());
+    return valueClass("IHostMemory")(
+        nb::steal(PyMemoryView_FromMemory(static_cast<char*>(owned->data()), size, PyBUF_READ)));
 }
 
 } // namespace kiln::python
@@ -86,7 +105,8 @@ NB_MODULE(_nvinfer, module) {
     module.attr("api_version") = version.c_str();
     bindCallbacks(module);
     bindEnums(module);
-    bindRunning(module);
+    bindEngine(module);
+    bindContext(module);
     bindNetwork(module);
     bindBuilding(module);
     module.def(

@@ -22,6 +22,12 @@ void bindDefinition(nb::module_& module) {
         .def_prop_ro("is_network_input", &ITensor::isNetworkInput)
         .def_prop_ro("is_network_output", &ITensor::isNetworkOutput)
         .def_prop_ro("is_shape_tensor", &ITensor::isShapeTensor)
+        .def_prop_ro("is_execution_tensor", &ITensor::isExecutionTensor)
+        .def_prop_rw("location", &ITensor::getLocation, &ITensor::setLocation)
+        .def_prop_rw("broadcast_across_batch", &ITensor::getBroadcastAcrossBatch, &ITensor::setBroadcastAcrossBatch)
+        .def("set_dimension_name", &ITensor::setDimensionName, "index"_a, "name"_a)
+        .def("get_dimension_name", &ITensor::getDimensionName, "index"_a)
+        .def("reset_dynamic_range", &ITensor::resetDynamicRange)
         .def("set_dynamic_range", &ITensor::setDynamicRange, "min"_a, "max"_a)
         .def_prop_rw(
             "dynamic_range",
@@ -40,6 +46,10 @@ void bindDefinition(nb::module_& module) {
         .def_prop_ro("num_outputs", &ILayer::getNbOutputs)
         .def("get_input", &ILayer::getInput, "index"_a, kOwnedByParent)
         .def("get_output", &ILayer::getOutput, "index"_a, kOwnedByParent)
+        .def("set_input", &ILayer::setInput, "index"_a, "tensor"_a)
+        .def_prop_rw("metadata", &ILayer::getMetadata, &ILayer::setMetadata)
+        .def("output_type_is_set", &ILayer::outputTypeIsSet, "index"_a)
+        .def("reset_output_type", &ILayer::resetOutputType, "index"_a)
         .def("get_output_type", &ILayer::getOutputType, "index"_a)
         .def("set_output_type", &ILayer::setOutputType, "index"_a, "dtype"_a);
     using Network = INetworkDefinition;
@@ -52,6 +62,11 @@ void bindDefinition(nb::module_& module) {
         .def("get_input", &Network::getInput, "index"_a, kOwnedByParent)
         .def("get_output", &Network::getOutput, "index"_a, kOwnedByParent)
         .def("get_layer", &Network::getLayer, "index"_a, kOwnedByParent)
+        .def_prop_ro("has_explicit_precision", &Network::hasExplicitPrecision)
+        .def_prop_ro("builder", &Network::getBuilder, nb::rv_policy::reference)
+        .def("remove_tensor", &Network::removeTensor, "tensor"_a)
+        .def("mark_output_for_shapes", &Network::markOutputForShapes, "tensor"_a)
+        .def("unmark_output_for_shapes", &Network::unmarkOutputForShapes, "tensor"_a)
         .def("mark_output", &Network::markOutput, "tensor"_a)
         .def("unmark_output", &Network::unmarkOutput, "tensor"_a);
 }

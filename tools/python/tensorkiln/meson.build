@@ -7,6 +7,7 @@ package_sources = [
   '_engine.py',
   '_native.pyi',
   '_settings.py',
+  '_tensorrt_values.py',
   'onnx_backend.py',
   'py.typed',
   'tensorrt.py',
@@ -42,9 +43,10 @@ nvinfer_module = python.extension_module(
   files(
     '../nvinfer/building.cpp',
     '../nvinfer/callbacks.cpp',
+    '../nvinfer/context.cpp',
+    '../nvinfer/engine.cpp',
     '../nvinfer/module.cpp',
     '../nvinfer/network.cpp',
-    '../nvinfer/running.cpp',
   ),
   dependencies: [nanobind_dep, tensorrt_dep],
   # It only forwards calls.

@@ -1,8 +1,10 @@
 """TensorRT 8.6's Python API for parsing, building and running: `import tensorkiln.tensorrt as trt`."""
 
+import enum
 import math
+import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,24 @@ import numpy as np
 from . import _nvinfer
 from ._nvinfer import *  # noqa: F403
 from ._nvinfer import CalibrationAlgoType, DataType, IInt8Calibrator, ILogger, IProfiler
+from ._tensorrt_values import Dims, Dims2, Dims3, Dims4, DimsHW, IHostMemory  # noqa: F401
 
 __version__ = _nvinfer.api_version
+#: Scripts also spell each name as `trt.tensorrt.NAME`.
+tensorrt = sys.modules[__name__]
+
+
+def _ordering(compare: Callable[[int, int], Any]) -> Callable[[enum.Enum, enum.Enum], Any]:
+    return lambda left, right: compare(left.value, right.value) if type(left) is type(right) else NotImplemented
+
+
+# A member converts to its number, but is none: it is always true, and compares only within its own enum.
+for _type in [*vars(_nvinfer).values(), ILogger.Severity]:
+    if isinstance(_type, enum.EnumType):
+        for _name in ("__int__", "__index__"):
+            setattr(_type, _name, lambda member: member.value)
+        for _name in ("__lt__", "__le__", "__gt__", "__ge__"):
+            setattr(_type, _name, _ordering(getattr(operator, _name)))
 
 float32, float16, bfloat16 = DataType.FLOAT, DataType.HALF, DataType.BF16
 int8, uint8, int32, int64, bool = DataType.INT8, DataType.UINT8, DataType.INT32, DataType.INT64, DataType.BOOL
@@ -27,16 +45,8 @@ _NUMPY_TYPES = {
 }
 _ITEM_SIZES = {dtype: np.dtype(scalar).itemsize for dtype, scalar in _NUMPY_TYPES.items()}
 DataType.itemsize = property((_ITEM_SIZES | {bfloat16: 2, DataType.FP8: 1}).__getitem__)
-
-#: Shapes are tuples.
-Dims = tuple
-
-
-def _dims(*lengths: Any) -> tuple[int, ...]:
-    return tuple(lengths[0] if len(lengths) == 1 else lengths)
-
-
-Dims2 = Dims3 = Dims4 = DimsHW = _dims
+# Its elements are bytes.
+IHostMemory.dtype = int8  # type: ignore[attr-defined]
 
 
 def nptype(dtype: DataType) -> type:
