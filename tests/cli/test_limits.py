@@ -81,6 +81,23 @@ def test_a_long_signal_costs_a_build_no_memory(kiln, op, groups):
     assert within_2_gb(kiln, *BUILD, "--effort", "0")[0] == 0
 
 
+@pytest.mark.parametrize(
+    "heavy",
+    [
+        'Conv<auto_pad = "SAME_UPPER">(ones, ones)',
+        "ConvTranspose<pads = [255, 255, 256, 256]>(ones, ones)",
+        'AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [512, 512]>(ones)',
+    ],
+)
+def test_heavy_work_on_constants_is_left_to_the_run(kiln, save_model, heavy):
+    model = save_model(
+        f"""(float[1] x) => (float[1, 1, 512, 512] y) <int64[4] lengths = {{1, 1, 512, 512}}> {{
+        ones = ConstantOfShape<value = float[1] {{1}}>(lengths) heavy = {heavy} y = Add(heavy, x) }}"""
+    )
+    steps = kiln.json("inspect", model, "--backend", "cpu", "--effort", "0")["profiles"][0]["steps"]
+    assert {"conv", "deconv", "pool"} & {step["op"] for step in steps}
+
+
 def test_node_count(kiln):
     save(graph_of([make_node("Neg", ["t0"], ["y"])] * 250_000))
     assert "'y' is written twice" in kiln.error(*BUILD)

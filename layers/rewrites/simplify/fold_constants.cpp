@@ -2,19 +2,39 @@
 #include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
+#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized.h>
+#include <kiln/ops/window.h>
 
 namespace kiln::rewrites {
 namespace {
 
 /// A folded result has at most this many elements, or as many as the constants that it comes from.
 constexpr int64_t kMaxNewElements = 1 << 18;
+/// A reference takes seconds for this many, and a kernel milliseconds.
+constexpr int64_t kMaxProducts = 1 << 29;
 
 /// 8-bit products want the integers and their scales. What none takes is folded by "spell-out-dequantize".
 bool keepsQuantizedWeights(Node node, Environment environment) {
     return node.is<ops::Dequantize>() && isEightBit(node.input().type()) && node.input().rank() > 1 &&
            isEightBitBuild(environment);
+}
+
+/// For the ops whose work grows faster than their tensors.
+Dim productsOf(Node node) {
+    Dim const results = node.output().count();
+    if (node.is<ops::Conv>() || node.is<ops::QuantizedConv>() || node.is<ops::Deconv>()) {
+        return (node.is<ops::Deconv>() ? node.input().count() : results) * volume(node.input(1).shape(), 1);
+    }
+    if (node.is<ops::MatMul>() || node.is<ops::QuantizedMatMul>()) {
+        return results * node.input().dim(-1);
+    }
+    if (node.is<ops::Attention>()) {
+        return (node.input().count() + results) * node.input(1).dim(1);
+    }
+    return node.is<ops::Pool>() ? results * volume(toShape(node.as<ops::Pool>().window)) : 0;
 }
 
 bool isWorthFolding(Node node) {
@@ -29,8 +49,9 @@ bool isWorthFolding(Node node) {
     }
     // An expand costs nothing as it is, and its users may do without it.
     int64_t const limit = node.is<ops::Expand>() ? given : std::max(given, kMaxNewElements);
-    return std::ranges::all_of(
-        node.outputs(), [&](Value output) { return isStatic(output.shape()) && toInt(output.count()) <= limit; });
+    return optimumOf(productsOf(node)) <= kMaxProducts && std::ranges::all_of(node.outputs(), [&](Value output) {
+               return isStatic(output.shape()) && toInt(output.count()) <= limit;
+           });
 }
 
 bool foldConstants(Node node, Graph const& graph, Environment environment) {
