@@ -20,6 +20,7 @@ def mel_without_a_frequency():
 FINDINGS = {
     "misaligned list": ("caches", timings_out_of_line, "out of place"),
     "cut scale": ("caches", lambda: b"TRT-8601-MinMaxCalibration\nx: 3c01", "cut short in line 2"),
+    "lost digit": ("caches", lambda: b"TRT-8601-MinMaxCalibration\nx: 3cf65ea\ny: 0\n", "cut short in line 2"),
     "cut list": ("caches", lambda: b"TRT-8601-MinMaxCalibration\nx [channel 0]: 0\n", "lacks its last line"),
     "LFS pointer": ("plan", lambda: b"version https://git-lfs", "a Git LFS pointer"),
     "empty frequency": ("onnx", mel_without_a_frequency, "must be one frequency"),

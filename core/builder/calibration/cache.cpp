@@ -62,7 +62,7 @@ bool addMean(std::string const& name, float mean, Findings& findings) {
            (findings.channelMeans[key].push_back(std::isfinite(mean) ? mean : 0), true);
 }
 
-void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findings) {
+void addEntry(std::string_view line, size_t number, Findings& findings) {
     size_t const colon = line.rfind(": ");
     uint32_t bits = 0;
     std::string_view const digits = colon == std::string_view::npos ? "" : line.substr(colon + 2);
@@ -70,7 +70,7 @@ void addEntry(std::string_view line, size_t number, bool hasEnd, Findings& findi
     if (status != std::errc() || end != digits.end()) {
         throw DamagedCache(text("line ", number, " of the calibration cache is not 'tensor: hexadecimal scale'"));
     }
-    if (!hasEnd && bits != 0 && digits.size() < 2 * sizeof bits) {
+    if (bits != 0 && digits.size() < 2 * sizeof bits) {
         throw DamagedCache(text("the calibration cache is cut short in line ", number));
     }
     double const given = bitCast<float>(bits) * kSteps;
@@ -85,7 +85,8 @@ std::string entry(std::string const& name, double number) {
     char digits[8];
     char* const end =
         std::to_chars(digits, std::end(digits), bitCast<uint32_t>(static_cast<float>(number / kSteps)), 16).ptr;
-    return text(name, ": ", std::string(digits, end), "\n");
+    std::string const hex(digits, end);
+    return text(name, ": ", std::string(hex == "0" ? 0 : sizeof digits - hex.size(), '0'), hex, "\n");
 }
 
 } // namespace
@@ -101,9 +102,8 @@ CalibrationCache parseCalibrationCache(std::string_view file) {
     }
     CalibrationCache cache{algorithmIn(header), {}};
     for (size_t number = 2; !file.empty(); ++number) {
-        bool const hasEnd = file.find_first_of(kLineEnds) != std::string_view::npos;
         if (std::string_view const line = takeLine(file); !line.empty()) {
-            addEntry(line, number, hasEnd, cache.findings);
+            addEntry(line, number, cache.findings);
         }
     }
     if (cache.findings.ranges.erase(kEndName) == 0 && hasChannels(cache.findings)) {
