@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <omp.h>
+#include <pthread.h>
 
 namespace kiln::cpu {
 namespace {
@@ -96,6 +97,10 @@ private:
 
 /// The team that this thread leads.
 thread_local Team* standingTeam = nullptr;
+
+/// A forked process would wait for ever for the pool's threads, which it does not inherit. So they end first.
+[[maybe_unused]] int const kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
 } // namespace
 

@@ -107,6 +107,17 @@ TEST_F(CpuNetwork, RunsOnSeveralThreadsOfTheProgramAtOnce) {
     }
 }
 
+TEST_F(CpuNetwork, RunsInAForkedProcessToo) {
+    Runner runner(mGraph, {{{"threads", "2"}}});
+    runner.run(mInputs);
+    auto const runOrTimeOut = [&] {
+        alarm(60);
+        _exit(isClose(runner.run(mInputs), mExpected, kTolerance) ? 0 : 1);
+    };
+    EXPECT_EXIT(runOrTimeOut(), testing::ExitedWithCode(0), "");
+    EXPECT_TRUE(isClose(runner.run(mInputs), mExpected, kTolerance));
+}
+
 TEST(CpuSettings, ABadThreadCountIsNamed) {
     for (std::string const threads : {"0", "-1", "two", "2.5", "99999999999"}) {
         EXPECT_TRUE(
