@@ -6,6 +6,8 @@
 #include <kiln/ops/matmul.h>
 
 #include <barrier>
+#include <mutex>
+#include <numeric>
 #include <thread>
 
 namespace kiln::test {
@@ -18,6 +20,34 @@ constexpr int64_t kLargestBatch = 12;
 struct Case {
     HostTensor input;
     HostTensor output;
+};
+
+/// The device's own, with a count of the bytes that are in use. The heap does not show a GPU's.
+class MeteredMemory final : public VMemory {
+public:
+    explicit MeteredMemory(VDevice& device) : mDevice(device) {}
+
+    void* allocate(size_t bytes, VErrorSink& error) noexcept override {
+        std::scoped_lock const lock(mMutex);
+        void* const block = mDevice.allocate(bytes, error);
+        mBlocks[block] = bytes;
+        return block;
+    }
+    void free(void* block) noexcept override {
+        std::scoped_lock const lock(mMutex);
+        mBlocks.erase(block);
+        mDevice.free(block);
+    }
+    /// While no thread runs.
+    size_t bytes() const {
+        return std::accumulate(mBlocks.begin(), mBlocks.end(), size_t{0},
+                               [](size_t sum, auto const& block) { return sum + block.second; });
+    }
+
+private:
+    VDevice& mDevice;
+    std::mutex mMutex;
+    std::map<void*, size_t> mBlocks;
 };
 
 /// A context with a stream and buffers of its own.
@@ -85,14 +115,19 @@ void serve(Settings settings, int64_t side, size_t inferences) {
     Net net;
     addNetwork(net, side);
     settings["effort"] = "0";
-    Owned<VEngine> const engine =
-        sharedHost().load(sharedHost().build(net.raw(), {settings, {rangesOf(net, 1, kLargestBatch)}}), settings);
+    MeteredMemory memory(sharedHost().device(settings));
+    Owned<VEngine> const engine = sharedHost().load(
+        sharedHost().build(net.raw(), {settings, {rangesOf(net, 1, kLargestBatch)}}), settings, &memory);
     std::vector<Case> const cases = casesFor(net, *engine);
 
     std::atomic<size_t> agreements = 0;
     std::vector<size_t> heapAtHalves;
     heapAtHalves.reserve(2);
-    std::barrier halves(kThreads, [&]() noexcept { heapAtHalves.push_back(heapBytes()); });
+    std::array<size_t, 2> deviceAtHalves{};
+    std::barrier halves(kThreads, [&]() noexcept {
+        deviceAtHalves[heapAtHalves.size()] = memory.bytes();
+        heapAtHalves.push_back(heapBytes());
+    });
     std::vector<std::jthread> threads;
     for (size_t thread = 0; thread < kThreads; ++thread) {
         threads.emplace_back([&, thread] {
@@ -114,6 +149,8 @@ void serve(Settings settings, int64_t side, size_t inferences) {
     // A leak of 8 bytes in each of 50,000 inferences would be twice this.
     EXPECT_GT(heapAtHalves[0], 0);
     EXPECT_LT(heapAtHalves[1], heapAtHalves[0] + 200'000);
+    EXPECT_GT(deviceAtHalves[0], 0);
+    EXPECT_EQ(deviceAtHalves[1], deviceAtHalves[0]);
 }
 
 TEST(Load, ManyContextsOnTheCpuAgreeWithOneInFlatMemory) { serve({{"backend", "cpu"}, {"threads", "1"}}, 4, 100'000); }
