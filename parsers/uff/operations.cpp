@@ -222,7 +222,7 @@ Value gather(Call const& call) {
                        axis < 0 || call[0].isConstant() ? axis : static_cast<int64_t>(call[0].axis(axis)) + 1);
 }
 
-constexpr char const* kUnconfirmed = "From the format's description; no real file was at hand";
+constexpr char const* kUnconfirmed = "Untested on a real file";
 
 constexpr Rule kRules[] = {
     {"Activation", activation, "func"},
