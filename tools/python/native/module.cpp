@@ -3,6 +3,7 @@
 #include "tools/driver/files.h"
 #include "tools/driver/idle_settings.h"
 #include "tools/driver/model.h"
+#include "tools/python/native/screening.h"
 #include "tools/python/native/session.h"
 
 #include <nanobind/stl/map.h>
@@ -90,7 +91,18 @@ void save(Engine const& engine, std::string const& path) {
     driver::writeFile(path, {engine.core->plan().data(), engine.core->plan().size()});
 }
 
+driver::Strings screenModel(Settings const& settings, nb::bytes const& contents, driver::Strings const& shapeless,
+                            bool isStatic) {
+    Span<char> const bytes(contents.c_str(), contents.size());
+    nb::gil_scoped_release const unlocked;
+    Journal unread(false); // The build repeats these messages.
+    return screen(driver::Workbench(settings, &unread), bytes, shapeless, isStatic);
+}
+
 void bind(nb::module_& module) {
+    // PyTorch keeps compiled graphs, and so their engines, beyond the interpreter's end.
+    nb::set_leak_warnings(false);
+    module.def("screen", screenModel);
     module.attr("version") = KILN_VERSION;
     nb::exception<Error> const error(module, "Error", PyExc_RuntimeError);
     nb::class_<Engine>(module, "Engine")

@@ -8,6 +8,8 @@ package_sources = [
   '_native.pyi',
   '_settings.py',
   '_tensorrt_values.py',
+  '_torch_trial.py',
+  '_torch_weights.py',
   'onnx_backend.py',
   'py.typed',
   'tensorrt.py',
@@ -32,7 +34,7 @@ module_kwargs = {
 }
 native_module = python.extension_module(
   '_native',
-  files('../native/module.cpp', '../native/session.cpp'),
+  files('../native/module.cpp', '../native/screening.cpp', '../native/session.cpp'),
   cpp_args: '-DKILN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [nanobind_dep, driver_dep],
   override_options: ['optimization=1'],

@@ -1,18 +1,24 @@
 """torch.compile(model, backend="kiln"): each graph that PyTorch captures goes through ONNX into an engine."""
 
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor
 
 from ._building import build
+from ._torch_trial import Obstacle, laid_out, try_graph
+from ._torch_weights import is_weight, revision
 
 __all__ = ["compile_graph"]
 
 KEPT_ENGINES = 16
+#: The trial and the export use state that PyTorch keeps for the whole process.
+BUILDING = threading.Lock()
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -28,21 +34,33 @@ class CompiledGraph:
         self._others = sorted(set(range(len(examples))) - set(self._weights))
         # Each entry holds its weights, so that no other tensor can take their ids.
         self._runners: dict[tuple[Any, ...], tuple[Runner, list[Any]]] = {}
+        self._is_left_to_pytorch = False
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
-        weights = [arguments[index] for index in self._weights]
-        key = (*[signature(arguments[index]) for index in self._others], *map(revision, weights))
-        if key not in self._runners:
-            if len(self._runners) == KEPT_ENGINES:
-                del self._runners[next(iter(self._runners))]
-            self._runners[key] = self._compile(arguments), weights
-        return self._runners[key][0](arguments)
+        if not self._is_left_to_pytorch:
+            try:
+                return self._runner_for(arguments)(arguments)
+            except Obstacle as obstacle:
+                warnings.warn(f"kiln leaves a graph to PyTorch, because {obstacle}", stacklevel=2)
+                self._is_left_to_pytorch = True
+        return self._graph(*arguments)
 
-    def _compile(self, arguments: Sequence[Any]) -> Runner:
-        if obstacle := find_obstacle(self._graph, arguments):
-            warnings.warn(f"kiln leaves a graph to PyTorch, because {obstacle}", stacklevel=2)
-            return lambda given: self._graph(*given)
-        inputs = {f"input_{index}": index for index in self._others if isinstance(arguments[index], torch.Tensor)}
+    def _runner_for(self, arguments: Sequence[Any]) -> Runner:
+        weights = [arguments[index] for index in self._weights]
+        revisions = [*map(revision, weights)]
+        unwatched = [index for index, each in zip(self._weights, revisions, strict=True) if each is None]
+        variables = self._others + unwatched
+        key = (*[signature(arguments[index]) for index in variables], *revisions)
+        if (kept := self._runners.get(key)) is None:
+            with BUILDING:
+                kept = self._runners[key] = self._runners.get(key) or (self._compile(arguments, variables), weights)
+                if len(self._runners) > KEPT_ENGINES:
+                    del self._runners[next(iter(self._runners))]
+        return kept[0]
+
+    def _compile(self, arguments: Sequence[Any], variables: list[int]) -> Runner:
+        layouts = try_graph(self._graph, arguments)
+        inputs = {f"input_{index}": index for index in variables if isinstance(arguments[index], torch.Tensor)}
         gpus = [each.get_device() for each in arguments if isinstance(each, torch.Tensor) and each.is_cuda]
         options: dict[str, Any] = {"backend": "cuda" if gpus else "cpu", **self._options}
         options["settings"] = {**options.get("settings", {}), "cuda.device": gpus[0] if gpus else None}
@@ -55,7 +73,7 @@ class CompiledGraph:
 
         def run(given: Sequence[Any]) -> Sequence[Any]:
             outputs = engine.run({each.name: given[inputs[each.name]] for each in engine.inputs})
-            return [outputs[each.name] for each in engine.outputs]
+            return laid_out([outputs[each.name] for each in engine.outputs], layouts)
 
         return run
 
@@ -70,7 +88,8 @@ class WithConstants(torch.nn.Module):
         self.count = len(arguments)
         for index, argument in enumerate(arguments):
             if index not in positions and isinstance(argument, torch.Tensor):
-                self.register_buffer(f"constant_{index}", argument.detach())
+                # The export asks for writable pointers, which would count as a change to the original.
+                self.register_buffer(f"constant_{index}", argument.detach().clone())
             elif index not in positions:
                 setattr(self, f"constant_{index}", argument)
 
@@ -79,48 +98,17 @@ class WithConstants(torch.nn.Module):
         return self.graph(*(given[i] if i in given else getattr(self, f"constant_{i}") for i in range(self.count)))
 
 
-def is_weight(example: Any) -> bool:
-    is_static = isinstance(example, torch.nn.Parameter) or hasattr(example, "_dynamo_static_input_type")
-    # One made in inference mode does not count its changes.
-    return is_static and not example.is_inference()
-
-
-def revision(weight: torch.Tensor) -> tuple[int, int, int]:
-    return id(weight), weight.data_ptr(), weight._version
-
-
 def signature(argument: Any) -> Any:
-    return (argument.shape, argument.dtype, argument.device) if isinstance(argument, torch.Tensor) else argument
-
-
-def find_obstacle(graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> str | None:
-    """Tries the graph on copies, for what an engine could not do as PyTorch does."""
-    tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
-    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
-        return "it needs gradients; call the model under torch.no_grad()"
-    if any(torch.is_autocast_enabled(each.device.type) for each in tensors):
-        return 'autocast is on; pass options={"precision": "fp16"} instead'
-    with torch.inference_mode(False), torch.no_grad():
-        copies = [each.clone() if isinstance(each, torch.Tensor) else each for each in arguments]
-        gpus = {each.device for each in tensors if each.is_cuda}
-        with torch.random.fork_rng(gpus):
-            results = graph(*copies)
-    copied = [each for each in copies if isinstance(each, torch.Tensor)]
-    if not all(isinstance(each, torch.Tensor) for each in results):
-        return "it gives something other than tensors"
-    if len({each.device for each in [*tensors, *results]}) > 1 or all(map(is_weight, tensors)):
-        return "its tensors are on several devices, or it has no input"
-    if any(each._version > 0 for each in copied):
-        return "it changes an input or a buffer in place; is the model in eval() mode?"
-    if {each.untyped_storage().data_ptr() for each in results} & {each.untyped_storage().data_ptr() for each in copied}:
-        return "it gives a view of an input"
-    return None
+    if isinstance(argument, torch.Tensor):
+        return argument.shape, argument.stride(), argument.dtype, argument.device
+    return argument
 
 
 def compile_graph(
-    graph: torch.fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None
+    graph: torch.fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None, mode: str | None = None
 ) -> CompiledGraph:
-    """`options` are keywords of tensorkiln.build."""
+    """`options` are keywords of tensorkiln.build. A `mode` tunes PyTorch's own compiler, and changes nothing."""
+    torch._inductor.list_mode_options(mode)  # Refuses a misspelt one.
     return CompiledGraph(graph, examples, options or {})
 
 
