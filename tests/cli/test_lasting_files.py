@@ -47,10 +47,48 @@ def test_full_disk_leaves_the_old_file_and_nothing_else(write):
     assert sorted(os.listdir()) == ["in.npz", "kept"] and Path("kept").read_bytes() == old
 
 
-def test_kill_in_the_middle_of_a_write_leaves_the_old_file_and_nothing_else(write):
+def test_kill_in_the_middle_of_a_write_leaves_the_old_file_and_a_hidden_one(write):
     old = Path("kept").read_bytes()
     assert write(preexec_fn=room_for_20_bytes(signal.SIG_DFL)).returncode == -signal.SIGXFSZ
-    assert sorted(os.listdir()) == ["in.npz", "kept"] and Path("kept").read_bytes() == old
+    hidden, *others = sorted(os.listdir())
+    assert Path(hidden).match(".kiln-*.tmp") and others == ["in.npz", "kept"] and Path("kept").read_bytes() == old
+    assert write().returncode == 0 and Path("kept").read_bytes() != old
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_links_are_followed(write, exists):
+    os.makedirs("store/deep")
+    os.rename("kept", "store/shared" if exists else "elsewhere")
+    os.symlink("../shared", "store/deep/next")
+    os.symlink("store/deep/next", "kept")
+    assert write().returncode == 0
+    assert Path("kept").is_symlink() and Path("store/deep/next").is_symlink()
+    assert sorted(os.listdir("store")) == ["deep", "shared"] and Path("store/shared").stat().st_size > 30
+
+
+@pytest.mark.parametrize(("target", "cause"), [("kept", "Too many levels"), ("absent/../kept", "No such file")])
+def test_link_that_leads_nowhere_is_refused_and_stays(write, target, cause):
+    os.remove("kept")
+    os.symlink(target, "kept")
+    done = write()
+    assert done.returncode == 1 and f"cannot write 'kept': {cause}" in done.stderr
+    assert os.readlink("kept") == target
+
+
+def test_two_results_do_not_meet_through_a_link(kiln, digits):
+    os.symlink("new", "link")
+    assert "--timing-cache" in kiln("build", digits, *BUILD, "-o", "new", "--timing-cache=link", status=2).stderr
+    assert os.listdir() == ["link"]
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [("notes\n", "does not start"), ("TRT-8601-Old\ndamaged\n", "line 2"), ("TRT-8601-Old\nx: 3c010a14\n", "another")],
+)
+def test_refused_calibration_cache_is_named(kiln, digits, contents, cause):
+    Path("ranges").write_text(contents)
+    error = kiln("inspect", digits, *BUILD, "--precision=int8", "--calibration-cache=ranges", status=1).stderr
+    assert "'ranges': " in error and cause in error
 
 
 def test_new_file_has_the_permissions_of_the_old(write):

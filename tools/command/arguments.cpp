@@ -50,7 +50,7 @@ void check(Flag const& flag, Strings const& values) {
 /// Also for a file that does not exist yet.
 std::filesystem::path placeOf(std::string const& path) {
     std::error_code unusable;
-    std::filesystem::path const place = weakly_canonical(std::filesystem::current_path() / path, unusable);
+    std::filesystem::path const place = std::filesystem::weakly_canonical(driver::followLinks(path), unusable);
     return unusable ? std::filesystem::path(path) : place;
 }
 

@@ -30,6 +30,12 @@ bool CalibrationFiles::writeCache(Span<char> cache, VErrorSink& error) noexcept 
            guard(error, [&] { return writeFile(mCachePath, {cache.data(), cache.size()}), true; });
 }
 
+void CalibrationFiles::nameCacheIn(Error const& error) const {
+    if (!mCache.empty() && std::string_view(error.what()).find("the calibration cache") != std::string_view::npos) {
+        fail("'", mCachePath, "': ", error.what());
+    }
+}
+
 size_t CalibrationFiles::batchCount() noexcept {
     return mReader ? (mReader->estimatedCount() + mBatchSize - 1) / mBatchSize : 0;
 }

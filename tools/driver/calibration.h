@@ -25,6 +25,9 @@ public:
     int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
     void* queryInterface(char const* /*id*/, uint32_t /*version*/) noexcept override { return nullptr; }
 
+    /// The builder only sees the cache's bytes. Throws its complaint about them again, with the path.
+    void nameCacheIn(Error const& error) const;
+
 private:
     using Sample = std::vector<Array>;
 

@@ -42,6 +42,16 @@ bool isSameFile(std::string const& left, std::string const& right) {
     return fs::equivalent(left, right, absent);
 }
 
+std::string followLinks(std::string const& path) {
+    fs::path target = path.empty() ? fs::path() : fs::absolute(path);
+    std::error_code unusable;
+    // A ring of links has no known status.
+    while (fs::is_symlink(target, unusable) && fs::status_known(fs::status(target, unusable))) {
+        target = target.parent_path() / fs::read_symlink(target);
+    }
+    return target;
+}
+
 std::string extensionOf(std::string const& path) {
     std::string extension = fs::path(path).extension();
     std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -49,24 +59,26 @@ std::string extensionOf(std::string const& path) {
 }
 
 FolderLock::FolderLock(std::string const& file)
-    : mFolder(open(fs::weakly_canonical(fs::absolute(file)).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
+    : mFolder(open(fs::path(followLinks(file)).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
     flock(mFolder, LOCK_EX);
 }
 
 FolderLock::~FolderLock() { close(mFolder); }
 
 FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath) {
-    std::error_code absent;
-    fs::file_status const status = fs::status(mPath, absent);
-    if (fs::is_directory(status)) {
+    std::error_code unusable;
+    fs::file_status const status = fs::status(mPath, unusable);
+    if (!fs::status_known(status)) {
+        mErrorNumber = unusable.value();
+    } else if (fs::is_directory(status)) {
         mErrorNumber = EISDIR;
     } else if (!fs::is_other(status)) {
-        mTarget = fs::weakly_canonical(fs::absolute(mPath));
-        mFolder = fs::path(mTarget).parent_path();
+        mTarget = followLinks(mPath);
+        std::string const folder = fs::path(mTarget).parent_path();
         // The clock tells apart processes in containers that share a folder and a process id.
         auto const now = std::chrono::steady_clock::now().time_since_epoch().count();
-        mTemporary = text(mFolder, "/.kiln-", getpid(), "-", now, ".tmp");
-        note(access(mFolder.c_str(), W_OK) == 0);
+        mTemporary = text(folder, "/.kiln-", getpid(), "-", now, ".tmp");
+        note(access(folder.c_str(), W_OK) == 0);
     }
     throwIfFailed();
 }
@@ -92,33 +104,18 @@ void FileWriter::throwIfFailed() const {
     }
 }
 
-void FileWriter::openFile() noexcept {
-    if (mTemporary.empty()) {
-        mFile = std::fopen(mTarget.c_str(), "wbe");
-    } else {
-        constexpr mode_t kAnyoneMayWrite = 0666;
-        int const nameless = open(mFolder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kAnyoneMayWrite);
-        mIsNameless = nameless >= 0; // NFS has no such files.
-        mFile = mIsNameless ? fdopen(nameless, "wb") : std::fopen(mTemporary.c_str(), "wbxe");
-    }
-    note(mFile != nullptr);
-}
-
 bool FileWriter::replaceTarget() const {
     int const file = fileno(mFile);
     if (struct stat old{}; stat(mTarget.c_str(), &old) == 0) {
         fchmod(file, old.st_mode);
     }
-    // A link cannot take the place of a file, so it is renamed too.
-    return fsync(file) == 0 &&
-           (!mIsNameless || linkat(AT_FDCWD, text("/proc/self/fd/", file).c_str(), AT_FDCWD, mTemporary.c_str(),
-                                   AT_SYMLINK_FOLLOW) == 0) &&
-           std::rename(mTemporary.c_str(), mTarget.c_str()) == 0;
+    return fsync(file) == 0 && std::rename(mTemporary.c_str(), mTarget.c_str()) == 0;
 }
 
 void FileWriter::write(void const* bytes, size_t count) noexcept {
     if (mFile == nullptr && mErrorNumber == 0) {
-        openFile();
+        mFile = mTemporary.empty() ? std::fopen(mTarget.c_str(), "wbe") : std::fopen(mTemporary.c_str(), "wbxe");
+        note(mFile != nullptr);
     }
     if (mErrorNumber == 0 && count > 0) {
         note(std::fwrite(bytes, 1, count, mFile) == count);

@@ -14,6 +14,8 @@ void writeFile(std::string const& path, std::string_view bytes);
 
 bool fileExists(std::string const& path);
 bool isSameFile(std::string const& left, std::string const& right);
+/// The absolute path of the file that writing to `path` makes or changes: a link's target, even if that is absent.
+std::string followLinks(std::string const& path);
 /// In small letters, with its dot.
 std::string extensionOf(std::string const& path);
 
@@ -30,8 +32,7 @@ private:
     int mFolder;
 };
 
-/// Writes to a temporary file that commit() renames, so a kill or a full disk leaves the old file whole. Where the file
-/// system allows, it has no name before that, so a kill leaves nothing behind either.
+/// Writes to a hidden file beside the target that commit() renames, so a kill or a full disk leaves the old file whole.
 /// The file keeps its permissions. A link is followed; a device or a pipe is written to directly.
 class FileWriter final : public VByteSink {
 public:
@@ -47,18 +48,15 @@ public:
     size_t size() const { return mSize; }
 
 private:
-    void openFile() noexcept;
     bool replaceTarget() const;
     void note(bool succeeded) noexcept;
     void throwIfFailed() const;
 
     std::string mPath;
     std::string mTarget;
-    std::string mFolder;
     /// Empty when the target is written to directly.
     std::string mTemporary;
     std::FILE* mFile = nullptr;
-    bool mIsNameless = false;
     size_t mSize = 0;
     int mErrorNumber = 0;
 };

@@ -29,9 +29,14 @@ void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan
                               checked(mTimings->merge(bytes, checked));
                           },
                           [&](VByteSink& bytes) { mTimings->serialize(bytes); }};
-    buildWithTimingFile(
-        setting("timing-cache"), timings, [&](std::string const& message) { log(Severity::kWarning, message); },
-        [&] { mHost.build(graph, options, plan); });
+    try {
+        buildWithTimingFile(
+            setting("timing-cache"), timings, [&](std::string const& message) { log(Severity::kWarning, message); },
+            [&] { mHost.build(graph, options, plan); });
+    } catch (Error const& error) {
+        calibration.nameCacheIn(error);
+        throw;
+    }
 }
 
 std::string Workbench::describePlugins() const {
