@@ -89,6 +89,86 @@ def test_input_that_overflows_fp16_is_named(kiln, save_model):
     assert "overflows" not in kiln(*words, *advice_in(report, "To keep")).stdout
 
 
+def choice(output, condition, then, otherwise="Neg(x)"):
+    return f"""{output} = If <then_branch = yes () => (float[2] {output}1) {{ {then} }},
+        else_branch = no () => (float[2] {output}2) {{ {output}2 = {otherwise} }}> ({condition})"""
+
+
+def loop(output, body, count="n"):
+    return f"""{output} = Loop <body = b (int64 i, bool go, float[2] a) => (bool on, float[2] next) {{
+        on = Identity(go) {body} }}> ({count}, c, x)"""
+
+
+SQUARE = "big = Mul(x, x) {} = Sqrt(big)"
+#: The nodes, and the tensors that reach 90,000 for x = 300, c = true and n = 3.
+SUBGRAPHS = {
+    "branch": (choice("y", "c", SQUARE.format("y1")), ["big"]),
+    "inlined branch": ("t = Constant <value = bool {1}> ()" + choice("y", "t", SQUARE.format("y1")), ["big"]),
+    "first iteration only": (loop("y", "big = Mul(a, a) next = Tanh(big)"), ["big"]),
+    "branch in a loop in a branch": (
+        choice("y", "c", loop("y1", choice("next", "go", SQUARE.format("next1")))),
+        ["big"],
+    ),
+    "captured": ("big = Mul(x, x)" + choice("y", "c", "y1 = Sqrt(big)"), ["big"]),
+    "result": (choice("u", "c", "u1 = Mul(x, x)") + "y = Sqrt(u)", ["u1", "u"]),
+    "carried": (loop("u", "root = Sqrt(a) less = Max(root, x) next = Mul(less, x)") + "y = Sqrt(u)", ["next", "u"]),
+    "branch not taken": ("d = Not(c)" + choice("y", "d", SQUARE.format("y1")), []),
+    "no iteration": ("none = Sub(n, n)" + loop("y", SQUARE.format("next"), "none"), []),
+    "mask": (choice("y", "c", "k = Constant <value = float {-1e30}> () m = Add(x, k) y1 = Max(m, x)"), []),
+}
+
+
+@pytest.fixture
+def verify_in_fp16(kiln, save_model):
+    def words(nodes):
+        model = save_model(f"(float[2] x, bool c, int64 n) => (float[?] y) {{ {nodes} }}")
+        np.savez("in.npz", x=[1.0, 300], c=True, n=3)
+        return ["verify", model, "--inputs", "in.npz", "--precision", "fp16", "--backend", "cpu"]
+
+    return words
+
+
+@pytest.mark.parametrize("case", SUBGRAPHS)
+def test_fp16_overflow_in_a_subgraph_is_named_with_the_flags_that_avoid_it(kiln, verify_in_fp16, case):
+    nodes, tensors = SUBGRAPHS[case]
+    words = verify_in_fp16(nodes)
+    report = kiln(*words).stdout
+    if tensors:
+        assert f"overflows FP16 is '{tensors[0]}': it reaches 9e+04" in report
+        assert advice_in(report, "To keep")[1::2] == tensors
+        report = kiln(*words, *advice_in(report, "To keep")).stdout
+    assert "overflows" not in report
+
+
+def test_overflow_is_found_where_a_carried_tensor_grows(kiln, verify_in_fp16):
+    words = verify_in_fp16(loop("y", "longer = Concat <axis = 0> (a, x) big = Mul(longer, longer) next = Sqrt(big)"))
+    assert advice_in(kiln(*words).stdout, "To keep") == ["--keep-fp32", "big"]
+
+
+def test_overflow_in_a_function_and_a_scan_is_named(kiln, save_model):
+    model = save_model("""(float[3, 2] x) => (float[3, 2] y) {
+        y = Scan <num_scan_inputs = 1, body = b (float[2] row) => (float[2] r) { r = example.Size(row) }> (x) }
+        <domain: "example", opset_import: ["": 18]> Size (v) => (w) { big = Mul(v, v) w = Sqrt(big) }""")
+    np.savez("in.npz", x=[[1.0, 2], [300, 3], [4, 5]])
+    report = kiln("verify", model, "--inputs", "in.npz", "--precision", "fp16", "--backend", "cpu").stdout
+    assert advice_in(report, "To keep") == ["--keep-fp32", "big"]
+
+
+def test_tensor_in_a_subgraph_is_stored_in_fp32_when_kept(kiln, save_model):
+    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
+        pytest.skip("no CUDA back end")
+    body = choice("next", "go", "big = Softmax(a) next1 = Softmax(big)")
+    model = save_model(f"(float[2] x, bool c, int64 n) => (float[2] y) {{ {loop('y', body)} }}")
+
+    def types_of_big(steps):
+        own = [output["type"] for step in steps for output in step["outputs"] if output["name"] == "big"]
+        return own + [found for step in steps for found in types_of_big(step.get("body", []))]
+
+    words = ["inspect", model, "--precision=fp16", "--backend=cuda", "--set=cuda.offline=sm_90"]
+    assert types_of_big(kiln.json(*words)["profiles"][0]["steps"]) == ["float16"]
+    assert types_of_big(kiln.json(*words, "--keep-fp32=big")["profiles"][0]["steps"]) == ["float32"]
+
+
 def test_overflow_is_no_excuse_for_an_engine_without_fp16(kiln, save_model):
     model = save_model("(float[2] x) => (float[2] y) { large = Mul(x, x) y = Softmax(large) }")
     np.savez("in.npz", x=[1.0, 300])

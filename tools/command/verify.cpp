@@ -64,13 +64,13 @@ std::string summarize(driver::Difference const& difference) {
 }
 
 /// True when there are any.
-bool reportOverflows(driver::Verifier& verifier) {
-    std::vector<driver::Overflow> const overflows = verifier.findOverflows();
+bool reportOverflows(driver::Verifier const& verifier) {
+    std::vector<driver::Peak> const overflows = verifier.findOverflows();
     if (overflows.empty()) {
         return false;
     }
     std::string flags;
-    for (driver::Overflow const& overflow : overflows) {
+    for (driver::Peak const& overflow : overflows) {
         flags += " --keep-fp32 " + shellWord(overflow.tensor);
     }
     printLine(fmt::format("The first tensor that overflows FP16 is '{}': it reaches {:.4g}, and FP16 ends at {}.",

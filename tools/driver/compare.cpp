@@ -7,8 +7,6 @@
 namespace kiln::driver {
 namespace {
 
-/// Attention masks are -1e9 or lower. They would drown every other element in a norm.
-constexpr double kHighestMask = -9e8;
 /// Below this size an error counts as absolute, so that rounding around a reference of zeros is no fault.
 constexpr double kSmallestScale = 1e-6;
 constexpr double kElementAllowance = 10;

@@ -26,5 +26,7 @@ Difference compare(Array const& found, Array const& reference, Tolerance toleran
 double largestMagnitude(Array const& array);
 
 constexpr double kLargestHalf = 65504;
+/// Attention masks are -1e9 or lower. They would drown every other element in a norm.
+constexpr double kHighestMask = -9e8;
 
 } // namespace kiln::driver

@@ -2,10 +2,9 @@
 
 #include "tools/driver/files.h"
 #include "tools/driver/inputs.h"
+#include "tools/driver/tensors.h"
 
 #include <kiln/sdk/parser.h>
-
-#include <algorithm>
 
 namespace kiln::driver {
 namespace {
@@ -44,21 +43,6 @@ StatedRanges rangesWithInputs(Model const& model) {
         }
     }
     return ranges;
-}
-
-void keepInFp32(ParsedModel const& parsed, std::string const& name) {
-    auto const tensor = std::ranges::find(parsed.tensors, name, &NamedValue::name);
-    if (tensor == parsed.tensors.end() || tensor->value.type() != Type::kFloat32) {
-        fail("cannot keep '", name, "' in FP32: the model has no float32 tensor of that name");
-    }
-    Value const value = tensor->value;
-    parsed.graph->setStorage(value.info(), Type::kFloat32);
-    if (value.producer()) {
-        parsed.graph->setPrecision(value.producer().info(), Type::kFloat32);
-    }
-    for (Node const user : value.users()) {
-        parsed.graph->setPrecision(user.info(), Type::kFloat32);
-    }
 }
 
 } // namespace
@@ -105,9 +89,7 @@ ParsedModel parse(Workbench const& bench, Model const& model, Strings const& ext
             findInput(specs, entry.first);
         }
     }
-    for (std::string const& name : model.keptInFp32) {
-        keepInFp32(parsed, name);
-    }
+    keepInFp32(parsed, model.keptInFp32);
     return parsed;
 }
 

@@ -33,7 +33,7 @@ struct NamedValue {
 
 struct ParsedModel {
     Owned<VGraph> graph;
-    /// The model's own tensors, under its own names.
+    /// The tensors of the model's top graph, under its own names.
     std::vector<NamedValue> tensors;
     /// The graph is only right for the values that `Model::inputs` gave these.
     Strings boundInputs;

@@ -1,6 +1,7 @@
 #include "tools/driver/verifier.h"
 
 #include "tools/driver/runner.h"
+#include "tools/driver/tensors.h"
 
 #include <algorithm>
 #include <set>
@@ -25,19 +26,6 @@ size_t bisect(size_t count, Predicate const& holds) {
     return low;
 }
 
-/// The nodes that depend on an input, with their places in running order.
-std::map<NodeInfo const*, size_t> positionsOfVariableNodes(VGraph const& graph) {
-    std::map<NodeInfo const*, size_t> positions;
-    for (NodeInfo const* node : graph.nodes()) {
-        if (std::ranges::any_of(node->inputs, [&](ValueInfo const* input) {
-                return input->isInput || positions.contains(input->producer);
-            })) {
-            positions.emplace(node, positions.size());
-        }
-    }
-    return positions;
-}
-
 } // namespace
 
 Verifier::Verifier(Workbench const& bench, Model model, double tolerance)
@@ -59,16 +47,12 @@ std::map<std::string, Difference> Verifier::compareOutputs(Arrays const& outputs
 }
 
 void Verifier::traceReference() {
-    if (!mTrace.empty()) {
-        return;
-    }
     ParsedModel const parsed = parse(mBench, mModel);
-    for (Value const input : parsed.graph->inputs()) {
-        if (input.type() == Type::kFloat32 && mModel.inputs.contains(input.name())) {
-            mFloat32Inputs.push_back(input.name());
-        }
+    mTraced.clear();
+    std::map<NodeInfo const*, size_t> positions;
+    for (Node const node : variableNodes(*parsed.graph)) {
+        positions.emplace(node.info(), positions.size());
     }
-    auto const positions = positionsOfVariableNodes(*parsed.graph);
     std::set<ValueInfo const*> seen;
     Strings names;
     for (auto const& [name, value] : parsed.tensors) {
@@ -143,24 +127,10 @@ std::optional<std::string> Verifier::findFaultyRewrite(Strings const& rewrites) 
     return isConfirmed ? std::optional(rewrites[suspect]) : std::nullopt;
 }
 
-std::vector<Overflow> Verifier::findOverflows() {
-    traceReference();
-    std::vector<Overflow> overflows;
-    auto const check = [&](std::string const& name, Array const& values) {
-        double const magnitude = largestMagnitude(values);
-        if (magnitude > kLargestHalf && std::ranges::count(mModel.keptInFp32, name) == 0) {
-            overflows.push_back({name, magnitude});
-        }
-    };
-    for (std::string const& name : mFloat32Inputs) {
-        check(name, mModel.inputs.at(name));
-    }
-    for (Traced const& tensor : mTraced) {
-        if (Array const& values = mTrace.at(tensor.name); values.type == Type::kFloat32) {
-            check(tensor.name, values);
-        }
-    }
-    return overflows;
+std::vector<Peak> Verifier::findOverflows() const {
+    std::vector<Peak> peaks = measurePeaks(mBench, mModel, referenceSettings());
+    std::erase_if(peaks, [](Peak const& peak) { return peak.magnitude <= kLargestHalf; });
+    return peaks;
 }
 
 } // namespace kiln::driver

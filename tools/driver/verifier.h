@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/driver/compare.h"
-#include "tools/driver/model.h"
+#include "tools/driver/peaks.h"
 
 #include <optional>
 
@@ -12,11 +12,6 @@ struct Divergence {
     std::string layer;
     std::string tensor;
     Difference difference;
-};
-
-struct Overflow {
-    std::string tensor;
-    double magnitude = 0;
 };
 
 class Verifier {
@@ -36,7 +31,7 @@ public:
     std::optional<std::string> findFaultyRewrite(Strings const& rewrites) const;
 
     /// The float32 tensors that FP16 has no room for: the inputs, then the others in running order.
-    std::vector<Overflow> findOverflows();
+    std::vector<Peak> findOverflows() const;
 
 private:
     /// A tensor that is computed from the inputs. Positions are in running order.
@@ -56,7 +51,6 @@ private:
     Model mModel;
     double mTolerance;
     Arrays mExpected;
-    Strings mFloat32Inputs;
     std::vector<Traced> mTraced;
     /// The reference's values of mTraced.
     Arrays mTrace;
