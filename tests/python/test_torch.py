@@ -142,6 +142,14 @@ def test_a_write_through_a_kept_view_can_be_announced(torch):
     assert compiled_run(torch, compiled, x).tolist() == [3, 1]
 
 
+def test_an_optimizer_is_noticed_however_it_writes(torch):
+    weight, x = torch.nn.Parameter(torch.ones(2)), torch.ones(2)
+    view, compiled = weight.detach().numpy(), torch.compile(lambda x: x * weight, backend="kiln")
+    assert compiled_run(torch, compiled, x).tolist() == [1, 1]
+    torch.optim.SGD([weight]).step(lambda: view.fill(3))
+    assert compiled_run(torch, compiled, x).tolist() == [3, 3]
+
+
 def test_a_change_reaches_every_graph_and_an_idle_weight_is_not_read(torch, device, monkeypatch):
     weight, x = torch.nn.Parameter(torch.ones(3, device=device)), torch.ones(3, device=device)
     graphs = [torch.compile(each, backend="kiln") for each in (lambda x: x * weight, lambda x: x - weight)]

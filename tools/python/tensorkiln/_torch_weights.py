@@ -11,6 +11,7 @@ import weakref
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 #: None for a storage that cannot be marked.
 DIGESTS: weakref.WeakKeyDictionary[Any, bytes | None] = weakref.WeakKeyDictionary()
@@ -44,3 +45,14 @@ def mark_and_digest(weight: torch.Tensor) -> bytes | None:
     except RuntimeError:
         return None
     return hashlib.sha256(whole.to("cpu", copy=True).numpy()).digest()
+
+
+def unmark_stepped(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """On CUDA, fused optimizers write through a read-only pointer. This asks for the writable one in their place."""
+    for group in optimizer.param_groups:
+        for weight in group["params"]:
+            if type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.layout is torch.strided:
+                weight.data_ptr()
+
+
+register_optimizer_step_post_hook(unmark_stepped)
