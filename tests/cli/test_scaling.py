@@ -86,12 +86,17 @@ def sizes_from_data_and_branches(count):
     return graph
 
 
-def cost_of(kiln, graph):
+def cost_of_a_build(kiln):
     """Processor seconds and peak KiB. A child's own figure for memory would begin at this process's."""
-    save(graph)
     done = subprocess.run(["time", "-f", "%U %S %M", kiln.path, *BUILD], capture_output=True, text=True, check=True)
     user, system, memory = map(float, done.stderr.split()[-3:])
     return user + system, memory
+
+
+def cost_of(kiln, graph):
+    """The median of three: on a shared machine, one build's time varies by a fifth."""
+    save(graph)
+    return sorted(cost_of_a_build(kiln) for _ in range(3))[1]
 
 
 @pytest.mark.parametrize(
