@@ -2,10 +2,11 @@
 
 import os
 import re
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from commands import call
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,6 +64,4 @@ def run(language, code):
     path = [*map(os.path.abspath, folders), os.path.dirname(sys.executable), os.environ["PATH"]]
     variables = {"PATH": os.pathsep.join(path), "TMPDIR": os.getcwd()}
     interpreter = [sys.executable, "-c"] if language == "python" else ["bash", "-euo", "pipefail", "-c"]
-    done = subprocess.run([*interpreter, code], env=os.environ | variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return call(*interpreter, code, env=os.environ | variables)

@@ -1,15 +1,15 @@
 """Ten times the nodes cost at most fifteen times as much to build, whatever the graph looks like."""
 
-import os
 import subprocess
 
 import onnx
 import pytest
+from gates import needs
 from large_models import BUILD, graph_of, save, tensor, weights
 from onnx import helper
 from onnx.helper import make_node
 
-pytestmark = pytest.mark.skipif(not os.environ.get("KILN_TEST_SCALING"), reason="needs KILN_TEST_SCALING=1")
+pytestmark = needs("KILN_TEST_SCALING")
 
 
 def chain(count):

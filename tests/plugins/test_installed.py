@@ -4,22 +4,16 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from commands import call
 
 ROOT = Path(__file__).resolve().parents[2]
 CLANG = {"CXX": "clang++-19"}
 GCC_OLD_ABI = {"CXX": "g++", "CXXFLAGS": "-D_GLIBCXX_USE_CXX11_ABI=0"}
-
-
-def call(*words, **options):
-    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def digests(folder):

@@ -1,12 +1,12 @@
 """pip installs the last commit, which then works without its checkout."""
 
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import call
 from gates import needs
 from manual import ROOT, script_for
 
@@ -23,12 +23,6 @@ assert trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.plan).num_io_ten
 assert importlib.metadata.entry_points(group="torch_dynamo_backends").names == {"kiln"}
 engine.save("model.plan")
 """
-
-
-def call(*words, **options):
-    done = subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    return done.stdout
 
 
 @needs("KILN_TEST_WHEEL")
