@@ -9,7 +9,7 @@
 namespace kiln {
 
 constexpr uint32_t kAbiMajor = 1;
-constexpr uint32_t kAbiMinor = 0;
+constexpr uint32_t kAbiMinor = 1;
 constexpr int kMaxRank = 12;
 
 /// A borrowed, read-only array.

@@ -19,7 +19,8 @@ protected:
     ~VLog() = default;
 };
 
-/// The dimensions that an input may have; for a shape input, the values of its elements.
+/// The dimensions that an input may have; for a shape input, the values of its elements. A `max` of INT64_MAX sets
+/// no limit, and an `opt` of -1 for a length leaves the guess to the builder.
 struct InputRange {
     char const* input;
     Span<int64_t> min;
@@ -27,7 +28,7 @@ struct InputRange {
     Span<int64_t> max;
 };
 
-/// Needs a range for each input that is dynamic or a shape input.
+/// A free axis that has no range here may have any length that the graph allows.
 struct Profile {
     Span<InputRange> ranges;
 };
@@ -115,6 +116,8 @@ struct BindingInfo {
     Span<int64_t> min;
     Span<int64_t> opt;
     Span<int64_t> max;
+    /// For an output, the name of the input that it may share an address with, or null. See abi/state.h.
+    char const* updatedInput;
 };
 
 /// Implemented by the program.
@@ -171,7 +174,8 @@ public:
     virtual size_t bindingCount() const noexcept = 0;
     /// Inputs come first, then outputs in the order they were marked. Null when out of range.
     virtual BindingInfo const* binding(size_t index, size_t profile) const noexcept = 0;
-    /// The size of a context's arena.
+    /// The size of a context's arena. Where an axis has no limit, that at the optimum shapes: a context allocates a
+    /// larger one itself when a run needs it.
     virtual size_t memoryBytes() const noexcept = 0;
     virtual char const* backend() const noexcept = 0;
     virtual VDevice* device() const noexcept = 0;

@@ -47,6 +47,8 @@ struct Problem {
     VDevice* device;
     VEnvironment const* environment;
     VCodeStore* code;
+    /// While a plan loads, the variant that it stored; else null. Offer it if it can run, however poor it looks.
+    char const* storedVariant;
 };
 
 struct Format {
@@ -71,6 +73,11 @@ struct Offer {
     bool allowsPitch;
     /// It waits for the device or decides on the host, so it cannot be recorded.
     bool runsOnHost;
+    /// Names the form of its kPacked inputs, and promises that kernels with the same form share one copy of them.
+    /// Only then may another variant serve a part of the range. Null or empty for no promise.
+    char const* packing;
+    /// The host's time in configure() for shapes never seen, where that is more than a few microseconds.
+    double configureMicroseconds;
 };
 
 /// Implemented by core, which copies the offer.

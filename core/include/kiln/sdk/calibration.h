@@ -10,8 +10,13 @@
 
 namespace kiln {
 
-/// The least magnitude that falls into a bin of a histogram.
-inline double binStart(int64_t bin) { return bitCast<float>(static_cast<uint32_t>(bin) << kHistogramShift); }
+/// The least magnitude that falls into a bin of a histogram, for bins up to kHistogramBins. It is always finite: the
+/// top bins, which are for infinity and NaN and hold no count, start at the largest float.
+inline double binStart(int64_t bin) {
+    constexpr uint32_t kLargestFloat = 0x7f7fffff;
+    uint32_t const bits = static_cast<uint32_t>(bin) << kHistogramShift;
+    return bitCast<float>(bits < kLargestFloat ? bits : kLargestFloat);
+}
 
 /// The setting "calibration.options.`name`", which must be above `low` and at most `high`.
 inline double calibrationOption(Environment environment, std::string const& name, double otherwise, double low,

@@ -18,6 +18,8 @@ struct Proposal {
     int32_t inPlaceInput = -1;
     bool allowsPitch = false;
     bool runsOnHost = false;
+    std::string packing;
+    double configureMicroseconds = 0;
 };
 
 using Proposals = std::vector<Proposal>;
@@ -35,6 +37,8 @@ public:
         return self().as<Schema>();
     }
     Environment settings() const { return Environment(*environment); }
+    /// Whether a plan that is being loaded stored this variant, which must then be among the offers.
+    bool hasStored(std::string const& variant) const { return storedVariant != nullptr && variant == storedVariant; }
 
     /// Whether an input already lies in a dense `layout`. One may satisfy several.
     bool inputIs(size_t index, Layout layout) const {
@@ -159,7 +163,8 @@ public:
             try {
                 for (Proposal const& made : mTactic->offer(Task(problem))) {
                     offers.add({sizeof(Offer), made.variant.c_str(), made.inputs, made.outputs, made.microseconds,
-                                made.workspaceBytes, made.inPlaceInput, made.allowsPitch, made.runsOnHost});
+                                made.workspaceBytes, made.inPlaceInput, made.allowsPitch, made.runsOnHost,
+                                made.packing.c_str(), made.configureMicroseconds});
                 }
             } catch (UnknownAttribute const& unknown) {
                 problem.environment->log(Severity::kVerbose, unknown.what());
