@@ -29,6 +29,7 @@ libkiln = shared_library(
   'builder/profile.cpp',
   'builder/rewrite_driver.cpp',
   'builder/scheduler.cpp',
+  'builder/states.cpp',
   'builder/step_list.cpp',
   'builder/stopwatch.cpp',
   'builder/target.cpp',

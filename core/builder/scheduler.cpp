@@ -3,6 +3,7 @@
 #include "core/builder/arena.h"
 #include "core/builder/expansion.h"
 #include "core/builder/joining.h"
+#include "core/builder/states.h"
 
 namespace kiln::core {
 namespace {
@@ -32,6 +33,9 @@ public:
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
         std::ranges::for_each(mSchedule->steps, [this](Step const& step) { checkSymbols(step); });
         std::ranges::for_each(mSchedule->ownSymbols, [this](Atom const* symbol) { mInScope.erase(symbol); });
+        if (!mTarget.isReference()) {
+            checkStates(*mSchedule);
+        }
         planArenas(*mSchedule, !mTarget.traits().isHost);
         return std::move(mSchedule);
     }

@@ -2,6 +2,7 @@
 
 #include "core/builder/kernels.h"
 #include "core/builder/scheduler.h"
+#include "core/builder/states.h"
 #include "core/runtime/constants.h"
 #include "core/runtime/context.h"
 #include "core/runtime/describe.h"
@@ -29,6 +30,9 @@ void addBinding(char const* name, ValueInfo const* value, bool isInput, Schedule
     }
     binding.info = {sizeof(BindingInfo), name,          value->type,       isInput,           isShapeInput,
                     dependsOnData,       binding.shape, binding.range.min, binding.range.opt, binding.range.max};
+    if (ValueInfo const* const updated = inputUpdatedBy(*value)) {
+        binding.info.updatedInput = updated->name;
+    }
 }
 
 std::deque<Binding> bindingsOf(Schedule const& schedule) {
