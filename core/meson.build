@@ -34,6 +34,7 @@ libkiln = shared_library(
   'builder/stopwatch.cpp',
   'builder/target.cpp',
   'builder/tuner.cpp',
+  'graph/cancellation.cpp',
   'graph/copy.cpp',
   'graph/dim_pool.cpp',
   'graph/dim_values.cpp',

@@ -6,6 +6,7 @@
 #include "core/builder/rewrite_driver.h"
 #include "core/builder/scheduler.h"
 #include "core/builder/tuner.h"
+#include "core/graph/cancellation.h"
 #include "core/graph/copy.h"
 
 namespace kiln::core {
@@ -119,6 +120,7 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
         // Scheduling leaves traces in a graph, which would make plans differ with the effort spent.
         made.choices = chooseTactics(*copyGraph(*made.graph), target, tuner, code);
     }
+    throwIfCancelled();
     plan.code = code.contents();
     writePlan(plan, target.platform().catalog(), sink);
 }

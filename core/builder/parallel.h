@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/graph/cancellation.h"
+
 #include <algorithm>
 #include <atomic>
 #include <functional>
@@ -12,8 +14,14 @@ namespace kiln::core {
 inline void parallelFor(size_t count, std::function<void(size_t)> const& work) {
     std::atomic<size_t> next = 0;
     auto const drain = [&] {
-        for (size_t index = next++; index < count; index = next++) {
-            work(index);
+        try {
+            for (size_t index = next++; index < count; index = next++) {
+                throwIfCancelled();
+                work(index);
+            }
+        } catch (...) {
+            next = count; // The other threads stop too.
+            throw;
         }
     };
     std::vector<std::future<void>> helpers;

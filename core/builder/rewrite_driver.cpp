@@ -1,5 +1,7 @@
 #include "core/builder/rewrite_driver.h"
 
+#include "core/graph/cancellation.h"
+
 #include <algorithm>
 #include <set>
 
@@ -33,6 +35,7 @@ private:
         size_t const before = changesLeft;
         std::vector<NodeImpl*> pending(order.rbegin(), order.rend());
         while (!pending.empty()) {
+            throwIfCancelled();
             NodeImpl& node = *pending.back();
             pending.pop_back();
             visit(node, graph, pending, changesLeft);

@@ -4,6 +4,7 @@
 #include "core/builder/expansion.h"
 #include "core/builder/joining.h"
 #include "core/builder/states.h"
+#include "core/graph/cancellation.h"
 
 namespace kiln::core {
 namespace {
@@ -28,6 +29,7 @@ public:
         std::vector<NodeImpl*> const order = mGraph.runningOrder();
         std::for_each(order.rbegin(), order.rend(), [this](NodeImpl const* node) { passStorageBack(*node); });
         for (NodeImpl const* node : order) {
+            throwIfCancelled();
             addNode(*node, node->name, 0);
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });

@@ -1,6 +1,7 @@
 #include "core/builder/tuner.h"
 
 #include "core/builder/parallel.h"
+#include "core/graph/cancellation.h"
 
 namespace kiln::core {
 namespace {
@@ -135,6 +136,7 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
     }
     compile(trials, nullptr);
     for (Trial& trial : trials) {
+        throwIfCancelled();
         std::string const key = keyOf(trial.operation, trial.option);
         std::string const label =
             text(trial.option.tactic->name(), " '", trial.option.offer.variant, "' on '", operation.name, "'");

@@ -1,5 +1,6 @@
 #include "core/graph/evaluate.h"
 
+#include "core/graph/cancellation.h"
 #include "core/graph/host_run.h"
 #include "core/graph/inference.h"
 
@@ -87,6 +88,7 @@ ValueInfo const* evaluateConstant(ValueImpl& value) {
         std::ranges::for_each(node->inputs, [&](ValueInfo const* input) { ++usesLeft[input]; });
     }
     for (NodeImpl const* node : order) {
+        throwIfCancelled();
         if (!node->definition->hasReference() || !node->subgraphs.empty() ||
             !std::ranges::all_of(attributeDims(*node), known)) {
             return nullptr;

@@ -1,5 +1,6 @@
 #include "core/runtime/executor.h"
 
+#include "core/graph/cancellation.h"
 #include "core/runtime/step_run.h"
 
 namespace kiln::core {
@@ -142,6 +143,7 @@ void Executor::call(Span<Tensor> inputs, Tensor* outputs) {
     if (inputs.size() != graph.inputs().size()) {
         fail("a subgraph with ", graph.inputs().size(), " inputs was given ", inputs.size());
     }
+    throwIfCancelled();
     reset();
     for (size_t index = 0; index < inputs.size(); ++index) {
         ValueInfo const& formal = *graph.inputs()[index];

@@ -1,5 +1,7 @@
 #include "core/runtime/step_run.h"
 
+#include "core/graph/cancellation.h"
+
 namespace kiln::core {
 namespace {
 
@@ -49,6 +51,7 @@ Executor::StepRun::StepRun(Step const& step, Executor& owner)
 }
 
 void Executor::StepRun::launch() {
+    throwIfCancelled();
     MarkedRange const range(mMarkers, mStep.name.c_str());
     callKernel([this] {
         if (mStep.isLate()) {

@@ -6,6 +6,7 @@ test(
       'allocator_test.cpp',
       'branches_test.cpp',
       'builder_test.cpp',
+      'cancellation_test.cpp',
       'context_test.cpp',
       'device_test.cpp',
       'dim_test.cpp',

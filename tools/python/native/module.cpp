@@ -3,6 +3,7 @@
 #include "tools/driver/files.h"
 #include "tools/driver/idle_settings.h"
 #include "tools/driver/model.h"
+#include "tools/python/interruption.h"
 #include "tools/python/native/screening.h"
 #include "tools/python/native/session.h"
 
@@ -107,8 +108,8 @@ void bind(nb::module_& module) {
     nb::exception<Error> const error(module, "Error", PyExc_RuntimeError);
     nb::class_<Engine>(module, "Engine")
         .def(nb::init<bool>())
-        .def("build", &Engine::build)
-        .def("load", &Engine::load)
+        .def("build", interruptible(&Engine::build))
+        .def("load", interruptible(&Engine::load))
         .def("save", save, nb::call_guard<nb::gil_scoped_release>())
         .def("take_messages", [](Engine& self) { return self.journal.take(); })
         .def("bindings", describeBindings)
@@ -119,7 +120,8 @@ void bind(nb::module_& module) {
         .def(
             "__init__", [](Session* self, Engine const& engine) { new (self) Session(*engine.core); },
             nb::keep_alive<1, 2>())
-        .def("run", &Session::run, nb::arg("inputs").noconvert(), nb::arg("allocate"), nb::arg("stream").none());
+        .def("run", interruptible(&Session::run), nb::arg("inputs").noconvert(), nb::arg("allocate"),
+             nb::arg("stream").none());
 }
 
 } // namespace

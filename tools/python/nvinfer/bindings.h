@@ -1,6 +1,8 @@
 // What the parts of tensorkiln._nvinfer share: how shapes, addresses and plans look in Python.
 #pragma once
 
+#include "tools/python/interruption.h"
+
 #include <NvInfer.h>
 #include <nanobind/nanobind.h>
 
@@ -47,8 +49,15 @@ private:
 nb::object valueClass(char const* name);
 /// A copy, or None. It deletes `memory`.
 nb::object takeBytes(IHostMemory* memory);
-/// Raises what a callback of this thread raised, since no exception can pass through the library.
-void raisePending();
+
+/// For a long call. What a signal handler or a callback raises stops it, and is raised in place of its result.
+template <typename Work>
+auto runWithoutGil(Work const& work) {
+    return interruptibly([&] {
+        nb::gil_scoped_release const unlocked;
+        return work();
+    });
+}
 
 /// How many values a shape tensor holds. Raises for any other binding.
 size_t shapeValueCount(ICudaEngine const& engine, int32_t binding);

@@ -120,16 +120,10 @@ void bindConfig(nb::module_& module) {
         .def("get_timing_cache", &Config::getTimingCache, nb::rv_policy::reference);
 }
 
-/// An exception from the calibrator looks like the end of its data to the library, so the result must go.
 template <auto kMethod>
 auto* buildWith(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config) {
-    std::unique_ptr<std::remove_pointer_t<decltype((builder.*kMethod)(network, config))>> result;
-    {
-        nb::gil_scoped_release const unlocked;
-        result.reset((builder.*kMethod)(network, config));
-    }
-    raisePending();
-    return result.release();
+    using Result = std::remove_pointer_t<decltype((builder.*kMethod)(network, config))>;
+    return runWithoutGil([&] { return std::unique_ptr<Result>((builder.*kMethod)(network, config)); }).release();
 }
 
 void bindBuilder(nb::module_& module) {

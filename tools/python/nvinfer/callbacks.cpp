@@ -3,23 +3,23 @@
 
 #include <cstring>
 #include <string>
-#include <utility>
 
 namespace kiln::python {
 namespace {
 
-thread_local std::exception_ptr pending;
-
-/// Gives a zero after an exception, which is kept for raisePending(). Nothing more is called until then.
+/// Gives a zero after an exception, which ends the runWithoutGil() around it. Nothing more is called until then.
 template <typename Interface, typename Body>
 auto callPython(Interface const* self, Body const& body) noexcept -> decltype(body(nb::handle())) {
     nb::gil_scoped_acquire const locked;
+    Interruption* const interruption = Interruption::current();
     try {
-        if (!pending) {
+        if (interruption == nullptr || !interruption->hasException()) {
             return body(nb::find(self));
         }
     } catch (...) {
-        pending = std::current_exception();
+        if (interruption != nullptr) {
+            interruption->keepCurrentException();
+        }
     }
     return {};
 }
@@ -30,13 +30,20 @@ nb::object decode(char const* text) {
 
 class Logger final : public ILogger {
 public:
-    /// It may be called from any thread, so there is nobody to raise an exception to.
+    /// It may be called from any thread, so an error of its own is only printed.
     void log(Severity severity, char const* message) noexcept override {
         nb::gil_scoped_acquire const locked;
         try {
             nb::find<ILogger const*>(this).attr("log")(severity, decode(message));
         } catch (nb::python_error& error) {
-            error.discard_as_unraisable("ILogger.log");
+            // Signal handlers run in whatever Python code comes next, which is often this.
+            if (Interruption::current() != nullptr && !error.matches(PyExc_Exception)) {
+                Interruption::current()->keepCurrentException();
+            } else if (error.matches(PyExc_KeyboardInterrupt)) {
+                PyErr_SetInterrupt();
+            } else {
+                error.discard_as_unraisable("ILogger.log");
+            }
         }
     }
 };
@@ -101,12 +108,6 @@ private:
 };
 
 } // namespace
-
-void raisePending() {
-    if (pending) {
-        std::rethrow_exception(std::exchange(pending, nullptr));
-    }
-}
 
 void bindCallbacks(nb::module_& module) {
     nb::class_<ILogger, Logger>(module, "ILogger").def(nb::init<>());

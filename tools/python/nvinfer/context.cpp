@@ -13,17 +13,6 @@ using MaybeEvent = std::optional<Address>;
 
 cudaEvent_t eventOf(MaybeEvent const& event) { return event ? static_cast<cudaEvent_t>(event->pointer) : nullptr; }
 
-template <typename Run>
-bool runWithoutGil(Run const& run) {
-    bool succeeded = false;
-    {
-        nb::gil_scoped_release const unlocked;
-        succeeded = run();
-    }
-    raisePending();
-    return succeeded;
-}
-
 /// The library cannot tell how long the list is.
 std::vector<void*> pointersFor(Context const& context, Addresses const& bindings) {
     ICudaEngine const& engine = context.getEngine();

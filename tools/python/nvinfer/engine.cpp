@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 
@@ -153,8 +154,11 @@ void bindEngine(nb::module_& module) {
             "deserialize_cuda_engine",
             [](IRuntime& self, nb::handle plan) {
                 Bytes const bytes(plan);
-                nb::gil_scoped_release const unlocked;
-                return self.deserializeCudaEngine(bytes.view().data(), bytes.view().size());
+                return runWithoutGil([&] {
+                           return std::unique_ptr<ICudaEngine>(
+                               self.deserializeCudaEngine(bytes.view().data(), bytes.view().size()));
+                       })
+                    .release();
             },
             "serialized_engine"_a, HoldsMaker())
         .def_prop_ro("logger", &IRuntime::getLogger, nb::rv_policy::reference)

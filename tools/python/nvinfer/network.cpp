@@ -101,14 +101,17 @@ void bindParser(nb::module_& module) {
             "parse",
             [](IParser& self, nb::handle model, std::optional<std::filesystem::path> const& path) {
                 Bytes const bytes(model);
-                nb::gil_scoped_release const unlocked;
-                return self.parse(bytes.view().data(), bytes.view().size(), path ? path->c_str() : nullptr);
+                return runWithoutGil([&] {
+                    return self.parse(bytes.view().data(), bytes.view().size(), path ? path->c_str() : nullptr);
+                });
             },
             "model"_a, "path"_a = nb::none())
         .def(
             "parse_from_file",
-            [](IParser& self, std::filesystem::path const& path) { return self.parseFromFile(path.c_str(), 0); },
-            "model"_a, WithoutGil())
+            [](IParser& self, std::filesystem::path const& path) {
+                return runWithoutGil([&] { return self.parseFromFile(path.c_str(), 0); });
+            },
+            "model"_a)
         .def_prop_rw("flags", &IParser::getFlags, &IParser::setFlags)
         .def("set_flag", &IParser::setFlag, "flag"_a)
         .def("clear_flag", &IParser::clearFlag, "flag"_a)

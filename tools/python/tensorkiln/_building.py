@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 from . import _native
 from ._calibration import CalibrationData, calibration_path
 from ._engine import Engine
+from ._nvidia import prefer_environment
 from ._settings import Range, as_text, range_entries
 
 LOG = logging.getLogger("tensorkiln")
@@ -48,7 +49,7 @@ def build(
 def load(plan: Source, *, backend: str | None = None, settings: Mapping[str, object] | None = None) -> Engine:
     """Opens a plan, given by its path or its bytes. A plan holds compiled code: trust it as you would a program."""
     stated = as_text(settings, {"backend": backend})
-    with logged_engine() as native:
+    with logged_engine(stated) as native:
         native.load(stated, *path_or_contents(plan))
     return Engine(native, stated)
 
@@ -58,13 +59,14 @@ def build_for(
 ) -> tuple[Engine, list[str]]:
     """Also names the inputs for which the engine is only right with the values of `examples`."""
     source = model.SerializeToString() if isinstance(model, ModelProto) else model
-    with logged_engine() as native:
+    with logged_engine(settings) as native:
         bound_inputs = native.build(settings, *path_or_contents(source), examples)
     return Engine(native, settings), bound_inputs
 
 
 @contextlib.contextmanager
-def logged_engine() -> Iterator[_native.Engine]:
+def logged_engine(settings: Mapping[str, str]) -> Iterator[_native.Engine]:
+    prefer_environment(settings)
     native = _native.Engine(LOG.isEnabledFor(logging.DEBUG))
     try:
         yield native

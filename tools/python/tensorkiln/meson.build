@@ -6,6 +6,7 @@ package_sources = [
   '_commands.py',
   '_engine.py',
   '_native.pyi',
+  '_nvidia.py',
   '_settings.py',
   '_tensorrt_values.py',
   '_torch_trial.py',
@@ -50,7 +51,7 @@ nvinfer_module = python.extension_module(
     '../nvinfer/module.cpp',
     '../nvinfer/network.cpp',
   ),
-  dependencies: [nanobind_dep, tensorrt_dep],
+  dependencies: [nanobind_dep, tensorrt_dep, kiln_dep],
   # It only forwards calls.
   override_options: ['optimization=0'],
   kwargs: module_kwargs,

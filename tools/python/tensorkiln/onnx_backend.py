@@ -14,6 +14,7 @@ from ._arrays import NumPy
 from ._building import build_for
 from ._engine import Engine
 from ._native import Error, screen
+from ._nvidia import prefer_environment
 from ._settings import as_text
 
 __all__ = ["KilnBackend", "KilnRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -101,6 +102,7 @@ def find_problems(model: onnx.ModelProto, settings: dict[str, str]) -> list[str]
     shapeless = [name for name, each in types.items() if not each.HasField("shape")]
     lengths = [length for each in types.values() for length in each.shape.dim]
     is_static = not shapeless and all(each.HasField("dim_value") and each.dim_value >= 0 for each in lengths)
+    prefer_environment(settings)
     return screen(settings, model.SerializeToString(), shapeless, is_static)
 
 

@@ -3,6 +3,7 @@
 import enum
 import math
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from . import _nvinfer
+from ._nvidia import prefer_environment as _prefer_environment
 from ._nvinfer import *  # noqa: F403
 from ._nvinfer import CalibrationAlgoType, DataType, IInt8Calibrator, ILogger, IProfiler
 from ._tensorrt_values import Dims, Dims2, Dims3, Dims4, DimsHW, IHostMemory  # noqa: F401
+
+_prefer_environment({"backend": os.environ.get("KILN_BACKEND", "")})
 
 __version__ = _nvinfer.api_version
 #: Scripts also spell each name as `trt.tensorrt.NAME`.
