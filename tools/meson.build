@@ -41,6 +41,8 @@ kiln_command = executable(
   install_rpath: get_option('wheel') ? '$ORIGIN/..' : '$ORIGIN/..' / get_option('libdir'),
 )
 
+executable('traffic_benchmark', 'traffic/traffic.cpp', dependencies: kiln_dep, override_options: ['optimization=1'])
+
 subdir('sdk')
 subdir('trtexec')
 subdir('python')

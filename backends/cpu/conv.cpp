@@ -24,6 +24,9 @@ protected:
         return {weights.type,       mSchema.groups, mIsTransposed ? first : second, mIsTransposed ? second : first,
                 volume(weights, 2), mIsTransposed};
     }
+    std::string formOf(std::string const& method) const {
+        return text("cpu.", method, " ", mSchema.groups, " ", mIsTransposed);
+    }
     WindowShape window(Shapes shapes) const {
         return windowOf(mSchema, shapes.input(1).dims + 2, shapes, mIsTransposed);
     }
@@ -55,6 +58,7 @@ public:
     }
 
 private:
+    std::string form() const override { return formOf("gemm"); }
     int64_t packedSize(TensorShape const& weights) const override { return GemmConv::packedSize(filterOf(weights)); }
     void pack(TensorShape const& weights, void const* data, float* packed) const override {
         GemmConv::pack(filterOf(weights), data, packed, threads());
@@ -82,6 +86,9 @@ public:
             WinogradKernel const kernel(task, variant);
             return kernel.propose(task, kernel.estimate(task), variant);
         };
+        if (task.hasStored("2x2") || task.hasStored("4x4")) {
+            return {proposal(task.storedVariant)};
+        }
         return {std::ranges::min(proposal("2x2"), proposal("4x4"), {}, &Proposal::microseconds)};
     }
 
@@ -102,6 +109,7 @@ private:
             {task.estimate(flops, kGemmEfficiency), weightBytes / task.device->traits().bytesPerMicrosecond});
         return longer + shorter / 4;
     }
+    std::string form() const override { return formOf(text("winograd", mTile)); }
     int64_t packedSize(TensorShape const& weights) const override {
         return WinogradConv::packedSize(filterOf(weights), mTile);
     }
@@ -127,6 +135,7 @@ public:
     }
 
 private:
+    std::string form() const override { return formOf("depthwise"); }
     int64_t packedSize(TensorShape const& weights) const override { return volume(weights); }
     void pack(TensorShape const& weights, void const* data, float* packed) const override {
         int64_t const taps = volume(weights, 2);

@@ -47,6 +47,8 @@ public:
     explicit MatMulKernel(Task const& task) : WeightedKernel(task, task.as<ops::MatMul>().epilogue, Layout::kLinear) {}
 
 private:
+    std::string form() const override { return "cpu.matmul"; }
+
     int64_t packedSize(TensorShape const& b) const override {
         return countOf(b) * cpu::packedSize(rowsOf(b), columnsOf(b));
     }

@@ -3,6 +3,8 @@
 #include "backends/cpu/support/threads.h"
 #include "kernels/cpu/scratch.h"
 
+#include <kiln/sdk/shared_weights.h>
+
 namespace kiln::cpu {
 
 WeightedKernel::WeightedKernel(Task const& task, Program const& epilogue, Layout layout)
@@ -11,8 +13,11 @@ WeightedKernel::WeightedKernel(Task const& task, Program const& epilogue, Layout
 void WeightedKernel::load(Site site) {
     if (mWeights.isConstant()) {
         TensorShape const shape = linearShape(mWeights.type(), toInts(mWeights.shape()));
-        mPacked = site.allocate(packedSize(shape) * sizeof(float));
-        pack(shape, mWeights.data(), static_cast<float*>(mPacked.get()));
+        mPacked = shareWeights(site, mWeights, form(), [&] {
+            DeviceBlock block = site.allocate(packedSize(shape) * sizeof(float));
+            pack(shape, mWeights.data(), static_cast<float*>(block.get()));
+            return block;
+        });
     }
 }
 
@@ -39,6 +44,7 @@ Proposal WeightedKernel::propose(Task const& task, double microseconds, std::str
     Proposal proposal =
         mEpilogue.propose(task, microseconds + packing / task.device->traits().bytesPerMicrosecond, std::move(variant));
     proposal.workspaceBytes = (scratchOffset(shapes) + plan(shapes).scratchSize) * sizeof(float);
+    proposal.packing = form();
     return proposal;
 }
 

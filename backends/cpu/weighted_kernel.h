@@ -24,6 +24,8 @@ protected:
         std::function<void(float const* input, float const* packed, Result const& result, float* scratch)> run;
     };
 
+    /// Names what pack() does.
+    virtual std::string form() const = 0;
     /// In floats.
     virtual int64_t packedSize(TensorShape const& weights) const = 0;
     virtual void pack(TensorShape const& weights, void const* data, float* packed) const = 0;
@@ -38,7 +40,7 @@ private:
     Value mWeights;
     int mThreads;
     Epilogue mEpilogue;
-    DeviceBlock mPacked{nullptr, {}};
+    std::shared_ptr<void> mPacked;
 };
 
 } // namespace kiln::cpu

@@ -10,18 +10,6 @@ namespace {
 /// The share of the holder's time that a challenger must stay under: a graph with branches costs the host more.
 constexpr float kWinningShare = 0.98F;
 
-/// While it lives, the thread may ask about events without breaking a capture on another thread.
-class RelaxedCapture {
-public:
-    RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mOtherMode); }
-    RelaxedCapture(RelaxedCapture const&) = delete;
-    RelaxedCapture& operator=(RelaxedCapture const&) = delete;
-    ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mOtherMode); }
-
-private:
-    cudaStreamCaptureMode mOtherMode = cudaStreamCaptureModeRelaxed;
-};
-
 using Nodes = std::vector<cudaGraphNode_t>;
 
 /// Those that the stream's next launch would follow.

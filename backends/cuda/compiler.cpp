@@ -3,6 +3,8 @@
 #include "backends/cuda/cubin.h"
 #include "backends/cuda/status.h"
 
+#include <atomic>
+
 namespace kiln::cuda {
 namespace {
 
@@ -40,6 +42,10 @@ public:
     }
 
     bool load(uint32_t sharedBytes, VErrorSink& error) noexcept override {
+        // Each new shape of each context comes by here.
+        if (sharedBytes <= mAllowedSharedBytes.load(std::memory_order_acquire)) {
+            return true;
+        }
         return guard(error, [&] {
             std::scoped_lock const lock(mMutex);
             activateGpu(mProperties.ordinal);
@@ -57,6 +63,8 @@ public:
                 check(cudaFuncSetAttribute(mKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes),
                       "give a kernel its shared memory");
             }
+            mAllowedSharedBytes.store(std::max<int64_t>(sharedBytes, attributes.maxDynamicSharedSizeBytes),
+                                      std::memory_order_release);
             return true;
         });
     }
@@ -95,6 +103,8 @@ private:
     std::string mCubin;
     cudaLibrary_t mLibrary = nullptr;
     cudaKernel_t mKernel = nullptr;
+    /// Negative until it is loaded.
+    std::atomic<int64_t> mAllowedSharedBytes = -1;
 };
 
 Compiler::Compiler(Properties const& properties, VEnvironment const& environment)

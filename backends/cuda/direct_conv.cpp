@@ -1,6 +1,8 @@
 // Convolution without tensor cores: the way for depthwise ones, and the fallback for all.
 #include "backends/cuda/window.h"
 
+#include <kiln/sdk/shared_weights.h>
+
 namespace kiln::cuda {
 namespace {
 
@@ -38,12 +40,14 @@ public:
             proposal.inputs[0] = {mTask.inputs[0].type, liesSo ? Layout::kStrided : layout};
             if (mTask.input(1).isConstant()) {
                 proposal.inputs[1] = {mTask.input(1).type(), Layout::kPacked};
+                proposal.packing = form();
             }
             double const efficiency = (isDepthwise() ? 0.7 : 0.25) * (layout == Layout::kLinear ? 0.5 : 1);
             for (Share const& share : kShares) {
                 bool const isFavourite = share.variant == favourite();
-                if (isFavourite || (mTask.effort > 0 && mConv.groups > 1 && !mTransposed)) {
-                    proposal.variant = text(layout == Layout::kLinear ? "planar " : "", share.variant);
+                proposal.variant = text(layout == Layout::kLinear ? "planar " : "", share.variant);
+                if (isFavourite || mTask.hasStored(proposal.variant) ||
+                    (mTask.effort > 0 && mConv.groups > 1 && !mTransposed)) {
                     proposal.microseconds =
                         mTask.estimate(flops * kTensorCoreGain, efficiency * (isFavourite ? 1 : 0.95));
                     proposals.push_back(proposal);
@@ -76,7 +80,7 @@ public:
         generator.epilogue("epilogue", mConv.epilogue, 2, channelSpace(output.shape));
         Grid const grid = addWindow(generator, mTask, mConv, width, addLines(generator, width, share->pixels));
         Step const step = generator.compile("direct_conv", grid);
-        return w.home == Operand::Home::kPacked ? kernelOf({step}, packer()) : kernelOf({step});
+        return w.home == Operand::Home::kPacked ? kernelOf({step}, loader()) : kernelOf({step});
     }
 
 private:
@@ -134,6 +138,17 @@ private:
         operand.strides.insert(operand.strides.begin(), groupStride);
         operand.shape = shape;
         return operand;
+    }
+
+    std::string form() const { return text("cuda.direct ", mConv.groups, " ", mTransposed); }
+
+    WeightLoader loader() const {
+        return [weights = mTask.input(1), form = form(), pack = packer()](Site site) {
+            return shareWeights(site, weights, form, [&] {
+                std::vector<char> const bytes = pack();
+                return site.upload(bytes.data(), bytes.size());
+            });
+        };
     }
 
     /// To [tap][input channel of the group][output channel], in the accumulator's type.

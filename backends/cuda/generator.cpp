@@ -7,9 +7,6 @@
 namespace kiln::cuda {
 namespace {
 
-/// Half of int's range, which leaves room for a tile's overhang and for the sum of two indices.
-constexpr int64_t kNarrowIndexLimit = int64_t{1} << 30;
-
 /// "Index i0, Index i1" for the prefix "Index i".
 std::string coordinateList(Space const& space, char const* prefix) {
     std::string list;
@@ -96,16 +93,33 @@ Step Generator::compile(std::string const& kernel, Grid const& grid) const {
     // Neither array of Arguments may be empty.
     std::vector<Operand> const pointers = mPointers.empty() ? std::vector{outputOf(mTask)} : mPointers;
     Shape const sizes = mSizes.empty() ? Shape{0} : mSizes;
-    std::string const index = mNeedsWideIndex ? "long long" : "int";
-    std::string source = text("using Index = ", index, ";\nusing UnsignedIndex = unsigned ", index, ";\n");
-    source += text("constexpr int kThreads = ", grid.threads, ";\n");
+    std::string source = text("constexpr int kThreads = ", grid.threads, ";\n");
     source += "#include \"operations.cuh\"\n#include \"views.cuh\"\n" + mDefinitions;
     source += text("struct Arguments {\nvoid* pointerSlots[", pointers.size(), "];\nInt64 sizeSlots[", sizes.size());
     source += text("];\n", mMethods, "};\n#include \"", kernel, ".cuh\"\n");
-    Checked checked;
-    VFunction* const function =
-        checked(servicesOf(*mTask.device).compile(source.c_str(), kernel.c_str(), mTask.code, checked));
-    return {function, grid, mWorkspaceBytes, pointers, sizes};
+    auto const compileWith = [source, kernel, &services = servicesOf(*mTask.device)](char const* index,
+                                                                                     VCodeStore* code) {
+        std::string const whole =
+            text("using Index = ", index, ";\nusing UnsignedIndex = unsigned ", index, ";\n", source);
+        Checked checked;
+        return checked(services.compile(whole.c_str(), kernel.c_str(), code, checked));
+    };
+    auto const isLarge = [](Dim dim) { return needsWideIndex(optimumOf(dim)); };
+    Step step{nullptr, grid, mWorkspaceBytes, pointers, sizes};
+    // The node's own symbols have no values yet when a launch is set up.
+    bool const isWide =
+        std::ranges::any_of(mLargeDims, isLarge) || (!mLargeDims.empty() && !mTask.node->symbols.empty());
+    step.function = compileWith(isWide ? "long long" : "int", mTask.code);
+    if (!isWide && !mLargeDims.empty()) {
+        step.magnitudes = mLargeDims;
+        step.wideFunction = [compileWith] { return compileWith("long long", nullptr); };
+        // A plan holds every kernel that its ranges call for. Without a limit, the rare run that needs this compiles
+        // it.
+        if (std::ranges::none_of(mLargeDims, [](Dim dim) { return rangeOf(dim).max == INT64_MAX; })) {
+            compileWith("long long", mTask.code);
+        }
+    }
+    return step;
 }
 
 std::string Generator::expression(Dim value) {
@@ -193,7 +207,9 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
 
 void Generator::noteMagnitude(Dim value) {
     DimRange const range = rangeOf(value);
-    mNeedsWideIndex = mNeedsWideIndex || range.max > kNarrowIndexLimit || range.min < -kNarrowIndexLimit;
+    if ((needsWideIndex(range.max) || needsWideIndex(range.min)) && std::ranges::count(mLargeDims, value) == 0) {
+        mLargeDims.push_back(value);
+    }
 }
 
 } // namespace kiln::cuda

@@ -1,7 +1,7 @@
 // Specialises a file of kernels/cuda for a node. It writes constants and a struct Arguments, through whose
 // methods the kernel reaches its sizes, tensors and programs. Constant Dims become literals and the others
 // kernel arguments, so one source serves static and dynamic shapes, and equal nodes give equal text.
-// `Index` is int unless a size or a tensor can need more.
+// `Index` is int, but in the runs where a size or a tensor needs more.
 #pragma once
 
 #include "backends/cuda/step.h"
@@ -80,7 +80,8 @@ private:
     std::string mMethods;
     std::vector<Operand> mPointers;
     Shape mSizes;
-    bool mNeedsWideIndex = false;
+    /// Those that may need a wide index.
+    Shape mLargeDims;
 };
 
 } // namespace kiln::cuda

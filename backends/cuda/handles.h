@@ -11,15 +11,27 @@ using Event = Owner<cudaEvent_t, cudaEventDestroy>;
 using Recording = Owner<cudaGraph_t, cudaGraphDestroy>;
 using Executable = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
 
+/// While it lives, the thread may ask about events without breaking a capture on another thread.
+class RelaxedCapture {
+public:
+    RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mOtherMode); }
+    RelaxedCapture(RelaxedCapture const&) = delete;
+    RelaxedCapture& operator=(RelaxedCapture const&) = delete;
+    ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mOtherMode); }
+
+private:
+    cudaStreamCaptureMode mOtherMode = cudaStreamCaptureModeRelaxed;
+};
+
 inline Stream makeStream() {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
     return Stream(stream);
 }
 
-inline Event makeEvent() {
+inline Event makeEvent(unsigned flags = cudaEventDefault) {
     cudaEvent_t event = nullptr;
-    check(cudaEventCreate(&event), "create an event");
+    check(cudaEventCreateWithFlags(&event, flags), "create an event");
     return Event(event);
 }
 
@@ -29,6 +41,12 @@ inline float millisecondsBetween(Event const& start, Event const& end) {
     float elapsed = 0;
     check(cudaEventElapsedTime(&elapsed, start.get(), end.get()), "read an event");
     return elapsed;
+}
+
+inline size_t countNodes(Recording const& recording) {
+    size_t count = 0;
+    check(cudaGraphGetNodes(recording.get(), nullptr, &count), "count a graph's nodes");
+    return count;
 }
 
 inline Executable instantiate(Recording const& recording) {

@@ -41,6 +41,7 @@ cuda_sources = files(
   'tiled.cpp',
   'tiled_mma.cpp',
   'tiled_wgmma.cpp',
+  'updated_graphs.cpp',
   'weight_packing.cpp',
 )
 

@@ -152,7 +152,7 @@ int Product::earlyBands(WarpTile const& tile, int run) const {
     return std::clamp(spare * 4 / std::max(static_cast<int>(bytes), 1), 1, tile.columns / (4 * run));
 }
 
-void Product::addTile(Generator& generator, WarpTile const& tile, Packing const& packing) const {
+void Product::addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const {
     int const width = packWidth(tile);
     addWindow(generator);
     generator.type("Accumulator", accumulatorFor(element));
@@ -161,7 +161,7 @@ void Product::addTile(Generator& generator, WarpTile const& tile, Packing const&
     generator.constant("kWidth", width);
     generator.constant("kRun", runOf(width));
     generator.constant("kEarlyBands", earlyBands(tile, runOf(width)));
-    generator.constant("kFillsTiles", columns() % packing.tileColumns == 0);
+    generator.constant("kFillsTiles", columns() % tileColumns == 0);
     generator.constant("kStepBytes", packing.stepBytes);
     generator.constant("kSteps", packing.depth.size() * elementBytes() / packing.stepBytes);
     generator.size("rows", rows());
@@ -171,13 +171,12 @@ void Product::addTile(Generator& generator, WarpTile const& tile, Packing const&
     generator.epilogue("epilogue", epilogue, 2, space);
 }
 
-std::function<std::vector<char>()> Product::packer(WarpTile const& tile, Packing packing) const {
+PackedWeights Product::packed(WarpTile const& tile, Packing packing) const {
     Value const weights = task.input(1);
     int64_t const depth = weights.count().value / columns();
     WeightMatrix const matrix = isConvolution(task) ? WeightMatrix{weights, columns(), depth, 1}
                                                     : WeightMatrix{weights, columns(), 1, columns()};
-    return [matrix, packing = std::move(packing), type = elementBytes() == 1 ? weights.type() : element,
-            run = runOf(packWidth(tile))] { return packWeights(matrix, type, packing, run); };
+    return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(packWidth(tile))};
 }
 
 } // namespace kiln::cuda

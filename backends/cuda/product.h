@@ -53,9 +53,9 @@ struct Product {
 
     /// a.pixels(), a.window(), a.strides(), a.dilations(), a.pads(), kAxes and Element.
     void addWindow(Generator& generator) const;
-    /// All that gemm_epilogue.cuh needs, with a.weights(), kStepBytes and kSteps.
-    void addTile(Generator& generator, WarpTile const& tile, Packing const& packing) const;
-    std::function<std::vector<char>()> packer(WarpTile const& tile, Packing packing) const;
+    /// All that gemm_epilogue.cuh needs, with a.weights(), kStepBytes and kSteps, for blocks of `tileColumns`.
+    void addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const;
+    PackedWeights packed(WarpTile const& tile, Packing packing) const;
 
     /// Makes the image a matrix, where its pixels are the rows and lie evenly apart.
     bool flatten();

@@ -1,9 +1,11 @@
 #include "backends/cuda/queue.h"
 
 #include "backends/cuda/branches.h"
+#include "backends/cuda/updated_graphs.h"
 
 #include <kiln/abi/events.h>
 #include <kiln/abi/markers.h>
+#include <kiln/abi/updates.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
@@ -19,15 +21,18 @@ void launchDirectly(VWork& work) {
     checked(work.launch(checked));
 }
 
-class Queue final : public Implements<VQueue>, public VBranches, public VEvents, public VMarkers {
+class Queue final : public Implements<VQueue>, public VBranches, public VEvents, public VMarkers, public VUpdates {
 public:
     Queue(int ordinal, Branching branching) : mOrdinal(ordinal), mBranching(branching) {
-        std::ranges::generate(mMarks, makeEvent);
+        std::ranges::generate(mMarks, [] { return makeEvent(); });
     }
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
         if (std::string_view(id) == kBranchesId && version == 1 && mBranching != Branching::kNever) {
             return static_cast<VBranches*>(this);
+        }
+        if (std::string_view(id) == kUpdatesId && version == 1) {
+            return static_cast<VUpdates*>(this);
         }
         if (std::string_view(id) == kMarkersId && version == 1) {
             return static_cast<VMarkers*>(this);
@@ -69,6 +74,38 @@ public:
         return onGpu(error, [&] { run(key, steps, &steps); });
     }
 
+    bool replayUpdated(uint64_t series, uint64_t key, VWork& work, VErrorSink& error) noexcept override {
+        return onGpu(error, [&] {
+            auto const record = [&] { return capture([&] { launchDirectly(work); }); };
+            if (Executable const* const executable = isCapturing() ? nullptr : mUpdated.find(series, key, record)) {
+                launch(*executable, mStream);
+                return;
+            }
+            try {
+                launchDirectly(work);
+            } catch (Error const&) {
+                // So it was this run that failed, and not the recording.
+                mUpdated.forget(series);
+                throw;
+            }
+        });
+    }
+
+    bool setFence(VErrorSink& error) noexcept override {
+        return guard(error, [&] {
+            activateGpu(mOrdinal);
+            mUpdated.tidy();
+            return !isCapturing() && (mark(mFence.get(), mStream), true);
+        });
+    }
+
+    bool hasPassedFence() noexcept override {
+        RelaxedCapture const relaxed;
+        return cudaEventQuery(mFence.get()) == cudaSuccess;
+    }
+
+    bool wasCaptured() const noexcept override { return mWasCaptured; }
+
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
@@ -88,10 +125,7 @@ public:
     int64_t countLaunches(VWork& work, VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
-            size_t count = 0;
-            Recording const recording = capture([&] { launchDirectly(work); });
-            check(cudaGraphGetNodes(recording.get(), nullptr, &count), "count a graph's nodes");
-            return static_cast<int64_t>(count);
+            return static_cast<int64_t>(countNodes(capture([&] { launchDirectly(work); })));
         });
     }
 
@@ -124,9 +158,11 @@ private:
 
     void wait() const { check(cudaStreamSynchronize(mStream), "finish the queued work"); }
 
-    bool isCapturing() const {
+    /// Of the program's stream.
+    bool isCapturing() {
         cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
         check(cudaStreamIsCapturing(mStream, &status), "use the stream");
+        mWasCaptured = mWasCaptured || status != cudaStreamCaptureStatusNone;
         return status != cudaStreamCaptureStatusNone;
     }
 
@@ -225,6 +261,9 @@ private:
     std::array<Event, kRounds + 1> mMarks;
     std::array<Slot, 32> mSlots;
     uint64_t mClock = 0;
+    UpdatedGraphs mUpdated;
+    Event mFence = makeEvent(cudaEventDisableTiming);
+    bool mWasCaptured = false;
 };
 
 } // namespace

@@ -35,7 +35,7 @@ public:
 
     KernelPtr create() const {
         Generator generator(mProduct.task);
-        mProduct.addTile(generator, warpTile(), packing());
+        mProduct.addTile(generator, warpTile(), warpTile().columns, packing());
         generator.constant("kChannels", mProduct.channels());
         generator.constant("kPixelChannels", pixelChannels());
         generator.constant("kLineSteps", lineElements() / kStepElements);
@@ -48,7 +48,7 @@ public:
         Grid const grid{{minOf(volume(tiles()), std::max<int64_t>(resident / columnTiles(), 1)), columnTiles(), 1},
                         32 * kWarps,
                         static_cast<uint32_t>(sharedBytes())};
-        return kernelOf({generator.compile("gemm_stem", grid)}, mProduct.packer(warpTile(), packing()));
+        return kernelOf({generator.compile("gemm_stem", grid)}, mProduct.packed(warpTile(), packing()));
     }
 
 private:
@@ -75,7 +75,7 @@ private:
     }
 
     Packing packing() const {
-        Packing packing{warpTile().columns, 2 * kStepElements};
+        Packing packing{text("stem", pixelChannels()), warpTile().columns, 2 * kStepElements};
         for (int64_t index = 0; index < depth(); ++index) {
             int64_t const channel = index % pixelChannels();
             int64_t const across = index % lineElements() / pixelChannels();

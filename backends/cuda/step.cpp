@@ -1,18 +1,20 @@
 #include "backends/cuda/step.h"
 
+#include <algorithm>
+
 namespace kiln::cuda {
 namespace {
 
 class StepKernel final : public Kernel {
 public:
-    StepKernel(std::vector<Step> steps, std::function<std::vector<char>()> pack)
-        : mSteps(std::move(steps)), mPack(std::move(pack)) {}
+    StepKernel(std::vector<Step> steps, WeightLoader loadWeights)
+        : mSteps(std::move(steps)), mLoadWeights(std::move(loadWeights)) {}
 
     void load(Site site) override {
-        if (mPack) {
-            std::vector<char> const bytes = mPack();
-            mPacked = site.upload(bytes.data(), bytes.size());
+        if (mLoadWeights) {
+            mPacked = std::exchange(mLoadWeights, nullptr)(site);
         }
+        std::ranges::for_each(mSteps, &Step::load);
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
@@ -29,15 +31,25 @@ public:
 
 private:
     std::vector<Step> mSteps;
-    std::function<std::vector<char>()> mPack;
-    DeviceBlock mPacked;
+    WeightLoader mLoadWeights;
+    std::shared_ptr<void> mPacked;
 };
 
 } // namespace
 
+void Step::load() const {
+    Checked checked;
+    checked(function->load(grid.sharedBytes, checked));
+}
+
 Launch::Launch(Step const& step, Shapes shapes, void const* packed)
     : mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)),
       mArguments(step.pointers.size(), reinterpret_cast<intptr_t>(packed)) {
+    if (std::ranges::any_of(step.magnitudes, [&](Dim dim) { return needsWideIndex(shapes.evaluate(dim)); })) {
+        mFunction = step.wideFunction();
+    }
+    mPointers.reserve(step.pointers.size());
+    mArguments.reserve(step.pointers.size() + step.sizes.size());
     for (Operand const& operand : step.pointers) {
         bool const isScratch = operand.home == Operand::Home::kWorkspace;
         mPointers.push_back(
@@ -59,7 +71,7 @@ Launch::Launch(Step const& step, Shapes shapes, void const* packed)
     mGeometry.sharedBytes = step.grid.sharedBytes;
     mGeometry.startsEarly = true;
     Checked checked;
-    checked(step.function->load(mGeometry.sharedBytes, checked));
+    checked(mFunction->load(mGeometry.sharedBytes, checked));
 }
 
 void const* Launch::gatherArguments(Run run) const {
@@ -81,8 +93,8 @@ void Launch::launch(Run run, void const* const* arguments) const {
     checked(mFunction->launch(mGeometry, arguments, run.stream(), checked));
 }
 
-KernelPtr kernelOf(std::vector<Step> steps, std::function<std::vector<char>()> pack) {
-    return std::make_unique<StepKernel>(std::move(steps), std::move(pack));
+KernelPtr kernelOf(std::vector<Step> steps, WeightLoader loadWeights) {
+    return std::make_unique<StepKernel>(std::move(steps), std::move(loadWeights));
 }
 
 } // namespace kiln::cuda

@@ -19,6 +19,12 @@ struct Grid {
 /// At least `count` threads.
 inline Grid gridFor(Dim count, int threads = 256) { return {{ceilDiv(count, threads), 1, 1}, threads}; }
 
+/// Beyond half of int's range, which leaves room for a tile's overhang and for the sum of two indices.
+inline bool needsWideIndex(int64_t size) {
+    constexpr int64_t kLimit = int64_t{1} << 30;
+    return size > kLimit || size < -kLimit;
+}
+
 /// Made by Generator::compile().
 struct Step {
     VFunction* function;
@@ -27,6 +33,12 @@ struct Step {
     /// The members of the kernel's Arguments.
     std::vector<Operand> pointers;
     Shape sizes;
+    /// Where one of these is too large for `function`'s 32-bit indices, a launch takes the kernel with 64-bit ones.
+    Shape magnitudes;
+    std::function<VFunction*()> wideFunction;
+
+    /// Puts the kernel on the GPU, so that no run has to.
+    void load() const;
 };
 
 /// A step at a context's shapes. It is a Launcher.
@@ -54,7 +66,7 @@ private:
     void const* gatherArguments(Run run) const;
     void launch(Run run, void const* const* arguments) const;
 
-    VFunction const* mFunction;
+    VFunction* mFunction;
     Geometry mGeometry{};
     size_t mWorkspaceBytes;
     std::vector<Pointer> mPointers;
@@ -62,7 +74,10 @@ private:
     mutable std::vector<int64_t> mArguments;
 };
 
-/// Launches the steps in order. `pack` gives the bytes of their kPacked operand, when the engine is loaded.
-KernelPtr kernelOf(std::vector<Step> steps, std::function<std::vector<char>()> pack = nullptr);
+/// Puts packed weights on the device, or finds them there.
+using WeightLoader = std::function<std::shared_ptr<void>(Site)>;
+
+/// Launches the steps in order. `loadWeights` gives their kPacked operand, when the engine is loaded.
+KernelPtr kernelOf(std::vector<Step> steps, WeightLoader loadWeights = nullptr);
 
 } // namespace kiln::cuda

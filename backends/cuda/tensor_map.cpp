@@ -5,6 +5,9 @@
 namespace kiln::cuda {
 namespace {
 
+/// Coordinates have 32 bits, and the last tile may overhang.
+constexpr int64_t kMostRows = INT32_MAX - 1024;
+
 void* driverFunction(char const* name) {
     void* function = nullptr;
     check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), "find a function of the driver");
@@ -28,9 +31,14 @@ Dim upperCorner(Product const& product, size_t axis) {
 
 bool fitsTensorMap(Product const& product) {
     auto const fitsByte = [](Dim corner) { return rangeOf(corner).min >= INT8_MIN && rangeOf(corner).max <= INT8_MAX; };
-    bool fits = (product.window.empty() || product.window.size() == 2) && rangeOf(product.rows()).max <= INT32_MAX / 2;
+    int64_t const mostRows = rangeOf(product.rows()).max;
+    bool fits =
+        (product.window.empty() || product.window.size() == 2) && (mostRows <= kMostRows || mostRows == INT64_MAX);
     for (size_t axis = 0; axis < product.window.size(); ++axis) {
-        fits = fits && product.strides[axis] <= 8 && rangeOf(product.image.shape[axis + 2]).min > 0 &&
+        // A map cannot describe an empty image, which matters only if the padding alone holds a window.
+        bool const hasPixels = rangeOf(product.image.shape[axis + 2]).min > 0 ||
+                               rangeOf(product.padsBefore[axis] + upperCorner(product, axis)).max <= 0;
+        fits = fits && product.strides[axis] <= 8 && hasPixels &&
                (product.window[axis] - 1) * product.dilations[axis] <= UINT8_MAX &&
                fitsByte(-product.padsBefore[axis]) && fitsByte(upperCorner(product, axis));
     }
@@ -38,25 +46,29 @@ bool fitsTensorMap(Product const& product) {
 }
 
 RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes)
-    : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1},
+    : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1}, mIsImage(!product.window.empty()),
       mBox{static_cast<cuuint32_t>(rowBytes / product.elementBytes()), static_cast<cuuint32_t>(boxRows)},
       mType(product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16),
       mSwizzle(rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                 : CU_TENSOR_MAP_SWIZZLE_32B) {
+    if (int64_t const rows = volume(shapes.output()) / product.space.shape[product.space.groups[1][0]].value;
+        rows > kMostRows) {
+        fail("these shapes give the product ", rows, " rows; without a range that says so, the limit is ", kMostRows);
+    }
     int64_t extent = product.channels() * product.elementBytes();
     auto const addAxis = [&](size_t axis, int64_t step) {
         int64_t const length = shapes.evaluate(product.image.shape[axis]);
         int64_t const stride = shapes.evaluate(product.image.strides[axis]) * product.elementBytes();
-        mLengths.push_back(length);
-        mSteps.push_back(step);
-        mStrides.push_back(length == 1 ? extent : stride);
+        mLengths[mRank] = length;
+        mSteps[mRank] = step;
+        mStrides[mRank++ - 1] = length == 1 ? extent : stride;
         extent += (length - 1) * stride;
     };
     for (size_t axis = product.window.size(); axis-- > 0;) {
+        mLowerCorner[mRank - 1] = static_cast<int>(-shapes.evaluate(product.padsBefore[axis]));
+        mUpperCorner[mRank - 1] = static_cast<int>(shapes.evaluate(upperCorner(product, axis)));
         addAxis(axis + 2, product.strides[axis]);
-        mLowerCorner.push_back(static_cast<int>(-shapes.evaluate(product.padsBefore[axis])));
-        mUpperCorner.push_back(static_cast<int>(shapes.evaluate(upperCorner(product, axis))));
     }
     addAxis(0, 1);
     mIsSmall = extent < int64_t{128} * 1024;
@@ -71,12 +83,11 @@ CUtensorMap RowMapper::mapAt(void const* image) const {
     constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
     CUtensorMap map;
     void* const address = const_cast<void*>(image);
-    CUresult const status = mLowerCorner.empty()
-                                ? encodeTiled(&map, mType, mLengths.size(), address, mLengths.data(), mStrides.data(),
-                                              mBox, mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill)
-                                : encodeIm2col(&map, mType, mLengths.size(), address, mLengths.data(), mStrides.data(),
-                                               mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
-                                               mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill);
+    CUresult const status = !mIsImage ? encodeTiled(&map, mType, mRank, address, mLengths.data(), mStrides.data(), mBox,
+                                                    mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill)
+                                      : encodeIm2col(&map, mType, mRank, address, mLengths.data(), mStrides.data(),
+                                                     mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
+                                                     mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill);
     if (status != CUDA_SUCCESS) {
         fail("CUDA could not describe a tensor to the copy engine: error ", static_cast<int>(status));
     }

@@ -19,13 +19,15 @@ public:
 
 private:
     /// The channels come first, then the axes from the innermost outwards.
-    std::vector<cuuint64_t> mLengths;
-    std::vector<cuuint32_t> mSteps;
+    std::array<cuuint64_t, 4> mLengths;
+    std::array<cuuint32_t, 4> mSteps;
+    cuuint32_t mRank = 1;
+    bool mIsImage;
     /// Without the channels', in bytes.
-    std::vector<cuuint64_t> mStrides;
+    std::array<cuuint64_t, 3> mStrides{};
     /// For each spatial axis, where the windows' corners begin and end relative to the image.
-    std::vector<int> mLowerCorner;
-    std::vector<int> mUpperCorner;
+    std::array<int, 2> mLowerCorner{};
+    std::array<int, 2> mUpperCorner{};
     cuuint32_t mBox[2];
     CUtensorMapDataType mType;
     CUtensorMapSwizzle mSwizzle;

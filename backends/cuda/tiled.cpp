@@ -19,7 +19,11 @@ bool liesWell(Product const& product) {
     Operand const& image = product.image;
     bool runsForwards = true;
     for (size_t axis = 0; axis < image.shape.size(); ++axis) {
-        runsForwards = runsForwards && (image.shape[axis] == 1 || rangeOf(image.strides[axis]).min > 0);
+        // A stride that is 0 only where an inner axis is empty does no harm.
+        Dim const inner = axis == 1 ? 1 : volume(image.shape, std::max<size_t>(axis + 1, 2));
+        runsForwards =
+            runsForwards && (image.shape[axis] == 1 || rangeOf(image.strides[axis]).min > 0 ||
+                             (rangeOf(floorDiv(image.strides[axis], inner)).min > 0 && rangeOf(inner).min >= 0));
     }
     bool const isMatrixOrImage = product.window.empty() || product.layout() == Layout::kChannelsLast;
     return image.type == product.element && runsForwards && isMatrixOrImage &&
@@ -69,9 +73,13 @@ Proposals offer(Task const& task) {
         product->flatten();
     }
     TiledProduct const tiled = needsUnfolding(*product) ? unfolded(*product) : TiledProduct{*product};
+    // Past the optimum, a run without a limit asks for the workspace that it needs.
+    int64_t const mostUnfolded = rangeOf(tiled.unfoldedBytes).max;
+    int64_t const unfoldedBytes = mostUnfolded == INT64_MAX ? optimumOf(tiled.unfoldedBytes) : mostUnfolded;
     std::vector<Tiling> tilings = tilingsOf(tiled);
-    std::erase_if(tilings, [](Tiling const& tiling) {
-        return !tiling.isPlausible || rangeOf(tiling.workspaceBytes).max > kLargestWorkspace;
+    std::erase_if(tilings, [&](Tiling const& tiling) {
+        return task.storedVariant != nullptr ? !task.hasStored(tiling.variant)
+                                             : !tiling.isPlausible || unfoldedBytes > kLargestWorkspace;
     });
     std::ranges::stable_sort(tilings, {}, &Tiling::microseconds);
     tilings.resize(std::min(tilings.size(), kMostOffers[task.effort]));
@@ -83,7 +91,9 @@ Proposals offer(Task const& task) {
     for (Tiling const& tiling : tilings) {
         proposal.variant = tiling.variant;
         proposal.microseconds = tiling.microseconds + (needsUnfolding(*product) ? unfolding : 0);
-        proposal.workspaceBytes = rangeOf(tiling.workspaceBytes).max;
+        // A split only pays at small sizes, so the largest would mostly waste the arena.
+        proposal.workspaceBytes = unfoldedBytes + optimumOf(tiling.workspaceBytes - tiled.unfoldedBytes);
+        proposal.packing = tiled.formFor(tiling.warpTile);
         proposals.push_back(proposal);
     }
     return proposals;
@@ -130,9 +140,13 @@ bool TiledProduct::streamsRows() const {
            optimumOf(rows()) * channels() * elementBytes() > kCachedBytes;
 }
 
-Packing TiledProduct::packing(int tileColumns) const {
+std::string TiledProduct::formFor(WarpTile const& tile) const {
+    return packed(tile, {text("taps", taps()), 0, stepBytes()}).form();
+}
+
+Packing TiledProduct::packing() const {
     int64_t const depth = task.input(1).count().value / columns();
-    Packing packing{tileColumns, stepBytes()};
+    Packing packing{text("taps", taps()), 0, stepBytes()};
     for (int64_t tap = 0; tap < taps(); ++tap) {
         for (int64_t channel = 0; channel < tapSteps() * stepBytes() / elementBytes(); ++channel) {
             int64_t const place = channel * taps() + tap;
@@ -142,7 +156,10 @@ Packing TiledProduct::packing(int tileColumns) const {
     return packing;
 }
 
-void TiledProduct::addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const {
+void TiledProduct::addTiles(Generator& generator, WarpTile const& tile, Dim rowTiles, int tileColumns,
+                            bool rowsFirst) const {
+    addTile(generator, tile, tileColumns, packing());
+    generator.constant("kPackedColumns", packed(tile, {}).tileColumns());
     generator.size("rowTiles", rowTiles);
     generator.constant("kColumnTiles", columnTiles(tileColumns));
     generator.constant("kTapSteps", tapSteps());

@@ -20,9 +20,12 @@ struct TiledProduct : Product {
     /// Whether a tile is less than twice as large as the product can use, in both directions.
     bool fills(int tileRows, int tileColumns) const;
 
-    Packing packing(int tileColumns) const;
-    /// a.rowTiles(), kColumnTiles, kTapSteps and kRowsFirst.
-    void addTiles(Generator& generator, Dim rowTiles, int tileColumns, bool rowsFirst) const;
+    /// All tilings read it, so that an engine holds the weights once.
+    Packing packing() const;
+    /// For Offer::packing.
+    std::string formFor(WarpTile const& tile) const;
+    /// What addTile() gives, with a.rowTiles(), kColumnTiles, kPackedColumns, kTapSteps and kRowsFirst.
+    void addTiles(Generator& generator, WarpTile const& tile, Dim rowTiles, int tileColumns, bool rowsFirst) const;
     /// Neighbouring tiles should share the larger operand, so that it leaves memory once.
     bool prefersRowsFirst() const;
     /// Whether the rows are read once and never again, and so many that they would push live tensors out of L2.
@@ -36,6 +39,7 @@ struct Tiling {
     /// Whether it is worth offering at these shapes.
     bool isPlausible;
     Dim workspaceBytes;
+    WarpTile warpTile;
     std::function<KernelPtr(TiledProduct const&)> create;
 };
 

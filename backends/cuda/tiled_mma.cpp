@@ -39,8 +39,7 @@ Dim workspaceBytes(TiledProduct const& product, Form const& form) {
 
 Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
     Generator generator(product.task, workspaceBytes(product, form));
-    product.addTile(generator, form.warp, product.packing(form.columns()));
-    product.addTiles(generator, rowTiles(product, form), form.columns(), product.prefersRowsFirst());
+    product.addTiles(generator, form.warp, rowTiles(product, form), form.columns(), product.prefersRowsFirst());
     generator.constant("kWarpsDown", form.warpsDown);
     generator.constant("kWarpsAcross", form.warpsAcross);
     generator.constant("kStages", form.stages);
@@ -60,7 +59,7 @@ KernelPtr create(TiledProduct const& product, Form const& form) {
     if (form.splits > 1) {
         steps.push_back(compile(product, form, true));
     }
-    return kernelOf(std::move(steps), product.packer(form.warp, product.packing(form.columns())));
+    return kernelOf(std::move(steps), product.packed(form.warp, product.packing()));
 }
 
 Tiling tilingOf(TiledProduct const& product, Form const& form) {
@@ -75,7 +74,10 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
     bool const isPlausible = form.splits > 1 ? product.steps() >= 3 * form.splits && blocks <= 3 * multiprocessors
                                              : form.columns() == 32 || 2 * blocks >= multiprocessors;
     return {text("mma-", form.rows(), "x", form.columns(), form.splits > 1 ? text("-split", form.splits) : ""),
-            microseconds, isPlausible && product.fills(form.rows(), form.columns()), workspaceBytes(product, form),
+            microseconds,
+            isPlausible && product.fills(form.rows(), form.columns()),
+            workspaceBytes(product, form),
+            form.warp,
             [&form](TiledProduct const& tiled) { return create(tiled, form); }};
 }
 

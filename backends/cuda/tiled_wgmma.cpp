@@ -121,8 +121,8 @@ public:
 
     Step compile() const {
         Generator generator(mProduct.task, mProduct.unfoldedBytes);
-        mProduct.addTile(generator, warpTile(), mProduct.packing(mForm.columns));
-        mProduct.addTiles(generator, mRowTiles, mForm.columns, !mKeepsWeights && mProduct.prefersRowsFirst());
+        mProduct.addTiles(generator, warpTile(), mRowTiles, mForm.columns,
+                          !mKeepsWeights && mProduct.prefersRowsFirst());
         generator.define(productSource(mProduct.element, mForm.columns));
         generator.constant("kTeamGroups", mForm.teamGroups);
         generator.constant("kTeams", mForm.teams);
@@ -184,11 +184,12 @@ class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
         : mProduct(std::move(product)), mTileRows(form.rows()), mStep(Plan(mProduct, form).compile()),
-          mPack(mProduct.packer(Plan(mProduct, form).warpTile(), mProduct.packing(form.columns))) {}
+          mLoadWeights(mProduct.packed(Plan(mProduct, form).warpTile(), mProduct.packing())) {}
 
     void load(Site site) override {
-        std::vector<char> const bytes = std::exchange(mPack, nullptr)();
-        mWeights = site.upload(bytes.data(), bytes.size());
+        mWeights = std::exchange(mLoadWeights, nullptr)(site);
+        std::ranges::for_each(mProduct.firstSteps, &Step::load);
+        mStep.load();
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
@@ -211,8 +212,8 @@ private:
     TiledProduct mProduct;
     int mTileRows;
     Step mStep;
-    std::function<std::vector<char>()> mPack;
-    DeviceBlock mWeights;
+    WeightLoader mLoadWeights;
+    std::shared_ptr<void> mWeights;
 };
 
 } // namespace
@@ -226,7 +227,7 @@ std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
         if (form.splits <= product.steps()) {
             Plan const plan(product, form);
             tilings.push_back(
-                {plan.variant(), plan.microseconds(), plan.isPlausible(), product.unfoldedBytes,
+                {plan.variant(), plan.microseconds(), plan.isPlausible(), product.unfoldedBytes, plan.warpTile(),
                  [&form](TiledProduct const& tiled) { return std::make_unique<WgmmaKernel>(tiled, form); }});
         }
     }

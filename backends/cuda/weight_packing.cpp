@@ -1,5 +1,7 @@
 #include "backends/cuda/weight_packing.h"
 
+#include <kiln/sdk/shared_weights.h>
+
 #include <algorithm>
 
 namespace kiln::cuda {
@@ -7,6 +9,10 @@ namespace {
 
 constexpr int kChunkBytes = 16;
 constexpr size_t kFewBytes = size_t{256} * 1024;
+/// A kernel's last tile may reach this many columns past the end. It never stores what comes of them.
+constexpr int64_t kOverhang = 256;
+/// So many are packed side by side.
+constexpr int64_t kBandColumns = 128;
 
 /// The column that the tensor cores are to see at `place`.
 int64_t columnAt(int64_t place, int run) {
@@ -15,38 +21,45 @@ int64_t columnAt(int64_t place, int run) {
 }
 
 /// As in tensor_core.cuh.
-int swizzled(int row, int chunk, int rowBytes) {
+int64_t swizzled(int64_t row, int chunk, int rowBytes) {
     return row * rowBytes + ((chunk ^ row / (128 / rowBytes)) & (rowBytes / kChunkBytes - 1)) * kChunkBytes;
 }
 
 /// `fetch(index)` gives a packed element. Writing a chunk of each column in turn keeps both sides in the cache.
 template <typename Fetch>
-std::vector<char> pack(WeightMatrix const& matrix, Packing const& packing, int run, Fetch const& fetch) {
+std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
     using Element = decltype(fetch(0));
     constexpr int kChunk = kChunkBytes / sizeof(Element);
+    WeightMatrix const& matrix = weights.matrix;
+    Packing const& packing = weights.packing;
     int const stepChunks = packing.stepBytes / kChunkBytes;
     int64_t const chunks = std::ssize(packing.depth) / kChunk;
-    int64_t const tiles = ceilDiv(matrix.columns, packing.tileColumns).value;
-    std::vector<char> packed(tiles * packing.tileColumns * chunks * kChunkBytes);
-    Ints columns(tiles * packing.tileColumns);
+    int64_t const width = weights.tileColumns();
+    Ints columns(ceilDiv(matrix.columns, width).value * width);
+    std::vector<char> packed(columns.size() * chunks * kChunkBytes + kOverhang * packing.stepBytes);
     for (int64_t place = 0; place < std::ssize(columns); ++place) {
-        columns[place] = columnAt(place, run);
+        columns[place] = columnAt(place, weights.run);
     }
+    int64_t const bands = ceilDiv(std::ssize(columns), kBandColumns).value;
     // Packing is most of the time that a plan takes to load.
 #pragma omp parallel for collapse(2) if (packed.size() > kFewBytes)
-    for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t band = 0; band < bands; ++band) {
         for (int64_t chunk = 0; chunk < chunks; ++chunk) {
             auto const withinStep = static_cast<int>(chunk % stepChunks);
-            char* const step = &packed[(tile * chunks + chunk - withinStep) * packing.tileColumns * kChunkBytes];
-            for (int place = 0; place < packing.tileColumns; ++place) {
-                int64_t const column = columns[tile * packing.tileColumns + place];
+            int64_t const end = std::min((band + 1) * kBandColumns, std::ssize(columns));
+            int64_t tile = band * kBandColumns / width;
+            for (int64_t place = band * kBandColumns; place < end; ++place) {
+                tile += place == (tile + 1) * width ? 1 : 0;
+                int64_t const column = columns[place];
                 Element elements[kChunk] = {};
                 for (int index = 0; index < kChunk && column < matrix.columns; ++index) {
                     if (int64_t const depth = packing.depth[chunk * kChunk + index]; depth >= 0) {
                         elements[index] = fetch(column * matrix.columnStride + depth * matrix.depthStride);
                     }
                 }
-                std::memcpy(step + swizzled(place, withinStep, packing.stepBytes), elements, kChunkBytes);
+                char* const step = &packed[(tile * chunks + chunk - withinStep) * width * kChunkBytes];
+                std::memcpy(step + swizzled(place - tile * width, withinStep, packing.stepBytes), elements,
+                            kChunkBytes);
             }
         }
     }
@@ -67,15 +80,32 @@ auto narrowed(Value weights, float largest) {
     };
 }
 
+std::vector<char> bytesOf(PackedWeights const& weights) {
+    Value const value = weights.matrix.value;
+    if (weights.type == value.type()) {
+        return sizeOf(weights.type) == 1 ? pack(weights, copyOf<uint8_t>(value))
+                                         : pack(weights, copyOf<uint16_t>(value));
+    }
+    return weights.type == Type::kFloat16 ? pack(weights, narrowed<Float16>(value, 65504))
+                                          : pack(weights, narrowed<BFloat16>(value, 0x1.fep127F));
+}
+
 } // namespace
 
-std::vector<char> packWeights(WeightMatrix const& matrix, Type type, Packing const& packing, int run) {
-    if (type == matrix.value.type()) {
-        return sizeOf(type) == 1 ? pack(matrix, packing, run, copyOf<uint8_t>(matrix.value))
-                                 : pack(matrix, packing, run, copyOf<uint16_t>(matrix.value));
-    }
-    return type == Type::kFloat16 ? pack(matrix, packing, run, narrowed<Float16>(matrix.value, 65504))
-                                  : pack(matrix, packing, run, narrowed<BFloat16>(matrix.value, 0x1.fep127F));
+std::string PackedWeights::form() const {
+    return text("cuda.", packing.name, " ", type, Ints{matrix.columnStride, tileColumns(), packing.stepBytes, run});
+}
+
+int64_t PackedWeights::tileColumns() const {
+    int64_t const band = 4 * int64_t{run};
+    return packing.tileColumns > 0 ? packing.tileColumns : ceilDiv(matrix.columns, band).value * band;
+}
+
+std::shared_ptr<void> PackedWeights::operator()(Site site) const {
+    return shareWeights(site, matrix.value, form(), [&] {
+        std::vector<char> const bytes = bytesOf(*this);
+        return site.upload(bytes.data(), bytes.size());
+    });
 }
 
 } // namespace kiln::cuda

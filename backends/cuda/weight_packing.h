@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/sdk/graph.h>
+#include <kiln/sdk/run.h>
 
 namespace kiln::cuda {
 
@@ -15,6 +16,9 @@ struct WeightMatrix {
 
 /// The layout [tile of columns][step][column][stepBytes], with each step's columns as swizzled() rows.
 struct Packing {
+    /// Tells the orders of `depth` apart.
+    std::string name;
+    /// 0 for one tile with all the columns, from which a kernel may cut tiles of any width.
     int tileColumns;
     int stepBytes;
     /// For each element of the padded depth, its place along the matrix's depth; -1 for a zero.
@@ -23,6 +27,18 @@ struct Packing {
 
 /// Columns are permuted to give each lane `run` neighbours, as gemm_epilogue.cuh describes. `type` is the weights'
 /// own, or a 16-bit float.
-std::vector<char> packWeights(WeightMatrix const& matrix, Type type, Packing const& packing, int run);
+struct PackedWeights {
+    WeightMatrix matrix;
+    Type type;
+    Packing packing;
+    int run;
+
+    /// Equal where the bytes are, for one constant.
+    std::string form() const;
+    /// Of a tile, with its padding.
+    int64_t tileColumns() const;
+    /// As a WeightLoader: packs and uploads them, unless another kernel of the engine has.
+    std::shared_ptr<void> operator()(Site site) const;
+};
 
 } // namespace kiln::cuda

@@ -18,7 +18,8 @@ constexpr size_t kMaxSpreadBytes = size_t{2} << 20;
 
 class Planner {
 public:
-    explicit Planner(Schedule& schedule) : mSchedule(schedule), mLastUse(schedule.buffers.size()) {
+    Planner(Schedule& schedule, Scheduling const& scheduling)
+        : mSchedule(schedule), mScheduling(scheduling), mLastUse(schedule.buffers.size()) {
         for (size_t position = 0; position < schedule.steps.size(); ++position) {
             Step const& step = schedule.steps[position];
             for (size_t const root : rootsOf(step)) {
@@ -26,16 +27,16 @@ public:
             }
             for (Placement const& output : step.outputs) {
                 Buffer& buffer = schedule.buffers[schedule.rootOf(output.buffer).first];
-                if (buffer.kind == Buffer::Kind::kTemporary &&
-                    rangeOf(buffer.bytes).max > (step.isLate() ? kMaxLateBytes : kMaxTensorBytes) &&
-                    !buffer.bytes.isConstant()) {
+                int64_t const most = step.isLate() || scheduling.hasFreeAxes ? kMaxLateBytes : kMaxTensorBytes;
+                if (buffer.kind == Buffer::Kind::kTemporary && !buffer.bytes.isConstant() &&
+                    rangeOf(buffer.bytes).max > most && !needsSlot(buffer)) {
                     buffer.kind = Buffer::Kind::kGrowing;
                 }
             }
         }
     }
 
-    void plan(bool favorsBranches) {
+    void plan() {
         std::vector<Tenant> tenants = findTenants();
         std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
         auto const isOnHost = [](Tenant const& tenant) { return tenant.buffer->side == Side::kHost; };
@@ -43,13 +44,25 @@ public:
         std::ranges::copy_if(tenants, std::back_inserter(onHost), isOnHost);
         std::erase_if(tenants, isOnHost);
         mSchedule.liveBytes = peakOf(tenants, mSchedule.steps.size());
-        mSchedule.arenaBytes = {placeTightly(tenants, mSchedule.liveBytes), placeAll(onHost)};
-        if (favorsBranches) {
+        auto const isSlotted = [this](Tenant const& tenant) { return needsSlot(*tenant.buffer); };
+        std::vector<Tenant> slotted;
+        std::ranges::copy_if(tenants, std::back_inserter(slotted), isSlotted);
+        std::erase_if(tenants, isSlotted);
+        mSchedule.fixedBytes = placeTightly(tenants, peakOf(tenants, mSchedule.steps.size()));
+        mSchedule.slots = shareSlots(std::move(slotted));
+        DimValues optimum = DimValues::atOptimum();
+        mSchedule.arenaBytes = {mSchedule.slotStarts(optimum).back(), placeAll(onHost)};
+        if (!mScheduling.target.traits().isHost) {
             spread(std::move(tenants));
         }
     }
 
 private:
+    bool needsSlot(Buffer const& buffer) const {
+        return mScheduling.hasFreeAxes && !mSchedule.graph->isSubgraph() && buffer.side == Side::kDevice &&
+               !buffer.bytes.isConstant() && mScheduling.isEarly({&buffer.bytes, 1});
+    }
+
     std::vector<Tenant> findTenants() {
         std::map<size_t, size_t> firstUse;
         for (size_t position = 0; position < mSchedule.steps.size(); ++position) {
@@ -61,7 +74,9 @@ private:
         std::vector<Tenant> tenants;
         for (auto const& [root, first] : firstUse) {
             Buffer& buffer = mSchedule.buffers[root];
-            if (int64_t const bytes = rangeOf(buffer.bytes).max; buffer.kind == Buffer::Kind::kTemporary && bytes > 0) {
+            int64_t const bytes = needsSlot(buffer) ? std::clamp<int64_t>(optimumOf(buffer.bytes), 1, kMaxTensorBytes)
+                                                    : rangeOf(buffer.bytes).max;
+            if (buffer.kind == Buffer::Kind::kTemporary && bytes > 0) {
                 tenants.push_back({alignUp(static_cast<size_t>(bytes)), first, mLastUse[root], &buffer});
             }
         }
@@ -122,11 +137,12 @@ private:
     }
 
     Schedule& mSchedule;
+    Scheduling const& mScheduling;
     std::vector<size_t> mLastUse;
 };
 
 } // namespace
 
-void planArenas(Schedule& schedule, bool favorsBranches) { Planner(schedule).plan(favorsBranches); }
+void planArenas(Schedule& schedule, Scheduling const& scheduling) { Planner(schedule, scheduling).plan(); }
 
 } // namespace kiln::core

@@ -2,10 +2,11 @@
 
 #include "core/builder/calibration/calibration.h"
 #include "core/builder/kernels.h"
+#include "core/builder/ladder.h"
 #include "core/builder/profile.h"
 #include "core/builder/rewrite_driver.h"
 #include "core/builder/scheduler.h"
-#include "core/builder/tuner.h"
+#include "core/builder/splitter.h"
 #include "core/graph/cancellation.h"
 #include "core/graph/copy.h"
 
@@ -82,20 +83,35 @@ void warnOfUnknownNames(char const* key, std::vector<Item const*> const& items, 
     }
 }
 
-Choices chooseTactics(GraphImpl& graph, Target& target, Tuner& tuner, CodeStore& code) {
+Choice choiceOf(Option const& option, Factors const& inputSymbols) {
+    Choice choice{option.tactic->name(), option.offer.variant, {}, option.mostElements};
+    for (size_t index = 0; option.point != nullptr && index < inputSymbols.size(); ++index) {
+        choice.point.push_back(option.point->at(inputSymbols[index]));
+    }
+    for (Option const& part : option.parts) {
+        choice.parts.push_back(choiceOf(part, inputSymbols));
+    }
+    return choice;
+}
+
+Choices chooseTactics(PlanProfile const& profile, Target& target, Tuner& tuner, Splitter& splitter, CodeStore& code) {
+    // Scheduling leaves traces in a graph, which would make plans differ with the effort spent.
+    std::unique_ptr<GraphImpl> const graph = copyGraph(*profile.graph);
+    Factors const inputSymbols = inputSymbolsOf(*graph);
+    splitter.beginProfile(*graph);
     if (tuner.measures()) {
         tuner.beginRehearsal();
-        std::unique_ptr<Schedule> const rehearsal = scheduleGraph(graph, target, tuner);
+        std::unique_ptr<Schedule> const rehearsal = scheduleGraph(*graph, profile.hasFreeAxes, target, splitter);
         tuner.endRehearsal();
     }
-    std::unique_ptr<Schedule> const schedule = scheduleGraph(graph, target, tuner);
+    std::unique_ptr<Schedule> const schedule = scheduleGraph(*graph, profile.hasFreeAxes, target, splitter);
     createKernels(*schedule, target, code);
     reportHostSteps(*schedule, target);
     Choices choices;
     for (Step const* step : schedule->allSteps()) {
         // A copy between the sides is no choice.
         if (step->conversion == nullptr || step->inputs[0].side == step->outputs[0].side) {
-            choices[step->name] = {step->option.tactic->name(), step->option.offer.variant};
+            choices[step->name] = choiceOf(step->option, inputSymbols);
             tuner.report(*step);
         }
     }
@@ -113,12 +129,12 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
     CodeStore code({}, &trialCode);
     Tuner tuner(target, request.timingCache != nullptr ? static_cast<TimingCache&>(*request.timingCache) : ownCache,
                 request.selector, trialCode);
+    Splitter splitter(target, tuner);
     for (Profile const& profile : profilesOf(request)) {
         tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
-        PlanProfile& made =
-            plan.profiles.emplace_back(PlanProfile{optimized(graph, profile, target, findings, plan), {}});
-        // Scheduling leaves traces in a graph, which would make plans differ with the effort spent.
-        made.choices = chooseTactics(*copyGraph(*made.graph), target, tuner, code);
+        PlanProfile& made = plan.profiles.emplace_back(
+            PlanProfile{optimized(graph, profile, target, findings, plan), {}, leavesAxesFree(profile, graph)});
+        made.choices = chooseTactics(made, target, tuner, splitter, code);
     }
     throwIfCancelled();
     plan.code = code.contents();

@@ -26,7 +26,18 @@ double microsecondsOf(Option const& option) {
            option.extraMicroseconds;
 }
 
-Option Chooser::choose(Operation const& /*operation*/, std::vector<Option> options) {
+bool areKin(Option const& first, Option const& second) {
+    auto const areEqual = [](Format one, Format other) { return one.type == other.type && one.layout == other.layout; };
+    Proposal const& one = first.offer;
+    Proposal const& other = second.offer;
+    bool const packs = std::ranges::count(one.inputs, Layout::kPacked, &Format::layout) > 0;
+    return std::ranges::equal(one.inputs, other.inputs, areEqual) &&
+           std::ranges::equal(one.outputs, other.outputs, areEqual) && one.inPlaceInput == other.inPlaceInput &&
+           one.allowsPitch == other.allowsPitch && one.runsOnHost == other.runsOnHost &&
+           (!packs || (!one.packing.empty() && one.packing == other.packing));
+}
+
+Option Chooser::choose(Operation const& /*operation*/, std::vector<Option> options, Offerer const& /*offerAgain*/) {
     return std::move(*std::ranges::min_element(options, {}, microsecondsOf));
 }
 
@@ -35,9 +46,9 @@ Choice const* RecallingChooser::recall(std::string const& step) const {
     return found != mChoices.end() ? &found->second : nullptr;
 }
 
-Option RecallingChooser::choose(Operation const& operation, std::vector<Option> options) {
+Option RecallingChooser::choose(Operation const& operation, std::vector<Option> options, Offerer const& offerAgain) {
     chosenAgain.push_back(operation.name);
-    return Chooser::choose(operation, std::move(options));
+    return Chooser::choose(operation, std::move(options), offerAgain);
 }
 
 } // namespace kiln::core

@@ -12,6 +12,12 @@ Operation asOffered(Operation operation, Proposal const& offer);
 /// The measured time where there is one, else the estimate, with the conversions that it causes.
 double microsecondsOf(Option const& option);
 
+/// Whether the two can serve parts of one step: all around it stays the same, and its weights lie on the device once.
+bool areKin(Option const& first, Option const& second);
+
+/// Asks the tactics for their offers at the tuning point of the moment.
+using Offerer = std::function<std::vector<Option>()>;
+
 /// Chooses by estimate.
 class Chooser {
 public:
@@ -22,7 +28,7 @@ public:
 
     /// A choice that is already made, which saves asking the other tactics.
     virtual Choice const* recall(std::string const& /*step*/) const { return nullptr; }
-    virtual Option choose(Operation const& operation, std::vector<Option> options);
+    virtual Option choose(Operation const& operation, std::vector<Option> options, Offerer const& offerAgain);
 };
 
 /// Keeps to the choices of a plan, and notes where it cannot.
@@ -31,7 +37,7 @@ public:
     explicit RecallingChooser(Choices const& choices) : mChoices(choices) {}
 
     Choice const* recall(std::string const& step) const override;
-    Option choose(Operation const& operation, std::vector<Option> options) override;
+    Option choose(Operation const& operation, std::vector<Option> options, Offerer const& offerAgain) override;
 
     std::vector<std::string> chosenAgain;
 

@@ -8,7 +8,9 @@ void createKernels(Schedule& schedule, Target& target, VCodeStore& code) {
     std::vector<Step*> const steps = schedule.allSteps();
     std::atomic<size_t> done = 0;
     parallelFor(steps.size(), [&](size_t index) {
-        steps[index]->kernel = target.create(*steps[index], steps[index]->option, code);
+        for (Option const& part : steps[index]->parts()) {
+            steps[index]->kernels.push_back(target.create(*steps[index], part, code));
+        }
         target.environment().progress("making kernels", ++done, steps.size());
     });
 }

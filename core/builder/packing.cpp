@@ -104,6 +104,32 @@ size_t placeTightly(std::vector<Tenant> tenants, size_t peak) {
     return placeAll(best);
 }
 
+std::vector<Slot> shareSlots(std::vector<Tenant> tenants) {
+    std::ranges::stable_sort(tenants, {}, &Tenant::first);
+    std::vector<Slot> slots;
+    std::vector<size_t> sizes;
+    std::multimap<size_t, size_t> takenUntil;
+    std::multimap<size_t, size_t> freeBySize;
+    for (Tenant const& tenant : tenants) {
+        for (; !takenUntil.empty() && takenUntil.begin()->first < tenant.first; takenUntil.erase(takenUntil.begin())) {
+            freeBySize.emplace(sizes[takenUntil.begin()->second], takenUntil.begin()->second);
+        }
+        // The least that is large enough, or else the one that has to grow least.
+        auto found = freeBySize.lower_bound(tenant.bytes);
+        found = found == freeBySize.end() && !freeBySize.empty() ? std::prev(found) : found;
+        size_t const number = found != freeBySize.end() ? freeBySize.extract(found).mapped() : slots.size();
+        slots.resize(std::max(slots.size(), number + 1));
+        sizes.resize(slots.size());
+        sizes[number] = std::max(sizes[number], tenant.bytes);
+        if (std::ranges::count(slots[number].bytes, tenant.buffer->bytes) == 0) {
+            slots[number].bytes.push_back(tenant.buffer->bytes);
+        }
+        tenant.buffer->slot = number;
+        takenUntil.emplace(tenant.last, number);
+    }
+    return slots;
+}
+
 void isolate(std::vector<Tenant> const& tenants, size_t maxBytes) {
     Arena arena;
     std::ranges::for_each(tenants, [&](Tenant const& tenant) { arena.admit(tenant); });

@@ -22,6 +22,9 @@ size_t placeAll(std::vector<Tenant>& tenants);
 /// Likewise, in rounds: tenants that end up above `peak` get to choose earlier in the next.
 size_t placeTightly(std::vector<Tenant> tenants, size_t peak);
 
+/// For tenants whose sizes only a run tells: gives each a slot, shared with others of about its size at the optimum.
+std::vector<Slot> shareSlots(std::vector<Tenant> tenants);
+
 /// For tenants that are placed, but whose lives have since been stretched. Moves those of up to `maxBytes` to where
 /// they meet no other, if the arena has such room.
 void isolate(std::vector<Tenant> const& tenants, size_t maxBytes);

@@ -1,13 +1,12 @@
 #include "core/builder/profile.h"
 
-#include "core/graph/copy.h"
+#include "core/builder/free_axes.h"
+#include "core/builder/ladder.h"
 
 #include <algorithm>
 
 namespace kiln::core {
 namespace {
-
-using Narrowed = std::unordered_map<Atom const*, SymbolBounds>;
 
 std::string toText(InputRange const& range) {
     bool const isFixed = std::ranges::equal(range.min, range.max) && std::ranges::equal(range.min, range.opt);
@@ -25,14 +24,16 @@ void narrow(ValueInfo const& input, InputRange const& given, Narrowed& narrowed)
     }
     for (size_t axis = 0; axis < dims.size(); ++axis) {
         SymbolBounds const wanted{{given.min[axis], given.max[axis]}, given.opt[axis]};
-        if (wanted.range.min > wanted.optimum || wanted.optimum > wanted.range.max) {
+        bool const hasHint = input.hasElements || wanted.optimum != kNoHint;
+        if (hasHint && (wanted.range.min > wanted.optimum || wanted.optimum > wanted.range.max)) {
             refuse(": the optimum must lie between the minimum and the maximum");
         }
         if (wanted.range.min < rangeOf(dims[axis]).min || wanted.range.max > rangeOf(dims[axis]).max) {
             refuse(text(": axis ", axis, " does not fit"));
         }
         if (Atom const* const symbol = asSymbol(dims[axis])) {
-            DimRange& range = narrowed.try_emplace(symbol, wanted).first->second.range;
+            auto& [range, optimum] = narrowed.try_emplace(symbol, wanted).first->second;
+            optimum = optimum == kNoHint && !input.hasElements ? wanted.optimum : optimum;
             range = {std::max(range.min, wanted.range.min), std::min(range.max, wanted.range.max)};
             if (range.min > range.max) {
                 refuse(text(": '", symbol->name, "' is shared with another axis, whose range has no length in common"));
@@ -41,12 +42,7 @@ void narrow(ValueInfo const& input, InputRange const& given, Narrowed& narrowed)
     }
 }
 
-} // namespace
-
-std::unique_ptr<GraphImpl> specialize(GraphImpl const& graph, Profile const& profile) {
-    if (graph.outputs().empty()) {
-        fail("the network has no output");
-    }
+Narrowed boundsGivenBy(Profile const& profile, GraphImpl const& graph) {
     std::vector<std::string> names;
     std::unordered_map<std::string, ValueInfo const*> inputs;
     for (ValueInfo const* input : graph.inputs()) {
@@ -59,14 +55,24 @@ std::unique_ptr<GraphImpl> specialize(GraphImpl const& graph, Profile const& pro
         }
         narrow(*inputs.at(range.input), range, narrowed);
     }
-    for (ValueInfo const* input : graph.inputs()) {
-        for (Dim const dim : input->shape) {
-            if (!dim.isConstant() && !narrowed.contains(asSymbol(dim))) {
-                fail("input '", input->name, "' has the dynamic shape ", input->shape,
-                     ": give it a shape, or a minimum, an optimum and a maximum");
-            }
-        }
+    return narrowed;
+}
+
+} // namespace
+
+bool leavesAxesFree(Profile const& profile, GraphImpl const& graph) {
+    Narrowed const narrowed = boundsGivenBy(profile, graph);
+    return std::ranges::any_of(inputSymbolsOf(graph), [&](Atom const* symbol) {
+        return (narrowed.contains(symbol) ? narrowed.at(symbol).range : symbol->range).max == INT64_MAX;
+    });
+}
+
+std::unique_ptr<GraphImpl> specialize(GraphImpl const& graph, Profile const& profile) {
+    if (graph.outputs().empty()) {
+        fail("the network has no output");
     }
+    Narrowed narrowed = boundsGivenBy(profile, graph);
+    completeBounds(graph, narrowed);
     return copyGraph(graph, narrowed);
 }
 

@@ -3,11 +3,14 @@
 
 #include "core/builder/placement.h"
 #include "core/graph/host_run.h"
+#include "core/graph/limits.h"
+#include "core/graph/tuning_point.h"
 
 #include <kiln/sdk/tactic.h>
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 namespace kiln::core {
 
@@ -38,6 +41,21 @@ struct Operation {
         }
         return symbols;
     }
+
+    /// The size by which a run picks a part: the elements of the operands that are not constants. Plans store it.
+    Dim elements() const {
+        Dim total = 0;
+        for (auto const* operands : {&inputs, &outputs}) {
+            for (Placement const& operand : *operands) {
+                total = operand.value->data == nullptr ? total + volume(operand.value->shape) : total;
+            }
+        }
+        return total;
+    }
+
+    bool hasSubgraphs() const {
+        return std::ranges::count(node->attributes, AttributeKind::kGraph, &Attribute::kind) > 0;
+    }
 };
 
 struct Option {
@@ -47,6 +65,20 @@ struct Option {
     double extraMicroseconds = 0;
     /// Negative when it was not timed.
     double milliseconds = -1;
+    /// Where it was offered; null at the profile's optimum.
+    std::shared_ptr<TuningPoint const> point;
+    /// Of a part, the largest Operation::elements() that it serves.
+    int64_t mostElements = INT64_MAX;
+    /// Where the range is split, the options that serve it by rising size, itself among them.
+    std::vector<Option> parts;
+
+    /// They share one workspace. A single part is no split.
+    void setParts(std::vector<Option> all) {
+        for (Option const& part : all) {
+            offer.workspaceBytes = std::max(offer.workspaceBytes, part.offer.workspaceBytes);
+        }
+        parts = all.size() > 1 ? std::move(all) : std::vector<Option>();
+    }
 };
 
 struct Buffer {
@@ -72,6 +104,13 @@ struct Buffer {
     Format format{};
     /// Of a temporary, its offset in the arena. Of a loaded constant, its address.
     uintptr_t start = 0;
+    /// Of a temporary whose size has no limit, the number of its Slot.
+    std::optional<size_t> slot;
+};
+
+/// A stretch of the arena that each run sizes for the largest of the temporaries which take turns in it.
+struct Slot {
+    Shape bytes;
 };
 
 struct Schedule;
@@ -81,11 +120,16 @@ struct Step : Operation {
     /// Why a conversion exists.
     std::string reason;
     size_t workspace = kNoBuffer;
-    /// The symbols it uses that the input shapes do not tell.
+    /// The symbols that it uses and does not give itself, and those of them that the input shapes do not tell.
+    Factors symbols;
     Factors lateSymbols;
+    /// Its elements(), where it has several parts.
+    Dim size;
     std::vector<std::unique_ptr<Schedule>> bodies;
-    Owned<VKernel> kernel;
+    /// One for each part.
+    std::vector<Owned<VKernel>> kernels;
 
+    Span<Option> parts() const { return option.parts.empty() ? Span<Option>(&option, 1) : Span<Option>(option.parts); }
     bool isLate() const { return !lateSymbols.empty() || !node->symbols.empty(); }
     bool isRecordable() const {
         return side == Side::kDevice && !option.offer.runsOnHost && !isLate() && bodies.empty();
@@ -101,7 +145,11 @@ struct Schedule {
     std::vector<size_t> outputs;
     /// The symbols that get new values in each run.
     Factors ownSymbols;
+    /// With slots, the device's is that at the optimum shapes.
     std::array<size_t, kSideCount> arenaBytes{};
+    /// They follow the first `fixedBytes` of the device's arena.
+    std::vector<Slot> slots;
+    size_t fixedBytes = 0;
     /// The most that the device's temporaries need during one step: no arena can be smaller.
     size_t liveBytes = 0;
 
@@ -112,6 +160,19 @@ struct Schedule {
             offset = offset + buffers[buffer].offset;
         }
         return {buffer, offset};
+    }
+
+    /// Where each slot starts in the device's arena at these sizes, and then where the arena ends.
+    std::vector<size_t> slotStarts(DimValues& values) const {
+        std::vector<size_t> starts{fixedBytes};
+        for (Slot const& slot : slots) {
+            int64_t const bytes = values(std::ranges::max(slot.bytes, {}, std::ref(values)));
+            if (bytes > kMaxTensorBytes) {
+                fail("these shapes need a tensor of ", bytes, " bytes; the limit is ", kMaxTensorBytes);
+            }
+            starts.push_back(starts.back() + alignUp(static_cast<size_t>(std::max<int64_t>(bytes, 0))));
+        }
+        return starts;
     }
 
     /// Itself and the schedules of all its subgraphs.

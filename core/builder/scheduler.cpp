@@ -3,6 +3,7 @@
 #include "core/builder/arena.h"
 #include "core/builder/expansion.h"
 #include "core/builder/joining.h"
+#include "core/builder/ladder.h"
 #include "core/builder/states.h"
 #include "core/graph/cancellation.h"
 
@@ -38,7 +39,7 @@ public:
         if (!mTarget.isReference()) {
             checkStates(*mSchedule);
         }
-        planArenas(*mSchedule, !mTarget.traits().isHost);
+        planArenas(*mSchedule, mScheduling);
         return std::move(mSchedule);
     }
 
@@ -214,12 +215,16 @@ private:
         Operation operation = operationFor(node, name, side);
         std::optional<Option> option = mSteps.recall(operation, *node.definition);
         if (!option) {
-            std::vector<Option> options = mSteps.offersFor(operation, *node.definition, mayUseReference);
+            Offerer const offer = [&] {
+                std::vector<Option> options = mSteps.offersFor(operation, *node.definition, mayUseReference);
+                addConversionCosts(operation, options);
+                return options;
+            };
+            std::vector<Option> options = offer();
             if (options.empty()) {
                 return false;
             }
-            addConversionCosts(operation, options);
-            option = mScheduling.chooser.choose(operation, std::move(options));
+            option = mScheduling.chooser.choose(operation, std::move(options), offer);
         }
         operation = asOffered(std::move(operation), option->offer);
         for (Placement& input : operation.inputs) {
@@ -276,15 +281,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser) {
-    Scheduling scheduling{target, chooser};
+std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, bool hasFreeAxes, Target& target, Chooser& chooser) {
+    Scheduling scheduling{target, chooser, hasFreeAxes, inputSymbolsOf(graph)};
     scheduling.stepNames.reserve(graph.nodeCount());
-    for (ValueInfo const* input : graph.inputs()) {
-        for (Span<Dim> const dims : {input->shape, input->elements}) {
-            std::ranges::transform(dims, std::inserter(scheduling.earlySymbols, scheduling.earlySymbols.end()),
-                                   asSymbol);
-        }
-    }
     Symbols inScope = scheduling.earlySymbols;
     return Scheduler(graph, scheduling, inScope).run();
 }

@@ -6,6 +6,6 @@
 namespace kiln::core {
 
 /// The steps have no kernels yet. Expansions may add nodes to the graph, which its outputs do not need.
-std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, Target& target, Chooser& chooser);
+std::unique_ptr<Schedule> scheduleGraph(GraphImpl& graph, bool hasFreeAxes, Target& target, Chooser& chooser);
 
 } // namespace kiln::core

@@ -7,6 +7,8 @@ namespace {
 
 /// The share of the memory's peak that a conversion is taken to reach.
 constexpr double kConversionEfficiency = 0.6;
+/// Beside free axes, a larger workspace comes from bounds that no run reaches, so each run asks for what it needs.
+constexpr uint64_t kMostPlannedWorkspace = uint64_t{64} << 20;
 
 } // namespace
 
@@ -20,6 +22,23 @@ bool Scheduling::isEarly(Span<Dim> dims) const {
         return std::ranges::all_of(symbolsOf(dim),
                                    [this](Atom const* symbol) { return earlySymbols.contains(symbol); });
     });
+}
+
+std::shared_ptr<TuningPoint const> Scheduling::pointAt(Ints const& values) const {
+    if (values.empty()) {
+        return nullptr;
+    }
+    auto const isWithin = [](Atom const* symbol, int64_t value) {
+        return value >= symbol->range.min && value <= symbol->range.max;
+    };
+    if (!std::ranges::equal(inputSymbols, values, isWithin)) {
+        fail("the plan is damaged: a tuning point lies outside its profile");
+    }
+    auto const point = std::make_shared<TuningPoint>();
+    for (size_t index = 0; index < values.size(); ++index) {
+        (*point)[inputSymbols[index]] = values[index];
+    }
+    return point;
 }
 
 Placement StepList::allocate(Placement placement, Buffer::Kind kind, size_t index) {
@@ -121,12 +140,13 @@ void StepList::convert(Placement const& from, Placement const& to, std::string c
     VOp const& op = convertOp(*mSchedule.graph);
     std::optional<Option> option = recall(operation, op);
     if (!option) {
-        std::vector<Option> options = offersFor(operation, op, to.side == mTarget.hostSide());
+        Offerer const offer = [&] { return offersFor(operation, op, to.side == mTarget.hostSide()); };
+        std::vector<Option> options = offer();
         if (options.empty()) {
             fail("no tactic of the back end '", mTarget.backend(), "' converts tensor '", from.value->name, "' from ",
                  from.layout, " ", from.type, " to ", to.layout, " ", to.type);
         }
-        option = mScheduling.chooser.choose(operation, std::move(options));
+        option = mScheduling.chooser.choose(operation, std::move(options), offer);
     }
     add(std::move(operation), std::move(*option)).reason = reason;
 }
@@ -144,38 +164,62 @@ std::vector<Option> StepList::offersFor(Operation const& operation, VOp const& o
     return options;
 }
 
-std::optional<Option> StepList::recall(Operation const& operation, VOp const& op) {
-    Choice const* const choice = mScheduling.chooser.recall(operation.name);
-    if (choice == nullptr) {
-        return std::nullopt;
-    }
+std::optional<Option> StepList::offerStored(Operation const& operation, VOp const& op, Choice const& choice) {
     std::vector<VTactic const*> tactics = mTarget.tacticsFor(op.name(), operation.side);
     if (operation.side == mTarget.hostSide() && op.hasReference()) {
         tactics.push_back(mTarget.referenceFor(op));
     }
-    auto const tactic = std::ranges::find(tactics, choice->tactic, &VTactic::name);
-    if (tactic != tactics.end()) {
-        for (Option& option : mTarget.offersOf(**tactic, operation)) {
-            if (option.offer.variant == choice->variant) {
-                return std::move(option);
-            }
+    auto const tactic = std::ranges::find(tactics, choice.tactic, &VTactic::name);
+    if (tactic == tactics.end()) {
+        return std::nullopt;
+    }
+    std::shared_ptr<TuningPoint const> const point = mScheduling.pointAt(choice.point);
+    AtPoint const scope(point.get());
+    for (Option& option : mTarget.offersOf(**tactic, operation, choice.variant.c_str())) {
+        if (option.offer.variant == choice.variant) {
+            option.point = point;
+            option.mostElements = choice.mostElements;
+            return std::move(option);
         }
     }
     return std::nullopt;
+}
+
+std::optional<Option> StepList::recall(Operation const& operation, VOp const& op) {
+    Choice const* const choice = mScheduling.chooser.recall(operation.name);
+    std::optional<Option> main = choice != nullptr ? offerStored(operation, op, *choice) : std::nullopt;
+    if (!main) {
+        return std::nullopt;
+    }
+    std::vector<Option> parts;
+    for (Choice const& stored : choice->parts) {
+        std::optional<Option> part = offerStored(operation, op, stored);
+        if (!part || !areKin(*main, *part)) {
+            return std::nullopt;
+        }
+        parts.push_back(std::move(*part));
+    }
+    main->setParts(std::move(parts));
+    return main;
 }
 
 Step& StepList::add(Operation operation, Option option) {
     Step& step = mSchedule.steps.emplace_back();
     static_cast<Operation&>(step) = std::move(operation);
     step.option = std::move(option);
-    if (step.option.offer.workspaceBytes > 0) {
-        step.workspace =
-            allocate({.side = step.side, .capacity = static_cast<int64_t>(step.option.offer.workspaceBytes)}).buffer;
-    }
-    std::ranges::copy_if(step.usedSymbols(), std::back_inserter(step.lateSymbols), [&](Atom const* symbol) {
-        return !mScheduling.earlySymbols.contains(symbol) &&
-               std::ranges::count(step.node->symbols, symbol, asSymbol) == 0;
+    std::ranges::copy_if(step.usedSymbols(), std::back_inserter(step.symbols), [&](Atom const* symbol) {
+        return std::ranges::count(step.node->symbols, symbol, asSymbol) == 0;
     });
+    std::ranges::copy_if(step.symbols, std::back_inserter(step.lateSymbols),
+                         [&](Atom const* symbol) { return !mScheduling.earlySymbols.contains(symbol); });
+    step.size = step.option.parts.empty() ? 0 : step.elements();
+    uint64_t& workspaceBytes = step.option.offer.workspaceBytes;
+    if (mScheduling.hasFreeAxes && !step.symbols.empty() && workspaceBytes > kMostPlannedWorkspace) {
+        workspaceBytes = 0;
+    }
+    if (workspaceBytes > 0) {
+        step.workspace = allocate({.side = step.side, .capacity = static_cast<int64_t>(workspaceBytes)}).buffer;
+    }
     if (step.outputs[0].fillsBuffer()) {
         mWriters[step.outputs[0].buffer] = &step;
     }

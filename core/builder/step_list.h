@@ -9,12 +9,16 @@ namespace kiln::core {
 struct Scheduling {
     Target& target;
     Chooser& chooser;
-    /// The symbols that the input shapes tell.
-    std::unordered_set<Atom const*> earlySymbols;
+    bool hasFreeAxes;
+    /// The symbols that the input shapes tell, in order and as a set.
+    Factors inputSymbols;
+    std::unordered_set<Atom const*> earlySymbols{inputSymbols.begin(), inputSymbols.end()};
     std::unordered_map<std::string, size_t> stepNames;
 
     std::string uniqueName(std::string const& name);
     bool isEarly(Span<Dim> dims) const;
+    /// From a Choice's values; null for none.
+    std::shared_ptr<TuningPoint const> pointAt(Ints const& values) const;
 };
 
 class StepList {
@@ -51,6 +55,7 @@ public:
     Step* writerOf(size_t buffer) const { return mWriters[buffer]; }
 
 private:
+    std::optional<Option> offerStored(Operation const& operation, VOp const& op, Choice const& choice);
     Placement const* findCopy(ValueInfo const* value, Format format, Side side) const;
     Placement constant(ValueInfo const* value, Format format, Side side);
     Placement transfer(Placement const& from, Side side, std::string const& user);

@@ -29,6 +29,11 @@ public:
                           offer.inPlaceInput,
                           offer.allowsPitch,
                           offer.runsOnHost});
+        // Plugins of interface 1.0 give a shorter struct.
+        if (offer.size >= offsetof(Offer, configureMicroseconds) + sizeof(offer.configureMicroseconds)) {
+            offers.back().packing = offer.packing != nullptr ? offer.packing : "";
+            offers.back().configureMicroseconds = offer.configureMicroseconds;
+        }
     }
 
     Proposals offers;
@@ -150,22 +155,22 @@ VTactic const* Target::referenceFor(VOp const& op) {
 }
 
 template <typename Use>
-auto Target::withProblem(Operation const& operation, VCodeStore& code, Use const& use) {
+auto Target::withProblem(Operation const& operation, VCodeStore& code, char const* storedVariant, Use const& use) {
     std::vector<Port> inputs;
     std::vector<Port> outputs;
     std::ranges::transform(operation.inputs, std::back_inserter(inputs), &Placement::port);
     std::ranges::transform(operation.outputs, std::back_inserter(outputs), &Placement::port);
     Checked checked;
     return checked(use(Problem{sizeof(Problem), operation.node, inputs, outputs, precisionOf(operation), mAllowsTf32,
-                               mEffort, &device(operation.side), &mEnvironment, &code},
+                               mEffort, &device(operation.side), &mEnvironment, &code, storedVariant},
                        checked));
 }
 
-std::vector<Option> Target::offersOf(VTactic const& tactic, Operation const& operation) {
+std::vector<Option> Target::offersOf(VTactic const& tactic, Operation const& operation, char const* storedVariant) {
     try {
         OfferList list;
         CodeStore unused;
-        withProblem(operation, unused,
+        withProblem(operation, unused, storedVariant,
                     [&](Problem const& problem, VErrorSink& error) { return tactic.offer(problem, list, error); });
         std::vector<Option> options;
         for (Proposal& offer : list.offers) {
@@ -184,8 +189,9 @@ std::vector<Option> Target::offersOf(VTactic const& tactic, Operation const& ope
 }
 
 Owned<VKernel> Target::create(Operation const& operation, Option const& option, VCodeStore& code) {
+    AtPoint const scope(option.point.get());
     try {
-        Owned<VKernel> kernel(withProblem(operation, code, [&](Problem const& problem, VErrorSink& error) {
+        Owned<VKernel> kernel(withProblem(operation, code, nullptr, [&](Problem const& problem, VErrorSink& error) {
             return option.tactic->create(problem, option.offer.variant.c_str(), error);
         }));
         if (kernel == nullptr) {

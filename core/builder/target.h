@@ -46,8 +46,9 @@ public:
     VTactic const* referenceFor(VOp const& op);
     VTactic const& transferTo(Side side) const { return *mTransfers[static_cast<size_t>(side)]; }
 
-    /// The offers of one tactic that fit the workspace limit.
-    std::vector<Option> offersOf(VTactic const& tactic, Operation const& operation);
+    /// The offers of one tactic that fit the workspace limit. `storedVariant` is that of a plan, or null.
+    std::vector<Option> offersOf(VTactic const& tactic, Operation const& operation,
+                                 char const* storedVariant = nullptr);
     /// `operation` has its operands as the option asked. May be called from several threads.
     Owned<VKernel> create(Operation const& operation, Option const& option, VCodeStore& code);
 
@@ -57,7 +58,7 @@ private:
     bool keepsFloatsIn(Type type) const { return sizeOf(type) > 1 && mDevices[0]->device->computesIn(type); }
 
     template <typename Use>
-    auto withProblem(Operation const& operation, VCodeStore& code, Use const& use);
+    auto withProblem(Operation const& operation, VCodeStore& code, char const* storedVariant, Use const& use);
 
     std::shared_ptr<Platform> mPlatform;
     std::array<OpenDevice const*, kSideCount> mDevices;

@@ -56,8 +56,7 @@ Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore&
 
 bool Tuner::canTime(Operation const& operation, Option const& option) const {
     return measures() && operation.side == Side::kDevice && (!option.offer.runsOnHost || mTarget.traits().isHost) &&
-           operation.node->symbols.empty() &&
-           std::ranges::count(operation.node->attributes, AttributeKind::kGraph, &Attribute::kind) == 0;
+           operation.node->symbols.empty() && !operation.hasSubgraphs();
 }
 
 void Tuner::keepPromising(std::vector<Option>& options) const {
@@ -135,6 +134,7 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
         return;
     }
     compile(trials, nullptr);
+    Owned<VKernel> previous;
     for (Trial& trial : trials) {
         throwIfCancelled();
         std::string const key = keyOf(trial.operation, trial.option);
@@ -152,7 +152,8 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
             mFailures[key] = error.what();
             mTarget.environment().say(Severity::kInfo, "dropped ", label, ": ", error.what());
         }
-        trial.kernel.reset();
+        // The next trial may share this one's packed weights.
+        previous = std::move(trial.kernel);
         mExpected = std::max(mExpected, ++mTimed);
         mTarget.environment().progress("timing", mTimed, mExpected);
     }
@@ -183,20 +184,21 @@ void Tuner::select(Operation const& operation, std::vector<Option>& options) con
     }
 }
 
-Option Tuner::choose(Operation const& operation, std::vector<Option> options) {
+std::vector<Option> Tuner::rate(Operation const& operation, std::vector<Option> options) {
     // A selector is shown every offer, with its time, unless it only watches.
-    if (mSelector == nullptr || mTarget.environment().flag("selector-watches")) {
+    bool const isShown = options[0].point == nullptr ? mSelector != nullptr : obeysSelector();
+    if (!obeysSelector()) {
         keepPromising(options);
     }
-    if ((options.size() > 1 || mSelector != nullptr) &&
+    if ((options.size() > 1 || isShown) &&
         std::ranges::all_of(options, [&](Option const& option) { return canTime(operation, option); }) &&
         fitsAtOptimum(operation)) {
         measure(operation, options);
     }
-    if (mSelector != nullptr && !mIsRehearsing) {
+    if (isShown && !mIsRehearsing) {
         select(operation, options);
     }
-    return Chooser::choose(operation, std::move(options));
+    return options;
 }
 
 void Tuner::report(Step const& step) const {

@@ -1,4 +1,4 @@
-// Chooses tactics by measuring them, within what the program's selector allows.
+// Times the offers of tactics, within what the program's selector allows.
 #pragma once
 
 #include "core/builder/chooser.h"
@@ -8,20 +8,26 @@
 
 namespace kiln::core {
 
-class Tuner final : public Chooser {
+class Tuner {
 public:
     /// `selector` may be null.
     Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore& code);
 
     bool measures() const { return mMeasures; }
 
-    /// While rehearsing it chooses by estimate and notes what it would have timed. The end compiles all
+    bool obeysSelector() const { return mSelector != nullptr && !mTarget.environment().flag("selector-watches"); }
+    /// A selector's one choice for a step must hold over the whole range, unless it asks to choose at every point.
+    bool maySplit() const { return !obeysSelector() || mTarget.environment().flag("selector-splits"); }
+
+    /// While rehearsing it leaves the estimates, and notes what it would have timed. The end compiles all
     /// that side by side, which is far quicker than one operation after another.
     void beginRehearsal() { mIsRehearsing = true; }
     void endRehearsal();
+    bool isRehearsing() const { return mIsRehearsing; }
     void setProfile(int32_t profile) { mProfile = profile; }
 
-    Option choose(Operation const& operation, std::vector<Option> options) override;
+    /// The options that are promising and allowed, timed where that is possible. It never gives none.
+    std::vector<Option> rate(Operation const& operation, std::vector<Option> options);
     void report(Step const& step) const;
 
 private:

@@ -1,5 +1,7 @@
 #include "core/graph/dim_pool.h"
 
+#include "core/graph/tuning_point.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -34,6 +36,8 @@ bool contains(Dim whole, DimOp op, Dim part) {
 std::pair<int64_t, int64_t> keyOf(Dim dim) {
     return {dim.isConstant() ? 1 : 0, dim.isConstant() ? dim.value : static_cast<int64_t>(expressionOf(dim).id)};
 }
+
+int64_t profileOptimumOf(Dim dim) { return dim.isConstant() ? dim.value : expressionOf(dim).optimum; }
 
 struct Bounds {
     static DimRange constant(int64_t value) { return {value, value}; }
@@ -119,7 +123,10 @@ DimRange DimPool::range(Dim dim) const noexcept {
     return dim.isConstant() ? Bounds::constant(dim.value) : expressionOf(dim).range;
 }
 
-int64_t DimPool::optimum(Dim dim) const noexcept { return dim.isConstant() ? dim.value : expressionOf(dim).optimum; }
+int64_t DimPool::optimum(Dim dim) const noexcept {
+    AtPoint* const point = AtPoint::current();
+    return point != nullptr ? foldDim(dim, *point) : profileOptimumOf(dim);
+}
 
 void DimPool::print(Dim dim, VByteSink& text) const noexcept {
     Printer printer;
@@ -270,12 +277,13 @@ Dim DimPool::opaque(DimOp op, Dim left, Dim right) {
     Atom const*& known = mAtomIndex[{static_cast<int64_t>(op), keyOf(left).first, keyOf(left).second,
                                      keyOf(right).first, keyOf(right).second}];
     if (known == nullptr) {
-        known = &mAtoms.emplace_back(Atom{.id = mAtoms.size(),
-                                          .op = op,
-                                          .left = left,
-                                          .right = right,
-                                          .range = bounds,
-                                          .optimum = applyToConstants(op, optimum(left), optimum(right))});
+        known = &mAtoms.emplace_back(
+            Atom{.id = mAtoms.size(),
+                 .op = op,
+                 .left = left,
+                 .right = right,
+                 .range = bounds,
+                 .optimum = applyToConstants(op, profileOptimumOf(left), profileOptimumOf(right))});
     }
     return dimOf(*known);
 }

@@ -1,6 +1,7 @@
 #include "core/graph/dim_values.h"
 
 #include "core/graph/limits.h"
+#include "core/graph/tuning_point.h"
 
 #include <algorithm>
 
@@ -31,6 +32,20 @@ void DimValues::forget(Atom const& symbol) {
     ++mGeneration;
 }
 
+void DimValues::forgetAll() {
+    std::ranges::fill(mSlots, Slot());
+    ++mGeneration;
+}
+
+int64_t DimValues::compute(Dim dim) {
+    int64_t const value = foldDim(dim, *this);
+    if (size_t const id = expressionOf(dim).id; !mAtOptimum) {
+        mExpressions.resize(std::max(mExpressions.size(), id + 1));
+        mExpressions[id] = {value, mGeneration};
+    }
+    return value;
+}
+
 bool DimValues::knows(Atom const& symbol) const {
     return mAtOptimum || (symbol.id < mSlots.size() && mSlots[symbol.id].generation != 0);
 }
@@ -41,7 +56,7 @@ bool DimValues::knows(Dim dim) const {
 
 int64_t DimValues::atom(Atom const& atom) {
     if (mAtOptimum) {
-        return atom.optimum;
+        return AtPoint::current() != nullptr ? AtPoint::current()->atom(atom) : atom.optimum;
     }
     if (atom.isSymbol && !knows(atom)) {
         fail("the size '", atom.name, "' is not known yet");

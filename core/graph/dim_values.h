@@ -17,9 +17,10 @@ public:
     void forget(Atom const& symbol);
     bool knows(Atom const& symbol) const;
     bool knows(Dim dim) const;
-    int64_t operator()(Dim dim) { return foldDim(dim, *this); }
+    void forgetAll();
+    int64_t operator()(Dim dim) { return dim.isConstant() ? dim.value : isCached(dim) ? cached(dim) : compute(dim); }
     /// -1 when it is not known.
-    int64_t orUnknown(Dim dim) { return knows(dim) ? (*this)(dim) : -1; }
+    int64_t orUnknown(Dim dim) { return dim.isConstant() || isCached(dim) || knows(dim) ? (*this)(dim) : -1; }
     /// Refuses a negative length and an oversized tensor.
     TensorShape shapeOf(Type type, Layout layout, Span<Dim> shape, Span<Dim> strides);
 
@@ -36,8 +37,16 @@ private:
     };
 
     Slot& slot(Atom const& atom);
+    bool isCached(Dim dim) const {
+        size_t const id = expressionOf(dim).id;
+        return id < mExpressions.size() && mExpressions[id].generation == mGeneration;
+    }
+    int64_t cached(Dim dim) const { return mExpressions[expressionOf(dim).id].value; }
+    int64_t compute(Dim dim);
 
     std::vector<Slot> mSlots;
+    /// The steps of a run ask for the same few again and again.
+    std::vector<Slot> mExpressions;
     uint64_t mGeneration = 1;
     bool mAtOptimum = false;
 };

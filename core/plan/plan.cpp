@@ -25,6 +25,28 @@ Entries restoreEntries(flatbuffers::Vector<Offset<stored::Entry>> const& source)
     return entries;
 }
 
+Offset<stored::Choice> storeChoice(flatbuffers::FlatBufferBuilder& builder, std::string const& step,
+                                   Choice const& choice) {
+    std::vector<Offset<stored::Part>> parts;
+    for (Choice const& part : choice.parts) {
+        parts.push_back(stored::CreatePartDirect(builder, part.tactic.c_str(), part.variant.c_str(), &part.point,
+                                                 part.mostElements));
+    }
+    return stored::CreateChoiceDirect(builder, step.c_str(), choice.tactic.c_str(), choice.variant.c_str(),
+                                      parts.empty() ? nullptr : &parts);
+}
+
+Choice restoreChoice(stored::Choice const& source) {
+    Choice choice{source.tactic()->str(), source.variant()->str()};
+    if (source.parts() != nullptr) {
+        for (stored::Part const* part : *source.parts()) {
+            choice.parts.push_back({part->tactic()->str(), part->variant()->str(),
+                                    Ints(part->point()->begin(), part->point()->end()), part->most_elements()});
+        }
+    }
+    return choice;
+}
+
 } // namespace
 
 std::unique_ptr<GraphImpl> makeGraph(std::shared_ptr<Platform> const& platform) {
@@ -39,10 +61,9 @@ void writePlan(Plan const& plan, Catalog const& catalog, VByteSink& sink) {
         auto const graph = storeGraph(*profile.graph, catalog, builder, weights);
         std::vector<Offset<stored::Choice>> choices;
         for (auto const& [step, choice] : profile.choices) {
-            choices.push_back(
-                stored::CreateChoiceDirect(builder, step.c_str(), choice.tactic.c_str(), choice.variant.c_str()));
+            choices.push_back(storeChoice(builder, step, choice));
         }
-        profiles.push_back(stored::CreateProfileDirect(builder, graph, &choices));
+        profiles.push_back(stored::CreateProfileDirect(builder, graph, &choices, profile.hasFreeAxes));
     }
     auto const settings = storeEntries(builder, plan.settings);
     auto const code = storeEntries(builder, plan.code);
@@ -70,10 +91,11 @@ Plan readPlan(Bytes const& file, std::shared_ptr<Platform> const& platform) {
         plan.ranges[range->tensor()->str()] = range->range();
     }
     for (stored::Profile const* stored : *source.profiles()) {
-        PlanProfile& profile = plan.profiles.emplace_back(PlanProfile{makeGraph(platform), {}});
+        PlanProfile& profile =
+            plan.profiles.emplace_back(PlanProfile{makeGraph(platform), {}, stored->has_free_axes()});
         restoreGraph(*stored->graph(), envelope.weights, *platform, *profile.graph);
         for (stored::Choice const* choice : *stored->choices()) {
-            profile.choices[choice->step()->str()] = {choice->tactic()->str(), choice->variant()->str()};
+            profile.choices[choice->step()->str()] = restoreChoice(*choice);
         }
     }
     if (plan.profiles.empty()) {

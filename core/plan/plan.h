@@ -10,6 +10,11 @@ namespace kiln::core {
 struct Choice {
     std::string tactic;
     std::string variant;
+    /// Of a part: the values of the inputs' symbols at which it was tuned, or none for the optimum, and its Option's
+    /// limit.
+    Ints point;
+    int64_t mostElements = INT64_MAX;
+    std::vector<Choice> parts;
 };
 
 /// By the step's name.
@@ -18,6 +23,8 @@ using Choices = std::map<std::string, Choice>;
 struct PlanProfile {
     std::unique_ptr<GraphImpl> graph;
     Choices choices;
+    /// Its arena is sized by each run, since a length was given no limit.
+    bool hasFreeAxes = false;
 };
 
 struct Plan {

@@ -7,13 +7,15 @@
 namespace kiln::core {
 namespace {
 
-/// How many sets of input shapes keep their launchers.
+/// How many sets of input shapes keep their launchers, and the most that those before the latest may take up.
 constexpr size_t kKeptConfigurations = 8;
+constexpr size_t kKeptBytes = size_t{64} << 20;
 
 struct Configuration {
-    /// The profile, then the inputs' shapes and the shape inputs' values.
+    /// The profile, then the inputs' shapes and the shape inputs' values. Empty while `sizes` are not valid.
     Ints key;
-    DimValues values;
+    Sizes sizes;
+    std::vector<size_t> slotStarts;
     std::unique_ptr<Executor> executor;
 };
 
@@ -27,11 +29,10 @@ struct BindingState {
 class ContextImpl final : public Implements<VContext> {
 public:
     ContextImpl(std::shared_ptr<LoadedPlan const> loaded, bool withMemory)
-        : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost),
+        : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost), mHasOwnArena(withMemory),
           mStates(mLoaded->variants[0].bindings.size()) {
         if (withMemory && mLoaded->memoryBytes > 0) {
-            mOwnArena = allocateBlock(mLoaded->target->memory(), mLoaded->memoryBytes);
-            mArena = mOwnArena.get();
+            mOwnArena.reserve(mLoaded->memoryBytes, mLoaded->target->memory(), mWorkplace.retirement);
         }
         mWorkplace.placeLateOutput = [this](size_t output) {
             if (size_t const index = inputCount() + output; info(index).dependsOnData) {
@@ -75,7 +76,10 @@ public:
             mStates[index].allocator = allocator;
         }
     }
-    void setMemory(void* block) noexcept override { mArena = block; }
+    void setMemory(void* block) noexcept override {
+        mGivenArena = block;
+        mHasOwnArena = false;
+    }
     void setProfiler(VProfiler* profiler) noexcept override { mWorkplace.profiler = profiler; }
     bool inferShapes(VErrorSink& error) noexcept override {
         return guard(error, [&] { return findConfiguration(), true; });
@@ -89,7 +93,8 @@ public:
             Span<Dim> const dims = variant().bindings[index].value->shape;
             mStates[index].shape.clear();
             for (Dim const dim : dims) {
-                mStates[index].shape.push_back((mCurrent != nullptr ? mCurrent->values : mNoValues).orUnknown(dim));
+                mStates[index].shape.push_back(
+                    (mCurrent != nullptr ? mCurrent->sizes.values : mNoValues).orUnknown(dim));
             }
         }
         return mStates[index].shape;
@@ -99,7 +104,7 @@ public:
         return guard(error, [&] {
             Checked checked;
             checked(queue()->useStream(stream, checked));
-            prepare().run();
+            run();
             return true;
         });
     }
@@ -164,8 +169,8 @@ private:
         }
     }
 
-    DimValues valuesForKey() const {
-        DimValues values;
+    void bindKey(DimValues& values) const {
+        values.forgetAll();
         int64_t const* next = mKey.data() + 1;
         for (size_t index = 0; index < inputCount(); ++index) {
             ValueInfo const& input = *variant().bindings[index].value;
@@ -184,21 +189,81 @@ private:
             }
         }
         checkRequirements(*schedule().graph, values);
-        return values;
+        for (Binding const& binding : variant().bindings) {
+            // Refuses a size beyond the limits before anything is allocated for it.
+            if (Span<Dim> const dims = binding.value->shape; !binding.info.dependsOnData && !isStatic(dims)) {
+                values.shapeOf(binding.info.type, Layout::kLinear, dims, dims);
+            }
+        }
     }
 
+    /// New shapes go to mAsked, as many are only asked about and never run.
     Configuration& findConfiguration() {
         mCurrent = nullptr;
         readKey();
         auto const known = std::ranges::find(mConfigurations, mKey, &Configuration::key);
         if (known != mConfigurations.end()) {
             mConfigurations.splice(mConfigurations.begin(), mConfigurations, known);
-        } else {
-            // One that only had its shapes asked for is not worth keeping.
-            mConfigurations.remove_if([](Configuration const& kept) { return kept.executor == nullptr; });
-            mConfigurations.push_front({mKey, valuesForKey(), nullptr});
+            return *(mCurrent = &mConfigurations.front());
         }
-        return *(mCurrent = &mConfigurations.front());
+        if (mAsked.key != mKey) {
+            mAsked.key.clear();
+            bindKey(mAsked.sizes.values);
+            mAsked.slotStarts = schedule().slotStarts(mAsked.sizes.values);
+            mAsked.key = mKey;
+        }
+        return *(mCurrent = &mAsked);
+    }
+
+    /// Whether one more executor, as large as the latest, would be too many. It drops those that already are.
+    bool isFull() {
+        size_t const latest = mConfigurations.empty() ? 0 : mConfigurations.front().executor->bytes();
+        size_t const room = std::clamp<size_t>(kKeptBytes / std::max<size_t>(latest, 1), 1, kKeptConfigurations);
+        for (; mConfigurations.size() > room; mConfigurations.pop_back()) {
+            mConfigurations.back().executor->retire();
+        }
+        return mConfigurations.size() == room;
+    }
+
+    /// Hands the shapes of mAsked to the executor that has been idle longest, or to a new one.
+    Configuration& keepAsked() {
+        std::list<Configuration> taken;
+        if (isFull()) {
+            taken.splice(taken.end(), mConfigurations, std::prev(mConfigurations.end()));
+        } else {
+            taken.emplace_back();
+        }
+        Configuration& kept = taken.front();
+        if (kept.executor != nullptr && kept.key[0] != mAsked.key[0]) {
+            std::exchange(kept.executor, nullptr)->retire();
+        }
+        kept.key = mAsked.key;
+        kept.sizes.values = mAsked.sizes.values;
+        kept.sizes.id = ++mSizesCount;
+        kept.slotStarts = mAsked.slotStarts;
+        if (kept.executor == nullptr) {
+            kept.executor = std::make_unique<Executor>(schedule(), mWorkplace, kept.sizes);
+        }
+        mConfigurations.splice(mConfigurations.begin(), taken);
+        return *(mCurrent = &kept);
+    }
+
+    void* arenaOf(size_t bytes) {
+        if (!mHasOwnArena && bytes <= mLoaded->memoryBytes) {
+            return mGivenArena;
+        }
+        try {
+            mOwnArena.reserve(bytes, mLoaded->target->memory(), mWorkplace.retirement);
+        } catch (Error const&) {
+            // The new arena may fit once the old one is gone.
+            mOwnArena.release(mWorkplace.retirement);
+            try {
+                mOwnArena.reserve(bytes, mLoaded->target->memory(), mWorkplace.retirement);
+            } catch (Error const& error) {
+                fail("these input shapes need ", bytes, " bytes for their intermediate tensors: ", error.what());
+            }
+        }
+        return mOwnArena.get();
     }
 
     void place(size_t index) {
@@ -218,24 +283,18 @@ private:
     }
 
     Executor& prepare() {
-        if (mArena == nullptr && schedule().arenaBytes[0] > 0) {
+        if (!mHasOwnArena && mGivenArena == nullptr && schedule().arenaBytes[0] > 0) {
             fail("the context was made without memory, and has not been given any");
         }
         if (size_t const alignment = mWorkplace.target.traits().alignment;
-            reinterpret_cast<uintptr_t>(mArena) % alignment != 0) {
+            reinterpret_cast<uintptr_t>(mGivenArena) % alignment != 0) {
             fail("the address of the context's memory is no multiple of ", alignment);
         }
-        Configuration& configuration = findConfiguration();
-        if (configuration.executor == nullptr) {
-            if (mConfigurations.size() > kKeptConfigurations) {
-                mWorkplace.sites[Side::kDevice].synchronize();
-                mConfigurations.resize(kKeptConfigurations);
-            }
-            configuration.executor =
-                std::make_unique<Executor>(schedule(), mWorkplace, configuration.values, ++mExecutorCount);
-        }
+        Configuration& found = findConfiguration();
+        size_t const arenaBytes = found.slotStarts.back();
+        mWorkplace.storageOf(schedule()).setArena(arenaBytes > 0 ? arenaOf(arenaBytes) : nullptr, found.slotStarts);
+        Configuration const& configuration = &found == &mAsked ? keepAsked() : found;
         configuration.executor->reset();
-        mWorkplace.storageOf(schedule()).setArena(mArena);
         for (size_t index = 0; index < mStates.size(); ++index) {
             if (!info(index).dependsOnData) {
                 place(index);
@@ -244,18 +303,26 @@ private:
         return *configuration.executor;
     }
 
+    void run() {
+        prepare().run();
+        mWorkplace.retirement.collect();
+    }
+
     std::shared_ptr<LoadedPlan const> mLoaded;
     Workplace mWorkplace;
-    DeviceBlock mOwnArena;
-    void* mArena = nullptr;
+    /// It also serves a context that was given memory, in the runs for which that is too small.
+    GrowingBlock mOwnArena;
+    bool mHasOwnArena;
+    void* mGivenArena = nullptr;
     size_t mProfile = 0;
     std::vector<BindingState> mStates;
     Ints mKey;
     /// The most recently used comes first.
     std::list<Configuration> mConfigurations;
+    Configuration mAsked;
     Configuration* mCurrent = nullptr;
     DimValues mNoValues;
-    uint64_t mExecutorCount = 0;
+    uint64_t mSizesCount = 0;
 };
 
 } // namespace

@@ -32,6 +32,10 @@ std::string reasonFor(Step const& step, Plan const& plan) {
     return remark != plan.remarks.end() ? remark->second : step.reason;
 }
 
+Json partJson(Option const& part) {
+    return {{"tactic", part.tactic->name()}, {"variant", part.offer.variant}, {"most_elements", part.mostElements}};
+}
+
 Json stepsJson(Schedule const& schedule, Plan const& plan) {
     auto const operandJson = [&](Placement const& operand) {
         return Json{{"name", operand.value->name},
@@ -50,6 +54,7 @@ Json stepsJson(Schedule const& schedule, Plan const& plan) {
                     {"op", step.node->op},
                     {"tactic", step.option.tactic->name()},
                     {"variant", step.option.offer.variant},
+                    {"parts", listOf(step.option.parts, partJson)},
                     {"host", step.side == Side::kHost},
                     {"reason", reasonFor(step, plan)},
                     {"workspace_bytes", step.option.offer.workspaceBytes},
@@ -61,11 +66,15 @@ Json stepsJson(Schedule const& schedule, Plan const& plan) {
 }
 
 Json arenaJson(Schedule const& schedule) {
+    DimValues optimum = DimValues::atOptimum();
+    std::vector<size_t> const slotStarts = schedule.slotStarts(optimum);
     Json places = Json::array();
     for (size_t index = 0; index < schedule.buffers.size(); ++index) {
         if (Buffer const& buffer = schedule.buffers[index];
             buffer.kind == Buffer::Kind::kTemporary && buffer.side == Side::kDevice) {
-            places.push_back({{"buffer", index}, {"offset", buffer.start}, {"bytes", rangeOf(buffer.bytes).max}});
+            places.push_back({{"buffer", index},
+                              {"offset", buffer.slot ? slotStarts[*buffer.slot] : buffer.start},
+                              {"bytes", buffer.slot ? optimumOf(buffer.bytes) : rangeOf(buffer.bytes).max}});
         }
     }
     return places;

@@ -50,7 +50,7 @@ std::unique_ptr<Schedule> scheduleAgain(Plan const& plan, PlanProfile const& pro
     bool const isSameDevice = plan.backend == target.backend() && plan.device == target.traits().identity;
     Choices const none;
     RecallingChooser chooser(isSameDevice ? profile.choices : none);
-    std::unique_ptr<Schedule> schedule = scheduleGraph(*profile.graph, target, chooser);
+    std::unique_ptr<Schedule> schedule = scheduleGraph(*profile.graph, profile.hasFreeAxes, target, chooser);
     if (!isSameDevice || !chooser.chosenAgain.empty()) {
         target.environment().say(
             Severity::kWarning,
@@ -62,12 +62,16 @@ std::unique_ptr<Schedule> scheduleAgain(Plan const& plan, PlanProfile const& pro
     return schedule;
 }
 
-void loadKernel(Step const& step, Sites& sites) {
-    try {
-        Checked checked;
-        checked(step.kernel->load(sites[step.side], checked));
-    } catch (Error const& error) {
-        fail("step '", step.name, "' (", step.option.tactic->name(), ") failed to load: ", error.what());
+void loadKernels(Step const& step, Sites& sites) {
+    for (size_t index = 0; index < step.kernels.size(); ++index) {
+        Option const& part = step.parts()[index];
+        AtPoint const scope(part.point.get());
+        try {
+            Checked checked;
+            checked(step.kernels[index]->load(sites[step.side], checked));
+        } catch (Error const& error) {
+            fail("step '", step.name, "' (", part.tactic->name(), ") failed to load: ", error.what());
+        }
     }
 }
 
@@ -117,10 +121,10 @@ LoadedPlan::LoadedPlan(std::shared_ptr<Platform> const& platform, LoadRequest co
     }
     // Without the hardware an engine can still be inspected.
     if (target->traits().canRun) {
-        Sites sites(*target, usesHost);
+        Sites sites(*target, target->memory(), usesHost);
         constants = loadConstants(schedules, *target, sites[Side::kDevice]);
         for (Schedule const* schedule : schedules) {
-            std::ranges::for_each(schedule->steps, [&](Step const& step) { loadKernel(step, sites); });
+            std::ranges::for_each(schedule->steps, [&](Step const& step) { loadKernels(step, sites); });
         }
         sites[Side::kDevice].synchronize();
     }

@@ -9,10 +9,31 @@ namespace {
 /// Finding the branches of a stretch takes time and memory in proportion to the square of its steps.
 constexpr size_t kMostBranchingSteps = 4096;
 
+constexpr size_t kShortestPiece = 6;
+constexpr size_t kLongestPiece = 16;
+
+/// For a stretch with new shapes or addresses. The device runs one piece while the host prepares the next, so it idles
+/// during the first and the host during the last, and those are short. But each piece costs both a few microseconds.
+size_t stepsInPiece(size_t before, size_t left) {
+    return left < kShortestPiece * 3 / 2 ? left : std::clamp(std::min(before, left) / 2, kShortestPiece, kLongestPiece);
+}
+
+template <typename Extension>
+Extension* extensionOf(SiteImpl& site, char const* id) {
+    return static_cast<Extension*>(site.queue()->queryInterface(id, 1));
+}
+
 } // namespace
 
+Workplace::Workplace(Target& engineTarget, bool usesHost)
+    : target(engineTarget), kernelMemory(engineTarget.memory()), sites(engineTarget, kernelMemory, usesHost),
+      retirement(sites[Side::kDevice], target.traits().isHost),
+      branches(extensionOf<VBranches>(sites[Side::kDevice], kBranchesId)),
+      updates(extensionOf<VUpdates>(sites[Side::kDevice], kUpdatesId)),
+      markers(extensionOf<VMarkers>(sites[Side::kDevice], kMarkersId)) {}
+
 Storage& Workplace::storageOf(Schedule const& schedule) {
-    return storages.try_emplace(&schedule, schedule, target, sites, schedule.graph->isSubgraph()).first->second;
+    return storages.try_emplace(&schedule, schedule, target, retirement, schedule.graph->isSubgraph()).first->second;
 }
 
 bool bindDims(Span<Dim> dims, Span<int64_t> given, DimValues& values) {
@@ -41,6 +62,13 @@ void checkRequirements(GraphImpl const& graph, DimValues& values) {
 class Executor::Stretch final : public VSteps {
 public:
     Stretch(Executor& owner, size_t first, size_t end) : mOwner(owner), mFirst(first), mEnd(end) {}
+
+    /// A kernel may allocate or wait while it is configured, so that must be over before the queue records.
+    void prepare() const {
+        for (size_t index = mFirst; index < mEnd; ++index) {
+            mOwner.mSteps[index]->prepareEarly();
+        }
+    }
 
     bool launch(VErrorSink& error) noexcept override {
         return guard(error, [this] {
@@ -83,9 +111,9 @@ private:
     std::vector<Span<size_t>> mLists;
 };
 
-Executor::Executor(Schedule const& schedule, Workplace& workplace, DimValues& values, uint64_t id)
-    : mSchedule(schedule), mWorkplace(workplace), mStorage(workplace.storageOf(schedule)), mValues(values), mId(id),
-      mBranches(static_cast<VBranches*>(workplace.sites[Side::kDevice].queue()->queryInterface(kBranchesId, 1))) {
+Executor::Executor(Schedule const& schedule, Workplace& workplace, Sizes& sizes)
+    : mSchedule(schedule), mWorkplace(workplace), mStorage(workplace.storageOf(schedule)), mSizes(sizes),
+      mValues(sizes.values) {
     for (Step const& step : schedule.steps) {
         mSteps.push_back(std::make_unique<StepRun>(step, *this));
     }
@@ -106,6 +134,38 @@ size_t Executor::stretchEnd(size_t first) const {
     return first;
 }
 
+void Executor::replay(size_t first, size_t end) {
+    uint64_t const seed = mSizes.id << 24U ^ first;
+    if (mWorkplace.updates != nullptr &&
+        !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed))) {
+        replayInPieces(first, end);
+        return;
+    }
+    Stretch stretch(*this, first, end);
+    stretch.prepare();
+    Checked checked;
+    uint64_t const key = mStorage.fingerprint(seed);
+    checked(mWorkplace.branches != nullptr ? mWorkplace.branches->replaySteps(key, stretch, checked)
+                                           : mWorkplace.sites[Side::kDevice].queue()->replay(key, stretch, checked));
+}
+
+void Executor::replayInPieces(size_t first, size_t end) {
+    Checked checked;
+    for (size_t start = first; start < end;) {
+        size_t const stop = start + stepsInPiece(start - first, end - start);
+        Stretch piece(*this, start, stop);
+        piece.prepare();
+        uint64_t key = mSizes.id;
+        for (size_t index = start; index < stop; ++index) {
+            key = mSteps[index]->fingerprint(key);
+        }
+        auto const series = reinterpret_cast<uintptr_t>(&mSchedule.steps[start]);
+        checked(end - first < kShortestPiece ? piece.launch(checked)
+                                             : mWorkplace.updates->replayUpdated(series, key, piece, checked));
+        start = stop;
+    }
+}
+
 void Executor::run() {
     Checked checked;
     for (size_t first = 0; first < mSteps.size();) {
@@ -114,11 +174,10 @@ void Executor::run() {
         size_t const end = mWorkplace.profiler == nullptr ? std::max(stretchEnd(first), first + 1) : first + 1;
         Stretch stretch(*this, first, end);
         if (mWorkplace.profiler != nullptr) {
+            stretch.prepare();
             mWorkplace.profiler->record(step.name.c_str(), checked(queue.measure(stretch, false, checked)));
         } else if (step.isRecordable()) {
-            uint64_t const key = mStorage.fingerprint(mId << 32U | first);
-            checked(mBranches != nullptr ? mBranches->replaySteps(key, stretch, checked)
-                                         : queue.replay(key, stretch, checked));
+            replay(first, end);
         } else {
             checked(stretch.launch(checked));
         }
@@ -132,11 +191,22 @@ int64_t Executor::countLaunches() {
     for (size_t first = 0; first < mSteps.size();) {
         size_t const end = stretchEnd(first);
         Stretch stretch(*this, first, end);
+        stretch.prepare();
         total += end > first ? checked(mWorkplace.sites[Side::kDevice].queue()->countLaunches(stretch, checked)) : 1;
         first = std::max(end, first + 1);
     }
     return mWorkplace.target.traits().isHost ? -1 : total;
 }
+
+size_t Executor::bytes() const {
+    size_t total = 0;
+    for (auto const& step : mSteps) {
+        total += step->bytes();
+    }
+    return total;
+}
+
+void Executor::retire() { std::ranges::for_each(mSteps, &StepRun::retire); }
 
 void Executor::call(Span<Tensor> inputs, Tensor* outputs) {
     GraphImpl const& graph = *mSchedule.graph;
@@ -159,6 +229,8 @@ void Executor::call(Span<Tensor> inputs, Tensor* outputs) {
     for (auto const& step : mSteps) {
         step->launch();
     }
+    // A loop whose sizes change would else keep the launchers of all its rounds.
+    mWorkplace.retirement.collect();
     for (size_t index = 0; index < mSchedule.outputs.size(); ++index) {
         ValueInfo const& value = *graph.outputs()[index].value;
         outputs[index] = {mValues.shapeOf(value.type, Layout::kLinear, value.shape, denseStrides(value.shape)),

@@ -1,21 +1,33 @@
-// Runs one schedule for one set of input shapes.
+// Runs one schedule for one set of input shapes at a time.
 #pragma once
 
+#include "core/runtime/habits.h"
+#include "core/runtime/sites.h"
 #include "core/runtime/storage.h"
 
 #include <kiln/abi/branches.h>
 #include <kiln/abi/host.h>
+#include <kiln/abi/markers.h>
 
 namespace kiln::core {
 
 /// What the executors of a context share.
 struct Workplace {
-    Workplace(Target& engineTarget, bool usesHost) : target(engineTarget), sites(engineTarget, usesHost) {}
+    Workplace(Target& engineTarget, bool usesHost);
 
     Storage& storageOf(Schedule const& schedule);
 
     Target const& target;
+    /// What kernels allocate for themselves.
+    CountedMemory kernelMemory;
     Sites sites;
+    Retirement retirement;
+    /// Extensions of the device's queue; each may be null.
+    VBranches* branches;
+    VUpdates* updates;
+    VMarkers* markers;
+    /// By the first step of a stretch.
+    std::unordered_map<Step const*, Habits> habits;
     std::map<Schedule const*, Storage> storages;
     VProfiler* profiler = nullptr;
     /// Sets the address of an output of the top graph whose shape has just become known.
@@ -28,10 +40,17 @@ bool bindDims(Span<Dim> dims, Span<int64_t> given, DimValues& values);
 /// Checks those of the graph's requirements whose symbols have values.
 void checkRequirements(GraphImpl const& graph, DimValues& values);
 
+/// The values of the symbols for one set of input shapes.
+struct Sizes {
+    DimValues values;
+    /// Differs for each set that a context has had. Never 0.
+    uint64_t id = 0;
+};
+
 class Executor {
 public:
-    /// Configures the steps whose shapes `values` already tells. `id` tells executors of a context apart.
-    Executor(Schedule const& schedule, Workplace& workplace, DimValues& values, uint64_t id);
+    /// It follows `sizes` when they change, and configures each step just before its next launch.
+    Executor(Schedule const& schedule, Workplace& workplace, Sizes& sizes);
     Executor(Executor const&) = delete;
     Executor& operator=(Executor const&) = delete;
     ~Executor();
@@ -40,6 +59,10 @@ public:
     void reset();
     void run();
     int64_t countLaunches();
+    /// About what it holds on to, on the host and through the kernels' allocations.
+    size_t bytes() const;
+    /// Before it is destroyed while its work may still be queued.
+    void retire();
 
 private:
     class StepRun;
@@ -48,13 +71,14 @@ private:
     void call(Span<Tensor> inputs, Tensor* outputs);
     /// The end of the steps from `first` on that can be recorded together.
     size_t stretchEnd(size_t first) const;
+    void replay(size_t first, size_t end);
+    void replayInPieces(size_t first, size_t end);
 
     Schedule const& mSchedule;
     Workplace& mWorkplace;
     Storage& mStorage;
+    Sizes& mSizes;
     DimValues& mValues;
-    uint64_t mId;
-    VBranches* mBranches;
     std::vector<std::unique_ptr<StepRun>> mSteps;
 };
 

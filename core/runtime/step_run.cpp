@@ -34,29 +34,26 @@ void Executor::StepRun::callKernel(Action const& action) {
     try {
         action();
     } catch (Error const& error) {
-        fail("step '", mStep.name, "' (", mStep.option.tactic->name(), "): ", error.what());
+        fail("step '", mStep.name, "' (", mStep.parts()[mPart].tactic->name(), "): ", error.what());
     }
     mUsesSharedState = mUsesSharedState || shared.attachmentUses() != usesBefore;
 }
 
 Executor::StepRun::StepRun(Step const& step, Executor& owner)
     : BasicRun(owner.mValues, owner.mWorkplace.sites[step.side]), mStep(step), mOwner(owner), mStorage(owner.mStorage),
-      mInputs(step.inputs.size()), mOutputs(step.outputs.size()), mLateValues(step.lateSymbols.size()),
-      mBodies(step.bodies.size()), mMarkers(static_cast<VMarkers*>(site()->queue()->queryInterface(kMarkersId, 1))) {
+      mInputs(step.inputs.size()), mOutputs(step.outputs.size()), mSymbolValues(step.symbols.size()),
+      mBodies(step.bodies.size()) {
     inputs.resize(step.inputs.size());
     outputs.resize(step.outputs.size());
-    if (!step.isLate()) {
-        callKernel([this] { configure(); });
-    }
 }
 
 void Executor::StepRun::launch() {
     throwIfCancelled();
-    MarkedRange const range(mMarkers, mStep.name.c_str());
+    MarkedRange const range(mStep.side == Side::kDevice ? mOwner.mWorkplace.markers : nullptr, mStep.name.c_str());
+    if (mStep.isLate() || mSizesId != mOwner.mSizes.id) {
+        prepare();
+    }
     callKernel([this] {
-        if (mStep.isLate()) {
-            prepareLate();
-        }
         if (mLauncher != nullptr) {
             updateAddresses();
             Checked checked;
@@ -91,7 +88,7 @@ bool Executor::StepRun::call(VGraph const* subgraph, Span<Tensor> arguments, Ten
         for (size_t index = 0; index < mBodies.size(); ++index) {
             if (mStep.bodies[index]->graph == subgraph) {
                 if (mBodies[index] == nullptr) {
-                    mBodies[index] = std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, values(), 0);
+                    mBodies[index] = std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, mOwner.mSizes);
                 }
                 mBodies[index]->call(arguments, results);
                 return true;
@@ -106,7 +103,8 @@ void Executor::StepRun::place(std::vector<Placement> const& operands, std::vecto
     for (size_t index = 0; index < operands.size(); ++index) {
         Placement const& operand = operands[index];
         tensors[index].shape = operand.shapeAt(values());
-        locations[index] = mStorage.locate(operand.buffer, operand.offset * operand.elementBytes(), values());
+        locations[index] =
+            mStorage.locate(operand.buffer, values()(operand.offset) * operand.elementBytes().value, values());
     }
 }
 
@@ -124,33 +122,70 @@ void Executor::StepRun::placeOutputs() {
 }
 
 void Executor::StepRun::configure() {
-    place(mStep.inputs, inputs, mInputs);
-    mWorkspace = mStorage.locate(mStep.workspace, 0, values());
-    if (mStep.node->symbols.empty()) {
-        placeOutputs();
+    mOwner.mWorkplace.retirement.add(std::move(mLauncher));
+    if (mStep.node->symbols.empty() && hasNothingToWrite()) {
+        return;
     }
-    if (!mStep.node->symbols.empty() || !hasNothingToWrite()) {
-        Checked checked;
-        mLauncher.reset(checked(mStep.kernel->configure(*this, *site(), checked)));
+    Span<Option> const parts = mStep.parts();
+    int64_t const size = values()(mStep.size);
+    for (mPart = 0; mPart + 1 < parts.size() && size > parts[mPart].mostElements;) {
+        ++mPart;
     }
-    mIsConfigured = true;
+    AtPoint const scope(parts[mPart].point.get());
+    size_t const before = mOwner.mWorkplace.kernelMemory.total();
+    Checked checked;
+    mLauncher.reset(checked(mStep.kernels[mPart]->configure(*this, *site(), checked)));
+    mAllocatedBytes = mOwner.mWorkplace.kernelMemory.total() - before;
 }
 
-void Executor::StepRun::prepareLate() {
-    for (size_t index = 0; index < mLateValues.size(); ++index) {
-        int64_t const value = values().atom(*mStep.lateSymbols[index]);
-        mIsConfigured = std::exchange(mLateValues[index], value) == value && mIsConfigured;
-    }
-    if (!mIsConfigured) {
-        if (mLauncher != nullptr) {
-            mOwner.mWorkplace.sites[Side::kDevice].synchronize();
-            mLauncher.reset();
+void Executor::StepRun::prepare() {
+    callKernel([this] {
+        for (size_t index = 0; index < mSymbolValues.size(); ++index) {
+            int64_t const value = values().atom(*mStep.symbols[index]);
+            mIsConfigured = std::exchange(mSymbolValues[index], value) == value && mIsConfigured;
         }
-        configure();
+        // Where a buffer lies within another can depend on sizes that the step does not use.
+        if (!mIsConfigured || mSizesId != mOwner.mSizes.id) {
+            mSizesId = 0;
+            place(mStep.inputs, inputs, mInputs);
+            mWorkspace = mStorage.locate(mStep.workspace, 0, values());
+            if (mStep.node->symbols.empty()) {
+                placeOutputs();
+            }
+        }
+        if (!mIsConfigured) {
+            configure();
+        }
+        mIsConfigured = true;
+        mSizesId = mOwner.mSizes.id;
+        Buffer const& buffer = mOwner.mSchedule.buffers[mStep.outputs[0].buffer];
+        if (mStep.isLate() && buffer.kind == Buffer::Kind::kOutput && !mOwner.mSchedule.graph->isSubgraph()) {
+            mOwner.mWorkplace.placeLateOutput(buffer.index);
+        }
+    });
+}
+
+uint64_t Executor::StepRun::fingerprint(uint64_t seed) const {
+    return mStorage.fingerprint(mStorage.fingerprint(mStorage.fingerprint(seed, mInputs), mOutputs), {&mWorkspace, 1});
+}
+
+size_t Executor::StepRun::bytes() const {
+    // A launcher is opaque; those of Kiln's own kernels take less than this.
+    constexpr size_t kLauncherBytes = 1024;
+    size_t total = sizeof(*this) + (inputs.size() + outputs.size()) * (sizeof(Tensor) + sizeof(Location)) +
+                   kLauncherBytes + mAllocatedBytes;
+    for (auto const& body : mBodies) {
+        total += body != nullptr ? body->bytes() : 0;
     }
-    Buffer const& buffer = mOwner.mSchedule.buffers[mStep.outputs[0].buffer];
-    if (buffer.kind == Buffer::Kind::kOutput && !mOwner.mSchedule.graph->isSubgraph()) {
-        mOwner.mWorkplace.placeLateOutput(buffer.index);
+    return total;
+}
+
+void Executor::StepRun::retire() {
+    mOwner.mWorkplace.retirement.add(std::move(mLauncher));
+    for (auto const& body : mBodies) {
+        if (body != nullptr) {
+            body->retire();
+        }
     }
 }
 

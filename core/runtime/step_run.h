@@ -4,16 +4,24 @@
 #include "core/runtime/dependencies.h"
 #include "core/runtime/executor.h"
 
-#include <kiln/abi/markers.h>
-
 namespace kiln::core {
 
 class Executor::StepRun final : public BasicRun {
 public:
     StepRun(Step const& step, Executor& owner);
 
-    /// Not while the queue records, unless the step is recordable.
+    /// Configures for the present input shapes, unless the step's sizes depend on data.
+    void prepareEarly() {
+        if (mSizesId != mOwner.mSizes.id && !mStep.isLate()) {
+            prepare();
+        }
+    }
+    /// Not while the queue records, unless the step is recordable and prepared.
     void launch();
+    /// Differs whenever an address of the prepared step does.
+    uint64_t fingerprint(uint64_t seed) const;
+    size_t bytes() const;
+    void retire();
     /// Those of its last launch.
     Effects effects() const;
 
@@ -27,9 +35,9 @@ private:
     void callKernel(Action const& action);
     void place(std::vector<Placement> const& operands, std::vector<Tensor>& tensors, std::vector<Location>& locations);
     void placeOutputs();
+    /// Places the operands, and configures again if a size that the step uses has changed.
+    void prepare();
     void configure();
-    /// Configures again when a size that depends on data has changed.
-    void prepareLate();
     void updateAddresses();
     std::vector<Footprint> footprintsOf(std::vector<Placement> const& operands,
                                         std::vector<Tensor> const& tensors) const;
@@ -40,12 +48,16 @@ private:
     std::vector<Location> mInputs;
     std::vector<Location> mOutputs;
     Location mWorkspace;
-    Ints mLateValues;
+    /// Of the step's symbols, when the launcher was made.
+    Ints mSymbolValues;
     bool mIsConfigured = false;
+    /// The Sizes for which it was last prepared.
+    uint64_t mSizesId = 0;
+    size_t mPart = 0;
+    size_t mAllocatedBytes = 0;
     bool mUsesSharedState = false;
     Owned<VLauncher> mLauncher;
     std::vector<std::unique_ptr<Executor>> mBodies;
-    VMarkers* mMarkers;
 };
 
 } // namespace kiln::core

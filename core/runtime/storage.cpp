@@ -4,12 +4,16 @@
 
 namespace kiln::core {
 
-Storage::Storage(Schedule const& schedule, Target const& target, Sites& sites, bool ownsArena)
-    : mSchedule(schedule), mTarget(target), mSites(sites) {
-    size_t count = spareBase(Side::kHost) + 1;
+Storage::Storage(Schedule const& schedule, Target const& target, Retirement& retirement, bool ownsArena)
+    : mSchedule(schedule), mTarget(target), mRetirement(retirement) {
+    size_t count = slotBase(schedule.slots.size());
     for (Buffer const& buffer : schedule.buffers) {
         bool const hasNoBase = buffer.kind == Buffer::Kind::kConstant || buffer.kind == Buffer::Kind::kPart;
-        mBaseOf.push_back(buffer.kind == Buffer::Kind::kTemporary ? arenaBase(buffer.side) : hasNoBase ? 0 : count++);
+        if (buffer.kind == Buffer::Kind::kTemporary) {
+            mBaseOf.push_back(buffer.slot ? slotBase(*buffer.slot) : arenaBase(buffer.side));
+        } else {
+            mBaseOf.push_back(hasNoBase ? 0 : count++);
+        }
     }
     mBases.resize(count);
     mBlocks.resize(count);
@@ -29,19 +33,17 @@ Location Storage::locate(size_t buffer, Dim offset, DimValues& values) const {
     return {mBaseOf[root], mSchedule.buffers[root].start + static_cast<uintptr_t>(values(start) + values(offset))};
 }
 
+void Storage::setArena(void* block, Span<size_t> slotStarts) {
+    auto const start = reinterpret_cast<uintptr_t>(block);
+    mBases[arenaBase(Side::kDevice)] = start;
+    for (size_t slot = 0; slot < mSchedule.slots.size(); ++slot) {
+        mBases[slotBase(slot)] = start + slotStarts[slot];
+    }
+}
+
 void Storage::grow(size_t base, Side side, size_t bytes) {
-    Block& block = mBlocks[base];
-    if (block.memory != nullptr && bytes <= block.bytes) {
-        return;
-    }
-    if (block.memory != nullptr) {
-        mSites[Side::kDevice].synchronize();
-        // Sizes that rise step by step, as in a loop, must not allocate at each.
-        bytes = std::max(bytes, block.bytes + block.bytes / 2);
-    }
-    // The old block goes last, so that a failure leaves things as they were.
-    block = {allocateBlock(mTarget.memory(side), bytes), bytes};
-    mBases[base] = reinterpret_cast<uintptr_t>(block.memory.get());
+    mBlocks[base].reserve(bytes, mTarget.memory(side), mRetirement);
+    mBases[base] = reinterpret_cast<uintptr_t>(mBlocks[base].get());
 }
 
 void* Storage::spareWorkspace(Side side, size_t bytes) {
@@ -51,6 +53,14 @@ void* Storage::spareWorkspace(Side side, size_t bytes) {
 
 uint64_t Storage::fingerprint(uint64_t seed) const {
     return XXH3_64bits_withSeed(mBases.data(), mBases.size() * sizeof(uintptr_t), seed);
+}
+
+uint64_t Storage::fingerprint(uint64_t seed, Span<Location> locations) const {
+    for (Location const location : locations) {
+        uintptr_t const addresses[] = {mBases[location.base], mBases[spareBase(Side::kDevice)]};
+        seed = XXH3_64bits_withSeed(addresses, sizeof(addresses), seed);
+    }
+    return seed;
 }
 
 } // namespace kiln::core

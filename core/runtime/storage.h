@@ -1,7 +1,8 @@
 // The memory of one schedule in one context.
 #pragma once
 
-#include "core/runtime/sites.h"
+#include "core/builder/target.h"
+#include "core/runtime/retirement.h"
 
 namespace kiln::core {
 
@@ -14,12 +15,12 @@ struct Location {
 class Storage {
 public:
     /// With `ownsArena`, the device's arena is allocated here; the host's always is.
-    Storage(Schedule const& schedule, Target const& target, Sites& sites, bool ownsArena);
+    Storage(Schedule const& schedule, Target const& target, Retirement& retirement, bool ownsArena);
 
     Location locate(size_t buffer, Dim offset, DimValues& values) const;
     void* address(Location location) const { return reinterpret_cast<void*>(mBases[location.base] + location.offset); }
 
-    void setArena(void* block) { mBases[arenaBase(Side::kDevice)] = reinterpret_cast<uintptr_t>(block); }
+    void setArena(void* block, Span<size_t> slotStarts);
     /// For the buffer of an input or output.
     void setAddress(size_t buffer, void const* address) {
         mBases[mBaseOf[buffer]] = reinterpret_cast<uintptr_t>(address);
@@ -31,25 +32,23 @@ public:
 
     /// Differs whenever any address does.
     uint64_t fingerprint(uint64_t seed) const;
+    /// Likewise, for just these locations and the spare workspace.
+    uint64_t fingerprint(uint64_t seed, Span<Location> locations) const;
 
 private:
-    struct Block {
-        DeviceBlock memory;
-        size_t bytes = 0;
-    };
-
     // Base 0 stays null, for absolute addresses.
     static constexpr size_t arenaBase(Side side) { return 1 + static_cast<size_t>(side); }
     static constexpr size_t spareBase(Side side) { return 1 + kSideCount + static_cast<size_t>(side); }
+    static constexpr size_t slotBase(size_t slot) { return 1 + 2 * kSideCount + slot; }
 
     void grow(size_t base, Side side, size_t bytes);
 
     Schedule const& mSchedule;
     Target const& mTarget;
-    Sites& mSites;
+    Retirement& mRetirement;
     std::vector<size_t> mBaseOf;
     std::vector<uintptr_t> mBases;
-    std::vector<Block> mBlocks;
+    std::vector<GrowingBlock> mBlocks;
 };
 
 } // namespace kiln::core

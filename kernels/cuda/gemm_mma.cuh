@@ -62,12 +62,12 @@ __device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, 
     int const firstStep = kSteps * blockIdx.y / kSplits;
     int const steps = kSplits > 1 ? kSteps * (blockIdx.y + 1) / kSplits - firstStep : kSteps;
     RowGatherer const rows(a, firstRow);
-    char const* const weights =
-        reinterpret_cast<char const*>(a.weights().data) + (Int64(columnTile) * kSteps + firstStep) * kWeightsBytes;
+    char const* const weights = reinterpret_cast<char const*>(a.weights().data) + Int64(columnTile) * kWeightsBytes;
     auto const startLoading = [&](int step) {
         if (char* const stage = shared + step % kStages * kStageBytes; step < steps) {
             rows.load(stage, firstStep + step);
-            copyWeights<kWeightsBytes>(stage + kRowsBytes, weights + Int64(step) * kWeightsBytes);
+            copyWeights<kWeightsBytes>(stage + kRowsBytes,
+                                       weights + Int64(firstStep + step) * (kPackedColumns * kStepBytes));
         }
         commitCopies();
     };

@@ -82,8 +82,8 @@ struct Producer {
     Share share;
 
     __device__ char const* weightsOf(int number, int step) const {
-        return reinterpret_cast<char const*>(a.weights().data) +
-               (Int64(share.columnTile(number)) * kSteps + share.firstStep + step) * kWeightsBytes;
+        return reinterpret_cast<char const*>(a.weights().data) + Int64(share.columnTile(number)) * kWeightsBytes +
+               Int64(share.firstStep + step) * (kPackedColumns * kStepBytes);
     }
 
     __device__ void loadWeights(int number, int step, int stage) const {

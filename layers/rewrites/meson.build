@@ -31,6 +31,7 @@ rewrite_sources = files(
   'simplify/gather_as_view.cpp',
   'simplify/inline_if.cpp',
   'simplify/inline_scalars.cpp',
+  'simplify/known_positions.cpp',
   'simplify/share_duplicates.cpp',
   'simplify/views.cpp',
   'support/axes.cpp',

@@ -66,7 +66,6 @@ TEST(Builder, ProfilesAreCheckedAgainstTheInputs) {
     auto const refuses = [&](std::string const& words, ShapeRanges const& profile) {
         return failsWith(words, [&] { Runner(graph, {{}, {profile}}); });
     };
-    EXPECT_TRUE(refuses("input 'x' has the dynamic shape [batch, 8]", {}));
     EXPECT_TRUE(refuses("a shape is given for 'z', but the inputs are [x]", {{"z", {{1}, {1}, {1}}}}));
     EXPECT_TRUE(refuses("axis 1 does not fit", {{"x", {{1, 9}, {1, 9}, {1, 9}}}}));
     EXPECT_TRUE(refuses("the optimum must lie between", {{"x", {{2, 8}, {1, 8}, {4, 8}}}}));

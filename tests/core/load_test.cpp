@@ -153,6 +153,49 @@ void serve(Settings settings, int64_t side, size_t inferences) {
     EXPECT_EQ(deviceAtHalves[1], deviceAtHalves[0]);
 }
 
+/// One context, no ranges, and no shape twice.
+void serveNewShapes(Settings settings) {
+    constexpr int64_t kSide = 48;
+    constexpr int64_t kCalls = 100'000;
+    Net net;
+    Wire value = net.in({net.symbol("planes"), net.symbol("rows"), net.symbol("columns")});
+    for (int layer = 0; layer < 3; ++layer) {
+        value = value - value.reduce(ops::Reduction::kMax, {layer});
+    }
+    net.out(value.reduce(ops::Reduction::kMin, {0, 1, 2}));
+    settings["effort"] = "0";
+    MeteredMemory memory(sharedHost().device(settings));
+    Owned<VEngine> const engine = sharedHost().load(sharedHost().build(net.raw(), {settings}), settings, &memory);
+    Case asked{floatsOf({kSide, kSide, kSide}, std::vector<double>(kSide * kSide * kSide)), floatsOf({1, 1}, {0})};
+    Client client(*engine, asked);
+    client.answer(asked);
+    std::vector<size_t> bytesAtHalves;
+    bytesAtHalves.reserve(4);
+    int64_t agreements = 0;
+    for (int64_t call = 0; call < kCalls; ++call) {
+        // All is 0 but the first element, which is then all that is left.
+        asked.input.shape = {2 + call / (kSide - 1) / (kSide - 1), 2 + call / (kSide - 1) % (kSide - 1),
+                             2 + call % (kSide - 1)};
+        asked.input.bytes.resize(sizeof(float));
+        storeElement(asked.input.bytes.data(), Type::kFloat32, 0, -1 - call);
+        agreements += client.answer(asked) == floatsOf({1, 1}, {static_cast<double>(-1 - call)}).bytes ? 1 : 0;
+        if ((call + 1) % (kCalls / 2) == 0) {
+            bytesAtHalves.insert(bytesAtHalves.end(), {heapBytes(), memory.bytes()});
+        }
+    }
+    EXPECT_EQ(agreements, kCalls);
+    testing::Test::RecordProperty("heap_and_device_bytes", text(bytesAtHalves));
+    EXPECT_LT(bytesAtHalves[2], bytesAtHalves[0] + 200'000);
+    EXPECT_EQ(bytesAtHalves[3], bytesAtHalves[1]);
+}
+
+TEST(Load, EverNewShapesKeepMemoryFlatOnTheCpu) { serveNewShapes({{"backend", "cpu"}, {"threads", "1"}}); }
+
+TEST(Load, EverNewShapesKeepMemoryFlatOnCuda) {
+    KILN_SKIP_WITHOUT_GPU();
+    serveNewShapes({{"backend", "cuda"}});
+}
+
 TEST(Load, ManyContextsOnTheCpuAgreeWithOneInFlatMemory) { serve({{"backend", "cpu"}, {"threads", "1"}}, 4, 100'000); }
 
 TEST(Load, ManyContextsOnTheCpuMayEachHaveATeam) { serve({{"backend", "cpu"}, {"threads", "2"}}, 20, 320); }

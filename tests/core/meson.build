@@ -12,11 +12,13 @@ test(
       'dim_test.cpp',
       'graph_test.cpp',
       'plan_test.cpp',
+      'shapes_test.cpp',
     ),
     objects: libkiln.extract_objects(
       'graph/dim_pool.cpp',
       'graph/dim_values.cpp',
       'graph/polynomial.cpp',
+      'graph/tuning_point.cpp',
       'runtime/dependencies.cpp',
     ),
     dependencies: [net_dep, threads_dep],

@@ -97,6 +97,17 @@ bool hasOwnScales(Graph const& graph) {
     });
 }
 
+/// In turn: tuned for the largest length; for a length of 1 and then at the larger ones, where the lottery draws
+/// other kernels; and with no range at all.
+std::vector<ShapeRanges> profilesFor(Graph const& graph, uint64_t seed) {
+    ShapeRanges ranges = rangesOf(graph, 0, kMaxRandomLength);
+    uint64_t const turn = seed / 4 % 3;
+    for (auto& [input, range] : ranges) {
+        range.opt = turn == 1 ? rangesOf(graph, 0, 1).at(input).max : range.opt;
+    }
+    return turn == 2 ? std::vector<ShapeRanges>() : std::vector{ranges};
+}
+
 } // namespace
 
 std::string Tester::problemWith(Recipe const& recipe, uint64_t seed, Tally* tally) const {
@@ -104,6 +115,7 @@ std::string Tester::problemWith(Recipe const& recipe, uint64_t seed, Tally* tall
     weave(recipe, net);
     std::vector<ShapeRanges> const profiles{rangesOf(net, 0, kMaxRandomLength)};
     Settings settings = mSettings;
+    settings["selector-splits"] = "true";
     bool const isFloat16 = settings.at("precision") == "fp16";
     // A device that has FP16 uses it beside the 8 bits.
     if (hasOwnScales(net) && (isFloat16 ? seed % 4 < 2 : !mHost.device(settings).computesIn(Type::kFloat16))) {
@@ -112,12 +124,12 @@ std::string Tester::problemWith(Recipe const& recipe, uint64_t seed, Tally* tall
     Lottery lottery(seed);
     try {
         Runner reference(net, {{{"reference", "true"}}, profiles}, mHost);
-        Runner optimized(net, {settings, profiles, &lottery}, mHost);
+        Runner optimized(net, {settings, profilesFor(net, seed), &lottery}, mHost);
         std::optional<Leeway> leeway;
         if (isFloat16) {
             leeway.emplace(recipe, profiles);
         }
-        for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0}) {
+        for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0, 2}) {
             Tensors const drawn = randomInputs(net, 1, length);
             Tensors const inputs = leeway ? heldByFloat16(drawn) : drawn;
             Tensors const expected = reference.run(inputs);

@@ -18,6 +18,24 @@ TEST_F(Simplify, FoldsConstants) {
     EXPECT_EQ(nodes(), Steps{"{add(#0, #1)}"});
 }
 
+TEST_F(Simplify, DecidesWhatPositionsAlwaysGive) {
+    Dim const length = net.symbol("length");
+    Wire const mask = net.in({1, length}, Type::kBool);
+    Wire const rows = net.positions(length, 2);
+    net.out(mask.apply(kAnd, net.number(0, Type::kInt64).apply(kLessEqual, rows)));
+    net.out(mask.apply(kAnd, net.number(1, Type::kInt64).apply(kLessEqual, rows)));
+    EXPECT_EQ(nodes(), (Steps{"expand", "iota", "reshape", "{and(#0, lessEqual(1, #1))}"}));
+}
+
+TEST_F(Simplify, LooksNothingUpInATableOfEqualNumbers) {
+    Dim const length = minOf(net.in({net.symbol("length")}).dim(0), 4);
+    Wire const positions = net.tensor(tensorOf(Type::kInt64, {4}, {0, 1, 2, 3})).slice(0, 0, length);
+    for (std::vector<double> const& table : {std::vector<double>{7, 7, 7, 7}, {7, 7, 8, 7}}) {
+        net.out(net.node(ops::GatherElements{0}, {net.tensor(tensorOf(Type::kInt64, {4}, table)), positions}));
+    }
+    EXPECT_EQ(std::ranges::count(nodes(), "gatherElements"), 1);
+}
+
 TEST_F(Simplify, DoesNotFoldIntoHugeTensors) {
     net.out((net.weights({600, 1}) * net.weights({600})).reduce(ops::Reduction::kMax, {1}));
     net.out(net.weights({4}).expand({1000, 4}));

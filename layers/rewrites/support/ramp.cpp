@@ -12,7 +12,11 @@ constexpr int kMaxDepth = 8;
 /// Numbers stay this small, so that no arithmetic on ramps overflows.
 bool isSmall(double number) { return std::abs(number) <= INT32_MAX; }
 
-bool isSmall(Dim dim) { return rangeOf(dim).min >= -INT32_MAX && rangeOf(dim).max <= INT32_MAX; }
+/// A length without a limit counts too: it is that of a tensor in memory.
+bool isSmall(Dim dim) {
+    DimRange const range = rangeOf(dim);
+    return range.min >= -INT32_MAX && (range.max <= INT32_MAX || range.max == INT64_MAX);
+}
 
 /// For the tensor of `shape` whose elements lie `pitch` apart in `constant`, from `first` on.
 std::optional<Ramp> measure(Value constant, Ints const& shape, int64_t first, int64_t pitch) {
