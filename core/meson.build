@@ -6,6 +6,8 @@ plan_schema = custom_target(
   command: [find_program('flatc'), '--cpp', '-o', '@OUTDIR@', '@INPUT@'],
 )
 
+configure_file(output: 'version.h', configuration: {'KILN_VERSION': '"@0@"'.format(meson.project_version())})
+
 kiln_exports = meson.current_source_dir() / 'libkiln.map'
 libkiln = shared_library(
   'kiln',
@@ -17,6 +19,7 @@ libkiln = shared_library(
   'builder/calibration/calibration.cpp',
   'builder/calibration/error_budget.cpp',
   'builder/calibration/measure.cpp',
+  'builder/calibration/origin.cpp',
   'builder/calibration/probe.cpp',
   'builder/chooser.cpp',
   'builder/expansion.cpp',
@@ -57,6 +60,7 @@ libkiln = shared_library(
   'loader/keys.cpp',
   'loader/platform.cpp',
   'plan/envelope.cpp',
+  'plan/file_copy.cpp',
   'plan/graph_reader.cpp',
   'plan/graph_writer.cpp',
   'plan/plan.cpp',

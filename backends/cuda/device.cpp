@@ -174,6 +174,7 @@ KILN_REGISTER(registry) { registry.raw().addBackend(new Backend); }
 KILN_DESCRIBED_PLUGIN("cuda", manifest) {
     manifest.option("cuda.branches", kiln::OptionKind::kFlag);
     manifest.option("cuda.cache-dir", kiln::OptionKind::kPath);
+    manifest.option("cuda.cache-limit", kiln::OptionKind::kInteger);
     manifest.option("cuda.device", kiln::OptionKind::kInteger);
     manifest.option("cuda.offline", kiln::OptionKind::kText);
 }

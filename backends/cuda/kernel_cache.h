@@ -3,6 +3,7 @@
 
 #include <kiln/abi/base.h>
 
+#include <atomic>
 #include <filesystem>
 
 namespace kiln::cuda {
@@ -12,7 +13,7 @@ std::string encodeCachedKernel(std::string_view cubin);
 /// Fails for a damaged file.
 std::string_view decodeCachedKernel(std::string_view file);
 
-/// Any number of threads and processes may share a folder.
+/// Any number of threads and processes may share a folder. Past its limit, the kernels that were used longest ago go.
 class KernelCache {
 public:
     explicit KernelCache(VEnvironment const& environment);
@@ -23,9 +24,14 @@ public:
     void write(std::string const& name, std::string_view cubin) const;
 
 private:
+    void prune() const;
+
     VEnvironment const& mEnvironment;
     /// Empty for no cache.
     std::filesystem::path mFolder;
+    uint64_t mLimit;
+    /// How much may be written before the folder is measured again.
+    mutable std::atomic<int64_t> mAllowance = 0;
 };
 
 } // namespace kiln::cuda

@@ -1,6 +1,7 @@
 #include "backends/cuda/queue.h"
 
 #include "backends/cuda/branches.h"
+#include "backends/cuda/late_times.h"
 #include "backends/cuda/updated_graphs.h"
 
 #include <kiln/abi/events.h>
@@ -33,6 +34,9 @@ public:
         }
         if (std::string_view(id) == kUpdatesId && version == 1) {
             return static_cast<VUpdates*>(this);
+        }
+        if (std::string_view(id) == kLateTimesId && version == 1) {
+            return static_cast<VLateTimes*>(&mLateTimes);
         }
         if (std::string_view(id) == kMarkersId && version == 1) {
             return static_cast<VMarkers*>(this);
@@ -109,6 +113,9 @@ public:
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
+            if (mLateTimes.isOn() && !repeatable) {
+                return mLateTimes.launch(work, mStream), -1.0;
+            }
             double milliseconds = fastestOf(1, [&] { launchDirectly(work); });
             // A graph of repeats spreads the cost of events and launches, which exceeds a small kernel's time.
             // The first figure may be mostly the host's, and then asks for too few.
@@ -259,6 +266,7 @@ private:
     Stream mCaptureStream = makeStream();
     cudaStream_t mStream = mOwnStream.get();
     std::array<Event, kRounds + 1> mMarks;
+    LateTimes mLateTimes;
     std::array<Slot, 32> mSlots;
     uint64_t mClock = 0;
     UpdatedGraphs mUpdated;

@@ -80,7 +80,7 @@ nvinfer = shared_library(
   # A network's INT8 inputs and outputs need their scales before core sees its graph.
   objects: libkiln.extract_objects('builder/calibration/cache.cpp'),
   link_with: tensorrt_common,
-  dependencies: [kiln_dep, lowering_dep, json_dep, threads_dep, dependency('dl')],
+  dependencies: [kiln_dep, lowering_dep, json_dep, threads_dep, xxhash_dep.partial_dependency(links: true, link_args: true), dependency('dl')],
   kwargs: tensorrt_kwargs,
 )
 nvparsers = shared_library(

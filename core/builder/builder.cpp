@@ -52,7 +52,7 @@ std::optional<Findings> findingsFor(std::shared_ptr<Platform> const& platform, G
         return {};
     }
     Profile const* const own = request.calibration != nullptr ? request.calibration->profile() : nullptr;
-    Bench const bench{platform, target, request, own != nullptr ? *own : profilesOf(request)[0]};
+    Bench const bench{platform, target, request, graph, own != nullptr ? *own : profilesOf(request)[0]};
     return calibrate(bench, *merged(graph, bench.profile, target));
 }
 
@@ -123,6 +123,9 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
     Plan plan{.backend = target.backend(), .device = target.traits().identity, .notes = request.notes};
     for (char const* key : kPlanSettings) {
         plan.settings[key] = target.environment().value(key);
+    }
+    if (findings && target.environment().flag(kMadeUpSetting)) {
+        plan.settings[kMadeUpSetting] = "true";
     }
     TimingCache ownCache;
     CodeStore trialCode;

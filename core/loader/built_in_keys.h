@@ -15,12 +15,14 @@ struct BuiltInKey {
 };
 
 constexpr BuiltInKey kBuiltInKeys[] = {
+    {"allow-made-up-ranges", OptionKind::kFlag},
     {"backend", OptionKind::kText},
     {"backend-order", OptionKind::kTexts},
     {"calibration.algorithm", OptionKind::kText, KeyUse::kEightBitBuild},
     {"calibration.cache", OptionKind::kPath, KeyUse::kEightBitBuild},
     {"calibration.correct-bias", OptionKind::kFlag, KeyUse::kEightBitBuild},
     {"calibration.data", OptionKind::kPath, KeyUse::kEightBitBuild},
+    {"calibration.made-up", OptionKind::kFlag, KeyUse::kEightBitBuild},
     {"calibration.smoothing", OptionKind::kNumber, KeyUse::kEightBitBuild},
     {"disable-plugins", OptionKind::kTexts},
     {"disable-rewrites", OptionKind::kTexts, KeyUse::kBuild},

@@ -1,14 +1,9 @@
 #include "core/plan/envelope.h"
 
-#include <boost/interprocess/file_mapping.hpp>
-#include <boost/interprocess/mapped_region.hpp>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
-
-#include <sys/mman.h>
 
 namespace kiln::core {
 namespace {
@@ -54,28 +49,6 @@ Bytes Bytes::part(size_t offset, size_t count) const {
 }
 
 Bytes copyBytes(Span<char> bytes) { return {copyToBlob(bytes.data(), bytes.size()), bytes.size()}; }
-
-Bytes mapFile(std::string const& path) {
-    namespace ipc = boost::interprocess;
-    try {
-        if (std::filesystem::file_size(path) == 0) {
-            return copyBytes({});
-        }
-        auto const region =
-            std::make_shared<ipc::mapped_region>(ipc::file_mapping(path.c_str(), ipc::read_only), ipc::read_only);
-        return {Blob(region, static_cast<char const*>(region->get_address())), region->get_size(), true};
-    } catch (std::filesystem::filesystem_error const& error) {
-        fail("cannot read '", path, "': ", error.code().message());
-    } catch (ipc::interprocess_exception const& error) {
-        fail("cannot read '", path, "': ", error.what());
-    }
-}
-
-void releasePages(Bytes const& file) {
-    if (file.isMapped) {
-        madvise(const_cast<char*>(file.data.get()), file.size, MADV_DONTNEED);
-    }
-}
 
 size_t WeightTable::add(Span<char> bytes) {
     uint64_t const hash = XXH3_64bits(bytes.data(), bytes.size());

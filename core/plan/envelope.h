@@ -31,8 +31,9 @@ struct Bytes {
 };
 
 Bytes copyBytes(Span<char> bytes);
-Bytes mapFile(std::string const& path);
-/// Takes a mapped file's pages out of the process. Those that are read again come back.
+/// Nothing that happens to the file afterwards reaches the copy. Of one that is no `kind`, it takes only the start.
+Bytes copyFile(std::string const& path, FileKind kind);
+/// Takes the pages of a copy that lies on disk out of the process. Those that are read again come back.
 void releasePages(Bytes const& file);
 
 /// Lays weights out one after another, equal ones once. It borrows them.

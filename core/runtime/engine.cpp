@@ -1,5 +1,6 @@
 #include "core/runtime/engine.h"
 
+#include "core/builder/calibration/calibration.h"
 #include "core/builder/kernels.h"
 #include "core/builder/scheduler.h"
 #include "core/builder/states.h"
@@ -102,11 +103,13 @@ private:
 } // namespace
 
 LoadedPlan::LoadedPlan(std::shared_ptr<Platform> const& platform, LoadRequest const& request)
-    : file(request.path != nullptr ? mapFile(request.path) : copyBytes(request.bytes)), plan(readPlan(file, platform)),
+    : file(request.path != nullptr ? copyFile(request.path, kPlanFile) : copyBytes(request.bytes)),
+      plan(readPlan(file, platform)),
       target(std::make_unique<Target>(platform,
                                       platform->environment().with(settingsOf(request.settings)).with(plan.settings),
                                       request.memory, plan.backend)),
       code(std::move(plan.code)) {
+    refuseMadeUpRanges(plan.settings, target->environment());
     std::vector<Schedule*> schedules;
     for (PlanProfile const& profile : plan.profiles) {
         Variant& variant = variants.emplace_back(Variant{scheduleAgain(plan, profile, *target), {}});

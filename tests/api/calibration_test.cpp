@@ -94,10 +94,33 @@ TEST(Calibration, BatchesAreReadAtTheCalibrationProfileAndThenNeverAgain) {
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(std::exchange(calibrator.calls, ""), "size read x x x write ");
     // "dense" is the layer's flattened input.
-    EXPECT_TRUE(calibrator.cache.starts_with("TRT-8601-MinMaxCalibration\ndense [mean 0 of axis 1]: "));
+    EXPECT_TRUE(calibrator.cache.starts_with("TRT-8601-MinMaxCalibration\n"));
+    EXPECT_NE(calibrator.cache.find("\ndense [mean 0 of axis 1]: "), std::string::npos);
     EXPECT_TRUE(calibrator.cache.ends_with("\ndense: 3f800000\nx: 3f800000\ny: 3f800000\n[end]: 0\n"));
     EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps()));
     EXPECT_EQ(calibrator.calls, "size read ");
+}
+
+TEST(Calibration, ACacheOfOtherWeightsIsMadeAgainOrRefused) {
+    Net net;
+    addIdentity(net, {1, 16, 1, 1});
+    Calibrator<IInt8MinMaxCalibrator> first({ramp(16, 112)});
+    net.config->setInt8Calibrator(&first);
+    ASSERT_NE(net.plan(), "");
+    // Nothing that the ranges depend on changes.
+    net.config->setFlag(BuilderFlag::kREFIT);
+    first.calls.clear();
+    ASSERT_NE(net.plan(), "");
+    EXPECT_EQ(first.calls, "size read ");
+
+    static_cast<IFullyConnectedLayer*>(net->getLayer(0))->setKernelWeights(net.weights(diagonal(2)));
+    EXPECT_EQ(net.plan(), "");
+    EXPECT_TRUE(net.log.reported("the calibration cache was made with other weights"));
+    Calibrator<IInt8MinMaxCalibrator> second({ramp(16, 112)});
+    second.cache = first.cache;
+    net.config->setInt8Calibrator(&second);
+    EXPECT_TRUE(isNear(net.run(kProbe)["y"], inWholeSteps(2)));
+    EXPECT_TRUE(second.cache.ends_with("\ny: 40000000\n[end]: 0\n"));
 }
 
 TEST(Calibration, AnImplicitBatchHasTheCalibratorsSizeAndALegacyQuantileCounts) {

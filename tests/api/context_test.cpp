@@ -13,6 +13,7 @@ TEST(Context, InfersShapesAndRefusesIncompleteRuns) {
     char const* open = nullptr;
     EXPECT_EQ(context->inferShapes(1, &open), 1);
     EXPECT_STREQ(open, "x");
+    EXPECT_EQ(context->inferShapes(4, nullptr), 1);
     EXPECT_EQ(lengths(context->getTensorShape("y")), (Lengths{-1, -1}));
     EXPECT_FALSE(context->enqueueV3(nullptr));
     EXPECT_TRUE(net.log.reported("input 'x' has no shape"));
@@ -158,6 +159,9 @@ TEST(Context, TheProfilerGetsEachLayer) {
     EXPECT_TRUE(profiler.times.empty());
     ASSERT_TRUE(context->reportToProfiler());
     EXPECT_EQ(std::ssize(profiler.times), engine->getNbLayers());
+    EXPECT_GT(std::exchange(profiler.times["product"], 0), 0);
+    // As after each launch of a graph.
+    ASSERT_TRUE(context->reportToProfiler());
     EXPECT_GT(std::exchange(profiler.times["product"], 0), 0);
     context->setEnqueueEmitsProfile(true);
     run(*context, {{"x", kOnes}});

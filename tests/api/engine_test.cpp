@@ -26,6 +26,7 @@ TEST(Engine, EachProfileHasItsOwnBindings) {
     EXPECT_FALSE(context->setBindingDimensions(2, Dims2(5, 2)));
     EXPECT_TRUE(net.log.reported("belongs to profile 1"));
     ASSERT_TRUE(context->setOptimizationProfileAsync(1, nullptr));
+    EXPECT_EQ(lengths(context->getBindingDimensions(1)), (Lengths{5, 5}));
     DeviceBuffer const x(kFloat, Numbers(10, 1));
     DeviceBuffer const y(100);
     void* const bindings[] = {nullptr, nullptr, x.address(), y.address()};

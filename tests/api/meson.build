@@ -1,3 +1,8 @@
+# Apart, so that the other tests see no CUDA header.
+capture_tests = []
+if has_cuda
+  capture_tests = static_library('capture', 'capture_test.cpp', dependencies: [support_dep, cuda_dep], kwargs: test_kwargs)
+endif
 api_tests = executable(
   'api',
   'builder_test.cpp',
@@ -14,6 +19,7 @@ api_tests = executable(
   'plugins.cpp',
   'refitter_test.cpp',
   'window_layers_test.cpp',
+  link_whole: capture_tests,
   dependencies: [support_dep, tensorrt_dep, parsers_dep],
   link_args: '-Wl,--export-dynamic-symbol=cublas*_v2',
   kwargs: test_kwargs,

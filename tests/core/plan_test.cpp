@@ -1,5 +1,7 @@
 #include "tests/core/fixtures.h"
 
+#include <kiln/ops/indexing.h>
+
 #include <fstream>
 
 namespace kiln::test {
@@ -30,22 +32,53 @@ TEST_F(Plans, OneWithAnyBitFlippedIsRefused) {
     }
 }
 
-TEST(Plan, AMappedOneDoesNotStayInMemoryBesideItsPackedWeights) {
+/// It gathers rows of a table that are all `value`, and so reads its weights as they are stored.
+std::string planOfTable(int64_t rows, float value) {
     TestGraph graph;
-    Value const weights = constantOf(graph, randomTensor(Type::kFloat32, {1024, 1024}, 1));
+    std::vector<float> table(static_cast<size_t>(rows) * 2, value);
+    table[0] = 0;
+    Value const index = graph.input("i", Type::kInt64, {1});
+    graph.output(ops::gather(graph, graph.constant(Type::kFloat32, {rows, 2}, table.data()), index, 0), "y");
+    return sharedHost().build(graph.raw(), {{{"backend", "cpu"}, {"effort", "0"}}});
+}
+
+TEST(Plan, ItsFileMayBeOverwrittenOrCutWhileTheEngineLives) {
+    std::string const path = text(testing::TempDir(), "replaced", getpid(), ".plan");
+    // The larger one is not kept in memory.
+    for (int64_t row : {1000, 5'000'000}) {
+        std::string const plan = planOfTable(row + 1, 1);
+        std::ofstream(path) << plan;
+        Owned<VEngine> const engine = sharedHost().loadFile(path);
+        Checked checked;
+        Owned<VContext> const context(checked(engine->createContext(true, checked)));
+        for (std::string const& next : {planOfTable(row + 1, 100), std::string()}) {
+            std::ofstream(path) << next;
+            float found[2] = {};
+            checked(context->setAddress(0, &row, checked) && context->setAddress(1, found, checked) &&
+                    context->enqueue(nullptr, checked));
+            EXPECT_EQ(found[1], 1);
+            EXPECT_TRUE(std::string_view(engine->plan().data(), engine->plan().size()) == plan);
+        }
+    }
+    std::remove(path.c_str());
+}
+
+TEST(Plan, ALargeOneDoesNotStayInMemoryBesideItsPackedWeights) {
+    TestGraph graph;
+    Value const weights = constantOf(graph, randomTensor(Type::kFloat32, {1024, 8192}, 1));
     graph.output(ops::matmul(graph, graph.input("x", Type::kFloat32, {2, 1024}), weights), "y");
     std::string const plan = sharedHost().build(graph.raw(), {{{"backend", "cpu"}, {"effort", "0"}}});
     std::string const path = text(testing::TempDir(), "mapped", getpid(), ".plan");
     std::ofstream(path) << plan;
-    auto const mappedBytes = [] {
+    auto const residentBytes = [] {
         size_t pages = 0;
-        std::ifstream("/proc/self/statm") >> pages >> pages >> pages;
+        std::ifstream("/proc/self/statm") >> pages >> pages;
         return pages * static_cast<size_t>(getpagesize());
     };
     sharedHost().load(plan); // The code that loading runs is mapped too.
-    size_t const before = mappedBytes();
+    size_t const before = residentBytes();
     Owned<VEngine> const engine = sharedHost().loadFile(path);
-    EXPECT_LT(mappedBytes(), before + plan.size() / 2);
+    EXPECT_LT(residentBytes(), before + plan.size() * 3 / 2);
     EXPECT_TRUE(std::string_view(engine->plan().data(), engine->plan().size()) == plan);
     std::remove(path.c_str());
 }

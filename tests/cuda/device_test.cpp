@@ -99,6 +99,24 @@ TEST_F(OfflineDevice, ReusesACachedFileUnlessItIsDamaged) {
     EXPECT_EQ(contentsOf(file), whole);
 }
 
+TEST_F(OfflineDevice, DropsTheKernelsThatWereUsedLongestAgoAndNoOtherFile) {
+    auto const compileNumber = [&](int number) {
+        std::vector<fs::path> const before = cachedFiles();
+        compile(Host(), text(kSource, " // ", number).c_str());
+        std::vector<fs::path> added = cachedFiles();
+        std::erase_if(added, [&](fs::path const& path) { return std::ranges::count(before, path) > 0; });
+        return added.empty() ? fs::path() : added[0];
+    };
+    fs::path const first = compileNumber(1);
+    fs::path const second = compileNumber(2);
+    std::ofstream(mFolder / "notes-sm_80.txt") << std::string(1 << 20, 'x');
+    mSettings["cuda.cache-limit"] = text(fs::file_size(first) * 5 / 2);
+    compileNumber(1);
+    fs::path const third = compileNumber(3);
+    EXPECT_TRUE(fs::exists(first) && fs::exists(third) && fs::exists(mFolder / "notes-sm_80.txt"));
+    EXPECT_FALSE(fs::exists(second));
+}
+
 TEST_F(OfflineDevice, CompilesNothingThatThePlanHolds) {
     MemoryStore plan;
     compile(Host(), kSource, &plan);

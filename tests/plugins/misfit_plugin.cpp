@@ -1,6 +1,6 @@
 // Has the fault that the environment variable MISFIT names, and none without it.
-#include <kiln/abi/calibration.h>
 #include <kiln/ops/schema.h>
+#include <kiln/sdk/calibration.h>
 #include <kiln/sdk/manifest.h>
 
 namespace kiln {
@@ -56,7 +56,15 @@ struct Algorithm final : Implements<VCalibrationAlgorithm> {
     }
     double range(Statistics const& statistics, VEnvironment const& /*environment*/,
                  VErrorSink& /*error*/) const noexcept override {
-        return has("calibrator") ? 0 : statistics.peak;
+        double sum = 0;
+        double count = 0;
+        for (int64_t bin = 0; bin < kHistogramBins; ++bin) {
+            // As headers once had it, with infinity and NaN at the top.
+            double const unbounded = bitCast<float>(static_cast<uint32_t>(bin) << kHistogramShift);
+            sum += static_cast<double>(statistics.counts[bin]) * (has("hidden NaN") ? unbounded : binStart(bin + 1));
+            count += static_cast<double>(statistics.counts[bin]);
+        }
+        return has("calibrator") ? 0 : std::min(statistics.peak, 3 * sum / count);
     }
 };
 

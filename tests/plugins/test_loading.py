@@ -22,7 +22,7 @@ def reason_for_skipping(kiln, adder, flags, file):
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ("major", "built for the plugin interface 2.0, and this Kiln has 1."),
+        ("major", "built for the plugin interface 2.1, and this Kiln has 1."),
         ("minor", "built for the plugin interface 1."),
         ("taken op", "the op 'matmul' is already defined by the plugin 'matmul'"),
         ("throwing", "it failed to register: out of luck"),
@@ -115,6 +115,7 @@ def test_a_tensorrt_library_serves_an_onnx_node_and_its_plan(kiln, drop_in, save
         ("idle rewrite", "rewrite misfit.cancel: it changes no sample"),
         ("no samples", "op misfit.Negate: no sample has it"),
         ("calibrator", "calibrator misfit: it gives the range 0"),
+        ("hidden NaN", "calibrator misfit: it computes NaN on the way"),
     ],
 )
 def test_check_finds_a_fault(kiln, build_folder, monkeypatch, fault, finding):
@@ -125,7 +126,7 @@ def test_check_finds_a_fault(kiln, build_folder, monkeypatch, fault, finding):
 def test_check_passes_a_sound_plugin_and_says_why_one_does_not_load(kiln, build_folder, monkeypatch):
     assert kiln("plugins", "check", build_folder / MISFIT).stdout.count("passed") == 6
     monkeypatch.setenv("MISFIT", "major")
-    assert "plugin interface 2.0" in kiln.error("plugins", "check", build_folder / MISFIT)
+    assert "plugin interface 2." in kiln.error("plugins", "check", build_folder / MISFIT)
     assert "absent.so" in kiln.error("plugins", "check", "absent.so")
 
 

@@ -44,6 +44,18 @@ def test_every_way_to_save_the_samples_gives_the_same_ranges(kiln):
     assert ranges(kiln, "--calibrator=percentile", "--calibration-data=folder") == pytest.approx(expected, rel=1e-5)
 
 
+def test_linked_folders_are_read_once_and_a_link_to_nothing_is_an_error(kiln):
+    for folder, samples in (("folder", SAMPLES[:20]), ("elsewhere", SAMPLES[20:])):
+        os.mkdir(folder)
+        np.save(f"{folder}/part.npy", samples)
+    for link, target in (("folder/more", "../elsewhere"), ("folder/again", "more"), ("elsewhere/back", "../folder")):
+        os.symlink(target, link)
+    flags = ["--calibrator=percentile", "--set=calibration.options.percentile=60"]
+    assert ranges(kiln, *flags, "--calibration-data=folder") == ranges(kiln, *flags, *calibrate_on(x=SAMPLES))
+    os.rename("elsewhere", "moved")
+    assert "cannot read 'folder/again'" in kiln.error("inspect", dense(), *CPU_INT8, "--calibration-data=folder")
+
+
 def test_pictures_are_resized_cropped_and_normalized(kiln):
     pixels = np.full((40, 60, 3), 255, "u1")
     pixels[6:34, 16:44] = 153
@@ -117,26 +129,18 @@ def test_bad_data_gets_an_error_that_names_the_cause(kiln):
     assert not Path("model.plan").exists()
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("TRT-8601-EntropyCalibration2\ndata: 3c010a14\n", "from another network: it lacks 1 of the 1 tensors"),
-        ("x: 3c010a14\n", "does not start with a line such as"),
-    ],
-)
-def test_a_wrong_cache_is_refused_and_kept(kiln, content, message):
-    Path("wrong.cache").write_text(content)
-    assert message in kiln.error(
-        "inspect", dense(), *CPU_INT8, *calibrate_on(x=SAMPLES), "--calibration-cache=wrong.cache"
-    )
-    assert Path("wrong.cache").read_text() == content
+def test_a_file_that_is_no_cache_is_refused_and_kept(kiln):
+    Path("wrong.cache").write_text("x: 3c010a14\n")
+    words = ["inspect", dense(), *CPU_INT8, *calibrate_on(x=SAMPLES), "--calibration-cache=wrong.cache"]
+    assert "does not start with a line such as" in kiln.error(*words)
+    assert Path("wrong.cache").read_text() == "x: 3c010a14\n"
 
 
 @pytest.mark.parametrize(
     ("kept", "message"),
     [
         (lambda whole: 5, "is cut short"),
-        (lambda whole: whole.index(b": ") + 5, "is cut short in line 2"),
+        (lambda whole: whole.index(b"\nx: ") + 7, "is cut short in line"),
         (lambda whole: whole.index(b": "), "line 2 of the calibration cache is not"),
         (lambda whole: whole.index(b"\n", len(whole) // 2) + 1, "is cut short"),
         (lambda whole: whole.rindex(b"\n", 0, -1) + 1, "is cut short"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorkiln
 from caffe.test_caffe import INPUT, X, layer
 from caffe.test_caffe import save as save_caffe
 from uff.test_uff import save as save_uff
@@ -113,6 +114,37 @@ def test_int8_takes_its_ranges_from_the_cache(trtexec, infer, kiln, digits, pict
     steps = np.clip(np.rint(pictures / scales["image"]), -128, 127).astype(np.int8)
     found = infer("image", steps, *words) * scales["probabilities"]
     assert np.abs(found - read_digits(steps * scales["image"])).max() < 0.1
+
+
+def test_a_cache_of_other_weights_is_refused(trtexec, kiln, save_model):
+    def model(weight):
+        weights = f"<float[16, 16] w = {{{', '.join([str(weight)] * 256)}}}>"
+        return save_model(f"(float[1, 16] x) => (float[1, 16] y) {weights} {{ y = MatMul(x, w) }}")
+
+    np.save("samples.npy", np.ones((1, 16), "f4"))
+    kiln("inspect", model(1), "--precision=int8", "--calibration-data=samples.npy", "--calibration-cache=ranges")
+    words = ["--int8", "--calib=ranges", "--skipInference"]
+    trtexec(f"--onnx={model(1)}", *words)
+    assert "made with other weights" in trtexec(f"--onnx={model(2)}", *words, state="FAILED").stderr
+
+
+def test_made_up_ranges_are_only_good_for_timing(trtexec, kiln, digits, pictures, monkeypatch):
+    build = [f"--onnx={digits}", "--shapes=image:16x1x20x20", "--builderOptimizationLevel=0", "--int8", *QUICK]
+    trtexec(*build, "--saveEngine=m.plan")
+    trtexec("--loadEngine=m.plan", *QUICK)
+    kiln("bench", "m.plan")
+    np.savez("in.npz", image=pictures)
+    for words in (["run", "--inputs=in.npz"], ["bench", "--outputs=out.npz"], ["inspect"]):
+        assert "ranges were made up" in kiln.error(*words, "m.plan")
+    for words in (["--loadEngine=m.plan", "--exportOutput=out.json"], [*build, "--dumpOutput"]):
+        assert "ranges were made up" in trtexec(*words, state="FAILED").stderr
+    with pytest.raises(tensorkiln.Error, match="ranges were made up"):
+        tensorkiln.load("m.plan")
+
+    kiln("run", "m.plan", "--inputs=in.npz", "--set=allow-made-up-ranges=true")
+    Path("kiln.toml").write_text("allow-made-up-ranges = true")
+    monkeypatch.setenv("KILN_CONFIG", "kiln.toml")
+    trtexec("--loadEngine=m.plan", *QUICK, "--dumpOutput")
 
 
 @pytest.mark.parametrize("layout", ["chw", "chw32"])

@@ -59,20 +59,22 @@ driver::Model Job::model() const {
     return model;
 }
 
-Owned<VEngine> Job::loadPlan(unsigned refusedFlags) const {
+Owned<VEngine> Job::loadPlan(unsigned refusedFlags, Settings const& settings) const {
     if (Strings const flags = mArguments.givenFlags(refusedFlags); !flags.empty()) {
         throw UsageError(text("'", path(), "' is a plan, which ", driver::join(flags, " and "),
                               " cannot change; build again from the model"));
     }
     driver::warnOfBuildSettings(mBench.host(), mArguments.settings());
-    return driver::about(text("'", path(), "'"), [&] { return mBench.host().loadFile(path()); });
+    return driver::about(text("'", path(), "'"), [&] { return mBench.host().loadFile(path(), settings); });
 }
 
 Workload Job::workload(MissingInputs missing) const {
     bool const makesUp = missing == MissingInputs::kMakeUp && !mArguments.has("inputs") && !mArguments.has("input");
+    bool const onlyTimes = missing == MissingInputs::kMakeUp && !mArguments.has("outputs");
+    Settings const loading = onlyTimes ? Settings{{"allow-made-up-ranges", "true"}} : Settings();
     if (makesUp) {
         // Here --shape also says how large to make the inputs, so a plan takes it.
-        Workload workload{driver::isPlanFile(path()) ? loadPlan(kBuildFlags) : engine(), {}};
+        Workload workload{driver::isPlanFile(path()) ? loadPlan(kBuildFlags, loading) : engine(), {}};
         ShapeRanges const shapes = driver::modelFromSettings(mBench, path()).ranges.shapes;
         for (auto const& entry : shapes) {
             driver::findInput(driver::inputsOf(*workload.engine), entry.first);
@@ -81,7 +83,7 @@ Workload Job::workload(MissingInputs missing) const {
         return workload;
     }
     if (driver::isPlanFile(path())) {
-        Workload workload{loadPlan(kBuildFlags | kShapeFlags), {}};
+        Workload workload{loadPlan(kBuildFlags | kShapeFlags, loading), {}};
         driver::InputSpecs const specs = driver::inputsOf(*workload.engine);
         workload.inputs = readInputs([&] { return driver::InputSpecs(specs); });
         dropUnusedInputs(mBench, specs, workload.inputs);

@@ -40,7 +40,7 @@ public:
 
 private:
     driver::Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
-    Owned<VEngine> loadPlan(unsigned refusedFlags) const;
+    Owned<VEngine> loadPlan(unsigned refusedFlags, Settings const& settings = {}) const;
 
     Arguments const& mArguments;
     ConsoleLog mLog;

@@ -5,6 +5,7 @@
 #include "tools/conformance/specimen.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 
 namespace kiln::test {
@@ -201,18 +202,28 @@ private:
             Checked checked;
             double const range =
                 checked(algorithm.range({sizeof(Statistics), counts, 4, target}, *host().raw().environment(), checked));
-            if (!(range > 0 && std::isfinite(range))) {
+            // With a larger one, all of them would round to zero.
+            if (!(range > 0 && range < 4 * 256)) {
                 fail("it gives the range ", range, " for magnitudes up to 4");
             }
             return range;
         };
         Ints constant(kHistogramBins);
         constant[bitCast<uint32_t>(4.0F) >> kHistogramShift] = 1;
+        Ints outlier = constant;
+        outlier[bitCast<uint32_t>(0.01F) >> kHistogramShift] = 1 << 30;
         for (Type const target : {Type::kInt8, Type::kFloat8}) {
             rangeOf(constant, target);
             // Scaling by a power of two changes no rounding.
             if (rangeOf(taperingCounts(1), target) != rangeOf(taperingCounts(1024), target)) {
                 fail("its range changes when all counts are multiplied by one number");
+            }
+            // A min() or max() hides a NaN, and leaves a range that is valid but has nothing to do with the counts.
+            std::feclearexcept(FE_INVALID);
+            double const ofOutlier = rangeOf(outlier, target);
+            if (std::fetestexcept(FE_INVALID) != 0 && ofOutlier == rangeOf(constant, target)) {
+                fail("it computes NaN on the way, and its range does not depend on the counts; if it multiplies "
+                     "empty bins by binStart(), compile it again with this release's headers");
             }
         }
     }

@@ -2,6 +2,8 @@
 
 #include "tools/driver/files.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -10,6 +12,21 @@ namespace {
 
 /// Samples that are left over take at most about this many runs of a sample, or else count unequally.
 constexpr size_t kMostCopies = 4096;
+
+bool holdsPictures(Strings const& files) {
+    return std::ranges::any_of(files, [](std::string const& path) {
+        std::string const start = readFile(path, 16);
+        return !isNpz(start) && !isNpy(start);
+    });
+}
+
+/// One number stands for the same in every channel.
+std::string perChannel(std::vector<double> numbers) {
+    if (std::ranges::count(numbers, numbers[0]) == std::ssize(numbers)) {
+        numbers.resize(1);
+    }
+    return fmt::format("{}", fmt::join(numbers, ","));
+}
 
 } // namespace
 
@@ -26,8 +43,48 @@ Span<char> CalibrationFiles::readCache(VErrorSink& error) noexcept {
 }
 
 bool CalibrationFiles::writeCache(Span<char> cache, VErrorSink& error) noexcept {
-    return mCachePath.empty() ||
-           guard(error, [&] { return writeFile(mCachePath, {cache.data(), cache.size()}), true; });
+    return mCachePath.empty() || guard(error, [&] {
+               if (mKeepsOldCache) {
+                   mBench.log(Severity::kWarning, text("the old contents of '", mCachePath, "' are kept in '",
+                                                       keepAside(mCachePath, mCache), "'"));
+               }
+               return writeFile(mCachePath, {cache.data(), cache.size()}), true;
+           });
+}
+
+void* CalibrationFiles::queryInterface(char const* id, uint32_t version) noexcept {
+    bool const isAsked = std::string_view(id) == kCalibrationOriginId && version == 1;
+    return isAsked && !mCachePath.empty() ? static_cast<VCalibrationOrigin*>(this) : nullptr;
+}
+
+bool CalibrationFiles::describeData(VByteSink& bytes, VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        // Contents alone count, so the data may be moved, copied or saved again.
+        Strings const files = sampleFiles(mDataPath).samples;
+        for (std::string const& path : files) {
+            streamFile(path, [&](std::string_view block) { bytes.write(block.data(), block.size()); });
+        }
+        if (holdsPictures(files)) {
+            ImageFormat const format = imageFormatFromSettings(mBench);
+            std::string const framing = text("resize ", format.resize, ", crop ", format.crop);
+            bytes.write(framing.data(), framing.size());
+        }
+        return true;
+    });
+}
+
+char const* CalibrationFiles::pictureSettings(VErrorSink& error) noexcept {
+    return guard(error, [&] {
+        bool const isStated =
+            std::ranges::any_of(Strings{"image-scale", "image-mean", "image-std", "image-order"},
+                                [&](auto const& key) { return !mBench.setting(key.c_str()).empty(); });
+        if (hasData() ? holdsPictures(sampleFiles(mDataPath).samples) : isStated) {
+            ImageFormat const format = imageFormatFromSettings(mBench);
+            mPictureSettings = fmt::format("scale {}, mean {}, std {} in {}", format.scale, perChannel(format.mean),
+                                           perChannel(format.deviation), format.isBgr ? "bgr" : "rgb");
+        }
+        return mPictureSettings.c_str();
+    });
 }
 
 void CalibrationFiles::nameCacheIn(Error const& error) const {

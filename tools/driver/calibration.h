@@ -4,6 +4,7 @@
 #include "tools/driver/samples.h"
 
 #include <kiln/abi/calibration.h>
+#include <kiln/abi/calibration_origin.h>
 
 #include <deque>
 
@@ -11,7 +12,7 @@ namespace kiln::driver {
 
 /// Makes batches of the profile's optimum size. Samples that are left over fill further batches as copies, which
 /// get less weight, so that every sample counts the same at any batch size.
-class CalibrationFiles final : public VCalibrationSource {
+class CalibrationFiles final : public VCalibrationSource, private VCalibrationOrigin {
 public:
     explicit CalibrationFiles(Workbench const& bench);
 
@@ -23,13 +24,17 @@ public:
     bool hasData() noexcept override { return !mDataPath.empty(); }
     size_t batchCount() noexcept override;
     int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
-    void* queryInterface(char const* /*id*/, uint32_t /*version*/) noexcept override { return nullptr; }
+    void* queryInterface(char const* id, uint32_t version) noexcept override;
 
     /// The builder only sees the cache's bytes. Throws its complaint about them again, with the path.
     void nameCacheIn(Error const& error) const;
 
 private:
     using Sample = std::vector<Array>;
+
+    bool describeData(VByteSink& bytes, VErrorSink& error) noexcept override;
+    char const* pictureSettings(VErrorSink& error) noexcept override;
+    void keepOldCache() noexcept override { mKeepsOldCache = true; }
 
     void restart(Span<BatchInput> inputs);
     /// How many of the waiting samples go into the next batch.
@@ -39,6 +44,8 @@ private:
     std::string mDataPath;
     std::string mCachePath;
     std::string mCache;
+    bool mKeepsOldCache = false;
+    std::string mPictureSettings;
     std::optional<SampleReader> mReader;
     size_t mBatchSize = 1;
     std::deque<Sample> mWaiting;

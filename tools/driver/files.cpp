@@ -15,17 +15,22 @@ namespace kiln::driver {
 
 namespace fs = std::filesystem;
 
-std::string readFile(std::string const& path, size_t limit) {
+void streamFile(std::string const& path, std::function<void(std::string_view)> const& take, size_t limit) {
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> const file(std::fopen(path.c_str(), "rb"), std::fclose);
-    std::string bytes;
     std::array<char, 1 << 16> block{};
-    while (file && bytes.size() < limit && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-        size_t const wanted = std::min(block.size(), limit - bytes.size());
-        bytes.append(block.data(), std::fread(block.data(), 1, wanted, file.get()));
+    while (file && limit > 0 && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+        size_t const count = std::fread(block.data(), 1, std::min(block.size(), limit), file.get());
+        take({block.data(), count});
+        limit -= count;
     }
     if (!file || std::ferror(file.get()) != 0) {
         fail("cannot read '", path, "': ", std::strerror(errno));
     }
+}
+
+std::string readFile(std::string const& path, size_t limit) {
+    std::string bytes;
+    streamFile(path, [&](std::string_view block) { bytes.append(block); }, limit);
     return bytes;
 }
 
@@ -33,6 +38,15 @@ void writeFile(std::string const& path, std::string_view bytes) {
     FileWriter file(path);
     file.write(bytes.data(), bytes.size());
     file.commit();
+}
+
+std::string keepAside(std::string const& path, std::string_view bytes) {
+    std::string copy = path + ".old";
+    for (int number = 2; fileExists(copy); ++number) {
+        copy = text(path, ".old", number);
+    }
+    writeFile(copy, bytes);
+    return copy;
 }
 
 bool fileExists(std::string const& path) { return access(path.c_str(), F_OK) == 0; }

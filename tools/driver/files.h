@@ -4,13 +4,18 @@
 #include <kiln/sdk/error.h>
 
 #include <cstdio>
+#include <functional>
 #include <string_view>
 
 namespace kiln::driver {
 
 /// The first `limit` bytes.
 std::string readFile(std::string const& path, size_t limit = SIZE_MAX);
+/// The same, a block at a time.
+void streamFile(std::string const& path, std::function<void(std::string_view)> const& take, size_t limit = SIZE_MAX);
 void writeFile(std::string const& path, std::string_view bytes);
+/// Writes `bytes` to the first free name of `path`.old, `path`.old2 and so on, and gives that.
+std::string keepAside(std::string const& path, std::string_view bytes);
 
 bool fileExists(std::string const& path);
 bool isSameFile(std::string const& left, std::string const& right);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 namespace kiln::driver {
@@ -12,13 +13,35 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Strings filesIn(Workbench const& bench, std::string const& folder) {
-    SampleFolder listed = listSampleFolder(folder);
+/// Links are followed. A folder is read once, however many ways lead to it.
+void addFolder(fs::path const& folder, std::set<fs::path>& seen, SampleFiles& listed) {
+    static Strings const kExtensions = split(".npz .npy .jpg .jpeg .png .bmp .gif .pgm .ppm .pnm", " ");
+    if (!seen.insert(fs::canonical(folder)).second) {
+        return;
+    }
+    for (fs::path const& path : std::set<fs::path>(fs::directory_iterator(folder), fs::directory_iterator())) {
+        if (path.filename().string().starts_with('.')) {
+            continue;
+        }
+        std::error_code absent;
+        fs::file_status const status = fs::status(path, absent);
+        if (is_directory(status)) {
+            addFolder(path, seen, listed);
+        } else if (absent || (is_regular_file(status) && std::ranges::count(kExtensions, extensionOf(path)) > 0)) {
+            listed.samples.push_back(path); // Reading a link to nothing then names it.
+        } else {
+            listed.others.push_back(path);
+        }
+    }
+}
+
+Strings filesIn(Workbench const& bench, std::string const& path) {
+    SampleFiles listed = sampleFiles(path);
     for (std::string const& other : listed.others) {
         bench.log(Severity::kWarning, text("'", other, "' is no calibration data, and is skipped"));
     }
     if (listed.samples.empty()) {
-        fail("the calibration folder '", folder, "' holds no .npz file, .npy file or picture");
+        fail("the calibration folder '", path, "' holds no .npz file, .npy file or picture");
     }
     return std::move(listed.samples);
 }
@@ -31,26 +54,20 @@ ByteReader readerOf(std::shared_ptr<std::istream> const& stream) {
 
 } // namespace
 
-SampleFolder listSampleFolder(std::string const& folder) {
-    static Strings const kExtensions = split(".npz .npy .jpg .jpeg .png .bmp .gif .pgm .ppm .pnm", " ");
-    SampleFolder listed;
-    for (auto entry = fs::recursive_directory_iterator(folder); entry != end(entry); ++entry) {
-        if (entry->path().filename().string().starts_with('.')) {
-            entry.disable_recursion_pending();
-        } else if (entry->is_regular_file() && std::ranges::count(kExtensions, extensionOf(entry->path())) > 0) {
-            listed.samples.push_back(entry->path());
-        } else if (!entry->is_directory()) {
-            listed.others.push_back(entry->path());
-        }
+SampleFiles sampleFiles(std::string const& path) try {
+    if (!fs::is_directory(path)) {
+        return {{path}, {}};
     }
-    std::ranges::sort(listed.samples);
-    std::ranges::sort(listed.others);
+    SampleFiles listed;
+    std::set<fs::path> seen;
+    addFolder(path, seen, listed);
     return listed;
+} catch (fs::filesystem_error const& error) {
+    fail("cannot read '", error.path1().string(), "': ", error.code().message());
 }
 
 SampleReader::SampleReader(Workbench const& bench, std::string const& path, InputSpecs inputs)
-    : mInputs(std::move(inputs)), mImageFormat(imageFormatFromSettings(bench)),
-      mFiles(fs::is_directory(path) ? filesIn(bench, path) : Strings{path}) {}
+    : mInputs(std::move(inputs)), mImageFormat(imageFormatFromSettings(bench)), mFiles(filesIn(bench, path)) {}
 
 InputSpec const& SampleReader::onlyInput() const {
     if (mInputs.size() != 1) {

@@ -8,13 +8,13 @@
 
 namespace kiln::driver {
 
-/// With its subfolders, in order of name, but without what is hidden.
-struct SampleFolder {
+struct SampleFiles {
     Strings samples;
     Strings others;
 };
 
-SampleFolder listSampleFolder(std::string const& folder);
+/// A file itself, or those of a folder and its subfolders, in order of name, but without what is hidden.
+SampleFiles sampleFiles(std::string const& path);
 
 /// Its memory does not grow with the data.
 class SampleReader {

@@ -11,7 +11,7 @@ Strings filesBehind(std::string const& path) {
     std::error_code absent;
     std::filesystem::file_status const status = std::filesystem::status(path, absent);
     if (is_directory(status)) {
-        return listSampleFolder(path).samples;
+        return sampleFiles(path).samples;
     }
     StringSink paths;
     Checked reportedWhenRead;

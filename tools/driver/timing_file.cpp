@@ -8,16 +8,6 @@ std::string contentsOf(std::string const& path) { return fileExists(path) ? read
 /// True for a damaged one too.
 bool startsAsTimingCache(std::string_view file) { return std::string_view("KLNT").starts_with(file.substr(0, 4)); }
 
-/// Gives the copy's path.
-std::string keepAside(std::string const& path, std::string const& bytes) {
-    std::string copy = path + ".old";
-    for (int number = 2; fileExists(copy); ++number) {
-        copy = text(path, ".old", number);
-    }
-    writeFile(copy, bytes);
-    return copy;
-}
-
 } // namespace
 
 void buildWithTimingFile(std::string const& path, Timings const& timings,

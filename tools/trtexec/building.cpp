@@ -5,6 +5,8 @@
 #include "tools/trtexec/log.h"
 #include "tools/trtexec/network.h"
 
+#include <nvinfer/core_engine.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -36,13 +38,14 @@ std::string bytesOf(IHostMemory* memory, char const* failure) {
 }
 
 /// People time 8 bits this way before they have calibrated.
-void makeUpRanges(INetworkDefinition const& network) {
+void makeUpRanges(INetworkDefinition const& network, IBuilderConfig& config) {
     constexpr float kRange = 4;
     std::vector<ILayer*> const layers = layersOf(network);
     if (std::ranges::count(layers, LayerType::kDEQUANTIZE, &ILayer::getType) > 0) {
         return;
     }
-    warn("8 bits without --calib take made-up ranges: the engine's speed has meaning, but its results do not");
+    warn("8 bits without --calib take made-up ranges: the engine can be timed, but gives no results");
+    kilnSetBuildSetting(&config, "calibration.made-up", "true");
     std::vector<ITensor*> tensors = inputsOf(network);
     for (ILayer const* layer : layers) {
         for (int32_t index = 0; layer->getType() != LayerType::kCONSTANT && index < layer->getNbOutputs(); ++index) {
@@ -188,7 +191,7 @@ std::string buildPlan(Arguments const& arguments, ILogger& logger) {
     if (arguments.has("calib")) {
         config->setInt8Calibrator(&calibrator);
     } else if (config->getFlag(BuilderFlag::kINT8) || config->getFlag(BuilderFlag::kFP8)) {
-        makeUpRanges(*network);
+        makeUpRanges(*network, *config);
     }
 
     auto const cache = required(config->createTimingCache(nullptr, 0), "the timing cache could not be created");

@@ -151,6 +151,9 @@ void perform(Arguments const& arguments) {
         driver::writeFile(arguments.value("saveEngine"), plan);
     }
     auto const runtime = required(createInferRuntime(logger), "Runtime creation failed");
+    if (!arguments.has("dumpOutput") && !arguments.has("exportOutput")) {
+        kilnSetLoadSetting(runtime.get(), "allow-made-up-ranges", "true");
+    }
     auto const engine = required(runtime->deserializeCudaEngine(plan.data(), plan.size()), "Engine set up failed");
     inform(text("Selected Device: ", kilnCoreEngine(engine.get())->device()->traits().identity));
     reportLayers(arguments, *engine);

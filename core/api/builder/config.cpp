@@ -2,6 +2,8 @@
 
 #include "core/api/common/memory.h"
 
+#include <nvinfer/core_engine.h>
+
 #include <algorithm>
 
 namespace kiln::api {
@@ -199,3 +201,7 @@ IBuilderConfig* makeConfig(std::shared_ptr<Session> session, Reporter const& par
 ConfigValues const& valuesOf(IBuilderConfig const& config) { return static_cast<ConfigImpl const&>(config).values; }
 
 } // namespace kiln::api
+
+void kilnSetBuildSetting(nvinfer1::IBuilderConfig* config, char const* key, char const* value) noexcept {
+    static_cast<kiln::api::ConfigImpl*>(config)->values.settings[key] = value;
+}

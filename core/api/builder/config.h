@@ -30,6 +30,8 @@ struct ConfigValues {
     std::map<ILayer const*, DeviceType> devices;
     int32_t dlaCore = -1;
     std::vector<std::string> pluginsToSerialize;
+    /// From kilnSetBuildSetting.
+    Settings settings;
 
     bool has(BuilderFlag flag) const { return (flags & apiv::bitOf(flag)) != 0; }
 };

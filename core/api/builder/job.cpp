@@ -48,6 +48,7 @@ Settings BuildJob::settings() const {
     Settings settings{{"precision", precision},
                       {"tf32", allowsTf32 ? "true" : "false"},
                       {"effort", text(mConfig.has(BuilderFlag::kENABLE_TACTIC_HEURISTIC) ? 0 : effort)}};
+    settings.insert(mConfig.settings.begin(), mConfig.settings.end());
     if (auto const limit = mConfig.poolLimits.find(MemoryPoolType::kWORKSPACE); limit != mConfig.poolLimits.end()) {
         settings["workspace-limit"] = text(std::min<size_t>(limit->second, INT64_MAX));
     }

@@ -59,12 +59,12 @@ public:
     }
     int32_t inferShapes(int32_t capacity, char const** names) noexcept override {
         return mErrors.valueOr(-1, [&] {
-            if (capacity < 0 || (capacity > 0 && names == nullptr)) {
-                fail("the place for the names is null, or its size is negative");
+            if (capacity < 0) {
+                fail("the number of names is negative");
             }
             int32_t open = 0;
             for (Slot const& each : mExecution.slots()) {
-                if (Execution::isOpen(each) && open++ < capacity) {
+                if (Execution::isOpen(each) && open++ < capacity && names != nullptr) {
                     *names++ = each.tensor.name.c_str();
                 }
             }
@@ -93,11 +93,8 @@ public:
     }
     Dims getBindingDimensions(int32_t binding) const noexcept override {
         return mErrors.valueOr(kNoDims, [&] {
-            // Programs size their buffers in a loop over the bindings of all profiles.
-            auto const [index, profile] = mLoaded.locate(binding);
-            Slot const& found = mExecution.slots()[index];
-            return toDims(profile == mExecution.profile() ? mExecution.lengthsOf(found)
-                                                          : found.tensor.profiles[profile].lengths);
+            // The index of another profile stands for the same tensor in the context's own.
+            return toDims(mExecution.lengthsOf(mExecution.slots()[mLoaded.locate(binding).first]));
         });
     }
     Dims getStrides(int32_t binding) const noexcept override {
@@ -131,15 +128,18 @@ public:
     IProfiler* getProfiler() const noexcept override { return mProfiler; }
     void setDebugSync(bool sync) noexcept override { watch(mProfiler, sync); }
     bool getDebugSync() const noexcept override { return mIsDebugging; }
-    void setEnqueueEmitsProfile(bool emits) noexcept override { mEmitsProfile = emits; }
+    void setEnqueueEmitsProfile(bool emits) noexcept override {
+        mEmitsProfile = emits;
+        watch(mProfiler, mIsDebugging);
+    }
     bool getEnqueueEmitsProfile() const noexcept override { return mEmitsProfile; }
     bool reportToProfiler() const noexcept override {
         return mErrors.succeeds([&] {
             if (mProfiler == nullptr) {
                 fail("the context has no profiler");
             }
-            for (auto const& [step, milliseconds] : mExecution.takeTimes()) {
-                mProfiler->reportLayerTime(step.c_str(), milliseconds);
+            if (!mEmitsProfile) {
+                reportTimes();
             }
         });
     }
@@ -197,7 +197,15 @@ private:
     void watch(IProfiler* profiler, bool isDebugging) {
         mProfiler = profiler;
         mIsDebugging = isDebugging;
-        mErrors.succeeds([&] { mExecution.setTimed(profiler != nullptr || isDebugging); });
+        using enum Execution::Timing;
+        auto const ofProfiler = profiler == nullptr ? kNone : mEmitsProfile ? kWaiting : kLate;
+        mErrors.succeeds([&] { mExecution.setTiming(isDebugging ? kWaiting : ofProfiler); });
+    }
+
+    void reportTimes() const {
+        for (auto const& [step, milliseconds] : mExecution.times()) {
+            mProfiler->reportLayerTime(step.c_str(), milliseconds);
+        }
     }
 
     void useBatch(std::optional<int32_t> batch) {
@@ -234,9 +242,11 @@ private:
                 bind(*call.bindings);
             }
             mExecution.enqueue(call.stream, call.inputConsumed != nullptr ? *call.inputConsumed : nullptr, call.waits);
+            if (mProfiler != nullptr && (mEmitsProfile || call.waits)) {
+                reportTimes();
+            }
         };
-        return mErrors.succeeds(run, ErrorCode::kFAILED_EXECUTION, method) &&
-               (mProfiler == nullptr || !(mEmitsProfile || call.waits) || reportToProfiler());
+        return mErrors.succeeds(run, ErrorCode::kFAILED_EXECUTION, method);
     }
 
     ICudaEngine const& mEngine;

@@ -35,7 +35,8 @@ VContext& Execution::core() {
     mGeneration = mEngine->generation();
     mIsInferred = false;
     checked(mCore->setProfile(mProfile, checked));
-    setTimed(mIsTimed);
+    mTimes.clear();
+    setTiming(mTiming);
     if (mMemory != nullptr) {
         mCore->setMemory(mMemory);
     }
@@ -250,7 +251,15 @@ void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
             inferShapes();
         }
     }
-    checked(mCore->enqueue(stream, checked));
+    VLateTimes* const late = mTiming == Timing::kLate ? lateTimes() : nullptr;
+    if (late != nullptr) {
+        late->begin();
+    }
+    bool const isEnqueued = mCore->enqueue(stream, checked);
+    if (late != nullptr) {
+        late->end();
+    }
+    checked(isEnqueued);
     mIsInferred = std::ranges::none_of(mSlots, [](Slot const& each) { return each.tensor.isShapeInput; });
     // A device without events has finished by now, or is waited for.
     auto* const events = inputConsumed != nullptr ? static_cast<VEvents*>(queue.queryInterface(kEventsId, 1)) : nullptr;
@@ -262,9 +271,23 @@ void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
     }
 }
 
-void Execution::setTimed(bool isTimed) {
-    mIsTimed = isTimed;
-    core().setProfiler(isTimed ? this : nullptr);
+void Execution::setTiming(Timing timing) {
+    mTiming = timing;
+    core().setProfiler(timing != Timing::kNone ? this : nullptr);
+}
+
+VLateTimes* Execution::lateTimes() { return static_cast<VLateTimes*>(mCore->queue()->queryInterface(kLateTimesId, 1)); }
+
+Execution::Times Execution::times() {
+    Times times = mTimes;
+    size_t index = 0;
+    Checked checked;
+    for (auto& [step, milliseconds] : times) {
+        if (milliseconds < 0) {
+            milliseconds = static_cast<float>(checked(lateTimes()->milliseconds(index++, checked)));
+        }
+    }
+    return times;
 }
 
 void Execution::record(char const* step, double milliseconds) noexcept {

@@ -3,6 +3,8 @@
 
 #include "core/api/runtime/engine.h"
 
+#include <kiln/abi/late_times.h>
+
 #include <deque>
 #include <optional>
 
@@ -54,9 +56,13 @@ public:
     int64_t maxBytesOf(Slot const& output);
 
     void enqueue(void* stream, void* inputConsumed, bool waits);
-    /// Makes each run wait for every step, and keep their times.
-    void setTimed(bool isTimed);
-    std::vector<std::pair<std::string, float>> takeTimes() { return std::exchange(mTimes, {}); }
+    enum class Timing { kNone, kWaiting, kLate };
+    using Times = std::vector<std::pair<std::string, float>>;
+
+    /// Under kWaiting, a run waits for every step. Under kLate it does not, where the device can be asked afterwards.
+    void setTiming(Timing timing);
+    /// Of the last run, or of the latest launch of a graph that captured it.
+    Times times();
 
 private:
     void record(char const* step, double milliseconds) noexcept override;
@@ -64,6 +70,7 @@ private:
     VContext& core();
     void pushLengths(Slot const& input);
     void stage(Slot& input);
+    VLateTimes* lateTimes();
 
     EnginePtr mEngine;
     bool mHasOwnMemory;
@@ -72,9 +79,10 @@ private:
     size_t mMemoryBytes = 0;
     size_t mProfile = 0;
     int32_t mBatch = 1;
-    bool mIsTimed = false;
+    Timing mTiming = Timing::kNone;
     std::deque<Slot> mSlots;
-    std::vector<std::pair<std::string, float>> mTimes;
+    /// Negative where the device has yet to be asked.
+    Times mTimes;
     /// The outputs' shapes are those of the inputs as they are.
     bool mIsInferred = false;
     uint64_t mGeneration = 0;

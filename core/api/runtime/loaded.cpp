@@ -29,7 +29,7 @@ LoadedEngine::LoadedEngine(Loader loader, Span<char> plan)
 }
 
 Owned<VEngine> LoadedEngine::load(Span<char> plan) {
-    Settings settings;
+    Settings settings = mLoader.settings;
     if (mLoader.threads > 0) {
         settings["threads"] = text(mLoader.threads);
     }

@@ -16,6 +16,7 @@ struct Loader {
     IGpuAllocator* allocator = nullptr;
     /// 0 for all.
     int32_t threads = 0;
+    Settings settings;
 };
 
 /// An input or output within one profile.

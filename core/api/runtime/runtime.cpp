@@ -1,5 +1,7 @@
 #include "core/api/runtime/engine.h"
 
+#include <nvinfer/core_engine.h>
+
 #include <optional>
 
 namespace kiln::api {
@@ -46,6 +48,8 @@ public:
     }
     TempfileControlFlags getTempfileControlFlags() const noexcept override { return mTempfileFlags; }
 
+    Settings& settings() { return mLoader.settings; }
+
 private:
     Loader mLoader;
     bool mAllowsHostCode = false;
@@ -59,4 +63,8 @@ private:
 void* createInferRuntime_INTERNAL(void* logger, int32_t version) noexcept {
     using namespace kiln::api;
     return createObject<IRuntime>(logger, version, [](ILogger& given) { return new RuntimeImpl(given); });
+}
+
+void kilnSetLoadSetting(nvinfer1::IRuntime* runtime, char const* key, char const* value) noexcept {
+    static_cast<kiln::api::RuntimeImpl*>(runtime)->settings()[key] = value;
 }

@@ -1,5 +1,7 @@
 #include "core/builder/calibration/cache.h"
 
+#include "core/builder/calibration/digest.h"
+
 #include <charconv>
 
 namespace kiln::core {
@@ -9,10 +11,14 @@ constexpr double kSteps = 127;
 constexpr char const* kLineEnds = "\r\n";
 constexpr char const* kPeakMark = " [channel ";
 constexpr char const* kMeanMark = " [mean ";
-/// Nothing else tells that channels' numbers are missing. So they come first, and a cache that has any ends with this.
+/// Nothing else tells that channels' numbers or records are missing. So a cache that has any ends with this.
 constexpr char const* kEndName = "[end]";
-
-bool hasChannels(Findings const& findings) { return !findings.channelPeaks.empty() || !findings.channelMeans.empty(); }
+/// A record, "[kiln KEY VALUE]: 0", is to other readers the scale of a tensor that the network does not have.
+constexpr std::string_view kRecordMark = "[kiln ";
+constexpr std::pair<char const*, std::string Origin::*> kRecords[] = {{"signature", &Origin::signature},
+                                                                      {"network", &Origin::network},
+                                                                      {"data", &Origin::data},
+                                                                      {"pictures", &Origin::pictures}};
 
 /// The names under which a channel's numbers are listed.
 std::string peakName(std::string const& tensor, size_t channel) { return text(tensor, kPeakMark, channel, "]"); }
@@ -62,7 +68,12 @@ bool addMean(std::string const& name, float mean, Findings& findings) {
            (findings.channelMeans[key].push_back(std::isfinite(mean) ? mean : 0), true);
 }
 
-void addEntry(std::string_view line, size_t number, Findings& findings) {
+struct Entry {
+    std::string name;
+    uint32_t bits;
+};
+
+Entry parseEntry(std::string_view line, size_t number) {
     size_t const colon = line.rfind(": ");
     uint32_t bits = 0;
     std::string_view const digits = colon == std::string_view::npos ? "" : line.substr(colon + 2);
@@ -73,20 +84,86 @@ void addEntry(std::string_view line, size_t number, Findings& findings) {
     if (bits != 0 && digits.size() < 2 * sizeof bits) {
         throw DamagedCache(text("the calibration cache is cut short in line ", number));
     }
-    double const given = bitCast<float>(bits) * kSteps;
+    return {std::string(line.substr(0, colon)), bits};
+}
+
+void addFinding(Entry const& entry, Findings& findings) {
+    double const given = bitCast<float>(entry.bits) * kSteps;
     double const range = given > 0 && std::isfinite(static_cast<float>(given)) ? given : 0;
-    std::string const name(line.substr(0, colon));
-    if (!addPeak(name, range, findings) && !addMean(name, static_cast<float>(given), findings)) {
-        findings.ranges[name] = range;
+    if (!addPeak(entry.name, range, findings) && !addMean(entry.name, static_cast<float>(given), findings)) {
+        findings.ranges[entry.name] = range;
     }
 }
 
-std::string entry(std::string const& name, double number) {
+/// The key and the value; empty for the name of a tensor.
+std::pair<std::string, std::string> recordIn(std::string const& name) {
+    size_t const space = name.find(' ', kRecordMark.size());
+    if (!name.starts_with(kRecordMark) || !name.ends_with(']') || space == std::string::npos) {
+        return {};
+    }
+    return {name.substr(kRecordMark.size(), space - kRecordMark.size()),
+            name.substr(space + 1, name.size() - space - 2)};
+}
+
+void addRecord(std::string const& key, std::string const& value, Origin& origin) {
+    if (key == "weights") {
+        origin.weights.insert(value);
+    }
+    for (auto const& [known, member] : kRecords) {
+        if (key == known) {
+            origin.*member = value;
+        }
+    }
+}
+
+Entry scaleEntry(std::string name, double range) {
+    return {std::move(name), bitCast<uint32_t>(static_cast<float>(range / kSteps))};
+}
+
+Entry recordEntry(char const* key, std::string const& value) {
+    return {text(std::string(kRecordMark), key, " ", value, "]"), 0};
+}
+
+std::vector<Entry> entriesOf(CalibrationCache const& cache) {
+    std::vector<Entry> entries;
+    for (auto const& [key, member] : kRecords) {
+        if (!(cache.origin.*member).empty()) {
+            entries.push_back(recordEntry(key, cache.origin.*member));
+        }
+    }
+    for (std::string const& weights : cache.origin.weights) {
+        entries.push_back(recordEntry("weights", weights));
+    }
+    for (auto const& [name, peaks] : cache.findings.channelPeaks) {
+        for (size_t channel = 0; channel < peaks.size(); ++channel) {
+            entries.push_back(scaleEntry(peakName(name, channel), peaks[channel]));
+        }
+    }
+    for (auto const& [key, means] : cache.findings.channelMeans) {
+        for (size_t channel = 0; channel < means.size(); ++channel) {
+            entries.push_back(scaleEntry(meanName(key, channel), means[channel]));
+        }
+    }
+    for (auto const& [name, range] : cache.findings.ranges) {
+        entries.push_back(scaleEntry(name, range));
+    }
+    entries.push_back({kEndName, 0});
+    return entries;
+}
+
+/// Neither the order of the lines nor their ends count.
+std::string checksumOf(std::vector<Entry> const& entries) {
+    uint64_t sum = 0;
+    for (Entry const& entry : entries) {
+        sum += Digest().add(entry.name).add(entry.bits).number();
+    }
+    return Digest().add(sum).hex();
+}
+
+std::string lineOf(Entry const& entry) {
     char digits[8];
-    char* const end =
-        std::to_chars(digits, std::end(digits), bitCast<uint32_t>(static_cast<float>(number / kSteps)), 16).ptr;
-    std::string const hex(digits, end);
-    return text(name, ": ", std::string(hex == "0" ? 0 : sizeof digits - hex.size(), '0'), hex, "\n");
+    std::string const hex(digits, std::to_chars(digits, std::end(digits), entry.bits, 16).ptr);
+    return text(entry.name, ": ", std::string(entry.bits == 0 ? 0 : sizeof digits - hex.size(), '0'), hex, "\n");
 }
 
 } // namespace
@@ -101,33 +178,40 @@ CalibrationCache parseCalibrationCache(std::string_view file) {
         throw DamagedCache("the calibration cache is cut short: it lists no tensor");
     }
     CalibrationCache cache{algorithmIn(header), {}};
+    std::vector<Entry> entries;
+    std::string checksum;
     for (size_t number = 2; !file.empty(); ++number) {
-        if (std::string_view const line = takeLine(file); !line.empty()) {
-            addEntry(line, number, cache.findings);
+        std::string_view const line = takeLine(file);
+        if (line.empty()) {
+            continue;
         }
+        Entry entry = parseEntry(line, number);
+        auto const [key, value] = recordIn(entry.name);
+        if (key == "checksum") {
+            checksum = value;
+            continue;
+        }
+        key.empty() ? addFinding(entry, cache.findings) : addRecord(key, value, cache.origin);
+        entries.push_back(std::move(entry));
     }
-    if (cache.findings.ranges.erase(kEndName) == 0 && hasChannels(cache.findings)) {
+    bool const needsEnd = !checksum.empty() || !cache.origin.signature.empty() ||
+                          !cache.findings.channelPeaks.empty() || !cache.findings.channelMeans.empty();
+    if (cache.findings.ranges.erase(kEndName) == 0 && needsEnd) {
         throw DamagedCache(text("the calibration cache is cut short: it lacks its last line, '", kEndName, ": 0'"));
+    }
+    if (!checksum.empty()) {
+        cache.checksum = checksum == checksumOf(entries) ? Checksum::kRight : Checksum::kWrong;
     }
     return cache;
 }
 
 std::string formatCalibrationCache(CalibrationCache const& cache) {
-    std::string file = text("TRT-8601-", cache.algorithm, "\n");
-    for (auto const& [name, peaks] : cache.findings.channelPeaks) {
-        for (size_t channel = 0; channel < peaks.size(); ++channel) {
-            file += entry(peakName(name, channel), peaks[channel]);
-        }
+    std::vector<Entry> const entries = entriesOf(cache);
+    std::string file = text("TRT-8601-", cache.algorithm, "\n", lineOf(recordEntry("checksum", checksumOf(entries))));
+    for (Entry const& entry : entries) {
+        file += lineOf(entry);
     }
-    for (auto const& [key, means] : cache.findings.channelMeans) {
-        for (size_t channel = 0; channel < means.size(); ++channel) {
-            file += entry(meanName(key, channel), means[channel]);
-        }
-    }
-    for (auto const& [name, range] : cache.findings.ranges) {
-        file += entry(name, range);
-    }
-    return hasChannels(cache.findings) ? file + entry(kEndName, 0) : file;
+    return file;
 }
 
 } // namespace kiln::core

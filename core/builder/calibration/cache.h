@@ -5,11 +5,28 @@
 
 namespace kiln::core {
 
+/// What a cache was made from, as digests. Each is empty where it is not known: all are in TensorRT's caches.
+struct Origin {
+    /// Of the release and of the network's inputs and outputs. Under one signature, a network has one digest.
+    std::string signature;
+    std::string network;
+    /// One for each floating constant that is not tiny. They last from one release to the next.
+    std::set<std::string> weights;
+    std::string data;
+    /// In words.
+    std::string pictures;
+};
+
+/// Whether the entries are those that Kiln wrote.
+enum class Checksum { kAbsent, kRight, kWrong };
+
 struct CalibrationCache {
     /// As the first line names it, after the version. Empty in the oldest files.
     std::string algorithm;
     /// A scale of zero or infinity gives a range of zero: the tensor is listed, but its range is not known.
     Findings findings;
+    Origin origin;
+    Checksum checksum = Checksum::kAbsent;
 };
 
 /// Thrown for a file that starts as a cache does, and so may be replaced.

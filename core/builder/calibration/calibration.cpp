@@ -1,8 +1,8 @@
 #include "core/builder/calibration/calibration.h"
 
-#include "core/builder/calibration/cache.h"
 #include "core/builder/calibration/error_budget.h"
 #include "core/builder/calibration/measure.h"
+#include "core/builder/calibration/origin.h"
 #include "core/builder/rewrite_driver.h"
 #include "core/graph/copy.h"
 
@@ -87,50 +87,107 @@ private:
         return title;
     }
 
-    std::optional<CalibrationCache> readCache() const try {
+    std::optional<CalibrationCache> readCache() const {
         Checked checked;
-        Span<char> const file = checked(mSource.readCache(checked));
-        if (file.empty()) {
+        Span<char> const bytes = checked(mSource.readCache(checked));
+        std::string_view const file(bytes.data(), bytes.size());
+        try {
+            return file.empty() ? std::nullopt : std::optional(parseCalibrationCache(file));
+        } catch (DamagedCache const& damage) {
+            if (!mSource.hasData()) {
+                throw;
+            }
+            mEnvironment.say(Severity::kWarning, "rebuilding the calibration cache: ", damage.what());
+            // A slip in an edit must not cost the other scales.
+            if (VCalibrationOrigin* const describer = describerOf(mSource);
+                describer != nullptr && file.find(": ") != std::string_view::npos) {
+                describer->keepOldCache();
+            }
             return {};
         }
-        CalibrationCache cache = parseCalibrationCache({file.data(), file.size()});
-        std::vector<std::string> const missing = missingFrom(cache.findings, mQuestions);
+    }
+
+    /// Why the cache cannot be this network's, to follow "the calibration cache". Empty when it can.
+    std::string foreignness(Findings const& cached) const {
+        std::vector<std::string> const missing = missingFrom(cached, mQuestions);
         if (2 * missing.size() > mQuestions.ranges.size()) {
-            fail("the calibration cache is from another network: it lacks ", missing.size(), " of the ",
-                 mQuestions.ranges.size(), " tensors that need a range, such as '", missing[0],
-                 "'; remove it to calibrate again");
+            return text("is from another network: it lacks ", missing.size(), " of the ", mQuestions.ranges.size(),
+                        " tensors that need a range, such as '", missing[0], "'");
         }
-        auto const isListed = [&](ValueInfo const* value) { return cache.findings.ranges.contains(value->name); };
-        if (std::ranges::none_of(mGraph.computedValues(), isListed)) {
-            fail("the calibration cache is from another network: it has none of this one's tensors");
+        auto const isListed = [&](ValueInfo const* value) { return cached.ranges.contains(value->name); };
+        return std::ranges::any_of(mGraph.computedValues(), isListed)
+                   ? ""
+                   : "is from another network: it has none of this one's tensors";
+    }
+
+    /// Why the cache must not be used, in the same form.
+    std::string objectionTo(CalibrationCache const& cache, Origin const& origin) const {
+        std::string const foreign = foreignness(cache.findings);
+        std::string const conflict = foreign.empty() ? conflictBetween(cache.origin, origin) : foreign;
+        if (!conflict.empty()) {
+            return conflict;
         }
-        return cache;
-    } catch (DamagedCache const& damage) {
-        if (!mSource.hasData()) {
-            throw;
+        if (cache.checksum == Checksum::kWrong) {
+            return "has changed since it was written (to keep an edit, delete its line '[kiln checksum ...]: 0')";
         }
-        mEnvironment.say(Severity::kWarning, "rebuilding the calibration cache: ", damage.what());
-        return {};
+        if (!origin.data.empty() && cache.origin.data != origin.data) {
+            return cache.origin.data.empty() ? "does not say what data it was made from" : "was made from other data";
+        }
+        return !origin.data.empty() && cache.origin.network != origin.network ? "was made with other layers or shapes"
+                                                                              : "";
+    }
+
+    /// Whether the cache holds what this source's data would not give again.
+    bool isPrecious(CalibrationCache const& cache, Origin const& origin) const {
+        return cache.checksum != Checksum::kRight || !foreignness(cache.findings).empty() ||
+               (cache.origin.data.empty() && !origin.data.empty());
+    }
+
+    /// Empty without data.
+    std::optional<Findings> makeCache(VCalibrationAlgorithm const& algorithm, Origin const& origin) const {
+        std::optional<Findings> const measured = measure(algorithm);
+        if (!measured) {
+            return {};
+        }
+        std::string const file = formatCalibrationCache({titleOf(algorithm), *measured, origin});
+        Checked checked;
+        checked(mSource.writeCache(file, checked));
+        // A later build from the cache then gives the same engine.
+        return parseCalibrationCache(file).findings;
     }
 
     std::optional<Findings> fromCacheOrData(VCalibrationAlgorithm const& algorithm) const {
-        std::string const title = titleOf(algorithm);
         std::optional<CalibrationCache> const cache = readCache();
-        if (cache && (mChosenName.empty() || cache->algorithm.empty() || cache->algorithm == title)) {
+        if (!cache) {
+            return mSource.hasData() ? makeCache(algorithm, originOf(mBench)) : std::nullopt;
+        }
+        Origin const origin = originOf(mBench);
+        std::string const objection = objectionTo(*cache, origin);
+        std::string const title = titleOf(algorithm);
+        if (objection.empty() && (mChosenName.empty() || cache->algorithm.empty() || cache->algorithm == title)) {
             return cache->findings;
         }
-        if (std::optional<Findings> const measured = measure(algorithm)) {
-            std::string const file = formatCalibrationCache({title, *measured});
-            Checked checked;
-            checked(mSource.writeCache(file, checked));
-            // A later build from the cache then gives the same engine.
-            return parseCalibrationCache(file).findings;
+        VCalibrationOrigin* const describer = describerOf(mSource);
+        bool const mustStay = isPrecious(*cache, origin);
+        if (mustStay && describer != nullptr) {
+            describer->keepOldCache();
         }
-        if (cache) {
-            mEnvironment.say(Severity::kWarning, "the calibration cache was made by ", cache->algorithm, ", not by ",
-                             title, "; it is used, as there is no data to calibrate on");
+        // A program that keeps no copy loses only what Kiln wrote, or what it asks to have from another algorithm.
+        bool const mayReplace = cache->checksum == Checksum::kRight || describer != nullptr || objection.empty();
+        if (std::optional<Findings> made = mayReplace ? makeCache(algorithm, origin) : std::nullopt) {
+            if (!objection.empty()) {
+                mEnvironment.say(mustStay ? Severity::kWarning : Severity::kInfo, "the calibration cache ", objection,
+                                 ", so it was made again");
+            }
+            return made;
         }
-        return cache ? std::optional(cache->findings) : std::nullopt;
+        if (!objection.empty()) {
+            fail("the calibration cache ", objection, "; ", mayReplace ? "give data" : "remove it",
+                 " to calibrate again");
+        }
+        mEnvironment.say(Severity::kWarning, "the calibration cache was made by ", cache->algorithm, ", not by ", title,
+                         "; it is used, as there is no data to calibrate on");
+        return cache->findings;
     }
 
     std::optional<Findings> measure(VCalibrationAlgorithm const& algorithm) const {
@@ -153,6 +210,13 @@ private:
 };
 
 } // namespace
+
+void refuseMadeUpRanges(Settings const& ofPlan, EnvironmentImpl const& environment) {
+    if (ofPlan.contains(kMadeUpSetting) && !environment.flag("allow-made-up-ranges")) {
+        fail("the plan's 8-bit ranges were made up for timing, so its results mean nothing; build it with calibration "
+             "(trtexec's --calib), or set allow-made-up-ranges = true");
+    }
+}
 
 void nameTensorsUniquely(GraphImpl& graph) {
     std::map<std::string, size_t> uses;

@@ -13,6 +13,8 @@ struct Bench {
     std::shared_ptr<Platform> platform;
     Target& target;
     BuildRequest const& request;
+    /// The graph as the program gave it.
+    GraphImpl const& source;
     Profile profile;
 };
 
