@@ -35,7 +35,7 @@ layer_families = {
     'movement/sources.cpp',
     'movement/views.cpp',
   ),
-  'pointwise': files('pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
+  'pointwise': files('pointwise/checked.cpp', 'pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
   'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp', 'reduction/softmax.cpp'),
   'sampling': files(
     'sampling/filter.cpp',

@@ -22,13 +22,20 @@ public:
     }
 
     KernelPtr create(Task const& task, std::string const& /*variant*/) const override {
-        return makeKernel([axis = task.as<ops::Gather>().axis,
+        return makeKernel([axis = task.as<ops::Gather>().axis, checked = task.as<ops::Gather>().checked,
+                           node = task.self(),
                            threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
             TensorShape const& input = shapes.input();
             GatherShape const shape{volume(input, 0, axis), input.dims[axis],
                                     volume(input, axis + 1) * static_cast<int64_t>(sizeOf(input.type)),
                                     volume(shapes.input(1)), shapes.input(1).type};
-            return [shape, threads](Run run) { gatherSlices(shape, run.in(), run.in(1), run.out(), threads); };
+            return [=](Run run) {
+                if (std::optional<int64_t> const stray = checked ? strayIndex(shape, run.in(1)) : std::nullopt) {
+                    // The step of an expansion has the name of the node that this one was fused into.
+                    fail("node '", node.name(), "': ", ops::indexFault(*stray, shape.length));
+                }
+                gatherSlices(shape, run.in(), run.in(1), run.out(), threads);
+            };
         });
     }
 };

@@ -1,5 +1,6 @@
 #include "backends/cuda/generator.h"
 
+#include "backends/cuda/checks.h"
 #include "backends/cuda/program_source.h"
 
 #include <algorithm>
@@ -66,14 +67,21 @@ void Generator::reals(std::string const& name, Reals const& values) {
 }
 
 void Generator::tensor(std::string const& name, Operand const& operand) {
-    mMethods += text("Tensor<", deviceName(operand.type), ", ", operand.shape.size(), ", ", operand.keepsFinite, "> ");
-    mMethods += text(name, "() const { return {", pointer(operand), ", ");
-    mMethods += expressions(operand.shape) + ", ";
-    mMethods += expressions(operand.strides) + "}; }\n";
+    std::string const type =
+        text("Tensor<", deviceName(operand.type), ", ", operand.shape.size(), ", ", operand.keepsFinite, ">");
+    std::string members = text("{", pointer(operand), ", ");
+    members += expressions(operand.shape) + ", ";
+    members += expressions(operand.strides) + "}";
+    if (isWatched(mTask, operand)) {
+        method(name, watched(*this, operand, type + members));
+    } else {
+        mMethods += text(type, " ", name, "() const { return ", members, "; }\n");
+    }
 }
 
 void Generator::view(std::string const& name, Operand const& operand, Space const& space) {
-    defineView(name, viewExpression(operand, space));
+    std::string const plain = viewExpression(operand, space);
+    method(name, isWatched(mTask, operand) ? watched(*this, operand, plain) : plain);
 }
 
 void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
@@ -105,7 +113,7 @@ Step Generator::compile(std::string const& kernel, Grid const& grid) const {
         return checked(services.compile(whole.c_str(), kernel.c_str(), code, checked));
     };
     auto const isLarge = [](Dim dim) { return needsWideIndex(optimumOf(dim)); };
-    Step step{nullptr, grid, mWorkspaceBytes, pointers, sizes};
+    Step step{nullptr, grid, mWorkspaceBytes, pointers, sizes, mChecks};
     // The node's own symbols have no values yet when a launch is set up.
     bool const isWide =
         std::ranges::any_of(mLargeDims, isLarge) || (!mLargeDims.empty() && !mTask.node->symbols.empty());
@@ -151,8 +159,15 @@ std::string Generator::pointer(Operand const& operand) {
     return text("static_cast<", deviceName(operand.type), "*>(pointerSlots[", mPointers.size() - 1, "])");
 }
 
-void Generator::defineView(std::string const& name, std::string const& view) {
-    mMethods += text("auto ", name, "() const { return ", view, "; }\n");
+void Generator::method(std::string const& name, std::string const& expression) {
+    mMethods += text("auto ", name, "() const { return ", expression, "; }\n");
+}
+
+std::string Generator::faultWord(Check check) {
+    define("#include \"faults.cuh\"");
+    mPointers.push_back({Operand::Home::kFaultWord, mChecks.size()});
+    mChecks.push_back(std::make_shared<Check const>(std::move(check)));
+    return text("static_cast<FaultWord*>(pointerSlots[", mPointers.size() - 1, "])");
 }
 
 std::string Generator::viewExpression(Operand const& operand, Space const& space) {
@@ -191,8 +206,8 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
     for (Operand const& operand : operands) {
         std::string const viewName = text(name, "Operand", types.size());
         auto const lookup = lookups.find(types.size());
-        defineView(viewName, lookup == lookups.end() ? viewExpression(operand, space)
-                                                     : lookupExpression(operand, lookup->second, space));
+        method(viewName, lookup == lookups.end() ? viewExpression(operand, space)
+                                                 : lookupExpression(operand, lookup->second, space));
         loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
         types.push_back(operand.type);
     }

@@ -60,14 +60,20 @@ public:
     /// `firstOperand`, and so on. An empty program gives its input back.
     void epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space);
 
+    /// a.name() gives the value of `expression`, which may call the methods before it.
+    void method(std::string const& name, std::string const& expression);
+    /// An expression of the Index `value`.
+    std::string expression(Dim value);
+    /// An expression of the FaultWord* of faults.cuh through which the kernel raises `check`.
+    std::string faultWord(Check check);
+    Task const& task() const { return mTask; }
+
     /// Compiles `kernel`.cuh, whose KILN_KERNEL has the same name.
     Step compile(std::string const& kernel, Grid const& grid) const;
 
 private:
-    std::string expression(Dim value);
     std::string expressions(Shape const& values);
     std::string pointer(Operand const& operand);
-    void defineView(std::string const& name, std::string const& view);
     std::string viewExpression(Operand const& operand, Space const& space);
     std::string lookupExpression(Operand const& table, Operand const& indices, Space const& space);
     void addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
@@ -80,6 +86,7 @@ private:
     std::string mMethods;
     std::vector<Operand> mPointers;
     Shape mSizes;
+    std::vector<CheckPtr> mChecks;
     /// Those that may need a wide index.
     Shape mLargeDims;
 };

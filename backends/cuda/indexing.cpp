@@ -1,4 +1,5 @@
 // Gathers and scatters.
+#include "backends/cuda/checks.h"
 #include "backends/cuda/pointwise.h"
 #include "backends/cuda/tactic.h"
 
@@ -12,8 +13,11 @@ Space splitAt(Shape const& shape, int64_t first, int64_t last) {
     return {shape, {axesBetween(0, first), axesBetween(first, last), axesBetween(last, std::ssize(shape))}};
 }
 
+/// The indices of a checked node get another name, and addCheckedIndices() puts its own in their place.
+char const* indicesName(bool checked) { return checked ? "uncheckedIndices" : "indices"; }
+
 Step createGather(Task const& task) {
-    int64_t const axis = task.as<ops::Gather>().axis;
+    auto const [axis, checked] = task.as<ops::Gather>();
     Operand const indices = inputOf(task, 1);
     Operand const output = outputOf(task);
     Space const target = splitAt(output.shape, axis, axis + std::ssize(indices.shape));
@@ -24,21 +28,27 @@ Step createGather(Task const& task) {
     generator.sizes("threads", threads);
     generator.size("length", task.input().dim(axis));
     generator.view("x", inputOf(task), splitAt(task.input().shape(), axis, axis + 1));
-    generator.view("indices", indices, flatSpace(indices.shape));
+    generator.view(indicesName(checked), indices, flatSpace(indices.shape));
+    if (checked) {
+        addCheckedIndices(generator, {task.input().dim(axis)});
+    }
     generator.view("y", output, target);
     return generator.compile("gather", gridFor(volume(threads)));
 }
 
 /// A generator for points.cuh, where each index replaces a coordinate on `axis`.
-Generator elementPoints(Task const& task, int64_t axis) {
+Generator elementPoints(Task const& task, int64_t axis, bool checked) {
     Generator generator(task);
     generator.constant("kAxis", axis);
-    generator.tensor("indices", inputOf(task, 1));
+    generator.tensor(indicesName(checked), inputOf(task, 1));
+    if (checked) {
+        addCheckedIndices(generator, {task.input().dim(axis)});
+    }
     return generator;
 }
 
 /// The same where each row of the indices names a slice.
-Generator slicePoints(Task const& task, int64_t batchAxes) {
+Generator slicePoints(Task const& task, int64_t batchAxes, bool checked) {
     Operand const indices = inputOf(task, 1);
     int64_t const last = std::ssize(indices.shape) - 1;
     int64_t const coordinates = toInt(indices.shape.back());
@@ -48,7 +58,10 @@ Generator slicePoints(Task const& task, int64_t batchAxes) {
     generator.constant("kCoordinates", coordinates);
     generator.size("rowsPerBatch", volume(indices.shape, batchAxes, last));
     generator.size("sliceSize", volume(task.input().shape(), batchAxes + coordinates));
-    generator.view("indices", indices, {indices.shape, {axesBetween(0, last), {last}}});
+    generator.view(indicesName(checked), indices, {indices.shape, {axesBetween(0, last), {last}}});
+    if (checked) {
+        addCheckedIndices(generator, permuted(task.input().shape(), axesBetween(batchAxes, batchAxes + coordinates)));
+    }
     return generator;
 }
 
@@ -66,7 +79,11 @@ KernelPtr scatterPoints(Task const& task, Generator generator, ops::Combine comb
     generator.constant("kStandsIn", output.keepsFinite);
     generator.size("count", updates.count());
     generator.tensor("x", output);
-    generator.view("updates", inputOf(task, 2), flatSpace(updates.shape()));
+    bool const narrows = isWatched(task, output);
+    generator.view(narrows ? "wideUpdates" : "updates", inputOf(task, 2), flatSpace(updates.shape()));
+    if (narrows) {
+        generator.method("updates", text("narrowSource(wideUpdates(), ", narrowingOf(generator, task.output()), ")"));
+    }
     return kernelOf({copyStep(task, inputOf(task), output), generator.compile("scatter", gridFor(updates.count()))});
 }
 
@@ -81,20 +98,23 @@ Proposal offerScatter(Task const& task) {
 }
 
 Step createGatherElements(Task const& task) {
-    return gatherPoints(task, elementPoints(task, task.as<ops::GatherElements>().axis));
+    auto const gather = task.as<ops::GatherElements>();
+    return gatherPoints(task, elementPoints(task, gather.axis, gather.checked));
 }
 
 Step createGatherNd(Task const& task) {
-    return gatherPoints(task, slicePoints(task, task.as<ops::GatherNd>().batchAxes));
+    auto const gather = task.as<ops::GatherNd>();
+    return gatherPoints(task, slicePoints(task, gather.batchAxes, gather.checked));
 }
 
 KernelPtr createScatterElements(Task const& task) {
     auto const scatter = task.as<ops::ScatterElements>();
-    return scatterPoints(task, elementPoints(task, scatter.axis), scatter.combine);
+    return scatterPoints(task, elementPoints(task, scatter.axis, scatter.checked), scatter.combine);
 }
 
 KernelPtr createScatterNd(Task const& task) {
-    return scatterPoints(task, slicePoints(task, 0), task.as<ops::ScatterNd>().combine);
+    auto const scatter = task.as<ops::ScatterNd>();
+    return scatterPoints(task, slicePoints(task, 0, scatter.checked), scatter.combine);
 }
 
 KILN_REGISTER(registry) {

@@ -10,7 +10,7 @@ constexpr int kVectorBytes = 16;
 
 /// A tensor of a run. Change the shape and strides to see it in another way.
 struct Operand {
-    enum class Home { kInput, kOutput, kWorkspace, kPacked };
+    enum class Home { kInput, kOutput, kWorkspace, kPacked, kFaultWord };
 
     Home home;
     size_t index;

@@ -1,8 +1,9 @@
 #include "backends/cuda/pointwise.h"
 
+#include "backends/cuda/checks.h"
 #include "backends/cuda/tactic.h"
 
-#include <kiln/ops/pointwise.h>
+#include <kiln/ops/checked.h>
 
 namespace kiln::cuda {
 
@@ -61,7 +62,23 @@ Step createPointwise(Task const& task) {
     return pointwiseStep(task, task.as<ops::Pointwise>().program, inputsOf(task, task.inputs.size()), outputOf(task));
 }
 
-KILN_REGISTER(registry) { addTactic<ops::Pointwise>(registry, createPointwise, offerPointwise); }
+Step createCheckedPointwise(Task const& task) {
+    auto const schema = task.as<ops::CheckedPointwise>();
+    Space const space = flatSpace(task.output().shape());
+    Generator generator(task);
+    generator.constant("kChecked", schema.checked);
+    generator.size("count", task.output().count());
+    generator.view("y", outputOf(task), space);
+    generator.program("program", schema.program, inputsOf(task, task.inputs.size()), space);
+    generator.program("condition", schema.condition, inputsOf(task, task.inputs.size()), space);
+    generator.method("fault", errorWord(generator, schema.fault));
+    return generator.compile("checked_pointwise", gridFor(task.output().count()));
+}
+
+KILN_REGISTER(registry) {
+    addTactic<ops::Pointwise>(registry, createPointwise, offerPointwise);
+    addTactic<ops::CheckedPointwise>(registry, createCheckedPointwise);
+}
 
 } // namespace
 } // namespace kiln::cuda

@@ -1,6 +1,7 @@
 #include "backends/cuda/queue.h"
 
 #include "backends/cuda/branches.h"
+#include "backends/cuda/fault_board.h"
 #include "backends/cuda/late_times.h"
 #include "backends/cuda/updated_graphs.h"
 
@@ -29,6 +30,9 @@ public:
     }
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
+        if (std::string_view(id) == kFaultsId && version == 1) {
+            return static_cast<VFaults*>(&mFaults);
+        }
         if (std::string_view(id) == kBranchesId && version == 1 && mBranching != Branching::kNever) {
             return static_cast<VBranches*>(this);
         }
@@ -272,6 +276,7 @@ private:
     UpdatedGraphs mUpdated;
     Event mFence = makeEvent(cudaEventDisableTiming);
     bool mWasCaptured = false;
+    FaultBoard mFaults{*this};
 };
 
 } // namespace

@@ -1,4 +1,5 @@
 // Normalisation and softmax, which keep a row in registers: see kernels/cuda/row.cuh.
+#include "backends/cuda/checks.h"
 #include "backends/cuda/team.h"
 
 #include <kiln/ops/embedding.h>
@@ -63,6 +64,21 @@ Proposals offerNormalize(Task const& task) {
     return withSpreadVariant(task, proposal);
 }
 
+/// a.y() is the output, and checks the indices of each row that it stores.
+void addCheckingOutput(Generator& generator, ops::GatherNormalize const& normalize, Space const& space) {
+    Task const& task = generator.task();
+    std::string checks;
+    for (size_t table = 0; table < normalize.tables.size(); ++table) {
+        generator.view(text("indices", table), inputOf(task, normalize.indicesOf(table)),
+                       flatSpace(permuted(space.shape, space.groups[0])));
+        checks += text("checkIndex(indices", table, "().get(row), ",
+                       generator.expression(task.input(normalize.tables[table]).dim(0)));
+        checks += text(", ", indexWord(generator, normalize.gatherName(table)), ");\n");
+    }
+    generator.view("output", outputOf(task), space);
+    generator.method("y", text("checkRows(output(), [this](Index row) {\n", checks, "})"));
+}
+
 KernelPtr createNormalize(Task const& task, std::string const& variant) {
     ops::GatherNormalize const normalize = normOf(task);
     Operand const output = outputOf(task);
@@ -83,7 +99,11 @@ KernelPtr createNormalize(Task const& task, std::string const& variant) {
     }
     generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space, lookups);
     generator.epilogue("epilogue", normalize.epilogue, normalize.firstEpilogueOperand(), space);
-    generator.view("y", output, space);
+    if (normalize.checked) {
+        addCheckingOutput(generator, normalize, space);
+    } else {
+        generator.view("y", output, space);
+    }
     generator.view("copy", outputOf(task, normalize.alsoGivesInput ? 1 : 0), space);
     generator.constant("kGivesTwin", !normalize.twin.empty());
     generator.epilogue("twinProgram", normalize.twin, inputs.size(), space);

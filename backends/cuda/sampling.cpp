@@ -1,4 +1,5 @@
 // Ops that read a tensor between its elements.
+#include "backends/cuda/checks.h"
 #include "backends/cuda/tactic.h"
 
 #include <kiln/ops/sampling.h>
@@ -79,6 +80,9 @@ Step createRoiAlign(Task const& task) {
     generator.real("kScale", align.scale);
     generator.tensor("boxes", inputOf(task, 1));
     generator.tensor("images", inputOf(task, 2));
+    generator.constant("kChecked", align.checked);
+    generator.method("strayImage", indexWord(generator, task.self().name()));
+    generator.method("hugeBox", errorWord(generator, "a box needs more than 16384 samples in each bin"));
     return generator.compile("roi_align", gridFor(task.output().count()));
 }
 

@@ -1,4 +1,5 @@
 // Convolutions of images with few channels, by gemm_stem.cuh.
+#include "backends/cuda/checks.h"
 #include "backends/cuda/product.h"
 
 #include <kiln/ops/window.h>
@@ -44,6 +45,12 @@ public:
         generator.constant("kResidentBlocks", kResidentBlocks);
         generator.sizes("tiles", tiles());
         generator.tensor("x", mProduct.image);
+        Operand patch = scratch(mProduct.element, {});
+        patch.keepsFinite = sizeOf(mProduct.image.type) > sizeOf(patch.type);
+        generator.method("narrowing", isWatched(mProduct.task, patch)
+                                          ? narrowingOf(generator, mProduct.task.input())
+                                          : text("[](auto const& channels) { return toStored<Element, ",
+                                                 patch.keepsFinite, ">(channels); }"));
         int64_t const resident = int64_t{kResidentBlocks} * propertiesOf(mProduct.task).multiprocessors;
         Grid const grid{{minOf(volume(tiles()), std::max<int64_t>(resident / columnTiles(), 1)), columnTiles(), 1},
                         32 * kWarps,

@@ -43,7 +43,7 @@ void Step::load() const {
 }
 
 Launch::Launch(Step const& step, Shapes shapes, void const* packed)
-    : mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)),
+    : mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)), mChecks(step.checks),
       mArguments(step.pointers.size(), reinterpret_cast<intptr_t>(packed)) {
     if (std::ranges::any_of(step.magnitudes, [&](Dim dim) { return needsWideIndex(shapes.evaluate(dim)); })) {
         mFunction = step.wideFunction();
@@ -83,6 +83,9 @@ void const* Launch::gatherArguments(Run run) const {
         case Operand::Home::kOutput: mArguments[slot] = reinterpret_cast<intptr_t>(run.out(index)); break;
         case Operand::Home::kWorkspace: mArguments[slot] = reinterpret_cast<intptr_t>(workspace + index); break;
         case Operand::Home::kPacked: break;
+        case Operand::Home::kFaultWord:
+            mArguments[slot] = reinterpret_cast<intptr_t>(FaultBoard::of(run).wordFor(mChecks[index]));
+            break;
         }
     }
     return mArguments.data();

@@ -1,6 +1,7 @@
 // A compiled kernel with all that its launch needs, from symbolic sizes down to the call.
 #pragma once
 
+#include "backends/cuda/fault_board.h"
 #include "backends/cuda/operand.h"
 
 #include <kiln/cuda.h>
@@ -33,6 +34,8 @@ struct Step {
     /// The members of the kernel's Arguments.
     std::vector<Operand> pointers;
     Shape sizes;
+    /// By the index of the pointers whose home is kFaultWord.
+    std::vector<CheckPtr> checks;
     /// Where one of these is too large for `function`'s 32-bit indices, a launch takes the kernel with 64-bit ones.
     Shape magnitudes;
     std::function<VFunction*()> wideFunction;
@@ -70,6 +73,7 @@ private:
     Geometry mGeometry{};
     size_t mWorkspaceBytes;
     std::vector<Pointer> mPointers;
+    std::vector<CheckPtr> mChecks;
     /// The pointers, then the sizes. A context runs on one thread at a time.
     mutable std::vector<int64_t> mArguments;
 };

@@ -8,10 +8,14 @@
 #include "core/builder/scheduler.h"
 #include "core/builder/splitter.h"
 #include "core/graph/cancellation.h"
+#include "core/graph/checks.h"
 #include "core/graph/copy.h"
 
 namespace kiln::core {
 namespace {
+
+/// Every build spells it out and its plan keeps it, because the kernels stored in a plan without it do not watch.
+constexpr char const* kReportsSaturation = "report-saturation";
 
 std::vector<Profile> profilesOf(BuildRequest const& request) {
     return request.profiles.empty() ? std::vector<Profile>(1)
@@ -21,6 +25,7 @@ std::vector<Profile> profilesOf(BuildRequest const& request) {
 /// The graph as calibration sees it.
 std::unique_ptr<GraphImpl> merged(GraphImpl const& source, Profile const& profile, Target const& target) {
     std::unique_ptr<GraphImpl> graph = specialize(source, profile);
+    applyFaultSetting(*graph, target.environment());
     if (!target.isReference()) {
         applyRewrites(*graph, target, kBeforeAllPhases, Phase::kCalibrate);
     }
@@ -127,6 +132,7 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
     if (findings && target.environment().flag(kMadeUpSetting)) {
         plan.settings[kMadeUpSetting] = "true";
     }
+    plan.settings[kReportsSaturation] = target.environment().value(kReportsSaturation);
     TimingCache ownCache;
     CodeStore trialCode;
     CodeStore code({}, &trialCode);
@@ -145,7 +151,9 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
 }
 
 Target targetFor(std::shared_ptr<Platform> const& platform, BuildRequest const& request) {
-    return {platform, platform->environment().with(settingsOf(request.settings)), request.memory};
+    EnvironmentImpl const environment = platform->environment().with(settingsOf(request.settings));
+    return {platform, environment.with({{kReportsSaturation, environment.value(kReportsSaturation, "true")}}),
+            request.memory};
 }
 
 } // namespace

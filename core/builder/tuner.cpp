@@ -2,6 +2,7 @@
 
 #include "core/builder/parallel.h"
 #include "core/graph/cancellation.h"
+#include "core/graph/checks.h"
 
 namespace kiln::core {
 namespace {
@@ -55,8 +56,10 @@ Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore&
                 target.environment().flag("timing", true)) {}
 
 bool Tuner::canTime(Operation const& operation, Option const& option) const {
-    return measures() && operation.side == Side::kDevice && (!option.offer.runsOnHost || mTarget.traits().isHost) &&
-           operation.node->symbols.empty() && !operation.hasSubgraphs();
+    // On the host, the zeros that stand in for the data could fail a check.
+    return measures() && !(mTarget.traits().isHost && isChecked(*operation.node)) && operation.side == Side::kDevice &&
+           (!option.offer.runsOnHost || mTarget.traits().isHost) && operation.node->symbols.empty() &&
+           !operation.hasSubgraphs();
 }
 
 void Tuner::keepPromising(std::vector<Option>& options) const {

@@ -7,7 +7,16 @@ lowering_kwargs = {
 lowering_dep = declare_dependency(
   link_with: static_library(
     'lowering',
-    ['control.cpp', 'einsum.cpp', 'indexing.cpp', 'layers.cpp', 'recurrent.cpp', 'shapes.cpp', 'term.cpp'],
+    [
+      'checks.cpp',
+      'control.cpp',
+      'einsum.cpp',
+      'indexing.cpp',
+      'layers.cpp',
+      'recurrent.cpp',
+      'shapes.cpp',
+      'term.cpp',
+    ],
     dependencies: sdk_dep,
     kwargs: lowering_kwargs,
   ),

@@ -1,6 +1,6 @@
 #include "core/lowering/term.h"
 
-#include <kiln/ops/pointwise.h>
+#include <kiln/ops/checked.h>
 
 #include <algorithm>
 #include <map>
@@ -95,6 +95,13 @@ Value emit(Graph const& graph, Term const& term) {
     Term::Emitter emitter;
     int32_t const result = emitter.add(term);
     return ops::pointwise(graph, emitter.builder.finish(result), emitter.inputs);
+}
+
+Value emitChecked(Graph const& graph, Term const& term, Term const& condition, std::string const& fault) {
+    Term::Emitter emitter;
+    Program const program = emitter.builder.finish(emitter.add(term));
+    Program const holds = emitter.builder.finish(emitter.add(condition));
+    return graph.add(ops::CheckedPointwise{program, holds, fault, true}, emitter.inputs);
 }
 
 Term apply(Opcode opcode, Term const& operand) { return {opcode, {operand}}; }

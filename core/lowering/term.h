@@ -20,6 +20,7 @@ public:
     Term as(Type type) const;
 
     friend Value emit(Graph const& graph, Term const& term);
+    friend Value emitChecked(Graph const& graph, Term const& term, Term const& condition, std::string const& fault);
 
 private:
     struct Tree;
@@ -31,6 +32,8 @@ private:
 };
 
 Value emit(Graph const& graph, Term const& term);
+/// The build or the run fails with `fault` where `condition` is false.
+Value emitChecked(Graph const& graph, Term const& term, Term const& condition, std::string const& fault);
 
 Term apply(Opcode opcode, Term const& operand);
 Term apply(Opcode opcode, Term const& left, Term const& right);

@@ -29,8 +29,9 @@ struct BindingState {
 class ContextImpl final : public Implements<VContext> {
 public:
     ContextImpl(std::shared_ptr<LoadedPlan const> loaded, bool withMemory)
-        : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost), mHasOwnArena(withMemory),
-          mStates(mLoaded->variants[0].bindings.size()) {
+        : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost),
+          mWatch(*mWorkplace.sites[Side::kDevice].queue(), mLoaded->target->environment(), mLoaded->warnings),
+          mHasOwnArena(withMemory), mStates(mLoaded->variants[0].bindings.size()) {
         if (withMemory && mLoaded->memoryBytes > 0) {
             mOwnArena.reserve(mLoaded->memoryBytes, mLoaded->target->memory(), mWorkplace.retirement);
         }
@@ -101,19 +102,14 @@ public:
     }
 
     bool enqueue(void* stream, VErrorSink& error) noexcept override {
-        return guard(error, [&] {
-            Checked checked;
-            checked(queue()->useStream(stream, checked));
-            run();
-            return true;
-        });
+        return mWatch.enqueue(stream, error, [this] { run(); });
     }
 
     int64_t countLaunches(VErrorSink& error) noexcept override {
         return guard(error, [&] { return prepare().countLaunches(); });
     }
 
-    VQueue* queue() noexcept override { return mWorkplace.sites[Side::kDevice].queue(); }
+    VQueue* queue() noexcept override { return &mWatch; }
 
 private:
     LoadedPlan::Variant const& variant() const { return mLoaded->variants[mProfile]; }
@@ -310,6 +306,7 @@ private:
 
     std::shared_ptr<LoadedPlan const> mLoaded;
     Workplace mWorkplace;
+    FaultWatch mWatch;
     /// It also serves a context that was given memory, in the runs for which that is too small.
     GrowingBlock mOwnArena;
     bool mHasOwnArena;

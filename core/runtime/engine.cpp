@@ -4,6 +4,7 @@
 #include "core/builder/kernels.h"
 #include "core/builder/scheduler.h"
 #include "core/builder/states.h"
+#include "core/graph/checks.h"
 #include "core/runtime/constants.h"
 #include "core/runtime/context.h"
 #include "core/runtime/describe.h"
@@ -49,6 +50,7 @@ std::deque<Binding> bindingsOf(Schedule const& schedule) {
 
 std::unique_ptr<Schedule> scheduleAgain(Plan const& plan, PlanProfile const& profile, Target& target) {
     bool const isSameDevice = plan.backend == target.backend() && plan.device == target.traits().identity;
+    applyFaultSetting(*profile.graph, target.environment());
     Choices const none;
     RecallingChooser chooser(isSameDevice ? profile.choices : none);
     std::unique_ptr<Schedule> schedule = scheduleGraph(*profile.graph, profile.hasFreeAxes, target, chooser);

@@ -4,6 +4,7 @@
 #include "core/builder/target.h"
 #include "core/plan/code_store.h"
 #include "core/plan/plan.h"
+#include "core/runtime/fault_watch.h"
 
 namespace kiln::core {
 
@@ -33,6 +34,7 @@ struct LoadedPlan {
     std::vector<Variant> variants;
     size_t memoryBytes = 0;
     bool usesHost = false;
+    mutable GivenWarnings warnings;
 };
 
 Owned<VEngine> loadEngine(std::shared_ptr<Platform> const& platform, LoadRequest const& request);

@@ -76,6 +76,13 @@ void GemmConv::gather(float const* input, Range pixels, float* rows) const {
     }
 }
 
+void GemmConv::runBlock(float const* input, float const* packed, Range pixels, Range channels,
+                        Destination const& destination, float* scratch) const {
+    gather(input, pixels, scratch);
+    multiply({scratch, mRowStride, packed + channels.first * mDepth, mDepth, pixels.size(), channels.size(), mDepth},
+             destination.from(pixels.first, channels.first));
+}
+
 void GemmConv::run(float const* input, float const* packed, Result const& result, float* scratch) const {
     WorkerScratch const gathered(scratch, mWorkerScratch, mThreads);
     int64_t const channels = mWindow.inputChannels;

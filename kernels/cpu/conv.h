@@ -31,6 +31,12 @@ public:
     int64_t scratchSize() const { return mThreads * mWorkerScratch; }
     void run(float const* input, float const* packed, Result const& result, float* scratch) const;
 
+    /// The floats of scratch memory that runBlock() takes for each pixel.
+    int64_t rowStride() const { return mRowStride; }
+    /// A part of an ungrouped convolution, on the calling thread. The first channel is a multiple of the panel width.
+    void runBlock(float const* input, float const* packed, Range pixels, Range channels, Destination const& destination,
+                  float* scratch) const;
+
 private:
     void gather(float const* input, Range pixels, float* rows) const;
 

@@ -6,6 +6,16 @@
 
 namespace kiln::cpu {
 
+std::optional<int64_t> strayIndex(GatherShape const& shape, void const* indices) {
+    for (int64_t at = 0; at < shape.indexCount; ++at) {
+        auto const index = loadElement<int64_t>(indices, shape.indexType, at);
+        if (index < -shape.length || index >= shape.length) {
+            return index;
+        }
+    }
+    return std::nullopt;
+}
+
 void gatherSlices(GatherShape const& shape, void const* input, void const* indices, void* output, int threads) {
     parallelRanges(
         threads, shape.outer * shape.indexCount, divideUp(shape.sliceBytes, sizeof(float)), [&](Range slices) {

@@ -3,6 +3,8 @@
 
 #include <kiln/abi/base.h>
 
+#include <optional>
+
 namespace kiln::cpu {
 
 struct GatherShape {
@@ -12,6 +14,9 @@ struct GatherShape {
     int64_t indexCount;
     Type indexType;
 };
+
+/// The first index that is out of range.
+std::optional<int64_t> strayIndex(GatherShape const& shape, void const* indices);
 
 /// A negative index counts from the end; one that is still out of range gives zeros.
 void gatherSlices(GatherShape const& shape, void const* input, void const* indices, void* output, int threads);

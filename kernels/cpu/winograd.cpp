@@ -1,7 +1,6 @@
 #include "kernels/cpu/winograd.h"
 
 #include "kernels/cpu/scratch.h"
-#include "kernels/cpu/winograd_transforms.h"
 
 #include <kiln/sdk/half.h>
 
@@ -52,13 +51,14 @@ Range channelBlock(int64_t index, int64_t channels) {
 } // namespace
 
 int64_t WinogradConv::packedSize(FilterShape const& filter, int tile) {
-    return pointsOf(tile) * cpu::packedSize(filter.groupInputs, filter.groupOutputs);
+    return pointsOf(tile) * cpu::packedSize(filter.groupInputs, filter.groupOutputs) + GemmConv::packedSize(filter);
 }
 
 void WinogradConv::pack(FilterShape const& filter, int tile, void const* weights, float* packed, int threads) {
     FilterTransform const transform = filterTransform(tile);
     int64_t const width = panelWidth();
     int64_t const depth = filter.groupInputs;
+    GemmConv::pack(filter, weights, packed + pointsOf(tile) * cpu::packedSize(depth, filter.groupOutputs), threads);
     parallelTasks(threads, divideUp(filter.groupOutputs, width), [&](int64_t panel, int) {
         Range const block = channelBlock(panel * width / kBlockChannels, filter.groupOutputs);
         int64_t const pointStride = cpu::packedSize(depth, block.size());
@@ -83,8 +83,9 @@ void WinogradConv::pack(FilterShape const& filter, int tile, void const* weights
 }
 
 WinogradConv::WinogradConv(WindowShape const& window, int tile, int threads)
-    : mWindow(window), mTile(tile), mThreads(threads), mTilesDown(divideUp(window.axes[1].output, tile)),
-      mTilesAcross(divideUp(window.axes[2].output, tile)), mZeros(window.inputChannels) {
+    : mWindow(window), mPlain(window, 1, 1), mTile(tile), mThreads(threads),
+      mTilesDown(divideUp(window.axes[1].output, tile)), mTilesAcross(divideUp(window.axes[2].output, tile)),
+      mZeros(window.inputChannels) {
     int64_t const tiles = window.images * mTilesDown * mTilesAcross;
     mTileBlocks = divideUp(tiles, kBlockTiles);
     if (mTileBlocks * divideUp(window.outputChannels, kBlockChannels) < threads || mTileBlocks > threads) {
@@ -93,14 +94,21 @@ WinogradConv::WinogradConv(WindowShape const& window, int tile, int threads)
     int64_t const mostTiles = divideUp(tiles, std::max<int64_t>(mTileBlocks, 1));
     mInputStride = spreadStride(mostTiles * window.inputChannels);
     mSumStride = spreadStride(mostTiles * kBlockChannels);
-    mWorkerScratch = WorkerScratch::sizeFor(pointsOf(tile) * (mInputStride + mSumStride));
+    mFlagsSize = roundUp(mostTiles, kLineFloats);
+    mWorkerScratch =
+        WorkerScratch::sizeFor(pointsOf(tile) * (mInputStride + mSumStride) + mFlagsSize + tile * mPlain.rowStride());
 }
 
 WinogradConv::Origin WinogradConv::originOf(int64_t tile) const {
     return {tile / mTilesAcross / mTilesDown, tile / mTilesAcross % mTilesDown * mTile, tile % mTilesAcross * mTile};
 }
 
-void WinogradConv::transformInputs(float const* input, Range tiles, float* points) const {
+TileExtent WinogradConv::extentAt(Origin origin) const {
+    return {std::min<int64_t>(mTile, mWindow.axes[1].output - origin.y),
+            std::min<int64_t>(mTile, mWindow.axes[2].output - origin.x)};
+}
+
+void WinogradConv::transformInputs(float const* input, Range tiles, Work const& work) const {
     auto const& [depth, height, width] = mWindow.axes;
     int64_t const channels = mWindow.inputChannels;
     for (int64_t tile = tiles.first; tile < tiles.last; ++tile) {
@@ -114,22 +122,33 @@ void WinogradConv::transformInputs(float const* input, Range tiles, float* point
                     isInside ? input + ((origin.image * height.input + y) * width.input + x) * channels : mZeros.data();
             }
         }
-        transformInputTile(mTile, pixels, channels, points + (tile - tiles.first) * channels, mInputStride);
+        int64_t const number = tile - tiles.first;
+        work.isEven[number] =
+            transformInputTile(mTile, pixels, extentAt(origin), channels, work.points + number * channels, mInputStride)
+                ? 1
+                : 0;
     }
 }
 
-void WinogradConv::transformSums(float const* sums, Range tiles, Range channels, Result const& result) const {
+void WinogradConv::storeTiles(float const* input, float const* plainWeights, Range tiles, Range channels,
+                              Work const& work, Result const& result) const {
     int64_t const height = mWindow.axes[1].output;
     int64_t const width = mWindow.axes[2].output;
     int64_t unfinished = originOf(tiles.first).x;
     for (int64_t tile = tiles.first; tile < tiles.last; ++tile) {
         Origin const origin = originOf(tile);
         int64_t const line = (origin.image * height + origin.y) * width;
-        OutputTile const output{result.destination.from(line + origin.x, channels.first), width,
-                                std::min<int64_t>(mTile, height - origin.y),
-                                std::min<int64_t>(mTile, width - origin.x)};
-        transformSumTile(mTile, sums + (tile - tiles.first) * kBlockChannels, mSumStride, channels.size(), output);
+        OutputTile const output{extentAt(origin), result.destination.from(line + origin.x, channels.first), width};
         int64_t const end = origin.x + output.width;
+        if (work.isEven[tile - tiles.first] != 0) {
+            transformSumTile(mTile, work.sums + (tile - tiles.first) * kBlockChannels, mSumStride, channels.size(),
+                             output);
+        } else {
+            for (int64_t y = 0; y < output.height; ++y) {
+                mPlain.runBlock(input, plainWeights, {line + y * width + origin.x, line + y * width + end}, channels,
+                                result.destination, work.windows);
+            }
+        }
         if (end == width || tile + 1 == tiles.last) {
             for (int64_t y = 0; y < output.height; ++y) {
                 result.finish({line + y * width + unfinished, line + y * width + end}, channels);
@@ -143,13 +162,16 @@ void WinogradConv::run(float const* input, float const* packed, Result const& re
     WorkerScratch const transformed(scratch, mWorkerScratch, mThreads);
     int64_t const depth = mWindow.inputChannels;
     int64_t const channelBlocks = divideUp(mWindow.outputChannels, kBlockChannels);
+    float const* const plainWeights = packed + pointsOf(mTile) * cpu::packedSize(depth, mWindow.outputChannels);
     parallelTasks(mThreads, mTileBlocks * channelBlocks, [&](int64_t task, int worker) {
         Range const tiles = partOf(mWindow.images * mTilesDown * mTilesAcross, mTileBlocks, task / channelBlocks);
         Range const channels = channelBlock(task % channelBlocks, mWindow.outputChannels);
         float* const points = transformed.of(worker);
         float* const sums = points + pointsOf(mTile) * mInputStride;
+        float* const flags = sums + pointsOf(mTile) * mSumStride;
+        Work const work{points, sums, flags, flags + mFlagsSize};
         if (transformed.needsFilling(worker, tiles.first)) {
-            transformInputs(input, tiles, points);
+            transformInputs(input, tiles, work);
         }
         float const* panels = packed + channels.first * pointsOf(mTile) * depth;
         for (int64_t point = 0; point < pointsOf(mTile); ++point) {
@@ -157,7 +179,7 @@ void WinogradConv::run(float const* input, float const* packed, Result const& re
                      {sums + point * mSumStride, kBlockChannels});
             panels += cpu::packedSize(depth, channels.size());
         }
-        transformSums(sums, tiles, channels, result);
+        storeTiles(input, plainWeights, tiles, channels, work, result);
     });
 }
 

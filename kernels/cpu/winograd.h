@@ -4,9 +4,13 @@
 // one matrix product for each of the 16 or 36 points, and transforms the sums back. Weights are packed as
 // [block of channels][point][panels], so that a task reads one run of them. The products bound it on large
 // images; on small ones it is reading the weights, which are 1.8 or 4 times larger than the plain ones.
+//
+// The transforms mix all the pixels of a tile, so the rounding error of a huge one, or a NaN, would reach outputs whose
+// window does not hold it. Such a tile is summed plainly, from plain weights that follow the others.
 #pragma once
 
 #include "kernels/cpu/conv.h"
+#include "kernels/cpu/winograd_transforms.h"
 
 namespace kiln::cpu {
 
@@ -33,11 +37,23 @@ private:
         int64_t x;
     };
 
+    /// A worker's scratch memory.
+    struct Work {
+        float* points;
+        float* sums;
+        /// For each tile, 1 if it is even enough for the transforms, else 0.
+        float* isEven;
+        float* windows;
+    };
+
     Origin originOf(int64_t tile) const;
-    void transformInputs(float const* input, Range tiles, float* points) const;
-    void transformSums(float const* sums, Range tiles, Range channels, Result const& result) const;
+    TileExtent extentAt(Origin origin) const;
+    void transformInputs(float const* input, Range tiles, Work const& work) const;
+    void storeTiles(float const* input, float const* plainWeights, Range tiles, Range channels, Work const& work,
+                    Result const& result) const;
 
     WindowShape mWindow;
+    GemmConv mPlain;
     int mTile;
     int mThreads;
     int64_t mTilesDown;
@@ -46,6 +62,7 @@ private:
     /// From one point to the next, in the transformed inputs and in the sums.
     int64_t mInputStride;
     int64_t mSumStride;
+    int64_t mFlagsSize;
     int64_t mWorkerScratch;
     /// Stands for a pixel of padding.
     std::vector<float> mZeros;

@@ -55,14 +55,17 @@ HWY_INLINE void fromPoints(Vector const (&in)[6], Vector (&out)[4]) {
     out[3] = plusTimes(plusTimes(in[5], kNear * kNear * kNear, oddNear), kFar * kFar * kFar, oddFar);
 }
 
+/// Gives the tile's energy: the sum of its squares.
 template <int kSpan>
-void transformInput(float const* const* pixels, int64_t channels, float* points, int64_t pointStride) {
+float transformInput(float const* const* pixels, int64_t channels, float* points, int64_t pointStride) {
+    Vector energies[2] = {hn::Zero(Wide()), hn::Zero(Wide())};
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
         Vector rows[kSpan][kSpan];
         Vector line[kSpan];
         for (int y = 0; y < kSpan; ++y) {
             KILN_UNROLL for (int x = 0; x < kSpan; ++x) {
                 line[x] = hn::LoadU(Wide(), pixels[y * kSpan + x] + channel);
+                energies[x % 2] = hn::MulAdd(line[x], line[x], energies[x % 2]);
             }
             toPoints(line, rows[y]);
         }
@@ -75,6 +78,40 @@ void transformInput(float const* const* pixels, int64_t channels, float* points,
             }
         }
     }
+    return sumOfLanes(Wide(), energies[0] + energies[1]);
+}
+
+HWY_INLINE float energyOf(float const* pixel, int64_t channels) {
+    Vector energy = hn::Zero(Wide());
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        Vector const value = hn::LoadU(Wide(), pixel + channel);
+        energy = hn::MulAdd(value, value, energy);
+    }
+    return sumOfLanes(Wide(), energy);
+}
+
+/// Whether the window of every output has at least `least` energy.
+bool windowsReach(float least, int64_t span, float const* const* pixels, TileExtent extent, int64_t channels) {
+    // Four outputs at a time have a pixel in common, which on ordinary data has enough by itself.
+    for (int64_t top = 0; top < extent.height; top += 2) {
+        for (int64_t left = 0; left < extent.width; left += 2) {
+            if (energyOf(pixels[(top + 1) * span + left + 1], channels) >= least) {
+                continue;
+            }
+            for (int64_t y = top; y < std::min(top + 2, extent.height); ++y) {
+                for (int64_t x = left; x < std::min(left + 2, extent.width); ++x) {
+                    float energy = 0;
+                    for (int64_t tap = 0; tap < 9 && energy < least; ++tap) {
+                        energy += energyOf(pixels[(y + tap / 3) * span + x + tap % 3], channels);
+                    }
+                    if (energy < least) {
+                        return false;
+                    }
+                }
+            }
+        }
+    }
+    return true;
 }
 
 template <int kTile>
@@ -109,8 +146,12 @@ void transformSums(float const* points, int64_t pointStride, int64_t channels, O
 
 } // namespace
 
-void inputTile(int tile, float const* const* pixels, int64_t channels, float* points, int64_t pointStride) {
-    (tile == 2 ? transformInput<4> : transformInput<6>)(pixels, channels, points, pointStride);
+bool inputTile(int tile, float const* const* pixels, TileExtent extent, int64_t channels, float* points,
+               int64_t pointStride) {
+    // Errors grow with the root of the energy, so a window loses at most five bits more than in a tile of equal pixels.
+    constexpr float kLeastShare = 1.0F / 4096;
+    float const energy = (tile == 2 ? transformInput<4> : transformInput<6>)(pixels, channels, points, pointStride);
+    return std::isfinite(energy) && windowsReach(energy * kLeastShare, tile + 2, pixels, extent, channels);
 }
 
 void sumTile(int tile, float const* points, int64_t pointStride, int64_t channels, OutputTile const& output) {
@@ -126,8 +167,9 @@ namespace kiln::cpu {
 HWY_EXPORT(inputTile);
 HWY_EXPORT(sumTile);
 
-void transformInputTile(int tile, float const* const* pixels, int64_t channels, float* points, int64_t pointStride) {
-    HWY_DYNAMIC_DISPATCH(inputTile)(tile, pixels, channels, points, pointStride);
+bool transformInputTile(int tile, float const* const* pixels, TileExtent extent, int64_t channels, float* points,
+                        int64_t pointStride) {
+    return HWY_DYNAMIC_DISPATCH(inputTile)(tile, pixels, extent, channels, points, pointStride);
 }
 
 void transformSumTile(int tile, float const* points, int64_t pointStride, int64_t channels, OutputTile const& output) {

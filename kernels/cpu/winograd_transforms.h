@@ -10,15 +10,21 @@ namespace kiln::cpu {
 constexpr float kNear = 0.75F;
 constexpr float kFar = 1.5F;
 
-/// `pixels` has the (tile + 2)^2 inputs, row by row.
-void transformInputTile(int tile, float const* const* pixels, int64_t channels, float* points, int64_t pointStride);
-
-/// The pixels of a tile that lie inside the image. A pixel is a row of the destination.
-struct OutputTile {
-    Destination destination;
-    int64_t imageWidth;
+/// The outputs of a tile that lie inside the image.
+struct TileExtent {
     int64_t height;
     int64_t width;
+};
+
+/// `pixels` has the (tile + 2)^2 inputs, row by row. False unless they are finite and even: no window of an output may
+/// be so much smaller than the tile that the tile's rounding errors would show in it.
+bool transformInputTile(int tile, float const* const* pixels, TileExtent extent, int64_t channels, float* points,
+                        int64_t pointStride);
+
+/// A pixel is a row of the destination.
+struct OutputTile : TileExtent {
+    Destination destination;
+    int64_t imageWidth;
 };
 
 void transformSumTile(int tile, float const* points, int64_t pointStride, int64_t channels, OutputTile const& output);

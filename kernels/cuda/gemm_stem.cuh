@@ -38,7 +38,7 @@ struct PatchPart {
         }
     }
 
-    __device__ void store(char* patch) const {
+    __device__ void store(Arguments const& a, char* patch) const {
 #pragma unroll
         for (int index = 0; index < kThreadPixels; ++index) {
             Pack<float, kPixelChannels> channels{};
@@ -47,9 +47,7 @@ struct PatchPart {
                 channels[channel] = convert<float>(values[index][channel]);
             }
             if (int const pixel = index * kThreads + threadIdx.x; pixel < kPatchPixels) {
-                constexpr bool kNarrows = sizeof values[0][0] == 4;
-                storePack(reinterpret_cast<Element*>(patch + pixel * kPixelBytes),
-                          toStored<Element, kNarrows>(channels));
+                storePack(reinterpret_cast<Element*>(patch + pixel * kPixelBytes), a.narrowing()(channels));
             }
         }
     }
@@ -92,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) gemm_ste
     awaitCopies<0>();
 #pragma unroll 1
     for (Index number = blockIdx.x; number < tiles; number += gridDim.x) {
-        part.store(patch);
+        part.store(a, patch);
         __syncthreads();
         if (number + gridDim.x < tiles) {
             part.load(a, unflatten(number + gridDim.x, a.tiles()));

@@ -1,7 +1,7 @@
 // A thread pools one bin of one channel. Bound by its samples' scattered reads.
 #pragma once
 
-/// A box that needs more in each bin is nonsense, and would hold up the GPU for minutes. Its bins are NaN.
+/// A box that needs more in each bin is nonsense, and would hold up the GPU for minutes. It fails the run.
 constexpr int kMostSamples = 1 << 14;
 
 /// A sample between two neighbours. Both weights are 0 when it is more than one element outside.
@@ -67,9 +67,16 @@ KILN_KERNEL(roi_align) {
     Bin const rows(corner(1), corner(3), output[2], y.dims[2], x.dims[2]);
     Bin const columns(corner(0), corner(2), output[3], y.dims[3], x.dims[3]);
     Accumulator result = 0;
-    if (image >= 0 && image < x.dims[0] && x.count() > 0 && rows.samples > 0 && columns.samples > 0) {
-        bool const isSensible = rows.samples <= kMostSamples && columns.samples <= kMostSamples;
-        result = isSensible ? pool(a, Index(image), output[1], rows, columns) : nanf("");
+    bool const hasImage = image >= 0 && image < x.dims[0];
+    if (kChecked && !hasImage) {
+        raiseFault(a.strayImage(), image, x.dims[0]);
+    }
+    if (hasImage && x.count() > 0 && rows.samples > 0 && columns.samples > 0) {
+        if (rows.samples <= kMostSamples && columns.samples <= kMostSamples) {
+            result = pool(a, Index(image), output[1], rows, columns);
+        } else {
+            raiseFault(a.hugeBox());
+        }
     }
     y.set(result, output);
 }

@@ -24,7 +24,7 @@ void gatherSlices(Run run, Slices const& slices) {
 class GatherOp final : public Op {
 public:
     void infer(Node node, Inference result) const override {
-        int64_t const axis = node.as<ops::Gather>().axis;
+        auto const [axis, checked] = node.as<ops::Gather>();
         expectInputs(node, 2);
         Value const data = node.input();
         Value const indices = node.input(1);
@@ -33,25 +33,32 @@ public:
         Shape const shape = joined(joined(axesOf(data, 0, axis), indices.shape()), axesOf(data, axis + 1));
         requireShape(result, shape);
         result.output(data.type(), shape);
-        if (data.hasElements() && indices.hasElements() && isStatic(indices.elements()) && isSmall(shape)) {
+        if (data.hasElements() && indices.hasElements() && isStatic(indices.elements()) && isSmall(shape) &&
+            (!checked || areInside(toInts(indices.elements()), toInt(data.dim(axis))))) {
             Shape elements(volume(shape).value);
             Dim const zero = 0;
             take(data.elements().data(), linearShape(data.type(), toInts(data.shape())), axis, sizeof(Dim),
-                 toInts(indices.elements()), &zero, elements.data());
+                 toInts(indices.elements()), false, &zero, elements.data());
             result.elements(elements);
         }
     }
 
     void reference(Node node, Run run) const override {
-        take(run.in(), run.input(), node.as<ops::Gather>().axis, sizeOf(run.input().type), loadInput<int64_t>(run, 1),
-             &kZeroBits, run.out());
+        auto const [axis, checked] = node.as<ops::Gather>();
+        take(run.in(), run.input(), axis, sizeOf(run.input().type), loadInput<int64_t>(run, 1), checked, &kZeroBits,
+             run.out());
     }
 
 private:
+    static bool areInside(Ints const& indices, int64_t length) {
+        return std::ranges::none_of(indices,
+                                    [&](int64_t index) { return positionOf(index, length, false) == kOutside; });
+    }
+
     static void take(void const* from, TensorShape const& shape, int64_t axis, size_t elementBytes, Ints indices,
-                     void const* zero, void* to) {
+                     bool checked, void const* zero, void* to) {
         for (int64_t& index : indices) {
-            index = positionOf(index, shape.dims[axis]);
+            index = positionOf(index, shape.dims[axis], checked);
         }
         takeSlices(from, Lines(shape, axis), elementBytes, indices, zero, to);
     }
@@ -83,12 +90,12 @@ public:
         ++mAxes;
     }
 
-    Value gatherFrom(Value data, Shape const& shape) {
-        int32_t const outside = mBuilder.integer(INT64_MAX, Type::kInt64);
+    Value gatherFrom(Value data, Shape const& shape, bool checked) {
+        int32_t const outside = mBuilder.integer(ops::kNoIndex, Type::kInt64);
         Program program = mBuilder.finish(mBuilder.apply(Opcode::kSelect, mIsInside, mNumber, outside));
         Value const flat = ops::reshape(mGraph, data, joined({volume(data.shape(), 0, mAxes)}, axesOf(data, mAxes)));
-        return ops::reshape(mGraph, ops::gather(mGraph, flat, ops::pointwise(mGraph, std::move(program), mInputs), 0),
-                            shape);
+        Value const numbers = ops::pointwise(mGraph, std::move(program), mInputs);
+        return ops::reshape(mGraph, mGraph.add(ops::Gather{0, checked}, {flat, numbers}), shape);
     }
 
 private:
@@ -114,11 +121,12 @@ public:
     }
 
     void reference(Node node, Run run) const override {
-        gatherSlices(run, elementSlices(run, node.as<ops::GatherElements>().axis));
+        auto const [axis, checked] = node.as<ops::GatherElements>();
+        gatherSlices(run, elementSlices(run, axis, checked));
     }
 
     Values expand(Node node, Graph const& graph) const override {
-        int64_t const indexed = node.as<ops::GatherElements>().axis;
+        auto const [indexed, checked] = node.as<ops::GatherElements>();
         SliceNumber number(graph);
         for (int64_t axis = 0; axis < node.input().rank(); ++axis) {
             if (axis == indexed) {
@@ -127,7 +135,7 @@ public:
                 number.addOwnPosition(node.input(1).shape(), axis, node.input().dim(axis));
             }
         }
-        return {number.gatherFrom(node.input(), node.output().shape())};
+        return {number.gatherFrom(node.input(), node.output().shape(), checked)};
     }
 };
 
@@ -141,11 +149,12 @@ public:
     }
 
     void reference(Node node, Run run) const override {
-        gatherSlices(run, coordinateSlices(run, node.as<ops::GatherNd>().batchAxes));
+        auto const [batchAxes, checked] = node.as<ops::GatherNd>();
+        gatherSlices(run, coordinateSlices(run, batchAxes, checked));
     }
 
     Values expand(Node node, Graph const& graph) const override {
-        int64_t const batchAxes = node.as<ops::GatherNd>().batchAxes;
+        auto const [batchAxes, checked] = node.as<ops::GatherNd>();
         Value const indices = node.input(1);
         int64_t const width = toInt(indices.dim(-1));
         if (width == 0) {
@@ -160,7 +169,7 @@ public:
             number.add(ops::reshape(graph, ops::slice(graph, indices, -1, column, 1), rows),
                        node.input().dim(batchAxes + column));
         }
-        return {number.gatherFrom(node.input(), node.output().shape())};
+        return {number.gatherFrom(node.input(), node.output().shape(), checked)};
     }
 };
 

@@ -56,7 +56,7 @@ public:
 
     void reference(Node node, Run run) const override {
         auto const scatter = node.as<ops::ScatterElements>();
-        scatterSlices(run, elementSlices(run, scatter.axis), scatter.combine);
+        scatterSlices(run, elementSlices(run, scatter.axis, scatter.checked), scatter.combine);
     }
 };
 
@@ -68,7 +68,8 @@ public:
     }
 
     void reference(Node node, Run run) const override {
-        scatterSlices(run, coordinateSlices(run, 0), node.as<ops::ScatterNd>().combine);
+        auto const scatter = node.as<ops::ScatterNd>();
+        scatterSlices(run, coordinateSlices(run, 0, scatter.checked), scatter.combine);
     }
 };
 

@@ -21,13 +21,13 @@ Shape elementsShape(Node node, Inference result, int64_t axis) {
     return indices.shape();
 }
 
-Slices elementSlices(Run run, int64_t axis) {
+Slices elementSlices(Run run, int64_t axis, bool checked) {
     Ints strides = stridesOf(run.input());
     int64_t const stride = std::exchange(strides[axis], 0);
     Ints offsets = offsetsOf(dimsOf(run.input(1)), strides);
     Ints const indices = loadInput<int64_t>(run, 1);
     for (size_t index = 0; index < indices.size(); ++index) {
-        int64_t const position = positionOf(indices[index], run.input().dims[axis]);
+        int64_t const position = positionOf(indices[index], run.input().dims[axis], checked);
         offsets[index] = position == kOutside ? kOutside : offsets[index] + position * stride;
     }
     return {std::move(offsets), 1};
@@ -47,7 +47,7 @@ Shape coordinatesShape(Node node, Inference result, int64_t batchAxes) {
     return joined(axesOf(indices, 0, indices.rank() - 1), axesOf(data, batchAxes + width));
 }
 
-Slices coordinateSlices(Run run, int64_t batchAxes) {
+Slices coordinateSlices(Run run, int64_t batchAxes, bool checked) {
     TensorShape const& data = run.input();
     TensorShape const& rows = run.input(1);
     int64_t const width = rows.dims[rows.rank - 1];
@@ -58,7 +58,7 @@ Slices coordinateSlices(Run run, int64_t batchAxes) {
         int64_t number = row / rowsPerBatch;
         for (int64_t column = 0; column < width && number != kOutside; ++column) {
             int64_t const length = data.dims[batchAxes + column];
-            int64_t const position = positionOf(indices[row * width + column], length);
+            int64_t const position = positionOf(indices[row * width + column], length, checked);
             number = position == kOutside ? kOutside : number * length + position;
         }
         numbers[row] = number;

@@ -5,8 +5,6 @@
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
-#include <optional>
-
 namespace kiln::layers {
 namespace {
 
@@ -125,10 +123,10 @@ private:
 
 } // namespace
 
-void inferElements(Node node, Inference result, Program const& program, Shape const& shape) {
+std::optional<Shape> symbolicResults(Node node, Inference result, Program const& program, Shape const& shape) {
     Values const inputs = node.inputs();
     if (!isSmall(shape) || isFloat(program.back().type) || !std::ranges::all_of(inputs, &Value::hasElements)) {
-        return;
+        return {};
     }
     std::vector<Shape> operands(volume(shape).value);
     for (Value const input : inputs) {
@@ -142,7 +140,7 @@ void inferElements(Node node, Inference result, Program const& program, Shape co
     for (Shape const& operand : operands) {
         std::optional<Dim> const element = machine.evaluate(program, operand);
         if (!element) {
-            return;
+            return {};
         }
         elements.push_back(*element);
     }
@@ -150,7 +148,13 @@ void inferElements(Node node, Inference result, Program const& program, Shape co
         result.require(minOf(isAtMost(INT32_MIN, size), isAtMost(size, INT32_MAX)), "the size ", size,
                        " does not fit in int32");
     }
-    result.elements(elements);
+    return elements;
+}
+
+void inferElements(Node node, Inference result, Program const& program, Shape const& shape) {
+    if (std::optional<Shape> const elements = symbolicResults(node, result, program, shape)) {
+        result.elements(*elements);
+    }
 }
 
 } // namespace kiln::layers

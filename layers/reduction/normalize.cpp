@@ -158,9 +158,10 @@ public:
     Values expand(Node node, Graph const& graph) const override {
         auto const fused = node.as<ops::GatherNormalize>();
         Values inputs = node.inputs();
-        for (int64_t const table : fused.tables) {
+        for (size_t number = 0; int64_t const table : fused.tables) {
             auto const indices = inputs.begin() + static_cast<ptrdiff_t>(fused.sourceCount());
-            inputs[table] = ops::gather(graph, inputs[table], *indices, 0);
+            inputs[table] =
+                graph.named(fused.gatherName(number++)).add(ops::Gather{0, fused.checked}, {inputs[table], *indices});
             inputs.erase(indices);
         }
         return graph.addNode(static_cast<ops::Normalize const&>(fused), inputs).outputs();

@@ -26,6 +26,7 @@ rewrite_sources = files(
   'simplify/absorb_pad.cpp',
   'simplify/algebra.cpp',
   'simplify/cancel_transposes.cpp',
+  'simplify/checks.cpp',
   'simplify/defer_expands.cpp',
   'simplify/fold_constants.cpp',
   'simplify/gather_as_view.cpp',

@@ -1,6 +1,7 @@
 #include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 
+#include <kiln/ops/indexing.h>
 #include <kiln/ops/sampling.h>
 #include <kiln/sdk/plugin.h>
 
@@ -57,8 +58,12 @@ public:
         std::vector<double> const boxes = loadInput<double>(run, 1);
         Ints const images = loadInput<int64_t>(run, 2);
         std::vector<double> output(volume(run.output()));
-        for (size_t box = 0; box < images.size() && !input.empty(); ++box) {
-            if (images[box] < 0 || images[box] >= shape.dims[0]) {
+        for (size_t box = 0; box < images.size(); ++box) {
+            bool const hasImage = images[box] >= 0 && images[box] < shape.dims[0];
+            if (!hasImage && align.checked) {
+                fail(ops::indexFault(images[box], shape.dims[0]));
+            }
+            if (!hasImage || input.empty()) {
                 continue;
             }
             double const* const corners = &boxes[4 * box];

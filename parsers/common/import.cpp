@@ -1,5 +1,6 @@
 #include "parsers/common/import.h"
 
+#include "core/lowering/checks.h"
 #include "parsers/common/custom.h"
 #include "parsers/common/scope.h"
 
@@ -87,6 +88,9 @@ Value Import::addInput(Graph const& graph, SourceInput const& input) {
     auto const* given = std::ranges::find(mRequest.shapes, input.name, &InputShape::input);
     given = given != mRequest.shapes.end() ? given : nullptr;
     bool const narrows = mRequest.bindsInt64AsInt32 && input.type == Type::kInt64;
+    if (narrows) {
+        warn(text("the INT64 input '", input.name, "' is bound as INT32"));
+    }
     Value value = graph.input(input.name, narrows ? Type::kInt32 : input.type, shapeFor(graph, input, given));
     mTopInputs.insert(value.info());
     mNamed.insert(value.info());
@@ -144,8 +148,10 @@ void Import::addOutputs(Scope& scope, Names const& outputs) {
         if (marked.insert(name).second) {
             Value const value = scope.value(lastVersion(name));
             bool const narrows = mRequest.bindsInt64AsInt32 && value.type() == Type::kInt64;
-            Term const bound = narrows ? clamp(value, INT32_MIN, INT32_MAX).as(Type::kInt32) : Term(value);
-            scope.graph().output(emit(scope.graph().named(name), bound), name);
+            if (narrows) {
+                warn(text("the INT64 output '", name, "' is bound as INT32; a value that does not fit fails the run"));
+            }
+            scope.graph().output(narrows ? fitToInt32(scope.graph().named(name), value) : value, name);
         }
     }
 }

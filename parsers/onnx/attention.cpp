@@ -72,7 +72,7 @@ Values attention(Call const& call) {
 
 Value rotaryEmbedding(Call const& call) {
     auto const angles = [&](size_t index) {
-        return call.hasInput(3) ? ops::gather(call, call[index], call[3], 0) : call[index];
+        return call.hasInput(3) ? ops::checkedGather(call, call[index], call[3], 0) : call[index];
     };
     return fromHeads(call, rotate(call, toHeads(call, call[0], "num_heads"), angles(1), angles(2)), call[0].rank());
 }

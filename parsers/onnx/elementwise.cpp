@@ -1,3 +1,4 @@
+#include "core/lowering/checks.h"
 #include "parsers/onnx/fractions.h"
 #include "parsers/onnx/operators.h"
 
@@ -107,7 +108,7 @@ constexpr Rule kRules[] = {
     {"Clip", clip, "max min"},
     {"Cos", instruction<kCos>},
     {"Cosh", instruction<kCosh>},
-    {"Div", instruction<kDivide>},
+    {"Div", [](Call const& c) { return divide(c, kDivide, c[0], c[1]); }},
     {"Dropout", dropout, "ratio seed", "No training"},
     {"Elu", [](Call const& c) { return elu(c[0], c.real("alpha", 1)); }, "alpha"},
     {"Equal", instruction<kEqual>},
@@ -132,7 +133,7 @@ constexpr Rule kRules[] = {
     {"Mean", [](Call const& c) { return combineInputs(c, kAdd) / static_cast<double>(c.inputCount()); }},
     {"Min", combine<kMin>},
     {"Mish", [](Call const& c) { return c[0] * hyperbolicTangent(apply(kSoftplus, c[0])); }},
-    {"Mod", [](Call const& c) { return apply(c.flag("fmod") ? kRemainder : kModulo, c[0], c[1]); }, "fmod"},
+    {"Mod", [](Call const& c) { return divide(c, c.flag("fmod") ? kRemainder : kModulo, c[0], c[1]); }, "fmod"},
     {"Mul", instruction<kMultiply>},
     {"Neg", instruction<kNegate>},
     {"Not", instruction<kNot>},

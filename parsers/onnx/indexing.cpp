@@ -25,7 +25,7 @@ ops::Combine combining(Call const& call) {
 }
 
 Value scatterElements(Call const& call) {
-    return call.add(ops::ScatterElements{axisOf(call), combining(call)}, call.inputs());
+    return call.add(ops::ScatterElements{axisOf(call), combining(call), true}, call.inputs());
 }
 
 Value truePositions(Graph const& graph, Value flags) { return flatten(graph, graph.add(ops::NonZero{}, {flags})); }
@@ -53,7 +53,8 @@ Value tensorScatter(Call const& call) {
     if (call.position("mode", {"linear", "circular"}) == 1) {
         targets = apply(Opcode::kModulo, targets, scalarOf(call, cache.dim(axis)));
     }
-    return call.add(ops::ScatterElements{axis}, {cache, ops::expand(call, call.emit(targets), update.shape()), update});
+    return call.add(ops::ScatterElements{.axis = axis, .checked = true},
+                    {cache, ops::expand(call, call.emit(targets), update.shape()), update});
 }
 
 Values topK(Call const& call) {
@@ -112,16 +113,16 @@ Values unique(Call const& call) {
 
 constexpr Rule kRules[] = {
     {"Compress", compress, "axis"},
-    {"Gather", [](Call const& c) { return ops::gather(c, c[0], c[1], axisOf(c)); }, "axis"},
-    {"GatherElements", [](Call const& c) { return c.add(ops::GatherElements{axisOf(c)}, c.inputs()); }, "axis"},
-    {"GatherND", [](Call const& c) { return c.add(ops::GatherNd{c.integer("batch_dims", 0)}, c.inputs()); },
+    {"Gather", [](Call const& c) { return ops::checkedGather(c, c[0], c[1], axisOf(c)); }, "axis"},
+    {"GatherElements", [](Call const& c) { return c.add(ops::GatherElements{axisOf(c), true}, c.inputs()); }, "axis"},
+    {"GatherND", [](Call const& c) { return c.add(ops::GatherNd{c.integer("batch_dims", 0), true}, c.inputs()); },
      "batch_dims"},
     {"NonZero", [](Call const& c) { return c.add(ops::NonZero{}, {c[0]}); }},
     {"OneHot", oneHot, "axis"},
     {"ReverseSequence", reverseSequence, "batch_axis time_axis"},
     {"Scatter", scatterElements, "axis"},
     {"ScatterElements", scatterElements, "axis reduction"},
-    {"ScatterND", [](Call const& c) { return c.add(ops::ScatterNd{combining(c)}, c.inputs()); }, "reduction"},
+    {"ScatterND", [](Call const& c) { return c.add(ops::ScatterNd{combining(c), true}, c.inputs()); }, "reduction"},
     {"TensorScatter", tensorScatter, "axis mode"},
     {"TopK", topK, "axis k largest sorted"},
     {"Trilu", trilu, "upper"},

@@ -108,9 +108,10 @@ Value rotaryEmbedding(Call const& call) {
             : toHeads(call, input, "num_heads");
     // A single position is that of the first element.
     Value const where = call[1].rank() < 2 ? call.emit(call[1] + positions(call, heads.dim(1))) : call[1];
-    return fromHeads(call,
-                     rotate(call, heads, ops::gather(call, call[2], where, 0), ops::gather(call, call[3], where, 0)),
-                     input.rank());
+    return fromHeads(
+        call,
+        rotate(call, heads, ops::checkedGather(call, call[2], where, 0), ops::checkedGather(call, call[3], where, 0)),
+        input.rank());
 }
 
 Values embedLayerNormalization(Call const& call) {
@@ -119,8 +120,9 @@ Values embedLayerNormalization(Call const& call) {
     call.require(call.hasInput(8) ? 1 : isAtMost(words.dim(1), call[3].dim(0)),
                  text("a sequence may have at most ", call[3].dim(0), " positions"));
     Value const places = call.hasInput(8) ? call[8] : positions(call, words.dim(1));
-    Value const sum = call.emit(plus(ops::gather(call, call[2], words, 0) + ops::gather(call, call[3], places, 0),
-                                     call.hasInput(1) ? ops::gather(call, call[4], call[1], 0) : Value()));
+    Value const sum =
+        call.emit(plus(ops::checkedGather(call, call[2], words, 0) + ops::checkedGather(call, call[3], places, 0),
+                       call.hasInput(1) ? ops::checkedGather(call, call[4], call[1], 0) : Value()));
     Value const lengths = call.hasInput(7) ? reduceAxes(call, call[7], ops::Reduction::kSum, {1}, false)
                                            : filled(call, {words.dim(0)}, 0, Type::kInt32);
     return {layerNormalize(call, sum, -1, call.real("epsilon", kDefaultEpsilon), true, call[5], call.optional(6)),

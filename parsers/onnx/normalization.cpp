@@ -99,10 +99,14 @@ Value hardmax(Graph const& graph, Value input, int64_t axis) {
 
 Value likelihoodLoss(Call const& call, Value logarithms) {
     Value const targets = call.emit(Term(call[1]).as(Type::kInt64));
+    Value const classes =
+        call.has("ignore_index")
+            ? call.emit(where(equal(targets, scalarOf(call, call.integer("ignore_index"))), 0, targets))
+            : targets;
     Value const picked =
-        squeeze(call, call.add(ops::GatherElements{1}, {logarithms, unsqueeze(call, targets, {1})}), {1});
-    Term weights =
-        call.hasInput(2) ? ops::gather(call, call[2], targets, 0) : filled(call, picked.shape(), 1, picked.type());
+        squeeze(call, call.add(ops::GatherElements{1, true}, {logarithms, unsqueeze(call, classes, {1})}), {1});
+    Term weights = call.hasInput(2) ? ops::checkedGather(call, call[2], classes, 0)
+                                    : filled(call, picked.shape(), 1, picked.type());
     Term losses = -(picked * weights);
     if (call.has("ignore_index")) {
         Term const ignored = equal(targets, scalarOf(call, call.integer("ignore_index")));

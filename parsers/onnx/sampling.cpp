@@ -210,7 +210,7 @@ Value roiAlign(Call const& call) {
                                          call.opset() < 16 ? 0 : 1) == 1;
     return call.add(RoiAlign{call.positive("output_height", 1), call.positive("output_width", 1),
                              call.integer("sampling_ratio", 0), call.real("spatial_scale", 1),
-                             call.position("mode", {"avg", "max"}) == 1, halfPixel},
+                             call.position("mode", {"avg", "max"}) == 1, halfPixel, true},
                     call.inputs());
 }
 

@@ -224,8 +224,9 @@ Value maxUnpool(Call const& call) {
                      text("MaxUnpool supports no output shape but the one that its attributes give, ", shape));
     }
     Value const zeros = filled(call, {volume(shape)}, 0, call[0].type());
-    return ops::reshape(call, call.add(ops::ScatterElements{}, {zeros, flatten(call, call[1]), flatten(call, call[0])}),
-                        shape);
+    return ops::reshape(
+        call, call.add(ops::ScatterElements{.checked = true}, {zeros, flatten(call, call[1]), flatten(call, call[0])}),
+        shape);
 }
 
 constexpr Rule kRules[] = {

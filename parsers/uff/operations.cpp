@@ -218,8 +218,8 @@ Value pad(Call const& call) {
 /// The axis is counted without the batch, which a constant does not have.
 Value gather(Call const& call) {
     int64_t const axis = call.integer("axis", 0);
-    return ops::gather(call, call[0], call[1],
-                       axis < 0 || call[0].isConstant() ? axis : static_cast<int64_t>(call[0].axis(axis)) + 1);
+    return ops::checkedGather(call, call[0], call[1],
+                              axis < 0 || call[0].isConstant() ? axis : static_cast<int64_t>(call[0].axis(axis)) + 1);
 }
 
 constexpr char const* kUnconfirmed = "Untested on a real file";

@@ -37,16 +37,16 @@ TEST(ControlLayers, CountedLoopWithIteratorsAndOutputs) {
     EXPECT_TRUE(net.log.reported("is used outside of"));
 }
 
-TEST(ControlLayers, AnIteratorPastItsEndGivesZeros) {
-    Net net;
-    ITensor& x = net.input({{2}, {1, 2}});
-    ILoop* const loop = net->addLoop();
-    loop->addTripLimit(net.constant({{}, {3}}, kInt), TripLimit::kCOUNT);
-    net.mark(loop->addLoopOutput(out(loop->addIterator(x)), LoopOutput::kCONCATENATE), "forward");
-    net.mark(loop->addLoopOutput(out(loop->addIterator(x, 0, true)), LoopOutput::kCONCATENATE), "backward");
-    Arrays results = net.run();
-    EXPECT_TRUE(isNear(results["forward"], {{3}, {1, 2, 0}}));
-    EXPECT_TRUE(isNear(results["backward"], {{3}, {2, 1, 0}}));
+TEST(ControlLayers, AnIteratorPastItsEndIsAnError) {
+    for (bool const reverses : {false, true}) {
+        Net net;
+        ITensor& x = net.input({{2}, {1, 2}});
+        ILoop* const loop = net->addLoop();
+        loop->addTripLimit(net.constant({{}, {3}}, kInt), TripLimit::kCOUNT);
+        net.mark(loop->addLoopOutput(out(loop->addIterator(x, 0, reverses)), LoopOutput::kCONCATENATE));
+        net.run();
+        EXPECT_TRUE(net.log.reported("[Iterator]': the index 2 is out of range"));
+    }
 }
 
 /// Counts the Collatz steps down to 1: a conditional within a while loop.

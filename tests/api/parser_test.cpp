@@ -57,7 +57,11 @@ TEST(OnnxParser, Int64BindsAsInt32UnlessKept) {
         parser->setFlags(keeps ? 1U << static_cast<int>(nvonnxparser::OnnxParserFlag::kKEEP_INT64) : 0);
         ASSERT_TRUE(parser->parse(model.data(), model.size()));
         EXPECT_EQ(net->getInput(0)->getType(), keeps ? DataType::kINT64 : DataType::kINT32);
-        EXPECT_TRUE(isNear(net.run({{"x", {{2}, {3, 100000}}}})["y"], {{2}, {9, keeps ? 1e10 : INT32_MAX}}, 0));
+        EXPECT_EQ(net.log.warned("the INT64 input 'x' is bound as INT32"), !keeps);
+        EXPECT_EQ(net.log.warned("the INT64 output 'y' is bound as INT32"), !keeps);
+        EXPECT_TRUE(isNear(net.run({{"x", {{2}, {3, 46340}}}})["y"], {{2}, {9, 2147395600}}, 0));
+        Arrays large = net.run({{"x", {{2}, {3, 100000}}}});
+        EXPECT_TRUE(keeps ? isNear(large["y"], {{2}, {9, 1e10}}, 0) : net.log.reported("does not fit in INT32"));
     }
 }
 

@@ -6,7 +6,14 @@ test(
   'cuda',
   executable(
     'cuda',
-    files('branches_test.cpp', 'device_test.cpp', 'engine_test.cpp', 'large_product_test.cpp', 'queue_test.cpp'),
+    files(
+      'branches_test.cpp',
+      'device_test.cpp',
+      'engine_test.cpp',
+      'faults_test.cpp',
+      'large_product_test.cpp',
+      'queue_test.cpp',
+    ),
     dependencies: [support_dep, conformance_dep, cuda_dep],
     kwargs: test_kwargs,
   ),

@@ -235,6 +235,23 @@ ON_CUDA = Recipe(
     tolerance=2e-3,
 )
 
+CHECKED = Recipe(
+    "float[4, 3] x, int64[2] i, int64[1, 2] pair, float[1, 2] u, float[1, 1, 2, 2] image, int64[1] first",
+    [
+        "Gather(x, i)",
+        "GatherElements(x, pair)",
+        "GatherND(x, pair)",
+        "ScatterElements(x, pair, u)",
+        "$r = ReduceSum<keepdims = 0>(u, one) $ = ScatterND(x, pair, $r)",
+        "$g = Gather<axis = 0>(table, i) $ = LayerNormalization($g, gain)",
+        "RoiAlign(image, box, first)",
+        "Div(pair, i)",
+    ],
+    [{"x": waves(4, 3), "i": [3, -2], "pair": [[3, 2]], "u": waves(1, 2), "image": waves(1, 1, 2, 2), "first": [0]}],
+    ["--backend=cpu"],
+    {"table": waves(5, 4, phase=1), "gain": waves(4, phase=2), "one": [1], "box": np.float32([[0, 0, 1, 1]])},
+)
+
 RECIPES = {
     "arithmetic": ARITHMETIC,
     "movement": MOVEMENT,
@@ -246,4 +263,5 @@ RECIPES = {
     "encoder": ENCODER,
     "float8": FLOAT8,
     "cuda": ON_CUDA,
+    "checked": CHECKED,
 }

@@ -154,6 +154,10 @@ void perform(Arguments const& arguments) {
     if (!arguments.has("dumpOutput") && !arguments.has("exportOutput")) {
         kilnSetLoadSetting(runtime.get(), "allow-made-up-ranges", "true");
     }
+    if (!arguments.has("loadInputs")) {
+        // Made-up indices need not fit the model's tables.
+        kilnSetLoadSetting(runtime.get(), "data-faults", "zeros");
+    }
     auto const engine = required(runtime->deserializeCudaEngine(plan.data(), plan.size()), "Engine set up failed");
     inform(text("Selected Device: ", kilnCoreEngine(engine.get())->device()->traits().identity));
     reportLayers(arguments, *engine);

@@ -26,8 +26,8 @@ Value scalarOperand(Scope& scope, LayerImpl const& layer, bool isCondition) {
     return value;
 }
 
-/// What an iterator gives in iteration `number`.
-Lowered iterated(Scope& scope, LayerImpl const& iterator, Value number) {
+/// What an iterator gives in iteration `number`. Unless `checked`, that is zeros past its end.
+Lowered iterated(Scope& scope, LayerImpl const& iterator, Value number, bool checked) {
     Lowered const whole = scope.get(*iterator.inputs[0]);
     auto const axis = static_cast<int64_t>(checkedIndex(integerOf(iterator, Field::kAxis), whole.value.rank(), "axis"));
     Graph const graph = scope.graph.named(iterator.name);
@@ -36,7 +36,7 @@ Lowered iterated(Scope& scope, LayerImpl const& iterator, Value number) {
         Term const length = scalarOf(graph, whole.value.dim(axis));
         number = emit(graph, where(number < length, length - 1 - number, length));
     }
-    return {ops::gather(graph, whole.value, number, axis), whole.type};
+    return {graph.add(ops::Gather{axis, checked}, {whole.value, number}), whole.type};
 }
 
 class LoopLowering {
@@ -61,7 +61,7 @@ public:
             Value const value = initial.emplace_back(mOuter.operand(*recurrence->inputs[0]));
             state.push_back(mBody.input(recurrence->name, value.type(), value.shape()));
         }
-        Scope body = enter(mBody, &mCaptures, number, state);
+        Scope body = enter(mBody, &mCaptures, number, state, true);
         Values const next = nextState(body, state);
         Values results = next;
         results.insert(results.begin(), goesOn(mBody, &mCaptures, emit(mBody, Term(number) + 1), next));
@@ -100,15 +100,15 @@ private:
         return found - mRecurrences.begin();
     }
 
-    /// The start of an iteration.
-    Scope enter(Graph const& graph, Captures* captures, Value number, Values const& state) {
+    /// The start of an iteration. The condition, unlike the body, also sees the one after the last.
+    Scope enter(Graph const& graph, Captures* captures, Value number, Values const& state, bool isBody) {
         Scope scope(mOuter, mLoop, graph, captures);
         for (size_t index = 0; index < state.size(); ++index) {
             scope.bind(mRecurrences[index]->outputs[0],
                        {state[index], mOuter.get(*mRecurrences[index]->inputs[0]).type});
         }
         for (LayerImpl const* const iterator : mLoop.layersOf(LayerType::kITERATOR)) {
-            scope.bind(iterator->outputs[0], iterated(scope, *iterator, number));
+            scope.bind(iterator->outputs[0], iterated(scope, *iterator, number, isBody));
         }
         return scope;
     }
@@ -137,7 +137,7 @@ private:
         if (mWhile == nullptr) {
             return graph.scalar(1, Type::kBool);
         }
-        Scope scope = enter(graph, captures, number, state);
+        Scope scope = enter(graph, captures, number, state, false);
         return scalarOperand(scope, *mWhile, true);
     }
 
@@ -208,7 +208,7 @@ void lowerBoundary(Scope& scope, LayerImpl const& layer) {
              "'; pass it through an output layer");
     } else if (layer.type == LayerType::kITERATOR) {
         // A program may ask for shapes inside a construct that is not complete yet: it sees the first iteration.
-        scope.bind(layer.outputs[0], iterated(scope, layer, scope.graph.scalar(0, Type::kInt64)));
+        scope.bind(layer.outputs[0], iterated(scope, layer, scope.graph.scalar(0, Type::kInt64), false));
     } else {
         scope.bind(layer.outputs[0], scope.get(*layer.inputs[0]));
     }

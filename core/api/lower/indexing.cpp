@@ -52,8 +52,8 @@ Values rules::gather(LayerSite& site) {
 
 Values rules::scatter(LayerSite& site) {
     return {site.choice<ScatterMode>(Field::kMode) == ScatterMode::kND
-                ? site.graph.add(ops::ScatterNd(), site.inputs())
-                : site.graph.add(ops::ScatterElements{site.axis()}, site.inputs())};
+                ? site.graph.add(ops::ScatterNd{.checked = true}, site.inputs())
+                : site.graph.add(ops::ScatterElements{.axis = site.axis(), .checked = true}, site.inputs())};
 }
 
 Values rules::oneHot(LayerSite& site) {

@@ -3,6 +3,7 @@
 
 #include "core/api/common/formats.h"
 #include "core/api/network/roles.h"
+#include "core/lowering/checks.h"
 #include "core/lowering/shapes.h"
 
 #include <kiln/ops/pointwise.h>
@@ -120,7 +121,10 @@ void Lowering::addOutput(TensorImpl const& tensor) {
         return;
     }
     Type const type = tensor.type.value_or(lowered.type);
-    Value value = lowered.value.type() == type ? lowered.value : operandOf(graph, lowered);
+    bool const narrows = lowered.value.type() == Type::kInt64 && lowered.type == Type::kInt32;
+    Value value = lowered.value.type() == type ? lowered.value
+                  : narrows                    ? lowering::fitToInt32(graph, lowered.value)
+                                               : operandOf(graph, lowered);
     bool const isScaled = type == Type::kInt8 && isFloat(value.type());
     value = isScaled ? rescale<ops::Quantize>(graph, value, rangeOf(tensor)) : ops::cast(graph, value, type);
     if (network.hasImplicitBatchDimension() && value.dim(0) == 1) {

@@ -1,5 +1,6 @@
 #include "core/api/lower/rules.h"
 #include "core/api/lower/site.h"
+#include "core/lowering/checks.h"
 
 #include <kiln/ops/pointwise.h>
 
@@ -85,7 +86,10 @@ Values rules::unary(LayerSite& site) {
 
 Values rules::elementwise(LayerSite& site) {
     Values const inputs = site.inputsOfOneRank();
-    return {emit(site.graph, combine(site.choice<ElementWiseOperation>(Field::kOperation), inputs[0], inputs[1]))};
+    auto const operation = site.choice<ElementWiseOperation>(Field::kOperation);
+    Term const result = combine(operation, inputs[0], inputs[1]);
+    bool const divides = operation == ElementWiseOperation::kDIV || operation == ElementWiseOperation::kFLOOR_DIV;
+    return {divides ? emitDivision(site.graph, result, inputs[1]) : emit(site.graph, result)};
 }
 
 Values rules::select(LayerSite& site) { return {ops::compute(site.graph, Opcode::kSelect, site.inputsOfOneRank())}; }

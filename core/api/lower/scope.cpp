@@ -1,5 +1,6 @@
 #include "core/api/lower/site.h"
 #include "core/api/network/kinds.h"
+#include "core/lowering/checks.h"
 
 #include <kiln/ops/pointwise.h>
 
@@ -41,7 +42,7 @@ std::vector<TensorImpl const*> sourcesOf(LayerImpl const& layer) {
 
 Value operandOf(Graph const& graph, Lowered const& lowered) {
     if (lowered.value.type() == Type::kInt64 && lowered.type == Type::kInt32) {
-        return narrowToInt32(graph, lowered.value);
+        return lowering::narrowOperand(graph, lowered.value);
     }
     return ops::cast(graph, lowered.value, isComputable(lowered.type) ? Type::kFloat32 : lowered.type);
 }

@@ -1,7 +1,7 @@
 #include "core/api/parsers/import.h"
 
 #include "core/api/common/creation.h"
-#include "core/api/common/formats.h"
+#include "core/lowering/checks.h"
 #include "core/lowering/shapes.h"
 
 namespace kiln::api {
@@ -69,7 +69,7 @@ void ModelImport::addPlugin(CustomNode const& node, Graph const& graph, IPluginV
     Values inputs;
     for (Value const input : node.inputs) {
         bool const narrows = input.type() == Type::kInt64 && options.bindsInt64AsInt32;
-        inputs.push_back(moveChannels(narrows ? narrowToInt32(graph, input) : input, 3, 1));
+        inputs.push_back(moveChannels(narrows ? lowering::narrowOperand(graph, input) : input, 3, 1));
     }
     if (plugin.getNbOutputs() < static_cast<int64_t>(node.outputCount)) {
         fail("the plugin has ", plugin.getNbOutputs(), " outputs, but the node has ", node.outputCount);

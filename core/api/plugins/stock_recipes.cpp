@@ -138,7 +138,8 @@ Values roiAlign(StockPlugin const& plugin, Graph const& graph, Values const& inp
     requireInputs(inputs, 3, 3);
     return {graph.add(ops::RoiAlign{plugin.integer("output_height"), plugin.integer("output_width"),
                                     plugin.integer("sampling_ratio"), plugin.real("spatial_scale"),
-                                    plugin.integer("mode") == 0, plugin.integer("coordinate_transformation_mode") != 0},
+                                    plugin.integer("mode") == 0, plugin.integer("coordinate_transformation_mode") != 0,
+                                    true},
                       inputs)};
 }
 

@@ -16,9 +16,13 @@ bool gatherIntoNorm(Node node, Graph const& graph) {
     Values indices;
     for (size_t index = 0; index < fused.sourceCount(); ++index) {
         Node const gather = soleSource<ops::Gather>(node.input(index));
-        if (gather && gather.as<ops::Gather>().axis == 0 && std::ranges::count(node.inputs(), gather.output()) == 1 &&
+        auto const [axis, checked] = gather ? gather.as<ops::Gather>() : ops::Gather();
+        if (gather && axis == 0 && (indices.empty() || checked == fused.checked) &&
+            std::ranges::count(node.inputs(), gather.output()) == 1 &&
             gather.input().rank() - 1 == node.output().rank() - fused.firstAxis) {
             fused.tables.push_back(static_cast<int64_t>(index));
+            fused.checked = checked;
+            fused.gathers += checked ? gather.name() + '\0' : "";
             inputs[index] = gather.input();
             indices.push_back(gather.input(1));
         }

@@ -29,6 +29,7 @@ CaseTable const
                  },
                  kAll},
                 {"out_of_range", gathered(ops::Gather{1}, {3, 7, 5}, {4, 6}, 9)},
+                {"checked", gathered(ops::Gather{1, true}, {3, 7, 5}, {4, 6}, 6)},
                 {"last_axis", gathered(ops::Gather{1}, {33, 20}, {50}, 19, kTransposed, kFloat32, kInt32)},
                 {"scalar_index", gathered(ops::Gather{1}, {4, 9, 16}, {}, 8, kMisaligned)},
                 {"bools", gathered(ops::Gather{0}, {9, 3}, {11}, 10, kLinear, kBool), kFp32},
@@ -41,6 +42,7 @@ CaseTable const
     kGatherElements(ops::GatherElements::op(),
                     {
                         {"rows", gathered(ops::GatherElements{1}, {5, 9}, {5, 31}, 11)},
+                        {"checked", gathered(ops::GatherElements{1, true}, {5, 9}, {5, 31}, 8)},
                         {"smaller_indices",
                          gathered(ops::GatherElements{1}, {4, 6, 7}, {3, 2, 5}, 5, kTransposed, kInt32, kInt32), kFp32},
                         {"dynamic",
@@ -55,6 +57,7 @@ CaseTable const kGatherNd(
     {
         {"elements", gathered(ops::GatherNd{}, {5, 6}, {3, 9, 2}, 6, kLinear, kBool), kFp32},
         {"slices", gathered(ops::GatherNd{}, {4, 5, 16}, {13, 2}, 5, kPitched)},
+        {"checked", gathered(ops::GatherNd{0, true}, {4, 5, 16}, {13, 2}, 3)},
         {"batched", gathered(ops::GatherNd{1}, {3, 6, 7}, {3, 4, 1}, 7, kLinear, kFloat32, kInt32)},
         {"dynamic",
          [](Scene& s) { gathered(ops::GatherNd{}, {s.varying(1, 3, 5), 4}, {s.varying(0, 6, 50), 2}, 4)(s); }},

@@ -1,7 +1,7 @@
 #include "tools/conformance/scene.h"
 
+#include <kiln/ops/checked.h>
 #include <kiln/ops/movement.h>
-#include <kiln/ops/pointwise.h>
 
 namespace kiln::test {
 namespace {
@@ -130,6 +130,18 @@ CaseTable const kPointwise(
         {"dynamic", [](Scene& s) { binary({s.varying(0, 3, 9), s.varying(1, 16, 37)}, {1})(s); }},
         {"dynamic_broadcast", [](Scene& s) { binary({s.varying(1, 6, 6), 8}, {6, s.varying(1, 8, 8)})(s); }},
     });
+
+CaseTable const kCheckedPointwise(
+    ops::CheckedPointwise::op(),
+    {{"division",
+      [](Scene& s) {
+          ProgramBuilder builder;
+          Program const isPositive =
+              builder.finish(builder.apply(kLess, builder.integer(0, kInt32), builder.input(1, kInt32)));
+          s.test(ops::CheckedPointwise{chain({kDivide}, kInt32), isPositive, "a divisor is not positive", true},
+                 {s.input(kInt32, {s.varying(0, 5, 70), 9}, {-99, 99}, kTransposed), s.input(kInt32, {9}, {1, 7})});
+      },
+      kFp32}});
 
 auto quantized(Type type, Ints const& scaleShape, Bounds zeroPoints) {
     return [=](Scene& s) {

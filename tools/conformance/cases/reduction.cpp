@@ -145,7 +145,8 @@ CaseTable const kGatherNormalize(
              Dim const batch = s.varying(1, 2, 3);
              Dim const tokens = s.varying(0, 9, 40);
              s.test(ops::GatherNormalize{{2, 1e-12, true, chain({Opcode::kAdd, Opcode::kAdd}), true, gainAndBias()},
-                                         {0, 2}},
+                                         {0, 2},
+                                         true},
                     {s.weights({100, 96}), s.input({tokens, 96}), s.weights({2, 96}),
                      s.input(kInt64, {batch, tokens}, {0, 99}), s.input(kInt32, {tokens}, {0, 1}), s.weights({96}),
                      s.weights({96})});

@@ -55,8 +55,10 @@ struct RoiAlign {
     double scale = 1;
     bool takesMax = false;
     bool halfPixel = true;
+    /// A box of an image that does not exist fails the run, instead of giving zeros.
+    bool checked = false;
     KILN_SCHEMA("roiAlign", KILN_FIELD(height), KILN_FIELD(width), KILN_FIELD(samples), KILN_FIELD(scale),
-                KILN_FIELD(takesMax), KILN_FIELD(halfPixel))
+                KILN_FIELD(takesMax), KILN_FIELD(halfPixel), KILN_FIELD(checked))
 };
 
 /// (boxes [N, B, 4], scores [N, C, B], and the scalars int64 limit for each class, float32 overlap
