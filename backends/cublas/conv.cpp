@@ -19,7 +19,9 @@ Batches batchesAt(Shapes shapes) {
 }
 
 Lowering lower(Task const& task) {
-    return {task.as<ops::Conv>().epilogue, 1, Layout::kChannelsLast, task.input().dim(1), batchesAt};
+    Shape const output = task.output().shape();
+    Extents<Dim> const sizes{1, output[0] * volume(output, 2), output[1], task.input().dim(1)};
+    return {task.as<ops::Conv>().epilogue, 1, Layout::kChannelsLast, sizes, batchesAt};
 }
 
 class ConvTactic final : public Tactic {

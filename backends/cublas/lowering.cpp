@@ -1,11 +1,15 @@
 #include "backends/cublas/lowering.h"
 
-#include "backends/cublas/product.h"
-
-#include <cuda_runtime_api.h>
+#include "backends/cublas/algorithms.h"
+#include "backends/vendor/optimum.h"
 
 namespace kiln::cublas {
 namespace {
+
+/// activation(sumScale * sum + residual + bias).
+struct LibraryEpilogue : vendor::NativeEpilogue {
+    float sumScale = 1;
+};
 
 /// Takes the one number that multiplies the sum out of `program`, and gives it; 1 when there is none.
 float takeSumScale(Program& program) {
@@ -45,76 +49,116 @@ std::optional<LibraryEpilogue> nativeEpilogue(Task const& task, Lowering const& 
     return fits ? std::optional(LibraryEpilogue{*native, sumScale}) : std::nullopt;
 }
 
-/// A separate epilogue gets the sums in FP32: it may well be what brings them into a narrow type's range.
 bool usesWorkspace(Task const& task) { return task.outputs[0].type != Type::kFloat32; }
+
+Ranges rangesOf(Extents<Dim> const& sizes) {
+    return {rangeOf(sizes.count), rangeOf(sizes.rows), rangeOf(sizes.columns), rangeOf(sizes.depth)};
+}
+
+/// The calls of the library for one set of shapes.
+struct Calls {
+    Batches batches;
+    Product product;
+    Algorithm algorithm;
+    float sumScale;
+
+    void launch(Run run, void* result, void* scratch) const {
+        Gemm const& gemm = product.gemm();
+        vendor::Addresses const first = vendor::Addresses::of(run, gemm.epilogue);
+        auto const operandSize = static_cast<int64_t>(sizeOf(gemm.arithmetic.type));
+        auto const resultSize = static_cast<int64_t>(sizeOf(gemm.resultType));
+        auto const advance = [](void const* start, int64_t bytes) {
+            return start != nullptr ? static_cast<char const*>(start) + bytes : nullptr;
+        };
+        for (int64_t call = 0; call < batches.callCount(); ++call) {
+            Steps const at = batches.offsetsOf(call);
+            product.launch(algorithm, sumScale,
+                           {advance(first.input, at.left * operandSize), advance(first.weights, at.right * operandSize),
+                            first.bias, advance(first.residual, at.result * resultSize),
+                            static_cast<char*>(result) + at.result * resultSize, scratch},
+                           static_cast<cudaStream_t>(run.stream()));
+        }
+    }
+};
 
 class ProductKernel final : public Kernel {
 public:
-    ProductKernel(Task const& task, Lowering const& lowering, std::string const& variant)
-        : mBatchesAt(lowering.batchesAt), mChoice(task, variant),
-          mArithmetic(vendor::Arithmetic::of(task, task.inputs[0].type)),
-          mOffsets{task.inputs[0].offset, task.inputs[1].offset},
-          mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, lowering, mArithmetic.type)
-                                                      : std::nullopt),
-          mUsesWorkspace(!mNative && usesWorkspace(task)),
-          mResultType(mUsesWorkspace ? Type::kFloat32 : task.outputs[0].type),
-          mSeparate(task, lowering.epilogue, mUsesWorkspace ? std::optional(mResultType) : std::nullopt) {}
+    ProductKernel(Task const& task, Lowering const& lowering, vendor::Choice const& choice)
+        : mBatchesAt(lowering.batchesAt), mArithmetic(vendor::Arithmetic::of(task, task.inputs[0].type)),
+          mOffsets{task.inputs[0].offset, task.inputs[1].offset}, mOptimum(task),
+          mNative(choice.form().starts_with("fused") ? nativeEpilogue(task, lowering, mArithmetic.type) : std::nullopt),
+          mFused(task, choice, rangesOf(lowering.sizes)), mPlain(mFused),
+          mSeparate(task, lowering.epilogue, usesWorkspace(task)) {}
 
-    void load(Site site) override { mSeparate.load(site); }
+    void load(Site site) override {
+        mSeparate.load(site);
+        Shapes const shapes(mOptimum);
+        if (volume(shapes.output()) == 0 || volume(shapes.input()) == 0) {
+            return;
+        }
+        Batches const batches = mBatchesAt(shapes);
+        // The optimum of a size that depends on data is a guess, and those of the operands may disagree.
+        if (batches.left.columns != batches.right.rows) {
+            return;
+        }
+        if (!mNative || !mFused.prepare(gemmOf(batches, shapes, true), site)) {
+            mPlain.prepare(gemmOf(batches, shapes, false), site);
+        }
+    }
 
     Launcher configure(Shapes shapes, Site site) const override {
         if (volume(shapes.output()) == 0) {
             return [](Run) {};
         }
         if (volume(shapes.input()) == 0) {
-            return configureEmptySum(shapes, site);
+            return mSeparate.configureForZeros(shapes, site);
         }
-        if (auto const product = mNative ? findProduct(shapes, site, *mNative) : nullptr) {
-            return [product](Run run) { product->launch(run, run.out(), run.workspace(product->scratchBytes())); };
+        if (auto const calls = mNative ? findCalls(shapes, site, true) : nullptr) {
+            return [calls](Run run) { calls->launch(run, run.out(), run.workspace(calls->algorithm.workspaceSize)); };
         }
-        auto const product = findProduct(shapes, site, {});
-        if (!product) {
-            fail("cuBLASLt has no algorithm for ", mArithmetic.type, " operands of the shapes ",
-                 dimsOf(shapes.input(0)), " and ", dimsOf(shapes.input(1)));
+        auto const calls = findCalls(shapes, site, false);
+        if (!calls) {
+            fail("cuBLASLt has no algorithm that is right for ", mArithmetic.type, " operands of the shapes ",
+                 dimsOf(shapes.input(0)), " and ", dimsOf(shapes.input(1)),
+                 "; build with disable-plugins = \"cublas\"");
         }
-        size_t const staged = mUsesWorkspace ? vendor::workspaceFor(volume(shapes.output()), mResultType) : 0;
-        return [product, staged, epilogue = mSeparate.configure(shapes, site)](Run run) {
-            auto* const workspace = static_cast<char*>(run.workspace(staged + product->scratchBytes()));
-            product->launch(run, staged > 0 ? workspace : run.out(), workspace + staged);
-            epilogue(run);
+        size_t const staged = mSeparate.sumBytes(shapes);
+        return [calls, staged, epilogue = mSeparate.configure(shapes, site)](Run run) {
+            auto* const workspace = static_cast<char*>(run.workspace(staged + calls->algorithm.workspaceSize));
+            calls->launch(run, staged > 0 ? workspace : run.out(), workspace + staged);
+            epilogue(run, workspace);
         };
     }
 
 private:
-    std::shared_ptr<Product> findProduct(Shapes shapes, Site site, LibraryEpilogue const& epilogue) const {
-        Product::Request request{mBatchesAt(shapes),
-                                 mArithmetic,
-                                 mResultType,
-                                 epilogue,
-                                 {shapes.evaluate(mOffsets[0]), shapes.evaluate(mOffsets[1])}};
-        auto product = std::make_shared<Product>(std::move(request), site);
-        return product->choose(mChoice.rankAt(shapes), mChoice.scratchBytes()) ? product : nullptr;
+    Gemm gemmOf(Batches const& batches, Shapes shapes, bool isFused) const {
+        return {batches,
+                {shapes.evaluate(mOffsets[0]), shapes.evaluate(mOffsets[1])},
+                mArithmetic,
+                isFused ? shapes.output().type : Type::kFloat32,
+                isFused ? *mNative : LibraryEpilogue()};
     }
 
-    Launcher configureEmptySum(Shapes shapes, Site site) const {
-        size_t const bytes = volume(shapes.output()) * sizeOf(mResultType);
-        return [this, bytes, epilogue = mSeparate.configure(shapes, site)](Run run) {
-            void* const result = mUsesWorkspace ? run.workspace(bytes) : run.out();
-            if (auto const status = cudaMemsetAsync(result, 0, bytes, static_cast<cudaStream_t>(run.stream()))) {
-                fail("CUDA could not clear a result: ", cudaGetErrorString(status));
-            }
-            epilogue(run);
-        };
+    std::shared_ptr<Calls> findCalls(Shapes shapes, Site site, bool isFused) const {
+        Batches batches = mBatchesAt(shapes);
+        Product product(gemmOf(batches, shapes, isFused), site);
+        auto const algorithm = (isFused ? mFused : mPlain).find(product, site);
+        if (!algorithm) {
+            return nullptr;
+        }
+        return std::make_shared<Calls>(
+            Calls{std::move(batches), std::move(product), *algorithm, isFused ? mNative->sumScale : 1});
     }
 
     Batches (*mBatchesAt)(Shapes);
-    vendor::Choice mChoice;
     vendor::Arithmetic mArithmetic;
     Dim mOffsets[2];
+    vendor::OptimumShapes mOptimum;
     std::optional<LibraryEpilogue> mNative;
-    bool mUsesWorkspace;
-    Type mResultType;
-    /// Also takes over from the native epilogue, at shapes where the library lacks it.
+    Algorithms mFused;
+    /// These give the sums in FP32.
+    Algorithms mPlain;
+    /// Also takes over from the native epilogue, at shapes where the library lacks it or gets it wrong.
     vendor::SeparateEpilogue mSeparate;
 };
 
@@ -124,7 +168,7 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
     auto const native = nativeEpilogue(task, lowering, arithmetic.type);
     Proposal proposal = task.propose(Layout::kStrided, native ? "fused" : "split");
     proposal.outputs[0].layout = lowering.outputLayout;
-    auto const depth = static_cast<double>(optimumOf(lowering.depth));
+    auto const depth = static_cast<double>(optimumOf(lowering.sizes.depth));
     proposal.microseconds =
         arithmetic.estimate(task, 2 * depth * static_cast<double>(optimumOf(task.output().count())));
     if (native) {
@@ -137,7 +181,7 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
 }
 
 KernelPtr createProduct(Task const& task, Lowering const& lowering, std::string const& variant) {
-    return std::make_unique<ProductKernel>(task, lowering, variant);
+    return std::make_unique<ProductKernel>(task, lowering, vendor::Choice(task, variant));
 }
 
 } // namespace kiln::cublas

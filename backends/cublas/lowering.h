@@ -2,8 +2,7 @@
 // the library runs the epilogue, and with "split" where a kernel of ours does after it.
 #pragma once
 
-#include "backends/cublas/batches.h"
-#include "backends/vendor/choice.h"
+#include "backends/cublas/gemm.h"
 
 namespace kiln::cublas {
 
@@ -13,8 +12,8 @@ struct Lowering {
     /// The output's axis that counts the product's columns, and the layout in which it is innermost.
     size_t columnAxis;
     Layout outputLayout;
-    /// The length of each sum.
-    Dim depth;
+    /// As batchesAt() is expected to give them.
+    Extents<Dim> sizes;
     Batches (*batchesAt)(Shapes);
 };
 

@@ -2,6 +2,7 @@
 //   ".t"       a constant right operand is stored transposed
 //   ".dense"   both operands are made dense first, where their strides would take many calls
 #include "backends/cublas/lowering.h"
+#include "backends/vendor/optimum.h"
 
 #include <kiln/ops/quantized.h>
 #include <kiln/sdk/plugin.h>
@@ -25,27 +26,24 @@ bool isReadable(Task const& task, size_t index) {
            (liesAlong(last, last - 1) || liesAlong(last - 1, last));
 }
 
-TensorShape optimumShape(Value value, Port const& port, Layout layout) {
-    Shape const shape = value.shape();
-    Shape const dense = denseStrides(shape);
-    TensorShape optimum{port.type, layout, static_cast<int32_t>(shape.size()), {}, {}};
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-        optimum.dims[axis] = optimumOf(shape[axis]);
-        Dim const stride = layout == Layout::kStrided ? port.strides[axis] : dense[axis];
-        optimum.strides[axis] = optimum.dims[axis] == 1 ? 0 : optimumOf(stride);
-    }
-    return optimum;
-}
-
 int64_t callCount(Task const& task, Proposal const& proposal) {
-    return Batches(optimumShape(task.input(0), task.inputs[0], proposal.inputs[0].layout),
-                   optimumShape(task.input(1), task.inputs[1], proposal.inputs[1].layout),
-                   optimumShape(task.output(), task.outputs[0], Layout::kLinear))
-        .callCount();
+    auto const operand = [&](size_t index) {
+        bool const liesAsItIs = proposal.inputs[index].layout == Layout::kStrided;
+        Port const& port = task.inputs[index];
+        return vendor::optimumShape(task.input(index), port.type, liesAsItIs ? port.strides : Span<Dim>());
+    };
+    return Batches(operand(0), operand(1), vendor::optimumShape(task.output(), task.outputs[0].type)).callCount();
 }
 
 Lowering lower(Task const& task) {
-    return {task.as<ops::MatMul>().epilogue, task.output().axis(-1), Layout::kLinear, task.input().dim(-1),
+    Shape const output = task.output().shape();
+    Shape const right = task.input(1).shape();
+    size_t const rows = output.size() - 2;
+    // The matrices that share their right operand are most often one taller matrix.
+    size_t const firstRowAxis = volume(right, 0, right.size() - 2) == 1 ? 0 : rows;
+    Extents<Dim> const sizes{volume(output, 0, firstRowAxis), volume(output, firstRowAxis, rows + 1), output.back(),
+                             task.input().dim(-1)};
+    return {task.as<ops::MatMul>().epilogue, task.output().axis(-1), Layout::kLinear, sizes,
             [](Shapes shapes) { return Batches(shapes.input(0), shapes.input(1), shapes.output()); }};
 }
 
@@ -76,7 +74,7 @@ public:
         }
         Proposal dense = base;
         dense.inputs[0].layout = dense.inputs[1].layout = Layout::kLinear;
-        if (callCount(task, dense) < callCount(task, base)) {
+        if (callCount(task, dense) < callCount(task, base) || vendor::hasStoredForm(task, base.variant + ".dense")) {
             add(dense, ".dense");
         }
         return proposals;

@@ -2,9 +2,13 @@ if not has_cuda
   subdir_done()
 endif
 
+# These need no library, so tests take them too.
+cublas_shapes = files('batches.cpp', 'gemm.cpp')
+
 cublas_plugin = shared_module(
   'cublas',
-  'batches.cpp',
+  cublas_shapes,
+  'algorithms.cpp',
   'conv.cpp',
   'lowering.cpp',
   'matmul.cpp',

@@ -1,37 +1,33 @@
-// One matmul at known shapes, as cuBLASLt runs it.
+// A product as cuBLASLt knows it.
 #pragma once
 
-#include "backends/cublas/batches.h"
+#include "backends/cublas/gemm.h"
 #include "backends/cuda/owner.h"
-#include "backends/vendor/choice.h"
-#include "backends/vendor/epilogue.h"
+#include "backends/vendor/rig.h"
 
 #include <cublasLt.h>
 
 namespace kiln::cublas {
 
-/// activation(sumScale * sum + residual + bias).
-struct LibraryEpilogue : vendor::NativeEpilogue {
-    float sumScale = 1;
-};
+/// With the scratch memory that it needs for one product.
+using Algorithm = cublasLtMatmulHeuristicResult_t;
+
+/// `action` completes "could not ...".
+void check(cublasStatus_t status, char const* action);
 
 class Product {
 public:
-    struct Request {
-        Batches batches;
-        vendor::Arithmetic arithmetic;
-        Type resultType;
-        LibraryEpilogue epilogue;
-        /// Elements from an aligned address to each tensor.
-        Steps offsets;
-    };
+    /// It is for the site's context alone.
+    Product(Gemm const& gemm, Site site);
 
-    Product(Request request, Site site);
-
-    /// Takes the library's suggestion number `rank`, or its last. False when it has none, or its epilogue is unfit.
-    bool choose(size_t rank, size_t scratchBytes);
-    size_t scratchBytes() const { return mAlgorithm.workspaceSize; }
-    void launch(Run run, void* result, void* scratch) const;
+    Gemm const& gemm() const { return mGemm; }
+    /// Up to `most`, the best first.
+    std::vector<Algorithm> suggestions(size_t most, size_t scratchBytes) const;
+    /// An algorithm of another product, if it can run this one too.
+    std::optional<Algorithm> adopt(Algorithm const& algorithm) const;
+    /// activation(sumScale * sum + residual + bias).
+    void launch(Algorithm const& algorithm, float sumScale, vendor::Addresses const& addresses,
+                cudaStream_t stream) const;
 
 private:
     using MatrixLayout = cuda::Owner<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
@@ -39,15 +35,13 @@ private:
     MatrixLayout describe(Matrix const& matrix, Type type, int64_t batchStride) const;
     template <typename Value>
     void set(cublasLtMatmulDescAttributes_t attribute, Value value) const;
-    uint32_t alignmentOf(int64_t Steps::* tensor, Type type) const;
 
-    Request mRequest;
+    Gemm mGemm;
     cublasLtHandle_t mLibrary;
     cuda::Owner<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> mOperation;
     MatrixLayout mLeft;
     MatrixLayout mRight;
     MatrixLayout mResult;
-    cublasLtMatmulHeuristicResult_t mAlgorithm{};
 };
 
 } // namespace kiln::cublas

@@ -82,7 +82,7 @@ std::string KernelCache::read(std::string const& name) const {
     }
 }
 
-void KernelCache::write(std::string const& name, std::string_view cubin) const {
+void KernelCache::writeSmall(std::string const& name, std::string_view bytes) const {
     if (mFolder.empty()) {
         return;
     }
@@ -91,14 +91,17 @@ void KernelCache::write(std::string const& name, std::string_view cubin) const {
     // Not a process id, which containers that share the folder have in common.
     fs::path const temporary = mFolder / text(name, ".", std::random_device()(), ".tmp");
     std::ofstream file(temporary, std::ios::binary);
-    std::string const contents = encodeCachedKernel(cubin);
-    file << contents;
+    file << encodeCachedKernel(bytes);
     file.close();
     if (file) {
         fs::rename(temporary, mFolder / name, ignored);
     }
     fs::remove(temporary, ignored);
-    if ((mAllowance -= std::ssize(contents)) < 0) {
+}
+
+void KernelCache::write(std::string const& name, std::string_view cubin) const {
+    writeSmall(name, cubin);
+    if (!mFolder.empty() && (mAllowance -= std::ssize(cubin)) < 0) {
         mAllowance = static_cast<int64_t>(mLimit / kParts);
         prune();
     }

@@ -22,6 +22,8 @@ public:
     std::string read(std::string const& name) const;
     /// A cache that cannot be written only costs time.
     void write(std::string const& name, std::string_view cubin) const;
+    /// Like write(), but it leaves the pruning to a later one.
+    void writeSmall(std::string const& name, std::string_view bytes) const;
 
 private:
     void prune() const;

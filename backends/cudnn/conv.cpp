@@ -2,9 +2,9 @@
 //   fused, split    cuDNN runs the epilogue, or a kernel of ours does after it
 //   then ".staged"  a kernel of ours first pads the input, on any side and up to a multiple of 8 channels
 //   or ".folded"    it also folds each stride into the channels, which lets patches of 3 channels fill tensor cores
-#include "backends/cudnn/plan.h"
-#include "backends/cudnn/restage.h"
+#include "backends/cudnn/summation.h"
 #include "backends/cudnn/window.h"
+#include "backends/vendor/optimum.h"
 
 #include <kiln/ops/window.h>
 #include <kiln/sdk/plugin.h>
@@ -15,6 +15,8 @@ namespace {
 using vendor::NativeEpilogue;
 
 constexpr int64_t kChannelMultiple = 8;
+/// What cuDNN takes to make the plan for a new shape.
+constexpr double kPlanMicroseconds = 500;
 
 std::optional<NativeEpilogue> nativeEpilogue(Task const& task, Type type) {
     auto const native = NativeEpilogue::match(task, task.as<ops::Conv>().epilogue, 1, type);
@@ -28,7 +30,10 @@ bool padsEvenly(Task const& task) {
         auto const at = static_cast<int64_t>(axis + 2);
         Dim const reach = reachOf(task.input(1).dim(at), conv.dilations[axis]);
         Dim const windows = floorDiv(task.input().dim(at) + conv.padsBefore[axis] * 2 - reach, conv.strides[axis]) + 1;
-        if (rangeOf(conv.padsBefore[axis]).min < 0 || rangeOf(task.input().dim(at)).min == 0 ||
+        // cuDNN takes no empty input, and wide pads can make an output out of one.
+        bool const padsAloneMakeWindow = rangeOf(task.input().dim(at)).min == 0 &&
+                                         rangeOf(conv.padsBefore[axis] + conv.padsAfter[axis] - reach).max >= 0;
+        if (rangeOf(conv.padsBefore[axis]).min < 0 || padsAloneMakeWindow ||
             (conv.padsBefore[axis] != conv.padsAfter[axis] && windows != task.output().dim(at))) {
             return false;
         }
@@ -42,6 +47,13 @@ bool foldsExactly(Task const& task) {
     Shape const weights = task.input(1).shape();
     return volume(toShape(conv.strides)) != 1 && volume(toShape(conv.dilations)) == 1 &&
            std::equal(weights.begin() + 2, weights.end(), conv.strides.begin(), isMultipleOf);
+}
+
+/// Whether one of Kiln's own tactics is about as fast. Without one, a plan for each new shape is the lesser cost.
+bool hasFastRival(Task const& task, vendor::Arithmetic arithmetic) {
+    bool const isDepthwise = task.input(1).dim(1) == 1;
+    return isDepthwise ||
+           (sizeOf(arithmetic.type) == 2 && task.input(1).isConstant() && task.as<ops::Conv>().groups == 1);
 }
 
 /// The equal convolution, without pads, over a staged input.
@@ -77,7 +89,9 @@ public:
         : mConv(task.as<ops::Conv>()), mWeights(task.input(1)), mChoice(task, variant),
           mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)),
           mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
-          mSeparate(task, mConv.epilogue) {
+          mSumType(sumTypeOf(mArithmetic.type, mConv.epilogue)), mOptimum(task), mEngines(task, mChoice),
+          mSummation(task, mChoice, mSumType, toInt(mWeights.dim(1))),
+          mSeparate(task, mConv.epilogue, mSumType != mArithmetic.type) {
         bool const isFolded = mChoice.form().ends_with(".folded");
         if (isFolded || mChoice.form().ends_with(".staged")) {
             mStaging.emplace(task, isFolded);
@@ -108,55 +122,68 @@ public:
         if (volume(shapes.output()) == 0) {
             return [](Run) {};
         }
-        Convolution convolution{dimsOf(shapes.input()),
-                                toInts(mWeights.shape()),
-                                dimsOf(shapes.output()),
-                                mConv.strides,
-                                mConv.dilations,
-                                shapes.evaluate(mConv.padsBefore),
-                                mArithmetic};
+        Convolution const convolution = convolutionAt(shapes);
+        Convolution const optimum = convolutionAt(Shapes(mOptimum));
         std::optional<Restage::Launch> stage;
         size_t stagedBytes = 0;
         if (mStaging) {
-            convolution.input = shapes.evaluate(mStaging->input);
-            stage = mStageInput->configure(shapes.input(), convolution.pads, convolution.input);
+            stage = mStageInput->configure(shapes.input(), shapes.evaluate(mConv.padsBefore), convolution.input);
             stagedBytes = vendor::workspaceFor(volume(toShape(convolution.input)), mArithmetic.type);
-            convolution.weights = mStaging->weights;
-            convolution.strides = mStaging->strides;
-            std::ranges::fill(convolution.pads, 0);
         }
 
-        std::shared_ptr<Plan> plan;
-        Launcher epilogue;
-        if (mNative) {
-            Convolution fused = convolution;
-            fused.epilogue = *mNative;
-            plan = Plan::find(fused, site, mChoice.rankAt(shapes), mChoice.scratchBytes());
-        }
-        if (!plan) {
-            plan = Plan::require(convolution, site, mChoice.rankAt(shapes), mChoice.scratchBytes());
-            epilogue = mSeparate.configure(shapes, site);
-        }
-        return [packed = mPackedWeights.get(), stage, stagedBytes, plan, epilogue](Run run) {
-            auto* const workspace = static_cast<char*>(run.workspace(stagedBytes + plan->scratchBytes()));
+        // Gives the addresses of the operands, and of the scratch memory after the staged input.
+        auto const prepare = [packed = mPackedWeights.get(), stage, stagedBytes,
+                              native = mNative.value_or(NativeEpilogue())](Run run, char* workspace) {
+            vendor::Addresses addresses = vendor::Addresses::of(run, native);
             if (stage) {
-                (*stage)(run.in(), workspace, run.stream());
+                (*stage)(std::exchange(addresses.input, workspace), workspace, run.stream());
             }
-            plan->launch(run, stage ? workspace : run.in(), packed != nullptr ? packed : run.in(1), run.out(),
-                         workspace + stagedBytes);
-            if (epilogue) {
-                epilogue(run);
+            addresses.weights = packed != nullptr ? packed : addresses.weights;
+            addresses.scratch = workspace + stagedBytes;
+            return addresses;
+        };
+
+        if (mNative && !mNative->isEmpty()) {
+            auto const fused = [&](Convolution plain) { return plain.epilogue = *mNative, plain; };
+            if (auto const plan = mEngines.find(fused(convolution), fused(optimum), site)) {
+                return [prepare, stagedBytes, plan = *plan](Run run) {
+                    auto* const workspace = static_cast<char*>(run.workspace(stagedBytes + plan.scratchBytes()));
+                    plan.launch(prepare(run, workspace), run.stream());
+                };
             }
+        }
+        return [prepare, stagedBytes, sumBytes = mSeparate.sumBytes(shapes),
+                sum = mSummation.configure(convolution, optimum, site),
+                epilogue = mSeparate.configure(shapes, site)](Run run) {
+            auto* const workspace = static_cast<char*>(run.workspace(sumBytes + stagedBytes + sum.scratchBytes()));
+            vendor::Addresses addresses = prepare(run, workspace + sumBytes);
+            addresses.result = sumBytes > 0 ? workspace : addresses.result;
+            sum(addresses, run.stream());
+            epilogue(run, addresses.result);
         };
     }
 
 private:
+    Convolution convolutionAt(Shapes shapes) const {
+        return {.input = mStaging ? shapes.evaluate(mStaging->input) : dimsOf(shapes.input()),
+                .weights = mStaging ? mStaging->weights : toInts(mWeights.shape()),
+                .output = dimsOf(shapes.output()),
+                .strides = mStaging ? mStaging->strides : mConv.strides,
+                .dilations = mConv.dilations,
+                .pads = mStaging ? Ints(mConv.strides.size(), 0) : shapes.evaluate(mConv.padsBefore),
+                .arithmetic = mArithmetic};
+    }
+
     ops::Conv mConv;
     Value mWeights;
     vendor::Choice mChoice;
     vendor::Arithmetic mArithmetic;
     std::optional<NativeEpilogue> mNative;
-    /// Also takes over from the native epilogue, at shapes where cuDNN lacks it.
+    Type mSumType;
+    vendor::OptimumShapes mOptimum;
+    Engines mEngines;
+    Summation mSummation;
+    /// Also takes over from the native epilogue, at shapes where cuDNN lacks it or gets it wrong.
     vendor::SeparateEpilogue mSeparate;
     std::optional<Staging> mStaging;
     std::optional<Restage> mStageInput;
@@ -173,10 +200,11 @@ public:
             return {};
         }
         Proposals proposals;
-        Proposal const base = proposeChannelsLast(task, *arithmetic, task.output());
+        Proposal base = proposeChannelsLast(task, *arithmetic, task.output());
+        base.configureMicroseconds = hasFastRival(task, *arithmetic) ? kPlanMicroseconds : 0;
         Proposal split = base;
         split.variant = "split";
-        split.microseconds += vendor::estimatePass(task);
+        addSeparateEpilogue(task, split);
         auto const native = nativeEpilogue(task, arithmetic->type);
         // The fast engines for groups mostly lack epilogues.
         bool const prefersSplit = !native || (conv.groups > 1 && !conv.epilogue.empty());
@@ -208,7 +236,7 @@ private:
             direct.microseconds *= isRagged ? 2 : 1;
             vendor::addChoices(task, direct, proposals);
         }
-        if (isRagged || !padsEvenly(task)) {
+        if (isRagged || !padsEvenly(task) || vendor::hasStoredForm(task, base.variant + ".staged")) {
             addStaged(task, base, false, proposals);
         }
         if (canPack && channels < 2 * kChannelMultiple && foldsExactly(task)) {
@@ -227,7 +255,7 @@ private:
         if (Staging::canPackWeights(task)) {
             proposal.inputs[1] = {task.inputs[1].type, Layout::kPacked};
         }
-        proposal.workspaceBytes = vendor::workspaceFor(volume(staging.input), type);
+        proposal.workspaceBytes += vendor::workspaceFor(volume(staging.input), type);
         proposal.microseconds += vendor::estimatePass(task, volume(staging.input), type);
         vendor::addChoices(task, proposal, proposals);
     }

@@ -2,9 +2,9 @@
 // The forms of its variants:
 //   direct     cuDNN writes the output
 //   cropped    it writes the result without pads to the workspace, and a kernel of ours crops or extends that
-#include "backends/cudnn/plan.h"
-#include "backends/cudnn/restage.h"
+#include "backends/cudnn/summation.h"
 #include "backends/cudnn/window.h"
+#include "backends/vendor/optimum.h"
 
 #include <kiln/ops/window.h>
 #include <kiln/sdk/plugin.h>
@@ -37,10 +37,13 @@ class DeconvKernel final : public Kernel {
 public:
     DeconvKernel(Task const& task, std::string const& variant)
         : mDeconv(task.as<ops::Deconv>()), mUncropped(uncroppedShape(task)), mChoice(task, variant),
-          mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)), mEpilogue(task, mDeconv.epilogue) {
+          mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)),
+          mSumType(sumTypeOf(mArithmetic.type, mDeconv.epilogue)), mOptimum(task),
+          mSummation(task, mChoice, mSumType, toInt(task.input().dim(1))),
+          mEpilogue(task, mDeconv.epilogue, mSumType != mArithmetic.type) {
         if (mChoice.form() == "cropped") {
             int64_t const channels = toInt(task.output().dim(1));
-            mCrop.emplace(task, Restage::Form{mArithmetic.type, mArithmetic.type, channels, channels, {}});
+            mCrop.emplace(task, Restage::Form{mSumType, mSumType, channels, channels, {}});
         }
     }
 
@@ -50,44 +53,60 @@ public:
         if (volume(shapes.output()) == 0) {
             return [](Run) {};
         }
-        Convolution convolution{.input = dimsOf(shapes.input(0)),
-                                .weights = dimsOf(shapes.input(1)),
-                                .output = dimsOf(shapes.output()),
-                                .strides = mDeconv.strides,
-                                .dilations = mDeconv.dilations,
-                                .pads = shapes.evaluate(mDeconv.padsBefore),
-                                .arithmetic = mArithmetic,
-                                .isTransposed = true};
+        if (volume(shapes.input()) == 0) {
+            return mEpilogue.configureForZeros(shapes, site);
+        }
+        Convolution const convolution = convolutionAt(shapes);
         std::optional<Restage::Launch> crop;
         size_t uncroppedBytes = 0;
         if (mCrop) {
-            convolution.output = shapes.evaluate(mUncropped);
             Shape const dims = toShape(convolution.output);
-            TensorShape uncropped = linearShape(mArithmetic.type, convolution.output);
+            TensorShape uncropped = linearShape(mSumType, convolution.output);
             std::ranges::copy(toInts(denseStrides(dims, Layout::kChannelsLast)), uncropped.strides);
             Ints shifts;
-            for (int64_t& pad : convolution.pads) {
-                shifts.push_back(-std::exchange(pad, 0));
+            for (int64_t const pad : shapes.evaluate(mDeconv.padsBefore)) {
+                shifts.push_back(-pad);
             }
             crop = mCrop->configure(uncropped, shifts, dimsOf(shapes.output()));
-            uncroppedBytes = vendor::workspaceFor(volume(dims), mArithmetic.type);
+            uncroppedBytes = vendor::workspaceFor(volume(dims), mSumType);
         }
-        auto const plan = Plan::require(convolution, site, mChoice.rankAt(shapes), mChoice.scratchBytes());
-        return [plan, crop, uncroppedBytes, epilogue = mEpilogue.configure(shapes, site)](Run run) {
-            auto* const workspace = static_cast<char*>(run.workspace(uncroppedBytes + plan->scratchBytes()));
-            plan->launch(run, run.in(0), run.in(1), crop ? workspace : run.out(), workspace + uncroppedBytes);
+        return [crop, sumBytes = mEpilogue.sumBytes(shapes), uncroppedBytes,
+                sum = mSummation.configure(convolution, convolutionAt(Shapes(mOptimum)), site),
+                epilogue = mEpilogue.configure(shapes, site)](Run run) {
+            auto* const workspace = static_cast<char*>(run.workspace(sumBytes + uncroppedBytes + sum.scratchBytes()));
+            void* const sums = sumBytes > 0 ? workspace : run.out();
+            char* const uncropped = workspace + sumBytes;
+            sum({.input = run.in(0),
+                 .weights = run.in(1),
+                 .result = crop ? uncropped : sums,
+                 .scratch = uncropped + uncroppedBytes},
+                run.stream());
             if (crop) {
-                (*crop)(workspace, run.out(), run.stream());
+                (*crop)(uncropped, sums, run.stream());
             }
-            epilogue(run);
+            epilogue(run, sums);
         };
     }
 
 private:
+    Convolution convolutionAt(Shapes shapes) const {
+        return {.input = dimsOf(shapes.input(0)),
+                .weights = dimsOf(shapes.input(1)),
+                .output = mCrop ? shapes.evaluate(mUncropped) : dimsOf(shapes.output()),
+                .strides = mDeconv.strides,
+                .dilations = mDeconv.dilations,
+                .pads = mCrop ? Ints(mDeconv.strides.size(), 0) : shapes.evaluate(mDeconv.padsBefore),
+                .arithmetic = mArithmetic,
+                .isTransposed = true};
+    }
+
     ops::Deconv mDeconv;
     Shape mUncropped;
     vendor::Choice mChoice;
     vendor::Arithmetic mArithmetic;
+    Type mSumType;
+    vendor::OptimumShapes mOptimum;
+    Summation mSummation;
     vendor::SeparateEpilogue mEpilogue;
     std::optional<Restage> mCrop;
 };
@@ -95,19 +114,20 @@ private:
 class DeconvTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
-        bool const hasEpilogue = !task.as<ops::Deconv>().epilogue.empty();
+        Program const epilogue = task.as<ops::Deconv>().epilogue;
         auto const arithmetic = arithmeticFor(task);
-        // cuDNN takes no empty input, and pads can make an output out of one.
-        if (!arithmetic || rangeOf(volume(task.input().shape(), 2)).min == 0 ||
-            !isSmallEnough(volume(uncroppedShape(task)))) {
+        if (!arithmetic || !isSmallEnough(volume(uncroppedShape(task)))) {
             return {};
         }
         Proposal proposal = proposeChannelsLast(task, *arithmetic, task.input());
         proposal.variant = isGradient(task) ? "direct" : "cropped";
-        proposal.microseconds += hasEpilogue ? vendor::estimatePass(task) : 0;
+        if (!epilogue.empty()) {
+            addSeparateEpilogue(task, proposal);
+        }
         if (!isGradient(task)) {
             proposal.microseconds += vendor::estimatePass(task);
-            proposal.workspaceBytes = vendor::workspaceFor(volume(uncroppedShape(task)), arithmetic->type);
+            proposal.workspaceBytes +=
+                vendor::workspaceFor(volume(uncroppedShape(task)), sumTypeOf(arithmetic->type, epilogue));
         }
         Proposals proposals;
         vendor::addChoices(task, proposal, proposals);

@@ -1,21 +1,9 @@
 #include "backends/cudnn/descriptor.h"
 
-#include "backends/cuda/owner.h"
-
 #include <algorithm>
 
 namespace kiln::cudnn {
 namespace {
-
-struct Library {
-    Library() {
-        cudnnHandle_t created = nullptr;
-        check(cudnnCreate(&created), "start");
-        handle.reset(created);
-    }
-
-    cuda::Owner<cudnnHandle_t, cudnnDestroy> handle;
-};
 
 std::vector<cudnnBackendDescriptor_t> rawOf(std::vector<Descriptor> const& descriptors) {
     std::vector<cudnnBackendDescriptor_t> raw;
@@ -34,8 +22,6 @@ void check(cudnnStatus_t status, char const* action) {
         fail("cuDNN could not ", action, ": ", cudnnGetErrorString(status), " ", static_cast<char const*>(reason));
     }
 }
-
-cudnnHandle_t libraryOf(Site site) { return site.state<Library>("cudnn.library").handle.get(); }
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
     check(cudnnBackendCreateDescriptor(type, &mObject->raw), "create a descriptor");

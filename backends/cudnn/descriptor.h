@@ -10,9 +10,6 @@ namespace kiln::cudnn {
 /// `action` completes "could not ...".
 void check(cudnnStatus_t status, char const* action);
 
-/// The context's own.
-cudnnHandle_t libraryOf(Site site);
-
 /// Copies share one object, which keeps alive the descriptors that it refers to.
 class Descriptor {
 public:

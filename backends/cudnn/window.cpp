@@ -1,6 +1,7 @@
 #include "backends/cudnn/window.h"
 
 #include "backends/cudnn/restage.h"
+#include "backends/vendor/epilogue.h"
 
 namespace kiln::cudnn {
 
@@ -26,6 +27,18 @@ Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Va
     auto const taps = static_cast<double>(toInt(volume(task.input(1).shape(), 1)));
     proposal.microseconds = arithmetic.estimate(task, 2 * taps * static_cast<double>(optimumOf(positions.count())));
     return proposal;
+}
+
+void addSeparateEpilogue(Task const& task, Proposal& proposal) {
+    if (proposal.outputs[0].type != Type::kFloat32) {
+        for (Value const widened : {task.input(0), task.input(1), task.output()}) {
+            proposal.workspaceBytes += vendor::workspaceFor(widened.count(), Type::kFloat32);
+        }
+        // TF32 takes twice as long.
+        proposal.microseconds =
+            2 * proposal.microseconds + vendor::estimatePass(task, task.input().count(), Type::kFloat32);
+    }
+    proposal.microseconds += vendor::estimatePass(task);
 }
 
 } // namespace kiln::cudnn

@@ -6,9 +6,10 @@
 namespace kiln::onednn {
 namespace {
 
-/// Of the FMA units' peak. "gemm" implementations unfold the input and pack the weights at every run.
-double efficiencyOf(std::string const& implementation) {
-    return implementation.find("gemm:") != std::string::npos && !implementation.starts_with("brg") ? 0.55 : 0.75;
+/// Such an implementation unfolds the input and packs the weights at every run, but generates no code for a shape.
+bool callsGemm(dnnl::primitive_desc const& description) {
+    std::string_view const implementation = description.impl_info_str();
+    return implementation.find("gemm:") != std::string_view::npos && !implementation.starts_with("brg");
 }
 
 } // namespace
@@ -42,6 +43,8 @@ bool isFast(dnnl::primitive_desc const& description) {
     return description && std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
 }
 
+double microsecondsToCreate(dnnl::primitive_desc const& description) { return callsGemm(description) ? 20 : 100; }
+
 void requireKernel(dnnl::primitive_desc const& description, Shapes shapes) {
     if (!description) {
         fail("oneDNN has no kernel for an input of shape ", dimsOf(shapes.input()),
@@ -56,12 +59,16 @@ Ints gapsOf(Ints dilations) {
     return dilations;
 }
 
-bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after) {
+bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after,
+                      Ints const& upsampling) {
     bool meet = rangeOf(input.dim(1)).min > 0;
     for (size_t axis = 0; axis < taps.size(); ++axis) {
         Dim const extent = (taps[axis] - 1) * dilations[axis] + 1;
-        meet = meet && rangeOf(input.shape()[2 + axis]).min >= dilations[axis] &&
-               rangeOf(minOf(before[axis], after[axis])).min >= 0 &&
+        Dim const overhang = extent - before[axis] - after[axis];
+        bool const emptyStaysEmpty =
+            upsampling.empty() ? rangeOf(overhang).min > 0 : rangeOf(overhang).max <= upsampling[axis];
+        int64_t const shortest = std::max<int64_t>(rangeOf(input.shape()[2 + axis]).min, emptyStaysEmpty ? 1 : 0);
+        meet = meet && shortest >= dilations[axis] && rangeOf(minOf(before[axis], after[axis])).min >= 0 &&
                rangeOf(extent - maxOf(before[axis], after[axis])).min > 0;
     }
     return meet;
@@ -170,7 +177,7 @@ Proposals PrimitiveKernel::propose(Task const& task, double flops) const {
     if (!isFast(description)) {
         return {};
     }
-    double const microseconds = task.estimate(flops, efficiencyOf(description.impl_info_str()));
+    double const microseconds = task.estimate(flops, callsGemm(description) ? 0.55 : 0.75);
     Proposal proposal = mEpilogue ? mEpilogue->propose(task, microseconds) : cpu::proposeFloat32(task, mLayout);
     proposal.microseconds = std::max(proposal.microseconds, microseconds);
     if (mEpilogue && mEpilogue->hasRest()) {
@@ -179,6 +186,7 @@ Proposals PrimitiveKernel::propose(Task const& task, double flops) const {
     }
     // It allocates, and inside the queue's standing team its own OpenMP regions would get one thread.
     proposal.runsOnHost = true;
+    proposal.configureMicroseconds = microsecondsToCreate(description);
     proposal.workspaceBytes = description.scratchpad_desc().get_size();
     return {proposal};
 }

@@ -46,14 +46,17 @@ dnnl::primitive_desc describePrimitive(dnnl::primitive_attr const& attributes, A
 
 /// False where oneDNN has nothing, or only its slow reference.
 bool isFast(dnnl::primitive_desc const& description);
+/// For shapes that its cache of primitives, which equal steps share, does not hold.
+double microsecondsToCreate(dnnl::primitive_desc const& description);
 void requireKernel(dnnl::primitive_desc const& description, Shapes shapes);
 
 /// oneDNN counts the gaps between taps.
 Ints gapsOf(Ints dilations);
 
 /// Whether every window of a conv or pool meets the input: oneDNN skips what is empty, and its kernels do not
-/// expect a window of padding alone.
-bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after);
+/// expect a window of padding alone. `upsampling` holds the strides of a deconv.
+bool windowsMeetInput(Value input, Shape const& taps, Ints const& dilations, Shape const& before, Shape const& after,
+                      Ints const& upsampling = {});
 
 /// One constant, packed once for each layout, which is most often one for all shapes.
 class PackedWeights {

@@ -67,6 +67,7 @@ public:
         proposal.microseconds = task.estimate(flops / 2, 0.75);
         proposal.workspaceBytes = Workspace(description).bytes();
         proposal.runsOnHost = true;
+        proposal.configureMicroseconds = microsecondsToCreate(description);
         return {proposal};
     }
 

@@ -29,7 +29,7 @@ public:
         return cpu::Epilogue::accepts(task.self(), schema.epilogue) && cpu::hasSupportedAxes(task.input()) &&
                hasConstantWeights(task) &&
                windowsMeetInput(task.input(), {weights.begin() + 2, weights.end()}, schema.dilations, schema.padsBefore,
-                                schema.padsAfter);
+                                schema.padsAfter, task.self().is<ops::Deconv>() ? schema.strides : Ints());
     }
     static double flops(Task const& task) { return cpu::convFlops(task.self()); }
 

@@ -22,3 +22,17 @@ test(
 )
 
 shared_module('nvtx_listener', 'nvtx_listener.cpp', dependencies: cuda_dep.partial_dependency(compile_args: true))
+
+test(
+  'vendor',
+  executable(
+    'vendor',
+    files('probe_test.cpp', 'vendor_test.cpp'),
+    cublas_shapes,
+    cudnn_shapes,
+    dependencies: [support_dep, conformance_dep, vendor_dep],
+    kwargs: test_kwargs,
+  ),
+  protocol: 'gtest',
+  timeout: 600,
+)

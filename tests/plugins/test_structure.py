@@ -25,7 +25,12 @@ ARROWS = {
     "backends/cpu/": ["backends/cpu/", "kernels/cpu/"],
     "backends/onednn/": ["backends/onednn/", "backends/cpu/support/", "kernels/cpu/"],
     "backends/cuda/": ["backends/cuda/", "kernels/cuda/"],
-    "backends/vendor/": ["backends/vendor/"],
+    "backends/vendor/": [
+        "backends/vendor/",
+        "backends/cuda/handles.h",
+        "backends/cuda/kernel_cache.h",
+        "backends/cuda/status.h",
+    ],
     "backends/cublas/": ["backends/cublas/", "backends/vendor/", "backends/cuda/owner.h"],
     "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "backends/cuda/owner.h", "kernels/cuda/"],
     "subprojects/": [],

@@ -191,6 +191,12 @@ CaseTable const kDeconv(
          [](Scene& s) {
              convolve<Deconv>({s.varying(1, 2, 3), 8, s.varying(1, 4, 9), 5}, {8, 8, 2, 2}, {.strides = {2, 2}})(s);
          }},
+        {"from_empty_image",
+         [](Scene& s) {
+             for (int64_t const window : {2, 3}) {
+                 convolve<Deconv>({1, 8, s.varying(0, 4, 9), 5}, {8, 8, window, window}, {.strides = {2, 2}, .epilogue = {kAdd}})(s);
+             }
+         }},
     });
 
 auto pooled(Shape const& image, Pool const& pool, Sliding const& sliding = {}, Type type = Type::kFloat32) {
