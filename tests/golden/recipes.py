@@ -252,6 +252,26 @@ CHECKED = Recipe(
     {"table": waves(5, 4, phase=1), "gain": waves(4, phase=2), "one": [1], "box": np.float32([[0, 0, 1, 1]])},
 )
 
+OFFLINE = ["--backend=cuda", "--set=cuda.offline=sm_90", "--precision=fp16", "--effort=1"]
+
+TILED = Recipe(
+    "float[n, 16, 4, 4] x",
+    ["$c = Conv<pads = [1, 1, 1, 1]>(x, w) $f = Flatten($c) $ = MatMul($f, m)"],
+    [{"x": waves(3, 16, 4, 4)}],
+    [*OFFLINE, "--shape=x=1x16x4x4:2x16x4x4:4x16x4x4"]
+    + [f"--set=disable-tactics={name}" for name in ["cublas.*", "cudnn.*", "cuda.conv.direct", "cuda.matmul.direct"]],
+    {"w": waves(16, 16, 3, 3) / 8, "m": waves(256, 8) / 8},
+    tolerance=4e-3,
+)
+
+PARTS = Recipe(
+    "float[n, 4096] x",
+    ["Softmax(x)"],
+    [{"x": waves(1, 4096)}, {"x": waves(3, 4096)}],
+    OFFLINE,
+    tolerance=2e-3,
+)
+
 RECIPES = {
     "arithmetic": ARITHMETIC,
     "movement": MOVEMENT,
@@ -264,4 +284,6 @@ RECIPES = {
     "float8": FLOAT8,
     "cuda": ON_CUDA,
     "checked": CHECKED,
+    "tiled": TILED,
+    "parts": PARTS,
 }

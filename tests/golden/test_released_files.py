@@ -1,5 +1,6 @@
 """Plans and caches as a release wrote them open in every later one. Never change a file in files/."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,19 @@ def test_plan_gives_its_outputs(kiln, name, backend):
     if backend != "cpu":
         kiln.skip_without(backend)
     check_runs(kiln, FILES / f"{name}.plan", name, backend)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_plan_keeps_its_tactics_on_its_own_device(kiln, name):
+    plan = metadata_of((FILES / f"{name}.plan").read_bytes())
+    kind, detail = plan["device"].split(", ")
+    if plan["backend"] == "cuda" and not any(each["backend"] == "cuda" for each in kiln.json("plugins")["devices"]):
+        pytest.skip("no cuda back end")
+    setting = f"cuda.offline={detail}" if kind == "offline" else detail.replace(": ", "=")
+    done = kiln("inspect", FILES / f"{name}.plan", "--json", "--backend", plan["backend"], "--set", setting)
+    if json.loads(done.stdout)["device"] != plan["device"]:
+        pytest.skip(f"it was built for {plan['device']}")
+    assert "by estimate" not in done.stderr
 
 
 def build_again(kiln, name, cache):
