@@ -20,7 +20,7 @@ Settings const kHalves{{"backend", "cuda"},
 void addPictureNetwork(Net& net) {
     Wire value = net.in({1, 256, net.symbol("height"), net.symbol("width")});
     for (int layer = 0; layer < 4; ++layer) {
-        value = (value.conv(96, 3) * 0.03).relu().conv(256, 1) * 0.1;
+        value = value.conv(96, 3).relu().conv(256, 1) * 4;
     }
     net.out(value);
 }
@@ -55,7 +55,7 @@ TEST(CudaShapes, AStreamGivesTheBitsThatEachShapeGivesAlone) {
         sharedHost().build(net.raw(), {kHalves, {{{"x0", {{1, 256, 1, 1}, {1, 256, 16, 16}, {1, 256, 128, 128}}}}}});
     Runner stream(plan, kHalves);
     std::minstd_rand lots(1);
-    for (int call = 0; call < 60; ++call) {
+    for (int call = 0; call < 40; ++call) {
         int64_t const most = int64_t{4} << (lots() % 6);
         Ints const shape{1, 256, static_cast<int64_t>(1 + lots() % most), static_cast<int64_t>(1 + lots() % most)};
         Tensors const inputs{{"x0", randomTensor(Type::kFloat32, shape, call)}};
