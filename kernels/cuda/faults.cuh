@@ -120,7 +120,7 @@ private:
     }
 };
 
-/// A View or Tensor of FP16 that stores through a Narrowing.
+/// A View of FP16 that stores through a Narrowing.
 template <typename Plain, typename Narrow>
 struct Watched : Plain {
     Narrow narrow;
@@ -132,6 +132,21 @@ struct Watched : Plain {
     template <typename T, typename... Coordinates>
     __device__ void set(T value, Coordinates... at) const {
         *Plain::address(at...) = narrow(splat<1>(value))[0];
+    }
+};
+
+/// Likewise a Tensor.
+template <int kAxes, typename Narrow>
+struct Watched<Tensor<Float16, kAxes, true>, Narrow> : Tensor<Float16, kAxes, true> {
+    Narrow narrow;
+
+    template <typename T, int kWidth>
+    __device__ void store(Pack<T, kWidth> const& values, Pack<Index, kAxes> const& position) const {
+        storePack(this->address(position), narrow(values));
+    }
+    template <typename T>
+    __device__ void set(T value, Pack<Index, kAxes> const& position) const {
+        store(splat<1>(value), position);
     }
 };
 

@@ -113,7 +113,8 @@ TEST(CudaFaults, AreToldOnceForAllQueuedWorkAndWithoutAWait) {
 /// Runs an FP16 engine three times.
 struct Saturation {
     Saturation(Graph const& graph, Tensors const& inputs, Settings settings = {}) {
-        settings.insert({{"backend", "cuda"}, {"precision", "fp16"}, {"disable-tactics", "cublas.*\ncudnn.*"}});
+        settings.insert(
+            {{"backend", "cuda"}, {"precision", "fp16"}, {"disable-tactics", "cublas.*\ncudnn.*\ncuda.conv.direct"}});
         Runner runner(graph, {settings}, host);
         for (int time = 0; time < 3; ++time) {
             outputs = runner.run(inputs);
