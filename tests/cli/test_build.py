@@ -35,7 +35,6 @@ def test_inputs_that_share_an_axis_share_its_range(kiln, adder, shape, ends):
 @pytest.mark.parametrize(
     ("flags", "causes"),
     [
-        ([], ["'a'", "[batch, 3]", "--shape a="]),
         (["--shape", "c=1x3"], ["no input 'c'", "'a', 'b'"]),
         (["--shape", "a=1x4"], ["'a'", "3", "4"]),
         (["--shape", "a=1x3x1"], ["'a'"]),
@@ -50,7 +49,6 @@ def test_flags_that_do_not_fit_the_model_are_explained(kiln, adder, flags, cause
 
 def test_values_give_the_range_of_a_shape_input(kiln, save_model):
     model = save_model("(float[12] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }")
-    assert "--values to=" in kiln.error("build", model, "-o", "p.plan")
     kiln("build", model, "-o", "p.plan", "--values", "to=2x2:3x4:6x6")
     x = np.arange(12, dtype=np.float32)
     np.testing.assert_array_equal(kiln.run("p.plan", x=x, to=[6, 2])["y"], x.reshape(6, 2))

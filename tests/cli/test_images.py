@@ -1,5 +1,7 @@
 """Pictures as inputs, with Pillow as the oracle."""
 
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -34,19 +36,49 @@ def test_upper_case_jpeg(read_picture, progressive):
     np.testing.assert_allclose(found, Image.open("Mon été.JPG"), atol=3)  # Decoders round differently.
 
 
+def save_deep_png(file, pixels):
+    """Pillow writes 16 bits for grey alone."""
+    height, width, channels = pixels.shape
+    chunks = {
+        b"IHDR": struct.pack(">2I5B", width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], 0, 0, 0),
+        b"IDAT": zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)),
+        b"IEND": b"",
+    }
+    framed = [
+        len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4) for kind, data in chunks.items()
+    ]
+    Path(file).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+@pytest.mark.parametrize(("stored", "taken"), [(1, 1), (2, 1), (3, 3), (4, 4), (1, 3)])
+def test_sixteen_bits_are_kept(read_picture, stored, taken):
+    pixels = np.random.default_rng(1).integers(65536, size=(12, 20, stored))
+    save_deep_png("deep.png", pixels)
+    expected = np.broadcast_to(pixels[..., :taken], (12, 20, taken))
+    np.testing.assert_allclose(read_picture("deep.png", f"float[12, 20, {taken}]"), expected / 65535, rtol=3e-7)
+    np.testing.assert_array_equal(read_picture("deep.png", f"int32[12, 20, {taken}]"), expected)
+    np.testing.assert_array_equal(read_picture("deep.png", f"uint8[12, 20, {taken}]"), np.round(expected / 257))
+
+
+def test_hdr_picture_is_refused(kiln, digits):
+    Path("a.hdr").write_bytes(b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y 1 +X 1\n\x80\x80\x80\x88")
+    assert "an HDR picture" in kiln.error("run", digits, "--input", "a.hdr")
+
+
+@pytest.mark.parametrize("file", ["photo.jpg", "photo.png"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_photo_is_turned_upright(read_picture, orientation):
+def test_photo_is_turned_upright(read_picture, orientation, file):
     exif = Image.Exif()
     exif.endian = "<>"[orientation % 2]
     exif.update({ExifTags.Base.Make: "camera", ExifTags.Base.Orientation: orientation})
-    Image.fromarray(PIXELS).save("photo.jpg", subsampling=0, exif=exif)
-    found = read_picture("photo.jpg", "uint8[h, w, 3]").astype(int)
-    np.testing.assert_allclose(found, ImageOps.exif_transpose(Image.open("photo.jpg")), atol=3)
+    Image.fromarray(PIXELS).save(file, subsampling=0, exif=exif)
+    found = read_picture(file, "uint8[h, w, 3]").astype(int)
+    np.testing.assert_allclose(found, ImageOps.exif_transpose(Image.open(file)), atol=3)
 
 
 def test_colour_fills_a_grey_input(read_picture):
     found = read_picture("picture.png", "float[1, 1, 12, 20]")[0, 0] * 255
-    np.testing.assert_allclose(found, Image.open("picture.png").convert("L"), atol=1.5)
+    np.testing.assert_allclose(found, Image.open("picture.png").convert("F"), atol=1e-4)
 
 
 @pytest.mark.parametrize("size", [(12, 20), (5, 7), (30, 33)])

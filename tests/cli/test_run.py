@@ -59,6 +59,31 @@ def test_npz_forms_give_the_same_values(kiln, identity, save):
         np.testing.assert_array_equal(kiln.run(identity(), "--inputs", file)["y"], MATRIX)
 
 
+@pytest.mark.parametrize("key", ["x", "arr_0"])
+def test_what_else_an_archive_holds_is_passed_over(kiln, identity, key):
+    others = {"names": ["a.jpg"], "notes": [{}], "when": np.datetime64("2020"), "table": np.zeros(2, "i4,f4")}
+    np.savez("in.npz", **others, **{key: MATRIX})
+    with zipfile.ZipFile("in.npz", "a") as archive:
+        for name in ("__MACOSX/", f"__MACOSX/._{key}.npy", ".DS_Store", "README.txt"):
+            archive.writestr(name, "" if name.endswith("/") else "\0\5\x16\7")
+    warnings = kiln("run", identity(), "--inputs", "in.npz", "--outputs", "out.npz").stderr
+    np.testing.assert_array_equal(np.load("out.npz")["y"], MATRIX)
+    assert all(f"array '{name}'" in warnings for name in others) and "MACOSX" not in warnings
+    kiln("build", identity(), "-o", "p.plan", "--precision", "int8", "--calibration-data", "in.npz")
+
+
+def test_unreadable_array_that_is_needed_is_named(kiln, adder):
+    np.savez("in.npz", a=np.ones((1, 3)), b=["text"])
+    for words in (["run", "--inputs"], ["inspect", "--precision=int8", "--shape=a=1x3", "--calibration-data"]):
+        assert "error: 'in.npz': array 'b': its element type" in kiln.error(*words, "in.npz", adder)
+
+
+def test_misspelt_single_input_does_not_leave_the_archive_to_run(kiln, adder):
+    np.savez("in.npz", a=np.ones((1, 3)), b=np.ones((1, 3)))
+    np.save("b.npy", np.zeros((1, 3)))
+    assert "no input 'B'" in kiln.error("run", adder, "--inputs", "in.npz", "--input", "B=b.npy")
+
+
 def test_tensor_proto(kiln, identity):
     onnx.save_tensor(onnx.numpy_helper.from_array(MATRIX), "input_0.PB")
     np.testing.assert_array_equal(kiln.run(identity(), "--input", "x=input_0.PB")["y"], MATRIX)
@@ -103,6 +128,7 @@ def test_bfloat16_travels_as_float32(kiln, identity):
         ("int32", np.array([1, 2**31]), "input 'x': its element 1 is beyond"),
         ("bool", np.array([1, 2]), "input 'x': its element 1 is beyond"),
         ("float", np.array([1, 1e300]), "input 'x': its element 1 is beyond"),
+        ("float8e4m3fn", np.array([448, 500.0]), "input 'x': its element 1 is beyond"),
         ("int64", np.array([1, 2**63], np.uint64), "array 'x': its element 1 is beyond"),
         ("float", np.array(["a", "b"]), "array 'x': its element type is '<U1'"),
         ("float", np.array([1j, 2]), "array 'x': its element type is '<c16'"),

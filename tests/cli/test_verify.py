@@ -1,6 +1,7 @@
 """kiln verify, against faults that a plugin plants."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +48,31 @@ def test_planted_fault_is_found_and_the_advice_works(kiln, branching, fault, nam
     assert "The first layer that diverges is 'culprit', in its output 'c'" in report
     assert report.count("right without") == 1 and f"right without the {fault} '{name}'" in report
     kiln(*words, *advice_in(report, "The outputs are right"))
+
+
+def test_saved_plan_is_checked_as_it_is(kiln, save_model):
+    graph = "(float[2] x) => (float[2] y) <float[2] w = {{1, {}}}> {{ inner = Mul(x, w) y = Neg(inner) }}"
+    model, retrained = save_model(graph.format(2)), save_model(graph.format(3), "retrained.onnx")
+    kiln("build", model, "-o", "p.plan")
+    before = Path("p.plan").read_bytes()
+    np.savez("in.npz", x=[1.0, 1])
+    assert "y  ok" in kiln("verify", model, "--plan", "p.plan", "--inputs", "in.npz").stdout
+    done = kiln("verify", retrained, "--plan", "p.plan", "--inputs", "in.npz", status=1)
+    assert "element 1 is -2 instead of -3" in done.stdout and "the plan 'p.plan' differs" in done.stderr
+    assert "--precision cannot change" in kiln.error("verify", model, "--plan=p.plan", "--precision=fp16", status=2)
+    assert "'retrained.onnx'" in kiln.error("verify", model, "--plan", retrained)
+    assert Path("p.plan").read_bytes() == before
+
+    kiln("build", model, "-o", "p.plan", "--output", "inner")
+    assert "outputs are [inner], but the model's are [y]" in kiln.error("verify", model, "--plan", "p.plan")
+    done = kiln("verify", model, "--plan", "p.plan", "--output", "inner")
+    assert "inner  ok" in done.stdout and done.stderr == ""
+
+
+def test_fault_in_a_saved_plan_is_found(kiln, branching):
+    flags = [*kiln.faulty_plugin, "--set", "faulty.fault=rewrite"]
+    kiln("build", branching, "-o", "p.plan", *flags)
+    assert "y     WRONG" in kiln("verify", branching, "--plan", "p.plan", "--backend", "cpu", status=1).stdout
 
 
 def test_one_wrong_element_among_many_is_found(kiln, save_model):

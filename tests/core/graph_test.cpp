@@ -82,7 +82,7 @@ TEST(Graph, AnIntegerInputThatDecidesAShapeBecomesAShapeInput) {
     auto const given = [](int64_t value) { return Tensors{{"half", integersOf(Type::kInt64, {1}, {value})}}; };
     EXPECT_EQ(runner.run(given(2)).at("y").integers(), (Ints{0, 1, 2, 3}));
     EXPECT_EQ(runner.run(given(1)).at("y").integers(), (Ints{0, 1}));
-    EXPECT_TRUE(failsWith("input 'half' was given the values [4]", [&] { runner.run(given(4)); }));
+    EXPECT_TRUE(failsWith("input 'half' has the values [4]", [&] { runner.run(given(4)); }));
 }
 
 TEST(Graph, AShapeThatDependsOnDataIsReadDuringTheRun) {

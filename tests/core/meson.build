@@ -12,6 +12,7 @@ test(
       'dim_test.cpp',
       'graph_test.cpp',
       'plan_test.cpp',
+      'runner_test.cpp',
       'shapes_test.cpp',
     ),
     objects: libkiln.extract_objects(

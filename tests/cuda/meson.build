@@ -13,6 +13,7 @@ test(
       'faults_test.cpp',
       'large_product_test.cpp',
       'queue_test.cpp',
+      'runner_test.cpp',
       'shapes_test.cpp',
     ),
     dependencies: [net_dep, support_dep, conformance_dep, cuda_dep, json_dep],

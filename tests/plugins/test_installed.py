@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import manual
 import numpy as np
 import onnx
 import pytest
@@ -157,6 +158,20 @@ def test_cmake_builds_a_plugin_and_a_program(kiln, prefix):
     call("out/program")
     assert "veteran.twice" in kiln("plugins", "--plugin-dir", "out").stdout
     call("g++", "main.cpp", *call("pkg-config", "--cflags", "--libs", "kiln-host").split())
+
+
+def test_the_manuals_program_goes_from_a_model_file_to_a_result(kiln, prefix, digits, read_digits):
+    Path("main.cpp").write_text(manual.script_for(__file__))
+    flags = call("pkg-config", "--cflags", "--libs", "kiln-host").split()
+    call(
+        "g++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "main.cpp", *flags, f"-Wl,-rpath,{prefix}/lib", "-o", "main"
+    )
+    shutil.copy(digits, "model.onnx")
+    printed = np.array(call("./main").split(), float)
+    pictures = np.zeros((2, 1, 20, 20), np.float32)
+    pictures[0, 0, 3:17, 10] = 1
+    np.testing.assert_allclose(printed, read_digits(pictures)[0], atol=1e-5)
+    np.testing.assert_allclose(kiln.run("model.plan", image=pictures)["probabilities"][0], printed, atol=1e-5)
 
 
 def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path, comma_locale):

@@ -31,6 +31,21 @@ def test_one_engine_serves_a_range_of_batches(digits, pictures, read_digits):
         np.testing.assert_allclose(result, read_digits(pictures[: len(result)]), atol=1e-5)
 
 
+def test_free_axes_need_no_shapes(digits, pictures, read_digits):
+    engine = tensorkiln.build(digits, effort=0)
+    for batch in (pictures[:1], np.tile(pictures, (40, 1, 1, 1))):
+        np.testing.assert_allclose(engine.run({"image": batch})["probabilities"], read_digits(batch), atol=1e-5)
+
+
+def test_a_list_of_shapes_makes_profiles(kiln, adder):
+    engine = tensorkiln.build(adder, shape=[{"a": (1, 3)}, {"b": [(2, 3), (4, 3), (None, 3)]}, {}], effort=0)
+    ranges = [(each["bindings"][0]["min"][0], each["bindings"][0]["max"][0]) for each in engine.describe()["profiles"]]
+    assert ranges == [(1, 1), (2, 2**63 - 1), (0, 2**63 - 1)] and engine.inputs[0].shape == (-1, 3)
+    for batch in (1, 900, 0):
+        terms = np.ones((batch, 3), np.float32)
+        np.testing.assert_array_equal(engine.run({"a": terms, "b": terms})["total"], 2 * terms)
+
+
 def test_plans_go_to_and_from_the_command_and_through_pickle(kiln, adder, adding):
     adding.save(Path("saved.plan"))
     np.testing.assert_array_equal(kiln.run("saved.plan", a=TERMS, b=TERMS)["total"], 2 * TERMS)
@@ -79,6 +94,58 @@ def misaligned(array):
 )
 def test_any_form_of_an_array_gives_the_same(adding, form):
     np.testing.assert_array_equal(adding.run({"a": form(TERMS), "b": TERMS})["total"], 2 * TERMS)
+
+
+@pytest.mark.parametrize(
+    "form", [np.copy, np.asfortranarray, lambda array: array.astype(">f4"), lambda array: array.copy()[::-1]]
+)
+def test_out_is_written_in_any_form(adding, form):
+    total = form(np.zeros_like(TERMS))
+    assert adding.run({"a": TERMS, "b": TERMS + 1}, out={"total": total})["total"] is total
+    np.testing.assert_array_equal(total, 2 * TERMS + 1)
+    adding.run({"a": TERMS, "b": TERMS})
+    np.testing.assert_array_equal(total, 2 * TERMS + 1)
+
+
+def test_out_may_be_an_input_and_may_leave_outputs_out(kiln, save_model):
+    model = save_model("""(float[40, 40] x) => (float[40, 40] turned, float[40, 40] minus, int64[2, ?] found) {
+        turned = Transpose(x)
+        minus = Neg(x)
+        found = NonZero(x)
+    }""")
+    x = np.triu(np.arange(1600, dtype=np.float32).reshape(40, 40))
+    given, found = x.copy(), np.empty((2, np.count_nonzero(x)), np.int64)
+    engine = tensorkiln.build(model, effort=0)
+    outputs = engine.run({"x": given}, out={"turned": given, "found": found})
+    np.testing.assert_array_equal(given, x.T)
+    np.testing.assert_array_equal(outputs["minus"], -x)
+    np.testing.assert_array_equal(found, np.nonzero(x))
+    with pytest.raises(tensorkiln.Error, match="'turned' and 'minus' overlap"):
+        engine.run({"x": x}, out={"turned": given, "minus": given})
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ({"sum": TERMS}, r"outputs are \['total'\], but out has \['sum'\]"),
+        ({"total": np.zeros((3, 2), "f4")}, r"out\['total'\]: it has the shape \[3, 2\], but .* \[2, 3\]"),
+        ({"total": np.zeros(6, "f4")}, r"it has the shape \[6\]"),
+        ({"total": np.zeros((2, 3))}, "it holds float64, but the engine gives float32"),
+        ({"total": np.broadcast_to(np.float32(0), (2, 3))}, "read-only"),
+        ({"total": [[0.0] * 3] * 2}, "a list is no tensor"),
+    ],
+)
+def test_out_that_does_not_fit_is_named(adding, out, message):
+    with pytest.raises(tensorkiln.Error, match=message):
+        adding.run({"a": TERMS, "b": TERMS}, out=out)
+
+
+def test_a_held_input_is_read_at_each_call(adding):
+    terms = TERMS.copy()
+    held = tensorkiln._engine.hold(terms)
+    for _ in range(2):
+        terms += 1
+        np.testing.assert_array_equal(adding.run({"a": held, "b": TERMS})["total"], terms + TERMS)
 
 
 def test_empty_batch(adding):

@@ -50,7 +50,7 @@ void check(Flag const& flag, Strings const& values) {
 /// Also for a file that does not exist yet.
 std::filesystem::path placeOf(std::string const& path) {
     std::error_code unusable;
-    std::filesystem::path const place = std::filesystem::weakly_canonical(driver::followLinks(path), unusable);
+    std::filesystem::path const place = std::filesystem::weakly_canonical(followLinks(path), unusable);
     return unusable ? std::filesystem::path(path) : place;
 }
 
@@ -71,7 +71,9 @@ int32_t choiceOf(std::string const& word, char const* choices) {
     return static_cast<int32_t>(found - listed.begin());
 }
 
-Arguments::Arguments(Strings const& words, Flags const& flags, unsigned groups) try : mFlags(flags) {
+Arguments::Arguments(Strings const& words, Flags const& flags, unsigned groups) try {
+    std::ranges::copy_if(flags, std::back_inserter(mFlags),
+                         [&](Flag const& flag) { return (flag.group & groups) != 0; });
     po::options_description const options = optionsFor(flags, groups);
     // An abbreviation that works today would break when a later release adds a flag.
     int const style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;

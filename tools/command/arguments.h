@@ -71,7 +71,8 @@ public:
     Settings settings() const;
 
 private:
-    Flags const& mFlags;
+    /// Those that the command takes.
+    Flags mFlags;
     Strings mOperands;
     std::map<std::string, Strings> mGiven;
 };

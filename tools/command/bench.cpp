@@ -26,11 +26,11 @@ void collectSteps(Json const& steps, std::map<std::string, Json const*>& byName)
     }
 }
 
-Json profile(driver::Runner& runner, Json const& engine, size_t runs) {
+Json profile(Runner& runner, Json const& engine, size_t runs) {
     std::map<std::string, Json const*> described;
     collectSteps(engine.at("profiles").at(runner.profile()).at("steps"), described);
     Json steps = Json::array();
-    for (auto const& [name, samples] : timeSteps(runner, static_cast<int64_t>(runs))) {
+    for (auto const& [name, samples] : driver::timeSteps(runner, static_cast<int64_t>(runs))) {
         Json const step = described.contains(name) ? *described[name] : Json::object();
         steps.push_back({{"name", name},
                          {"op", step.value("op", "")},
@@ -41,10 +41,10 @@ Json profile(driver::Runner& runner, Json const& engine, size_t runs) {
     return steps;
 }
 
-Json measure(Job const& job, driver::Runner& runner, driver::Arrays const& inputs) {
+Json measure(Job const& job, Runner& runner, driver::Arrays const& inputs) {
     Json const engine = describe(runner.engine());
-    driver::Samples const samples = timeInferences(runner, timingLimits(job.arguments()));
-    int64_t const launches = countLaunches(runner);
+    driver::Samples const samples = driver::timeInferences(runner, timingLimits(job.arguments()));
+    int64_t const launches = driver::countLaunches(runner);
     Json report = {{"backend", engine.at("backend")},
                    {"device", engine.at("device")},
                    {"precision", engine.at("precision")},
@@ -119,8 +119,8 @@ void benchCommand(Job const& job) {
     }
     auto const start = std::chrono::steady_clock::now();
     Workload const workload = job.workload(MissingInputs::kMakeUp);
-    driver::Runner runner(*workload.engine);
-    runner.setInputs(workload.inputs);
+    Runner runner(*workload.engine);
+    driver::copyInputs(runner, workload.inputs);
     runner.enqueue();
     runner.synchronize();
     std::chrono::duration<double, std::milli> const loading = std::chrono::steady_clock::now() - start;

@@ -1,12 +1,12 @@
 #include "tools/command/flags.h"
 
-#include "tools/driver/profile.h"
+#include "tools/driver/stated_shapes.h"
 
 namespace kiln::command {
 namespace {
 
-void checkShape(Flag const& /*flag*/, std::string const& value) { driver::parseShapes({value}); }
-void checkValues(Flag const& /*flag*/, std::string const& value) { driver::parseValues({value}); }
+void checkShape(Flag const& /*flag*/, std::string const& value) { driver::checkEntry(value, true); }
+void checkValues(Flag const& /*flag*/, std::string const& value) { driver::checkEntry(value, false); }
 
 void checkSetting(Flag const& flag, std::string const& value) {
     if (value.find('=') == std::string::npos || value[0] == '=') {
@@ -35,6 +35,7 @@ Flags const& allFlags() {
         {kBenchFlags, "seconds", "S", "time for S seconds, and at least 10 inferences (default: 1)", nullptr,
          checkAtLeast<double, 0>},
         {kBenchFlags, "warmup", "N", "untimed inferences first (default: 10)", nullptr, checkAtLeast<int64_t, 0>},
+        {kVerifyFlags, "plan", "FILE", "check this plan against the model, instead of building one"},
         {kVerifyFlags, "tolerance", "ERROR", "the relative L2 error to allow (default: by precision)", nullptr,
          checkAtLeast<double, 0>},
         {kNewPluginFlags, "kind", "layer|calibrator|backend", "(default: layer)", nullptr, checkChoice},
@@ -51,8 +52,10 @@ Flags const& allFlags() {
          checkAtLeast<int, 1>},
         {kImageFlags, "image-crop", "N", "then cut out the central N x N pixels", "image-crop", checkAtLeast<int, 1>},
 
-        {kShapeFlags, "shape", "NAME=SHAPE", "an input's shape, as 1x3x224x224 or MIN:OPT:MAX; repeatable", "shape",
-         checkShape, kList},
+        {kShapeFlags, "shape", "NAME=SHAPE",
+         "limit an input to 1x3x224x224 or MIN:OPT:MAX, where a length may be 'any'; repeatable. End it with @LABEL "
+         "for one of several profiles",
+         "shape", checkShape, kList},
         {kBuildFlags, "values", "NAME=VALUES", "likewise the elements of an input that decides shapes", "values",
          checkValues, kList},
         {kBuildFlags, "precision", "fp32|tf32|fp16|bf16|int8|fp8", "(default: fp32)", "precision", checkChoice},
@@ -69,8 +72,8 @@ Flags const& allFlags() {
         {kBuildFlags, "effort", "0|1|2|3", "0 estimates tactics; higher times more of them (default: 1)", "effort",
          checkChoice},
         {kBuildFlags, "timing-cache", "FILE", "reuse the timings in FILE, and add new ones", "timing-cache"},
-        {kBuildFlags, "weights", "FILE", "the .caffemodel of a Caffe model", "weights"},
-        {kBuildFlags, "output", "TENSOR", "give it instead of the model's outputs; repeatable", "output",
+        {kModelFlags, "weights", "FILE", "the .caffemodel of a Caffe model", "weights"},
+        {kModelFlags, "output", "TENSOR", "give it instead of the model's outputs; repeatable", "output",
          checkTensorName, kList},
 
         {kDeviceFlags, "backend", "NAME", "cpu, cuda or a plugin's (default: cuda if there is a GPU)", "backend"},

@@ -19,6 +19,7 @@ enum FlagGroup : unsigned {
     kDeviceFlags = 1U << 9U,
     kCommonFlags = 1U << 10U,
     kNewPluginFlags = 1U << 11U,
+    kModelFlags = 1U << 12U,
 };
 
 Flags const& allFlags();

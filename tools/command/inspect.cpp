@@ -2,12 +2,13 @@
 #include "tools/command/json.h"
 
 #include <fmt/core.h>
+#include <kiln/sdk/binding.h>
 
 namespace kiln::command {
 namespace {
 
 std::string shapeText(Json const& shape) {
-    return shape.is_string() ? shape.get<std::string>() : text(shape.get<Ints>());
+    return shape.is_string() ? shape.get<std::string>() : boundText(shape.get<Ints>());
 }
 
 void printBindings(Json const& bindings) {
@@ -37,8 +38,9 @@ std::string describeResults(Json const& step) {
 void addSteps(Json const& steps, std::string const& indent, Table& table) {
     for (Json const& step : steps) {
         std::string const reason = step.value("reason", "");
+        size_t const parts = step.at("parts").size();
         table.push_back({indent + step.value("op", ""),
-                         text(step.value("tactic", ""), step.value("host", false) ? " (host)" : ""),
+                         text(step.value("tactic", ""), parts > 1 ? text(" (", parts, " parts)") : "", step.value("host", false) ? " (host)" : ""),
                          describeResults(step), text(step.value("name", ""), reason.empty() ? "" : ": ", reason)});
         addSteps(step.value("body", Json::array()), indent + "  ", table);
     }

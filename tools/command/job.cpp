@@ -1,7 +1,7 @@
 #include "tools/command/job.h"
 
-#include "tools/command/flags.h"
 #include "tools/driver/idle_settings.h"
+#include "tools/driver/made_up_inputs.h"
 #include "tools/driver/numpy.h"
 
 #include <algorithm>
@@ -42,8 +42,9 @@ driver::Arrays Job::readInputs(std::function<driver::InputSpecs()> const& specs)
     driver::ImageFormat const format = driver::imageFormatFromSettings(mBench);
     bool mayHavePictures = !mBench.setting("calibration.data").empty();
     auto const formatForPicture = [&] { return mayHavePictures = true, format; };
+    auto const warn = [&](std::string const& message) { mBench.log(Severity::kWarning, message); };
     driver::Arrays inputs =
-        driver::readInputs({mArguments.value("inputs"), mArguments.values("input"), formatForPicture}, specs);
+        driver::readInputs({mArguments.value("inputs"), mArguments.values("input"), formatForPicture, warn}, specs);
     if (Strings const flags = mArguments.givenFlags(kImageFlags); !flags.empty() && !mayHavePictures) {
         mBench.log(Severity::kWarning, text(driver::join(flags, ", "), ": no effect, as no input is a picture"));
     }
@@ -55,34 +56,58 @@ driver::Model Job::model() const {
         fail("'", path(), "' is a plan; this command needs the model that it was built from");
     }
     driver::Model model = driver::modelFromSettings(mBench, path());
-    model.inputs = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
+    if (!hasPlanBesideModel()) {
+        model.inputs = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
+    }
     return model;
 }
 
 Owned<VEngine> Job::loadPlan(unsigned refusedFlags, Settings const& settings) const {
+    Settings stated = mArguments.settings();
+    if (hasPlanBesideModel()) {
+        stated.erase("weights");
+        stated.erase("output");
+    } else {
+        refusedFlags |= kModelFlags;
+    }
     if (Strings const flags = mArguments.givenFlags(refusedFlags); !flags.empty()) {
-        throw UsageError(text("'", path(), "' is a plan, which ", driver::join(flags, " and "),
+        throw UsageError(text("'", enginePath(), "' is a plan, which ", driver::join(flags, " and "),
                               " cannot change; build again from the model"));
     }
-    driver::warnOfBuildSettings(mBench.host(), mArguments.settings());
-    return driver::about(text("'", path(), "'"), [&] { return mBench.host().loadFile(path(), settings); });
+    driver::warnOfBuildSettings(mBench.host(), stated);
+    return driver::about(text("'", enginePath(), "'"), [&] { return mBench.host().loadFile(enginePath(), settings); });
+}
+
+driver::Arrays Job::makeUpInputs(VEngine const& engine) const {
+    ShapeRanges const shapes = driver::modelFromSettings(mBench, path()).profiles[0].shapes;
+    if (isPlan()) {
+        for (auto const& entry : shapes) {
+            driver::findInput(driver::inputsOf(engine), entry.first);
+        }
+        return driver::makeUpInputs(engine, driver::profileFor(engine, shapes), shapes);
+    }
+    driver::Arrays inputs = driver::makeUpInputs(engine, 0, {});
+    for (size_t binding = 0; binding < inputCountOf(engine); ++binding) {
+        BindingInfo const& input = *engine.binding(binding, 0);
+        if (shapes.empty() && std::ranges::count(input.shape, -1) > 0) {
+            mBench.log(Severity::kWarning,
+                       text("input '", input.name, "' has free axes; taking ", inputs.at(input.name).shape,
+                            ". For another shape, give --shape ", input.name, "=SHAPE"));
+        }
+    }
+    return inputs;
 }
 
 Workload Job::workload(MissingInputs missing) const {
-    bool const makesUp = missing == MissingInputs::kMakeUp && !mArguments.has("inputs") && !mArguments.has("input");
-    bool const onlyTimes = missing == MissingInputs::kMakeUp && !mArguments.has("outputs");
+    bool const onlyTimes = missing == MissingInputs::kMakeUp && !mArguments.has("outputs") && !hasPlanBesideModel();
     Settings const loading = onlyTimes ? Settings{{"allow-made-up-ranges", "true"}} : Settings();
-    if (makesUp) {
+    if (missing == MissingInputs::kMakeUp && !hasInputs()) {
         // Here --shape also says how large to make the inputs, so a plan takes it.
-        Workload workload{driver::isPlanFile(path()) ? loadPlan(kBuildFlags, loading) : engine(), {}};
-        ShapeRanges const shapes = driver::modelFromSettings(mBench, path()).ranges.shapes;
-        for (auto const& entry : shapes) {
-            driver::findInput(driver::inputsOf(*workload.engine), entry.first);
-        }
-        workload.inputs = driver::sampleInputs(*workload.engine, shapes);
+        Workload workload{isPlan() ? loadPlan(kBuildFlags, loading) : engine(), {}};
+        workload.inputs = makeUpInputs(*workload.engine);
         return workload;
     }
-    if (driver::isPlanFile(path())) {
+    if (isPlan()) {
         Workload workload{loadPlan(kBuildFlags | kShapeFlags, loading), {}};
         driver::InputSpecs const specs = driver::inputsOf(*workload.engine);
         workload.inputs = readInputs([&] { return driver::InputSpecs(specs); });
@@ -96,12 +121,11 @@ Workload Job::workload(MissingInputs missing) const {
 }
 
 Owned<VEngine> Job::engine() const {
-    if (driver::isPlanFile(path())) {
+    if (isPlan()) {
         return loadPlan(kBuildFlags | kShapeFlags);
     }
-    driver::Model open = model();
-    open.ranges.assumesOnes = true;
-    return buildEngine(mBench, open, parse(mBench, open));
+    driver::Model const given = model();
+    return buildEngine(mBench, given, parse(mBench, given));
 }
 
 std::unique_ptr<driver::FileWriter> Job::openResult(char const* flag) const {

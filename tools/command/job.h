@@ -3,6 +3,7 @@
 
 #include "tools/command/arguments.h"
 #include "tools/command/console.h"
+#include "tools/command/flags.h"
 #include "tools/driver/files.h"
 #include "tools/driver/inputs.h"
 #include "tools/driver/model.h"
@@ -28,6 +29,11 @@ public:
     driver::TimingsWatcher const& watcher() const { return mWatcher; }
     /// The MODEL or PLAN operand.
     std::string const& path() const { return mArguments.operands().at(0); }
+    /// As `verify MODEL --plan FILE` has. The plan is then the engine, and decides how inputs are read.
+    bool hasPlanBesideModel() const { return !mArguments.givenFlags(kVerifyFlags).empty() && mArguments.has("plan"); }
+    std::string enginePath() const { return hasPlanBesideModel() ? mArguments.value("plan") : path(); }
+    bool isPlan() const { return hasPlanBesideModel() || driver::isPlanFile(path()); }
+    bool hasInputs() const { return mArguments.has("inputs") || mArguments.has("input"); }
 
     /// With the inputs that the arguments give. Fails for a plan.
     driver::Model model() const;
@@ -40,6 +46,7 @@ public:
 
 private:
     driver::Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
+    driver::Arrays makeUpInputs(VEngine const& engine) const;
     Owned<VEngine> loadPlan(unsigned refusedFlags, Settings const& settings = {}) const;
 
     Arguments const& mArguments;

@@ -19,7 +19,7 @@ struct Command {
     void (*perform)(Job const& job);
 };
 
-constexpr unsigned kEngineFlags = kImageFlags | kShapeFlags | kBuildFlags | kDeviceFlags | kCommonFlags;
+constexpr unsigned kEngineFlags = kImageFlags | kShapeFlags | kBuildFlags | kModelFlags | kDeviceFlags | kCommonFlags;
 
 constexpr std::array kCommands = {
     Command{"build", "MODEL", "Optimise a model for this machine, and save it as a plan (-o FILE.plan)",
@@ -52,7 +52,7 @@ void printOverview() {
     printTable(commands, "  ");
     printLine("\n'kiln COMMAND --help' lists a command's flags, and 'kiln --version' gives the version.\n"
               "For example:\n\n"
-              "  kiln build model.onnx -o model.plan --precision fp16 --shape image=1x3x224x224\n"
+              "  kiln build model.onnx -o model.plan --precision fp16\n"
               "  kiln run model.plan --input image=photo.jpg --outputs result.npz");
 }
 

@@ -1,5 +1,6 @@
 #include "tools/command/commands.h"
 #include "tools/command/json.h"
+#include "tools/driver/made_up_inputs.h"
 #include "tools/driver/runner.h"
 #include "tools/driver/verifier.h"
 
@@ -96,23 +97,27 @@ void reportCulprits(Job const& job, driver::Verifier const& verifier, StepSummar
     }
 }
 
-} // namespace
+/// One inference of the engine.
+struct Trial {
+    driver::Arrays inputs;
+    driver::Arrays outputs;
+};
 
-void verifyCommand(Job const& job) {
-    driver::Model model = job.model();
-    model.ranges.assumesOnes = true;
-    Workload workload = job.workload(MissingInputs::kMakeUp);
-    Json const engine = describe(*workload.engine);
-    driver::Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
-    workload.engine.reset();
-    model.inputs = std::move(workload.inputs);
+/// Made-up inputs try every profile, unless --shape has chosen one of a plan's.
+std::vector<Trial> runTrials(Job const& job, Workload workload) {
+    std::vector<Trial> trials;
+    trials.push_back({std::move(workload.inputs), {}});
+    bool const triesAll = !job.hasInputs() && !(job.isPlan() && job.arguments().has("shape"));
+    for (size_t profile = 1; triesAll && profile < workload.engine->profileCount(); ++profile) {
+        trials.push_back({driver::makeUpInputs(*workload.engine, profile, {}), {}});
+    }
+    for (Trial& trial : trials) {
+        trial.outputs = driver::infer(*workload.engine, trial.inputs);
+    }
+    return trials;
+}
 
-    StepSummary steps;
-    steps.add(engine.at("profiles").at(0).at("steps"));
-    double const tolerance = job.arguments().number("tolerance", defaultTolerance(job, engine, steps));
-    driver::Verifier verifier(job.bench(), std::move(model), tolerance);
-
-    printLine(fmt::format("{} against the reference, with a tolerance of {:g}:", deviceLine(engine), tolerance));
+bool reportOutputs(driver::Verifier const& verifier, driver::Arrays const& outputs) {
     bool isRight = true;
     Table table;
     for (auto const& [name, difference] : verifier.compareOutputs(outputs)) {
@@ -120,23 +125,63 @@ void verifyCommand(Job const& job) {
         isRight = isRight && difference.fault.empty();
     }
     printTable(table, "  ");
+    return isRight;
+}
 
+void judge(Job const& job, Json const& engine, driver::Model model, Trial trial) {
+    StepSummary steps;
+    for (Json const& profile : engine.at("profiles")) {
+        steps.add(profile.at("steps"));
+    }
+    Strings shapes;
+    for (auto const& [name, array] : trial.inputs) {
+        shapes.push_back(text(name, " ", array.shape));
+    }
+    model.inputs = std::move(trial.inputs);
+    double const tolerance = job.arguments().number("tolerance", defaultTolerance(job, engine, steps));
+    driver::Verifier verifier(job.bench(), std::move(model), tolerance);
+
+    printLine(fmt::format("{} against the reference{}, with a tolerance of {:g}:", deviceLine(engine),
+                          engine.at("profiles").size() > 1 ? " on " + driver::join(shapes, ", ") : "", tolerance));
+    bool const isRight = reportOutputs(verifier, trial.outputs);
     bool const hasFp16 = steps.types.contains("float16") || engine.at("precision") == "fp16";
     bool const overflows = (hasFp16 || job.bench().setting("precision") == "fp16") && reportOverflows(verifier);
     if (isRight) {
         return;
     }
+    if (steps.ops.contains("random")) {
+        printLine("The model draws random numbers, and each back end draws its own.");
+    }
+    // Further builds would say nothing about this file, which may be from other weights or settings.
+    if (job.isPlan()) {
+        fail("the plan '", job.enginePath(), "' differs from the reference of '", job.path(),
+             "'; if it was built from that model, give its build's flags in place of --plan to look for the cause");
+    }
     if (auto const first = verifier.findFirstDivergence()) {
         printLine(text("The first layer that diverges is '", first->layer, "', in its output '", first->tensor,
                        "': ", summarize(first->difference)));
-    }
-    if (steps.ops.contains("random")) {
-        printLine("The model draws random numbers, and each back end draws its own.");
     }
     if (!overflows || !hasFp16) {
         reportCulprits(job, verifier, steps);
     }
     fail("the engine for '", job.path(), "' differs from the reference");
+}
+
+} // namespace
+
+void verifyCommand(Job const& job) {
+    driver::Model model = job.model();
+    if (job.isPlan()) {
+        model.profiles = driver::StatedProfiles(1);
+        model.keptInFp32.clear();
+    } else if (!job.hasInputs()) {
+        model.inputsAreHints = true; // So that the search for a cause builds engines like the first.
+    }
+    Workload workload = job.workload(MissingInputs::kMakeUp);
+    Json const engine = describe(*workload.engine);
+    for (Trial& trial : runTrials(job, std::move(workload))) {
+        judge(job, engine, model, std::move(trial));
+    }
 }
 
 } // namespace kiln::command

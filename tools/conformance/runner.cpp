@@ -2,6 +2,10 @@
 
 #include "tools/conformance/guarded_memory.h"
 
+#include <kiln/sdk/runner.h>
+
+#include <deque>
+
 namespace kiln::test {
 namespace {
 
@@ -16,29 +20,37 @@ std::string buildPlan(Host const& host, Graph const& graph, BuildOptions options
     return host.build(graph.raw(), options);
 }
 
-/// The memory of one input or output, kept while its size stays so that recorded launches are replayed.
-struct Binding final : VOutputAllocator {
-    GuardedMemory* memory = nullptr;
-    HostTensor tensor;
-    DeviceBlock block;
+/// The memory of one input or output, exactly as large as it. It is kept while that size stays, so that recorded
+/// launches are replayed.
+struct GuardedBlock final : VOutputAllocator {
+    explicit GuardedBlock(GuardedMemory& source) : memory(source) {}
 
-    void* prepare(Span<int64_t> shape) {
-        size_t const bytes = bytesOf(linearShape(tensor.type, shape));
-        if (block != nullptr && bytes == tensor.bytes.size()) {
-            memory->poison(block.get());
+    void* prepare(size_t wanted) {
+        if (block != nullptr && wanted == bytes) {
+            memory.poison(block.get());
         } else {
-            block = allocateBlock(*memory, bytes);
+            block = allocateBlock(memory, wanted);
+            bytes = wanted;
         }
-        tensor.shape.assign(shape.begin(), shape.end());
-        tensor.bytes.resize(bytes);
         return block.get();
     }
 
-    void* allocate(size_t /*binding*/, Span<int64_t> shape, size_t /*bytes*/) noexcept override {
+    void* allocate(size_t /*binding*/, Span<int64_t> /*shape*/, size_t wanted) noexcept override {
         Checked reportedAsNull;
-        return guard(reportedAsNull, [&] { return prepare(shape); });
+        return guard(reportedAsNull, [&] { return prepare(wanted); });
     }
+
+    GuardedMemory& memory;
+    DeviceBlock block;
+    size_t bytes = 0;
 };
+
+Owned<VContext> contextWith(VEngine const& engine, void* arena) {
+    Checked checked;
+    Owned<VContext> context(checked(engine.createContext(false, checked)));
+    context->setMemory(arena);
+    return context;
+}
 
 } // namespace
 
@@ -46,52 +58,49 @@ struct Runner::State {
     GuardedMemory memory;
     Owned<VEngine> engine;
     DeviceBlock arena;
-    std::vector<Binding> bindings;
-    Owned<VContext> context;
-    Checked checked;
+    std::deque<GuardedBlock> blocks;
+    kiln::Runner runner;
 
     State(Host const& host, Span<char> plan, Settings const& settings)
         : memory(host.device(settings)), engine(host.load(plan, settings, &memory)),
-          arena(allocateBlock(memory, engine->memoryBytes())), bindings(engine->bindingCount()) {
-        context.reset(checked(engine->createContext(false, checked)));
-        context->setMemory(arena.get());
-        for (size_t index = 0; index < bindings.size(); ++index) {
-            bindings[index].memory = &memory;
-            bindings[index].tensor.type = info(index).type;
+          arena(allocateBlock(memory, engine->memoryBytes())),
+          runner(*engine, &memory, contextWith(*engine, arena.get())) {
+        for (size_t index = 0; index < engine->bindingCount(); ++index) {
+            blocks.emplace_back(memory);
+            if (!info(index).isInput) {
+                runner.setOutput(index, blocks.back());
+            }
         }
     }
 
     BindingInfo const& info(size_t index) const { return *engine->binding(index, 0); }
 
-    void copy(void* to, void const* from, size_t bytes, Direction direction) {
-        checked(bytes == 0 || context->queue()->copy(to, from, bytes, direction, checked));
+    void copy(void* to, void const* from, size_t bytes, Direction direction) const {
+        Checked checked;
+        checked(bytes == 0 || runner.context().queue()->copy(to, from, bytes, direction, checked));
     }
 
-    void bindInput(size_t index, Tensors const& inputs) {
+    void setInput(size_t index, Tensors const& inputs) {
         auto const given = inputs.find(info(index).name);
-        if (given == inputs.end() || given->second.type != info(index).type) {
-            fail("the test gives no ", info(index).type, " tensor for the input '", info(index).name, "'");
+        if (given == inputs.end()) {
+            fail("the test gives no tensor for the input '", info(index).name, "'");
         }
-        Binding& binding = bindings[index];
-        void* const block = binding.prepare(given->second.shape);
-        binding.tensor = given->second;
-        copy(block, binding.tensor.bytes.data(), binding.tensor.bytes.size(), Direction::kToDevice);
-        checked(context->setInputShape(index, binding.tensor.shape, checked));
-        checked(context->setAddress(index, info(index).isShapeInput ? binding.tensor.bytes.data() : block, checked));
-    }
-
-    void bindOutput(size_t index) {
-        if (info(index).dependsOnData) {
-            context->setOutputAllocator(index, &bindings[index]);
+        HostTensor const& tensor = given->second;
+        if (info(index).isShapeInput) {
+            runner.copyInput(index, {tensor.type, tensor.bytes.data(), tensor.shape});
         } else {
-            checked(context->setAddress(index, bindings[index].prepare(context->shape(index)), checked));
+            void* const block = blocks[index].prepare(tensor.bytes.size());
+            copy(block, tensor.bytes.data(), tensor.bytes.size(), Direction::kToDevice);
+            runner.setInput(index, {tensor.type, block, tensor.shape, runner.place()});
         }
     }
 
-    HostTensor const& download(size_t index) {
-        HostTensor& tensor = bindings[index].tensor;
-        copy(tensor.bytes.data(), bindings[index].block.get(), tensor.bytes.size(), Direction::kToHost);
-        return tensor;
+    void checkUnchanged(size_t index, Tensors const& inputs) const {
+        std::vector<char> found(blocks[index].bytes);
+        copy(found.data(), blocks[index].block.get(), found.size(), Direction::kToHost);
+        if (!info(index).isShapeInput && found != inputs.at(info(index).name).bytes) {
+            fail("the run changed its input '", info(index).name, "'");
+        }
     }
 };
 
@@ -146,32 +155,23 @@ Runner::Runner(Span<char> plan, Settings settings, Host const& host)
 Runner::~Runner() = default;
 
 VEngine& Runner::engine() const { return *mState->engine; }
-VContext& Runner::context() const { return *mState->context; }
+VContext& Runner::context() const { return mState->runner.context(); }
 
 Tensors Runner::run(Tensors const& inputs) {
     State& state = *mState;
-    Checked& checked = state.checked;
-    size_t inputCount = 0;
-    for (; inputCount < state.bindings.size() && state.info(inputCount).isInput; ++inputCount) {
-        state.bindInput(inputCount, inputs);
-    }
-    checked(state.context->inferShapes(checked));
-    for (size_t index = inputCount; index < state.bindings.size(); ++index) {
-        state.bindOutput(index);
+    size_t const inputCount = inputCountOf(*state.engine);
+    for (size_t index = 0; index < inputCount; ++index) {
+        state.setInput(index, inputs);
     }
     state.memory.poison(state.arena.get());
-    VQueue& queue = *state.context->queue();
-    checked(state.context->enqueue(queue.stream(), checked));
-    checked(queue.synchronize(checked));
-    state.memory.check();
+    state.runner.enqueue();
     Tensors outputs;
-    for (size_t index = 0; index < state.bindings.size(); ++index) {
-        std::string const name = state.info(index).name;
-        if (index >= inputCount) {
-            outputs[name] = state.download(index);
-        } else if (state.download(index).bytes != inputs.at(name).bytes) {
-            fail("the run changed its input '", name, "'");
-        }
+    for (auto& [name, array] : state.runner.outputs()) {
+        outputs[name] = {array.type, std::move(array.shape), std::move(array.bytes)};
+    }
+    state.memory.check();
+    for (size_t index = 0; index < inputCount; ++index) {
+        state.checkUnchanged(index, inputs);
     }
     return outputs;
 }

@@ -17,8 +17,19 @@ size_t numberAt(std::string_view bytes, size_t offset, size_t width, bool isBigE
     return number;
 }
 
+/// A chunk is its length, its kind, its contents and a checksum.
+std::string_view findPngExif(std::string_view file) {
+    constexpr size_t kSignatureBytes = 8;
+    for (size_t offset = kSignatureBytes; offset + 8 < file.size(); offset += 12 + numberAt(file, offset, 4, true)) {
+        if (file.substr(offset + 4, 4) == "eXIf") {
+            return file.substr(offset + 8, numberAt(file, offset, 4, true));
+        }
+    }
+    return {};
+}
+
 /// The TIFF structure in a JPEG's EXIF segment; empty when there is none.
-std::string_view findExif(std::string_view file) {
+std::string_view findJpegExif(std::string_view file) {
     constexpr std::string_view kStart = "\xff\xd8";
     constexpr std::string_view kLabel = "Exif\0\0"sv;
     size_t offset = file.starts_with(kStart) ? kStart.size() : file.size();
@@ -49,7 +60,7 @@ Orientation readOrientation(std::string_view file) {
         {true, true, true},
         {true, false, true},
     }};
-    std::string_view const tiff = findExif(file);
+    std::string_view const tiff = file.starts_with("\x89PNG") ? findPngExif(file) : findJpegExif(file);
     auto const field = [&](size_t offset, size_t width) {
         return numberAt(tiff, offset, width, tiff.starts_with("MM"));
     };

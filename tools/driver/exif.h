@@ -11,7 +11,7 @@ struct Orientation {
     bool mirrorsRows = false;
 };
 
-/// Cameras store a JPEG as the sensor saw it, and say in an EXIF tag how they were held.
+/// Cameras store a picture as the sensor saw it, and say in an EXIF tag how they were held.
 Orientation readOrientation(std::string_view file);
 
 } // namespace kiln::driver

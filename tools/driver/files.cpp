@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstring>
 #include <filesystem>
 
@@ -34,12 +32,6 @@ std::string readFile(std::string const& path, size_t limit) {
     return bytes;
 }
 
-void writeFile(std::string const& path, std::string_view bytes) {
-    FileWriter file(path);
-    file.write(bytes.data(), bytes.size());
-    file.commit();
-}
-
 std::string keepAside(std::string const& path, std::string_view bytes) {
     std::string copy = path + ".old";
     for (int number = 2; fileExists(copy); ++number) {
@@ -56,16 +48,6 @@ bool isSameFile(std::string const& left, std::string const& right) {
     return fs::equivalent(left, right, absent);
 }
 
-std::string followLinks(std::string const& path) {
-    fs::path target = path.empty() ? fs::path() : fs::absolute(path);
-    std::error_code unusable;
-    // A ring of links has no known status.
-    while (fs::is_symlink(target, unusable) && fs::status_known(fs::status(target, unusable))) {
-        target = target.parent_path() / fs::read_symlink(target);
-    }
-    return target;
-}
-
 std::string extensionOf(std::string const& path) {
     std::string extension = fs::path(path).extension();
     std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -73,75 +55,10 @@ std::string extensionOf(std::string const& path) {
 }
 
 FolderLock::FolderLock(std::string const& file)
-    : mFolder(open(fs::path(followLinks(file)).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
+    : mFolder(open(folderOf(followLinks(file)).c_str(), O_RDONLY | O_CLOEXEC)) {
     flock(mFolder, LOCK_EX);
 }
 
 FolderLock::~FolderLock() { close(mFolder); }
-
-FileWriter::FileWriter(std::string path) : mPath(std::move(path)), mTarget(mPath) {
-    std::error_code unusable;
-    fs::file_status const status = fs::status(mPath, unusable);
-    if (!fs::status_known(status)) {
-        mErrorNumber = unusable.value();
-    } else if (fs::is_directory(status)) {
-        mErrorNumber = EISDIR;
-    } else if (!fs::is_other(status)) {
-        mTarget = followLinks(mPath);
-        std::string const folder = fs::path(mTarget).parent_path();
-        // The clock tells apart processes in containers that share a folder and a process id.
-        auto const now = std::chrono::steady_clock::now().time_since_epoch().count();
-        mTemporary = text(folder, "/.kiln-", getpid(), "-", now, ".tmp");
-        note(access(folder.c_str(), W_OK) == 0);
-    }
-    throwIfFailed();
-}
-
-FileWriter::~FileWriter() {
-    if (mFile != nullptr) {
-        std::fclose(mFile);
-    }
-    if (!mTemporary.empty()) {
-        unlink(mTemporary.c_str());
-    }
-}
-
-void FileWriter::note(bool succeeded) noexcept {
-    if (!succeeded && mErrorNumber == 0) {
-        mErrorNumber = errno;
-    }
-}
-
-void FileWriter::throwIfFailed() const {
-    if (mErrorNumber != 0) {
-        fail("cannot write '", mPath, "': ", std::strerror(mErrorNumber));
-    }
-}
-
-bool FileWriter::replaceTarget() const {
-    int const file = fileno(mFile);
-    if (struct stat old{}; stat(mTarget.c_str(), &old) == 0) {
-        fchmod(file, old.st_mode);
-    }
-    return fsync(file) == 0 && std::rename(mTemporary.c_str(), mTarget.c_str()) == 0;
-}
-
-void FileWriter::write(void const* bytes, size_t count) noexcept {
-    if (mFile == nullptr && mErrorNumber == 0) {
-        mFile = mTemporary.empty() ? std::fopen(mTarget.c_str(), "wbe") : std::fopen(mTemporary.c_str(), "wbxe");
-        note(mFile != nullptr);
-    }
-    if (mErrorNumber == 0 && count > 0) {
-        note(std::fwrite(bytes, 1, count, mFile) == count);
-        mSize += count;
-    }
-}
-
-void FileWriter::commit() {
-    write(nullptr, 0);
-    throwIfFailed();
-    note(std::fflush(mFile) == 0 && (mTemporary.empty() || replaceTarget()));
-    throwIfFailed();
-}
 
 } // namespace kiln::driver

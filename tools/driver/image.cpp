@@ -11,7 +11,7 @@
 namespace kiln::driver {
 namespace {
 
-/// Rows of pixels, each with its channels side by side, from 0 to 255.
+/// Rows of pixels, each with its channels side by side, from 0 to 255 at any depth.
 struct Picture {
     int64_t height = 0;
     int64_t width = 0;
@@ -19,8 +19,12 @@ struct Picture {
     std::vector<float> samples;
 };
 
+/// 65535 / 255. The decoder widens 8 bits by it too.
+constexpr float kFineLevels = 257;
+
 stbi_uc const* bytesOf(std::string_view file) { return reinterpret_cast<stbi_uc const*>(file.data()); }
 int lengthOf(std::string_view file) { return static_cast<int>(std::min<size_t>(file.size(), INT_MAX)); }
+bool hasSixteenBits(std::string_view file) { return stbi_is_16_bit_from_memory(bytesOf(file), lengthOf(file)) != 0; }
 
 /// The decoder gives wrong pixels for these, without a word.
 void refuseMisread(std::string_view file, size_t sampleCount) {
@@ -29,10 +33,26 @@ void refuseMisread(std::string_view file, size_t sampleCount) {
     if ((file.starts_with("BM") && bitmapBytes > file.size()) || (file.starts_with("GIF") && !file.ends_with(';'))) {
         fail("the picture is cut short");
     }
+    if (stbi_is_hdr_from_memory(bytesOf(file), lengthOf(file)) != 0) {
+        fail("an HDR picture has no white to scale by; save its values as a .npy file");
+    }
     // Such a header ends with the largest value and one blank.
     if (file.starts_with('P') &&
-        (sampleCount >= file.size() || !file.substr(0, file.size() - sampleCount - 1).ends_with("255"))) {
+        (sampleCount >= file.size() || !file.substr(0, file.size() - sampleCount - 1).ends_with("255") ||
+         hasSixteenBits(file))) {
         fail("the picture is cut short, or its values do not run from 0 to 255; save it as a PNG");
+    }
+}
+
+/// The decoder's own grey is cut to whole levels, with coarser weights than these of ITU-R BT.601.
+void addPixel(stbi_us const* rgba, Picture& picture) {
+    if (picture.channels == 1) {
+        picture.samples.push_back(
+            static_cast<float>((299 * rgba[0] + 587 * rgba[1] + 114 * rgba[2]) / (1000.0 * kFineLevels)));
+        return;
+    }
+    for (int64_t channel = 0; channel < picture.channels; ++channel) {
+        picture.samples.push_back(static_cast<float>(rgba[channel]) / kFineLevels);
     }
 }
 
@@ -40,21 +60,23 @@ Picture decodePicture(std::string_view file, int64_t channels) {
     int width = 0;
     int height = 0;
     int ownChannels = 0;
-    std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> const pixels(
-        stbi_load_from_memory(bytesOf(file), lengthOf(file), &width, &height, &ownChannels, static_cast<int>(channels)),
+    // Before it is decoded: some releases of the decoder overrun a 16-bit PNM.
+    if (stbi_info_from_memory(bytesOf(file), lengthOf(file), &width, &height, &ownChannels) != 0) {
+        refuseMisread(file, byteCount(Ints{height, width}, ownChannels));
+    }
+    std::unique_ptr<stbi_us, decltype(&stbi_image_free)> const pixels(
+        stbi_load_16_from_memory(bytesOf(file), lengthOf(file), &width, &height, &ownChannels, STBI_rgb_alpha),
         stbi_image_free);
     if (!pixels) {
         fail("the picture is damaged (", stbi_failure_reason(), ")");
     }
-    refuseMisread(file, byteCount({height, width}, ownChannels));
     Orientation const turn = readOrientation(file);
     Picture upright{turn.transposes ? width : height, turn.transposes ? height : width, channels, {}};
     for (int64_t row = 0; row < upright.height; ++row) {
         for (int64_t column = 0; column < upright.width; ++column) {
             int64_t const y = turn.mirrorsRows ? upright.height - 1 - row : row;
             int64_t const x = turn.mirrorsColumns ? upright.width - 1 - column : column;
-            stbi_uc const* const pixel = pixels.get() + (turn.transposes ? x * width + y : y * width + x) * channels;
-            upright.samples.insert(upright.samples.end(), pixel, pixel + channels);
+            addPixel(pixels.get() + (turn.transposes ? x * width + y : y * width + x) * STBI_rgb_alpha, upright);
         }
     }
     return upright;
@@ -64,7 +86,7 @@ Picture decodePicture(std::string_view file, int64_t channels) {
 /// filter widens when it shrinks, as in the bilinear resizing of the usual training pipelines.
 Picture resizeRowsAndTranspose(Picture const& source, int64_t width) {
     Picture result{width, source.height, source.channels,
-                   std::vector<float>(byteCount({width, source.height}, source.channels))};
+                   std::vector<float>(byteCount(Ints{width, source.height}, source.channels))};
     double const step = static_cast<double>(source.width) / static_cast<double>(width);
     double const radius = std::max(step, 1.0);
     for (int64_t column = 0; column < width; ++column) {
@@ -158,8 +180,11 @@ Array decodeImage(std::string_view file, Type type, Ints const& shape, ImageForm
     height = height < 0 ? picture.height : height;
     width = width < 0 ? picture.width : width;
     picture = resized(picture, height, width);
+    if (isInteger(type) && sizeOf(type) > 1 && hasSixteenBits(file)) {
+        std::ranges::for_each(picture.samples, [](float& sample) { sample *= kFineLevels; });
+    }
 
-    Array array = Array::zeros(isFloat(type) ? Type::kFloat32 : Type::kUInt8, filled);
+    Array array = Array::zeros(isFloat(type) ? Type::kFloat32 : Type::kInt32, filled);
     for (int64_t channel = 0; channel < picture.channels; ++channel) {
         writePlane(picture, channel, channelsFirst, format, array);
     }

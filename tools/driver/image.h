@@ -5,7 +5,8 @@
 
 namespace kiln::driver {
 
-/// A floating input gets (pixel / 255 * scale - mean) / deviation. An integer input gets the pixels.
+/// A floating input gets (pixel / white * scale - mean) / deviation. An integer input gets the pixels; one of a single
+/// byte, with white at 255.
 struct ImageFormat {
     double scale = 1;
     /// One value, or one for each channel in the model's order.

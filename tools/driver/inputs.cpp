@@ -70,16 +70,41 @@ void readSingle(std::string const& entry, InputFiles const& files, std::function
     }
 }
 
-Arrays readArchive(std::string const& path, std::function<InputSpecs()> const& specs) {
+/// A model may not parse before it has its inputs. What it lacks is reported then.
+InputSpecs specsIfKnown(std::function<InputSpecs()> const& specs) try { return specs(); } catch (Error const&) {
+    return {};
+}
+
+bool hasInput(InputSpecs const& specs, std::string const& name) {
+    return std::ranges::count(specs, name, &InputSpec::name) > 0;
+}
+
+/// `arrays` has the single inputs.
+void readArchive(InputFiles const& files, std::function<InputSpecs()> const& specs, Arrays& arrays) {
+    std::string const& path = files.archive;
     std::string const file = readFile(path);
     if (!isNpz(file)) {
         fail("'", path, "' is no .npz file; give a single tensor or picture with --input NAME=FILE");
     }
-    Arrays arrays = about(text("'", path, "'"), [&] { return decodeNpz(file); });
-    if (isUnnamed(arrays)) {
-        return {{onlyInputName(specs(), path), std::move(arrays.begin()->second)}};
+    NpzContents contents = about(text("'", path, "'"), [&] { return decodeNpz(file); });
+    InputSpecs const known = contents.unreadable.empty() && arrays.empty() ? InputSpecs() : specsIfKnown(specs);
+    for (auto const& single : arrays) {
+        // With a misspelt name, the archive's array would run in its place.
+        if (!known.empty() && !contents.arrays.contains(single.first)) {
+            findInput(known, single.first);
+        }
     }
-    return arrays;
+    for (auto const& [name, reason] : contents.unreadable) {
+        if (hasInput(known, name) && !arrays.contains(name)) {
+            fail("'", path, "': ", reason);
+        }
+        files.warn(text("'", path, "': ", reason, ". It is ignored"));
+    }
+    if (isUnnamed(contents.arrays)) {
+        arrays.try_emplace(onlyInputName(specs(), path), std::move(contents.arrays.begin()->second));
+    } else {
+        arrays.merge(contents.arrays);
+    }
 }
 
 void readNumbers(Workbench const& bench, char const* key, std::vector<double>& numbers) {
@@ -159,23 +184,7 @@ Arrays readInputs(InputFiles const& files, std::function<InputSpecs()> const& sp
         readSingle(entry, files, specs, arrays);
     }
     if (!files.archive.empty()) {
-        arrays.merge(readArchive(files.archive, specs));
-    }
-    return arrays;
-}
-
-Arrays sampleInputs(VEngine const& engine, ShapeRanges const& shapes) {
-    Arrays arrays;
-    for (InputSpec const& spec : inputsOf(engine)) {
-        auto const index = static_cast<uint32_t>(arrays.size());
-        BindingInfo const& input = *engine.binding(index, 0);
-        Ints const optimum(input.opt.begin(), input.opt.end());
-        if (input.isShapeInput) {
-            arrays[spec.name] = convert(Array::copyOf(Type::kInt64, spec.shape, optimum.data()), spec.type);
-        } else {
-            arrays[spec.name] =
-                makeSample(spec.type, shapes.contains(spec.name) ? shapes.at(spec.name).opt : optimum, index);
-        }
+        readArchive(files, specs, arrays);
     }
     return arrays;
 }

@@ -34,15 +34,13 @@ struct InputFiles {
     Strings singles;
     /// Only called for a picture.
     std::function<ImageFormat()> imageFormat;
+    std::function<void(std::string const&)> warn;
 };
 
 /// Takes the keys that start with "image-".
 ImageFormat imageFormatFromSettings(Workbench const& bench);
 
-/// `specs` is only called for a picture or a file without a name, since it may have to parse the model.
+/// `specs` is only called where the files do not say enough, since it may have to parse the model.
 Arrays readInputs(InputFiles const& files, std::function<InputSpecs()> const& specs);
-
-/// Made-up inputs of the first profile's optimum shapes, or of those that `shapes` gives.
-Arrays sampleInputs(VEngine const& engine, ShapeRanges const& shapes);
 
 } // namespace kiln::driver

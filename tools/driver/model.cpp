@@ -6,6 +6,8 @@
 
 #include <kiln/sdk/parser.h>
 
+#include <algorithm>
+
 namespace kiln::driver {
 namespace {
 
@@ -33,36 +35,16 @@ private:
     Arrays const& mInputs;
 };
 
-StatedRanges rangesWithInputs(Model const& model) {
-    StatedRanges ranges = model.ranges;
-    for (auto const& [name, array] : model.inputs) {
-        ranges.shapes.try_emplace(name, ShapeRange{array.shape, array.shape, array.shape});
-        if (!isFloat(array.type) && array.count() <= kMaxSymbolicElements) {
-            Ints const values = array.integers();
-            ranges.values.try_emplace(name, ShapeRange{values, values, values});
-        }
-    }
-    return ranges;
+/// The parser gives a fixed length to every axis of its name, and so would narrow a range that another input has.
+bool leavesInputsOpen(Model const& model) {
+    auto const stated = fixedLengths(model.profiles);
+    auto const varies = [](auto const& input) { return std::ranges::count(input.second, -1) > 0; };
+    auto const isUnstated = [&](auto const& input) { return !stated.contains(input.first); };
+    return std::ranges::any_of(model.inputs, isUnstated) &&
+           (model.inputsAreHints || std::ranges::any_of(stated, varies));
 }
 
-} // namespace
-
-Model modelFromSettings(Workbench const& bench, std::string path) {
-    return {std::move(path),
-            bench.setting("weights"),
-            bench.listSetting("output"),
-            bench.listSetting("keep-fp32"),
-            {about("shape", [&] { return parseShapes(bench.listSetting("shape")); }),
-             about("values", [&] { return parseValues(bench.listSetting("values")); })},
-            {}};
-}
-
-bool isPlanFile(std::string const& path) {
-    constexpr std::string_view kMagic = "KILN";
-    return readFile(path, kMagic.size()) == kMagic;
-}
-
-ParsedModel parse(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
+ParsedModel parseWith(Workbench const& bench, Model const& model, Strings const& extraOutputs, bool fixesInputs) {
     Client client(bench, model.inputs);
     ParseOptions options;
     options.path = model.path;
@@ -71,8 +53,11 @@ ParsedModel parse(Workbench const& bench, Model const& model, Strings const& ext
     options.outputs = model.outputs;
     options.extraOutputs = extraOutputs;
     options.client = &client;
-    for (auto const& [name, range] : rangesWithInputs(model).shapes) {
-        options.shapes[name] = toShape(fixedLengths(range));
+    for (auto const& [name, lengths] : fixedLengths(model.profiles)) {
+        options.shapes[name] = toShape(lengths);
+    }
+    for (auto const& [name, array] : model.inputs) {
+        options.shapes.try_emplace(name, fixesInputs ? toShape(array.shape) : Shape(array.shape.size(), -1));
     }
     Owned<VGraph> graph = bench.host().createGraph();
     try {
@@ -81,12 +66,40 @@ ParsedModel parse(Workbench const& bench, Model const& model, Strings const& ext
         client.failure(false); // The cause, where the parser only saw a value withheld.
         throw;
     }
+    return {std::move(graph), std::move(client.tensors), std::move(client.boundInputs)};
+}
 
-    ParsedModel parsed{std::move(graph), std::move(client.tensors), std::move(client.boundInputs)};
+ParsedModel parseForInputs(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
+    if (leavesInputsOpen(model)) {
+        try {
+            return parseWith(bench, model, extraOutputs, false);
+        } catch (Error const& error) {
+            bench.log(Severity::kVerbose, text("the model needs the lengths of its inputs: ", error.what()));
+        }
+    }
+    return parseWith(bench, model, extraOutputs, true);
+}
+
+} // namespace
+
+Model modelFromSettings(Workbench const& bench, std::string path) {
+    return {std::move(path), bench.setting("weights"), bench.listSetting("output"), bench.listSetting("keep-fp32"),
+            parseProfiles(bench.listSetting("shape"), bench.listSetting("values"))};
+}
+
+bool isPlanFile(std::string const& path) {
+    constexpr std::string_view kMagic = "KILN";
+    return readFile(path, kMagic.size()) == kMagic;
+}
+
+ParsedModel parse(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
+    ParsedModel parsed = parseForInputs(bench, model, extraOutputs);
     InputSpecs const specs = inputsOf(*parsed.graph);
-    for (ShapeRanges const* stated : {&model.ranges.shapes, &model.ranges.values}) {
-        for (auto const& entry : *stated) {
-            findInput(specs, entry.first);
+    for (StatedProfile const& profile : model.profiles) {
+        for (ShapeRanges const* stated : {&profile.shapes, &profile.values}) {
+            for (auto const& entry : *stated) {
+                findInput(specs, entry.first);
+            }
         }
     }
     keepInFp32(parsed, model.keptInFp32);
@@ -97,7 +110,10 @@ void buildPlan(Workbench const& bench, Model const& model, VGraph const& graph, 
                Settings const& settings) {
     BuildOptions options;
     options.settings = settings;
-    options.profiles = {makeProfile(bench, graph, rangesWithInputs(model))};
+    StatedProfiles const seen = {profileOf(model.inputs, model.inputsAreHints)};
+    for (StatedProfile const& stated : model.profiles) {
+        options.profiles.push_back(makeProfile(bench, graph, stated, seen));
+    }
     bench.build(graph, std::move(options), plan);
 }
 

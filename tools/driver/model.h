@@ -14,12 +14,14 @@ struct Model {
     Strings outputs;
     /// Tensors that stay in FP32 at any precision, with the nodes that make and use them.
     Strings keptInFp32;
-    StatedRanges ranges;
-    /// The inputs that the engine is for. They fix what `ranges` leaves open, and one that decides a rank
+    StatedProfiles profiles;
+    /// The inputs that the engine is for. They fix the axes that `profiles` leave out, and one that decides a rank
     /// or an attribute is bound to its value.
     Arrays inputs;
     /// When there are any, they are read instead of the file.
     Span<char> bytes;
+    /// The engine is only tuned for the shapes of `inputs`, and takes others too.
+    bool inputsAreHints = false;
 };
 
 /// Takes the keys "weights", "output", "keep-fp32", "shape" and "values".

@@ -4,6 +4,7 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <deque>
 
 namespace kiln::driver {
@@ -46,21 +47,36 @@ NpyStream openArray(std::shared_ptr<zip_t> const& archive, zip_uint64_t index) {
     });
 }
 
-/// What open(index) gives for each array, by its name.
-template <typename Open>
-auto eachArray(zip_t* archive, Open const& open) {
-    std::map<std::string, decltype(open(0))> arrays;
+/// Calls take(name, index) for each array, and gives the reasons of those calls that failed, by name.
+template <typename Take>
+std::map<std::string, std::string> eachArray(zip_t* archive, Take const& take) {
+    std::map<std::string, std::string> unreadable;
+    std::string other;
+    bool hasReadable = false;
     auto const entries = static_cast<zip_uint64_t>(zip_get_num_entries(archive, 0));
     for (zip_uint64_t index = 0; index < entries; ++index) {
         char const* const entry = zip_get_name(archive, index, ZIP_FL_ENC_RAW);
         std::string name = entry != nullptr ? entry : "";
-        if (!name.ends_with(kSuffix)) {
-            fail("it is a zip archive, but '", name, "' in it is no array; write it with numpy.savez()");
+        // macOS keeps the attributes of x.npy in __MACOSX/._x.npy.
+        if (!name.ends_with(kSuffix) || name.starts_with("__MACOSX/")) {
+            other = other.empty() ? name : other;
+            continue;
         }
         name.resize(name.size() - kSuffix.size());
-        arrays.insert_or_assign(name, about(text("array '", name, "'"), [&] { return open(index); }));
+        try {
+            take(name, index);
+            hasReadable = true;
+        } catch (Error const& error) {
+            unreadable[name] = text("array '", name, "': ", error.what());
+        }
     }
-    return arrays;
+    if (!hasReadable && !unreadable.empty()) {
+        fail(unreadable.begin()->second);
+    }
+    if (!hasReadable && !other.empty()) {
+        fail("it is a zip archive, but '", other, "' in it is no array; write it with numpy.savez()");
+    }
+    return unreadable;
 }
 
 void addEntry(zip_t* archive, std::string const& name, std::string_view bytes) {
@@ -77,18 +93,36 @@ void addEntry(zip_t* archive, std::string const& name, std::string_view bytes) {
 
 bool isNpz(std::string_view file) { return file.starts_with("PK"); }
 
-Arrays decodeNpz(std::string_view file) {
-    std::shared_ptr<zip_t> const archive = openArchive(inMemory(file), ZIP_RDONLY);
-    return eachArray(archive.get(), [&](zip_uint64_t index) {
-        NpyStream array = openArray(archive, index);
-        return array.take(array.shape());
+bool isUnnamed(std::map<std::string, NpyStream> const& archive) {
+    return !archive.empty() && std::ranges::all_of(archive, [](auto const& entry) {
+        return entry.second.isReadable() == (entry.first == "arr_0");
     });
+}
+
+NpzContents decodeNpz(std::string_view file) {
+    std::shared_ptr<zip_t> const archive = openArchive(inMemory(file), ZIP_RDONLY);
+    NpzContents contents;
+    contents.unreadable = eachArray(archive.get(), [&](std::string const& name, zip_uint64_t index) {
+        NpyStream array = openArray(archive, index);
+        contents.arrays.insert_or_assign(name, array.take(array.shape()));
+    });
+    for (auto const& entry : contents.unreadable) {
+        contents.arrays.erase(entry.first); // An archive that was added to may hold an older one.
+    }
+    return contents;
 }
 
 std::map<std::string, NpyStream> streamNpz(std::string const& path) {
     std::shared_ptr<zip_t> const archive =
         openArchive(Source(zip_source_file_create(path.c_str(), 0, -1, nullptr), zip_source_free), ZIP_RDONLY);
-    return eachArray(archive.get(), [&](zip_uint64_t index) { return openArray(archive, index); });
+    std::map<std::string, NpyStream> streams;
+    auto const unreadable = eachArray(archive.get(), [&](std::string const& name, zip_uint64_t index) {
+        streams.insert_or_assign(name, openArray(archive, index));
+    });
+    for (auto const& [name, reason] : unreadable) {
+        streams.insert_or_assign(name, NpyStream(reason));
+    }
+    return streams;
 }
 
 std::string encodeNpz(Arrays const& arrays) {

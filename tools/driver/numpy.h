@@ -22,12 +22,21 @@ using ByteReader = std::function<size_t(char* bytes, size_t count)>;
 class NpyStream {
 public:
     explicit NpyStream(ByteReader const& read);
+    /// One that fails with `reason` when it is used.
+    explicit NpyStream(std::string reason) : mProblem(std::move(reason)) {}
 
-    Ints const& shape() const { return mShape; }
+    bool isReadable() const { return mProblem.empty(); }
+    Ints const& shape() const {
+        if (!isReadable()) {
+            fail(mProblem);
+        }
+        return mShape;
+    }
     /// The next elements in row-major order.
     Array take(Ints const& shape) { return mTake(shape); }
 
 private:
+    std::string mProblem;
     Ints mShape;
     std::function<Array(Ints const&)> mTake;
 };
@@ -36,12 +45,18 @@ private:
 std::map<std::string, NpyStream> streamNpz(std::string const& path);
 
 /// Whether an archive is of numpy.savez(file, array), which makes up the key.
-template <typename Entry>
-bool isUnnamed(std::map<std::string, Entry> const& archive) {
-    return archive.size() == 1 && archive.contains("arr_0");
-}
+inline bool isUnnamed(Arrays const& archive) { return archive.size() == 1 && archive.contains("arr_0"); }
+bool isUnnamed(std::map<std::string, NpyStream> const& archive);
 
-Arrays decodeNpz(std::string_view file);
+/// Users keep labels and file names beside their tensors, so an array that cannot be read is only a fault where it is
+/// needed, or where there is no other.
+struct NpzContents {
+    Arrays arrays;
+    /// The reason for each, by name.
+    std::map<std::string, std::string> unreadable;
+};
+
+NpzContents decodeNpz(std::string_view file);
 std::string encodeNpz(Arrays const& arrays);
 
 } // namespace kiln::driver

@@ -5,124 +5,136 @@
 namespace kiln::driver {
 namespace {
 
-ShapeRange parseRange(std::string const& stated, int64_t least) {
-    Strings parts = split(stated, ":");
-    if (parts.size() <= 1) {
-        parts.assign(3, stated);
-    }
-    if (parts.size() != 3) {
-        fail("a range has three parts, MIN:OPT:MAX, not ", parts.size());
-    }
-    ShapeRange range{parseLengths(parts[0]), parseLengths(parts[1]), parseLengths(parts[2])};
-    if (range.min.size() != range.opt.size() || range.max.size() != range.opt.size()) {
-        fail("MIN, OPT and MAX must have the same number of axes");
-    }
-    for (size_t axis = 0; axis < range.opt.size(); ++axis) {
-        if (range.min[axis] < least) {
-            fail("axis ", axis, " has a negative length; for a free one give MIN:OPT:MAX");
-        }
-        if (range.min[axis] > range.opt[axis] || range.opt[axis] > range.max[axis]) {
-            fail("axis ", axis, " does not keep MIN <= OPT <= MAX");
-        }
-    }
-    return range;
+/// InputRange's word for an optimum that the builder is to guess.
+constexpr int64_t kNoHint = -1;
+
+struct AxisRange {
+    int64_t min = kOpen;
+    int64_t opt = kOpen;
+    int64_t max = kNoLimit;
+};
+
+AxisRange axisOf(ShapeRange const& range, size_t axis) { return {range.min[axis], range.opt[axis], range.max[axis]}; }
+
+/// What an input's range is about.
+Shape numbersOf(Value input) { return isShapeInput(input) ? input.elements() : input.shape(); }
+
+ShapeRange const* rangeIn(StatedProfile const& profile, Value input) {
+    ShapeRanges const& ranges = isShapeInput(input) ? profile.values : profile.shapes;
+    auto const found = ranges.find(input.name());
+    return found != ranges.end() ? &found->second : nullptr;
 }
 
-ShapeRanges parseRanges(Strings const& entries, int64_t least) {
-    ShapeRanges ranges;
-    for (std::string const& entry : entries) {
-        about(text("'", entry, "'"), [&] {
-            size_t const equals = entry.rfind('=');
-            if (equals == std::string::npos || equals == 0) {
-                fail("expected NAME=1x3x224x224 or NAME=MIN:OPT:MAX");
+class ProfileMaker {
+public:
+    ProfileMaker(Workbench const& bench, VGraph const& graph) : mBench(bench), mGraph(graph) {}
+
+    void state(StatedProfile const& stated) {
+        eachFreeAxis(stated, [&](Dim dim, AxisRange const& given) {
+            AxisRange& range = mRanges.try_emplace(dim.value, given).first->second;
+            AxisRange const before = range;
+            range = {std::max(range.min, given.min), range.opt != kOpen ? range.opt : given.opt,
+                     std::min(range.max, given.max)};
+            if (range.min > range.max) {
+                fail("the axes named '", dim, "' are given ranges that have no length in common");
             }
-            if (!ranges.emplace(entry.substr(0, equals), parseRange(entry.substr(equals + 1), least)).second) {
-                fail("that input is given twice");
+            range.opt = range.opt != kOpen ? std::clamp(range.opt, range.min, range.max) : kOpen;
+            if (before.min != given.min || before.max != given.max) {
+                mBench.log(Severity::kWarning, text("the axes named '", dim,
+                                                    "' are given different ranges, so the "
+                                                    "engine only takes ",
+                                                    rangeText(Ints{range.min}, Ints{range.max})));
             }
         });
     }
-    return ranges;
-}
 
-/// The range of each free length that has one, by the number of its symbol.
-using SymbolRanges = std::map<int64_t, ShapeRange>;
+    void fillIn(StatedProfile const& seen) {
+        eachFreeAxis(seen, [&](Dim dim, AxisRange const& given) {
+            AxisRange& range = mRanges.try_emplace(dim.value, given).first->second;
+            if (range.opt == kOpen && given.opt != kOpen) {
+                range.opt = std::clamp(given.opt, range.min, range.max);
+            }
+        });
+    }
 
-SymbolRanges statedSymbols(VGraph const& graph, ShapeRanges const& shapes) {
-    SymbolRanges symbols;
-    for (Value const input : graph.inputs()) {
-        auto const stated = shapes.find(input.name());
-        for (int64_t axis = 0; stated != shapes.end() && axis < input.rank(); ++axis) {
-            auto const& [min, opt, max] = stated->second;
-            if (!input.dim(axis).isConstant()) {
-                symbols[input.dim(axis).value] = {{min.at(axis)}, {opt.at(axis)}, {max.at(axis)}};
+    ShapeRanges finish(StatedProfile const& stated) const {
+        ShapeRanges profile;
+        for (Value const input : mGraph.inputs()) {
+            ShapeRange const* const own = rangeIn(stated, input);
+            Shape const dims = numbersOf(input);
+            auto const hasRange = [&](Dim dim) { return !dim.isConstant() && mRanges.contains(dim.value); };
+            if (own != nullptr && own->min.size() != dims.size()) {
+                profile[input.name()] = *own; // For the builder to refuse.
+            } else if (own != nullptr || std::ranges::any_of(dims, hasRange)) {
+                for (size_t axis = 0; axis < dims.size(); ++axis) {
+                    append(dims[axis],
+                           hasRange(dims[axis]) ? mRanges.at(dims[axis].value)
+                           : own != nullptr     ? axisOf(*own, axis)
+                                                : AxisRange(),
+                           profile[input.name()]);
+                }
+            }
+        }
+        return profile;
+    }
+
+private:
+    template <typename Visit>
+    void eachFreeAxis(StatedProfile const& profile, Visit const& visit) const {
+        for (Value const input : mGraph.inputs()) {
+            ShapeRange const* const range = rangeIn(profile, input);
+            Shape const dims = numbersOf(input);
+            for (size_t axis = 0; range != nullptr && range->min.size() == dims.size() && axis < dims.size(); ++axis) {
+                if (!dims[axis].isConstant()) {
+                    visit(dims[axis], axisOf(*range, axis));
+                }
             }
         }
     }
-    return symbols;
-}
 
-ShapeRange deduceRange(Workbench const& bench, Value input, SymbolRanges const& symbols, bool assumesOnes) {
-    ShapeRange range;
-    bool isKnown = true;
-    for (Dim const dim : input.shape()) {
-        bool const isStated = !dim.isConstant() && symbols.contains(dim.value);
-        Ints const fixed = {dim.isConstant() ? dim.value : 1};
-        ShapeRange const axis = isStated ? symbols.at(dim.value) : ShapeRange{fixed, fixed, fixed};
-        range.min.push_back(axis.min[0]);
-        range.opt.push_back(axis.opt[0]);
-        range.max.push_back(axis.max[0]);
-        isKnown = isKnown && (isStated || dim.isConstant());
+    static void append(Dim dim, AxisRange const& axis, ShapeRange& range) {
+        range.min.push_back(axis.min != kOpen ? axis.min : rangeOf(dim).min);
+        range.opt.push_back(axis.opt != kOpen ? axis.opt : dim.isConstant() ? dim.value : kNoHint);
+        range.max.push_back(axis.max == kNoLimit && dim.isConstant() ? dim.value : axis.max);
     }
-    if (!isKnown) {
-        std::string const problem = text("input '", input.name(), "' has the shape ", input.shape());
-        std::string const advice = text("give --shape ", input.name(), "=SHAPE or ", input.name(), "=MIN:OPT:MAX");
-        if (!assumesOnes) {
-            fail(problem, "; ", advice);
-        }
-        bench.log(Severity::kWarning, text(problem, "; taking ", range.opt, ". For another, ", advice));
-    }
-    return range;
-}
+
+    Workbench const& mBench;
+    VGraph const& mGraph;
+    /// By the number of the symbol.
+    std::map<int64_t, AxisRange> mRanges;
+};
 
 } // namespace
 
-Ints parseLengths(std::string const& joined) {
-    Ints numbers;
-    for (std::string const& number : split(joined, "xX")) {
-        numbers.push_back(parseNumber<int64_t>(number));
-    }
-    return numbers;
-}
-
-ShapeRanges parseShapes(Strings const& entries) { return parseRanges(entries, 0); }
-ShapeRanges parseValues(Strings const& entries) { return parseRanges(entries, INT64_MIN); }
-
-Ints fixedLengths(ShapeRange const& range) {
-    Ints lengths;
-    for (size_t axis = 0; axis < range.min.size(); ++axis) {
-        lengths.push_back(range.min[axis] == range.max[axis] ? range.min[axis] : -1);
-    }
-    return lengths;
-}
-
-ShapeRanges makeProfile(Workbench const& bench, VGraph const& graph, StatedRanges const& stated) {
-    SymbolRanges const symbols = statedSymbols(graph, stated.shapes);
-    ShapeRanges profile;
-    for (Value const input : graph.inputs()) {
-        std::string const name = input.name();
-        if (isShapeInput(input)) {
-            if (!stated.values.contains(name)) {
-                fail("the values of input '", name, "' decide shapes; give --values ", name, "=VALUES or ", name,
-                     "=MIN:OPT:MAX");
-            }
-            profile[name] = stated.values.at(name);
-        } else if (stated.shapes.contains(name)) {
-            profile[name] = stated.shapes.at(name);
-        } else if (!isStatic(input.shape())) {
-            profile[name] = deduceRange(bench, input, symbols, stated.assumesOnes);
+StatedProfile profileOf(Arrays const& arrays, bool isHint) {
+    auto const rangeFor = [&](Ints const& numbers) {
+        return isHint ? ShapeRange{Ints(numbers.size(), kOpen), numbers, Ints(numbers.size(), kNoLimit)}
+                      : ShapeRange{numbers, numbers, numbers};
+    };
+    StatedProfile profile;
+    for (auto const& [name, array] : arrays) {
+        profile.shapes[name] = rangeFor(array.shape);
+        if (!isFloat(array.type) && array.count() <= kMaxSymbolicElements) {
+            profile.values[name] = rangeFor(array.integers());
         }
     }
     return profile;
+}
+
+ShapeRanges makeProfile(Workbench const& bench, VGraph const& graph, StatedProfile const& stated,
+                        StatedProfiles const& seen) {
+    for (Value const input : graph.inputs()) {
+        if (!isShapeInput(input) && stated.values.contains(input.name())) {
+            bench.log(Severity::kWarning,
+                      text("the values of input '", input.name(), "' decide no shape, so their range has no effect"));
+        }
+    }
+    ProfileMaker maker(bench, graph);
+    maker.state(stated);
+    for (StatedProfile const& profile : seen) {
+        maker.fillIn(profile);
+    }
+    return maker.finish(stated);
 }
 
 } // namespace kiln::driver

@@ -81,7 +81,7 @@ void SampleReader::open(std::string const& path) {
     about(text("'", path, "'"), [&] {
         if (isNpz(start)) {
             std::map<std::string, NpyStream> arrays = streamNpz(path);
-            adopt(isUnnamed(arrays) ? decltype(arrays){{onlyInput().name, arrays.begin()->second}} : arrays);
+            adopt(isUnnamed(arrays) ? decltype(arrays){{onlyInput().name, arrays.at("arr_0")}} : arrays);
         } else if (isNpy(start)) {
             adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::ifstream>(path, std::ios::binary)))}});
         } else if (std::string const file = readFile(path); isImage(file)) {
@@ -111,7 +111,7 @@ void SampleReader::adopt(std::map<std::string, NpyStream> arrays) {
             fail("the input '", input.name, "' takes samples of shape ", input.shape,
                  " stacked along the first axis, not ", given);
         }
-        size_t const rows = byteCount({given.begin(), given.begin() + leading}, 1);
+        size_t const rows = byteCount(Ints(given.begin(), given.begin() + leading), 1);
         if (rows % sampleRows != 0 || (!mStreams.empty() && rows / sampleRows != mCountInFile)) {
             fail("'", input.name, "' has the shape ", given, ", which is not a whole number of samples of shape ",
                  input.shape, ", as many as each other input has");

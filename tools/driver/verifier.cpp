@@ -11,6 +11,12 @@ namespace {
 
 Settings referenceSettings() { return {{"reference", "true"}, {"precision", "fp32"}}; }
 
+Strings namesOf(Arrays const& arrays) {
+    Strings names;
+    std::ranges::transform(arrays, std::back_inserter(names), &Arrays::value_type::first);
+    return names;
+}
+
 /// The least index below `count` at which `holds` turns true; `count` when it never does.
 template <typename Predicate>
 size_t bisect(size_t count, Predicate const& holds) {
@@ -39,9 +45,16 @@ Arrays Verifier::buildAndRun(Strings extraOutputs, Settings const& settings) con
 }
 
 std::map<std::string, Difference> Verifier::compareOutputs(Arrays const& outputs) const {
+    if (namesOf(outputs) != namesOf(mExpected)) {
+        fail("the plan's outputs are ", namesOf(outputs), ", but the model's are ", namesOf(mExpected),
+             "; give the --output flags that it was built with");
+    }
     std::map<std::string, Difference> differences;
     for (auto const& [name, expected] : mExpected) {
-        differences[name] = compare(outputs.at(name), expected, {mTolerance});
+        Array const& found = outputs.at(name);
+        // A plan of the TensorRT API gives INT64 as INT32.
+        bool const isNarrowed = found.type == Type::kInt32 && expected.type == Type::kInt64;
+        differences[name] = compare(isNarrowed ? convert(found, expected.type) : found, expected, {mTolerance});
     }
     return differences;
 }

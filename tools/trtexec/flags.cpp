@@ -1,6 +1,6 @@
 #include "tools/trtexec/flags.h"
 
-#include "tools/driver/profile.h"
+#include "tools/driver/stated_shapes.h"
 
 namespace kiln::trtexec {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "tools/driver/files.h"
 #include "tools/driver/inputs.h"
+#include "tools/driver/made_up_inputs.h"
 #include "tools/driver/numpy.h"
 
 #include <nvinfer/core_engine.h>
@@ -53,7 +54,7 @@ class Stream final : private VWork {
 public:
     Stream(VEngine const& engine, driver::Arrays inputs, bool transfers)
         : mRunner(engine), mTransfers(transfers), mInputs(std::move(inputs)) {
-        mRunner.setInputs(mInputs);
+        driver::copyInputs(mRunner, mInputs);
         mRunner.enqueue();
         mOutputs = mRunner.outputs();
     }
@@ -93,14 +94,13 @@ private:
         for (size_t binding = 0; binding < mRunner.engine().bindingCount(); ++binding) {
             BindingInfo const& info = *mRunner.engine().binding(binding, 0);
             if (info.isInput && isUpload) {
-                driver::Array& input = mInputs.at(info.name);
-                mRunner.writeInput(binding, {input.shape, input.bytes.data()});
+                mRunner.copyInput(binding, mInputs.at(info.name));
             } else if (!info.isInput && !isUpload) {
                 driver::Array& output = mOutputs.at(info.name);
                 if (info.dependsOnData) {
-                    output = driver::Array::zeros(info.type, mRunner.shapeOf(binding));
+                    output = driver::Array::zeros(info.type, mRunner.outputView(binding).shape().toInts());
                 }
-                mRunner.readOutput(binding, {output.shape, output.bytes.data()});
+                mRunner.copyOutput(binding, output);
             }
         }
         return millisecondsSince(start);
@@ -115,7 +115,7 @@ private:
         });
     }
 
-    driver::Runner mRunner;
+    Runner mRunner;
     bool mTransfers;
     driver::Arrays mInputs;
     driver::Arrays mOutputs;
@@ -150,7 +150,7 @@ driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine cons
         std::ranges::replace(shape, -1, batch);
     }
     driver::Arrays inputs = std::move(values);
-    inputs.merge(driver::sampleInputs(core, shapes));
+    inputs.merge(driver::makeUpInputs(core, 0, shapes));
     for (auto const& [name, path] : namedValues(arguments, "loadInputs")) {
         load(path, driver::findInput(specs, name).name, inputs[name]);
     }

@@ -115,8 +115,8 @@ void infer(Arguments const& arguments, ICudaEngine const& engine) {
                  parsePercentiles(arguments.has("percentile") ? arguments.value("percentile") : "90,95,99"));
     exportTo(arguments, "exportTimes", [&] { return timesJson(traces); });
 
-    driver::Runner runner(core);
-    runner.setInputs(inputs);
+    Runner runner(core);
+    driver::copyInputs(runner, inputs);
     runner.enqueue();
     driver::Arrays const outputs = runner.outputs();
     if (arguments.has("dumpOutput")) {
@@ -125,7 +125,7 @@ void infer(Arguments const& arguments, ICudaEngine const& engine) {
     exportTo(arguments, "exportOutput", [&] { return outputsJson(core, outputs); });
     if (arguments.has("dumpProfile") || arguments.has("exportProfile")) {
         size_t const runs = std::min(traces.size(), kMostProfiledRuns);
-        std::vector<driver::StepTime> const steps = timeSteps(runner, static_cast<int64_t>(runs));
+        std::vector<driver::StepTime> const steps = driver::timeSteps(runner, static_cast<int64_t>(runs));
         if (arguments.has("dumpProfile")) {
             printProfile(steps, runs);
         }

@@ -1,6 +1,8 @@
 #include "core/api/runtime/execution.h"
 
 #include <kiln/abi/events.h>
+#include <kiln/sdk/binding.h>
+#include <kiln/sdk/device_buffer.h>
 
 #include <algorithm>
 
@@ -95,9 +97,9 @@ void Execution::setLengths(Slot& input, Ints const& lengths) {
         fail("'", input.tensor.name, "' is an output, so its shape cannot be set");
     }
     auto const& [min, opt, max] = input.tensor.profiles[mProfile].range;
-    if (!std::ranges::equal(min, lengths, std::less_equal()) || !std::ranges::equal(lengths, max, std::less_equal())) {
+    if (!isWithin(lengths, min, max)) {
         fail("input '", input.tensor.name, "' was given ", lengths, ", but profile ", mProfile, " allows ",
-             min == max ? text(min) : text(min, " to ", max));
+             rangeText(min, max));
     }
     if (input.lengths != lengths) {
         input.lengths = lengths;
@@ -221,11 +223,9 @@ void Execution::stage(Slot& input) {
             bytes = std::max(bytes, bytesOf(linearShape(input.tensor.type,
                                                         mEngine->core().binding(input.tensor.binding, profile)->max)));
         }
-        VMemory* const memory = mEngine->memory();
-        VDevice* const device = mEngine->core().device();
-        input.staging = {
-            checked(memory != nullptr ? memory->allocate(bytes, checked) : device->allocate(bytes, checked)),
-            [=](void* block) { memory != nullptr ? memory->free(block) : device->free(block); }};
+        // At its largest, so that its address never changes under a graph that the program has captured.
+        auto const buffer = std::make_shared<DeviceBuffer>(*mEngine->core().device(), mEngine->memory());
+        input.staging = {buffer, buffer->reserve(bytes, *core().queue())};
     }
     if (input.address == nullptr || !input.lengths) {
         fail("input '", input.tensor.name, "' has no address or no shape yet");

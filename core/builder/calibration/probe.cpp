@@ -7,7 +7,7 @@ namespace kiln::core {
 
 Probe::Probe(Bench const& bench, std::unique_ptr<GraphImpl> graph)
     : mBench(bench), mGraph(std::move(graph)), mValues(mGraph->computedValues()), mInputCount(mGraph->inputs().size()),
-      mWeight(&mGraph->makeInput("calibration weight", Type::kInt64, {})), mInputs(mInputCount + 1) {
+      mWeight(&mGraph->makeInput("calibration weight", Type::kInt64, {})) {
     std::ranges::transform(mGraph->outputs(), std::back_inserter(mOutputs), &GraphOutput::value);
     mGraph->clearOutputs();
 }
@@ -19,8 +19,8 @@ size_t Probe::watch(char const* op, std::vector<ValueInfo const*> inputs, Type t
     NodeImpl const& node = mGraph->makeNode(op, text(op, " of ", inputs[0]->name), inputs, std::move(attributes));
     mGraph->makeOutput(node.outputs[0], name + " next");
     size_t const bytes = static_cast<size_t>(length) * sizeOf(type);
-    mStates.push_back(
-        {bytes, allocateBlock(mBench.target.memory(), bytes), allocateBlock(mBench.target.memory(), bytes)});
+    mStates.push_back({type, length, bytes, allocateBlock(mBench.target.memory(), bytes),
+                       allocateBlock(mBench.target.memory(), bytes)});
     return mStates.size() - 1;
 }
 
@@ -38,61 +38,40 @@ void Probe::build(std::string const& precision) {
                            .profiles = {&mBench.profile, 1},
                            .memory = mBench.request.memory},
                           plan);
-    mEngine = loadEngine(mBench.platform, {sizeof(LoadRequest), view, mBench.request.memory, nullptr, plan.bytes});
-    Checked checked;
-    mContext.reset(checked(mEngine->createContext(true, checked)));
+    mRunner.emplace(
+        loadEngine(mBench.platform, {sizeof(LoadRequest), view, mBench.request.memory, nullptr, plan.bytes}),
+        &mBench.target.memory());
     for (State const& state : mStates) {
         std::vector<char> const zeros(state.bytes);
-        checked(mContext->queue()->copy(state.now.get(), zeros.data(), state.bytes, Direction::kToDevice, checked));
+        Checked checked;
+        checked(mRunner->context().queue()->copy(state.now.get(), zeros.data(), state.bytes, Direction::kToDevice,
+                                                 checked));
     }
     for (size_t binding = 0; binding < mInputCount; ++binding) {
-        if (BindingInfo const& info = *mEngine->binding(binding, 0); info.isShapeInput) {
-            std::vector<char>& values = mShapeInputs.emplace_back((info.opt.size() + 1) * sizeOf(info.type));
-            for (size_t index = 0; index < info.opt.size(); ++index) {
-                storeElement(values.data(), info.type, static_cast<int64_t>(index), info.opt[index]);
-            }
-            bind(binding, values.data());
+        if (BindingInfo const& info = *mRunner->engine().binding(binding, 0); info.isShapeInput) {
+            mRunner->copyInput(binding, optimumValues(info));
         }
     }
 }
 
-void Probe::bind(size_t binding, void const* address) const {
-    Checked checked;
-    checked(mContext->setAddress(binding, const_cast<void*>(address), checked));
-}
-
-void Probe::upload(size_t binding, void const* data, size_t bytes, Direction direction) {
-    mInputs[binding] = allocateBlock(mBench.target.memory(), bytes);
-    Checked checked;
-    checked(bytes == 0 || mContext->queue()->copy(mInputs[binding].get(), data, bytes, direction, checked));
-    bind(binding, mInputs[binding].get());
-}
-
 void Probe::download(void* to, void const* from, size_t bytes) const {
     Checked checked;
-    checked(mContext->queue()->copy(to, from, bytes, Direction::kToHost, checked));
-    checked(mContext->queue()->synchronize(checked));
+    checked(mRunner->context().queue()->copy(to, from, bytes, Direction::kToHost, checked));
 }
 
-void Probe::feed(size_t binding, BatchInput const& input, size_t batch) {
-    try {
-        Checked checked;
-        checked(mContext->setInputShape(binding, input.shape, checked));
-    } catch (Error const& error) {
-        fail("calibration batch ", batch + 1, ": ", error.what());
+void Probe::feed(size_t binding, BatchInput const& input) {
+    if (input.data == nullptr && byteCount(input.shape, 1) > 0) {
+        fail("it has no data for the input '", input.name, "'");
     }
-    size_t const bytes = bytesOf(linearShape(input.type, input.shape));
-    if (input.data == nullptr && bytes > 0) {
-        fail("calibration batch ", batch + 1, " has no data for the input '", input.name, "'");
-    }
-    upload(binding, input.data, bytes, input.isOnDevice ? Direction::kWithinDevice : Direction::kToDevice);
+    mRunner->setInput(binding,
+                      {input.type, input.data, input.shape, input.isOnDevice ? mRunner->place() : Place::kHost});
 }
 
 int64_t Probe::run(size_t index) {
     std::vector<size_t> bindings;
     std::vector<BatchInput> inputs;
     for (size_t binding = 0; binding < mInputCount; ++binding) {
-        if (BindingInfo const& info = *mEngine->binding(binding, 0); !info.isShapeInput) {
+        if (BindingInfo const& info = *mRunner->engine().binding(binding, 0); !info.isShapeInput) {
             bindings.push_back(binding);
             inputs.push_back({info.name, info.type, info.opt, nullptr, false});
         }
@@ -102,17 +81,23 @@ int64_t Probe::run(size_t index) {
     if (weight <= 0) {
         return 0;
     }
-    for (size_t input = 0; input < inputs.size(); ++input) {
-        feed(bindings[input], inputs[input], index);
+    mRunner->setInput(mInputCount, {&weight, {}});
+    for (size_t number = 0; number < mStates.size(); ++number) {
+        State& state = mStates[number];
+        mRunner->setInput(mInputCount + 1 + number, {state.type, state.now.get(), {state.length}, mRunner->place()});
+        mRunner->setOutput(mInputCount + 1 + mStates.size() + number,
+                           {state.type, state.next.get(), {state.length}, mRunner->place()});
+        std::swap(state.now, state.next);
     }
-    upload(mInputCount, &weight, sizeof weight, Direction::kToDevice);
-    for (size_t state = 0; state < mStates.size(); ++state) {
-        bind(mInputCount + 1 + state, mStates[state].now.get());
-        bind(mInputCount + 1 + mStates.size() + state, mStates[state].next.get());
-        std::swap(mStates[state].now, mStates[state].next);
+    try {
+        for (size_t input = 0; input < inputs.size(); ++input) {
+            feed(bindings[input], inputs[input]);
+        }
+        mRunner->enqueue();
+        mRunner->synchronize();
+    } catch (Error const& error) {
+        fail("calibration batch ", index + 1, ": ", error.what());
     }
-    checked(mContext->enqueue(mContext->queue()->ownStream(), checked));
-    checked(mContext->queue()->synchronize(checked));
     return weight;
 }
 

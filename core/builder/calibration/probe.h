@@ -5,6 +5,7 @@
 #include "core/graph/basic_run.h"
 
 #include <kiln/abi/calibration.h>
+#include <kiln/sdk/runner.h>
 
 namespace kiln::core {
 
@@ -49,15 +50,15 @@ public:
 
 private:
     struct State {
+        Type type;
+        int64_t length;
         size_t bytes;
         DeviceBlock now;
         DeviceBlock next;
     };
 
-    void bind(size_t binding, void const* address) const;
-    void upload(size_t binding, void const* data, size_t bytes, Direction direction);
     void download(void* to, void const* from, size_t bytes) const;
-    void feed(size_t binding, BatchInput const& input, size_t batch);
+    void feed(size_t binding, BatchInput const& input);
 
     Bench const& mBench;
     std::unique_ptr<GraphImpl> mGraph;
@@ -67,10 +68,7 @@ private:
     size_t mInputCount;
     ValueInfo const* mWeight;
     std::vector<State> mStates;
-    std::vector<DeviceBlock> mInputs;
-    std::deque<std::vector<char>> mShapeInputs;
-    Owned<VEngine> mEngine;
-    Owned<VContext> mContext;
+    std::optional<Runner> mRunner;
 };
 
 } // namespace kiln::core

@@ -31,6 +31,6 @@ std::string withChecksums(std::string archive) {
 
 } // namespace
 
-void read(std::string_view file) { driver::encodeNpz(driver::decodeNpz(withChecksums(std::string(file)))); }
+void read(std::string_view file) { driver::encodeNpz(driver::decodeNpz(withChecksums(std::string(file))).arrays); }
 
 } // namespace kiln::fuzz

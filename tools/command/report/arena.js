@@ -18,7 +18,7 @@ function drawArena() {
     part("arena", { height: 0 });
     return part("arena-note", {}, ["The engine needs no temporary memory."]);
   }
-  part("arena-note", {}, ["Where each temporary lies and for which steps, at the largest shapes. Workspaces are orange."]);
+  part("arena-note", {}, ["Where each temporary lies and for which steps, at the largest shapes, or without a limit at the tuned ones. Workspaces are orange."]);
   const [left, top, width, height] = [70, 8, 1320, 170];
   const x = (step) => left + (width * step) / profile.steps.length;
   const y = (bytes) => top + height * (1 - bytes / profile.arena_bytes);

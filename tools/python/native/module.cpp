@@ -82,15 +82,17 @@ nb::list describeBindings(Engine const& engine) {
     nb::list bindings;
     for (size_t index = 0; index < engine.core->bindingCount(); ++index) {
         BindingInfo const& info = *engine.core->binding(index, 0);
-        bindings.append(nb::make_tuple(info.name, toText(info.type), Ints(info.shape.begin(), info.shape.end()),
-                                       info.isInput, info.isShapeInput));
+        Ints shape(info.shape.begin(), info.shape.end());
+        for (size_t profile = 1; profile < engine.core->profileCount(); ++profile) {
+            std::ranges::transform(shape, engine.core->binding(index, profile)->shape, shape.begin(),
+                                   [](int64_t length, int64_t other) { return length == other ? length : -1; });
+        }
+        bindings.append(nb::make_tuple(info.name, toText(info.type), shape, info.isInput, info.isShapeInput));
     }
     return bindings;
 }
 
-void save(Engine const& engine, std::string const& path) {
-    driver::writeFile(path, {engine.core->plan().data(), engine.core->plan().size()});
-}
+void save(Engine const& engine, std::string const& path) { writeFile(path, engine.core->plan()); }
 
 driver::Strings screenModel(Settings const& settings, nb::bytes const& contents, driver::Strings const& shapeless,
                             bool isStatic) {
@@ -116,12 +118,12 @@ void bind(nb::module_& module) {
         .def("backend", [](Engine const& self) { return self.core->backend(); })
         .def("describe", [](Engine const& self) { return driver::describe(*self.core); })
         .def("plan", [](Engine const& self) { return nb::bytes(self.core->plan().data(), self.core->plan().size()); });
+    nb::class_<Held>(module, "Held").def(nb::init<Borrowed>(), nb::arg("lent").noconvert());
     nb::class_<Session>(module, "Session")
         .def(
             "__init__", [](Session* self, Engine const& engine) { new (self) Session(*engine.core); },
             nb::keep_alive<1, 2>())
-        .def("run", interruptible(&Session::run), nb::arg("inputs").noconvert(), nb::arg("allocate"),
-             nb::arg("stream").none());
+        .def("run", interruptible(&Session::run), nb::arg("inputs"), nb::arg("allocate"), nb::arg("stream").none());
 }
 
 } // namespace

@@ -5,8 +5,6 @@
 #include <kiln/cuda.h>
 #include <nanobind/stl/vector.h>
 
-#include <list>
-
 namespace kiln::python {
 namespace {
 
@@ -30,81 +28,88 @@ bool isInHostMemory(Borrowed const& tensor) {
 
 } // namespace
 
-driver::Array copyOf(Borrowed const& tensor, char const* name) {
-    return driver::Array::copyOf(typeOf(tensor, name), {tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()},
-                                 tensor.data());
+Array copyOf(Borrowed const& tensor, char const* name) {
+    return Array::copyOf(typeOf(tensor, name), {tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()}, tensor.data());
 }
 
-Session::Session(VEngine const& engine) : mEngine(engine), mRunner(engine), mIsHost(engine.device()->traits().isHost) {
+Session::Session(VEngine const& engine) : mRunner(engine) {
     if (void* const services = engine.device()->queryInterface(cuda::kServicesId, 1)) {
         mGpu = static_cast<cuda::VServices*>(services)->properties()->ordinal;
     }
 }
 
-driver::TensorView Session::viewOf(Borrowed const& tensor, size_t binding) const {
+TensorView Session::viewOf(Borrowed const& tensor, size_t binding) const {
+    char const* const name = mRunner.engine().binding(binding, 0)->name;
     bool const isOnHost = isInHostMemory(tensor);
     if (!isOnHost && tensor.device_id() != mGpu) {
-        fail("'", mEngine.binding(binding, 0)->name, "' is on GPU ", tensor.device_id(), ", but the engine runs on ",
-             mGpu < 0 ? text("the back end '", mEngine.backend(), "'") : text("GPU ", mGpu));
+        fail("'", name, "' is on GPU ", tensor.device_id(), ", but the engine runs on ",
+             mGpu < 0 ? text("the back end '", mRunner.engine().backend(), "'") : text("GPU ", mGpu));
     }
-    return {{tensor.shape_ptr(), tensor.ndim()}, const_cast<void*>(tensor.data()), isOnHost == mIsHost};
+    return {typeOf(tensor, name), const_cast<void*>(tensor.data()), Span<int64_t>(tensor.shape_ptr(), tensor.ndim()),
+            isOnHost ? Place::kHost : Place::kDevice};
 }
 
-void Session::bindInputs(std::vector<Borrowed> const& inputs) {
-    std::list<driver::Array> converted;
-    std::vector<driver::TensorView> views;
-    for (size_t index = 0; index < inputs.size(); ++index) {
-        BindingInfo const& input = *mEngine.binding(index, 0);
-        driver::TensorView& view = views.emplace_back(viewOf(inputs[index], index));
-        if (Type const type = typeOf(inputs[index], input.name); type != input.type) {
-            if (!isInHostMemory(inputs[index])) {
-                fail("input '", input.name, "' holds ", type, ", but the model takes ", input.type,
-                     "; a tensor on the GPU is not converted");
-            }
-            converted.push_back(driver::forInput(input.name, copyOf(inputs[index], input.name), input.type));
-            view.data = converted.back().bytes.data();
-            view.isOnDevice = false; // So that it is copied before it goes.
-        }
+void Session::setInput(size_t binding, Borrowed const& tensor) {
+    BindingInfo const& input = *mRunner.engine().binding(binding, 0);
+    TensorView const view = viewOf(tensor, binding);
+    if (view.type() == input.type) {
+        mRunner.setInput(binding, view);
+    } else if (view.place() == Place::kHost) {
+        mRunner.copyInput(binding, driver::forInput(input.name, copyOf(tensor, input.name), input.type));
+    } else {
+        fail("input '", input.name, "' holds ", view.type(), ", but the model takes ", input.type,
+             "; a tensor on the GPU is not converted");
     }
-    mRunner.bindInputs(views);
 }
 
-Borrowed Session::makeOutput(nb::callable const& allocate, size_t binding) const {
-    return nb::cast<Borrowed>(allocate(binding, mRunner.shapeOf(binding)), false);
-}
-
-void Session::run(std::vector<Borrowed> const& inputs, nb::callable const& allocate, std::optional<uintptr_t> stream) {
+void Session::run(nb::list const& inputs, nb::callable const& allocate, std::optional<uintptr_t> stream) {
+    size_t const inputCount = inputs.size();
+    std::vector<Borrowed> tensors;
+    tensors.reserve(mRunner.engine().bindingCount());
+    for (nb::handle const input : inputs) {
+        tensors.push_back(nb::isinstance<Held>(input) ? nb::cast<Held const&>(input).tensor
+                                                      : nb::cast<Borrowed>(input, false));
+    }
+    std::vector<Ints> shapes;
     {
         nb::gil_scoped_release const unlocked;
-        Checked checked;
-        checked(!stream || mRunner.context().queue()->useStream(reinterpret_cast<void*>(*stream), checked));
-        bindInputs(inputs);
-    }
-    // The outputs that the engine cannot write in place. Those whose shape depends on data are made after the run.
-    std::map<size_t, Borrowed> copied;
-    for (size_t binding = inputs.size(); binding < mEngine.bindingCount(); ++binding) {
-        Borrowed output;
-        driver::TensorView view;
-        if (!mEngine.binding(binding, mRunner.profile())->dependsOnData) {
-            output = makeOutput(allocate, binding);
-            view = viewOf(output, binding);
+        if (stream) {
+            mRunner.useStream(reinterpret_cast<void*>(*stream));
         }
-        bool const isInPlace = view.data != nullptr && view.isOnDevice && mRunner.isAligned(view);
-        mRunner.bindOutput(binding, isInPlace ? view.data : nullptr);
-        if (!isInPlace) {
-            copied[binding] = std::move(output);
+        for (size_t binding = 0; binding < inputCount; ++binding) {
+            setInput(binding, tensors[binding]);
+        }
+        for (size_t binding = inputCount; binding < mRunner.engine().bindingCount(); ++binding) {
+            shapes.push_back(mRunner.outputShape(binding).toInts());
+        }
+    }
+    bool waits = !stream;
+    auto const makeOutput = [&](size_t binding, Ints const& shape) {
+        TensorView const view =
+            viewOf(tensors.emplace_back(nb::cast<Borrowed>(allocate(binding, shape), false)), binding);
+        waits = waits || view.place() == Place::kHost;
+        return view;
+    };
+    // Those whose shape depends on data are made after the run.
+    std::vector<size_t> late;
+    for (size_t binding = inputCount; binding < mRunner.engine().bindingCount(); ++binding) {
+        if (mRunner.engine().binding(binding, mRunner.profile())->dependsOnData) {
+            mRunner.resetOutput(late.emplace_back(binding));
+        } else {
+            mRunner.setOutput(binding, makeOutput(binding, shapes[binding - inputCount]));
         }
     }
     nb::gil_scoped_release const unlocked;
     mRunner.enqueue();
-    for (auto& [binding, output] : copied) {
-        if (!output.is_valid()) {
+    for (size_t const binding : late) {
+        TensorView target;
+        {
             nb::gil_scoped_acquire const locked;
-            output = makeOutput(allocate, binding);
+            target = makeOutput(binding, mRunner.outputView(binding).shape().toInts());
         }
-        mRunner.readOutput(binding, viewOf(output, binding));
+        mRunner.copyOutput(binding, target);
     }
-    if (!stream) {
+    if (waits) {
         mRunner.synchronize();
     }
 }

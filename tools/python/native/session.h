@@ -1,8 +1,7 @@
 // Runs an engine on tensors that Python lends through DLPack.
 #pragma once
 
-#include "tools/driver/runner.h"
-
+#include <kiln/sdk/runner.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
@@ -15,25 +14,27 @@ namespace nb = nanobind;
 using Borrowed = nb::ndarray<nb::ro>;
 
 /// A copy of the input `name`, which is dense and in host memory.
-driver::Array copyOf(Borrowed const& tensor, char const* name);
+Array copyOf(Borrowed const& tensor, char const* name);
+
+/// A tensor that was lent once for many calls. It keeps the memory alive, and sees writes to it.
+struct Held {
+    Borrowed tensor;
+};
 
 /// One context. It serves one call at a time.
 class Session {
 public:
     explicit Session(VEngine const& engine);
 
-    /// `inputs` are dense and in binding order. `allocate(binding, shape)` gives the memory of an output.
-    /// With a stream it only enqueues; without one it waits.
-    void run(std::vector<Borrowed> const& inputs, nb::callable const& allocate, std::optional<uintptr_t> stream);
+    /// `inputs` are dense or Held, and in binding order. `allocate(binding, shape)` gives the memory of an output.
+    /// With a stream it only enqueues, unless an output is on the host; without one it waits.
+    void run(nb::list const& inputs, nb::callable const& allocate, std::optional<uintptr_t> stream);
 
 private:
-    driver::TensorView viewOf(Borrowed const& tensor, size_t binding) const;
-    void bindInputs(std::vector<Borrowed> const& inputs);
-    Borrowed makeOutput(nb::callable const& allocate, size_t binding) const;
+    TensorView viewOf(Borrowed const& tensor, size_t binding) const;
+    void setInput(size_t binding, Borrowed const& tensor);
 
-    VEngine const& mEngine;
-    driver::Runner mRunner;
-    bool mIsHost;
+    Runner mRunner;
     /// -1 unless the engine is on a CUDA device.
     int32_t mGpu = -1;
 };

@@ -6,7 +6,8 @@ outputs = engine.run({"image": array})
 
 from . import _native
 from ._building import build, load
-from ._engine import Binding, Engine
+from ._call import Binding
+from ._engine import Engine
 from ._native import Error
 
 __all__ = ["Binding", "Engine", "Error", "build", "load"]

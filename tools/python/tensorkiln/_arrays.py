@@ -33,6 +33,14 @@ class NumPy:
     def empty(self, shape: list[int], dtype: str, like: Any) -> Any:
         return np.empty(shape, named_type(dtype))
 
+    def open_for_writing(self, tensor: Any) -> tuple[str, bool]:
+        """Its type as Kiln names it, and whether lend() gives its own memory. Fails for one that cannot be written."""
+        if not isinstance(tensor, np.ndarray):
+            raise Error(f"a {type(tensor).__name__} is no tensor")
+        if not tensor.flags.writeable:
+            raise Error("the array is read-only")
+        return tensor.dtype.name, tensor.flags.carray and tensor.dtype.isnative
+
 
 class Torch(NumPy):
     def __init__(self) -> None:
@@ -52,6 +60,13 @@ class Torch(NumPy):
     def empty(self, shape: list[int], dtype: str, like: Any) -> Any:
         return like.new_empty(shape, dtype=getattr(self.torch, "float8_e4m3fn" if dtype == "float8" else dtype))
 
+    def open_for_writing(self, tensor: Any) -> tuple[str, bool]:
+        if tensor.requires_grad:
+            raise Error("the tensor requires gradients, which do not pass through an engine")
+        self.torch.autograd.graph.increment_version(tensor)
+        dtype = str(tensor.dtype).removeprefix("torch.").removesuffix("_e4m3fn")
+        return dtype, tensor.is_contiguous() and not tensor.is_neg()
+
 
 class CuPy(NumPy):
     def __init__(self) -> None:
@@ -70,6 +85,9 @@ class CuPy(NumPy):
     def empty(self, shape: list[int], dtype: str, like: Any) -> Any:
         with like.device:
             return self.cupy.empty(shape, named_type(dtype))
+
+    def open_for_writing(self, tensor: Any) -> tuple[str, bool]:
+        return tensor.dtype.name, tensor.flags.c_contiguous
 
 
 def named_type(dtype: str) -> np.dtype:

@@ -10,7 +10,7 @@ from . import _native
 from ._calibration import CalibrationData, calibration_path
 from ._engine import Engine
 from ._nvidia import prefer_environment
-from ._settings import Range, as_text, range_entries
+from ._settings import Ranges, as_text, range_entries
 
 LOG = logging.getLogger("tensorkiln")
 LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
@@ -27,8 +27,8 @@ def build(
     model: Source | ModelProto,
     *,
     precision: str | None = None,
-    shape: Mapping[str, Range] | None = None,
-    values: Mapping[str, Range] | None = None,
+    shape: Ranges | None = None,
+    values: Ranges | None = None,
     calibration: CalibrationData | None = None,
     backend: str | None = None,
     effort: int | None = None,

@@ -5,26 +5,24 @@ import json
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _native
 from ._arrays import library_of
+from ._call import Binding, Outputs, Whereabouts
 from ._native import Error
 
 #: CUDA's handle for a default stream that is another one in each thread.
 PER_THREAD_STREAM = 2
 
 
-@dataclass(frozen=True)
-class Binding:
-    """An input or output. A length of -1 varies from run to run."""
+def hold(tensor: Any) -> _native.Held:
+    """An input that costs a call next to nothing. Of a dense tensor it is the same memory, and so sees every write.
 
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-    decides_shapes: bool
+    It has no say in the stream, nor in the outputs' library and device.
+    """
+    return _native.Held(library_of(tensor).lend(tensor))
 
 
 class Engine:
@@ -57,46 +55,45 @@ class Engine:
         """What `kiln inspect --json` prints."""
         return json.loads(self._native.describe())
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Gives new tensors by output name, of the inputs' library and device.
+    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Gives tensors by output name: those of `out`, written in place, or new ones like the inputs.
 
         With tensors on the GPU, the work is queued on the current stream and not waited for.
         """
+        self._check_names(inputs, out)
+        lent: list[object] = []
+        whereabouts = Whereabouts()
+        for binding in self.inputs:
+            tensor = inputs[binding.name]
+            if isinstance(tensor, _native.Held):
+                lent.append(tensor)
+                continue
+            try:
+                if binding.decides_shapes:
+                    tensor = library_of(tensor).to_host(tensor)
+                else:
+                    whereabouts.add(tensor)
+                lent.append(library_of(tensor).lend(tensor))
+            except Error as error:
+                raise Error(f"input '{binding.name}': {error}") from None
+        outputs = Outputs(self.outputs, len(lent), out or {}, whereabouts)
+        self._run_lent(lent, outputs.allocate, whereabouts.stream)
+        return outputs.finish()
+
+    def _check_names(self, inputs: object, out: object) -> None:
         if not isinstance(inputs, Mapping):
             names = [each.name for each in self.inputs]
             raise TypeError(f"run() takes a dict with the keys {names}, not a {type(inputs).__name__}")
         if inputs.keys() != self._input_names:
             raise Error(f"the engine's inputs are {[each.name for each in self.inputs]}, but it was given {[*inputs]}")
-        lent: list[object] = []
-        leader, stream = None, None
-        for binding in self.inputs:
-            tensor = inputs[binding.name]
-            if binding.decides_shapes:
-                tensor = library_of(tensor).to_host(tensor)
-            library = library_of(tensor)
-            try:
-                lent.append(library.lend(tensor))
-            except Error as error:
-                raise Error(f"input '{binding.name}': {error}") from None
-            if (own_stream := library.stream(tensor)) is not None:
-                if stream not in (None, own_stream):
-                    raise Error(f"input '{binding.name}' belongs to another stream than the inputs before it")
-                leader, stream = tensor, own_stream
-            elif leader is None and not binding.decides_shapes:
-                leader = tensor
-        return self._run_lent(lent, leader, stream)
+        if out is not None:
+            names = [each.name for each in self.outputs]
+            if not isinstance(out, Mapping):
+                raise TypeError(f"out is a dict with keys among {names}, not a {type(out).__name__}")
+            if not out.keys() <= {*names}:
+                raise Error(f"the engine's outputs are {names}, but out has {[*out]}")
 
-    def _run_lent(self, lent: list[object], leader: Any, stream: int | None) -> dict[str, Any]:
-        library = library_of(leader)
-        outputs = dict.fromkeys(binding.name for binding in self.outputs)
-
-        def allocate(index: int, shape: list[int]) -> object:
-            binding = self.outputs[index - len(lent)]
-            # An output may be listed twice, and both must stay alive while the engine writes them.
-            if outputs[binding.name] is None:
-                outputs[binding.name] = library.empty(shape, binding.dtype, leader)
-            return library.lend(outputs[binding.name])
-
+    def _run_lent(self, lent: list[object], allocate: Callable[[int, list[int]], object], stream: int | None) -> None:
         idle = self._idle_sessions[(stream, threading.get_ident()) if stream == PER_THREAD_STREAM else stream]
         try:
             session = idle.pop()
@@ -106,7 +103,6 @@ class Engine:
             session.run(lent, allocate, stream)
         finally:
             idle.append(session)
-        return outputs
 
     def __repr__(self) -> str:
         def listed(bindings: list[Binding]) -> str:

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-#: One shape; or the smallest, the one to tune for and the largest; or either as the command line spells it.
-Range = Sequence[int] | Sequence[Sequence[int]] | str
+#: One shape; or the smallest, the one to tune for and the largest; or either as the command line spells it. A length of
+#: None is left open.
+Range = Sequence[int | None] | Sequence[Sequence[int | None]] | str
+#: By input name; or a list of those, one for each profile.
+Ranges = Mapping[str, Range] | Sequence[Mapping[str, Range]]
 
 
 def as_text(*groups: Mapping[str, object] | None) -> dict[str, str]:
@@ -29,12 +32,17 @@ def value_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def range_entries(keyword: str, ranges: Mapping[str, Range] | None) -> list[str] | None:
+def range_entries(keyword: str, ranges: Ranges | None) -> list[str] | None:
     def text(stated: Any) -> str:
         if isinstance(stated, str) or not np.iterable(stated):
-            return str(stated)
+            return "any" if stated is None else str(stated)
         return (":" if any(map(np.iterable, stated)) else "x").join(map(text, stated))
 
-    if not isinstance(ranges, Mapping | None):
-        raise TypeError(f"{keyword} is a dict by input name, not a {type(ranges).__name__}")
-    return [f"{name}={text(stated)}" for name, stated in ranges.items()] if ranges else None
+    if isinstance(ranges, Mapping | None):
+        return [f"{name}={text(stated)}" for name, stated in ranges.items()] if ranges else None
+    if not isinstance(ranges, list | tuple) or not all(isinstance(profile, Mapping) for profile in ranges):
+        raise TypeError(f"{keyword} is a dict by input name, or a list of such dicts, not {ranges!r}")
+    # A label alone makes a profile that states nothing.
+    return [
+        f"{entry}@{label}" for label, profile in enumerate(ranges) for entry in range_entries(keyword, profile) or [""]
+    ] or None

@@ -3,6 +3,7 @@ package_sources = [
   '_arrays.py',
   '_building.py',
   '_calibration.py',
+  '_call.py',
   '_commands.py',
   '_engine.py',
   '_native.pyi',

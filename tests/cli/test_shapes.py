@@ -1,0 +1,84 @@
+"""Free axes, ranges and profiles on the command line."""
+
+from pathlib import Path
+
+import numpy as np
+
+NO_LIMIT = 2**63 - 1
+TWO = ["--shape", "a=1x3@single", "--shape", "a=2x3:32x3:64x3@bulk"]
+
+
+def ranges_of(kiln, *words):
+    """For each profile, the first axis of each input."""
+    return [
+        [(each["min"][0], each["opt"][0], each["max"][0]) for each in profile["bindings"] if each["input"]]
+        for profile in kiln.json("inspect", *words)["profiles"]
+    ]
+
+
+def assert_adds(kiln, batches, *words):
+    for batch in batches:
+        a = np.arange(batch * 3, dtype=np.float32).reshape(batch, 3)
+        np.testing.assert_array_equal(kiln.run(*words, a=a, b=a + 1)["total"], 2 * a + 1, strict=True)
+
+
+def test_plan_without_a_range_serves_every_command(kiln, adder):
+    assert kiln("build", adder, "-o", "p.plan").stderr == ""
+    assert_adds(kiln, (0, 1, 7, 100_000), "p.plan")
+    assert "from [0, 3] to [any, 3]" in kiln("inspect", "p.plan").stdout
+    report = kiln.json("bench", "p.plan", "--runs=2", "--shape=a=5000x3", "--html=report.html")
+    assert report["shapes"] == {"a": [5000, 3], "b": [5000, 3]}
+    assert "total  ok" in kiln("verify", adder, "--plan", "p.plan").stdout
+
+
+def test_shape_input_needs_no_range(kiln, save_model):
+    kiln("build", save_model("(float[n] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }"), "-o", "p.plan")
+    for shape in ((6, 2), (1, 300)):
+        x = np.arange(np.prod(shape), dtype=np.float32)
+        np.testing.assert_array_equal(kiln.run("p.plan", x=x, to=shape)["y"], x.reshape(shape))
+
+
+def test_any_leaves_a_length_open(kiln, adder):
+    assert ranges_of(kiln, adder, "--shape", "a=2xany:5x3:anyxany") == [[(2, 5, NO_LIMIT)] * 2]
+    [[(least, _, most), _]] = ranges_of(kiln, adder, "--shape", "b=anyx3:anyx3:9x3")
+    assert (least, most) == (0, 9)
+
+
+def test_range_on_a_shared_axis_holds_beside_inputs(kiln, adder):
+    assert_adds(kiln, (4,), adder, "--shape", "a=1x3:2x3:8x3")
+    np.savez("in.npz", a=np.ones((9, 3)), b=np.ones((9, 3)))
+    assert "takes [1, 3] to [8, 3]" in kiln.error("run", adder, "--inputs", "in.npz", "--shape", "b=1x3:2x3:8x3")
+
+
+def test_ranges_that_narrow_each_other_say_so(kiln, adder):
+    words = ["inspect", adder, "--shape", "a=1x3:2x3:8x3", "--shape"]
+    assert (
+        "'batch' are given different ranges, so the engine only takes [4] to [8]"
+        in kiln(*words, "b=4x3:4x3:9x3").stderr
+    )
+    assert "no length in common" in kiln.error(*words, "b=9x3:9x3:10x3")
+    assert "'a'" in kiln.error(*words, "b=4x3")
+
+
+def test_values_for_a_plain_input_are_named(kiln, adder):
+    assert "input 'a' decide no shape" in kiln("inspect", adder, "--values", "a=1").stderr
+
+
+def test_each_run_picks_the_profile_that_fits(kiln, adder):
+    kiln("build", adder, "-o", "p.plan", *TWO)
+    assert ranges_of(kiln, "p.plan") == [[(1, 1, 1)] * 2, [(2, 32, 64)] * 2]
+    assert_adds(kiln, (1, 2, 64), "p.plan")
+    assert_adds(kiln, (1, 5), adder, *TWO)
+    assert kiln.json("bench", "p.plan", "--runs=1", "--profile", "--shape=b=7x3")["shapes"]["a"] == [7, 3]
+    assert "in the next profile" in kiln.error("bench", "p.plan", "--shape=a=65x3")
+    for words in (TWO, ["--plan", "p.plan"]):
+        report = kiln("verify", adder, *words).stdout
+        assert "on a [1, 3], b [1, 3]" in report and "on a [32, 3], b [32, 3]" in report
+
+
+def test_entry_without_a_label_serves_every_profile(kiln, save_model):
+    model = save_model('(float[n] "a@0", float[m] b) => (float[?] y) { y = Concat<axis = 0>("a@0", b) }')
+    Path("kiln.toml").write_text('shape = ["a@0=2", "b=1@x", "b=3:4:5@y", "a@0=6@y"]')
+    assert ranges_of(kiln, model, "--config", "kiln.toml") == [[(2, 2, 2), (1, 1, 1)], [(6, 6, 6), (3, 4, 5)]]
+    assert "@LABEL" in kiln.error("inspect", model, "--shape", "b=1", "--shape", "b=2")
+    assert "numbers of axes" in kiln.error("inspect", model, "--shape", "b=1@x", "--shape", "b=1x1@y")
