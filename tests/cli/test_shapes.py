@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
+from PIL import Image
 
 NO_LIMIT = 2**63 - 1
 TWO = ["--shape", "a=1x3@single", "--shape", "a=2x3:32x3:64x3@bulk"]
@@ -82,3 +84,34 @@ def test_entry_without_a_label_serves_every_profile(kiln, save_model):
     assert ranges_of(kiln, model, "--config", "kiln.toml") == [[(2, 2, 2), (1, 1, 1)], [(6, 6, 6), (3, 4, 5)]]
     assert "@LABEL" in kiln.error("inspect", model, "--shape", "b=1", "--shape", "b=2")
     assert "numbers of axes" in kiln.error("inspect", model, "--shape", "b=1@x", "--shape", "b=1x1@y")
+
+
+def save_convolution(save_model, shape, nodes="y = Conv(x, w)"):
+    model = onnx.load(save_model(f"(float{shape} x) => (float[?, ?, ?, ?] y) {{ {nodes} }}"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((16, 3, 1, 1), "f4"), "w"))
+    onnx.save(model, "model.onnx")
+    return ["model.onnx", "--precision=int8", "--backend=cpu", "--calibrator=minmax", "--calibration-data=samples"]
+
+
+def test_shapes_of_calibration_data_are_only_hints(kiln, save_model):
+    words = save_convolution(save_model, "[n, 3, h, w]")
+    Path("samples").mkdir()
+    np.save("samples/a.npy", np.ones((3, 3, 5, 6), "f4"))
+    np.save("samples/b.npy", np.full((1, 3, 9, 2), 2, "f4"))
+    kiln("build", *words, "-o", "p.plan")
+    binding = kiln.json("inspect", "p.plan")["profiles"][0]["bindings"][0]
+    assert binding["opt"][1:] == [3, 5, 6] and binding["max"] == [NO_LIMIT, 3, NO_LIMIT, NO_LIMIT]
+    for engine in (["p.plan"], words):
+        np.testing.assert_allclose(kiln.run(*engine, x=np.full((2, 3, 40, 7), 2.0))["y"], 6, rtol=0.02)
+
+
+def test_calibration_pictures_keep_their_size_and_colour(kiln, save_model):
+    Path("samples").mkdir()
+    Image.new("RGB", (2, 2)).save("samples/a.png")
+    picture = Image.new("RGB", (30, 30))
+    picture.putpixel((9, 9), (0, 0, 255))
+    picture.save("samples/b.png")
+    unbatched = "k = Constant<value = int64[1] {0}>() u = Unsqueeze(x, k) y = Conv(u, w)"
+    for model in (["[n, 3, h, w]"], ["[3, h, w]", unbatched]):
+        words = save_convolution(save_model, *model)
+        assert abs(kiln.json("inspect", *words)["ranges"]["x"] - 1) < 0.01

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import pickletools
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -247,6 +248,26 @@ def test_calibration_data_in_any_form(kiln, calibrate, pictures, read_digits):
     assert calibrate([3 * pictures]).describe()["ranges"] != ranges
     engine.save("m.plan")
     assert engine.describe() == kiln.json("inspect", "m.plan")
+
+
+def test_calibration_batches_are_taken_one_at_a_time(kiln, calibrate, pictures, monkeypatch):
+    def refilled():
+        batch = np.empty_like(pictures[:4])
+        for start in range(0, 16, 4):
+            batch[:] = pictures[start : start + 4]
+            yield {"image": batch, "files": ["a.png"] * 4}
+
+    def failing():
+        yield pictures
+        raise KeyError("no more pictures")
+
+    monkeypatch.setattr(tempfile, "tempdir", "absent")
+    ranges = calibrate(pictures).describe()["ranges"]
+    for settings in ({}, {"max-error": 1}, {"calibration.cache": "ranges.cache"}):
+        assert calibrate(refilled(), settings=settings).describe()["ranges"] == ranges
+    assert calibrate([3 * pictures], settings=settings).describe()["ranges"] != ranges
+    with pytest.raises(KeyError, match="no more pictures"):
+        calibrate(failing())
 
 
 def test_a_nested_setting_is_a_table(calibrate, pictures):

@@ -40,7 +40,8 @@ void addSteps(Json const& steps, std::string const& indent, Table& table) {
         std::string const reason = step.value("reason", "");
         size_t const parts = step.at("parts").size();
         table.push_back({indent + step.value("op", ""),
-                         text(step.value("tactic", ""), parts > 1 ? text(" (", parts, " parts)") : "", step.value("host", false) ? " (host)" : ""),
+                         text(step.value("tactic", ""), parts > 1 ? text(" (", parts, " parts)") : "",
+                              step.value("host", false) ? " (host)" : ""),
                          describeResults(step), text(step.value("name", ""), reason.empty() ? "" : ": ", reason)});
         addSteps(step.value("body", Json::array()), indent + "  ", table);
     }

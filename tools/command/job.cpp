@@ -3,6 +3,7 @@
 #include "tools/driver/idle_settings.h"
 #include "tools/driver/made_up_inputs.h"
 #include "tools/driver/numpy.h"
+#include "tools/driver/sample_shapes.h"
 
 #include <algorithm>
 
@@ -58,6 +59,8 @@ driver::Model Job::model() const {
     driver::Model model = driver::modelFromSettings(mBench, path());
     if (!hasPlanBesideModel()) {
         model.inputs = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
+        model.inputsAreHints = !model.inputs.empty() && mBench.calibrates() &&
+                               driver::hasOtherSamples(mBench, *parse(mBench, model).graph);
     }
     return model;
 }

@@ -20,6 +20,16 @@ bool holdsPictures(Strings const& files) {
     });
 }
 
+void describeBatches(Workbench const& bench, VByteSink& bytes) {
+    for (size_t index = 0; std::optional<Arrays> const batch = bench.readBatch(index); ++index) {
+        for (auto const& [name, array] : *batch) {
+            std::string const heading = text(name, " ", array.type, array.shape);
+            bytes.write(heading.data(), heading.size());
+            bytes.write(array.bytes.data(), array.bytes.size());
+        }
+    }
+}
+
 /// One number stands for the same in every channel.
 std::string perChannel(std::vector<double> numbers) {
     if (std::ranges::count(numbers, numbers[0]) == std::ssize(numbers)) {
@@ -30,8 +40,10 @@ std::string perChannel(std::vector<double> numbers) {
 
 } // namespace
 
-CalibrationFiles::CalibrationFiles(Workbench const& bench)
-    : mBench(bench), mDataPath(bench.setting("calibration.data")), mCachePath(bench.setting("calibration.cache")) {}
+CalibrationFiles::CalibrationFiles(Workbench const& bench, Ints pictureShape)
+    : mBench(bench), mPictureShape(std::move(pictureShape)),
+      mDataPath(bench.hasBatches() ? "" : bench.setting("calibration.data")),
+      mCachePath(bench.setting("calibration.cache")) {}
 
 Span<char> CalibrationFiles::readCache(VErrorSink& error) noexcept {
     return guard(error, [&] {
@@ -59,6 +71,9 @@ void* CalibrationFiles::queryInterface(char const* id, uint32_t version) noexcep
 
 bool CalibrationFiles::describeData(VByteSink& bytes, VErrorSink& error) noexcept {
     return guard(error, [&] {
+        if (mBench.hasBatches()) {
+            return describeBatches(mBench, bytes), true;
+        }
         // Contents alone count, so the data may be moved, copied or saved again.
         Strings const files = sampleFiles(mDataPath).samples;
         for (std::string const& path : files) {
@@ -78,7 +93,7 @@ char const* CalibrationFiles::pictureSettings(VErrorSink& error) noexcept {
         bool const isStated =
             std::ranges::any_of(Strings{"image-scale", "image-mean", "image-std", "image-order"},
                                 [&](auto const& key) { return !mBench.setting(key.c_str()).empty(); });
-        if (hasData() ? holdsPictures(sampleFiles(mDataPath).samples) : isStated) {
+        if (hasData() ? !mDataPath.empty() && holdsPictures(sampleFiles(mDataPath).samples) : isStated) {
             ImageFormat const format = imageFormatFromSettings(mBench);
             mPictureSettings = fmt::format("scale {}, mean {}, std {} in {}", format.scale, perChannel(format.mean),
                                            perChannel(format.deviation), format.isBgr ? "bgr" : "rgb");
@@ -113,7 +128,7 @@ void CalibrationFiles::restart(Span<BatchInput> inputs) {
         }
     }
     mBatchSize = static_cast<size_t>(std::max<int64_t>(batchSize, 1));
-    mReader.emplace(mBench, mDataPath, std::move(specs));
+    mReader.emplace(mBench, std::move(specs), mPictureShape);
     mWaiting.clear();
 }
 
@@ -143,7 +158,7 @@ int64_t CalibrationFiles::readBatch(size_t index, BatchInput* inputs, size_t cou
         }
         size_t const samples = gather();
         if (samples == 0 && index == 0 && hasData()) {
-            fail("the calibration data '", mDataPath, "' holds no sample");
+            fail("the calibration data ", mDataPath.empty() ? "" : text("'", mDataPath, "' "), "holds no sample");
         }
         if (samples == 0) {
             return 0;

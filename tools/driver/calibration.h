@@ -1,4 +1,4 @@
-// The calibration data and cache that the settings "calibration.data" and "calibration.cache" name.
+// A workbench's calibration data, and the cache that the setting "calibration.cache" names.
 #pragma once
 
 #include "tools/driver/samples.h"
@@ -14,14 +14,15 @@ namespace kiln::driver {
 /// get less weight, so that every sample counts the same at any batch size.
 class CalibrationFiles final : public VCalibrationSource, private VCalibrationOrigin {
 public:
-    explicit CalibrationFiles(Workbench const& bench);
+    /// `pictureShape` is as for SampleReader.
+    CalibrationFiles(Workbench const& bench, Ints pictureShape);
 
     Span<TensorRange> ranges() noexcept override { return {}; }
     char const* algorithm() noexcept override { return nullptr; }
     Profile const* profile() noexcept override { return nullptr; }
     Span<char> readCache(VErrorSink& error) noexcept override;
     bool writeCache(Span<char> cache, VErrorSink& error) noexcept override;
-    bool hasData() noexcept override { return !mDataPath.empty(); }
+    bool hasData() noexcept override { return mBench.hasBatches() || !mDataPath.empty(); }
     size_t batchCount() noexcept override;
     int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
     void* queryInterface(char const* id, uint32_t version) noexcept override;
@@ -41,6 +42,7 @@ private:
     size_t gather();
 
     Workbench const& mBench;
+    Ints mPictureShape;
     std::string mDataPath;
     std::string mCachePath;
     std::string mCache;

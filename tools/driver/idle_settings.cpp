@@ -22,11 +22,17 @@ void warnOfBuildSettings(Host const& host, Settings const& stated) {
     }
 }
 
-void warnOfIdleCalibration(Host const& host) {
+bool isEightBit(Host const& host) {
+    std::string const precision = Environment(*host.raw().environment()).setting("precision");
+    return precision == "int8" || precision == "fp8";
+}
+
+void warnOfIdleCalibration(Host const& host, bool hasBatches) {
     Environment const environment(*host.raw().environment());
-    bool const isEightBit = environment.setting("precision") == "int8" || environment.setting("precision") == "fp8";
     for (BuiltInKey const& key : kBuiltInKeys) {
-        if (!isEightBit && key.use == KeyUse::kEightBitBuild && !environment.setting(key.name).empty()) {
+        bool const isGiven =
+            !environment.setting(key.name).empty() || (hasBatches && std::string_view(key.name) == "calibration.data");
+        if (!isEightBit(host) && key.use == KeyUse::kEightBitBuild && isGiven) {
             environment.log(Severity::kWarning, "'", key.name,
                             "' has no effect, as the precision is neither int8 nor fp8");
         }

@@ -8,6 +8,7 @@ namespace kiln::driver {
 /// For the settings that are stated with a plan. Those of a kiln.toml are not meant: one file serves builds and runs.
 void warnOfBuildSettings(Host const& host, Settings const& stated);
 /// For the host's settings, before a build.
-void warnOfIdleCalibration(Host const& host);
+void warnOfIdleCalibration(Host const& host, bool hasBatches);
+bool isEightBit(Host const& host);
 
 } // namespace kiln::driver

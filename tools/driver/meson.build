@@ -18,6 +18,7 @@ driver = static_library(
     'peaks.cpp',
     'profile.cpp',
     'runner.cpp',
+    'sample_shapes.cpp',
     'samples.cpp',
     'sources.cpp',
     'stated_shapes.cpp',

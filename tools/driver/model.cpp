@@ -2,6 +2,7 @@
 
 #include "tools/driver/files.h"
 #include "tools/driver/inputs.h"
+#include "tools/driver/sample_shapes.h"
 #include "tools/driver/tensors.h"
 
 #include <kiln/sdk/parser.h>
@@ -110,11 +111,16 @@ void buildPlan(Workbench const& bench, Model const& model, VGraph const& graph, 
                Settings const& settings) {
     BuildOptions options;
     options.settings = settings;
-    StatedProfiles const seen = {profileOf(model.inputs, model.inputsAreHints)};
+    StatedProfiles seen = {profileOf(model.inputs, model.inputsAreHints)};
+    Ints pictureShape;
+    if (bench.calibrates() && !settings.contains("precision")) {
+        pictureShape = pictureShapeFor(graph, makeProfile(bench, graph, model.profiles[0], seen));
+        seen.push_back(hintsFromSamples(bench, graph, pictureShape));
+    }
     for (StatedProfile const& stated : model.profiles) {
         options.profiles.push_back(makeProfile(bench, graph, stated, seen));
     }
-    bench.build(graph, std::move(options), plan);
+    bench.build(graph, std::move(options), pictureShape, plan);
 }
 
 Owned<VEngine> buildEngine(Workbench const& bench, Model const& model, ParsedModel parsed, Settings const& settings) {

@@ -172,9 +172,12 @@ NpyStream::NpyStream(ByteReader const& read) {
         };
         return;
     }
-    mTake = [whole = std::make_shared<Array>(readElements(header, read, left)),
-             taken = size_t{0}](Ints const& shape) mutable {
-        Array part = Array::copyOf(whole->type, shape, whole->bytes.data() + taken);
+    *this = NpyStream(readElements(header, read, left));
+}
+
+NpyStream::NpyStream(Array whole) : mShape(whole.shape) {
+    mTake = [held = std::make_shared<Array>(std::move(whole)), taken = size_t{0}](Ints const& shape) mutable {
+        Array part = Array::copyOf(held->type, shape, held->bytes.data() + taken);
         taken += part.bytes.size();
         return part;
     };

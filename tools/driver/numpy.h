@@ -22,6 +22,7 @@ using ByteReader = std::function<size_t(char* bytes, size_t count)>;
 class NpyStream {
 public:
     explicit NpyStream(ByteReader const& read);
+    explicit NpyStream(Array whole);
     /// One that fails with `reason` when it is used.
     explicit NpyStream(std::string reason) : mProblem(std::move(reason)) {}
 

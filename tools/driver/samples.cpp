@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <fstream>
 #include <set>
-#include <sstream>
 
 namespace kiln::driver {
 namespace {
@@ -66,27 +65,52 @@ SampleFiles sampleFiles(std::string const& path) try {
     fail("cannot read '", error.path1().string(), "': ", error.code().message());
 }
 
-SampleReader::SampleReader(Workbench const& bench, std::string const& path, InputSpecs inputs)
-    : mInputs(std::move(inputs)), mImageFormat(imageFormatFromSettings(bench)), mFiles(filesIn(bench, path)) {}
+SampleReader::SampleReader(Workbench const& bench, InputSpecs inputs, Ints pictureShape)
+    : mBench(bench), mInputs(std::move(inputs)), mPictureShape(std::move(pictureShape)),
+      mImageFormat(imageFormatFromSettings(bench)),
+      mFiles(bench.hasBatches() ? Strings() : filesIn(bench, bench.setting("calibration.data"))) {}
 
 InputSpec const& SampleReader::onlyInput() const {
     if (mInputs.size() != 1) {
-        fail("it holds one tensor, but the model has ", mInputs.size(), " inputs; use .npz files keyed by their names");
+        fail("it holds one tensor, but the model has ", mInputs.size(),
+             " inputs; key the tensors by their names, in a .npz file or a dict");
     }
     return mInputs[0];
 }
 
+bool SampleReader::openNext() {
+    if (!mBench.hasBatches()) {
+        if (mOpened == mFiles.size()) {
+            return false;
+        }
+        mSubject = text("'", mFiles[mOpened], "'");
+        open(mFiles[mOpened++]);
+        return true;
+    }
+    std::optional<Arrays> batch = mBench.readBatch(mOpened);
+    if (batch) {
+        mSubject = text("calibration batch ", ++mOpened);
+        about(mSubject, [&] {
+            std::map<std::string, NpyStream> streams;
+            for (auto& [name, array] : *batch) {
+                streams.emplace(isUnnamed(*batch) ? onlyInput().name : name, std::move(array));
+            }
+            adopt(std::move(streams));
+        });
+    }
+    return batch.has_value();
+}
+
 void SampleReader::open(std::string const& path) {
     std::string const start = readFile(path, 16);
-    about(text("'", path, "'"), [&] {
+    about(mSubject, [&] {
         if (isNpz(start)) {
             std::map<std::string, NpyStream> arrays = streamNpz(path);
             adopt(isUnnamed(arrays) ? decltype(arrays){{onlyInput().name, arrays.at("arr_0")}} : arrays);
         } else if (isNpy(start)) {
             adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::ifstream>(path, std::ios::binary)))}});
         } else if (std::string const file = readFile(path); isImage(file)) {
-            Array const picture = decodeImage(file, onlyInput().type, onlyInput().shape, mImageFormat);
-            adopt({{onlyInput().name, NpyStream(readerOf(std::make_shared<std::istringstream>(encodeNpy(picture))))}});
+            adopt({{onlyInput().name, NpyStream(decodeImage(file, onlyInput().type, mPictureShape, mImageFormat))}});
         } else {
             fail("it is no .npz file, .npy file or picture");
         }
@@ -125,13 +149,12 @@ void SampleReader::adopt(std::map<std::string, NpyStream> arrays) {
 
 std::optional<std::vector<Array>> SampleReader::next() {
     while (mLeftInFile == 0) {
-        if (mOpened == mFiles.size()) {
+        if (!openNext()) {
             return {};
         }
-        open(mFiles[mOpened++]);
     }
     --mLeftInFile;
-    return about(text("'", currentFile(), "'"), [&] {
+    return about(mSubject, [&] {
         std::vector<Array> sample;
         for (size_t index = 0; index < mInputs.size(); ++index) {
             Stream& stream = mStreams[index];

@@ -6,8 +6,9 @@
 
 namespace kiln::driver {
 
-Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher)
-    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher) {}
+Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher, BatchReader batches)
+    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher), mBatches(std::move(batches)) {
+}
 
 Strings Workbench::listSetting(char const* key) const {
     Strings items = split(setting(key), "\n");
@@ -15,15 +16,23 @@ Strings Workbench::listSetting(char const* key) const {
     return items;
 }
 
-void Workbench::build(VGraph const& graph, BuildOptions options, VByteSink& plan) const {
+std::optional<Arrays> Workbench::readBatch(size_t index) const {
+    return mBatches(index, !setting("max-error").empty() || !setting("calibration.cache").empty());
+}
+
+bool Workbench::calibrates() const {
+    return isEightBit(mHost) && (hasBatches() || !setting("calibration.data").empty());
+}
+
+void Workbench::build(VGraph const& graph, BuildOptions options, Ints const& pictureShape, VByteSink& plan) const {
     options.timingCache = mTimings.get();
     if (mWatcher != nullptr) {
         options.selector = mWatcher;
         options.settings["selector-watches"] = "true";
     }
-    warnOfIdleCalibration(mHost);
-    CalibrationFiles calibration(*this);
-    options.calibration = options.calibration != nullptr ? options.calibration : &calibration;
+    warnOfIdleCalibration(mHost, hasBatches());
+    CalibrationFiles calibration(*this, pictureShape);
+    options.calibration = &calibration;
     Timings const timings{[&](std::string const& bytes) {
                               Checked checked;
                               checked(mTimings->merge(bytes, checked));

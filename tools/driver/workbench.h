@@ -3,16 +3,25 @@
 
 #include "tools/driver/text.h"
 
+#include <kiln/sdk/array.h>
 #include <kiln/sdk/environment.h>
 #include <kiln/sdk/host.h>
 
+#include <functional>
+#include <optional>
+
 namespace kiln::driver {
+
+/// Gives a batch of calibration data, or nothing after the last. Indices count up from 0. They start again after the
+/// first batch, and after a later one only where `isReadAgain` has said so.
+using BatchReader = std::function<std::optional<Arrays>(size_t index, bool isReadAgain)>;
 
 class Workbench {
 public:
     /// `settings` win over those of the kiln.toml that "config" names. `log` may be null.
     /// `watcher` is shown the offers that builds time; it does not make them time more kinds of offers.
-    Workbench(Settings const& settings, VLog* log, VSelector* watcher = nullptr);
+    /// `batches` stand in for the setting "calibration.data".
+    Workbench(Settings const& settings, VLog* log, VSelector* watcher = nullptr, BatchReader batches = {});
 
     Host const& host() const { return mHost; }
     Environment environment() const { return Environment(*mHost.raw().environment()); }
@@ -22,9 +31,14 @@ public:
     std::string setting(char const* key) const { return environment().setting(key); }
     Strings listSetting(char const* key) const;
 
+    bool hasBatches() const { return mBatches != nullptr; }
+    std::optional<Arrays> readBatch(size_t index) const;
+    /// Whether a build is of 8 bits, and has data to run.
+    bool calibrates() const;
+
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
-    /// Unless `options` has a source, it calibrates with "calibration.data" and "calibration.cache".
-    void build(VGraph const& graph, BuildOptions options, VByteSink& plan) const;
+    /// It calibrates with its data and "calibration.cache". `pictureShape` is as for SampleReader.
+    void build(VGraph const& graph, BuildOptions options, Ints const& pictureShape, VByteSink& plan) const;
     /// JSON; see VHost::describePlugins.
     std::string describePlugins() const;
 
@@ -32,6 +46,7 @@ private:
     Host mHost;
     Owned<VTimingCache> mTimings;
     VSelector* mWatcher;
+    BatchReader mBatches;
 };
 
 } // namespace kiln::driver

@@ -46,20 +46,43 @@ private:
     std::vector<std::pair<Severity, std::string>> mEntries;
 };
 
+Arrays copiesOf(std::map<std::string, Borrowed> const& tensors) {
+    Arrays arrays;
+    for (auto const& [name, tensor] : tensors) {
+        arrays[name] = copyOf(tensor, name.c_str());
+    }
+    return arrays;
+}
+
+/// `read` is None, or Batches.read of _calibration.py. It is borrowed, so that no count changes without the GIL.
+driver::BatchReader batchesFrom(nb::handle read) {
+    if (read.is_none()) {
+        return {};
+    }
+    return [read](size_t index, bool isReadAgain) -> std::optional<Arrays> {
+        nb::gil_scoped_acquire const locked;
+        try {
+            nb::object const batch = read(index, isReadAgain);
+            return batch.is_none() ? std::nullopt
+                                   : std::optional(copiesOf(nb::cast<std::map<std::string, Borrowed>>(batch)));
+        } catch (nb::python_error const&) {
+            fail("the calibration data raised an exception"); // Python has kept it.
+        }
+    };
+}
+
 /// Empty until it is built or loaded, so that the messages of a failure can still be taken.
 struct Engine {
     explicit Engine(bool isVerbose) : journal(isVerbose) {}
 
     driver::Strings build(Settings const& settings, std::string const& path, nb::bytes const& contents,
-                          std::map<std::string, Borrowed> const& examples) {
+                          std::map<std::string, Borrowed> const& examples, nb::handle readBatch) {
         Span<char> const bytes(contents.c_str(), contents.size());
         nb::gil_scoped_release const unlocked;
-        driver::Workbench const bench(settings, &journal);
+        driver::Workbench const bench(settings, &journal, nullptr, batchesFrom(readBatch));
         driver::Model model = driver::modelFromSettings(bench, path);
         model.bytes = bytes;
-        for (auto const& [name, tensor] : examples) {
-            model.inputs[name] = copyOf(tensor, name.c_str());
-        }
+        model.inputs = copiesOf(examples);
         driver::ParsedModel parsed = parse(bench, model);
         driver::Strings boundInputs = parsed.boundInputs;
         core = buildEngine(bench, model, std::move(parsed));
@@ -110,7 +133,7 @@ void bind(nb::module_& module) {
     nb::exception<Error> const error(module, "Error", PyExc_RuntimeError);
     nb::class_<Engine>(module, "Engine")
         .def(nb::init<bool>())
-        .def("build", interruptible(&Engine::build))
+        .def("build", interruptible(&Engine::build), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
         .def("load", interruptible(&Engine::load))
         .def("save", save, nb::call_guard<nb::gil_scoped_release>())
         .def("take_messages", [](Engine& self) { return self.journal.take(); })

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from . import _native
-from ._calibration import CalibrationData, calibration_path
+from ._calibration import Batches, CalibrationData
 from ._engine import Engine
 from ._nvidia import prefer_environment
 from ._settings import Ranges, as_text, range_entries
@@ -41,9 +41,15 @@ def build(
     for a model with one input.
     """
     ranges = {"shape": range_entries("shape", shape), "values": range_entries("values", values)}
-    with calibration_path(calibration) as data:
-        keywords = {"precision": precision, "backend": backend, "effort": effort, "calibration.data": data}
-        return build_for(model, as_text(settings, keywords, ranges), {})[0]
+    keywords: dict[str, object] = {"precision": precision, "backend": backend, "effort": effort}
+    if isinstance(calibration, str | os.PathLike | None):
+        return build_for(model, as_text(settings, keywords, ranges, {"calibration.data": calibration}), {})[0]
+    batches = Batches(calibration)
+    try:
+        return build_for(model, as_text(settings, keywords, ranges), {}, batches)[0]
+    finally:
+        if batches.failure is not None:
+            raise batches.failure from batches.failure.__cause__
 
 
 def load(plan: Source, *, backend: str | None = None, settings: Mapping[str, object] | None = None) -> Engine:
@@ -55,12 +61,12 @@ def load(plan: Source, *, backend: str | None = None, settings: Mapping[str, obj
 
 
 def build_for(
-    model: Source | ModelProto, settings: dict[str, str], examples: dict[str, object]
+    model: Source | ModelProto, settings: dict[str, str], examples: dict[str, object], batches: Batches | None = None
 ) -> tuple[Engine, list[str]]:
     """Also names the inputs for which the engine is only right with the values of `examples`."""
     source = model.SerializeToString() if isinstance(model, ModelProto) else model
     with logged_engine(settings) as native:
-        bound_inputs = native.build(settings, *path_or_contents(source), examples)
+        bound_inputs = native.build(settings, *path_or_contents(source), examples, batches.read if batches else None)
     return Engine(native, settings), bound_inputs
 
 

@@ -1,47 +1,71 @@
 """Hands calibration data to a build."""
 
-import contextlib
 import os
-import re
-import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._arrays import library_of
+from ._arrays import NumPy, library_of
 from ._native import Error
 
 CalibrationData = Iterable[Any] | str | os.PathLike[str]
+Batch = dict[str, object]
 
 
-@contextlib.contextmanager
-def calibration_path(data: CalibrationData | None) -> Iterator[object]:
-    """What the setting calibration.data takes, for as long as the block runs."""
-    if isinstance(data, str | os.PathLike | None):
-        yield data
-        return
-    # On disk, the batches need not fit in memory, and can be read again though a generator made them.
-    with tempfile.TemporaryDirectory(prefix="kiln-calibration-") as folder:
+class Batches:
+    """Takes each batch from the iterable when the build asks for it."""
+
+    def __init__(self, data: Iterable[Any]) -> None:
         is_one_batch = isinstance(data, Mapping) or hasattr(data, "shape")
-        save_batches([data] if is_one_batch else data, Path(folder))
+        self._data = [data] if is_one_batch else data
+        self._iterator: Iterator[Any] | None = None
+        self._taken = 0
+        # The first, which the build looks at ahead; and all of an iterator that it will read twice.
+        self._kept: list[Batch] = []
+        #: It cannot pass through the builder, so the caller of the build raises it.
+        self.failure: BaseException | None = None
+
+    def read(self, index: int, is_read_again: bool) -> Batch | None:
         try:
-            yield folder
-        except Error as error:
-            raise Error(re.sub(rf"'{re.escape(folder)}/0*(\d+)\.npz'", r"calibration batch \1", str(error))) from None
+            if self.failure is not None:
+                raise self.failure
+            return self._read(index, is_read_again)
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    def _read(self, index: int, is_read_again: bool) -> Batch | None:
+        is_one_shot = isinstance(self._data, Iterator)
+        if self._iterator is None or (index == 0 and self._taken > 1 and not is_one_shot):
+            self._iterator, self._taken, self._kept = iter(self._data), 0, []
+        if index < len(self._kept):
+            return self._kept[index]
+        if index < self._taken:
+            raise Error("the calibration data is needed twice; give a list in place of an iterator")
+        try:
+            given = next(self._iterator)
+        except StopIteration:
+            if index == 0:
+                raise Error("the calibration data has no batch") from None
+            return None
+        self._taken += 1
+        batch = dense_copy(given, self._taken)
+        if index == 0 or (is_one_shot and is_read_again):
+            self._kept.append(batch)
+        return batch
 
 
-def save_batches(batches: Iterable[Any], folder: Path) -> None:
-    number = 0
-    for number, batch in enumerate(batches, 1):
-        if isinstance(batch, list | tuple):
-            raise Error(f"calibration batch {number} is a {type(batch).__name__}; give a tensor, or a dict of inputs")
-        # Not savez, which would take an input named "file" for its own parameter. arr_0 is its key for no name.
-        with zipfile.ZipFile(folder / f"{number:09}.npz", "w") as archive:
-            for name, tensor in (batch if isinstance(batch, Mapping) else {"arr_0": batch}).items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.save(entry, library_of(tensor).to_host(tensor), allow_pickle=False)
-    if number == 0:
-        raise Error("the calibration data has no batch")
+def dense_copy(batch: Any, number: int) -> Batch:
+    """A copy, since a generator may fill one array again and again. Entries such as file names are left out."""
+    if isinstance(batch, list | tuple):
+        raise Error(f"calibration batch {number} is a {type(batch).__name__}; give a tensor, or a dict of inputs")
+    copies: Batch = {}
+    # arr_0 is NumPy's key for an array without a name.
+    for name, tensor in (batch if isinstance(batch, Mapping) else {"arr_0": batch}).items():
+        array = library_of(tensor).to_host(tensor)
+        if array.dtype == np.uint64 and array.max(initial=0) <= np.iinfo(np.int64).max:
+            array = array.astype(np.int64)
+        if array.dtype.kind not in "OSUMm":
+            copies[name] = NumPy().lend(array.copy())
+    return copies

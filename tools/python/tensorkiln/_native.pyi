@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 version: str
 
@@ -9,7 +9,13 @@ def screen(settings: dict[str, str], contents: bytes, shapeless: list[str], is_s
 class Engine:
     def __init__(self, is_verbose: bool, /) -> None: ...
     def build(
-        self, settings: dict[str, str], path: str, contents: bytes, examples: dict[str, object], /
+        self,
+        settings: dict[str, str],
+        path: str,
+        contents: bytes,
+        examples: dict[str, object],
+        read_batch: Callable[[int, bool], Mapping[str, object] | None] | None,
+        /,
     ) -> list[str]: ...
     def load(self, settings: dict[str, str], path: str, contents: bytes, /) -> None: ...
     def save(self, path: str, /) -> None: ...
