@@ -34,6 +34,7 @@ ARROWS = {
     "backends/cublas/": ["backends/cublas/", "backends/vendor/", "backends/cuda/owner.h"],
     "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "backends/cuda/owner.h", "kernels/cuda/"],
     "subprojects/": [],
+    "tools/driver/tensor_files/": ["tools/driver/tensor_files/", "tools/driver/files.h", "tools/driver/text.h"],
     "tools/": ["tools/", "parsers/", "core/loader/built_in_keys.h"],
 }
 # Kernels know no graph type, and the binary interface nothing of the layer above it.

@@ -1,7 +1,7 @@
 #include "tools/command/arguments.h"
 
+#include "tools/driver/building/sources.h"
 #include "tools/driver/files.h"
-#include "tools/driver/sources.h"
 
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>

@@ -44,8 +44,8 @@ void newPluginCommand(Job const& job) {
         fail("'", name, "' exists already");
     }
     fs::create_directory(name);
-    driver::writeFile(name + "/plugin.cpp", source);
-    driver::writeFile(name + "/meson.build", project);
+    writeFile(name + "/plugin.cpp", source);
+    writeFile(name + "/meson.build", project);
     printLine(text("Wrote ", name, "/plugin.cpp and its Meson project. To build and check it:\n\n  meson setup ", name,
                    "/build ", name, "\n  meson test -C ", name, "/build"));
 }

@@ -1,6 +1,6 @@
 #include "tools/command/commands.h"
 #include "tools/command/report.h"
-#include "tools/driver/timing.h"
+#include "tools/driver/running/timing.h"
 
 #include <fmt/core.h>
 
@@ -41,7 +41,7 @@ Json profile(Runner& runner, Json const& engine, size_t runs) {
     return steps;
 }
 
-Json measure(Job const& job, Runner& runner, driver::Arrays const& inputs) {
+Json measure(Job const& job, Runner& runner, Arrays const& inputs) {
     Json const engine = describe(runner.engine());
     driver::Samples const samples = driver::timeInferences(runner, timingLimits(job.arguments()));
     int64_t const launches = driver::countLaunches(runner);

@@ -88,7 +88,7 @@ void printTable(Table const& rows, std::string const& indent) {
     }
 }
 
-std::string elementsText(driver::Array const& array, int64_t count) {
+std::string elementsText(Array const& array, int64_t count) {
     driver::Strings elements;
     for (int64_t index = 0; index < std::min(array.count(), count); ++index) {
         elements.push_back(isFloat(array.type) ? fmt::format("{:g}", array.real(index)) : text(array.integer(index)));

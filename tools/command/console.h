@@ -1,7 +1,7 @@
 // Results go to standard output; logs and progress go to standard error.
 #pragma once
 
-#include "tools/driver/array.h"
+#include "tools/driver/tensor_files/conversion.h"
 #include "tools/driver/text.h"
 
 #include <kiln/abi/host.h>
@@ -39,7 +39,7 @@ using Table = std::vector<driver::Strings>;
 void printTable(Table const& rows, std::string const& indent = "");
 
 /// The first `count` elements, between blanks.
-std::string elementsText(driver::Array const& array, int64_t count = INT64_MAX);
+std::string elementsText(Array const& array, int64_t count = INT64_MAX);
 /// "44.6 MiB"
 std::string formatBytes(uint64_t bytes);
 /// `word`, quoted where a shell needs that.

@@ -1,16 +1,16 @@
 #include "tools/command/job.h"
 
-#include "tools/driver/idle_settings.h"
-#include "tools/driver/made_up_inputs.h"
-#include "tools/driver/numpy.h"
-#include "tools/driver/sample_shapes.h"
+#include "tools/driver/building/idle_settings.h"
+#include "tools/driver/building/sample_shapes.h"
+#include "tools/driver/running/made_up_inputs.h"
+#include "tools/driver/tensor_files/numpy.h"
 
 #include <algorithm>
 
 namespace kiln::command {
 namespace {
 
-void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& specs, driver::Arrays& given) {
+void dropUnusedInputs(driver::Workbench const& bench, driver::InputSpecs const& specs, Arrays& given) {
     std::erase_if(given, [&](auto const& entry) {
         bool const isUnused = std::ranges::count(specs, entry.first, &driver::InputSpec::name) == 0;
         if (isUnused) {
@@ -39,12 +39,12 @@ Job::Job(Arguments const& arguments)
                  sources);
 }
 
-driver::Arrays Job::readInputs(std::function<driver::InputSpecs()> const& specs) const {
-    driver::ImageFormat const format = driver::imageFormatFromSettings(mBench);
+Arrays Job::readInputs(std::function<driver::InputSpecs()> const& specs) const {
+    driver::ImageFormat const format = driver::imageFormatFromSettings(mBench.environment());
     bool mayHavePictures = !mBench.setting("calibration.data").empty();
     auto const formatForPicture = [&] { return mayHavePictures = true, format; };
     auto const warn = [&](std::string const& message) { mBench.log(Severity::kWarning, message); };
-    driver::Arrays inputs =
+    Arrays inputs =
         driver::readInputs({mArguments.value("inputs"), mArguments.values("input"), formatForPicture, warn}, specs);
     if (Strings const flags = mArguments.givenFlags(kImageFlags); !flags.empty() && !mayHavePictures) {
         mBench.log(Severity::kWarning, text(driver::join(flags, ", "), ": no effect, as no input is a picture"));
@@ -81,7 +81,7 @@ Owned<VEngine> Job::loadPlan(unsigned refusedFlags, Settings const& settings) co
     return driver::about(text("'", enginePath(), "'"), [&] { return mBench.host().loadFile(enginePath(), settings); });
 }
 
-driver::Arrays Job::makeUpInputs(VEngine const& engine) const {
+Arrays Job::makeUpInputs(VEngine const& engine) const {
     ShapeRanges const shapes = driver::modelFromSettings(mBench, path()).profiles[0].shapes;
     if (isPlan()) {
         for (auto const& entry : shapes) {
@@ -89,7 +89,7 @@ driver::Arrays Job::makeUpInputs(VEngine const& engine) const {
         }
         return driver::makeUpInputs(engine, driver::profileFor(engine, shapes), shapes);
     }
-    driver::Arrays inputs = driver::makeUpInputs(engine, 0, {});
+    Arrays inputs = driver::makeUpInputs(engine, 0, {});
     for (size_t binding = 0; binding < inputCountOf(engine); ++binding) {
         BindingInfo const& input = *engine.binding(binding, 0);
         if (shapes.empty() && std::ranges::count(input.shape, -1) > 0) {
@@ -131,11 +131,11 @@ Owned<VEngine> Job::engine() const {
     return buildEngine(mBench, given, parse(mBench, given));
 }
 
-std::unique_ptr<driver::FileWriter> Job::openResult(char const* flag) const {
-    return mArguments.has(flag) ? std::make_unique<driver::FileWriter>(mArguments.value(flag)) : nullptr;
+std::unique_ptr<FileWriter> Job::openResult(char const* flag) const {
+    return mArguments.has(flag) ? std::make_unique<FileWriter>(mArguments.value(flag)) : nullptr;
 }
 
-void saveOutputs(driver::Arrays const& outputs, driver::FileWriter& file) {
+void saveOutputs(Arrays const& outputs, FileWriter& file) {
     std::string const archive = driver::encodeNpz(outputs);
     file.write(archive.data(), archive.size());
     file.commit();

@@ -4,17 +4,17 @@
 #include "tools/command/arguments.h"
 #include "tools/command/console.h"
 #include "tools/command/flags.h"
+#include "tools/driver/building/model.h"
+#include "tools/driver/building/timings_watcher.h"
 #include "tools/driver/files.h"
-#include "tools/driver/inputs.h"
-#include "tools/driver/model.h"
-#include "tools/driver/timings_watcher.h"
+#include "tools/driver/tensor_files/inputs.h"
 
 namespace kiln::command {
 
 /// An engine with inputs that it takes.
 struct Workload {
     Owned<VEngine> engine;
-    driver::Arrays inputs;
+    Arrays inputs;
 };
 
 enum class MissingInputs { kFail, kMakeUp };
@@ -42,11 +42,11 @@ public:
     Owned<VEngine> engine() const;
 
     /// The file that `flag` names, if it is given. Open it before the work: it fails if it cannot be written.
-    std::unique_ptr<driver::FileWriter> openResult(char const* flag) const;
+    std::unique_ptr<FileWriter> openResult(char const* flag) const;
 
 private:
-    driver::Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
-    driver::Arrays makeUpInputs(VEngine const& engine) const;
+    Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
+    Arrays makeUpInputs(VEngine const& engine) const;
     Owned<VEngine> loadPlan(unsigned refusedFlags, Settings const& settings = {}) const;
 
     Arguments const& mArguments;
@@ -56,6 +56,6 @@ private:
     driver::Workbench mBench;
 };
 
-void saveOutputs(driver::Arrays const& outputs, driver::FileWriter& file);
+void saveOutputs(Arrays const& outputs, FileWriter& file);
 
 } // namespace kiln::command

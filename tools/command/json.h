@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tools/command/console.h"
-#include "tools/driver/description.h"
+#include "tools/driver/running/description.h"
 
 #include <nlohmann/json.hpp>
 

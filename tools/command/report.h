@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/command/json.h"
-#include "tools/driver/timings_watcher.h"
+#include "tools/driver/building/timings_watcher.h"
 
 namespace kiln::command {
 

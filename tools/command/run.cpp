@@ -1,10 +1,10 @@
 #include "tools/command/commands.h"
-#include "tools/driver/runner.h"
+#include "tools/driver/running/inference.h"
 
 namespace kiln::command {
 namespace {
 
-std::string firstElements(driver::Array const& array) {
+std::string firstElements(Array const& array) {
     constexpr int64_t kShown = 10;
     return elementsText(array, kShown) + (array.count() > kShown ? " ..." : "");
 }
@@ -14,7 +14,7 @@ std::string firstElements(driver::Array const& array) {
 void runCommand(Job const& job) {
     auto const file = job.openResult("outputs");
     Workload const workload = job.workload(MissingInputs::kFail);
-    driver::Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
+    Arrays const outputs = driver::infer(*workload.engine, workload.inputs);
     if (file) {
         saveOutputs(outputs, *file);
     }

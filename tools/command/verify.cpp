@@ -1,8 +1,8 @@
 #include "tools/command/commands.h"
 #include "tools/command/json.h"
-#include "tools/driver/made_up_inputs.h"
-#include "tools/driver/runner.h"
-#include "tools/driver/verifier.h"
+#include "tools/driver/running/inference.h"
+#include "tools/driver/running/made_up_inputs.h"
+#include "tools/driver/verifying/verifier.h"
 
 #include <fmt/core.h>
 
@@ -99,8 +99,8 @@ void reportCulprits(Job const& job, driver::Verifier const& verifier, StepSummar
 
 /// One inference of the engine.
 struct Trial {
-    driver::Arrays inputs;
-    driver::Arrays outputs;
+    Arrays inputs;
+    Arrays outputs;
 };
 
 /// Made-up inputs try every profile, unless --shape has chosen one of a plan's.
@@ -117,7 +117,7 @@ std::vector<Trial> runTrials(Job const& job, Workload workload) {
     return trials;
 }
 
-bool reportOutputs(driver::Verifier const& verifier, driver::Arrays const& outputs) {
+bool reportOutputs(driver::Verifier const& verifier, Arrays const& outputs) {
     bool isRight = true;
     Table table;
     for (auto const& [name, difference] : verifier.compareOutputs(outputs)) {

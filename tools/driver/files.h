@@ -8,9 +8,6 @@
 
 namespace kiln::driver {
 
-using kiln::FileWriter;
-using kiln::writeFile;
-
 /// The first `limit` bytes.
 std::string readFile(std::string const& path, size_t limit = SIZE_MAX);
 /// The same, a block at a time.

@@ -1,9 +1,9 @@
 #include "tools/trtexec/inference.h"
 
 #include "tools/driver/files.h"
-#include "tools/driver/inputs.h"
-#include "tools/driver/made_up_inputs.h"
-#include "tools/driver/numpy.h"
+#include "tools/driver/running/made_up_inputs.h"
+#include "tools/driver/tensor_files/inputs.h"
+#include "tools/driver/tensor_files/numpy.h"
 
 #include <nvinfer/core_engine.h>
 
@@ -34,10 +34,10 @@ Ints coreShape(nvinfer1::ICudaEngine const& engine, driver::InputSpec const& inp
     return shape;
 }
 
-void load(std::string const& path, std::string const& name, driver::Array& array) {
+void load(std::string const& path, std::string const& name, Array& array) {
     std::string const file = driver::readFile(path);
     if (driver::isNpy(file)) {
-        driver::Array const loaded = driver::forInput(name, driver::decodeNpy(file), array.type);
+        Array const loaded = driver::forInput(name, driver::decodeNpy(file), array.type);
         if (loaded.shape != array.shape) {
             fail("'", path, "' has the shape ", loaded.shape, ", but '", name, "' has ", array.shape, "; see --shapes");
         }
@@ -52,7 +52,7 @@ void load(std::string const& path, std::string const& name, driver::Array& array
 
 class Stream final : private VWork {
 public:
-    Stream(VEngine const& engine, driver::Arrays inputs, bool transfers)
+    Stream(VEngine const& engine, Arrays inputs, bool transfers)
         : mRunner(engine), mTransfers(transfers), mInputs(std::move(inputs)) {
         driver::copyInputs(mRunner, mInputs);
         mRunner.enqueue();
@@ -96,9 +96,9 @@ private:
             if (info.isInput && isUpload) {
                 mRunner.copyInput(binding, mInputs.at(info.name));
             } else if (!info.isInput && !isUpload) {
-                driver::Array& output = mOutputs.at(info.name);
+                Array& output = mOutputs.at(info.name);
                 if (info.dependsOnData) {
-                    output = driver::Array::zeros(info.type, mRunner.outputView(binding).shape().toInts());
+                    output = Array::zeros(info.type, mRunner.outputView(binding).shape().toInts());
                 }
                 mRunner.copyOutput(binding, output);
             }
@@ -117,24 +117,23 @@ private:
 
     Runner mRunner;
     bool mTransfers;
-    driver::Arrays mInputs;
-    driver::Arrays mOutputs;
+    Arrays mInputs;
+    Arrays mOutputs;
     double mEnqueueMilliseconds = 0;
 };
 
 } // namespace
 
-driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine const& engine) {
+Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine const& engine) {
     VEngine const& core = *kilnCoreEngine(&engine);
     driver::InputSpecs const specs = driver::inputsOf(core);
     ShapeRanges shapes;
-    driver::Arrays values;
+    Arrays values;
     for (auto const& [name, numbers] : namedShapes(arguments, "shapes")) {
         driver::InputSpec const& input = driver::findInput(specs, name);
         if (engine.isShapeInferenceIO(name.c_str())) {
             Ints const shape = input.shape.empty() && numbers.size() == 1 ? Ints() : Ints{std::ssize(numbers)};
-            values[name] =
-                driver::forInput(name, driver::Array::copyOf(Type::kInt64, shape, numbers.data()), input.type);
+            values[name] = driver::forInput(name, Array::copyOf(Type::kInt64, shape, numbers.data()), input.type);
         } else {
             shapes[name].opt = coreShape(engine, input, numbers);
         }
@@ -149,7 +148,7 @@ driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine cons
         Ints& shape = shapes[specs[index].name].opt = specs[index].shape;
         std::ranges::replace(shape, -1, batch);
     }
-    driver::Arrays inputs = std::move(values);
+    Arrays inputs = std::move(values);
     inputs.merge(driver::makeUpInputs(core, 0, shapes));
     for (auto const& [name, path] : namedValues(arguments, "loadInputs")) {
         load(path, driver::findInput(specs, name).name, inputs[name]);
@@ -157,7 +156,7 @@ driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine cons
     return inputs;
 }
 
-std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& engine, driver::Arrays const& inputs) {
+std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& engine, Arrays const& inputs) {
     std::vector<std::unique_ptr<Stream>> streams;
     for (int32_t index = 0; index < arguments.number("infStreams", arguments.number("streams", 1)); ++index) {
         streams.push_back(std::make_unique<Stream>(engine, inputs, !arguments.has("noDataTransfers")));

@@ -1,7 +1,7 @@
 // Running an engine as the inference flags say.
 #pragma once
 
-#include "tools/driver/runner.h"
+#include "tools/driver/running/inference.h"
 #include "tools/trtexec/flags.h"
 
 #include <NvInfer.h>
@@ -23,9 +23,9 @@ struct Trace {
 };
 
 /// Loaded or made up, in the shapes of the engine behind `engine`.
-driver::Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine const& engine);
+Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine const& engine);
 
 /// Each stream has a context and a thread. The traces come in the order of their starts.
-std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& engine, driver::Arrays const& inputs);
+std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& engine, Arrays const& inputs);
 
 } // namespace kiln::trtexec

@@ -33,7 +33,7 @@ void checkFiles(Arguments const& arguments) {
     for (char const* flag :
          {"saveEngine", "timingCacheFile", "exportTimes", "exportProfile", "exportOutput", "exportLayerInfo"}) {
         if (arguments.has(flag)) {
-            driver::FileWriter const probe(arguments.value(flag)); // So that no work is lost to a bad path.
+            FileWriter const probe(arguments.value(flag)); // So that no work is lost to a bad path.
             targets[flag] = arguments.value(flag);
         }
     }
@@ -85,7 +85,7 @@ std::string obtainPlan(Arguments const& arguments, ILogger& logger) {
 template <typename Make>
 void exportTo(Arguments const& arguments, char const* flag, Make const& make) {
     if (arguments.has(flag)) {
-        driver::writeFile(arguments.value(flag), std::string(make()) + "\n");
+        writeFile(arguments.value(flag), std::string(make()) + "\n");
     }
 }
 
@@ -106,7 +106,7 @@ void infer(Arguments const& arguments, ICudaEngine const& engine) {
     if (arguments.has("useCudaGraph") && core.device()->traits().isHost) {
         warn("--useCudaGraph: no effect, as the engine runs on the CPU");
     }
-    driver::Arrays const inputs = makeInputs(arguments, engine);
+    Arrays const inputs = makeInputs(arguments, engine);
     std::vector<Trace> const traces = traceInferences(arguments, core, inputs);
     if (arguments.has("avgRuns")) {
         printAverages(traces, arguments.number<size_t>("avgRuns", 1));
@@ -118,7 +118,7 @@ void infer(Arguments const& arguments, ICudaEngine const& engine) {
     Runner runner(core);
     driver::copyInputs(runner, inputs);
     runner.enqueue();
-    driver::Arrays const outputs = runner.outputs();
+    Arrays const outputs = runner.outputs();
     if (arguments.has("dumpOutput")) {
         printOutputs(core, outputs);
     }
@@ -148,7 +148,7 @@ void perform(Arguments const& arguments) {
 
     std::string const plan = obtainPlan(arguments, logger);
     if (arguments.has("saveEngine")) {
-        driver::writeFile(arguments.value("saveEngine"), plan);
+        writeFile(arguments.value("saveEngine"), plan);
     }
     auto const runtime = required(createInferRuntime(logger), "Runtime creation failed");
     if (!arguments.has("dumpOutput") && !arguments.has("exportOutput")) {

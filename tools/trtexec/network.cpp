@@ -1,6 +1,6 @@
 #include "tools/trtexec/network.h"
 
-#include "tools/driver/stated_shapes.h"
+#include "tools/driver/building/stated_shapes.h"
 #include "tools/trtexec/log.h"
 
 #include <NvCaffeParser.h>

@@ -48,7 +48,7 @@ driver::Strings outputNames(VEngine const& engine) {
     return names;
 }
 
-std::string dimensionsOf(driver::Array const& array) { return fmt::format("{}", fmt::join(array.shape, "x")); }
+std::string dimensionsOf(Array const& array) { return fmt::format("{}", fmt::join(array.shape, "x")); }
 
 } // namespace
 
@@ -95,10 +95,10 @@ void printProfile(std::vector<driver::StepTime> const& steps, size_t runs) {
     printRow("Total", total, medianTotal);
 }
 
-void printOutputs(VEngine const& engine, driver::Arrays const& outputs) {
+void printOutputs(VEngine const& engine, Arrays const& outputs) {
     inform("Output Tensors:");
     for (std::string const& name : outputNames(engine)) {
-        driver::Array const& array = outputs.at(name);
+        Array const& array = outputs.at(name);
         inform(text(name, ": (", dimensionsOf(array), ")"));
         inform(command::elementsText(array));
     }
@@ -140,10 +140,10 @@ std::string profileJson(std::vector<driver::StepTime> const& steps, size_t runs)
     return command::jsonText(list);
 }
 
-std::string outputsJson(VEngine const& engine, driver::Arrays const& outputs) {
+std::string outputsJson(VEngine const& engine, Arrays const& outputs) {
     Json list = Json::array();
     for (std::string const& name : outputNames(engine)) {
-        driver::Array const& array = outputs.at(name);
+        Array const& array = outputs.at(name);
         Json values = Json::array();
         for (int64_t index = 0; index < array.count(); ++index) {
             values.push_back(isFloat(array.type) ? Json(array.real(index)) : Json(array.integer(index)));

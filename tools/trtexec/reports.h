@@ -1,7 +1,7 @@
 // What trtexec prints and exports. Scripts read these, so their words and keys are fixed.
 #pragma once
 
-#include "tools/driver/timing.h"
+#include "tools/driver/running/timing.h"
 #include "tools/trtexec/inference.h"
 
 namespace kiln::trtexec {
@@ -10,10 +10,10 @@ namespace kiln::trtexec {
 void printSummary(std::vector<Trace> const& traces, int32_t batch, std::vector<double> const& percentiles);
 void printAverages(std::vector<Trace> const& traces, size_t runs);
 void printProfile(std::vector<driver::StepTime> const& steps, size_t runs);
-void printOutputs(VEngine const& engine, driver::Arrays const& outputs);
+void printOutputs(VEngine const& engine, Arrays const& outputs);
 
 std::string timesJson(std::vector<Trace> const& traces);
 std::string profileJson(std::vector<driver::StepTime> const& steps, size_t runs);
-std::string outputsJson(VEngine const& engine, driver::Arrays const& outputs);
+std::string outputsJson(VEngine const& engine, Arrays const& outputs);
 
 } // namespace kiln::trtexec

@@ -1,8 +1,8 @@
 // tensorkiln._native: building, loading and running. _native.pyi describes it.
-#include "tools/driver/description.h"
+#include "tools/driver/building/idle_settings.h"
+#include "tools/driver/building/model.h"
 #include "tools/driver/files.h"
-#include "tools/driver/idle_settings.h"
-#include "tools/driver/model.h"
+#include "tools/driver/running/description.h"
 #include "tools/python/interruption.h"
 #include "tools/python/native/screening.h"
 #include "tools/python/native/session.h"

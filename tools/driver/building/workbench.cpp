@@ -1,0 +1,57 @@
+#include "tools/driver/building/workbench.h"
+
+#include "tools/driver/building/calibration.h"
+#include "tools/driver/building/idle_settings.h"
+#include "tools/driver/building/timing_file.h"
+
+namespace kiln::driver {
+
+Workbench::Workbench(Settings const& settings, VLog* log, VSelector* watcher, BatchReader batches)
+    : mHost(settings, log), mTimings(mHost.raw().createTimingCache()), mWatcher(watcher), mBatches(std::move(batches)) {
+}
+
+Strings Workbench::listSetting(char const* key) const {
+    Strings items = split(setting(key), "\n");
+    std::erase(items, "");
+    return items;
+}
+
+std::optional<Arrays> Workbench::readBatch(size_t index) const {
+    return mBatches(index, !setting("max-error").empty() || !setting("calibration.cache").empty());
+}
+
+bool Workbench::calibrates() const {
+    return isEightBit(mHost) && (hasBatches() || !setting("calibration.data").empty());
+}
+
+void Workbench::build(VGraph const& graph, BuildOptions options, Ints const& pictureShape, VByteSink& plan) const {
+    options.timingCache = mTimings.get();
+    if (mWatcher != nullptr) {
+        options.selector = mWatcher;
+        options.settings["selector-watches"] = "true";
+    }
+    warnOfIdleCalibration(mHost, hasBatches());
+    CalibrationFiles calibration(*this, pictureShape);
+    options.calibration = &calibration;
+    Timings const timings{[&](std::string const& bytes) {
+                              Checked checked;
+                              checked(mTimings->merge(bytes, checked));
+                          },
+                          [&](VByteSink& bytes) { mTimings->serialize(bytes); }};
+    try {
+        buildWithTimingFile(
+            setting("timing-cache"), timings, [&](std::string const& message) { log(Severity::kWarning, message); },
+            [&] { mHost.build(graph, options, plan); });
+    } catch (Error const& error) {
+        calibration.nameCacheIn(error);
+        throw;
+    }
+}
+
+std::string Workbench::describePlugins() const {
+    StringSink json;
+    mHost.raw().describePlugins(json);
+    return std::move(json.bytes);
+}
+
+} // namespace kiln::driver
