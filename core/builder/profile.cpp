@@ -23,10 +23,16 @@ void narrow(ValueInfo const& input, InputRange const& given, Narrowed& narrowed)
         refuse("");
     }
     for (size_t axis = 0; axis < dims.size(); ++axis) {
-        SymbolBounds const wanted{{given.min[axis], given.max[axis]}, given.opt[axis]};
+        SymbolBounds wanted{{given.min[axis], given.max[axis]}, given.opt[axis]};
         bool const hasHint = input.hasElements || wanted.optimum != kNoHint;
         if (hasHint && (wanted.range.min > wanted.optimum || wanted.optimum > wanted.range.max)) {
             refuse(": the optimum must lie between the minimum and the maximum");
+        }
+        // Calibration applies a profile again, when an axis without a limit has already got the model's own.
+        if (DimRange const own = rangeOf(dims[axis]);
+            wanted.range.max == INT64_MAX && wanted.range.min <= own.max && wanted.range.min >= 0) {
+            wanted.range = {std::max(wanted.range.min, own.min), own.max};
+            wanted.optimum = hasHint ? std::clamp(wanted.optimum, wanted.range.min, own.max) : kNoHint;
         }
         if (wanted.range.min < rangeOf(dims[axis]).min || wanted.range.max > rangeOf(dims[axis]).max) {
             refuse(text(": axis ", axis, " does not fit"));

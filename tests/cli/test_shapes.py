@@ -34,8 +34,9 @@ def test_plan_without_a_range_serves_every_command(kiln, adder):
 
 
 def test_shape_input_needs_no_range(kiln, save_model):
-    kiln("build", save_model("(float[n] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }"), "-o", "p.plan")
-    for shape in ((6, 2), (1, 300)):
+    model = save_model("(float[n] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }")
+    for shape, flags in (((6, 2), []), ((1, 300), []), ((4, 5), ["--values", "to=2x2:anyxany:anyx9"])):
+        kiln("build", model, "-o", "p.plan", *flags)
         x = np.arange(np.prod(shape), dtype=np.float32)
         np.testing.assert_array_equal(kiln.run("p.plan", x=x, to=shape)["y"], x.reshape(shape))
 

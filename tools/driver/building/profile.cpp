@@ -71,7 +71,7 @@ public:
                            hasRange(dims[axis]) ? mRanges.at(dims[axis].value)
                            : own != nullptr     ? axisOf(*own, axis)
                                                 : AxisRange(),
-                           profile[input.name()]);
+                           isShapeInput(input), profile[input.name()]);
                 }
             }
         }
@@ -92,10 +92,12 @@ private:
         }
     }
 
-    static void append(Dim dim, AxisRange const& axis, ShapeRange& range) {
-        range.min.push_back(axis.min != kOpen ? axis.min : rangeOf(dim).min);
-        range.opt.push_back(axis.opt != kOpen ? axis.opt : dim.isConstant() ? dim.value : kNoHint);
-        range.max.push_back(axis.max == kNoLimit && dim.isConstant() ? dim.value : axis.max);
+    static void append(Dim dim, AxisRange const& axis, bool isValue, ShapeRange& range) {
+        int64_t const min = range.min.emplace_back(axis.min != kOpen ? axis.min : rangeOf(dim).min);
+        int64_t const max = range.max.emplace_back(axis.max == kNoLimit && dim.isConstant() ? dim.value : axis.max);
+        // Among values, -1 is one like any other.
+        int64_t const guess = dim.isConstant() || isValue ? std::max(min, std::min(optimumOf(dim), max)) : kNoHint;
+        range.opt.push_back(axis.opt != kOpen ? axis.opt : guess);
     }
 
     Workbench const& mBench;
