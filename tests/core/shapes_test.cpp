@@ -53,7 +53,7 @@ TEST(FreeAxes, AHintSetsNoLimit) {
     Runner runner(net, {kOnCpu, {{{"x0", {{1, 0, 8}, {-1, 7, 8}, {4, INT64_MAX, 8}}}}}});
     EXPECT_EQ(boundsOf(runner.engine().binding(0, 0)->opt), (Ints{1, 7, 8}));
     EXPECT_TRUE(isClose(runner.run(encoderInputs(4, 90)), runReference(net, encoderInputs(4, 90)), 1e-4));
-    EXPECT_TRUE(failsWith("was given the shape [5, 2, 8]", [&] { runner.run(encoderInputs(5, 2)); }));
+    EXPECT_TRUE(failsWith("has the shape [5, 2, 8]", [&] { runner.run(encoderInputs(5, 2)); }));
 }
 
 /// Refuses to hold more than a limit at once.
