@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from gates import needs
 
 pytest.importorskip("tensorkiln")
 
@@ -48,9 +47,10 @@ def test_a_build_for_the_cpu_opens_none(mapped):
     assert mapped(BUILD % "backend='cpu', settings={'cuda.offline': 'sm_90'}") == []
 
 
-@needs("KILN_TEST_TORCH")
 @pytest.mark.parametrize("is_kiln_first", [True, False])
 def test_pytorch_keeps_its_own(kiln, adder, is_kiln_first):
+    pytest.importorskip("nvidia.cudnn")
+    pytest.importorskip("torch")
     devices = {each["backend"]: "identity" in each for each in kiln.json("plugins")["devices"]}
     if "cuda" not in devices:
         pytest.skip("no CUDA back end")

@@ -8,16 +8,16 @@ package_sources = [
   '_engine.py',
   '_native.pyi',
   '_nvidia.py',
+  '_plan_cache.py',
   '_settings.py',
   '_tensorrt_values.py',
-  '_torch_trial.py',
-  '_torch_weights.py',
   'onnx_backend.py',
   'py.typed',
   'tensorrt.py',
   'torch_backend.py',
 ]
-foreach name : package_sources
+subpackages = ['_torch']
+foreach name : package_sources + subpackages
   run_command('ln', '-sf', meson.current_source_dir() / name, meson.current_build_dir(), check: true)
 endforeach
 
@@ -68,5 +68,13 @@ nvinfer_stub = custom_target(
 )
 if get_option('wheel')
   python.install_sources(package_sources, subdir: 'tensorkiln')
+  foreach name : subpackages
+    install_subdir(
+      name,
+      exclude_directories: '__pycache__',
+      install_dir: python.get_install_dir(subdir: 'tensorkiln'),
+      install_tag: 'python-runtime',
+    )
+  endforeach
 endif
 alias_target('python-package', native_module, nvinfer_stub)
