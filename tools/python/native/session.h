@@ -16,8 +16,12 @@ using Borrowed = nb::ndarray<nb::ro>;
 /// A copy of the input `name`, which is dense and in host memory.
 Array copyOf(Borrowed const& tensor, char const* name);
 
-/// A tensor that was lent once for many calls. It keeps the memory alive, and sees writes to it.
+/// A tensor that was lent once for many calls. It does not keep the memory alive, so that a weight can be freed.
 struct Held {
+    explicit Held(Borrowed const& lent)
+        : tensor(lent.data(), lent.ndim(), std::vector<size_t>(lent.shape_ptr(), lent.shape_ptr() + lent.ndim()).data(),
+                 nb::handle(), nullptr, lent.dtype(), lent.device_type(), lent.device_id()) {}
+
     Borrowed tensor;
 };
 

@@ -18,7 +18,7 @@ PER_THREAD_STREAM = 2
 
 
 def hold(tensor: Any) -> _native.Held:
-    """An input that costs a call next to nothing. Of a dense tensor it is the same memory, and so sees every write.
+    """An input that costs a call next to nothing: the address of a dense tensor, which must outlive each such call.
 
     It has no say in the stream, nor in the outputs' library and device.
     """

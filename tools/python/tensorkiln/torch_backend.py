@@ -12,6 +12,7 @@ from torch.fx import GraphModule
 from ._building import build
 from ._native import Error
 from ._torch.compiled import FrozenGraph, LiveGraph
+from ._torch.program import Source
 from ._torch.tracing import decompositions, flagged_as_compiling, spell_out_fused_layers
 
 __all__ = ["compile_graph"]
@@ -37,10 +38,9 @@ def compile_graph(
 
     def compile_operators(module: GraphModule, _: Sequence[Any]) -> Any:
         # PyTorch takes a subclass of Tensor apart, and then the positions of the weights are lost.
-        if freezes and len(module.graph.find_nodes(op="placeholder")) == len(examples):
-            weights = [index for index, each in enumerate(examples) if is_weight(each)]
-            return make_boxed_func(FrozenGraph(module, keywords, weights))
-        return make_boxed_func(LiveGraph(module, keywords))
+        is_aligned = len(module.graph.find_nodes(op="placeholder")) == len(examples)
+        weights = [index for index, each in enumerate(examples) if is_aligned and is_weight(each)]
+        return make_boxed_func((FrozenGraph if freezes else LiveGraph)(Source(module, weights, keywords)))
 
     spell_out_fused_layers(graph)
     with flagged_as_compiling():

@@ -1,30 +1,77 @@
 """Runs a segment's engine on PyTorch's tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
+from torch.fx import Node
 
-from .._engine import Engine
+from .._engine import Engine, hold
 from .export import SIZES_INPUT, Export
+from .model import is_fixed
+from .nodes import example_of
+from .translation import Input
+
+#: Sets of addresses, of which each instance of a block has one.
+KEPT_LOANS = 1024
 
 
-def engine_call(engine: Engine, export: Export) -> Callable[..., list[torch.Tensor]]:
+class LentWeights:
+    """Lending hundreds of tensors takes longer than a network's run, so it is done once for each set of addresses.
+
+    PyTorch's guards see to it that nothing else about them differs from call to call.
+    """
+
+    def __init__(self, inputs: dict[int, Input]) -> None:
+        """`inputs` are by their positions among the arguments."""
+        self._inputs = inputs
+        self._loans: dict[tuple[int, ...], dict[str, Any]] = {}
+
+    def among(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        addresses = tuple([arguments[index].data_ptr() for index in self._inputs])
+        if (loan := self._loans.get(addresses)) is None:
+            loan = {each.value.name: arguments[index].permute(each.order) for index, each in self._inputs.items()}
+            # Any other is copied when it is lent.
+            if all(each.is_contiguous() and not each.is_neg() for each in loan.values()):
+                if len(self._loans) >= KEPT_LOANS:
+                    self._loans.clear()
+                loan = self._loans[addresses] = {name: hold(each) for name, each in loan.items()}
+        return loan.copy()
+
+
+def engine_call(
+    engine: Engine, export: Export, weights: Collection[Node], device: torch.device
+) -> Callable[..., list[torch.Tensor]]:
     """A function of the segment's inputs and then its sizes, which gives its results."""
-    names = [each.value.name for each in export.inputs]
-    permuted = [(each.value.name, each.order) for each in export.inputs if each.order != sorted(each.order)]
+    inputs = dict(enumerate(export.inputs))
+    steady = {
+        index: each for index, each in inputs.items() if each.node in weights and all(map(is_fixed, each.value.shape))
+    }
+    on_device = [index for index, each in inputs.items() if example_of(each.node).device == device]
+    # One must come as a tensor, to tell the stream and where the results go.
+    if steady.keys() >= {*on_device}:
+        del steady[on_device[0]]
+    lent = LentWeights(steady)
+    others = [
+        (index, each.value.name, unless_plain(each.order)) for index, each in inputs.items() if index not in steady
+    ]
     outputs = [
-        (name, None if order == sorted(order) else [order.index(axis) for axis in range(len(order))])
+        (name, unless_plain([order.index(axis) for axis in range(len(order))]))
         for name, order in zip(export.output_names, export.orders, strict=True)
     ]
+    input_count = len(inputs)
 
     def run_engine(*arguments: Any) -> list[torch.Tensor]:
-        inputs = dict(zip(names, arguments, strict=False))
-        for name, order in permuted:
-            inputs[name] = inputs[name].permute(order)
-        if sizes := arguments[len(names) :]:
-            inputs[SIZES_INPUT] = torch.empty((0, *sizes), dtype=torch.float32, device="cpu")
-        found = engine.run(inputs)
+        given = lent.among(arguments)
+        for index, name, order in others:
+            given[name] = arguments[index] if order is None else arguments[index].permute(order)
+        if sizes := arguments[input_count:]:
+            given[SIZES_INPUT] = torch.empty((0, *sizes), dtype=torch.float32, device="cpu")
+        found = engine.run(given)
         return [found[name] if order is None else found[name].permute(order) for name, order in outputs]
 
     return run_engine
+
+
+def unless_plain(order: list[int]) -> list[int] | None:
+    return None if order == sorted(order) else order

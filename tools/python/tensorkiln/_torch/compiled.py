@@ -2,12 +2,10 @@
 
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from torch.fx import GraphModule
-
-from .program import Program, make_program
+from .program import Program, Source, make_program
 
 #: PyTorch's symbols and their caches are not safe for threads.
 BUILDING = threading.RLock()
@@ -16,27 +14,24 @@ BUILDING = threading.RLock()
 class LiveGraph:
     """Its engines read the weights at each call, so they serve every module that PyTorch finds the graph to fit."""
 
-    def __init__(self, module: GraphModule, options: Mapping[str, Any]) -> None:
-        self._module = module
-        self._options = options
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._program: Program | None = None
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         # Not earlier, since PyTorch compiles among fake tensors.
         if self._program is None:
             with BUILDING:
-                self._program = self._program or make_program(self._module, {}, self._options)
+                self._program = self._program or make_program(self._source, {})
         return self._program(*arguments)
 
 
 class FrozenGraph:
     """Keeps a program for each set of weights that it is called with, for as long as they live."""
 
-    def __init__(self, module: GraphModule, options: Mapping[str, Any], weights: Sequence[int]) -> None:
-        self._module = module
-        self._options = options
-        #: Positions among the arguments.
-        self._weights = weights
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._weights = source.weights
         self._programs: dict[tuple[int, ...], FrozenProgram] = {}
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
@@ -57,11 +52,11 @@ class FrozenGraph:
         else:
             return kept
         versions = {index: arguments[index]._version for index in positions}
-        placeholders = self._module.graph.find_nodes(op="placeholder")
+        placeholders = self._source.module.graph.find_nodes(op="placeholder")
         frozen = {placeholders[index]: arguments[index] for index in positions}
         programs = self._programs
         watches = [weakref.ref(arguments[index], lambda _: programs.pop(key, None)) for index in self._weights]
-        return FrozenProgram(make_program(self._module, frozen, self._options), versions, watches)
+        return FrozenProgram(make_program(self._source, frozen), versions, watches)
 
 
 class FrozenProgram:

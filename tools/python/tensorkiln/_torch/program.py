@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,20 @@ from .partition import Partition, Segment
 Program = Callable[..., Sequence[Any]]
 
 
-def make_program(module: GraphModule, frozen: Mapping[Node, torch.Tensor], options: Mapping[str, Any]) -> Program:
+@dataclass(frozen=True)
+class Source:
+    """What a program is made from."""
+
+    module: GraphModule
+    #: The positions of the parameters and buffers among its arguments.
+    weights: Sequence[int]
+    #: Keywords of tensorkiln.build.
+    options: Mapping[str, Any]
+
+
+def make_program(source: Source, frozen: Mapping[Node, torch.Tensor]) -> Program:
     """It takes the module's arguments, but its engines have those that are `frozen` built in."""
+    module = source.module
     literals = {each: operator.attrgetter(each.target)(module) for each in module.graph.find_nodes(op="get_attr")}
     constants = {**{node: each for node, each in literals.items() if torch.is_tensor(each)}, **frozen}
     refusals: dict[Node, str] = {}
@@ -37,7 +50,7 @@ def make_program(module: GraphModule, frozen: Mapping[Node, torch.Tensor], optio
         if misfits := partition.misfits():
             refusals |= misfits
             continue
-        assembly = Assembly(module, partition, constants, options, engines)
+        assembly = Assembly(source, partition, constants, engines)
         if not assembly.refusals:
             warn_of(partition.obstacles)
             return GraphModule(module, assembly.graph).forward
@@ -48,26 +61,23 @@ class Assembly:
     """Builds the engines of a partition. The graph is only whole if Kiln refused no node."""
 
     def __init__(
-        self,
-        module: GraphModule,
-        partition: Partition,
-        constants: Mapping[Node, torch.Tensor],
-        options: Mapping[str, Any],
-        engines: list[Engine],
+        self, source: Source, partition: Partition, constants: Mapping[Node, torch.Tensor], engines: list[Engine]
     ) -> None:
         self.graph = Graph()
         self.refusals: dict[Node, str] = {}
         self._partition = partition
         self._constants = constants
-        self._options = options
+        self._options = source.options
         self._engines = engines
-        self._copies = {each: self.graph.node_copy(each) for each in module.graph.find_nodes(op="placeholder")}
+        placeholders = source.module.graph.find_nodes(op="placeholder")
+        self._weights = {placeholders[index] for index in source.weights}
+        self._copies = {each: self.graph.node_copy(each) for each in placeholders}
         for step in partition.steps:
             if isinstance(step, Node):
                 self._copy(step)
             elif step.results:
                 self._add_segment(step)
-        self._copy(module.graph.output_node())
+        self._copy(source.module.graph.output_node())
 
     def _copy(self, node: Node) -> Node:
         """Views and lengths are only computed when something asks for them."""
@@ -84,7 +94,9 @@ class Assembly:
                 self._copy(node)
             return
         arguments = [*(each.node for each in export.inputs), *export.sizes]
-        call = self.graph.call_function(engine_call(engine, export), tuple(map(self._copy, arguments)))
+        call = self.graph.call_function(
+            engine_call(engine, export, self._weights, device), tuple(map(self._copy, arguments))
+        )
         for index, result in enumerate(segment.results):
             self._copies[result] = self.graph.call_function(operator.getitem, (call, index))
 
