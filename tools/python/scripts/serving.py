@@ -7,14 +7,16 @@ import numpy as np
 import tensorkiln
 from ray import serve
 from starlette.responses import JSONResponse
+from tensorkiln._serving.independence import largest_batch
+
+MOST_REQUESTS = 256
 
 
-@serve.deployment(max_ongoing_requests=256)
+@serve.deployment(max_ongoing_requests=MOST_REQUESTS)
 class Replica:
     def __init__(self, plan: bytes) -> None:
         self.engine = tensorkiln.load(plan)
-        first_input = self.engine.describe()["profiles"][0]["bindings"][0]
-        self.infer.set_max_batch_size(first_input["max"][0])
+        self.infer.set_max_batch_size(min(largest_batch(self.engine), MOST_REQUESTS))
 
     @serve.batch(batch_wait_timeout_s=0.005)
     async def infer(self, samples: list[dict[str, np.ndarray]]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 package_sources = [
   '__init__.py',
+  '__main__.py',
   '_arrays.py',
   '_building.py',
   '_calibration.py',
@@ -16,7 +17,7 @@ package_sources = [
   'tensorrt.py',
   'torch_backend.py',
 ]
-subpackages = ['_torch']
+subpackages = ['_serving', '_torch']
 foreach name : package_sources + subpackages
   run_command('ln', '-sf', meson.current_source_dir() / name, meson.current_build_dir(), check: true)
 endforeach

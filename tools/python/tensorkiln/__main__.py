@@ -1,0 +1,24 @@
+"""python -m tensorkiln COMMAND"""
+
+import argparse
+import sys
+
+from ._native import Error
+from ._serving import command
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tensorkiln")
+    commands = parser.add_subparsers(required=True, dest="command")
+    command.add_arguments(commands.add_parser("serve", help="put engines behind HTTP"))
+    arguments = parser.parse_args()
+    try:
+        arguments.run(arguments)
+    except (Error, OSError, OverflowError) as error:
+        sys.exit(f"tensorkiln: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

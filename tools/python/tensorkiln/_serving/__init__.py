@@ -1,0 +1,1 @@
+"""`python -m tensorkiln serve`: engines behind the Open Inference Protocol."""
