@@ -19,6 +19,7 @@ parsers_sources = files(
   'common/rules.cpp',
   'common/scope.cpp',
   'onnx/attention.cpp',
+  'onnx/byte_products.cpp',
   'onnx/control.cpp',
   'onnx/elementwise.cpp',
   'onnx/fractions.cpp',

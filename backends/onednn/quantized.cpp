@@ -64,7 +64,8 @@ public:
         for (size_t input = kOwnInputs; input < task.inputs.size(); ++input) {
             proposal.inputs[input] = cpu::anyStrides(task, input, mLayout);
         }
-        proposal.microseconds = task.estimate(flops / 2, 0.75);
+        // The top bits and the epilogue are passes of their own.
+        proposal.microseconds = 2 * task.estimate(flops / 2, 0.75);
         proposal.workspaceBytes = Workspace(description).bytes();
         proposal.runsOnHost = true;
         proposal.configureMicroseconds = microsecondsToCreate(description);

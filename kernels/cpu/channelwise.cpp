@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/channelwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/byte_vectors.h"
 #include "kernels/cpu/result_vectors.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -12,7 +13,7 @@ namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
 struct Tap {
-    float const* input;
+    void const* input;
     float const* weights;
 };
 
@@ -25,7 +26,7 @@ struct PixelRun {
     Destination destination;
 };
 
-template <Blend kBlend, int kPixels, int kVectors, typename Tag>
+template <Blend kBlend, typename Element, int kPixels, int kVectors, typename Tag>
 HWY_INLINE void blendTile(Tag tag, PixelRun const& run, int64_t pixel, int64_t channel) {
     constexpr int64_t kWidth = hn::MaxLanes(Tag());
     hn::Vec<Tag> sums[kPixels][kVectors];
@@ -34,12 +35,12 @@ HWY_INLINE void blendTile(Tag tag, PixelRun const& run, int64_t pixel, int64_t c
     }
     int64_t const step = run.inputStep;
     for (Tap const tap : run.taps) {
-        float const* const input = tap.input + pixel * step + channel;
+        Element const* const input = static_cast<Element const*>(tap.input) + pixel * step + channel;
         KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
             auto const weight =
                 kBlend == Blend::kWeighted ? hn::LoadU(tag, tap.weights + channel + vector * kWidth) : hn::Set(tag, 1);
             KILN_UNROLL for (int line = 0; line < kPixels; ++line) {
-                auto const value = hn::LoadU(tag, input + line * step + vector * kWidth);
+                auto const value = loadAsFloats(tag, input + line * step + vector * kWidth);
                 auto& sum = sums[line][vector];
                 sum = kBlend == Blend::kMax ? maxOrNan(sum, value) : hn::MulAdd(value, weight, sum);
             }
@@ -53,27 +54,27 @@ HWY_INLINE void blendTile(Tag tag, PixelRun const& run, int64_t pixel, int64_t c
     storeTile(tag, sums, run.destination, pixel, channel);
 }
 
-template <Blend kBlend, int kPixels, int kVectors>
+template <Blend kBlend, typename Element, int kPixels, int kVectors>
 HWY_NOINLINE void blendPixels(PixelRun const run, Range pixels) {
     int64_t const whole = run.channels / (kVectors * kLanes) * (kVectors * kLanes);
     int64_t const vectorized = run.channels / kLanes * kLanes;
     for (int64_t pixel = pixels.first; pixel < pixels.last; pixel += kPixels) {
         for (int64_t channel = 0; channel < whole; channel += kVectors * kLanes) {
-            blendTile<kBlend, kPixels, kVectors>(Wide(), run, pixel, channel);
+            blendTile<kBlend, Element, kPixels, kVectors>(Wide(), run, pixel, channel);
         }
         for (int64_t channel = whole; channel < vectorized; channel += kLanes) {
-            blendTile<kBlend, kPixels, 1>(Wide(), run, pixel, channel);
+            blendTile<kBlend, Element, kPixels, 1>(Wide(), run, pixel, channel);
         }
         for (int64_t channel = vectorized; channel < run.channels; ++channel) {
-            blendTile<kBlend, kPixels, 1>(Single(), run, pixel, channel);
+            blendTile<kBlend, Element, kPixels, 1>(Single(), run, pixel, channel);
         }
     }
 }
 
-template <Blend kBlend>
+template <Blend kBlend, typename Element = float>
 void blendRun(PixelRun const& run, int64_t pixels) {
-    blendPixels<kBlend, 4, 2>(run, {0, pixels / 4 * 4});
-    blendPixels<kBlend, 1, 8>(run, {pixels / 4 * 4, pixels});
+    blendPixels<kBlend, Element, 4, 2>(run, {0, pixels / 4 * 4});
+    blendPixels<kBlend, Element, 1, 8>(run, {pixels / 4 * 4, pixels});
 }
 
 /// The taps that fall on the input or its padding, and not on the overhang.
@@ -84,15 +85,19 @@ int64_t paddedTaps(WindowAxis const& axis, int64_t position) {
 
 } // namespace
 
-void blendLine(WindowShape const& shape, Blend blend, float const* input, float const* weights,
+/// `destination` starts at the line.
+void blendLine(WindowShape const& shape, Blend blend, Type type, void const* input, float const* weights,
                Destination const& destination, int64_t index) {
     WindowAxis const& width = shape.axes.back();
     Range const interior = shape.interior();
     int64_t const channels = shape.inputChannels;
     WindowLine const line = shape.lineAt(index);
-    auto const blendWith = blend == Blend::kWeighted ? blendRun<Blend::kWeighted>
-                           : blend == Blend::kMax    ? blendRun<Blend::kMax>
-                                                     : blendRun<Blend::kAverage>;
+    auto const blendWith = type == Type::kInt8         ? blendRun<Blend::kWeighted, int8_t>
+                           : type == Type::kUInt8      ? blendRun<Blend::kWeighted, uint8_t>
+                           : blend == Blend::kWeighted ? blendRun<Blend::kWeighted>
+                           : blend == Blend::kMax      ? blendRun<Blend::kMax>
+                                                       : blendRun<Blend::kAverage>;
+    int64_t const pixelBytes = type == Type::kFloat32 ? channels * int64_t{sizeof(float)} : channels;
     Tap taps[kMaxChannelwiseTaps];
     for (int64_t column = 0; column < width.output;) {
         size_t count = 0;
@@ -100,7 +105,7 @@ void blendLine(WindowShape const& shape, Blend blend, float const* input, float 
         shape.forInputLines(line, [&](int64_t start) HWY_ATTR {
             for (int64_t tap = 0; tap < width.taps; ++tap, ++number) {
                 if (int64_t const source = shape.source(width, column, tap); start != kNowhere && source != kNowhere) {
-                    taps[count++] = {input + (start + source) * channels,
+                    taps[count++] = {static_cast<char const*>(input) + (start + source) * pixelBytes,
                                      weights != nullptr ? weights + number * channels : nullptr};
                 }
             }
@@ -114,7 +119,7 @@ void blendLine(WindowShape const& shape, Blend blend, float const* input, float 
                    width.stride * channels,
                    channels,
                    static_cast<float>(divisor),
-                   destination.from(index * width.output + column, 0)},
+                   destination.from(column, 0)},
                   pixels);
         column += pixels;
     }
@@ -133,10 +138,16 @@ void blendWindows(WindowShape const& shape, Blend blend, float const* input, flo
     int64_t const width = shape.axes.back().output;
     parallelRanges(threads, shape.outputLines(), width * shape.outputChannels * shape.taps() / 2, [&](Range lines) {
         for (int64_t line = lines.first; line < lines.last; ++line) {
-            HWY_DYNAMIC_DISPATCH(blendLine)(shape, blend, input, weights, result.destination, line);
+            HWY_DYNAMIC_DISPATCH(blendLine)(shape, blend, Type::kFloat32, input, weights,
+                                            result.destination.from(line * width, 0), line);
             result.finish({line * width, (line + 1) * width}, {0, shape.outputChannels});
         }
     });
+}
+
+void weighByteLine(WindowShape const& shape, Type type, void const* input, float const* weights, int64_t line,
+                   Destination const& destination) {
+    HWY_DYNAMIC_DISPATCH(blendLine)(shape, Blend::kWeighted, type, input, weights, destination, line);
 }
 
 } // namespace kiln::cpu

@@ -19,4 +19,11 @@ enum class Blend { kWeighted, kMax, kAverage, kAverageWithPadding };
 void blendWindows(WindowShape const& shape, Blend blend, float const* input, float const* weights, Result const& result,
                   int threads);
 
+/// Floats hold the sums of this many products of bytes exactly.
+constexpr int64_t kMaxByteTaps = (1 << 24) / (255 * 128);
+
+/// One line of a depthwise convolution of int8 or uint8, on the calling thread. `destination` starts at the line.
+void weighByteLine(WindowShape const& shape, Type type, void const* input, float const* weights, int64_t line,
+                   Destination const& destination);
+
 } // namespace kiln::cpu

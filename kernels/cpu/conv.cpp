@@ -1,21 +1,11 @@
 #include "kernels/cpu/conv.h"
 
+#include "kernels/cpu/gather_windows.h"
 #include "kernels/cpu/scratch.h"
 
 #include <kiln/sdk/type.h>
 
-#include <cstring>
-
 namespace kiln::cpu {
-namespace {
-
-bool isPointwise(WindowShape const& window) {
-    return std::ranges::all_of(window.axes, [](WindowAxis const& axis) {
-        return axis.taps == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.input == axis.output;
-    });
-}
-
-} // namespace
 
 int64_t GemmConv::packedSize(FilterShape const& filter) {
     return filter.groups * cpu::packedSize(filter.taps * filter.groupInputs, filter.groupOutputs);
@@ -44,41 +34,9 @@ GemmConv::GemmConv(WindowShape const& window, int64_t groups, int threads)
       mBlocking(groups, window.outputPixels(), mGroupOutputs, mDepth, threads), mReadsInPlace(isPointwise(window)),
       mWorkerScratch(mReadsInPlace ? 0 : WorkerScratch::sizeFor(mBlocking.mostRows() * mRowStride)) {}
 
-void GemmConv::gather(float const* input, Range pixels, float* rows) const {
-    WindowAxis const& width = mWindow.axes.back();
-    int64_t const channels = mWindow.inputChannels;
-    bool const tapsAdjoin = width.dilation == 1 && mGroupInputs == channels;
-    Range const adjoining = tapsAdjoin ? mWindow.interior() : Range{0, 0};
-    size_t const tapBytes = mGroupInputs * sizeof(float);
-    for (int64_t pixel = pixels.first; pixel < pixels.last;) {
-        Range const columns{pixel % width.output, std::min(width.output, pixel % width.output + pixels.last - pixel)};
-        float* part = rows + (pixel - pixels.first) * mRowStride;
-        mWindow.forInputLines(mWindow.lineAt(pixel / width.output), [&](int64_t line) {
-            for (int64_t column = columns.first; column < columns.last; ++column) {
-                float* const to = part + (column - columns.first) * mRowStride;
-                if (line != kNowhere && column >= adjoining.first && column < adjoining.last) {
-                    std::memcpy(to, input + (line + mWindow.source(width, column, 0)) * channels,
-                                width.taps * tapBytes);
-                    continue;
-                }
-                for (int64_t tap = 0; tap < width.taps; ++tap) {
-                    if (int64_t const source = mWindow.source(width, column, tap);
-                        line == kNowhere || source == kNowhere) {
-                        std::memset(to + tap * mGroupInputs, 0, tapBytes);
-                    } else {
-                        std::memcpy(to + tap * mGroupInputs, input + (line + source) * channels, tapBytes);
-                    }
-                }
-            }
-            part += width.taps * mGroupInputs;
-        });
-        pixel += columns.size();
-    }
-}
-
 void GemmConv::runBlock(float const* input, float const* packed, Range pixels, Range channels,
                         Destination const& destination, float* scratch) const {
-    gather(input, pixels, scratch);
+    gatherWindows(mWindow, mGroupInputs, input, pixels, scratch, mRowStride);
     multiply({scratch, mRowStride, packed + channels.first * mDepth, mDepth, pixels.size(), channels.size(), mDepth},
              destination.from(pixels.first, channels.first));
 }
@@ -91,7 +49,7 @@ void GemmConv::run(float const* input, float const* packed, Result const& result
         auto const [group, rows, columns] = mBlocking.at(task);
         float const* const groupInput = input + group * mGroupInputs;
         if (!mReadsInPlace && gathered.needsFilling(worker, group * mWindow.outputPixels() + rows.first)) {
-            gather(groupInput, rows, gathered.of(worker));
+            gatherWindows(mWindow, mGroupInputs, groupInput, rows, gathered.of(worker), mRowStride);
         }
         int64_t const channel = group * mGroupOutputs + columns.first;
         multiply({.a = mReadsInPlace ? groupInput + rows.first * channels : gathered.of(worker),

@@ -38,8 +38,6 @@ public:
                   float* scratch) const;
 
 private:
-    void gather(float const* input, Range pixels, float* rows) const;
-
     WindowShape mWindow;
     int64_t mGroupInputs;
     int64_t mGroupOutputs;

@@ -1,10 +1,12 @@
 #include "kernels/cpu/copy.h"
 
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/parallel.h"
 
 #include <kiln/sdk/half.h>
 
 #include <limits>
+#include <utility>
 
 namespace kiln::cpu {
 namespace {
@@ -72,9 +74,12 @@ void convertPlane(void const* from, Plane source, void* to, Plane target, int64_
     }
 }
 
+template <typename Element>
+constexpr bool kIsByte = std::is_integral_v<Element> && sizeof(Element) == 1;
+
 template <typename To, typename From>
 To castElement(From value) {
-    if constexpr (std::is_integral_v<To>) {
+    if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
         constexpr float kLowest = std::numeric_limits<To>::min();
         constexpr float kHighest = std::numeric_limits<To>::max();
         float const number = value == value ? value : 0; // NOLINT(misc-redundant-expression): isnan is not vectorised
@@ -87,9 +92,19 @@ To castElement(From value) {
 
 template <typename To, typename From>
 void castPlane(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    constexpr bool kHasBytes =
+        (std::is_same_v<To, float> && kIsByte<From>) || (kIsByte<To> && std::is_same_v<From, float>);
+    if (source.columnStride == 1 && target.columnStride == 1 && source.rowStride == columns &&
+        target.rowStride == columns) {
+        columns *= std::exchange(rows, 1);
+    }
     for (int64_t row = 0; row < rows; ++row) {
         From const* const in = static_cast<From const*>(from) + row * source.rowStride;
         To* const out = static_cast<To*>(to) + row * target.rowStride;
+        if (kHasBytes && source.columnStride == 1 && target.columnStride == 1) {
+            castBytes(in, source.type, out, target.type, columns);
+            continue;
+        }
         if (std::is_scalar_v<To> && std::is_scalar_v<From> && source.columnStride == 1 && target.columnStride == 1) {
 #pragma omp simd
             for (int64_t column = 0; column < columns; ++column) {
@@ -103,7 +118,7 @@ void castPlane(void const* from, Plane source, void* to, Plane target, int64_t r
     }
 }
 
-/// The conversions around 8-bit products have loops of their own.
+/// The conversions around 8-bit products, and those of integers to their carrier and back, have loops of their own.
 auto converterOf(Type from, Type to) {
     using enum Type;
     if (from == kFloat32 && (to == kInt8 || to == kUInt8)) {
@@ -117,6 +132,14 @@ auto converterOf(Type from, Type to) {
     }
     if (to == kFloat32 && from == kInt32) {
         return castPlane<float, int32_t>;
+    }
+    if (to == kInt64 && (from == kInt8 || from == kUInt8 || from == kInt32)) {
+        return from == kInt8    ? castPlane<int64_t, int8_t>
+               : from == kUInt8 ? castPlane<int64_t, uint8_t>
+                                : castPlane<int64_t, int32_t>;
+    }
+    if (from == kInt64 && (to == kInt8 || to == kUInt8 || to == kInt32)) {
+        return to == kInt32 ? castPlane<int32_t, int64_t> : castPlane<uint8_t, int64_t>;
     }
     return isFloat(from) || isFloat(to) ? convertPlane<double> : convertPlane<int64_t>;
 }

@@ -5,6 +5,9 @@ cpu_kernels = static_library(
   'cpu_kernels',
   files(
     'attention.cpp',
+    'byte_conv.cpp',
+    'byte_gemm.cpp',
+    'chain.cpp',
     'channelwise.cpp',
     'conv.cpp',
     'copy.cpp',
@@ -12,6 +15,7 @@ cpu_kernels = static_library(
     'gather.cpp',
     'gemm.cpp',
     'grid.cpp',
+    'integer_steps.cpp',
     'parallel.cpp',
     'program.cpp',
     'resize.cpp',

@@ -111,7 +111,8 @@ CompiledProgram::CompiledProgram(Span<Instruction> given) {
                 freeRegisters.push_back(places[source].index);
             }
         }
-        StepFunction const vectorized = vectorStep(step.kind);
+        StepFunction const vectorized =
+            carrierOf(step.kind.operandTypes[0]) == Type::kInt64 ? integerStep(step.kind) : vectorStep(step.kind);
         step.function = vectorized != nullptr ? vectorized : scalarStep;
         places.push_back({step.target, false});
         mSteps.push_back(step);

@@ -36,6 +36,9 @@ using StepFunction = void (*)(StepKind const& kind, StepOperand const* operands,
 /// The SIMD step of an opcode among float carriers; null where there is none.
 StepFunction vectorStep(StepKind const& kind);
 
+/// Likewise for one whose operands are integers.
+StepFunction integerStep(StepKind const& kind);
+
 /// Any step, an element at a time.
 void scalarStep(StepKind const& kind, StepOperand const* operands, void* result, int64_t count);
 

@@ -1,3 +1,4 @@
+#include "parsers/onnx/byte_products.h"
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/indexing.h>
@@ -86,6 +87,10 @@ Value exactProduct(Call const& call, Factor const& left, Factor const& right, in
 }
 
 Value integerConv(Call const& call, Value input, Value inputZero, Value weights, Value weightsZero) {
+    if (Value const sums =
+            byteConv(call, convolutionOf(call, input, weights), {input, inputZero}, {weights, weightsZero})) {
+        return sums;
+    }
     int64_t const channels = kExactTerms / std::max<int64_t>(toInt(volume(weights.shape(), 2)), 1);
     bool const canSplit = call.positive("group", 1) == 1 || toInt(weights.dim(1)) <= channels;
     return exactProduct(call, {input, inputZero, 1, 1}, {weights, weightsZero, 0, 1}, canSplit ? channels : 0,
@@ -97,10 +102,10 @@ Value requantize(Call const& call, Value sums, int64_t leftAxis, int64_t rightAx
     auto const scale = [&](size_t index, int64_t axis) {
         return Term(spread(call, call[index], sums, axis)).as(Type::kFloat32);
     };
-    Value const steps =
-        call.emit(Term(sums).as(Type::kFloat32) * (scale(1, leftAxis) * scale(4, rightAxis) / scale(6, leftAxis)));
-    keepOwnType(call, {steps});
-    return call.add(ops::Quantize{}, {steps, call.scalar(1, Type::kFloat32), spread(call, call[7], sums, leftAxis)});
+    Term const steps = Term(sums).as(Type::kFloat32) * (scale(1, leftAxis) * scale(4, rightAxis) / scale(6, leftAxis));
+    Term const zero = spread(call, call[7], sums, leftAxis);
+    // One formula, so that no float tensor lies between the sums and the bytes.
+    return call.emit((apply(Opcode::kRound, steps) + zero.as(Type::kFloat32)).as(zero.type()));
 }
 
 Value qLinearConv(Call const& call) {
@@ -109,7 +114,7 @@ Value qLinearConv(Call const& call) {
 }
 
 constexpr char const* kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
-constexpr char const* kInFloats = "Runs on FP32 kernels, exactly";
+constexpr char const* kInFloats = "Exact; on FP32 kernels unless the weights are constant";
 
 constexpr Rule kRules[] = {
     {"ConvInteger", [](Call const& c) { return integerConv(c, c[0], c.optional(2), c[1], c.optional(3)); },
@@ -129,6 +134,9 @@ constexpr Rule kRules[] = {
 } // namespace
 
 Value integerProduct(Call const& call, Value left, Value leftZero, Value right, Value rightZero) {
+    if (Value const sums = byteMatMul(call, {left, leftZero}, {right, rightZero})) {
+        return sums;
+    }
     bool const areMatrices = left.rank() > 1 && right.rank() > 1;
     return exactProduct(call, {left, leftZero, -2, -1}, {right, rightZero, -1, areMatrices ? -2 : 0},
                         areMatrices ? kExactTerms : 0,

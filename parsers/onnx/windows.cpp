@@ -1,4 +1,5 @@
 // Convolutions, pools, and the operators that undo them.
+#include "parsers/onnx/byte_products.h"
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/indexing.h>
@@ -245,8 +246,12 @@ constexpr Rule kRules[] = {
 
 } // namespace
 
+ops::Conv convolutionOf(Call const& call, Value input, Value weights) {
+    return Geometry(call, input, kernelOf(call, weights)).conv(call.positive("group", 1));
+}
+
 Value convolve(Call const& call, Value input, Value weights) {
-    return call.add(Geometry(call, input, kernelOf(call, weights)).conv(call.positive("group", 1)), {input, weights});
+    return call.add(convolutionOf(call, input, weights), {input, weights});
 }
 
 Rules windowRules() { return kRules; }

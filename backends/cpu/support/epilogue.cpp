@@ -1,48 +1,8 @@
 #include "backends/cpu/support/epilogue.h"
 
+#include "backends/cpu/support/epilogue_parts.h"
+
 namespace kiln::cpu {
-namespace {
-
-/// The node's inputs before those of the epilogue.
-constexpr size_t kOwnInputs = 2;
-
-size_t nodeInputOf(Instruction const& input) { return static_cast<size_t>(input.integer) + kOwnInputs - 1; }
-
-bool isSums(Instruction const& instruction) { return instruction.opcode == Opcode::kInput && instruction.integer == 0; }
-
-/// The instruction that reads `value`, when there is one such operand in all the program.
-std::optional<int32_t> soleUser(Program const& program, int32_t value) {
-    std::vector<int32_t> users;
-    for (int32_t number = 0; number < std::ssize(program); ++number) {
-        for (int operand = 0; operand < operandCount(program[number].opcode); ++operand) {
-            if (program[number].operands[operand] == value) {
-                users.push_back(number);
-            }
-        }
-    }
-    return users.size() == 1 ? std::optional(users[0]) : std::nullopt;
-}
-
-/// What is left of `program` when input 0 is the value of instruction `done`.
-Program restAfter(Program program, int32_t done) {
-    program[done] = {.opcode = Opcode::kInput, .type = program[done].type};
-    ProgramBuilder builder;
-    std::vector<int32_t> inputs(inputCount(program));
-    for (Instruction const& instruction : program) {
-        if (instruction.opcode == Opcode::kInput) {
-            inputs[instruction.integer] = builder.input(instruction.integer, instruction.type);
-        }
-    }
-    return builder.finish(builder.append(program, inputs));
-}
-
-bool isBias(Value operand, Value result, Layout layout) {
-    int64_t const fromEnd = axisOrder(layout, result.rank()).back() - result.rank();
-    return operand.rank() >= -fromEnd && operand.dim(fromEnd) == result.dim(fromEnd) &&
-           operand.count() == result.dim(fromEnd);
-}
-
-} // namespace
 
 bool Epilogue::accepts(Node node, Program const& program) {
     return fitsFloat32(node.input().type()) && fitsFloat32(node.output().type()) &&

@@ -4,6 +4,7 @@
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized.h>
 
 namespace kiln::rewrites {
 namespace {
@@ -55,7 +56,8 @@ bool wouldFormCycle(Node host, Formula const& epilogue) {
 
 bool fuseEpilogue(Node node, Graph const& graph, Environment environment) {
     Type const type = node.output().type();
-    if (!(isFloat(type) || (isEightBit(type) && isEightBitBuild(environment))) || isResidualOfNorm(node)) {
+    bool const endsWell = isFloat(type) || (isEightBit(type) && fusesQuantization(environment));
+    if (isResidualOfNorm(node)) {
         return false;
     }
     // Of two producers, the one with the shorter epilogue has no activation in the way of a residual.
@@ -63,7 +65,11 @@ bool fuseEpilogue(Node node, Graph const& graph, Environment environment) {
     Formula shortest;
     for (Value const input : node.inputs()) {
         Node const host = epilogueHost(input);
-        if (!host || input.shape() != node.output().shape() || !isFloat(input.type()) || isEightBit(input.type())) {
+        // Only an 8-bit product gives int32, and what follows then is its requantization.
+        bool const isSums =
+            input.type() == Type::kInt32 && (host.is<ops::QuantizedConv>() || host.is<ops::QuantizedMatMul>());
+        bool const suits = isSums || (endsWell && isFloat(input.type()) && !isEightBit(input.type()));
+        if (!host || !suits || input.shape() != node.output().shape()) {
             continue;
         }
         Formula const fused = canonical(substitute(formulaOf(node), input, epilogueOf(host)));

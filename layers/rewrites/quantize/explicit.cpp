@@ -38,8 +38,9 @@ Reals byChannel(Value parameter, Channels const& channels) {
 bool fuseDequantized(Node layer, Graph const& graph, Environment environment) {
     Node const left = dequantizerOf(layer.input(0));
     Node const right = dequantizerOf(layer.input(1));
-    if (!isEightBitBuild(environment) || !left || !right || !right.input().isConstant() || right.input().count() == 0 ||
-        layer.input().type() == Type::kFloat64 || (layer.is<ops::MatMul>() && right.input().rank() != 2)) {
+    if (!fusesQuantization(environment) || !left || !right || !right.input().isConstant() ||
+        right.input().count() == 0 || layer.input().type() == Type::kFloat64 ||
+        (layer.is<ops::MatMul>() && right.input().rank() != 2)) {
         return false;
     }
     Channels const channels(layer);
@@ -58,7 +59,7 @@ bool fuseDequantized(Node layer, Graph const& graph, Environment environment) {
 
 bool lowerDequantize(Node view, Graph const& graph, Environment environment) {
     Node const dequantize = dequantizerOf(view.input());
-    if (!isEightBitBuild(environment) || !dequantize) {
+    if (!fusesQuantization(environment) || !dequantize) {
         return false;
     }
     Values inputs = dequantize.inputs();
@@ -88,7 +89,7 @@ bool raiseQuantize(Node quantize, Graph const& graph, Environment environment) {
     std::optional<double> const scale = uniformNumber(quantize.input(1));
     std::optional<double> const zero = uniformNumber(quantize.input(2));
     Type const type = quantize.output().type();
-    if (!isEightBitBuild(environment) || !producer || isPinned(producer) || !(scale > 0) || !zero) {
+    if (!fusesQuantization(environment) || !producer || isPinned(producer) || !(scale > 0) || !zero) {
         return false;
     }
     if (dequantizerOf(quantize.input())) {

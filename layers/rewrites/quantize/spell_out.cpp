@@ -4,6 +4,7 @@
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized.h>
 
 namespace kiln::rewrites {
 namespace {
@@ -14,8 +15,9 @@ using enum Opcode;
 constexpr auto kSpellOutPhase = static_cast<Phase>(380);
 
 bool isSpelledOut(Node node, Value steps, Value real, Environment environment) {
-    return isEightBitBuild(environment) && isEightBit(steps.type()) && real.type() != Type::kFloat64 &&
-           node.input(1).isConstant() && node.input(2).isConstant();
+    bool const suits = isEightBitBuild(environment) ? real.type() != Type::kFloat64 : real.type() == Type::kFloat32;
+    return fusesQuantization(environment) && isEightBit(steps.type()) && suits && node.input(1).isConstant() &&
+           node.input(2).isConstant();
 }
 
 /// A scale or a zero point in float32, or its reciprocal.
@@ -28,14 +30,27 @@ int32_t readParameter(Graph const& graph, FormulaBuilder& builder, Value paramet
                                     : builder.read(exactConstant(graph, parameter.shape(), numbers));
 }
 
-/// It multiplies by the scale's reciprocal, since a division would be most of an epilogue's work.
+/// Whether it is the result of an 8-bit product, or comes from one by a few pointwise steps.
+bool followsProduct(Value value, int steps = 3) {
+    Node const node = value.producer();
+    if (node.is<ops::Pointwise>()) {
+        return steps > 0 &&
+               std::ranges::any_of(node.inputs(), [&](Value input) { return followsProduct(input, steps - 1); });
+    }
+    return node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>();
+}
+
+/// It multiplies by the scale's reciprocal, since a division would be most of an epilogue's work. That may break a tie
+/// the other way, so an FP32 build does it only where the number has been rounded in Kiln's own order already.
 bool spellOutQuantize(Node node, Graph const& graph, Environment environment) {
     if (!isSpelledOut(node, node.output(), node.input(), environment)) {
         return false;
     }
     FormulaBuilder builder;
     int32_t const real = builder.cast(builder.read(node.input()), Type::kFloat32);
-    int32_t steps = builder.apply(kMultiply, real, readParameter(graph, builder, node.input(1), true));
+    bool const inverts = isEightBitBuild(environment) || followsProduct(node.input());
+    int32_t steps =
+        builder.apply(inverts ? kMultiply : kDivide, real, readParameter(graph, builder, node.input(1), inverts));
     if (isInteger(node.output().type())) {
         steps = builder.apply(kRound, steps);
     }

@@ -16,10 +16,26 @@ constexpr int64_t kMaxNewElements = 1 << 18;
 /// A reference takes seconds for this many, and a kernel milliseconds.
 constexpr int64_t kMaxProducts = 1 << 29;
 
+bool isReordering(Node node) { return node.is<ops::Reshape>() || node.is<ops::Transpose>(); }
+
+/// Whether these weights multiply a tensor that was dequantized too.
+bool meetsDequantized(Value weights) {
+    return std::ranges::any_of(weights.users(), [](Node user) {
+        if (isReordering(user)) {
+            return meetsDequantized(user.output());
+        }
+        Node other = user.input().producer();
+        while (isReordering(other)) {
+            other = other.input().producer();
+        }
+        return (user.is<ops::Conv>() || user.is<ops::MatMul>()) && other.is<ops::Dequantize>();
+    });
+}
+
 /// 8-bit products want the integers and their scales. What none takes is folded by "spell-out-dequantize".
 bool keepsQuantizedWeights(Node node, Environment environment) {
     return node.is<ops::Dequantize>() && isEightBit(node.input().type()) && node.input().rank() > 1 &&
-           isEightBitBuild(environment);
+           (isEightBitBuild(environment) || (fusesQuantization(environment) && meetsDequantized(node.output())));
 }
 
 /// For the ops whose work grows faster than their tensors.

@@ -115,6 +115,11 @@ bool isEightBitBuild(Environment environment) {
     return precision == "int8" || precision == "fp8";
 }
 
+bool fusesQuantization(Environment environment) {
+    // On a GPU, an FP32 build asks for the model as it is written; on the CPU it is the only kind that needs no data.
+    return isEightBitBuild(environment) || environment.setting("backend") == "cpu";
+}
+
 Channels::Channels(Node layer) : mTotal(toInt(layer.input(1).count())) {
     bool const isConv = layer.is<ops::Conv>();
     Value const weights = layer.input(1);

@@ -8,6 +8,8 @@
 namespace kiln::rewrites {
 
 bool isEightBitBuild(Environment environment);
+/// Whether a model's own quantize and dequantize nodes become 8-bit products.
+bool fusesQuantization(Environment environment);
 inline bool isEightBit(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
 /// The number of steps that a range spans.
 inline double largestStep(Type type) { return type == Type::kInt8 ? 127 : type == Type::kUInt8 ? 255 : 448; }

@@ -62,6 +62,7 @@ auto padded(Shape const& shape, ops::Pad const& pad, Lying lying = kLinear, Type
 CaseTable const kPad(ops::Pad::op(),
                      {
                          {"constant", padded({2, 8, 5, 7}, {{0, 0, 1, 2}, {0, 0, 3, 0}}, kChannelsLast)},
+                         {"bytes", padded({2, 8, 5, 7}, {{0, 0, 1, 2}, {0, 0, 3, 0}}, kChannelsLast, kInt8), kFp32},
                          {"cropping", padded({6, 9}, {{-2, 3}, {1, -4}}, kMisaligned)},
                          {"reflect", padded({3, 1, 4}, {{2, 2, 9}, {0, 1, 3}, kReflect})},
                          {"reflect_cropping", padded({7, 5}, {{-2, 2}, {3, -1}, kReflect})},

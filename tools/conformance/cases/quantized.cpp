@@ -61,15 +61,45 @@ auto float8Sums(int64_t rows, int64_t depth, int64_t columns) {
     };
 }
 
-/// As in a calibrated tensor, few bytes are outside 0 to 127.
-void productOfFewTopBits(Scene& s) {
-    s.test(QuantizedMatMul{}, {s.input(kInt8, {3, 10, 77}, {-3, 127}), s.weights({77, 40}, kInt8, boundsOf(kInt8))});
+/// Pairs of these products would saturate 16 bits.
+void productOfExtremes(Scene& s) {
+    s.test(QuantizedMatMul{},
+           {s.input(kUInt8, {3, s.varying(0, 10, 60), 77}, {254, 255}), s.weights({77, 40}, kInt8, {-128, -127})});
+}
+
+/// The exact sums less a zero point's share, as ONNX's MatMulInteger gives them. With `scales`, times a number that
+/// the run brings.
+auto integerProduct(bool scales) {
+    return [=](Scene& s) {
+        Values inputs = operands(s, kUInt8, {19, 1100}, {1100, 300});
+        inputs.insert(inputs.end(),
+                      {s.input(kUInt8, {}, {100, 150}), s.weights({300}, kInt32, {-9999, 9999}), s.input({})});
+        ProgramBuilder b;
+        int32_t const share = b.apply(kMultiply, b.cast(b.input(1, kUInt8), kInt32), b.input(2, kInt32));
+        int32_t const exact = b.apply(kSubtract, b.cast(b.input(0, kFloat32), kInt32), share);
+        s.test(QuantizedMatMul{{b.finish(scales ? b.apply(kMultiply, b.cast(exact, kFloat32), b.input(3, kFloat32))
+                                                : exact)}},
+               inputs);
+    };
+}
+
+/// Its epilogue has an operand for each row, and ends in bytes.
+void productWithRowOperand(Scene& s) {
+    Values inputs = operands(s, kInt8, {2, 13, 48}, {48, 75});
+    inputs.push_back(s.input(kInt32, {13, 1}, {-50, 50}));
+    ProgramBuilder b;
+    int32_t const scaled = b.apply(kMultiply, b.input(0, kFloat32), b.constant(1.0 / 512, kFloat32));
+    int32_t const moved = b.apply(kAdd, b.apply(kAbs, scaled), b.cast(b.input(1, kInt32), kFloat32));
+    s.test(QuantizedMatMul{{b.finish(b.cast(moved, kUInt8))}}, inputs);
 }
 
 CaseTable const kMatMul(QuantizedMatMul::op(), {
                                                    {"int8_sums", sums(kInt8, 70, 272, 40), kFp32},
                                                    {"uint8_odd", sums(kUInt8, 9, 37, 21), kFp32},
-                                                   {"few_top_bits", productOfFewTopBits, kFp32},
+                                                   {"extremes", productOfExtremes, kFp32},
+                                                   {"integers", integerProduct(false), kFp32},
+                                                   {"scaled_by_the_run", integerProduct(true), kFp32},
+                                                   {"row_operand", productWithRowOperand, kFp32},
                                                    {"requantized", requantizedProduct(kInt8, 150, 64, 144), kFp32},
                                                    {"float8", float8Sums(70, 208, 72), kFp32},
                                                    {"float8_deep", float8Sums(20, 3072, 32), kFp32},
@@ -77,15 +107,15 @@ CaseTable const kMatMul(QuantizedMatMul::op(), {
 
 auto requantizedConv(Shape const& image, Ints const& weights, int64_t stride, int64_t pad, Type type = kInt8) {
     return [=](Scene& s) {
-        QuantizedConv const conv{{{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}}};
+        QuantizedConv const conv{{{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}, toInt(image[1]) / weights[1]}};
         testRequantized(s, conv, operands(s, type, image, weights, Lying::kChannelsLast), {weights[0], 1, 1},
                         Lying::kChannelsLast);
     };
 }
 
-void convOfFewTopBits(Scene& s) {
+void dilatedConv(Scene& s) {
     s.test(QuantizedConv{{{2, 1}, {1, 2}, {1, 2}, {0, 1}}},
-           {s.input(kUInt8, {2, 20, 9, 11}, {0, 130}, Lying::kChannelsLast),
+           {s.input(kUInt8, {2, 20, 9, 11}, {0, 255}, Lying::kChannelsLast),
             s.weights({24, 20, 3, 2}, kInt8, boundsOf(kInt8))});
 }
 
@@ -94,7 +124,11 @@ CaseTable const kConv(QuantizedConv::op(),
                           {"one_by_one", requantizedConv({2, 128, 7, 9}, {64, 128, 1, 1}, 1, 0), kFp32},
                           {"three_by_three", requantizedConv({2, 64, 9, 11}, {80, 64, 3, 3}, 1, 1), kFp32},
                           {"unsigned", requantizedConv({2, 64, 9, 11}, {64, 64, 3, 3}, 1, 1, kUInt8), kFp32},
-                          {"few_top_bits", convOfFewTopBits, kFp32},
+                          {"dilated", dilatedConv, kFp32},
+                          {"three_channels", requantizedConv({1, 3, 21, 18}, {20, 3, 3, 3}, 2, 1, kUInt8), kFp32},
+                          {"grouped", requantizedConv({2, 24, 6, 7}, {30, 8, 3, 3}, 1, 1), kFp32},
+                          {"depthwise", requantizedConv({2, 43, 9, 14}, {43, 1, 3, 3}, 1, 1), kFp32},
+                          {"depthwise_strided", requantizedConv({1, 96, 30, 17}, {96, 1, 5, 5}, 2, 2, kUInt8), kFp32},
                           {"strided_narrow", requantizedConv({1, 16, 15, 12}, {24, 16, 3, 3}, 2, 1), kFp32},
                       });
 
