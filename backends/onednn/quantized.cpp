@@ -64,8 +64,12 @@ public:
         for (size_t input = kOwnInputs; input < task.inputs.size(); ++input) {
             proposal.inputs[input] = cpu::anyStrides(task, input, mLayout);
         }
-        // The top bits and the epilogue are passes of their own.
-        proposal.microseconds = 2 * task.estimate(flops / 2, 0.75);
+        // The top bits may take a second pass, and each instruction of the epilogue takes one.
+        constexpr double kFlopsOfAPass = 8;
+        double const epilogueFlops =
+            kFlopsOfAPass * cpu::optimumProduct(task.output().count(), epilogueOf(mNode).size());
+        proposal.microseconds =
+            2 * task.estimate(flops / 2, 0.75) + epilogueFlops / task.device->traits().flopsPerMicrosecond;
         proposal.workspaceBytes = Workspace(description).bytes();
         proposal.runsOnHost = true;
         proposal.configureMicroseconds = microsecondsToCreate(description);

@@ -10,6 +10,10 @@
 
 #include <cstring>
 
+#if HWY_ARCH_ARM_A64
+#include <sys/auxv.h>
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
@@ -49,11 +53,32 @@ struct Quads {
     }
 };
 
+constexpr Type kQuadType = Type::kUInt8;
 bool hasQuads() { return __builtin_cpu_supports("avx512vnni"); }
+
+#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+
+/// Adds the products of four signed bytes.
+struct Quads {
+    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
+#ifdef __ARM_FEATURE_DOTPROD
+        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
+#else
+        asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
+#endif
+    }
+};
+
+constexpr Type kQuadType = Type::kInt8;
+bool hasQuads() {
+    static bool const kHasDotProducts = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    return kHasDotProducts;
+}
 
 #else
 
 using Quads = Pairs;
+constexpr Type kQuadType = Type::kInt8;
 bool hasQuads() { return false; }
 
 #endif
@@ -155,8 +180,8 @@ HWY_INLINE void widenRow(Byte const* from, int64_t depth, int16_t* to) {
     }
 }
 
-/// Adds 128 to signed bytes.
-HWY_INLINE void raiseRow(uint8_t const* from, int64_t depth, uint8_t* to) {
+/// Adds 128 to signed bytes, or takes it from unsigned ones.
+HWY_INLINE void flipRow(uint8_t const* from, int64_t depth, uint8_t* to) {
     hn::ScalableTag<uint8_t> const bytes;
     constexpr int64_t kStep = hn::MaxLanes(bytes);
     int64_t step = 0;
@@ -172,14 +197,22 @@ HWY_INLINE void raiseRow(uint8_t const* from, int64_t depth, uint8_t* to) {
 
 int64_t stepsOfAWord() { return hasQuads() ? 4 : 2; }
 
+/// What prepareRows adds to each byte.
+int32_t offsetOfRows(Type type) {
+    if (!hasQuads() || type == kQuadType) {
+        return 0;
+    }
+    return type == Type::kInt8 ? 128 : -128;
+}
+
 // The end of a row's last word is left as it is: weights of zero meet it.
 void prepareRows(void const* from, int64_t fromStride, Type type, int64_t rows, int64_t depth, int32_t* to,
                  int64_t toStride) {
     bool const keepsBytes = hasQuads();
     auto const* row = static_cast<uint8_t const*>(from);
     for (int32_t* const end = to + rows * toStride; to < end; to += toStride, row += fromStride) {
-        if (keepsBytes && type == Type::kInt8) {
-            raiseRow(row, depth, reinterpret_cast<uint8_t*>(to));
+        if (keepsBytes && type != kQuadType) {
+            flipRow(row, depth, reinterpret_cast<uint8_t*>(to));
         } else if (keepsBytes) {
             std::memcpy(to, row, depth);
         } else if (type == Type::kInt8) {
@@ -223,6 +256,7 @@ HWY_AFTER_NAMESPACE();
 namespace kiln::cpu {
 
 HWY_EXPORT(stepsOfAWord);
+HWY_EXPORT(offsetOfRows);
 HWY_EXPORT(prepareRows);
 HWY_EXPORT(multiplyByteBlock);
 
@@ -238,7 +272,7 @@ void packBytePanel(int8_t const* from, Span<int64_t> steps, int64_t columnStride
     int64_t const depth = std::ssize(steps);
     int64_t const share = HWY_DYNAMIC_DISPATCH(stepsOfAWord)();
     auto const bits = static_cast<uint32_t>(32 / share);
-    int32_t const raisedBy = share == 4 && inputType == Type::kInt8 ? 128 : 0;
+    int32_t const offset = HWY_DYNAMIC_DISPATCH(offsetOfRows)(inputType);
     std::fill_n(to, packedByteWords(depth, 1), 0);
     for (int64_t step = 0; step < depth; ++step) {
         auto* const words = reinterpret_cast<uint32_t*>(to) + (step / share + 1) * width;
@@ -246,7 +280,7 @@ void packBytePanel(int8_t const* from, Span<int64_t> steps, int64_t columnStride
         for (int64_t column = 0; column < columns; ++column) {
             int32_t const weight = from[steps[step] + column * columnStride];
             words[column] |= (static_cast<uint32_t>(weight) & ((1U << bits) - 1)) << shift;
-            to[column] -= raisedBy * weight;
+            to[column] -= offset * weight;
         }
     }
 }

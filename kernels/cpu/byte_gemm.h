@@ -1,9 +1,9 @@
 // The matrix product of bytes, with exact sums.
 //
-// It is laid out as gemm.h's, over 32-bit words that each hold several steps of the depth. With VNNI a word is four
-// bytes, and one instruction multiplies and adds them. Elsewhere it is two 16-bit integers: the instruction that takes
-// bytes would saturate, and needs a second multiplication anyway. The integer multipliers bound it, at twice the rate
-// of floats, or four times with VNNI.
+// It is laid out as gemm.h's, over 32-bit words that each hold several steps of the depth. With VNNI or Arm's
+// dot products a word is four bytes, and one instruction multiplies and adds them. Elsewhere it is two 16-bit integers:
+// the instruction that takes bytes would saturate, and needs a second multiplication anyway. The integer multipliers
+// bound it, at twice the rate of floats, or four times with whole bytes.
 #pragma once
 
 #include "kernels/cpu/chain.h"
