@@ -21,6 +21,7 @@ protected:
         mContext.reset(mEngine->createExecutionContext());
         mContext->setProfiler(this);
         mContext->setEnqueueEmitsProfile(false);
+        mContext->setInputShape("x", dims(kOnes.shape));
         mContext->setTensorAddress("x", mX.address());
         mContext->setTensorAddress("y", mY.address());
         ASSERT_EQ(cudaStreamCreate(&mStream), cudaSuccess);
