@@ -23,6 +23,8 @@ layer_families = {
     'control/if.cpp',
     'control/loop.cpp',
     'control/read.cpp',
+    'control/recurrent.cpp',
+    'control/recurrent_loop.cpp',
     'control/storage.cpp',
     'control/subgraph.cpp',
   ),

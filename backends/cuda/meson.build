@@ -33,6 +33,7 @@ cuda_sources = files(
   'product.cpp',
   'program_source.cpp',
   'queue.cpp',
+  'recurrent.cpp',
   'reduction.cpp',
   'rows.cpp',
   'sampling.cpp',

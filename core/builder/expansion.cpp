@@ -3,6 +3,24 @@
 #include <algorithm>
 
 namespace kiln::core {
+namespace {
+
+/// A plan finds its steps by name, and the graph's own numbering differs between a build and a load.
+void nameBodies(NodeImpl const& part, std::string const& stem) {
+    size_t count = 0;
+    for (GraphImpl* body : part.subgraphs) {
+        for (NodeImpl* node : body->runningOrder()) {
+            node->ownName = text(stem, "/", ++count);
+            node->name = node->ownName.c_str();
+            for (ValueInfo const* output : node->outputs) {
+                implOf(output).rename(node->ownName);
+            }
+            nameBodies(*node, node->ownName);
+        }
+    }
+}
+
+} // namespace
 
 std::optional<Expansion> expand(NodeImpl const& node, Target const& target) {
     GraphImpl& graph = *implOf(node.outputs[0]).graph;
@@ -16,6 +34,7 @@ std::optional<Expansion> expand(NodeImpl const& node, Target const& target) {
         GraphImpl::orderFor(results, [&](ValueInfo const& value) { return implOf(value.producer).id < firstPart; });
     std::erase_if(parts, [&](NodeImpl const* binder) { return binder->id < firstPart; });
     for (size_t number = 0; number < parts.size(); ++number) {
+        nameBodies(*parts[number], text(node.name, "/", number + 1));
         if (node.hasPrecision) {
             graph.setPrecision(parts[number], node.precision);
         }

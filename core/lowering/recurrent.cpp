@@ -4,6 +4,10 @@
 #include "core/lowering/shapes.h"
 
 #include <kiln/ops/matmul.h>
+#include <kiln/ops/pointwise.h>
+#include <kiln/ops/recurrent.h>
+
+#include <optional>
 
 namespace kiln::lowering {
 
@@ -69,6 +73,40 @@ private:
     Dim mUnits;
 };
 
+/// Empty for a layer that the recurrent op cannot express.
+std::optional<ops::RecurrentCell> usualCell(Graph const& graph, Recurrence const& layer) {
+    auto const is = [&](Activation const& activation, Opcode opcode) {
+        Node const applied = emit(graph, activation(layer.projected)).producer();
+        Program const program =
+            applied && applied.is<ops::Pointwise>() ? applied.as<ops::Pointwise>().program : Program();
+        return program.size() == 2 && program[1].opcode == opcode && applied.input() == layer.projected;
+    };
+    if (layer.cell == Cell::kPlain && is(layer.candidate, Opcode::kRelu)) {
+        return ops::RecurrentCell::kRelu;
+    }
+    if (layer.peepholes || layer.couplesGates || !is(layer.gate, Opcode::kSigmoid) ||
+        !is(layer.candidate, Opcode::kTanh) || !is(layer.output, Opcode::kTanh)) {
+        return {};
+    }
+    if (layer.cell == Cell::kGru) {
+        return layer.resetsProduct ? std::optional(ops::RecurrentCell::kGru) : std::nullopt;
+    }
+    return layer.cell == Cell::kLstm ? ops::RecurrentCell::kLstm : ops::RecurrentCell::kTanh;
+}
+
+RecurrenceResult asOneNode(Graph const& graph, Recurrence const& layer, ops::RecurrentCell cell, Values const& state) {
+    Shape const width{layer.weights.dim(0)};
+    Values inputs{layer.projected, swapAxes(graph, layer.weights, 0, 1),
+                  layer.bias ? ops::reshape(graph, layer.bias, width)
+                             : filled(graph, width, 0, layer.projected.type())};
+    inputs.insert(inputs.end(), state.begin(), state.end());
+    if (layer.lengths) {
+        inputs.push_back(ops::reshape(graph, layer.lengths, {layer.projected.dim(1)}));
+    }
+    Values const outputs = graph.addNode(ops::Recurrent{cell, layer.backward}, inputs).outputs();
+    return {outputs[0], outputs[1], state.size() == 2 ? outputs[2] : Value()};
+}
+
 } // namespace
 
 RecurrenceResult recur(Graph const& graph, Recurrence const& recurrence) {
@@ -89,6 +127,9 @@ RecurrenceResult recur(Graph const& graph, Recurrence const& recurrence) {
         state.push_back(initial(recurrence.memory));
     }
 
+    if (auto const cell = usualCell(graph, recurrence)) {
+        return asOneNode(graph, recurrence, *cell, state);
+    }
     Values const results = repeat(graph, steps, state, [&](Iteration const& iteration) {
         Graph const& body = iteration.graph;
         Value const time =

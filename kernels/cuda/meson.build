@@ -45,6 +45,7 @@ cuda_device_sources = files(
   'pool.cuh',
   'prelude.cuh',
   'random.cuh',
+  'recurrent.cuh',
   'reduce.cuh',
   'resize.cuh',
   'roi_align.cuh',

@@ -272,11 +272,24 @@ PARTS = Recipe(
     tolerance=2e-3,
 )
 
+RECURRENT = Recipe(
+    "float[4, 2, 3] x, int32[2] n",
+    [
+        'RNN<hidden_size = 2, direction = "bidirectional", activations = ["Tanh", "Relu"]>(x, w1, r1)',
+        'GRU<hidden_size = 2, direction = "bidirectional", linear_before_reset = 1>(x, w3, r3, "", n)',
+        'LSTM<hidden_size = 2, direction = "bidirectional">(x, w4, r4)',
+    ],
+    [{"x": waves(4, 2, 3), "n": np.array([4, 2], np.int32)}],
+    ["--backend=cpu"],
+    {f"{name}{gates}": waves(2, 2 * gates, depth) for gates in (1, 3, 4) for name, depth in (("w", 3), ("r", 2))},
+)
+
 RECIPES = {
     "arithmetic": ARITHMETIC,
     "movement": MOVEMENT,
     "spatial": SPATIAL,
     "control": CONTROL,
+    "recurrent": RECURRENT,
     "fused": FUSED,
     "embedding": EMBEDDING,
     "calibrated": CALIBRATED,

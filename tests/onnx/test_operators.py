@@ -123,6 +123,27 @@ def test_recurrent_layers_in_both_directions(model, floats, matches_onnx_runtime
     matches_onnx_runtime(path, x=floats(5, 3, 3), n=np.array([5, 2, 1], np.int32), h0=floats(2, 3, 4))
 
 
+@pytest.mark.parametrize(
+    ("cell", "gates", "attributes"),
+    [("RNN", 1, 'activations = ["Relu", "Tanh"]'), ("GRU", 3, "linear_before_reset = 1"), ("LSTM", 4, "layout = 0")],
+)
+def test_usual_recurrent_layers_are_one_op(kiln, model, floats, matches_onnx_runtime, cell, gates, attributes):
+    weights = {"w": floats(2, 4 * gates, 3), "r": floats(2, 4 * gates, 4) / 2, "b": floats(2, 8 * gates)}
+    outputs, states = (["y", "h", "c"], "h0, h0") if cell == "LSTM" else (["y", "h"], "h0")
+    node = f'{cell}<hidden_size = 4, direction = "bidirectional", {attributes}>(x, w, r, b, n, {states})'
+    path = model(
+        f"(float[5, 3, 3] x, int32[3] n, float[2, 3, 4] h0) => (float[] {', float[] '.join(outputs)})"
+        f"{{ {', '.join(outputs)} = {node} }}",
+        **weights,
+    )
+    matches_onnx_runtime(path, x=floats(5, 3, 3), n=np.array([5, 2, 1], np.int32), h0=floats(2, 3, 4))
+    steps = kiln("inspect", path, "--backend=cpu", "--set=reference=true").stdout
+    assert steps.count("\nrecurrent ") == 2 and "\nloop " not in steps
+    plan = f"{path}.plan"
+    kiln("build", path, "-o", plan, "--backend=cpu")
+    assert kiln("inspect", plan).stderr == ""
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_integer_products_stay_exact_beyond_float32(kiln, model, precision):
     generator = np.random.default_rng(0)

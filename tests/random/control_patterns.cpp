@@ -4,6 +4,7 @@
 #include <kiln/ops/control.h>
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/recurrent.h>
 #include <kiln/ops/sampling.h>
 
 namespace kiln::test {
@@ -60,8 +61,28 @@ Wire controlFlow(Weaver& weaver) {
     return {net, loop.output()};
 }
 
+Wire recurrent(Weaver& weaver) {
+    Net& net = weaver.net;
+    ops::Recurrent const layer{static_cast<ops::RecurrentCell>(weaver.between(0, 3)), weaver.chance(50)};
+    Dim const steps = weaver.length();
+    Dim const batch = weaver.length();
+    int64_t const units = weaver.between(1, 4);
+    int64_t const width = layer.gates() * units;
+    std::vector<Wire> inputs{net.in({steps, batch, width}), net.in({units, width}) * 0.25, net.in({width})};
+    for (size_t state = 0; state < layer.states(); ++state) {
+        inputs.push_back(net.in({batch, units}));
+    }
+    if (weaver.chance(40)) {
+        inputs.push_back(net.in({batch}, Type::kInt32));
+    }
+    Node const node = net.addNode(layer, Values(inputs.begin(), inputs.end()));
+    return {net, node.output(weaver.between(0, static_cast<int64_t>(layer.states())))};
+}
+
 } // namespace
 
-std::vector<Pattern> controlPatterns() { return {{sizedByData, 1}, {slicedByData, 1}, {controlFlow, 2}}; }
+std::vector<Pattern> controlPatterns() {
+    return {{sizedByData, 1}, {slicedByData, 1}, {controlFlow, 2}, {recurrent, 1}};
+}
 
 } // namespace kiln::test

@@ -23,6 +23,7 @@ tactic_checker = static_library(
     'cases/movement.cpp',
     'cases/pointwise.cpp',
     'cases/quantized.cpp',
+    'cases/recurrent.cpp',
     'cases/reduction.cpp',
     'cases/sampling.cpp',
     'cases/window.cpp',
