@@ -41,6 +41,8 @@ public:
         return mCubin;
     }
 
+    cudaKernel_t handle() const { return mKernel; }
+
     bool load(uint32_t sharedBytes, VErrorSink& error) noexcept override {
         // Each new shape of each context comes by here.
         if (sharedBytes <= mAllowedSharedBytes.load(std::memory_order_acquire)) {
@@ -111,6 +113,8 @@ Compiler::Compiler(Properties const& properties, VEnvironment const& environment
     : mProperties(properties), mCache(environment) {}
 
 Compiler::~Compiler() = default;
+
+void* Compiler::handleOf(VFunction const& function) { return static_cast<Function const&>(function).handle(); }
 
 VFunction* Compiler::compile(char const* source, char const* entry, VCodeStore* code) {
     std::vector<EmbeddedFile> headers;

@@ -17,6 +17,8 @@ public:
     ~Compiler();
 
     VFunction* compile(char const* source, char const* entry, VCodeStore* code);
+    /// The cudaKernel_t of one of its functions, once that is loaded.
+    static void* handleOf(VFunction const& function);
 
 private:
     class Function;

@@ -26,6 +26,7 @@ cuda_sources = files(
   'indexing.cpp',
   'kernel_cache.cpp',
   'masks.cpp',
+  'launch_list.cpp',
   'movement.cpp',
   'operand.cpp',
   'pointwise.cpp',
@@ -45,7 +46,7 @@ cuda_sources = files(
   'tiled.cpp',
   'tiled_mma.cpp',
   'tiled_wgmma.cpp',
-  'updated_graphs.cpp',
+  'updated_graph.cpp',
   'weight_packing.cpp',
 )
 

@@ -3,7 +3,7 @@
 #include "backends/cuda/branches.h"
 #include "backends/cuda/fault_board.h"
 #include "backends/cuda/late_times.h"
-#include "backends/cuda/updated_graphs.h"
+#include "backends/cuda/updated_graph.h"
 
 #include <kiln/abi/events.h>
 #include <kiln/abi/markers.h>
@@ -14,6 +14,8 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <optional>
+#include <unordered_map>
 
 namespace kiln::cuda {
 namespace {
@@ -30,6 +32,9 @@ public:
     }
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
+        if (std::string_view(id) == kLaunchListId) {
+            return mIsListing ? &mList : nullptr;
+        }
         if (std::string_view(id) == kFaultsId && version == 1) {
             return static_cast<VFaults*>(&mFaults);
         }
@@ -55,11 +60,17 @@ public:
         return onGpu(error, [&] { mStream = static_cast<cudaStream_t>(stream); });
     }
     void* ownStream() noexcept override { return mOwnStream.get(); }
-    void* stream() noexcept override { return mStream; }
+    void* stream() noexcept override {
+        // Whoever needs the stream launches what a list cannot hold, so the work goes on as a capture.
+        if (std::exchange(mIsListing, false)) {
+            guard(mListError, [this] { return beginCapture(), mList.launchAll(mStream), true; });
+        }
+        return mStream;
+    }
 
     bool copy(void* to, void const* from, size_t bytes, Direction direction, VErrorSink& error) noexcept override {
         return onGpu(error, [&] {
-            check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, mStream), "copy memory");
+            check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, nativeStream()), "copy memory");
             if (direction != Direction::kWithinDevice) {
                 wait();
             }
@@ -71,7 +82,7 @@ public:
     }
 
     bool record(void* event, VErrorSink& error) noexcept override {
-        return onGpu(error, [&] { mark(static_cast<cudaEvent_t>(event), mStream); });
+        return onGpu(error, [&] { mark(static_cast<cudaEvent_t>(event), nativeStream()); });
     }
 
     bool replay(uint64_t key, VWork& work, VErrorSink& error) noexcept override {
@@ -84,25 +95,21 @@ public:
 
     bool replayUpdated(uint64_t series, uint64_t key, VWork& work, VErrorSink& error) noexcept override {
         return onGpu(error, [&] {
-            auto const record = [&] { return capture([&] { launchDirectly(work); }); };
-            if (Executable const* const executable = isCapturing() ? nullptr : mUpdated.find(series, key, record)) {
-                launch(*executable, mStream);
+            Series& found = mSeries[series];
+            if (!isCapturing() && found.isRecordable && (found.key == key || tryToUpdate(found, key, work))) {
+                launch(found.graph.executable(), mStream);
                 return;
             }
-            try {
-                launchDirectly(work);
-            } catch (Error const&) {
-                // So it was this run that failed, and not the recording.
-                mUpdated.forget(series);
-                throw;
-            }
+            // If this fails too, then it was the run that failed, and not the recording.
+            bool const wasRecordable = std::exchange(found.isRecordable, true);
+            launchDirectly(work);
+            found.isRecordable = wasRecordable;
         });
     }
 
     bool setFence(VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
-            mUpdated.tidy();
             return !isCapturing() && (mark(mFence.get(), mStream), true);
         });
     }
@@ -158,6 +165,13 @@ private:
         std::unique_ptr<Contest> contest;
     };
 
+    struct Series {
+        /// That of the work which the graph holds.
+        std::optional<uint64_t> key;
+        UpdatedGraph graph;
+        bool isRecordable = true;
+    };
+
     template <typename Body>
     bool onGpu(VErrorSink& error, Body const& body) noexcept {
         return guard(error, [&] {
@@ -167,7 +181,8 @@ private:
         });
     }
 
-    void wait() const { check(cudaStreamSynchronize(mStream), "finish the queued work"); }
+    cudaStream_t nativeStream() { return static_cast<cudaStream_t>(stream()); }
+    void wait() { check(cudaStreamSynchronize(nativeStream()), "finish the queued work"); }
 
     /// Of the program's stream.
     bool isCapturing() {
@@ -229,23 +244,51 @@ private:
         }
     }
 
-    /// On a stream of its own, since the default stream cannot be captured and other threads may use the caller's.
-    Recording capture(std::function<void()> const& launches, int repeats = 1) {
-        check(cudaStreamBeginCapture(mCaptureStream.get(), cudaStreamCaptureModeRelaxed), "start a capture");
-        auto* const usual = std::exchange(mStream, mCaptureStream.get());
-        Checked checked;
-        bool launched = true;
-        for (int repeat = 0; repeat < repeats && launched; ++repeat) {
-            launched = guard(checked, [&] { return launches(), true; });
+    bool tryToUpdate(Series& series, uint64_t key, VWork& work) {
+        series.key.reset();
+        mList.clear();
+        mIsListing = true;
+        bool const launched = work.launch(mListError);
+        try {
+            if (!std::exchange(mIsListing, false)) {
+                series.graph.update(endCapture(mListError));
+            } else if (mListError(launched)) {
+                series.graph.update(mList, [this] { return capture([this] { mList.launchAll(mStream); }); });
+            }
+            series.key = key;
+        } catch (Error const&) {
+            series = {.isRecordable = false};
         }
-        mStream = usual;
+        return series.key.has_value();
+    }
+
+    /// On a stream of its own, since the default stream cannot be captured and other threads may use the caller's.
+    void beginCapture() {
+        mUsualStream = std::exchange(mStream, mCaptureStream.get());
+        check(cudaStreamBeginCapture(mStream, cudaStreamCaptureModeRelaxed), "start a capture");
+    }
+
+    /// `launches` has heard of any failure since the beginning.
+    Recording endCapture(Checked& launches) {
         cudaGraph_t graph = nullptr;
-        cudaError_t const status = cudaStreamEndCapture(mCaptureStream.get(), &graph);
+        cudaError_t const status = cudaStreamEndCapture(std::exchange(mStream, mUsualStream), &graph);
         Recording recording(graph);
         cudaGetLastError();
-        checked(launched);
+        launches(true);
         check(status, "record a graph");
         return recording;
+    }
+
+    Recording capture(std::function<void()> const& launches, int repeats = 1) {
+        Checked checked;
+        guard(checked, [&] {
+            beginCapture();
+            for (int repeat = 0; repeat < repeats; ++repeat) {
+                launches();
+            }
+            return true;
+        });
+        return endCapture(checked);
     }
 
     /// Milliseconds. The rounds are queued back to back, so that the GPU does not wait for the host.
@@ -273,7 +316,12 @@ private:
     LateTimes mLateTimes;
     std::array<Slot, 32> mSlots;
     uint64_t mClock = 0;
-    UpdatedGraphs mUpdated;
+    /// Where the work goes again after a capture.
+    cudaStream_t mUsualStream = nullptr;
+    std::unordered_map<uint64_t, Series> mSeries;
+    LaunchList mList;
+    bool mIsListing = false;
+    Checked mListError;
     Event mFence = makeEvent(cudaEventDisableTiming);
     bool mWasCaptured = false;
     FaultBoard mFaults{*this};

@@ -18,6 +18,9 @@ public:
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
+        if (mSteps.size() == 1) {
+            return Launch(mSteps[0], shapes, mPacked.get());
+        }
         std::vector<Launch> launches;
         for (Step const& step : mSteps) {
             launches.emplace_back(step, shapes, mPacked.get());
@@ -43,20 +46,19 @@ void Step::load() const {
 }
 
 Launch::Launch(Step const& step, Shapes shapes, void const* packed)
-    : mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)), mChecks(step.checks),
-      mArguments(step.pointers.size(), reinterpret_cast<intptr_t>(packed)) {
+    : mStep(&step), mFunction(step.function), mWorkspaceBytes(shapes.evaluate(step.workspaceBytes)) {
     if (std::ranges::any_of(step.magnitudes, [&](Dim dim) { return needsWideIndex(shapes.evaluate(dim)); })) {
         mFunction = step.wideFunction();
     }
-    mPointers.reserve(step.pointers.size());
-    mArguments.reserve(step.pointers.size() + step.sizes.size());
-    for (Operand const& operand : step.pointers) {
-        bool const isScratch = operand.home == Operand::Home::kWorkspace;
-        mPointers.push_back(
-            {operand.home, isScratch ? shapes.evaluate(operand.offset) * sizeOf(operand.type) : operand.index});
-    }
+    mArguments.reserve(2 * step.pointers.size() + step.sizes.size());
+    mArguments.assign(step.pointers.size(), reinterpret_cast<intptr_t>(packed));
     for (Dim const size : step.sizes) {
         mArguments.push_back(shapes.evaluate(size));
+    }
+    for (Operand const& operand : step.pointers) {
+        if (operand.home == Operand::Home::kWorkspace) {
+            mArguments.push_back(shapes.evaluate(operand.offset) * static_cast<int64_t>(sizeOf(operand.type)));
+        }
     }
     for (size_t axis = 0; axis < 3; ++axis) {
         int64_t const blocks = shapes.evaluate(step.grid.blocks[axis]);
@@ -74,26 +76,35 @@ Launch::Launch(Step const& step, Shapes shapes, void const* packed)
     checked(mFunction->load(mGeometry.sharedBytes, checked));
 }
 
-void const* Launch::gatherArguments(Run run) const {
+Span<char> Launch::gatherArguments(Run run) const {
     auto const* const workspace = static_cast<char*>(mWorkspaceBytes == 0 ? nullptr : run.workspace(mWorkspaceBytes));
-    for (size_t slot = 0; slot < mPointers.size(); ++slot) {
-        auto const [home, index] = mPointers[slot];
-        switch (home) {
+    size_t const count = mStep->pointers.size() + mStep->sizes.size();
+    for (size_t slot = 0, nextOffset = count; slot < mStep->pointers.size(); ++slot) {
+        size_t const index = mStep->pointers[slot].index;
+        switch (mStep->pointers[slot].home) {
         case Operand::Home::kInput: mArguments[slot] = reinterpret_cast<intptr_t>(run.in(index)); break;
         case Operand::Home::kOutput: mArguments[slot] = reinterpret_cast<intptr_t>(run.out(index)); break;
-        case Operand::Home::kWorkspace: mArguments[slot] = reinterpret_cast<intptr_t>(workspace + index); break;
+        case Operand::Home::kWorkspace:
+            mArguments[slot] = reinterpret_cast<intptr_t>(workspace + mArguments[nextOffset++]);
+            break;
         case Operand::Home::kPacked: break;
         case Operand::Home::kFaultWord:
-            mArguments[slot] = reinterpret_cast<intptr_t>(FaultBoard::of(run).wordFor(mChecks[index]));
+            mArguments[slot] = reinterpret_cast<intptr_t>(FaultBoard::of(run).wordFor(mStep->checks[index]));
             break;
         }
     }
-    return mArguments.data();
+    return {reinterpret_cast<char const*>(mArguments.data()), count * sizeof(int64_t)};
 }
 
-void Launch::launch(Run run, void const* const* arguments) const {
+void Launch::launch(Run run, Parameters parameters) const {
+    if (void* const list = run.site().queue().queryInterface(kLaunchListId, 1)) {
+        static_cast<LaunchList*>(list)->add(*mFunction, mGeometry, parameters);
+        return;
+    }
+    std::array<void const*, kMostParameters> pointers{};
+    std::ranges::transform(parameters, pointers.begin(), &Span<char>::data);
     Checked checked;
-    checked(mFunction->launch(mGeometry, arguments, run.stream(), checked));
+    checked(mFunction->launch(mGeometry, pointers.data(), run.stream(), checked));
 }
 
 KernelPtr kernelOf(std::vector<Step> steps, WeightLoader loadWeights) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/fault_board.h"
+#include "backends/cuda/launch_list.h"
 #include "backends/cuda/operand.h"
 
 #include <kiln/cuda.h>
@@ -47,34 +48,30 @@ struct Step {
 /// A step at a context's shapes. It is a Launcher.
 class Launch {
 public:
-    /// `packed` is the address of the operands whose home is kPacked.
+    /// `step` outlives it. `packed` is the address of the operands whose home is kPacked.
     Launch(Step const& step, Shapes shapes, void const* packed = nullptr);
 
     /// `extra` are the kernel's parameters after its Arguments, such as a tensor map.
     template <typename... Extra>
     void operator()(Run run, Extra const&... extra) const {
-        void const* const arguments[] = {gatherArguments(run), &extra...};
-        launch(run, arguments);
+        static_assert(sizeof...(extra) < kMostParameters);
+        Span<char> const parameters[] = {gatherArguments(run),
+                                         {reinterpret_cast<char const*>(&extra), sizeof(extra)}...};
+        launch(run, {parameters, std::size(parameters)});
     }
 
     Geometry const& geometry() const { return mGeometry; }
 
 private:
-    struct Pointer {
-        Operand::Home home;
-        /// Of the input or output; in the workspace, the offset in bytes.
-        size_t index;
-    };
+    Span<char> gatherArguments(Run run) const;
+    void launch(Run run, Parameters parameters) const;
 
-    void const* gatherArguments(Run run) const;
-    void launch(Run run, void const* const* arguments) const;
-
+    Step const* mStep;
     VFunction* mFunction;
     Geometry mGeometry{};
     size_t mWorkspaceBytes;
-    std::vector<Pointer> mPointers;
-    std::vector<CheckPtr> mChecks;
-    /// The pointers, then the sizes. A context runs on one thread at a time.
+    /// The pointers, the sizes, and for each pointer into the workspace its offset in bytes. A context runs on one
+    /// thread at a time.
     mutable std::vector<int64_t> mArguments;
 };
 
