@@ -171,6 +171,10 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
     auto const depth = static_cast<double>(optimumOf(lowering.sizes.depth));
     proposal.microseconds =
         arithmetic.estimate(task, 2 * depth * static_cast<double>(optimumOf(task.output().count())));
+    // What the library takes to check an algorithm for a new shape. It counts only where Kiln's own kernels compete.
+    constexpr double kCheckMicroseconds = 35;
+    proposal.configureMicroseconds =
+        sizeOf(arithmetic.type) <= 2 && task.input(1).isConstant() ? kCheckMicroseconds : 0;
     if (native) {
         native->setFormats(proposal);
     } else {

@@ -56,6 +56,7 @@ void Executor::StepRun::launch() {
     callKernel([this] {
         if (mLauncher != nullptr) {
             updateAddresses();
+            mHasSpareWorkspace = false;
             Checked checked;
             if (!checked(mLauncher->run(*this, checked)) || !isResolved(*mStep.node)) {
                 fail("it did not finish its work");
@@ -65,7 +66,10 @@ void Executor::StepRun::launch() {
 }
 
 void* Executor::StepRun::workspace(size_t bytes, VErrorSink& error) noexcept {
-    bool const isPlanned = mStep.workspace != kNoBuffer && bytes <= mStep.option.offer.workspaceBytes;
+    // A smaller request after a larger one in the same launch must still give the same block.
+    bool const isPlanned =
+        !mHasSpareWorkspace && mStep.workspace != kNoBuffer && bytes <= mStep.option.offer.workspaceBytes;
+    mHasSpareWorkspace = !isPlanned;
     mUsesSharedState = mUsesSharedState || (!isPlanned && bytes > 0);
     return isPlanned ? mStorage.address(mWorkspace)
                      : guard(error, [&] { return mStorage.spareWorkspace(mStep.side, bytes); });

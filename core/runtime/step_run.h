@@ -56,6 +56,7 @@ private:
     size_t mPart = 0;
     size_t mAllocatedBytes = 0;
     bool mUsesSharedState = false;
+    bool mHasSpareWorkspace = false;
     Owned<VLauncher> mLauncher;
     std::vector<std::unique_ptr<Executor>> mBodies;
 };
