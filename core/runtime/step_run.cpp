@@ -25,6 +25,24 @@ private:
     VMarkers* mMarkers;
 };
 
+/// Making each operand's whole shape anew would take a quarter of the time that a new set of input shapes costs.
+void updateShape(TensorShape& shape, Placement const& operand, DimValues& values) {
+    Span<Dim> const dims = operand.value->shape;
+    bool isSound = shape.rank > 0;
+    if (isSound && operand.value->data != nullptr) {
+        return;
+    }
+    int64_t bytes = operand.elementBytes().value;
+    for (size_t axis = 0; isSound && axis < dims.size(); ++axis) {
+        int64_t const length = shape.dims[axis] = values(dims[axis]);
+        shape.strides[axis] = length == 1 ? 0 : values(operand.strides[axis]);
+        isSound = length >= 0 && !__builtin_mul_overflow(bytes, length, &bytes) && bytes <= kMaxTensorBytes;
+    }
+    if (!isSound) {
+        shape = operand.shapeAt(values);
+    }
+}
+
 } // namespace
 
 template <typename Action>
@@ -106,7 +124,7 @@ void Executor::StepRun::place(std::vector<Placement> const& operands, std::vecto
                               std::vector<Location>& locations) {
     for (size_t index = 0; index < operands.size(); ++index) {
         Placement const& operand = operands[index];
-        tensors[index].shape = operand.shapeAt(values());
+        updateShape(tensors[index].shape, operand, values());
         locations[index] =
             mStorage.locate(operand.buffer, values()(operand.offset) * operand.elementBytes().value, values());
     }

@@ -43,6 +43,7 @@ def test_flags_exist(kiln):
     helps.append(subprocess.check_output([kiln.path.parent / "trtexec/trtexec", "--help"], text=True))
     helps += [script.read_text() for script in (ROOT / "tools").iterdir() if script.is_file()]
     helps += [command.read_text() for command in (ROOT / "tools/python").rglob("*command.py")]
+    helps.append((ROOT / "tools/traffic/traffic.cpp").read_text())
     flag = re.compile(r"(?<![\w-])--(?!gtest_)\w[\w-]*")
     known = set(flag.findall(" ".join(helps)))
     assert [(page.name, name) for page in PAGES for name in flag.findall(code_of(page)) if name not in known] == []
