@@ -57,7 +57,15 @@ public:
     void endRange() noexcept override { nvtxRangePop(); }
 
     bool useStream(void* stream, VErrorSink& error) noexcept override {
-        return onGpu(error, [&] { mStream = static_cast<cudaStream_t>(stream); });
+        return onGpu(error, [&] {
+            mStream = static_cast<cudaStream_t>(stream);
+            // Every run starts here, but not every one asks the queue to replay.
+            cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+            if (cudaStreamIsCapturing(mStream, &status) != cudaSuccess) {
+                cudaGetLastError();
+            }
+            mWasCaptured = mWasCaptured || status != cudaStreamCaptureStatusNone;
+        });
     }
     void* ownStream() noexcept override { return mOwnStream.get(); }
     void* stream() noexcept override {
@@ -184,11 +192,9 @@ private:
     cudaStream_t nativeStream() { return static_cast<cudaStream_t>(stream()); }
     void wait() { check(cudaStreamSynchronize(nativeStream()), "finish the queued work"); }
 
-    /// Of the program's stream.
-    bool isCapturing() {
+    bool isCapturing() const {
         cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
         check(cudaStreamIsCapturing(mStream, &status), "use the stream");
-        mWasCaptured = mWasCaptured || status != cudaStreamCaptureStatusNone;
         return status != cudaStreamCaptureStatusNone;
     }
 

@@ -52,8 +52,15 @@ bool bindToShapeInputs(ValueImpl& value) {
         input->setElements(std::move(elements));
     }
     ValueInfo const* const wanted = &value;
+    // These nodes may never run, so what they would refuse, such as a divisor of 0, is checked with the shapes.
+    std::vector<Requirement> requirements;
     for (NodeImpl const* node : GraphImpl::orderFor({&wanted, 1}, isKnown)) {
         Inferred inferred = infer(*node, dims);
+        for (auto const& [condition, message] : inferred.requirements) {
+            if (node->symbols.empty()) {
+                requirements.push_back({condition, text(labelOf(*node), ": ", message)});
+            }
+        }
         for (size_t index = 0; node->symbols.empty() && index < node->outputs.size(); ++index) {
             if (inferred.outputs[index].elements && !node->outputs[index]->hasElements) {
                 changed.push_back(&implOf(node->outputs[index]));
@@ -63,8 +70,12 @@ bool bindToShapeInputs(ValueImpl& value) {
     }
     if (!value.hasElements) {
         std::ranges::for_each(changed, &ValueImpl::dropElements);
+        return false;
     }
-    return value.hasElements;
+    for (auto const& [condition, message] : requirements) {
+        value.graph->addRequirement(condition, message);
+    }
+    return true;
 }
 
 } // namespace

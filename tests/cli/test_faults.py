@@ -155,3 +155,11 @@ def test_outlier_reaches_only_the_windows_that_hold_it(kiln, size):
     # An output errs by a share of what its own window holds, so one of zeros is exact.
     bounds = np.broadcast_to(3e-6 * abs(windows).sum((1, 4, 5))[:, None], expected.shape)
     assert (abs(actual[finite] - expected[finite]) <= bounds[finite]).all()
+
+
+def test_division_by_a_shape_input(kiln, save_model):
+    nodes = "n = Shape(x) q = Div(n, b) zero = Constant<value = int64[1] {0}>() y = Slice(x, zero, q)"
+    model = save_model(f"(float[6] x, int64[1] b) => (float[] y) {{ {nodes} }}")
+    kiln("build", model, "-o", "model.plan", "--backend=cpu")
+    assert kiln.run("model.plan", x=np.ones(6, "f"), b=np.array([2]))["y"].tolist() == [1, 1, 1]
+    assert "divided by zero" in refusal(kiln, "model.plan", x=np.ones(6, "f"), b=np.array([0]))

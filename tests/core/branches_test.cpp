@@ -94,7 +94,7 @@ protected:
             Tensors const inputs = randomInputs(graph, seed);
             EXPECT_TRUE(isClose(runner.run(inputs), reference.run(inputs)));
         }
-        return static_cast<IslandQueue*>(runner.context().queue())->predecessors;
+        return IslandQueue::of(runner.context()).predecessors;
     }
 
     /// After a large step, which leaves room in the arena: two towers of two steps that write into one join.

@@ -55,7 +55,7 @@ TEST_F(Island, WorkThatDiffersNeverSharesAReplayKey) {
         }
         checked(context->enqueue(nullptr, checked));
     }
-    EXPECT_EQ(static_cast<IslandQueue*>(context->queue())->replayedKeys.size(), 8);
+    EXPECT_EQ(IslandQueue::of(*context).replayedKeys.size(), 8);
 }
 
 TEST_F(Island, ATensorKeptInFloat32IsNotRoundedOnItsWayThere) {

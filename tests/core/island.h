@@ -26,6 +26,11 @@ inline int64_t positionOf(TensorShape const& shape, int64_t index) {
 
 class IslandQueue final : public Implements<VQueue>, public VBranches {
 public:
+    /// The one behind a context's queue.
+    static IslandQueue& of(VContext& context) {
+        return *static_cast<IslandQueue*>(static_cast<VBranches*>(context.queue()->queryInterface(kBranchesId, 1)));
+    }
+
     void* queryInterface(char const* id, uint32_t /*version*/) noexcept override {
         return std::string_view(id) == kBranchesId ? static_cast<VBranches*>(this) : nullptr;
     }

@@ -2,6 +2,7 @@
 #include "tests/rewrites/net.h"
 #include "tests/support/support.h"
 
+#include <cuda_runtime_api.h>
 #include <nlohmann/json.hpp>
 
 #include <random>
@@ -74,9 +75,10 @@ public:
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
         return total += bytes, mDevice.allocate(bytes, error);
     }
-    void free(void* block) noexcept override { mDevice.free(block); }
+    void free(void* block) noexcept override { ++frees, mDevice.free(block); }
 
     size_t total = 0;
+    int frees = 0;
 
 private:
     VDevice& mDevice = sharedHost().device(kHalves);
@@ -93,6 +95,39 @@ TEST(CudaShapes, WeightsAreOnTheDeviceOnce) {
     constexpr size_t kWeightBytes = size_t{2} * 1024 * 1024 * sizeof(Float16);
     EXPECT_GE(memory.total, kWeightBytes);
     EXPECT_LT(memory.total, kWeightBytes + kWeightBytes / 10);
+}
+
+TEST(CudaShapes, AnOutgrownArenaStaysOnceTheProgramHasCapturedARun) {
+    KILN_SKIP_WITHOUT_GPU();
+    Net net;
+    net.out(net.in({net.symbol("rows"), 64}).softmax(1).softmax(0));
+    TalliedMemory memory;
+    Owned<VEngine> const engine = sharedHost().load(sharedHost().build(net.raw(), {kHalves}), kHalves, &memory);
+    DeviceBlock const buffer = allocateBlock(memory, size_t{1} << 22);
+    Checked checked;
+    Owned<VContext> const context(checked(engine->createContext(true, checked)));
+    auto* const stream = static_cast<cudaStream_t>(context->queue()->ownStream());
+    auto const call = [&](int64_t rows, size_t outputOffset) {
+        checked(context->setInputShape(0, Ints{rows, 64}, checked));
+        checked(context->setAddress(0, buffer.get(), checked));
+        checked(context->setAddress(1, static_cast<char*>(buffer.get()) + outputOffset, checked));
+        checked(context->enqueue(stream, checked));
+    };
+    auto const freesAfterGrowing = [&](int64_t rows) {
+        int const before = memory.frees;
+        for (int time = 0; time < 3; ++time) {
+            call(rows, size_t{1} << 20);
+            checked(context->queue()->synchronize(checked));
+        }
+        return memory.frees - before;
+    };
+    EXPECT_GT(freesAfterGrowing(100), 0);
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    call(100, size_t{2} << 20);
+    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    EXPECT_EQ(freesAfterGrowing(4000), 0);
+    cudaGraphDestroy(graph);
 }
 
 TEST(CudaShapes, FreeAxesReachBeyond32BitIndicesAndSurviveWhatDoesNotFit) {
