@@ -7,6 +7,7 @@
 #include <kiln/ops/reduction.h>
 #include <kiln/sdk/plugin.h>
 
+#include <array>
 #include <optional>
 
 namespace kiln::cpu {
@@ -87,6 +88,24 @@ std::optional<Fold> foldOf(ops::Reduction kind) {
     }
 }
 
+/// The extreme of a whole tensor, which a dynamic quantization starts with. Threads take pieces of it.
+KernelPtr extremeKernel(Task const& task, Fold fold) {
+    return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
+        return [=, count = volume(shapes.input())](Run run) {
+            constexpr int64_t kMostPieces = 64;
+            constexpr int64_t kShortestPiece = 8192;
+            int64_t const pieces = std::clamp<int64_t>(count / kShortestPiece, 1, kMostPieces);
+            auto const* const input = run.in<float>();
+            std::array<float, kMostPieces> extremes{};
+            parallelTasks(threads, pieces, [&](int64_t piece, int) {
+                Range const range = partOf(count, pieces, piece);
+                foldColumns(fold, input + range.first, &extremes[piece], {range.size(), 1, 1});
+            });
+            foldColumns(fold, extremes.data(), run.out<float>(), {pieces, 1, 1});
+        };
+    });
+}
+
 class ReduceTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
@@ -96,7 +115,11 @@ public:
 
     KernelPtr create(Task const& task, std::string const& variant) const override {
         auto const schema = task.as<ops::Reduce>();
-        return kernelAlong(task, variant, schema.axes, std::bind_front(foldColumns, foldOf(schema.kind).value()));
+        Fold const fold = foldOf(schema.kind).value();
+        if ((fold == Fold::kMin || fold == Fold::kMax) && task.output().count() == 1) {
+            return extremeKernel(task, fold);
+        }
+        return kernelAlong(task, variant, schema.axes, std::bind_front(foldColumns, fold));
     }
 };
 

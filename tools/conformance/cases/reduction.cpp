@@ -31,6 +31,8 @@ CaseTable const kReduce(
         {"sum_of_rows", over({37, 1001}, Reduce{kSum, {1}}), kAll},
         {"sum_of_columns", over({700, 45}, Reduce{kSum, {0}})},
         {"mean_of_all", over({3, 50021}, Reduce{kMean, {0, 1}})},
+        {"min_of_all", over({3, 50021}, Reduce{kMin, {0, 1}}), kFp32},
+        {"max_of_all", over({2, 9, 31, 37}, Reduce{kMax, {0, 1, 2, 3}}, kChannelsLast), kFp32},
         {"mean_of_long_columns", over({9001, 24}, Reduce{kMean, {0}})},
         {"min_of_long_rows", over({2, 40001}, Reduce{kMin, {1}}, kLinear, kInt8, {3, 127}), kFp32},
         {"dynamic_long_sum",
