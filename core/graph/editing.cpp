@@ -2,6 +2,7 @@
 #include "core/graph/graph.h"
 
 #include <kiln/abi/calibration.h>
+#include <kiln/abi/subgraphs.h>
 
 #include <algorithm>
 #include <array>
@@ -108,6 +109,9 @@ void GraphImpl::clearOutputs() {
 }
 
 void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
+    if (std::strcmp(id, kSubgraphId) == 0 && version == 1) {
+        return isSubgraph() ? static_cast<VGraph*>(this) : nullptr;
+    }
     return std::strcmp(id, kRangesId) == 0 && version == 1 ? mRanges : nullptr;
 }
 

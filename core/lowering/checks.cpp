@@ -1,5 +1,7 @@
 #include "core/lowering/checks.h"
 
+#include "core/lowering/shapes.h"
+
 namespace kiln::lowering {
 namespace {
 
@@ -21,6 +23,15 @@ Value emitDivision(Graph const& graph, Term const& quotient, Value divisor) {
     }
     return emitChecked(graph, quotient, ~equal(divisor, 0),
                        "an integer is divided by zero; the setting data-faults=zeros lets it pass");
+}
+
+Value checkLengths(Graph const& graph, Value lengths, Dim steps) {
+    if (!lengths) {
+        return {};
+    }
+    Term const wide = Term(lengths).as(Type::kInt64);
+    return emitChecked(graph, lengths, (wide >= 0) & (wide <= scalarOf(graph, steps)),
+                       "the length of a sequence is out of range; the setting data-faults=zeros lets it pass");
 }
 
 Value fitToInt32(Graph const& graph, Value wide) {

@@ -66,7 +66,13 @@ Term isInfinite(Call const& call) {
 Term raise(Call const& call) {
     Type const type = call[0].type();
     Type const working = isFloat(call[1].type()) && !isFloat(type) ? Type::kFloat64 : type;
-    return power(Term(call[0]).as(working), Term(call[1]).as(working)).as(type);
+    Term result = power(Term(call[0]).as(working), Term(call[1]).as(working)).as(type);
+    if (isFloat(type) || (call[1].isConstant() && call[1].count() == 1 && call[1].real() >= 0)) {
+        return result;
+    }
+    return emitChecked(
+        call, result, ~(equal(call[0], 0) & (call[1] < 0)),
+        "an integer is divided by zero, in a negative power; the setting data-faults=zeros lets it pass");
 }
 
 Term shrink(Call const& call) {

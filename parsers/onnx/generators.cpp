@@ -61,6 +61,9 @@ Dim floatingRangeLength(Call const& call, Term const& quotient) {
 
 Term range(Call const& call) {
     Type const type = call[0].type();
+    if (!isFloat(type)) {
+        call.require(1 - isEqual(call.dim(2), 0), "the step of a Range is 0");
+    }
     Type const working = isFloat(type) ? wideFloat(type) : type;
     Value const start = scalarInput(call, 0, 0, working);
     Value const step = scalarInput(call, 2, 1, working);

@@ -1,5 +1,6 @@
 // Operators that choose elements by position or by value.
 #include "core/lowering/indexing.h"
+#include "core/lowering/checks.h"
 #include "core/lowering/control.h"
 #include "parsers/onnx/operators.h"
 
@@ -41,7 +42,9 @@ Value oneHot(Call const& call) {
 }
 
 Value reverseSequence(Call const& call) {
-    return reverseSequences(call, call[0], call[1], call.integer("batch_axis", 1), call.integer("time_axis", 0));
+    int64_t const axis = call.integer("time_axis", 0);
+    return reverseSequences(call, call[0], checkLengths(call, call[1], call[0].dim(axis)),
+                            call.integer("batch_axis", 1), axis);
 }
 
 Value tensorScatter(Call const& call) {

@@ -1,6 +1,7 @@
 // RNN, GRU and LSTM.
 #include "core/lowering/recurrent.h"
 
+#include "core/lowering/checks.h"
 #include "parsers/onnx/operators.h"
 
 #include <algorithm>
@@ -90,7 +91,7 @@ RecurrenceResult runDirection(Call const& call, Cell cell, int64_t direction, bo
                      .bias = biases[1],
                      .hidden = own(5, true),
                      .memory = own(6, true),
-                     .lengths = call.optional(4),
+                     .lengths = checkLengths(call, call.optional(4), input.dim(0)),
                      .peepholes = own(7),
                      .backward = backward,
                      .resetsProduct = call.flag("linear_before_reset"),

@@ -86,6 +86,52 @@ def test_constant_index_is_refused_when_building(kiln, name):
     kiln(*words, "--set=data-faults=zeros")
 
 
+@pytest.mark.parametrize(
+    "work",
+    ["bad = Gather(x, nine)", "bad = Gather(table, nine)", "q = Div(i, zero) bad = Cast<to = 1>(q)"],
+)
+def test_constant_fault_in_a_branch_fails_only_the_run_that_takes_it(kiln, device, work):
+    other = "else_branch = b () => (float[3] v) { v = Gather(x, zero) }"
+    branches = f"then_branch = a () => (float[3] bad) {{ {work} }}, {other}"
+    inputs = {"x": TABLE, "i": [1, 2, 3]}
+    model = save(f"y = If(c) <{branches}>", {**inputs, "c": True}, {"nine": 9, "zero": 0, "table": TABLE})
+    assert kiln.run(model, *device, **inputs, c=False)["y"].tolist() == [0, 1, 2]
+    assert "data-faults" in refusal(kiln, model, *device, **inputs, c=True)
+
+
+def test_branch_may_read_the_end_of_an_empty_past(kiln, device):
+    last = "then_branch = a () => (float[3] u) { u = Gather(past, last) }"
+    inputs = {"past": TABLE[:0], "x": ROW[0]}
+    model = save(
+        f"y = If(c) <{last}, else_branch = b () => (float[3] v) {{ v = Neg(x) }}>", {**inputs, "c": True}, {"last": -1}
+    )
+    assert kiln.run(model, *device, **inputs, c=False)["y"].tolist() == [-1] * 3
+    assert "out of range" in refusal(kiln, model, *device, **inputs, c=True)
+
+
+@pytest.mark.parametrize("node", ["bad = ReverseSequence(x, n)", "bad = RNN<hidden_size = 1>(x, w, w, , n)"])
+def test_length_of_a_sequence(kiln, device, node):
+    element = "i4" if "RNN" in node else "i8"
+    x = TABLE.reshape(4, 3, 1)
+    model = save(f"{node} y = Neg(bad)", {"x": x, "n": np.zeros(3, element)}, {"w": np.ones((1, 1, 1), "f")})
+    kiln.run(model, *device, x=x, n=np.array([0, 4, 1], element))
+    for stray in [5, -1]:
+        message = refusal(kiln, model, *device, x=x, n=np.array([0, stray, 1], element))
+        assert "'culprit" in message and "out of range" in message
+
+
+def test_negative_power_of_zero(kiln, device):
+    model = save("bad = Pow(a, b) y = Neg(bad)", {"a": [0, 1], "b": [2, -1]})
+    assert kiln.run(model, *device, a=[0, 1], b=[2, -1])["y"].tolist() == [0, -1]
+    assert "divided by zero" in refusal(kiln, model, *device, a=[0, 1], b=[-1, 2])
+
+
+def test_range_without_a_step(kiln):
+    model = save("y = Range(a, b, d)", {"a": 0, "b": 5, "d": 2})
+    assert kiln.run(model, "--backend=cpu", a=0, b=5, d=2)["y"].tolist() == [0, 2, 4]
+    assert "step of a Range is 0" in refusal(kiln, model, "--backend=cpu", a=0, b=5, d=0)
+
+
 def test_index_into_a_shape(kiln):
     model = save("s = Shape(x) bad = Gather(s, i) y = Reshape(x, bad)", {"x": TABLE}, {"i": [2, 0]})
     assert "the index 2 is out of range for an axis of length 2" in kiln.error("inspect", model)

@@ -43,7 +43,9 @@ double defaultTolerance(Job const& job, Json const& engine, StepSummary const& s
     for (std::string const& type : steps.types) {
         tolerance = std::max(tolerance, toleranceOf(type));
     }
-    return tolerance;
+    // Unsigned bytes are no sign of this, as pictures have them too.
+    bool const multipliesBytes = steps.ops.contains("quantizedConv") || steps.ops.contains("quantizedMatmul");
+    return multipliesBytes ? std::max(tolerance, toleranceOf("int8")) : tolerance;
 }
 
 Strings allRewrites(Job const& job) {

@@ -1,8 +1,8 @@
 // A check of constants or of sizes is settled while building: the build is refused, or the kernel is spared the check.
+#include "layers/rewrites/support/checks.h"
 #include "layers/rewrites/support/formula.h"
 #include "layers/rewrites/support/rewrite.h"
 
-#include <kiln/abi/faults.h>
 #include <kiln/ops/checked.h>
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/sampling.h>
@@ -12,7 +12,7 @@ namespace {
 
 bool dropCheck(Node node, Graph const& graph) {
     std::vector<Attribute> others(node.info()->attributes.begin(), node.info()->attributes.end());
-    std::erase_if(others, [](Attribute const& each) { return std::strcmp(each.name, kCheckedAttribute) == 0; });
+    std::erase_if(others, asksForCheck);
     return !isPinned(node) && replace(graph, node.output(), graph.addNode(node.op(), others, node.inputs()).output());
 }
 
@@ -57,7 +57,7 @@ bool checkIndices(Node node, Graph const& graph, Environment /*environment*/) {
              at += std::ssize(lengths)) {
             int64_t const index = indices.integer(at);
             int64_t const depth = index >= 0 ? index : countsFromEnd ? ~index : INT64_MAX;
-            if (depth >= range.max) {
+            if (depth >= range.max && !mayNeverRun(graph)) {
                 fail(ops::indexFault(index, range.max));
             }
             alwaysFit = alwaysFit && depth < range.min;
@@ -81,6 +81,9 @@ bool settle(Node node, Graph const& graph, ops::CheckedPointwise const& schema) 
             return false;
         }
         verdicts = {std::count(constant.data<char>(), constant.data<char>() + toInt(constant.count()), 0) == 0 ? 1 : 0};
+    }
+    if (mayNeverRun(graph) && std::ranges::count(verdicts, Dim(0)) > 0) {
+        return false;
     }
     for (Dim const verdict : verdicts) {
         if (verdict == 0 && node.output().count() != 0) {

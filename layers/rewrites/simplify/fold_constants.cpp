@@ -1,4 +1,5 @@
 // Computes at build time what depends on constants or on shapes alone.
+#include "layers/rewrites/support/checks.h"
 #include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
@@ -72,6 +73,10 @@ bool isWorthFolding(Node node) {
 
 bool foldConstants(Node node, Graph const& graph, Environment environment) {
     if (!isPure(node) || !isWorthFolding(node) || keepsQuantizedWeights(node, environment)) {
+        return false;
+    }
+    // It is folded once its check is known to pass, and has been dropped.
+    if (mayNeverRun(graph) && std::ranges::any_of(node.info()->attributes, asksForCheck)) {
         return false;
     }
     bool changed = false;

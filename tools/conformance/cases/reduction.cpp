@@ -25,44 +25,45 @@ HostTensor awkwardRows() {
                     {1, NAN, 3, NAN, -INFINITY, -INFINITY, -INFINITY, -INFINITY, 2, 5, 5, 2, -INFINITY, 0, -90, 90});
 }
 
-CaseTable const kReduce(
-    Reduce::op(),
-    {
-        {"sum_of_rows", over({37, 1001}, Reduce{kSum, {1}}), kAll},
-        {"sum_of_columns", over({700, 45}, Reduce{kSum, {0}})},
-        {"mean_of_all", over({3, 50021}, Reduce{kMean, {0, 1}})},
-        {"min_of_all", over({3, 50021}, Reduce{kMin, {0, 1}}), kFp32},
-        {"max_of_all", over({2, 9, 31, 37}, Reduce{kMax, {0, 1, 2, 3}}, kChannelsLast), kFp32},
-        {"mean_of_long_columns", over({9001, 24}, Reduce{kMean, {0}})},
-        {"min_of_long_rows", over({2, 40001}, Reduce{kMin, {1}}, kLinear, kInt8, {3, 127}), kFp32},
-        {"dynamic_long_sum",
-         [](Scene& s) { over({s.varying(1, 2, 3), s.varying(0, 30000, 40000)}, Reduce{kSum, {1}})(s); }},
-        {"mean_beyond_fp16", over({2, 4096}, Reduce{kMean, {1}}, kLinear, kFloat32, {50, 60})},
-        {"mean_of_planes", over({2, 19, 7, 7}, Reduce{kMean, {2, 3}})},
-        {"mean_channels_last", over({3, 136, 7, 7}, Reduce{kMean, {2, 3}}, kChannelsLast)},
-        {"max_apart", over({4, 5, 6, 7}, Reduce{kMax, {0, 2}}, kMisaligned)},
-        {"min_of_short_rows", over({300, 3}, Reduce{kMin, {1}}, kReversed)},
-        {"product", over({6, 9}, Reduce{kProduct, {1}})},
-        {"no_axes", over({5, 3}, Reduce{kSum, {}}), kFp32},
-        {"sum_int32", over({5, 77}, Reduce{kSum, {1}}, kLinear, kInt32, {-2e9, 2e9}), kFp32},
-        {"mean_int64", over({9, 4}, Reduce{kMean, {0}}, kLinear, kInt64, {-1e15, 1e15}), kFp32},
-        {"max_int8", over({5, 6}, Reduce{kMax, {1}}, kLinear, kInt8, {-128, -1}), kFp32},
-        {"min_bool", over({20, 2}, Reduce{kMin, {1}}, kLinear, kBool), kFp32},
-        {"sum_float64", over({3, 200}, Reduce{kSum, {1}}, kLinear, kFloat64), kFp32},
-        {"arg_max", over({7, 1000}, Reduce{kArgMax, {1}})},
-        {"arg_min_of_ties", over({3, 300, 5}, Reduce{kArgMin, {1}}, kLinear, kInt32, {0, 9}), kFp32},
-        {"arg_max_last_of_ties", over({4, 2100}, Reduce{kArgMax, {1}, true}, kLinear, kInt32, {0, 9}), kFp32},
-        {"nan_and_infinity",
-         [](Scene& s) {
-             for (ops::Reduction const kind : {kMin, kMax, kArgMin, kArgMax}) {
-                 s.test(Reduce{kind, {1}}, {s.given(awkwardRows())});
-             }
-         },
-         kFp32},
-        {"dynamic_sum", [](Scene& s) { over({s.varying(1, 4, 9), s.varying(0, 70, 2100)}, Reduce{kSum, {1}})(s); }},
-        {"dynamic_mean", [](Scene& s) { over({2, s.varying(0, 9, 130), 24}, Reduce{kMean, {1}})(s); }},
-        {"dynamic_max", [](Scene& s) { over({3, s.varying(0, 5, 40)}, Reduce{kMax, {1}})(s); }},
-    });
+CaseTable const
+    kReduce(Reduce::op(),
+            {
+                {"sum_of_rows", over({37, 1001}, Reduce{kSum, {1}}), kAll},
+                {"sum_of_columns", over({700, 45}, Reduce{kSum, {0}})},
+                {"mean_of_all", over({3, 50021}, Reduce{kMean, {0, 1}})},
+                {"min_of_all", over({3, 50021}, Reduce{kMin, {0, 1}}), kFp32},
+                {"max_of_all", over({2, 9, 31, 37}, Reduce{kMax, {0, 1, 2, 3}}, kChannelsLast), kFp32},
+                {"mean_of_long_columns", over({9001, 24}, Reduce{kMean, {0}})},
+                {"min_of_long_rows", over({2, 40001}, Reduce{kMin, {1}}, kLinear, kInt8, {3, 127}), kFp32},
+                {"dynamic_long_sum",
+                 [](Scene& s) { over({s.varying(1, 2, 3), s.varying(0, 30000, 40000)}, Reduce{kSum, {1}})(s); }},
+                {"mean_beyond_fp16", over({2, 4096}, Reduce{kMean, {1}}, kLinear, kFloat32, {50, 60})},
+                {"mean_of_planes", over({2, 19, 7, 7}, Reduce{kMean, {2, 3}})},
+                {"mean_channels_last", over({3, 136, 7, 7}, Reduce{kMean, {2, 3}}, kChannelsLast)},
+                {"max_apart", over({4, 5, 6, 7}, Reduce{kMax, {0, 2}}, kMisaligned)},
+                {"min_of_short_rows", over({300, 3}, Reduce{kMin, {1}}, kReversed)},
+                {"product", over({6, 9}, Reduce{kProduct, {1}})},
+                {"no_axes", over({5, 3}, Reduce{kSum, {}}), kFp32},
+                {"sum_int32", over({5, 77}, Reduce{kSum, {1}}, kLinear, kInt32, {-2e9, 2e9}), kFp32},
+                {"mean_int64", over({9, 4}, Reduce{kMean, {0}}, kLinear, kInt64, {-1e15, 1e15}), kFp32},
+                {"max_int8", over({5, 6}, Reduce{kMax, {1}}, kLinear, kInt8, {-128, -1}), kFp32},
+                {"min_bool", over({20, 2}, Reduce{kMin, {1}}, kLinear, kBool), kFp32},
+                {"sum_float64", over({3, 200}, Reduce{kSum, {1}}, kLinear, kFloat64), kFp32},
+                {"arg_max", over({7, 1000}, Reduce{kArgMax, {1}})},
+                {"arg_min_of_ties", over({3, 300, 5}, Reduce{kArgMin, {1}}, kLinear, kInt32, {0, 9}), kFp32},
+                {"arg_max_last_of_ties", over({4, 2100}, Reduce{kArgMax, {1}, true}, kLinear, kInt32, {0, 9}), kFp32},
+                {"nan_and_infinity",
+                 [](Scene& s) {
+                     for (ops::Reduction const kind : {kMin, kMax, kArgMin, kArgMax}) {
+                         s.test(Reduce{kind, {1}}, {s.given(awkwardRows())});
+                     }
+                 },
+                 kFp32},
+                {"dynamic_sum",
+                 [](Scene& s) { over({s.varying(1, 4, 9), s.varying(0, 70, 2100)}, Reduce{kSum, {1}})(s); }},
+                {"dynamic_mean", [](Scene& s) { over({2, s.varying(0, 9, 130), 24}, Reduce{kMean, {1}})(s); }},
+                {"dynamic_max", [](Scene& s) { over({3, s.varying(0, 5, 40)}, Reduce{kMax, {1}})(s); }},
+            });
 
 CaseTable const kScan(Scan::op(),
                       {
