@@ -18,3 +18,23 @@ foreach algorithm : ['entropy', 'entropy2', 'legacy', 'minmax', 'mse', 'percenti
   )
   plugins += [[module, '']]
 endforeach
+
+rounding_common = static_library(
+  'rounding_common',
+  files('common/rounding.cpp'),
+  dependencies: [sdk_dep, openmp_dep],
+  include_directories: source_root,
+  gnu_symbol_visibility: 'inlineshidden',
+)
+
+foreach rounding : ['nearest']
+  module = shared_module(
+    rounding,
+    rounding + '.cpp',
+    dependencies: [sdk_dep, openmp_dep],
+    link_with: rounding_common,
+    kwargs: plugin_kwargs,
+    install_dir: plugin_folder,
+  )
+  plugins += [[module, '']]
+endforeach

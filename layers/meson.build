@@ -28,6 +28,13 @@ layer_families = {
     'control/storage.cpp',
     'control/subgraph.cpp',
   ),
+  'generation': files(
+    'generation/cache.cpp',
+    'generation/linear.cpp',
+    'generation/rotary.cpp',
+    'generation/sample.cpp',
+    'generation/state.cpp',
+  ),
   'indexing': files('indexing/gather.cpp', 'indexing/scatter.cpp', 'indexing/search.cpp', 'indexing/slices.cpp'),
   'matmul': files('matmul/attention.cpp', 'matmul/matmul.cpp'),
   'movement': files(

@@ -10,6 +10,10 @@ parsers_sources = files(
   'caffe/prototxt.cpp',
   'caffe/reader.cpp',
   'caffe/windows.cpp',
+  'checkpoint/architecture.cpp',
+  'checkpoint/decoder.cpp',
+  'checkpoint/json.cpp',
+  'checkpoint/safetensors.cpp',
   'common/binding.cpp',
   'common/custom.cpp',
   'common/files.cpp',
@@ -51,7 +55,7 @@ foreach format : ['caffe', 'onnx', 'uff']
   )
 endforeach
 parsers_exports = meson.current_source_dir() / 'exports.map'
-parsers_dependencies = [lowering_dep, xxhash_dep, dependency('protobuf'), dependency('boost')]
+parsers_dependencies = [lowering_dep, xxhash_dep, json_dep, dependency('protobuf'), dependency('boost')]
 
 parsers_library = shared_library(
   'kiln_parsers',

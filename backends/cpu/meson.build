@@ -18,6 +18,8 @@ cpu_plugin = shared_module(
     'convert.cpp',
     'device.cpp',
     'gather.cpp',
+    'generation.cpp',
+    'linear.cpp',
     'matmul.cpp',
     'normalize.cpp',
     'pad.cpp',

@@ -16,6 +16,8 @@ cpu_kernels = static_library(
     'gemm.cpp',
     'grid.cpp',
     'integer_steps.cpp',
+    'linear.cpp',
+    'paged_attention.cpp',
     'parallel.cpp',
     'program.cpp',
     'resize.cpp',

@@ -49,7 +49,7 @@ constexpr Impostor kImpostors[] = {
     {0, "<!DOCTYPE", "", kWebPage},
     {0, "<!doctype", "", kWebPage},
     {0, "<html", "", kWebPage},
-    {4, "\0\0\0\0{"sv, "\"dtype\"", "a safetensors file, which holds weights alone; export the model to ONNX"},
+    {4, "\0\0\0\0{"sv, "\"dtype\"", "a safetensors file, which holds weights alone; give its folder, with config.json"},
     {4, "TFL3", "", "a TensorFlow Lite model; convert it to ONNX"},
     {4, "ORTM", "", "an ONNX Runtime .ort file; give the .onnx file that it was made from"},
 };

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from caffe import test_caffe
+from checkpoints import config_of, write_checkpoint
 from manual import ROOT
 from PIL import Image
 from uff import test_uff
@@ -62,6 +63,7 @@ def for_tensorrt(kiln):
 
 BY_PAGE = {
     "benchmarks.md": for_benchmarks,
+    "generation.md": lambda kiln: write_checkpoint("my-model", config_of("llama")),
     "models.md": for_models,
     "quantization.md": for_quantization,
     "tensorrt.md": for_tensorrt,

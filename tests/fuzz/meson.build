@@ -30,6 +30,16 @@ fuzz_targets = {
   'npz': {'objects': [driver.extract_objects('tensor_files/conversion.cpp', 'tensor_files/npy.cpp', 'tensor_files/npz.cpp')]},
   'onnx': mutated['wire'],
   'plan': mutated['word'],
+  'safetensors': {
+    'objects': [
+      parsers_library.extract_objects(
+        'checkpoint/json.cpp',
+        'checkpoint/safetensors.cpp',
+        'common/files.cpp',
+        'common/model.cpp',
+      ),
+    ],
+  },
   'uff': mutated['wire'],
 }
 fuzz_programs = []

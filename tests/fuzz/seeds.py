@@ -19,7 +19,8 @@ import test_caffe as caffe  # noqa: E402
 import test_operators as operators  # noqa: E402
 import test_shapes_and_control as shapes  # noqa: E402
 import test_uff as uff  # noqa: E402
-from recipes import RECIPES, waves  # noqa: E402
+from checkpoints import safetensors_of  # noqa: E402
+from recipes import RECIPES, Recipe, waves  # noqa: E402
 from stored import saved_graph_in  # noqa: E402
 from test_node_suite import NODE_TESTS, is_plain_inference  # noqa: E402
 from text_models import build_model  # noqa: E402
@@ -65,7 +66,8 @@ def onnx_seeds():
         build_model(shapes.BRANCHES, w=waves(2)),
         build_model(shapes.FUNCTIONS),
     ]
-    return [model.SerializeToString() for model in models] + [recipe.model() for recipe in RECIPES.values()]
+    recipes = [recipe for recipe in RECIPES.values() if isinstance(recipe, Recipe)]
+    return [model.SerializeToString() for model in models] + [recipe.model() for recipe in recipes]
 
 
 def caffe_file(text, **blobs):
@@ -114,6 +116,11 @@ def npz_seeds():
     return [saved(save, x=waves(2, 3), été=np.arange(3)) for save in (np.savez, np.savez_compressed)]
 
 
+def safetensors_seeds():
+    mixed = {"a": waves(2, 3), "été": waves(5).astype(np.float16), "none": waves(0, 4), "bytes": np.int8([1, 2, 3])}
+    return [safetensors_of(mixed), safetensors_of({})]
+
+
 SEEDS = {
     "caches": lambda: [cache.read_bytes() for cache in sorted(GOLDEN.glob("*.cache"))],
     "caffe": caffe_seeds,
@@ -121,6 +128,7 @@ SEEDS = {
     "npz": npz_seeds,
     "onnx": onnx_seeds,
     "plan": plan_seeds,
+    "safetensors": safetensors_seeds,
     "uff": uff_seeds,
 }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
+from checkpoints import config_of, empty_caches, step_inputs, weights_of, write_checkpoint
 
 UNCHANGED = ["--backend=cpu", "--set=disable-rewrites=*"]
 
@@ -39,6 +40,10 @@ class Recipe:
         for name, value in self.constants.items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
         return model.SerializeToString()
+
+    def save(self, folder):
+        (folder / "model.onnx").write_bytes(self.model())
+        return "model.onnx"
 
 
 SIGNED = "Neg Abs Sign Floor Ceil Round Exp Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Atanh Erf Relu Sigmoid"
@@ -284,6 +289,32 @@ RECURRENT = Recipe(
     {f"{name}{gates}": waves(2, 2 * gates, depth) for gates in (1, 3, 4) for name, depth in (("w", 3), ("r", 2))},
 )
 
+
+@dataclass
+class Decoder:
+    """A checkpoint whose matrices hold only `levels`, which rounding them to `kind` leaves as they are."""
+
+    kind: str
+    levels: np.ndarray
+    tolerance = 1e-4
+    config = config_of("mistral", vocab_size=9, hidden_size=32, intermediate_size=32, num_hidden_layers=1, head_dim=8)
+
+    @property
+    def flags(self):
+        return ["--backend=cpu", f"--quantize-weights={self.kind}"]
+
+    @property
+    def runs(self):
+        sampling = {"temperatures": np.float32([0, 1, 2] * 8), "top_k": np.int32([0, 3] * 12), "seeds": np.arange(24)}
+        return [step_inputs(np.arange(24) % 7, 0, [1, 0]) | sampling | empty_caches(self.config, 2, fill=0)]
+
+    def save(self, folder):
+        weights = weights_of(self.config, np.float32)
+        for matrix in (array for array in weights.values() if array.ndim == 2):
+            matrix[:] = self.levels[matrix.argsort() % len(self.levels)]
+        return write_checkpoint(folder / "model", self.config, weights).name
+
+
 RECIPES = {
     "arithmetic": ARITHMETIC,
     "movement": MOVEMENT,
@@ -299,4 +330,6 @@ RECIPES = {
     "checked": CHECKED,
     "tiled": TILED,
     "parts": PARTS,
+    "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),
+    "decoder-fp8": Decoder("fp8", np.array([-4, -2, -1, 0, 1, 2, 4]) / 16),
 }

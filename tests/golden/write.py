@@ -11,7 +11,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from recipes import RECIPES
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from recipes import RECIPES  # noqa: E402
 
 FILES = Path(__file__).resolve().parent / "files"
 
@@ -20,20 +23,16 @@ def write(kiln, name, recipe, work):
     def call(*words):
         subprocess.run([kiln, *words], cwd=work, check=True)
 
-    (work / "model.onnx").write_bytes(recipe.model())
+    model = recipe.save(work)
     arrays = {"tolerance": recipe.tolerance}
     for number, inputs in enumerate(recipe.runs):
         np.savez(work / f"{number}.npz", **inputs)
-        call(
-            "run", "model.onnx", f"--inputs={number}.npz", "--outputs=out.npz", "--backend=cpu", "--set=reference=true"
-        )
+        call("run", model, f"--inputs={number}.npz", "--outputs=out.npz", "--backend=cpu", "--set=reference=true")
         arrays |= {f"{number}/input/{key}": value for key, value in inputs.items()}
         arrays |= {f"{number}/output/{key}": value for key, value in np.load(work / "out.npz").items()}
     calibrates = any(flag.startswith("--calibration-cache") for flag in recipe.flags)
     effort = [] if any(flag.startswith("--effort") for flag in recipe.flags) else ["--effort=0"]
-    call(
-        "build", "model.onnx", "-o", f"{name}.plan", *recipe.flags, *effort, *["--calibration-data=0.npz"] * calibrates
-    )
+    call("build", model, "-o", f"{name}.plan", *recipe.flags, *effort, *["--calibration-data=0.npz"] * calibrates)
     np.savez_compressed(FILES / f"{name}.npz", **arrays)
     for file in [work / f"{name}.plan", *work.glob("*.cache")]:
         shutil.copy(file, FILES)

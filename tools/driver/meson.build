@@ -3,6 +3,7 @@ driver = static_library(
   'driver',
   files(
     'building/calibration.cpp',
+    'building/checkpoint.cpp',
     'building/idle_settings.cpp',
     'building/model.cpp',
     'building/profile.cpp',

@@ -2,6 +2,7 @@
 
 #include "layers/rewrites/support/rewrite.h"
 
+#include <kiln/ops/linear.h>
 #include <kiln/ops/quantized.h>
 #include <kiln/ops/reduction.h>
 
@@ -15,6 +16,9 @@ auto visitSchema(Node host, Visitor const& visit) {
     }
     if (host.is<ops::Deconv>()) {
         return visit(host.as<ops::Deconv>());
+    }
+    if (host.is<ops::Linear>()) {
+        return visit(host.as<ops::Linear>());
     }
     if (host.is<ops::QuantizedConv>()) {
         return visit(host.as<ops::QuantizedConv>());
@@ -41,8 +45,8 @@ Node epilogueHost(Value value) {
     Node const node = value.producer();
     // A norm's twin would change with its epilogue.
     bool const isFreeNorm = node.is<ops::Normalize>() && node.as<ops::Normalize>().twin.empty();
-    bool const hasEpilogue =
-        node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() || isFreeNorm || isQuantized(node);
+    bool const hasEpilogue = node.is<ops::Conv>() || node.is<ops::Deconv>() || node.is<ops::MatMul>() ||
+                             node.is<ops::Linear>() || isFreeNorm || isQuantized(node);
     return hasEpilogue && value == node.output() && value.soleUser() && !isPinned(node) ? node : Node();
 }
 

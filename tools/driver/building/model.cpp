@@ -1,5 +1,6 @@
 #include "tools/driver/building/model.h"
 
+#include "tools/driver/building/checkpoint.h"
 #include "tools/driver/building/sample_shapes.h"
 #include "tools/driver/building/tensor_names.h"
 #include "tools/driver/files.h"
@@ -90,11 +91,12 @@ Model modelFromSettings(Workbench const& bench, std::string path) {
 
 bool isPlanFile(std::string const& path) {
     constexpr std::string_view kMagic = "KILN";
-    return readFile(path, kMagic.size()) == kMagic;
+    return !isCheckpoint(path) && readFile(path, kMagic.size()) == kMagic;
 }
 
 ParsedModel parse(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
-    ParsedModel parsed = parseForInputs(bench, model, extraOutputs);
+    ParsedModel parsed =
+        isCheckpoint(model.path) ? parseCheckpoint(bench, model) : parseForInputs(bench, model, extraOutputs);
     InputSpecs const specs = inputsOf(*parsed.graph);
     for (StatedProfile const& profile : model.profiles) {
         for (ShapeRanges const* stated : {&profile.shapes, &profile.values}) {
@@ -112,6 +114,9 @@ void buildPlan(Workbench const& bench, Model const& model, VGraph const& graph, 
     BuildOptions options;
     options.settings = settings;
     StatedProfiles seen = {profileOf(model.inputs, model.inputsAreHints)};
+    if (isCheckpoint(model.path)) {
+        seen.push_back(generatorProfile(model.path, graph));
+    }
     Ints pictureShape;
     if (bench.calibrates() && !settings.contains("precision")) {
         pictureShape = pictureShapeFor(graph, makeProfile(bench, graph, model.profiles[0], seen));

@@ -1,6 +1,7 @@
 #include "tools/driver/building/sources.h"
 
 #include "parsers/data_files.h"
+#include "tools/driver/building/checkpoint.h"
 #include "tools/driver/building/samples.h"
 
 #include <filesystem>
@@ -11,7 +12,8 @@ Strings filesBehind(std::string const& path) {
     std::error_code absent;
     std::filesystem::file_status const status = std::filesystem::status(path, absent);
     if (is_directory(status)) {
-        return sampleFiles(path).samples;
+        Strings const files = filesOfCheckpoint(path);
+        return files.empty() ? sampleFiles(path).samples : files;
     }
     StringSink paths;
     Checked reportedWhenRead;

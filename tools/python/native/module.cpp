@@ -4,6 +4,7 @@
 #include "tools/driver/files.h"
 #include "tools/driver/running/description.h"
 #include "tools/python/interruption.h"
+#include "tools/python/native/generator.h"
 #include "tools/python/native/screening.h"
 #include "tools/python/native/session.h"
 
@@ -141,6 +142,13 @@ void bind(nb::module_& module) {
         .def("backend", [](Engine const& self) { return self.core->backend(); })
         .def("describe", [](Engine const& self) { return driver::describe(*self.core); })
         .def("plan", [](Engine const& self) { return nb::bytes(self.core->plan().data(), self.core->plan().size()); });
+    bindGenerator(module).def(
+        "__init__",
+        [](Generator* self, Engine const& engine, std::optional<int64_t> cacheTokens,
+           std::optional<int64_t> stepTokens) {
+            new (self) Generator(*engine.core, generatorOptions(cacheTokens, stepTokens));
+        },
+        nb::arg("engine"), nb::arg("cache_tokens").none(), nb::arg("step_tokens").none(), nb::keep_alive<1, 2>());
     nb::class_<Held>(module, "Held").def(nb::init<Borrowed>(), nb::arg("lent").noconvert());
     nb::class_<Session>(module, "Session")
         .def(

@@ -8,9 +8,10 @@ from . import _native
 from ._building import build, load
 from ._call import Binding
 from ._engine import Engine
+from ._generator import Generator
 from ._native import Error
 
-__all__ = ["Binding", "Engine", "Error", "build", "load"]
+__all__ = ["Binding", "Engine", "Error", "Generator", "build", "load"]
 __version__ = _native.version
 
 # Pickles refer to them by these names, which outlast the private modules.

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from . import _generate_command
 from ._native import Error
 from ._serving import command
 
@@ -10,11 +11,12 @@ from ._serving import command
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tensorkiln")
     commands = parser.add_subparsers(required=True, dest="command")
+    _generate_command.add_arguments(commands.add_parser("generate", help="print a language model's answer"))
     command.add_arguments(commands.add_parser("serve", help="put engines behind HTTP"))
     arguments = parser.parse_args()
     try:
         arguments.run(arguments)
-    except (Error, OSError, OverflowError) as error:
+    except (Error, ModuleNotFoundError, OSError, OverflowError) as error:
         sys.exit(f"tensorkiln: error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

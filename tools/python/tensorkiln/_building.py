@@ -27,6 +27,7 @@ def build(
     model: Source | ModelProto,
     *,
     precision: str | None = None,
+    quantize_weights: str | None = None,
     shape: Ranges | None = None,
     values: Ranges | None = None,
     calibration: CalibrationData | None = None,
@@ -42,6 +43,7 @@ def build(
     """
     ranges = {"shape": range_entries("shape", shape), "values": range_entries("values", values)}
     keywords: dict[str, object] = {"precision": precision, "backend": backend, "effort": effort}
+    keywords["quantize.weights"] = quantize_weights
     if isinstance(calibration, str | os.PathLike | None):
         return build_for(model, as_text(settings, keywords, ranges, {"calibration.data": calibration}), {})[0]
     batches = Batches(calibration)

@@ -7,11 +7,14 @@ package_sources = [
   '_call.py',
   '_commands.py',
   '_engine.py',
+  '_generate_command.py',
+  '_generator.py',
   '_native.pyi',
   '_nvidia.py',
   '_plan_cache.py',
   '_settings.py',
   '_tensorrt_values.py',
+  '_text.py',
   'onnx_backend.py',
   'py.typed',
   'tensorrt.py',
@@ -37,7 +40,7 @@ module_kwargs = {
 }
 native_module = python.extension_module(
   '_native',
-  files('../native/module.cpp', '../native/screening.cpp', '../native/session.cpp'),
+  files('../native/generator.cpp', '../native/module.cpp', '../native/screening.cpp', '../native/session.cpp'),
   cpp_args: '-DKILN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [nanobind_dep, driver_dep],
   override_options: ['optimization=1'],

@@ -1,0 +1,40 @@
+#include "layers/common/rules.h"
+
+#include <kiln/ops/generation.h>
+#include <kiln/sdk/plugin.h>
+
+KILN_PLUGIN("generation");
+
+namespace kiln::layers {
+namespace {
+
+class StateOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override {
+        node.as<ops::State>();
+        expectInputs(node, 2);
+        Value const next = node.input(0);
+        Value const input = node.input(1);
+        if (!input.isInput()) {
+            fail("only an input of the graph can be updated in place, and '", input.name(), "' is none");
+        }
+        if (next.type() != input.type() || next.shape() != input.shape()) {
+            fail("'", input.name(), "' is ", input.type(), " ", input.shape(), ", but its next value is ", next.type(),
+                 " ", next.shape());
+        }
+        result.output(next.type(), next.shape());
+    }
+
+    void reference(Node /*node*/, Run run) const override { std::memmove(run.out(), run.in(), bytesOf(run.output())); }
+
+    bool view(Node /*node*/, Shape const& strides, Window& window) const override {
+        window.offset = 0;
+        std::ranges::copy(strides, window.strides);
+        return true;
+    }
+};
+
+KILN_REGISTER(registry) { registry.addOp<StateOp>(ops::State::op()); }
+
+} // namespace
+} // namespace kiln::layers
