@@ -89,6 +89,8 @@ def test_picture_settings_count(kiln):
     assert ranges(kiln, model, data, "--image-scale=255")["x"] == pytest.approx(255)
     assert ranges(kiln, model)["x"] == ranges(kiln, model, "--image-scale=255.0")["x"] == pytest.approx(255)
     assert "from pictures with scale 255, mean 0" in kiln.error("inspect", model, *FLAGS, "--image-scale=2")
+    assert "not with scale 1, mean 0" in kiln.error("run", model, *FLAGS, "--input=a.ppm")
+    kiln("run", model, *FLAGS, "--input=a.ppm", "--image-scale=255")
 
 
 @pytest.mark.parametrize("tensors", [["x", "r"], ["other"]])

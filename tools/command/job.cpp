@@ -39,17 +39,18 @@ Job::Job(Arguments const& arguments)
                  sources);
 }
 
-Arrays Job::readInputs(std::function<driver::InputSpecs()> const& specs) const {
+Job::GivenInputs Job::readInputs(std::function<driver::InputSpecs()> const& specs) const {
     driver::ImageFormat const format = driver::imageFormatFromSettings(mBench.environment());
-    bool mayHavePictures = !mBench.setting("calibration.data").empty();
-    auto const formatForPicture = [&] { return mayHavePictures = true, format; };
+    GivenInputs given;
+    auto const formatForPicture = [&] { return given.hasPictures = true, format; };
     auto const warn = [&](std::string const& message) { mBench.log(Severity::kWarning, message); };
-    Arrays inputs =
+    given.arrays =
         driver::readInputs({mArguments.value("inputs"), mArguments.values("input"), formatForPicture, warn}, specs);
+    bool const mayHavePictures = given.hasPictures || !mBench.setting("calibration.data").empty();
     if (Strings const flags = mArguments.givenFlags(kImageFlags); !flags.empty() && !mayHavePictures) {
         mBench.log(Severity::kWarning, text(driver::join(flags, ", "), ": no effect, as no input is a picture"));
     }
-    return inputs;
+    return given;
 }
 
 driver::Model Job::model() const {
@@ -58,7 +59,9 @@ driver::Model Job::model() const {
     }
     driver::Model model = driver::modelFromSettings(mBench, path());
     if (!hasPlanBesideModel()) {
-        model.inputs = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
+        GivenInputs given = readInputs([&] { return driver::inputsOf(*parse(mBench, model).graph); });
+        model.inputs = std::move(given.arrays);
+        model.hasPictureInputs = given.hasPictures;
         model.inputsAreHints = !model.inputs.empty() && mBench.calibrates() &&
                                driver::hasOtherSamples(mBench, *parse(mBench, model).graph);
     }
@@ -113,7 +116,7 @@ Workload Job::workload(MissingInputs missing) const {
     if (isPlan()) {
         Workload workload{loadPlan(kBuildFlags | kShapeFlags, loading), {}};
         driver::InputSpecs const specs = driver::inputsOf(*workload.engine);
-        workload.inputs = readInputs([&] { return driver::InputSpecs(specs); });
+        workload.inputs = readInputs([&] { return driver::InputSpecs(specs); }).arrays;
         dropUnusedInputs(mBench, specs, workload.inputs);
         return workload;
     }

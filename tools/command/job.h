@@ -45,7 +45,12 @@ public:
     std::unique_ptr<FileWriter> openResult(char const* flag) const;
 
 private:
-    Arrays readInputs(std::function<driver::InputSpecs()> const& specs) const;
+    struct GivenInputs {
+        Arrays arrays;
+        bool hasPictures = false;
+    };
+
+    GivenInputs readInputs(std::function<driver::InputSpecs()> const& specs) const;
     Arrays makeUpInputs(VEngine const& engine) const;
     Owned<VEngine> loadPlan(unsigned refusedFlags, Settings const& settings = {}) const;
 

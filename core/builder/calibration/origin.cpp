@@ -102,10 +102,13 @@ std::string dataOf(Bench const& bench, VCalibrationOrigin& describer) {
     Digest digest;
     Checked checked;
     checked(describer.describeData(digest, checked));
-    // Pictures are scaled to these lengths. The batch size changes no range.
+    // Shape inputs get their optimum. Everything else comes from the data, whatever the profile.
     for (InputRange const& range : bench.profile.ranges) {
-        for (size_t axis = 1; axis < range.opt.size(); ++axis) {
-            digest.add(static_cast<uint64_t>(range.opt[axis]));
+        auto const isFed = [&](ValueInfo const* input) {
+            return !input->hasElements && std::string_view(input->name) == range.input;
+        };
+        if (std::ranges::none_of(bench.source.inputs(), isFed)) {
+            digest.add(text(range.opt));
         }
     }
     return digest.hex();

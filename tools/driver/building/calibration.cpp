@@ -40,8 +40,8 @@ std::string perChannel(std::vector<double> numbers) {
 
 } // namespace
 
-CalibrationFiles::CalibrationFiles(Workbench const& bench, Ints pictureShape)
-    : mBench(bench), mPictureShape(std::move(pictureShape)),
+CalibrationFiles::CalibrationFiles(Workbench const& bench, PictureUse pictures)
+    : mBench(bench), mPictures(std::move(pictures)),
       mDataPath(bench.hasBatches() ? "" : bench.setting("calibration.data")),
       mCachePath(bench.setting("calibration.cache")) {}
 
@@ -81,7 +81,8 @@ bool CalibrationFiles::describeData(VByteSink& bytes, VErrorSink& error) noexcep
         }
         if (holdsPictures(files)) {
             ImageFormat const format = imageFormatFromSettings(mBench.environment());
-            std::string const framing = text("resize ", format.resize, ", crop ", format.crop);
+            std::string const framing =
+                text("resize ", format.resize, ", crop ", format.crop, ", to ", mPictures.shape);
             bytes.write(framing.data(), framing.size());
         }
         return true;
@@ -91,6 +92,7 @@ bool CalibrationFiles::describeData(VByteSink& bytes, VErrorSink& error) noexcep
 char const* CalibrationFiles::pictureSettings(VErrorSink& error) noexcept {
     return guard(error, [&] {
         bool const isStated =
+            mPictures.feedsEngine ||
             std::ranges::any_of(Strings{"image-scale", "image-mean", "image-std", "image-order"},
                                 [&](auto const& key) { return !mBench.setting(key.c_str()).empty(); });
         if (hasData() ? !mDataPath.empty() && holdsPictures(sampleFiles(mDataPath).samples) : isStated) {
@@ -128,7 +130,7 @@ void CalibrationFiles::restart(Span<BatchInput> inputs) {
         }
     }
     mBatchSize = static_cast<size_t>(std::max<int64_t>(batchSize, 1));
-    mReader.emplace(mBench, std::move(specs), mPictureShape);
+    mReader.emplace(mBench, std::move(specs), mPictures.shape);
     mWaiting.clear();
 }
 

@@ -14,8 +14,7 @@ namespace kiln::driver {
 /// get less weight, so that every sample counts the same at any batch size.
 class CalibrationFiles final : public VCalibrationSource, private VCalibrationOrigin {
 public:
-    /// `pictureShape` is as for SampleReader.
-    CalibrationFiles(Workbench const& bench, Ints pictureShape);
+    CalibrationFiles(Workbench const& bench, PictureUse pictures);
 
     Span<TensorRange> ranges() noexcept override { return {}; }
     char const* algorithm() noexcept override { return nullptr; }
@@ -42,7 +41,7 @@ private:
     size_t gather();
 
     Workbench const& mBench;
-    Ints mPictureShape;
+    PictureUse mPictures;
     std::string mDataPath;
     std::string mCachePath;
     std::string mCache;

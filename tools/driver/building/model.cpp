@@ -117,15 +117,15 @@ void buildPlan(Workbench const& bench, Model const& model, VGraph const& graph, 
     if (isCheckpoint(model.path)) {
         seen.push_back(generatorProfile(model.path, graph));
     }
-    Ints pictureShape;
+    PictureUse pictures{.feedsEngine = model.hasPictureInputs};
     if (bench.calibrates() && !settings.contains("precision")) {
-        pictureShape = pictureShapeFor(graph, makeProfile(bench, graph, model.profiles[0], seen));
-        seen.push_back(hintsFromSamples(bench, graph, pictureShape));
+        pictures.shape = pictureShapeFor(graph, makeProfile(bench, graph, model.profiles[0], seen));
+        seen.push_back(hintsFromSamples(bench, graph, pictures.shape));
     }
     for (StatedProfile const& stated : model.profiles) {
         options.profiles.push_back(makeProfile(bench, graph, stated, seen));
     }
-    bench.build(graph, std::move(options), pictureShape, plan);
+    bench.build(graph, std::move(options), pictures, plan);
 }
 
 Owned<VEngine> buildEngine(Workbench const& bench, Model const& model, ParsedModel parsed, Settings const& settings) {

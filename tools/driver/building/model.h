@@ -22,6 +22,7 @@ struct Model {
     Span<char> bytes;
     /// The engine is only tuned for the shapes of `inputs`, and takes others too.
     bool inputsAreHints = false;
+    bool hasPictureInputs = false;
 };
 
 /// Takes the keys "weights", "output", "keep-fp32", "shape" and "values".

@@ -24,14 +24,14 @@ bool Workbench::calibrates() const {
     return isEightBit(mHost) && (hasBatches() || !setting("calibration.data").empty());
 }
 
-void Workbench::build(VGraph const& graph, BuildOptions options, Ints const& pictureShape, VByteSink& plan) const {
+void Workbench::build(VGraph const& graph, BuildOptions options, PictureUse const& pictures, VByteSink& plan) const {
     options.timingCache = mTimings.get();
     if (mWatcher != nullptr) {
         options.selector = mWatcher;
         options.settings["selector-watches"] = "true";
     }
     warnOfIdleCalibration(mHost, hasBatches());
-    CalibrationFiles calibration(*this, pictureShape);
+    CalibrationFiles calibration(*this, pictures);
     options.calibration = &calibration;
     Timings const timings{[&](std::string const& bytes) {
                               Checked checked;

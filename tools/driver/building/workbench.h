@@ -16,6 +16,14 @@ namespace kiln::driver {
 /// first batch, and after a later one only where `isReadAgain` has said so.
 using BatchReader = std::function<std::optional<Arrays>(size_t index, bool isReadAgain)>;
 
+/// What calibration must know of an engine's pictures.
+struct PictureUse {
+    /// As for SampleReader.
+    Ints shape;
+    /// The engine will get pictures that are prepared by these settings, so a cache must be from the same.
+    bool feedsEngine = false;
+};
+
 class Workbench {
 public:
     /// `settings` win over those of the kiln.toml that "config" names. `log` may be null.
@@ -37,8 +45,8 @@ public:
     bool calibrates() const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
-    /// It calibrates with its data and "calibration.cache". `pictureShape` is as for SampleReader.
-    void build(VGraph const& graph, BuildOptions options, Ints const& pictureShape, VByteSink& plan) const;
+    /// It calibrates with its data and "calibration.cache".
+    void build(VGraph const& graph, BuildOptions options, PictureUse const& pictures, VByteSink& plan) const;
     /// JSON; see VHost::describePlugins.
     std::string describePlugins() const;
 
