@@ -42,6 +42,7 @@ template <Reduction kKind>
 Value position(Call const& call) {
     auto const axis = static_cast<int64_t>(call[0].axis(call.integer("axis", 0)));
     Value const found = call.add(ops::Reduce{kKind, {axis}, call.flag("select_last_index")}, {call[0]});
+    call.require(isAtMost(found.count(), call[0].count()), "an empty axis has no smallest or largest element");
     return call.flag("keepdims", true) ? found : squeeze(call, found, {axis});
 }
 

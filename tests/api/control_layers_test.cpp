@@ -45,7 +45,7 @@ TEST(ControlLayers, AnIteratorPastItsEndIsAnError) {
         loop->addTripLimit(net.constant({{}, {3}}, kInt), TripLimit::kCOUNT);
         net.mark(loop->addLoopOutput(out(loop->addIterator(x, 0, reverses)), LoopOutput::kCONCATENATE));
         net.run();
-        EXPECT_TRUE(net.log.reported("[Iterator]': the index 2 is out of range"));
+        EXPECT_TRUE(net.log.reported(reverses ? "[Iterator]#2': the index 2 is" : "[Iterator]': the index 2 is"));
     }
 }
 

@@ -132,6 +132,14 @@ def test_range_without_a_step(kiln):
     assert "step of a Range is 0" in refusal(kiln, model, "--backend=cpu", a=0, b=5, d=0)
 
 
+def test_position_on_an_empty_axis(kiln, save_model):
+    model = save_model("(float[m, n] x) => (int64[m, 1] y) { y = ArgMax<axis = 1>(x) }")
+    kiln("build", model, "-o", "model.plan", "--backend=cpu", "--effort=0")
+    assert kiln.run("model.plan", x=TABLE)["y"].tolist() == [[2]] * 4
+    assert kiln.run("model.plan", x=TABLE[:0])["y"].shape == (0, 1)
+    assert "empty axis" in refusal(kiln, "model.plan", x=TABLE[:, :0])
+
+
 def test_index_into_a_shape(kiln):
     model = save("s = Shape(x) bad = Gather(s, i) y = Reshape(x, bad)", {"x": TABLE}, {"i": [2, 0]})
     assert "the index 2 is out of range for an axis of length 2" in kiln.error("inspect", model)
