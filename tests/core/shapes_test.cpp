@@ -128,7 +128,7 @@ TEST(Profiles, ShareOneCopyOfTheWeights) {
     net.out(net.in({net.symbol("rows"), 256}).linear(256));
     auto const bytesWith = [&](std::vector<ShapeRanges> const& profiles) {
         SmallMemory memory;
-        Settings const settings{{"backend", "cpu"}, {"effort", "1"}};
+        Settings const settings{{"backend", "cpu"}, {"effort", "1"}, {"disable-tactics", "onednn.*"}};
         Owned<VEngine> const engine =
             sharedHost().load(sharedHost().build(net.raw(), {settings, profiles}), settings, &memory);
         return memory.used;
