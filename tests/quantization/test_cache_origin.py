@@ -16,9 +16,11 @@ FLAGS = [*CPU_INT8, "--calibrator=minmax", "--calibration-cache=ranges"]
 CACHE = Path("ranges")
 
 
-def network(first=FIRST, second=SECOND, activation="Relu", gain=1):
-    nodes = f"h = MatMul(x, a) s = Mul(h, gain) r = {activation}(s) y = MatMul(r, b)"
-    return save(f"(float[n, 16] x) => (float[n, 16] y) {{ {nodes} }}", a=first, b=second, gain=np.float32(gain))
+def network(first=FIRST, second=SECOND, activation="Relu", gain=1, front=False):
+    start = "f = MatMul(x, c) h = MatMul(f, a)" if front else "h = MatMul(x, a)"
+    nodes = f"{start} s = Mul(h, gain) r = {activation}(s) y = MatMul(r, b)"
+    weights = {"a": first, "b": second, "gain": np.float32(gain)} | ({"c": 9 * SECOND} if front else {})
+    return save(f"(float[n, 16] x) => (float[n, 16] y) {{ {nodes} }}", **weights)
 
 
 def ranges(kiln, model, *flags):
@@ -57,6 +59,8 @@ def test_other_shapes_and_outputs_keep_it_but_do_not_hide_other_weights(kiln, da
     for flags in (["--shape=x=5x16"], ["--shape=x=1x16:2x16:9x16"], ["--output=r"], ["--keep-fp32=y"]):
         assert ranges(kiln, network(), *flags) == expected
         assert "other weights" in kiln.error("inspect", network(first=2 * FIRST), *FLAGS, *flags)
+        for change in ({"gain": 50}, {"activation": "Tanh"}, {"front": True}):
+            assert "made with other" in kiln.error("inspect", network(**change), *FLAGS, *flags)
 
 
 def test_data_counts_by_its_contents(kiln, data):

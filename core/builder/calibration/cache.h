@@ -10,7 +10,7 @@ struct Origin {
     /// Of the release and of the network's inputs and outputs. Under one signature, a network has one digest.
     std::string signature;
     std::string network;
-    /// One for each floating constant that is not tiny. They last from one release to the next.
+    /// A word for each floating constant that is not tiny, and pairs: a tensor, and what it is computed from.
     std::set<std::string> weights;
     std::string data;
     /// In words.
