@@ -1,6 +1,7 @@
 // The entry points of kiln/abi/parser.h and data_files.h.
 #include "parsers/common/import.h"
 #include "parsers/common/node_count.h"
+#include "parsers/common/report.h"
 #include "parsers/data_files.h"
 #include "parsers/formats.h"
 
@@ -38,14 +39,12 @@ public:
             tellClient({stage, error.what()});
             throw;
         }
-        std::string report;
         for (Problem const& problem : problems) {
             tellClient(problem);
-            report += "\n  " + problem.message;
         }
         if (!problems.empty()) {
             fail(mLabel, " has ", problems.size(), problems.size() == 1 ? " node" : " nodes",
-                 " that cannot be imported:", report);
+                 " that cannot be imported:", groupedReport(problems));
         }
     }
 
@@ -111,7 +110,7 @@ bool kilnParseTensor(ModelFormat format, ModelSource const* source, VTensorSink*
 }
 
 bool kilnSupportsOperator(ModelFormat format, char const* type) noexcept {
-    return dialectOf(format).find(type) != nullptr;
+    return dialectOf(format).find(type) != nullptr || dialectOf(format).findPluginNode(type) != nullptr;
 }
 
 bool kilnListDataFiles(char const* path, VByteSink* paths, VErrorSink* error) noexcept {

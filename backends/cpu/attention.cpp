@@ -31,7 +31,9 @@ AttentionShape shapeOf(ops::Attention const& schema, Shapes shapes, bool hasMask
             .mask = hasMask ? strides(kMask, 2, 1) : AttentionStrides(),
             .scale = static_cast<float>(schema.scale),
             .causal = schema.causal,
-            .zeroesNan = schema.zeroesNan};
+            .zeroesNan = schema.zeroesNan,
+            .zeroesMaskedRows = schema.zeroesMaskedRows,
+            .replacingMask = schema.maskReplaces ? ops::kReplacingMask : NAN};
 }
 
 class AttentionTactic final : public Tactic {

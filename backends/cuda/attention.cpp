@@ -169,6 +169,9 @@ public:
         generator.define(text("constexpr float kScale = ", hexadecimal(static_cast<float>(schema.scale)), ";"));
         generator.constant("kCausal", schema.causal);
         generator.constant("kZeroesNan", schema.zeroesNan);
+        generator.constant("kZeroesMaskedRows", schema.zeroesMaskedRows);
+        generator.constant("kMaskReplaces", schema.maskReplaces);
+        generator.real("kReplacingMask", ops::kReplacingMask);
         generator.constant("kHeadSize", toInt(task.input(0).dim(3)));
         generator.constant("kValueSize", toInt(task.input(2).dim(3)));
         generator.constant("kHeadColumns", tiled.headColumns);

@@ -31,8 +31,9 @@ std::string valueOf(Instruction const& instruction, bool isQuick) {
     switch (instruction.opcode) {
     case Opcode::kInput: return text("convert<", wideName(type), ">(input", instruction.integer, "[lane])");
     case Opcode::kConstant:
-        return rounded(type, isFloat(type) ? realLiteral(instruction.real)
-                                           : text("Int64(", static_cast<uint64_t>(instruction.integer), "ULL)"));
+        return rounded(sizeOf(type) == 2 ? Type::kFloat32 : type,
+                       isFloat(type) ? realLiteral(instruction.real)
+                                     : text("Int64(", static_cast<uint64_t>(instruction.integer), "ULL)"));
     case Opcode::kCast: return rounded(type, text("v", instruction.operands[0]));
     default: return type == Type::kFloat8 ? rounded(type, call(instruction, isQuick)) : call(instruction, isQuick);
     }

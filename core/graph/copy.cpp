@@ -130,6 +130,7 @@ public:
 private:
     void pair(ValueInfo const* original, ValueInfo const* copy) {
         mImages[original] = copy;
+        implOf(copy).isInner |= implOf(original).isInner;
         if (original->hasStorage) {
             mTarget.setStorage(copy, original->storage);
         }

@@ -2,6 +2,7 @@
 #include "core/graph/graph.h"
 
 #include <kiln/abi/calibration.h>
+#include <kiln/abi/inner_values.h>
 #include <kiln/abi/subgraphs.h>
 
 #include <algorithm>
@@ -21,6 +22,12 @@ private:
     static constexpr size_t kPageSize = 512;
 
     std::unordered_map<size_t, std::array<Mark, kPageSize>> mPages;
+};
+
+class InnerValues final : public VInnerValues {
+public:
+    void mark(ValueInfo const& value) noexcept override { implOf(&value).isInner = true; }
+    bool isMarked(ValueInfo const& value) const noexcept override { return implOf(&value).isInner; }
 };
 
 bool isUsed(ValueInfo const* value) { return value->isOutput || !value->users.empty(); }
@@ -89,6 +96,13 @@ std::vector<NodeImpl*> GraphImpl::orderFor(Span<ValueInfo const*> values,
 std::vector<NodeImpl*> GraphImpl::runningOrder() const {
     std::vector<ValueInfo const*> values;
     std::ranges::transform(mOutputs, std::back_inserter(values), &GraphOutput::value);
+    for (size_t index = 0; !mBinders.empty() && index < mRequirements.size(); ++index) {
+        for (Atom const* symbol : symbolsOf(mRequirements[index].condition)) {
+            if (auto const binder = mBinders.find(symbol); binder != mBinders.end() && !binder->second->isRemoved) {
+                values.push_back(binder->second->outputs[0]);
+            }
+        }
+    }
     return orderFor(values);
 }
 
@@ -111,6 +125,10 @@ void GraphImpl::clearOutputs() {
 void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
     if (std::strcmp(id, kSubgraphId) == 0 && version == 1) {
         return isSubgraph() ? static_cast<VGraph*>(this) : nullptr;
+    }
+    static InnerValues innerValues;
+    if (std::strcmp(id, kInnerValuesId) == 0 && version == 1) {
+        return static_cast<VInnerValues*>(&innerValues);
     }
     return std::strcmp(id, kRangesId) == 0 && version == 1 ? mRanges : nullptr;
 }
@@ -151,6 +169,7 @@ bool GraphImpl::replace(ValueInfo const* old, ValueInfo const* replacement, VErr
         if (from.hasStorage) {
             setStorage(&to, from.storage);
         }
+        to.isInner |= from.isInner;
         if (to.id >= mFirstNewValue) {
             to.rename(from.ownName);
         }

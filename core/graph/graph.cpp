@@ -253,6 +253,12 @@ void GraphImpl::addRequirement(Dim condition, std::string const& message) {
     }
     if (!condition.isConstant() && mRequired.insert(condition.value).second) {
         mRequirements.push_back({condition, message});
+        // It can only be checked if the nodes that tell its sizes run, whether or not an output needs them.
+        for (Atom const* symbol : symbolsOf(condition)) {
+            if (auto const binder = mBinders.find(symbol); binder != mBinders.end()) {
+                ++binder->second->dependents;
+            }
+        }
         if (optimumOf(condition) == 0) {
             mConflicting.insert(symbolsOf(condition).begin(), symbolsOf(condition).end());
         }

@@ -30,6 +30,8 @@ struct ValueImpl : ValueInfo {
     Blob blob;
     /// Which of the graph's outputs it is.
     std::vector<size_t> outputNumbers;
+    /// See VInnerValues.
+    bool isInner = false;
 
     void rename(std::string newName);
     /// Also gives it data, when they are all constant.

@@ -59,8 +59,7 @@ void keepOwnType(Graph const& graph, Values const& values) {
 
 Value normalizeByNeighbours(Graph const& graph, Value input, Shape const& view, Ints const& window, double alpha,
                             double beta, double bias) {
-    Value const squares = emit(graph, input * input);
-    Value const image = ops::reshape(graph, squares, view);
+    Value const image = ops::reshape(graph, emit(graph, input * input), view);
     Shape totals;
     for (Dim const length : window) {
         totals.push_back(length - 1);
@@ -69,9 +68,7 @@ Value normalizeByNeighbours(Graph const& graph, Value input, Shape const& view, 
     Ints const ones(window.size(), 1);
     ops::Pool pool{ops::Pooling::kAverage, window, ones, ones, padding.before, padding.after};
     pool.countsPadding = true;
-    Value const pooled = graph.add(pool, {image});
-    Value const means = ops::reshape(graph, pooled, input.shape());
-    keepOwnType(graph, {squares, image, pooled, means});
+    Value const means = ops::reshape(graph, graph.add(pool, {image}), input.shape());
     return emit(graph, input * power(means * alpha + bias, -beta));
 }
 

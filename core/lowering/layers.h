@@ -25,7 +25,7 @@ struct BatchStatistics {
 };
 
 Value batchNormalize(Graph const& graph, Value input, BatchStatistics const& statistics, int64_t axis = 1);
-/// Exempts values from a build's reduced precision, such as squares, which soon pass the largest FP16 number.
+/// Exempts values from a build's reduced precision, and their nodes from rewrites.
 void keepOwnType(Graph const& graph, Values const& values);
 /// input / (bias + alpha * the mean square in a window) ^ beta. The window slides over `input` reshaped to `view`.
 Value normalizeByNeighbours(Graph const& graph, Value input, Shape const& view, Ints const& window, double alpha,

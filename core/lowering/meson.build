@@ -7,16 +7,19 @@ lowering_kwargs = {
 lowering_dep = declare_dependency(
   link_with: static_library(
     'lowering',
-    [
+    files(
       'checks.cpp',
       'control.cpp',
+      'detection.cpp',
       'einsum.cpp',
       'indexing.cpp',
+      'inner_values.cpp',
       'layers.cpp',
       'recurrent.cpp',
       'shapes.cpp',
+      'stock_recipes.cpp',
       'term.cpp',
-    ],
+    ),
     dependencies: sdk_dep,
     kwargs: lowering_kwargs,
   ),

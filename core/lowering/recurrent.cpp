@@ -40,6 +40,7 @@ private:
 
     Value product(Value hidden, int64_t first, int64_t count) const {
         Value const weights = swapAxes(mGraph, gates(mLayer.weights, first, count, 0), 0, 1);
+        hidden = mLayer.beforeProduct ? mLayer.beforeProduct(mGraph, hidden) : hidden;
         return emit(mGraph, plus(ops::matmul(mGraph, hidden, weights),
                                  mLayer.bias ? gates(mLayer.bias, first, count) : Value()));
     }
@@ -127,7 +128,7 @@ RecurrenceResult recur(Graph const& graph, Recurrence const& recurrence) {
         state.push_back(initial(recurrence.memory));
     }
 
-    if (auto const cell = usualCell(graph, recurrence)) {
+    if (auto const cell = recurrence.beforeProduct ? std::nullopt : usualCell(graph, recurrence)) {
         return asOneNode(graph, recurrence, *cell, state);
     }
     Values const results = repeat(graph, steps, state, [&](Iteration const& iteration) {

@@ -28,6 +28,8 @@ struct Recurrence {
     Activation gate = sigmoid;
     Activation candidate = hyperbolicTangent;
     Activation output = hyperbolicTangent;
+    /// What the hidden state goes through before it meets the weights. May be empty.
+    std::function<Value(Graph const&, Value)> beforeProduct;
     bool backward = false;
     /// kGru: the reset gate scales the recurrent product, as in cuDNN, instead of the state before it.
     bool resetsProduct = false;

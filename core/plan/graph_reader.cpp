@@ -67,6 +67,7 @@ private:
 
     static void keep(stored::Value const& source, ValueImpl& value, Values& values) {
         value.rename(source.name()->str());
+        value.isInner = source.storage() == kInnerStorage;
         if (source.storage() >= 0) {
             value.graph->setStorage(&value, typeOf(source.storage()));
         }

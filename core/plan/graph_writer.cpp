@@ -111,7 +111,9 @@ private:
     Offset<stored::Value> writeValue(ValueInfo const& value, Numbers& numbers) {
         numbers[&value] = numbers.next++;
         auto const name = mBuilder.CreateString(value.name);
-        int32_t const storage = value.hasStorage ? static_cast<int32_t>(value.storage) : -1;
+        int32_t const storage = value.hasStorage         ? static_cast<int32_t>(value.storage)
+                                : implOf(&value).isInner ? kInnerStorage
+                                                         : -1;
         if (value.producer != nullptr) {
             return stored::CreateValue(mBuilder, name, storage);
         }

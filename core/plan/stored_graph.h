@@ -7,6 +7,9 @@
 
 namespace kiln::core {
 
+/// In place of a storage type, for a value that has none and is marked as inner. A refit needs the marks.
+constexpr int32_t kInnerStorage = -2;
+
 flatbuffers::Offset<stored::Graph> storeGraph(GraphImpl const& graph, Catalog const& catalog,
                                               flatbuffers::FlatBufferBuilder& builder, WeightTable& weights);
 

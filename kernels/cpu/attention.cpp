@@ -4,6 +4,8 @@
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/scratch.h"
 
+#include <cmath>
+
 namespace kiln::cpu {
 namespace {
 
@@ -30,8 +32,10 @@ int64_t offsetOf(AttentionStrides strides, int64_t batch, int64_t position, int6
 void weigh(AttentionShape const& shape, float* scores, int64_t visible, int64_t keys, float const* mask) {
     constexpr float kNoMask = 0;
     scaleAndMaskRow(scores, visible, shape.scale, mask != nullptr ? mask : &kNoMask,
-                    mask != nullptr ? shape.mask.feature : 0);
-    bool const isKept = softmaxRow(scores, scores, visible, false) || !shape.zeroesNan;
+                    mask != nullptr ? shape.mask.feature : 0, shape.replacingMask);
+    bool const isMasked =
+        shape.zeroesMaskedRows && std::all_of(scores, scores + visible, [](float score) { return score == -INFINITY; });
+    bool const isKept = !isMasked && (softmaxRow(scores, scores, visible, false) || !shape.zeroesNan);
     std::fill(scores + (isKept ? visible : 0), scores + keys, 0.0F);
 }
 

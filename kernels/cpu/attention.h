@@ -33,6 +33,9 @@ struct AttentionShape {
     float scale;
     bool causal;
     bool zeroesNan;
+    bool zeroesMaskedRows;
+    /// Entries of the mask up to this one take the place of their scores. NaN when none does.
+    float replacingMask;
 };
 
 struct AttentionTensors {

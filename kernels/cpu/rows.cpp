@@ -121,10 +121,11 @@ void softmaxOfColumns(float const* input, float* output, Columns shape, bool log
     });
 }
 
-void scaleAndMask(float* row, int64_t length, float scale, float const* mask, int64_t maskStride) {
+void scaleAndMask(float* row, int64_t length, float scale, float const* mask, int64_t maskStride, float replacing) {
     forVectors(0, length, [=](auto tag, int64_t index) HWY_ATTR {
         auto const term = maskStride == 0 ? hn::Set(tag, *mask) : hn::LoadU(tag, mask + index);
-        hn::StoreU(hn::MulAdd(hn::LoadU(tag, row + index), hn::Set(tag, scale), term), tag, row + index);
+        auto const score = hn::IfThenZeroElse(hn::Le(term, hn::Set(tag, replacing)), hn::LoadU(tag, row + index));
+        hn::StoreU(hn::MulAdd(score, hn::Set(tag, scale), term), tag, row + index);
     });
 }
 
@@ -177,8 +178,8 @@ void softmaxColumns(float const* input, float* output, Columns shape, bool logar
     HWY_DYNAMIC_DISPATCH(softmaxOfColumns)(input, output, shape, logarithm);
 }
 
-void scaleAndMaskRow(float* row, int64_t length, float scale, float const* mask, int64_t maskStride) {
-    HWY_DYNAMIC_DISPATCH(scaleAndMask)(row, length, scale, mask, maskStride);
+void scaleAndMaskRow(float* row, int64_t length, float scale, float const* mask, int64_t maskStride, float replacing) {
+    HWY_DYNAMIC_DISPATCH(scaleAndMask)(row, length, scale, mask, maskStride, replacing);
 }
 
 void normalizeRow(float const* input, float* output, int64_t length, double epsilon, bool centered) {

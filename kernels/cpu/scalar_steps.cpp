@@ -128,6 +128,9 @@ int64_t saturate(double value, Type type) {
     }
 }
 
+/// Only a cast rounds to 16 bits.
+Type carriedType(Opcode opcode, Type type) { return opcode != kCast && sizeOf(type) == 2 ? Type::kFloat32 : type; }
+
 /// Rounds or wraps `value` to `type`, and writes it in that type's carrier.
 template <typename Number>
 void storeAs(Type type, Number value, void* data, int64_t index) {
@@ -161,14 +164,15 @@ void scalarStep(StepKind const& kind, StepOperand const* operands, void* result,
         } else if (isInteger(kind.type)) {
             storeAs(kind.type, saturate(real(0), kind.type), result, index);
         } else {
-            storeAs(kind.type, applyToReals(kind.opcode, real(first), real(1)), result, index);
+            storeAs(carriedType(kind.opcode, kind.type), applyToReals(kind.opcode, real(first), real(1)), result,
+                    index);
         }
     }
 }
 
 void storeConstant(Instruction const& constant, void* data, int64_t index) {
     if (isFloat(constant.type)) {
-        storeAs(constant.type, constant.real, data, index);
+        storeAs(carriedType(kConstant, constant.type), constant.real, data, index);
     } else {
         storeAs(constant.type, constant.integer, data, index);
     }

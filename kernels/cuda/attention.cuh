@@ -56,7 +56,8 @@ struct Worker {
 #pragma unroll
             for (int index = 0; index < kKeys / 2; ++index) {
                 float& score = scores[index / 4][index % 4];
-                score = fmaf(score, kScale, kHasMask ? mask[index] : 0);
+                float const term = kHasMask ? mask[index] : 0;
+                score = kMaskReplaces && term <= float(kReplacingMask) ? term : fmaf(score, kScale, term);
             }
         }
         if (firstKey + kKeys > a.keys() || (kCausal && firstKey + kKeys - 1 > firstQuery)) {

@@ -81,12 +81,13 @@ struct RunningSoftmax {
     }
 
     /// Divides `sums` by the weights' total. A row whose total is 0 or NaN becomes NaN, or zero with `zeroesNan`.
+    /// Only a fully masked row has a total of 0.
     __device__ void finish(bool zeroesNan) {
 #pragma unroll
         for (int row = 0; row < 2; ++row) {
             float whole = total[row] + __shfl_xor_sync(kWholeWarp, total[row], 1);
             whole += __shfl_xor_sync(kWholeWarp, whole, 2);
-            bool const isZero = zeroesNan && !(whole > 0);
+            bool const isZero = zeroesNan ? !(whole > 0) : kZeroesMaskedRows && whole == 0;
             float const inverse = __fdividef(1, whole);
 #pragma unroll
             for (auto& sum : sums) {

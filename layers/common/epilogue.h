@@ -20,6 +20,7 @@ void storeThroughEpilogue(Node node, Run run, size_t own, Program const& epilogu
     if (epilogue.empty()) {
         return storeOutput(run, plain);
     }
+    type = sizeOf(type) == 2 ? Type::kFloat32 : type; // Programs carry 16-bit floats in FP32.
     std::vector<char> rounded(plain.size() * sizeOf(type));
     store(plain.data(), std::ssize(plain), rounded.data(), type, 1);
     std::vector<Operand> operands = operandsOf(run, own, node.inputCount());

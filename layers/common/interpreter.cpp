@@ -174,12 +174,13 @@ private:
 
     void read(Instruction const& instruction, Row const& row, int64_t first, Register& result) const {
         int64_t const step = row.steps[instruction.integer];
-        void const* const from = elementAt(mOperands[instruction.integer].data, instruction.type,
-                                           row.offsets[instruction.integer] + first * step);
+        Type const type = mOperands[instruction.integer].shape.type;
+        void const* const from =
+            elementAt(mOperands[instruction.integer].data, type, row.offsets[instruction.integer] + first * step);
         if (isFloat(instruction.type)) {
-            load(from, instruction.type, step, mCount, result.reals.data());
+            load(from, type, step, mCount, result.reals.data());
         } else {
-            load(from, instruction.type, step, mCount, result.integers.data());
+            load(from, type, step, mCount, result.integers.data());
         }
     }
 
@@ -203,7 +204,7 @@ private:
         } else {
             applyToReals(instruction, result);
         }
-        round(result, instruction.type, result);
+        round(result, sizeOf(instruction.type) == 2 ? Type::kFloat32 : instruction.type, result);
     }
 
     void computeIntegers(Instruction const& instruction, int64_t* result) const {

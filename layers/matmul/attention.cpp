@@ -96,7 +96,13 @@ public:
             return ops::transpose(graph, repeatGroups(graph, wide, heads), std::move(order));
         };
         Value const products = ops::matmul(graph, byHead(0, {0, 2, 1, 3}), byHead(1, {0, 2, 3, 1}));
-        Value weights = ops::softmax(graph, scoresOf(node, graph, products), 3);
+        Value const scores = scoresOf(node, graph, products);
+        Value weights = ops::softmax(graph, scores, 3);
+        if (attention.zeroesMaskedRows) {
+            Value const peaks = ops::reduce(graph, scores, ops::Reduction::kMax, {3});
+            Value const isMasked = ops::compute(graph, Opcode::kEqual, {peaks, graph.scalar(-INFINITY, peaks.type())});
+            weights = ops::compute(graph, Opcode::kSelect, {isMasked, graph.scalar(0, weights.type()), weights});
+        }
         if (attention.zeroesNan) {
             weights = ops::compute(
                 graph, Opcode::kSelect,
@@ -125,9 +131,14 @@ private:
             }
             double* const row = scores.data() + query * keys;
             for (int64_t key = 0; key < keys; ++key) {
-                row[key] = attention.causal && key > query ? -INFINITY : attention.scale * row[key] + mask[key];
+                double const score = attention.maskReplaces && mask[key] <= ops::kReplacingMask ? 0 : row[key];
+                row[key] = attention.causal && key > query ? -INFINITY : attention.scale * score + mask[key];
             }
-            softmaxOf(row, keys, 1, false);
+            if (attention.zeroesMaskedRows && std::count(row, row + keys, -INFINITY) == keys) {
+                std::fill_n(row, keys, 0);
+            } else {
+                softmaxOf(row, keys, 1, false);
+            }
         }
         if (attention.zeroesNan) {
             std::ranges::replace_if(scores, [](double weight) { return std::isnan(weight); }, 0.0);
@@ -157,7 +168,13 @@ private:
         };
         int32_t score = builder.apply(Opcode::kMultiply, read(products), builder.constant(attention.scale, type));
         if (node.inputCount() == 4) {
-            score = builder.apply(Opcode::kAdd, score, builder.cast(read(node.input(3)), type));
+            int32_t const mask = builder.cast(read(node.input(3)), type);
+            score = builder.apply(Opcode::kAdd, score, mask);
+            if (attention.maskReplaces) {
+                int32_t const isLow =
+                    builder.apply(Opcode::kLessEqual, mask, builder.constant(ops::kReplacingMask, type));
+                score = builder.apply(Opcode::kSelect, isLow, mask, score);
+            }
         }
         if (attention.causal) {
             int32_t const query = read(ops::reshape(graph, ops::iota(graph, products.dim(2)), {products.dim(2), 1}));

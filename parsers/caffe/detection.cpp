@@ -14,10 +14,8 @@ constexpr Type kFloat = Type::kFloat32;
 
 Value normalizeLength(Call const& call) {
     Value const input = call[0];
-    Value const wide = call.emit(input * input);
-    Value const sum = reduceAxes(call, wide, ops::Reduction::kSum,
+    Value const sum = reduceAxes(call, call.emit(input * input), ops::Reduction::kSum,
                                  axesBetween(1, call.flag("across_spatial", true) ? input.rank() : 2), true);
-    keepOwnType(call, {wide, sum});
     return scaleAndShift(call, call.emit(input / squareRoot(sum + call.real("eps", 1e-10))),
                          flatten(call, call.weight(0)), {});
 }

@@ -225,8 +225,7 @@ Dialect const& dialect() {
                                   .pluginDomain = "caffe",
                                   .tables = {kRules, windowRules(), detectionRules()},
                                   .shapesAreHints = true,
-                                  .offersEveryNode = true,
-                                  .toleratesAttributes = true};
+                                  .offersEveryNode = true};
     return kDialect;
 }
 

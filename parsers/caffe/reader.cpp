@@ -62,10 +62,16 @@ bool isForInference(Field const& layer) {
                             : std::ranges::any_of(includes, holdsForInference);
 }
 
+/// Fields that say how to train, which kernel to take, or how to show the results.
+bool isInert(std::string const& field) {
+    return field.ends_with("filler") || field == "engine" || field.starts_with("cudnn_") ||
+           field == "conv_algos_override" || field.starts_with("save_") || field.starts_with("visualize");
+}
+
 /// Nested names are joined with dots, and repeated fields become lists.
 void addAttributes(SourceAttributes& attributes, Field const& message, std::string const& prefix) {
     for (Field const& field : message.fields) {
-        if (field.name.ends_with("filler") || field.name == "engine") {
+        if (isInert(field.name)) {
             continue;
         }
         auto const& given = field.value;

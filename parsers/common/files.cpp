@@ -115,7 +115,33 @@ ModelFormat Source::detectFormat() const {
     if (contents().starts_with("\x08\x01\x10")) {
         return ModelFormat::kUff;
     }
-    return isText(contents().substr(0, 256)) && !path.ends_with(".onnx") ? ModelFormat::kCaffe : ModelFormat::kOnnx;
+    bool const isPrototxt =
+        isText(contents().substr(0, 256)) && !path.ends_with(".onnx") && onnxText() == OnnxText::kNone;
+    return isPrototxt ? ModelFormat::kCaffe : ModelFormat::kOnnx;
+}
+
+std::string_view Source::withoutByteOrderMark() const {
+    return contents().substr(contents().starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+OnnxText Source::onnxText() const {
+    std::string_view start = withoutByteOrderMark().substr(0, kSniffedBytes);
+    if (!isText(start.substr(0, 256))) {
+        return OnnxText::kNone;
+    }
+    while (!start.empty() && (start[0] == '#' || std::isspace(static_cast<unsigned char>(start[0])) != 0)) {
+        start.remove_prefix(start[0] == '#' ? std::min(start.find('\n'), start.size()) : 1);
+    }
+    auto const startsWithOneOf = [&](std::initializer_list<char const*> words) {
+        return std::ranges::any_of(words, [&](char const* word) { return start.starts_with(word); });
+    };
+    if (start.starts_with('<') && start.find("ir_version") != std::string_view::npos) {
+        return OnnxText::kOwnSyntax;
+    }
+    // None of these fields of a model starts a Caffe prototxt.
+    return startsWithOneOf({"ir_version", "opset_import", "producer_name", "graph"}) ? OnnxText::kTextFormat
+           : start.starts_with('{')                                                  ? OnnxText::kJson
+                                                                                     : OnnxText::kNone;
 }
 
 void Source::decode(google::protobuf::MessageLite& message, char const* what) const {

@@ -19,16 +19,21 @@ constexpr int kMaxDecodedDepth = 2 * kMaxDepth;
 Bytes mapFile(std::string const& path);
 void refuseLfsPointer(Span<char> contents, std::string const& path);
 
+/// The ways in which an ONNX model can be saved as text.
+enum class OnnxText { kNone, kTextFormat, kJson, kOwnSyntax };
+
 /// A file, or the caller's bytes.
 struct Source {
     explicit Source(ModelSource const& source);
 
     std::string_view contents() const { return {bytes.span.data(), bytes.span.size()}; }
+    std::string_view withoutByteOrderMark() const;
     /// The quoted path, or "the model".
     std::string label() const;
     /// Fails for a file that users often mistake for a model, saying what it is.
     void refuseImpostors() const;
     ModelFormat detectFormat() const;
+    OnnxText onnxText() const;
     /// Reads a binary protobuf message. `what` is the format's name with its article.
     void decode(google::protobuf::MessageLite& message, char const* what) const;
 

@@ -63,7 +63,10 @@ std::string Import::lastVersion(std::string const& name) const {
 }
 
 void Import::addInputs(Scope& scope, Names const& wanted) {
-    std::vector<SourceInput> const& inputs = mModel.graph.inputs;
+    std::vector<SourceInput> inputs = mModel.graph.inputs;
+    std::ranges::copy_if(mModel.graph.optionalInputs, std::back_inserter(inputs), [&](SourceInput const& input) {
+        return std::ranges::find(mRequest.shapes, input.name, &InputShape::input) != mRequest.shapes.end();
+    });
     for (InputShape const& shape : mRequest.shapes) {
         if (std::ranges::find(inputs, shape.input, &SourceInput::name) == inputs.end()) {
             warn(text("the model has no input '", shape.input, "'"));
@@ -146,6 +149,10 @@ void Import::addOutputs(Scope& scope, Names const& outputs) {
     std::set<std::string> marked;
     for (std::string const& name : outputs) {
         if (marked.insert(name).second) {
+            if (auto const foreign = mModel.graph.foreignOutputs.find(name);
+                foreign != mModel.graph.foreignOutputs.end()) {
+                fail("output '", name, "' is of type ", foreign->second, ", which Kiln does not support");
+            }
             Value const value = scope.value(lastVersion(name));
             bool const narrows = mRequest.bindsInt64AsInt32 && value.type() == Type::kInt64;
             if (narrows) {
@@ -180,10 +187,28 @@ void Import::announceTensors(Scope& scope, Names const& wanted) const {
     }
 }
 
-void Import::warn(std::string const& message) const {
-    if (client() != nullptr && !hasFailed()) {
+void Import::warn(std::string const& message) {
+    if (!mTrials.empty()) {
+        mTrials.back().push_back(message);
+    } else if (client() != nullptr && !hasFailed()) {
         client()->warn(message.c_str());
     }
+}
+
+void Import::endTrial(bool isKept) {
+    Names const warnings = std::move(mTrials.back());
+    mTrials.pop_back();
+    for (std::string const& warning : isKept ? warnings : Names()) {
+        warn(warning);
+    }
+}
+
+bool Import::affordsTrial(size_t nodes, size_t laterNodes) {
+    constexpr size_t kBudget = 4'000'000;
+    // Lowering a node twice costs far more than looking at its inputs.
+    constexpr size_t kCostOfLowering = 200;
+    mTrialCosts += nodes * kCostOfLowering + laterNodes;
+    return !hasFailed() && mTrialCosts <= kBudget;
 }
 
 void Import::reject(Call const& call, Error const& error, bool isNested) {
@@ -193,17 +218,20 @@ void Import::reject(Call const& call, Error const& error, bool isNested) {
     if (hasFailed() && mayComeFromStandIn) {
         return;
     }
-    std::string message = text("node '", node.name, "' (", node.qualifiedType(),
-                               call.opset() != 0 ? text(", opset ", call.opset()) : "", "): ", error.what());
+    std::string const message = text("node '", node.name, "' (", node.qualifiedType(),
+                                     call.opset() != 0 ? text(", opset ", call.opset()) : "", "): ", error.what());
     if (isNested && !isUnsupported) {
         throw Error(message);
     }
-    if (!mayComeFromStandIn) {
-        message += text("; a plugin can supply it as the op '", pluginOpName(mDialect, node), "'");
+    if (!mTrials.empty()) {
+        throw Unsupported(message);
     }
+    std::string const advice =
+        mayComeFromStandIn ? "" : text("; a plugin can supply it as the op '", pluginOpName(mDialect, node), "'");
     if (mRejected.insert(&node).second) {
-        mProblems.push_back({isUnsupported ? ProblemKind::kUnsupportedNode : ProblemKind::kInvalidNode, message,
-                             mTopNode - mModel.graph.nodes.data(), node.name, node.qualifiedType()});
+        mProblems.push_back({isUnsupported ? ProblemKind::kUnsupportedNode : ProblemKind::kInvalidNode,
+                             message + advice, mTopNode - mModel.graph.nodes.data(), node.name, node.qualifiedType(),
+                             error.what() + advice});
     }
 }
 

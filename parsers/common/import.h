@@ -23,6 +23,8 @@ struct Problem {
     int64_t index = -1;
     std::string node;
     std::string type;
+    /// The message, without the node's name.
+    std::string reason;
 };
 
 class Import {
@@ -36,7 +38,13 @@ public:
     Dialect const& dialect() const { return mDialect; }
     Model const& model() const { return mModel; }
     VParseClient* client() const { return mRequest.client; }
-    void warn(std::string const& message) const;
+    void warn(std::string const& message);
+
+    /// Between these two, nodes are lowered on trial: a failure is thrown, and warnings wait for the verdict.
+    void beginTrial() { mTrials.emplace_back(); }
+    void endTrial(bool isKept);
+    /// Charges for a trial of some nodes, with others still to come. Forks within forks multiply the trials.
+    bool affordsTrial(size_t nodes, size_t laterNodes);
 
     /// Says which node of the top graph is being lowered.
     void enter(SourceNode const& node) { mTopNode = &node; }
@@ -80,6 +88,9 @@ private:
     Model const& mModel;
     SourceNode const* mTopNode = nullptr;
     std::vector<Problem> mProblems;
+    /// The warnings of each open trial.
+    std::vector<Names> mTrials;
+    size_t mTrialCosts = 0;
     std::unordered_set<SourceNode const*> mRejected;
     std::unordered_set<ValueInfo const*> mNamed;
     std::unordered_set<ValueInfo const*> mTopInputs;

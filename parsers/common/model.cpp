@@ -8,8 +8,6 @@ namespace kiln::parsers {
 
 namespace {
 
-Names namesRead(SourceNode const& node);
-
 /// What a subgraph takes from the graphs around it.
 Names freeNames(SourceGraph const& graph) {
     std::set<std::string> names(graph.outputs.begin(), graph.outputs.end());
@@ -27,17 +25,6 @@ Names freeNames(SourceGraph const& graph) {
     }
     std::erase_if(names, [&](std::string const& name) { return graph.constants.contains(name); });
     return {names.begin(), names.end()};
-}
-
-Names namesRead(SourceNode const& node) {
-    Names names = node.inputs;
-    for (auto const& [name, attribute] : node.attributes) {
-        if (attribute.graph) {
-            Names const captured = freeNames(*attribute.graph);
-            names.insert(names.end(), captured.begin(), captured.end());
-        }
-    }
-    return names;
 }
 
 /// A depth-first walk with a stack of its own, since a chain of nodes may be very long.
@@ -110,6 +97,17 @@ Tensor makeTensor(Type type, Ints shape, Bytes elements) {
         elements = Bytes::adopt(std::move(copy));
     }
     return {type, std::move(shape), std::move(elements)};
+}
+
+Names namesRead(SourceNode const& node) {
+    Names names = node.inputs;
+    for (auto const& [name, attribute] : node.attributes) {
+        if (attribute.graph) {
+            Names const captured = freeNames(*attribute.graph);
+            names.insert(names.end(), captured.begin(), captured.end());
+        }
+    }
+    return names;
 }
 
 std::vector<SourceNode const*> runningOrder(SourceGraph const& graph, Names const& wanted) {

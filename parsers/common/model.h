@@ -100,6 +100,10 @@ struct SourceGraph {
     std::map<std::string, Tensor> constants;
     std::vector<SourceNode> nodes;
     Names outputs;
+    /// Constants that become inputs when the caller gives their shapes.
+    std::vector<SourceInput> optionalInputs;
+    /// The outputs whose declared types Kiln lacks, with those types.
+    std::map<std::string, std::string> foreignOutputs;
 };
 
 /// Versions by domain.
@@ -120,6 +124,8 @@ struct Model {
     std::map<std::string, std::string> lastVersions;
 };
 
+/// Its inputs, and what its subgraphs take from the graphs around them.
+Names namesRead(SourceNode const& node);
 /// The nodes that `wanted` need, each after those that it reads, and otherwise in the file's order.
 std::vector<SourceNode const*> runningOrder(SourceGraph const& graph, Names const& wanted);
 /// The tensors that no node reads.

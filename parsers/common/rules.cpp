@@ -47,7 +47,7 @@ Operand Call::operand(size_t index) const {
 
 bool Call::hasInput(size_t index) const {
     Operand const given = operand(index);
-    return given.value || given.tensor != nullptr || given.sequence;
+    return given.value || given.tensor != nullptr || given.isSequence();
 }
 
 Value Call::operator[](size_t index) const {
@@ -92,6 +92,8 @@ Dim Call::dim(size_t index) const {
     requireSingle((*this)[index], index);
     return dims(index)[0];
 }
+
+bool Call::isKnown(size_t index) const { return static_cast<bool>(mScope->import().bind(*this, (*this)[index])); }
 
 Value Call::known(size_t index) const {
     Value const constant = mScope->import().bind(*this, (*this)[index]);
@@ -204,6 +206,36 @@ Rule const* Dialect::find(std::string_view type) const {
         }
     }
     return nullptr;
+}
+
+Rule const* Dialect::findPluginNode(std::string_view type) const {
+    auto const rule = std::ranges::find(pluginNodes, type.substr(type.rfind('.') + 1), &Rule::type);
+    return rule != pluginNodes.end() ? &*rule : nullptr;
+}
+
+Values lowerAs(Call const& call, std::string const& type, Values const& inputs,
+               std::optional<SourceAttributes> const& attributes) {
+    Rule const* const rule = call.scope().import().dialect().find(type);
+    if (rule == nullptr) {
+        unsupported("Kiln has no rule for the operator '", type, "'");
+    }
+    SourceNode node{.name = call.node().name, .type = type, .attributes = attributes.value_or(call.node().attributes)};
+    Scope scope = Scope::inlined(call.scope());
+    for (Value const input : inputs) {
+        node.inputs.push_back(text("input ", node.inputs.size()));
+        scope.define(node.inputs.back(), {input});
+    }
+    Values outputs;
+    std::ranges::transform(rule->lower(Call(scope, node)), std::back_inserter(outputs), &Operand::value);
+    return outputs;
+}
+
+void refuseInputsFrom(Call const& call, size_t first) {
+    for (size_t index = first; index < call.inputCount(); ++index) {
+        if (call.hasInput(index)) {
+            unsupported("input ", index, " ('", call.node().inputs[index], "') is not supported");
+        }
+    }
 }
 
 Term combineInputs(Call const& call, Opcode opcode) {

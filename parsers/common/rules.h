@@ -25,13 +25,25 @@ template <typename... Parts>
     throw Unsupported(text(parts...));
 }
 
+/// A sequence whose length depends on the run.
+struct PackedSequence {
+    /// Without `bounds`, the elements along a new first axis. Else they are joined along `axis`.
+    Value rows;
+    /// Int64: where each element starts, and where the last ends.
+    Value bounds;
+    int64_t axis = 0;
+};
+
 /// What a name stands for. With no member set, it is an absent optional.
 struct Operand {
     Value value;
     /// A constant of the file, which becomes a value in each graph that reads it.
     Tensor const* tensor = nullptr;
-    /// ONNX sequences exist only while lowering, so their lengths are constant.
+    /// An ONNX sequence exists only while lowering, as a list or packed.
     std::optional<Values> sequence;
+    PackedSequence packed;
+
+    bool isSequence() const { return sequence || packed.rows; }
 };
 
 using Operands = std::vector<Operand>;
@@ -64,6 +76,7 @@ public:
     /// The elements of an input that sets lengths or positions. They may vary from run to run.
     Shape dims(size_t index) const;
     Dim dim(size_t index) const;
+    bool isKnown(size_t index) const;
     /// The elements of an input that sets a rank or an attribute, and so must be known now.
     Ints constantIntegers(size_t index) const;
     int64_t constantInteger(size_t index) const;
@@ -134,16 +147,17 @@ struct Dialect {
     /// Plugins supply the operators that have no domain as "<pluginDomain>.Type".
     char const* pluginDomain;
     std::vector<Rules> tables;
+    /// For nodes of any domain that were written for another runtime's plugins. A plugin of the caller's comes first.
+    Rules pluginNodes;
     /// The inputs' declared shapes are examples, which the caller may override.
     bool shapesAreHints = false;
     /// The caller may take over nodes that have a rule.
     bool offersEveryNode = false;
-    /// An attribute that its rule does not list is a warning, since forks and trainers add their own.
-    bool toleratesAttributes = false;
     /// What the type of a custom node starts with in the file. Plugins know it without.
     std::string_view customPrefix;
 
     Rule const* find(std::string_view type) const;
+    Rule const* findPluginNode(std::string_view type) const;
 };
 
 /// The rule of an operator that is one instruction.
@@ -153,6 +167,11 @@ Term instruction(Call const& call) {
     return {kOpcode, {inputs.begin(), inputs.end()}};
 }
 
+/// Applies the rule of the operator `type` to `inputs`, where a null is an absent one. It sees the attributes of
+/// `call`, unless it is given its own.
+Values lowerAs(Call const& call, std::string const& type, Values const& inputs,
+               std::optional<SourceAttributes> const& attributes = {});
+void refuseInputsFrom(Call const& call, size_t first);
 /// Combines all inputs from left to right.
 Term combineInputs(Call const& call, Opcode opcode);
 inline Value identity(Call const& call) { return call[0]; }

@@ -1,23 +1,24 @@
 #include "parsers/common/scope.h"
 
+#include "core/lowering/inner_values.h"
 #include "parsers/common/custom.h"
 #include "parsers/common/import.h"
 
 #include <kiln/ops/movement.h>
+#include <kiln/ops/pointwise.h>
+
+#include <algorithm>
 
 namespace kiln::parsers {
 
 namespace {
 
 void checkAttributes(Call const& call, Rule const& rule) {
-    Import const& import = call.scope().import();
     std::string const known = " " + std::string(rule.attributes) + " ";
     for (auto const& [name, attribute] : call.node().attributes) {
-        if (known.find(" " + name + " ") == std::string::npos && call.has(name.c_str())) {
-            if (!import.dialect().toleratesAttributes) {
-                unsupported("attribute '", name, "' is not supported");
-            }
-            import.warn(text("node '", call.node().name, "': the unknown field '", name, "' is ignored"));
+        // The namespace only says where TensorRT should look for a plugin.
+        if (known.find(" " + name + " ") == std::string::npos && call.has(name.c_str()) && name != "plugin_namespace") {
+            unsupported("attribute '", name, "' is not supported");
         }
     }
 }
@@ -33,12 +34,29 @@ Operands applyRule(Call const& call, Rule const& rule) {
     return outputs;
 }
 
-/// False for a graph that has reached one of its limits.
-bool takesNodes(Graph const& graph) try {
-    ops::reshape(graph, graph.scalar(0, Type::kFloat32), {1});
-    return true;
-} catch (Error const&) {
-    return false;
+void addTensors(Operand const& operand, Values& tensors) {
+    tensors.insert(tensors.end(), {operand.value, operand.packed.rows});
+    if (operand.sequence) {
+        tensors.insert(tensors.end(), operand.sequence->begin(), operand.sequence->end());
+    }
+}
+
+Values givenTensors(Call const& call) {
+    Values tensors;
+    for (size_t index = 0; index < call.inputCount(); ++index) {
+        addTensors(call.operand(index), tensors);
+    }
+    return tensors;
+}
+
+Values wantedTensors(Call const& call, Operands const& outputs) {
+    Values tensors;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+        if (call.wants(index)) {
+            addTensors(outputs[index], tensors);
+        }
+    }
+    return tensors;
 }
 
 } // namespace
@@ -107,6 +125,9 @@ Operand const& Scope::find(std::string const& name) {
         for (size_t index = 0; operand.sequence && index < operand.sequence->size(); ++index) {
             (*operand.sequence)[index] = capture((*operand.sequence)[index]);
         }
+        for (Value* const part : {&operand.packed.rows, &operand.packed.bounds}) {
+            *part = *part ? capture(*part) : Value();
+        }
     }
     return mOperands[name] = std::move(operand);
 }
@@ -117,23 +138,28 @@ Value Scope::value(std::string const& name, bool mayWiden) {
         mOperands[name].value = mImport->constant(mGraph.named(name), *operand.tensor, mayWiden);
     }
     if (!operand.value) {
-        unsupported("'", name, "' is ", operand.sequence ? "a sequence" : "absent", " where a tensor is needed");
+        unsupported("'", name, "' is ", operand.isSequence() ? "a sequence" : "absent", " where a tensor is needed");
     }
     return operand.value;
 }
 
+Operand Scope::operand(std::string const& name) {
+    return find(name).tensor != nullptr ? Operand{value(name)} : find(name);
+}
+
 void Scope::lower(SourceGraph const& source, Names const& wanted) {
     for (auto const& [name, tensor] : source.constants) {
-        define(name, {{}, &tensor});
+        mOperands.try_emplace(name, Operand{{}, &tensor});
     }
-    for (SourceNode const* node : runningOrder(source, wanted)) {
-        if (mDepth == 0) {
-            mImport->enter(*node);
-        }
-        if (!lowerNode(*node) && !takesNodes(mGraph)) {
-            return;
-        }
-    }
+    std::vector<SourceNode const*> const order = runningOrder(source, wanted);
+    lowerNodes({order.begin(), order.end()}, wanted);
+}
+
+bool Scope::takesNodes() const try {
+    ops::reshape(mGraph, mGraph.scalar(0, Type::kFloat32), {1});
+    return true;
+} catch (Error const&) {
+    return false;
 }
 
 Operands Scope::call(SourceGraph const& source, Operands const& arguments) {
@@ -161,6 +187,9 @@ Values Scope::callWithTensors(SourceGraph const& source, Values const& arguments
 }
 
 bool Scope::lowerNode(SourceNode const& node) {
+    if (mDepth == 0) {
+        mImport->enter(node);
+    }
     Call const call(*this, node);
     Operands outputs;
     bool succeeded = true;
@@ -191,20 +220,53 @@ Operands Scope::outputsOf(Call const& call) {
     Rule const* const rule = mImport->dialect().find(type);
     if (rule == nullptr || mImport->dialect().offersEveryNode) {
         if (std::optional<Values> const outputs = lowerCustomNode(call)) {
+            markInnerValues(call, givenTensors(call), *outputs);
             return operandsOf(*outputs);
         }
     }
     if (rule == nullptr) {
-        unsupported("Kiln has no rule for this operator");
+        Rule const* const standIn = mImport->dialect().findPluginNode(type);
+        if (standIn == nullptr) {
+            unsupported("Kiln has no rule for this operator");
+        }
+        return applyInFloat32(call, *standIn);
     }
     try {
-        return applyRule(call, *rule);
+        return applyInFloat32(call, *rule);
     } catch (Unsupported const&) {
         if (std::optional<Values> const outputs = lowerCustomNode(call)) {
             return operandsOf(*outputs);
         }
         throw;
     }
+}
+
+Operands Scope::applyInFloat32(Call const& call, Rule const& rule) {
+    Operands outputs = applyRule(call, rule);
+    // The nodes of a subgraph are operators of their own.
+    if (std::ranges::any_of(call.node().attributes, [&](auto const& entry) {
+            SourceAttribute const* const attribute = resolve(entry.second);
+            return attribute != nullptr && attribute->graph;
+        })) {
+        return outputs;
+    }
+    Values const inputs = givenTensors(call);
+    if (roundsOnItsWay(inputs, wantedTensors(call, outputs))) {
+        Scope wide = inlined(*this);
+        for (std::string const& name : call.node().inputs) {
+            if (Value const input = name.empty() ? Value() : find(name).value; input && isHalf(input.type())) {
+                wide.define(name, {ops::cast(call, input, Type::kFloat32)});
+            }
+        }
+        Operands const exact = rule.lower(Call(wide, call.node()));
+        for (size_t index = 0; index < outputs.size(); ++index) {
+            if (Value& output = outputs[index].value; output) {
+                output = ops::cast(call, exact[index].value, output.type());
+            }
+        }
+    }
+    markInnerValues(call, inputs, wantedTensors(call, outputs));
+    return outputs;
 }
 
 Operands Scope::callFunction(Call const& call, SourceFunction const& function) {

@@ -10,11 +10,6 @@ namespace kiln::parsers::onnx {
 
 namespace {
 
-Term futureBias(Call const& call, Attending const& parts, Dim offset) {
-    Term const newest = positions(call, parts.queries.dim(1), 2) + scalarOf(call, offset);
-    return where(positions(call, parts.keys.dim(1)) > newest, -INFINITY, 0);
-}
-
 /// [batch, head, position, width], with each head repeated until there are `count`.
 Value repeatHeads(Call const& call, Value heads, Dim count) {
     Value const repeated =
@@ -22,50 +17,50 @@ Value repeatHeads(Call const& call, Value heads, Dim count) {
     return mergeAxes(call, repeated, 1, 3);
 }
 
-/// For a cap on the scores, or a look at them. Gives the heads, and the scores at the stage that the node asks for.
-std::pair<Value, Value> attendInSteps(Call const& call, Attending parts) {
-    if (parts.isCausal) {
-        parts.addBias(call, futureBias(call, parts, 0));
+void applyMask(Call const& call, Attending& parts, Value mask) {
+    bool const isFlags = mask.type() == Type::kBool;
+    mask = isFlags || isFloat(mask.type()) ? mask : call.emit(Term(mask).as(parts.queries.type()));
+    if (call.opset() >= 24) {
+        mask = withRank(call, mask, 4);
+        mask = padAxis(call, mask, 3, 0, maxOf(parts.keys.dim(1) - mask.dim(3), 0), isFlags ? 0 : -INFINITY);
     }
-    Dim const count = parts.queries.dim(2);
-    Value const queries = call.emit(swapAxes(call, parts.queries, 1, 2) * parts.scale(call));
-    Values stages{ops::matmul(call, queries, swapAxes(call, repeatHeads(call, parts.keys, count), 2, 3))};
-    double const cap = call.real("softcap", 0);
-    stages.push_back(cap > 0 ? call.emit(hyperbolicTangent(stages[0] / cap) * cap) : stages[0]);
-    stages.push_back(call.emit(plus(stages[1], parts.bias)));
-    stages.push_back(ops::softmax(call, stages[2], 3));
-    auto const stage = static_cast<size_t>(call.integer("qk_matmul_output_mode", 0));
-    if (stage >= stages.size()) {
-        unsupported("attribute 'qk_matmul_output_mode' is not from 0 to 3");
+    isFlags ? parts.showOnly(mask) : parts.addBias(mask);
+}
+
+/// The queries stand after the past, or else at the last keys before the padding.
+void applyOrder(Call const& call, Attending& parts) {
+    Dim const pastLength = call.hasInput(4) ? call[4].dim(2) : 0;
+    Term offset = scalarOf(call, pastLength);
+    if (call.hasInput(6)) {
+        if (call.hasInput(4)) {
+            fail("nonpad_kv_seqlen cannot be combined with past_key");
+        }
+        Value const lengths = unsqueeze(call, call[6], {1, 2, 3});
+        offset = lengths - scalarOf(call, parts.queries.dim(1));
+        parts.showOnly(positions(call, parts.keys.dim(1)) < lengths);
     }
-    Value const weights = call.emit(Term(stages[3]).as(parts.values.type()));
-    Value const result = ops::matmul(call, weights, repeatHeads(call, parts.values, count));
-    return {swapAxes(call, call.emit(Term(result).as(queries.type())), 1, 2), stages[stage]};
+    if (call.flag("is_causal")) {
+        call.hasInput(6) ? parts.showOnly(parts.distances(call, offset) >= 0) : parts.hideFuture(call, pastLength);
+    }
+    for (auto const& [name, sign] : {std::pair{"left_window_size", 1}, std::pair{"right_window_size", -1}}) {
+        if (int64_t const size = call.integer(name, -1); size >= 0) {
+            parts.showOnly(scaled(parts.distances(call, offset), sign) <= scalarOf(call, size));
+        } else if (size != -1) {
+            fail("attribute '", name, "' is ", size, ", but must be -1 or more");
+        }
+    }
 }
 
 Values attention(Call const& call) {
     Attending parts{toHeads(call, call[0], "q_num_heads"),
                     afterPast(call, call.optional(4), toHeads(call, call[1], "kv_num_heads")),
                     afterPast(call, call.optional(5), toHeads(call, call[2], "kv_num_heads"))};
-    Dim const keyCount = parts.keys.dim(1);
-    if (Value const mask = call.optional(3)) {
-        parts.addBias(call, mask.type() == Type::kBool ? where(mask, 0, -INFINITY) : mask);
-        if (call.opset() >= 24) {
-            parts.bias = padAxis(call, parts.bias, 3, 0, maxOf(keyCount - parts.bias.dim(3), 0), -INFINITY);
-        }
+    if (call.hasInput(3)) {
+        applyMask(call, parts, call[3]);
     }
-    if (call.hasInput(6)) {
-        // ONNX's reference puts the queries at the first keys, and ONNX Runtime at the last ones before the padding.
-        if (call.flag("is_causal")) {
-            unsupported("attribute 'is_causal' is ambiguous beside nonpad_kv_seqlen; state the order in attn_mask");
-        }
-        parts.addBias(call, where(positions(call, keyCount) < unsqueeze(call, call[6], {1, 2, 3}), 0, -INFINITY));
-    }
-    if (call.flag("is_causal")) {
-        parts.hideFuture(call, call.hasInput(4) ? call[4].dim(2) : 0);
-    }
-    bool const inSteps = call.wants(3) || call.real("softcap", 0) > 0 || parts.values.type() != parts.queries.type();
-    auto const [heads, scores] = inSteps ? attendInSteps(call, parts) : std::pair(parts.attend(call), Value());
+    applyOrder(call, parts);
+    auto const [heads, scores] = call.wants(3) ? parts.attendInSteps(call, call.integer("qk_matmul_output_mode", 0))
+                                               : std::pair(parts.attend(call), Value());
     return {fromHeads(call, heads, call[0].rank()), fromHeads(call, parts.keys, 4), fromHeads(call, parts.values, 4),
             scores};
 }
@@ -85,7 +80,11 @@ Values linearAttention(Call const& call) {
     if (decays != call.hasInput(4) || corrects != call.hasInput(5)) {
         fail("attribute 'update_rule' does not fit the decay and beta inputs that are given");
     }
-    int64_t const heads = call.positive("kv_num_heads");
+    int64_t const keyHeads = call.positive("kv_num_heads");
+    int64_t const heads = call.integer("v_num_heads", 0) != 0 ? call.positive("v_num_heads") : keyHeads;
+    if (heads % keyHeads != 0 || (heads != keyHeads && call.positive("q_num_heads") != keyHeads)) {
+        fail("attribute 'v_num_heads' must be a multiple of both other numbers of heads, and those equal");
+    }
     auto const rows = [&](size_t index, Dim headCount, Dim rowCount) {
         Value const input = call.emit(Term(call[index]).as(Type::kFloat32));
         requireRank(input, 3, "an input");
@@ -93,8 +92,11 @@ Values linearAttention(Call const& call) {
             call, input,
             {input.dim(0), input.dim(1), headCount, rowCount, floorDiv(input.dim(2), headCount * rowCount)});
     };
-    Value const queries = rows(0, heads, call.positive("q_num_heads") / heads);
-    Value const keys = rows(1, heads, 1);
+    auto const forEachState = [&](Value shared) {
+        return mergeAxes(call, tile(call, unsqueeze(call, shared, {3}), {1, 1, 1, heads / keyHeads, 1, 1}), 2, 4);
+    };
+    Value const queries = forEachState(rows(0, keyHeads, call.positive("q_num_heads") / keyHeads));
+    Value const keys = forEachState(rows(1, keyHeads, 1));
     Value const values = rows(2, heads, 1);
     Value const decay = decays ? swapAxes(call, rows(4, heads, 1), 3, 4) : Value();
     Value const beta = corrects ? rows(5, call[5].dim(-1), 1) : Value();
@@ -108,17 +110,23 @@ Values linearAttention(Call const& call) {
         Value state = decays ? emit(step.graph, step.state[0] * exponential(now(decay))) : step.state[0];
         Term const value = corrects ? now(beta) * (now(values) - ops::matmul(step.graph, key, state)) : now(values);
         state = emit(step.graph, state + swapAxes(step.graph, key, 2, 3) * value);
-        return Values{state, ops::matmul(step.graph, now(queries), state)};
+        Values next{state, ops::matmul(step.graph, now(queries), state)};
+        if (call.wants(2)) {
+            next.push_back(state);
+        }
+        return next;
     });
     Term const output = mergeAxes(call, swapAxes(call, results[1], 0, 1), 2) * Attending{keys}.scale(call);
-    return {call.emit(output.as(call[0].type())),
-            call.emit(Term(results[0]).as(call[call.hasInput(3) ? 3 : 0].type()))};
+    Type const stateType = call[call.hasInput(3) ? 3 : 0].type();
+    return {call.emit(output.as(call[0].type())), call.emit(Term(results[0]).as(stateType)),
+            call.wants(2) ? call.emit(Term(swapAxes(call, results[2], 0, 1)).as(stateType)) : Value()};
 }
 
 constexpr Rule kRules[] = {
-    {"Attention", attention, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
-     "No is_causal with nonpad_kv_seqlen"},
-    {"LinearAttention", linearAttention, "chunk_size kv_num_heads q_num_heads scale update_rule",
+    {"Attention", attention,
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
+    {"LinearAttention", linearAttention, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
      "Runs one position at a time"},
     {"RotaryEmbedding", rotaryEmbedding, "interleaved num_heads rotary_embedding_dim"},
 };
@@ -142,16 +150,29 @@ Value afterPast(Call const& call, Value past, Value heads) {
     return past ? swapAxes(call, ops::concat(call, {past, swapAxes(call, heads, 1, 2)}, 2), 1, 2) : heads;
 }
 
-void Attending::addBias(Call const& call, Term const& term) {
-    bias = withRank(call, call.emit(plus(term.as(queries.type()), bias)), 4);
+void Attending::addBias(Term const& term) {
+    Type const type = !bias || bias->type() == term.type() ? term.type() : wideFloat(queries.type());
+    bias = bias ? bias->as(type) + term.as(type) : term;
+}
+
+void Attending::showOnly(Term const& condition) { visible = visible ? *visible & condition : condition; }
+
+Term Attending::distances(Call const& call, Term const& offset) const {
+    return positions(call, queries.dim(1), 2) + offset - positions(call, keys.dim(1));
 }
 
 void Attending::hideFuture(Call const& call, Dim offset) {
     if (offset == 0) {
         isCausal = true;
     } else {
-        addBias(call, futureBias(call, *this, offset));
+        showOnly(distances(call, scalarOf(call, offset)) >= 0);
     }
+}
+
+Value Attending::mask(Call const& call) const {
+    Term const added = bias.value_or(Term(0).as(queries.type()));
+    return bias || visible ? withRank(call, call.emit(visible ? where(*visible, added, -INFINITY) : added), 4)
+                           : Value();
 }
 
 double Attending::scale(Call const& call) const {
@@ -160,17 +181,48 @@ double Attending::scale(Call const& call) const {
 }
 
 Value Attending::attend(Call const& call) const {
-    Values inputs{queries, keys, values};
-    if (bias) {
-        inputs.push_back(bias);
+    if (call.real("softcap", 0) > 0 || values.type() != queries.type()) {
+        return attendInSteps(call, 0).first;
     }
-    return call.add(ops::Attention{scale(call), isCausal}, inputs);
+    Values inputs{queries, keys, values};
+    if (Value const added = mask(call)) {
+        inputs.push_back(added);
+    }
+    ops::Attention schema{scale(call), isCausal};
+    schema.zeroesMaskedRows = schema.maskReplaces = inputs.size() > 3;
+    return call.add(schema, inputs);
+}
+
+std::pair<Value, Value> Attending::attendInSteps(Call const& call, size_t stage) const {
+    Attending spelledOut = *this;
+    if (isCausal) {
+        spelledOut.showOnly(distances(call, 0) >= 0);
+    }
+    Dim const count = queries.dim(2);
+    Value const scaledQueries = call.emit(swapAxes(call, queries, 1, 2) * scale(call));
+    Values stages{ops::matmul(call, scaledQueries, swapAxes(call, repeatHeads(call, keys, count), 2, 3))};
+    double const cap = call.real("softcap", 0);
+    stages.push_back(cap > 0 ? call.emit(hyperbolicTangent(stages[0] / cap) * cap) : stages[0]);
+    Value const added = spelledOut.mask(call);
+    Term const term = added ? Term(added).as(queries.type()) : 0;
+    stages.push_back(added ? call.emit(where(equal(term, -INFINITY), term, stages[1] + term)) : stages[1]);
+    Value const shares = ops::softmax(call, stages[2], 3);
+    Term const isMasked = equal(ops::reduce(call, stages[2], ops::Reduction::kMax, {3}), -INFINITY);
+    stages.push_back(added ? call.emit(where(isMasked, 0, shares)) : shares);
+    if (stage >= stages.size()) {
+        unsupported("attribute 'qk_matmul_output_mode' is not from 0 to 3");
+    }
+    Value const weights = call.emit(Term(stages[3]).as(values.type()));
+    Value const result = ops::matmul(call, weights, repeatHeads(call, values, count));
+    return {swapAxes(call, call.emit(Term(result).as(queries.type())), 1, 2), stages[stage]};
 }
 
 Value rotate(Call const& call, Value heads, Value cosines, Value sines) {
-    bool const interleaved = call.flag("interleaved");
-    Dim const width =
-        call.integer("rotary_embedding_dim", 0) != 0 ? call.integer("rotary_embedding_dim") : heads.dim(3);
+    int64_t const width = call.integer("rotary_embedding_dim", 0);
+    return rotate(call, heads, cosines, sines, call.flag("interleaved"), width != 0 ? width : heads.dim(3));
+}
+
+Value rotate(Call const& call, Value heads, Value cosines, Value sines, bool interleaved, Dim width) {
     Dim const pairs = floorDiv(width, 2);
     Value const cosine = unsqueeze(call, sliceBetween(call, cosines, -1, 0, pairs), {-2});
     Value const sine = unsqueeze(call, sliceBetween(call, sines, -1, 0, pairs), {-2});

@@ -17,20 +17,32 @@ struct Attending {
     Value queries;
     Value keys;
     Value values;
-    /// Added to the scores, [batch, head, query, key]. Null when there is none.
-    Value bias;
+    /// Both broadcast to [batch, head, query, key]: what is added to the scores, and which of them count at all.
+    std::optional<Term> bias;
+    std::optional<Term> visible;
+    bool isCausal = false;
 
-    void addBias(Call const& call, Term const& term);
+    void addBias(Term const& term);
+    void showOnly(Term const& condition);
+    /// How far each key lies before each query, where query i stands at the position i + `offset`.
+    Term distances(Call const& call, Term const& offset) const;
     /// Query i sees the keys up to i + `offset`.
     void hideFuture(Call const& call, Dim offset);
     /// The attribute 'scale', or else that of the heads' width.
     double scale(Call const& call) const;
+    /// A query that sees no key gives zeros. The attribute 'softcap' bounds the scores.
     Value attend(Call const& call) const;
+    /// The same, and the scores as they are after `stage` of scaling, capping, masking and softmax.
+    std::pair<Value, Value> attendInSteps(Call const& call, size_t stage) const;
 
-    bool isCausal = false;
+private:
+    /// Null when there is none.
+    Value mask(Call const& call) const;
 };
 
-/// Turns pairs among the first elements of each head. `cosines` and `sines` are [batch, position, pair].
+/// Turns pairs among the first `width` elements of each head. `cosines` and `sines` are [batch, position, pair].
+Value rotate(Call const& call, Value heads, Value cosines, Value sines, bool interleaved, Dim width);
+/// The same, as the attributes 'interleaved' and 'rotary_embedding_dim' say.
 Value rotate(Call const& call, Value heads, Value cosines, Value sines);
 
 } // namespace kiln::parsers::onnx

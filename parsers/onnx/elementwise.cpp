@@ -47,13 +47,6 @@ Term clip(Call const& call) {
     return x;
 }
 
-Values dropout(Call const& call) {
-    if (call.hasInput(2) && call.constantInteger(2) != 0 && (!call.hasInput(1) || call.constantReals(1) != Reals{0})) {
-        unsupported("input 2 asks for training");
-    }
-    return {call[0], filled(call, call[0].shape(), 1, call.opset() < 10 ? call[0].type() : Type::kBool)};
-}
-
 Term isInfinite(Call const& call) {
     bool const negative = call.flag("detect_negative", true);
     bool const positive = call.flag("detect_positive", true);
@@ -80,6 +73,23 @@ Term shrink(Call const& call) {
     double const limit = call.real("lambd", 0.5);
     double const bias = call.real("bias", 0);
     return where(x < -limit, x + bias, where(x > limit, x - bias, 0)).as(call[0].type());
+}
+
+Term gelu(Call const& call) {
+    return apply(call.choice<Opcode>("approximate", {{"none", kGelu}, {"tanh", kGeluTanh}}), call[0]);
+}
+
+Term swish(Call const& call) { return call[0] * sigmoid(scaled(call[0], call.real("alpha", 1))); }
+
+/// Near zero, the subtraction would cancel all the digits.
+Term exponentialMinusOne(Term const& x) {
+    Term const half = hyperbolicTangent(x / 2);
+    return where(magnitude(x) < 0.5, half * 2 / (1 - half), exponential(x) - 1);
+}
+
+/// Near zero, the sum would round all the digits away.
+Term logarithmOfOnePlus(Term const& x) {
+    return where(magnitude(x) < 0.5, apply(kAtanh, x / (x + 2)) * 2, logarithm(x + 1));
 }
 
 template <Opcode kOpcode>
@@ -115,15 +125,14 @@ constexpr Rule kRules[] = {
     {"Cos", instruction<kCos>},
     {"Cosh", instruction<kCosh>},
     {"Div", [](Call const& c) { return divide(c, kDivide, c[0], c[1]); }},
-    {"Dropout", dropout, "ratio seed", "No training"},
     {"Elu", [](Call const& c) { return elu(c[0], c.real("alpha", 1)); }, "alpha"},
     {"Equal", instruction<kEqual>},
     {"Erf", instruction<kErf>},
     {"Exp", instruction<kExp>},
+    {"Expm1", [](Call const& c) { return exponentialMinusOne(c[0]); }},
     {"Floor", instruction<kFloor>},
-    {"Gelu",
-     [](Call const& c) { return apply(c.choice<Opcode>("approximate", {{"none", kGelu}, {"tanh", kGeluTanh}}), c[0]); },
-     "approximate"},
+    {"GeGLU", [](Call const& c) { return gelu(c) * c[1]; }, "approximate"},
+    {"Gelu", gelu, "approximate"},
     {"Greater", [](Call const& c) { return c[0] > c[1]; }},
     {"GreaterOrEqual", [](Call const& c) { return c[0] >= c[1]; }},
     {"HardSigmoid", [](Call const& c) { return hardSigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); },
@@ -135,6 +144,7 @@ constexpr Rule kRules[] = {
     {"Less", instruction<kLess>},
     {"LessOrEqual", instruction<kLessEqual>},
     {"Log", instruction<kLog>},
+    {"Log1p", [](Call const& c) { return logarithmOfOnePlus(c[0]); }},
     {"Max", combine<kMax>},
     {"Mean", [](Call const& c) { return combineInputs(c, kAdd) / static_cast<double>(c.inputCount()); }},
     {"Min", combine<kMin>},
@@ -161,7 +171,8 @@ constexpr Rule kRules[] = {
     {"Sqrt", instruction<kSqrt>},
     {"Sub", instruction<kSubtract>},
     {"Sum", combine<kAdd>},
-    {"Swish", [](Call const& c) { return c[0] * sigmoid(scaled(c[0], c.real("alpha", 1))); }, "alpha"},
+    {"SwiGLU", [](Call const& c) { return swish(c) * c[1]; }, "alpha"},
+    {"Swish", swish, "alpha"},
     {"Tan", instruction<kTan>},
     {"Tanh", instruction<kTanh>},
     {"ThresholdedRelu", [](Call const& c) { return where(c[0] > c.real("alpha", 1), c[0], 0); }, "alpha"},

@@ -1,7 +1,6 @@
-// Operators that make a tensor from a description.
+// Operators that make a tensor from a description, or from noise.
 #include "parsers/common/import.h"
 #include "parsers/common/scope.h"
-#include "parsers/onnx/fractions.h"
 #include "parsers/onnx/operators.h"
 
 #include <xxhash.h>
@@ -11,7 +10,7 @@ namespace kiln::parsers::onnx {
 namespace {
 
 Value tensorAttribute(Call const& call) {
-    std::optional<Tensor> const& tensor = call.attribute("value").tensor;
+    std::optional<Tensor> const& tensor = call.attribute(call.has("sparse_value") ? "sparse_value" : "value").tensor;
     if (!tensor) {
         fail("attribute 'value' must be a tensor");
     }
@@ -49,16 +48,6 @@ Term eyeLike(Call const& call) {
     return equal(diagonal, scalarOf(call, call.integer("k", 0))).as(typeAttribute(call, "dtype", like.type()));
 }
 
-Dim floatingRangeLength(Call const& call, Term const& quotient) {
-    Value const steps = call.emit(apply(Opcode::kCeil, quotient));
-    if (auto const fractions = fractionsOf(steps)) {
-        return truncated(fractions->front());
-    }
-    Value const count = call.emit(Term(steps).as(Type::kInt64));
-    Value const constant = call.evaluate(count);
-    return constant ? Dim(constant.integer()) : call.readElements(count)[0];
-}
-
 Term range(Call const& call) {
     Type const type = call[0].type();
     if (!isFloat(type)) {
@@ -68,8 +57,9 @@ Term range(Call const& call) {
     Value const start = scalarInput(call, 0, 0, working);
     Value const step = scalarInput(call, 2, 1, working);
     Dim const length =
-        isFloat(type) ? floatingRangeLength(call, (Term(ops::reshape(call, call[1], {})).as(working) - start) / step)
-                      : ceilDiv(call.dim(1) - call.dim(0), call.dim(2));
+        isFloat(type)
+            ? lengthOf(call, apply(Opcode::kCeil, (Term(ops::reshape(call, call[1], {})).as(working) - start) / step))
+            : ceilDiv(call.dim(1) - call.dim(0), call.dim(2));
     Term const counted = Term(positions(call, maxOf(length, 0))).as(working);
     bool const isPlain = start.isConstant() && step.isConstant() && start.real() == 0 && step.real() == 1;
     return (isPlain ? counted : counted * step + start).as(type);
@@ -84,11 +74,35 @@ std::string noiseIdentity(Call const& call) {
     return text(name, "#", ++call.scope().import().noiseDraws[name]);
 }
 
-Term noise(Call const& call, bool normal) {
+Term noise(Call const& call, Shape const& shape, bool normal) {
     std::string const identity = noiseIdentity(call);
-    Shape const shape = call.hasInput(0) ? call[0].shape() : toShape(call.attribute("shape").integers);
     return call.add(ops::Random{shape, normal, static_cast<uint32_t>(XXH3_64bits(identity.data(), identity.size()))},
                     {});
+}
+
+Term noise(Call const& call, bool normal) {
+    return noise(call, call.hasInput(0) ? call[0].shape() : toShape(call.attribute("shape").integers), normal);
+}
+
+Values dropout(Call const& call) {
+    Value const input = call[0];
+    if (!call.hasInput(2) || (call.isKnown(2) && call.constantInteger(2) == 0)) {
+        return {input, filled(call, input.shape(), 1, call.opset() < 10 ? input.type() : Type::kBool)};
+    }
+    Term const ratio = where(scalarInput(call, 2, 0, Type::kBool), scalarInput(call, 1, 0.5, Type::kFloat32), 0);
+    Value const isKept = call.emit(noise(call, false) >= ratio);
+    Type const working = wideFloat(input.type());
+    return {call.emit(where(isKept, Term(input).as(working) / (1 - ratio.as(working)), 0).as(input.type())), isKept};
+}
+
+/// With Gumbel noise added, each class is the highest as often as its share of the softmax says.
+Term multinomial(Call const& call) {
+    requireRank(call[0], 2, "the input");
+    Term const uniform = noise(call, {call[0].dim(0), call.positive("sample_size", 1), call[0].dim(1)}, false);
+    Term const gumbel = -logarithm(-logarithm(max(uniform, 0x1p-25)));
+    Value const scores = call.emit(Term(unsqueeze(call, call[0], {1})).as(Type::kFloat32) + gumbel);
+    return Term(reduceAxes(call, scores, ops::Reduction::kArgMax, {2}, false))
+        .as(typeAttribute(call, "dtype", Type::kInt32));
 }
 
 Type noiseType(Call const& call) {
@@ -107,9 +121,11 @@ Term randomUniform(Call const& call) {
 constexpr Rule kRules[] = {
     {"Bernoulli", [](Call const& c) { return (noise(c, false) < Term(c[0]).as(Type::kFloat32)).as(noiseType(c)); },
      "dtype seed"},
-    {"Constant", constant, "value value_float value_floats value_int value_ints"},
+    {"Constant", constant, "sparse_value value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constantOfShape, "value"},
+    {"Dropout", dropout, "ratio seed"},
     {"EyeLike", eyeLike, "dtype k"},
+    {"Multinomial", multinomial, "dtype sample_size seed"},
     {"RandomNormal", randomNormal, "dtype mean scale seed shape"},
     {"RandomNormalLike", randomNormal, "dtype mean scale seed"},
     {"RandomUniform", randomUniform, "dtype high low seed shape"},

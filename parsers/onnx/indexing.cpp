@@ -19,15 +19,27 @@ std::pair<Value, int64_t> flatOrAxis(Call const& call) {
     return call.has("axis") ? std::pair(call[0], axisOf(call)) : std::pair(flatten(call, call[0]), int64_t{0});
 }
 
-ops::Combine combining(Call const& call) {
+template <typename Schema>
+Value scatter(Call const& call, Schema schema) {
     using enum ops::Combine;
-    return call.choice<ops::Combine>(
-        "reduction", {{"none", kReplace}, {"add", kAdd}, {"mul", kMultiply}, {"min", kMin}, {"max", kMax}});
+    schema.checked = true;
+    schema.combine = call.choice<ops::Combine>(
+        "reduction",
+        {{"none", kReplace}, {"add", kAdd}, {"mul", kMultiply}, {"min", kMin}, {"max", kMax}, {"mean", kAdd}});
+    if (call.string("reduction", "none") != "mean") {
+        return call.add(schema, call.inputs());
+    }
+    Type const type = call[0].type();
+    Type const working = isFloat(type) ? wideFloat(type) : Type::kInt64;
+    Term const sums =
+        call.add(schema, {call.emit(Term(call[0]).as(working)), call[1], call.emit(Term(call[2]).as(working))});
+    Value const counts = call.add(
+        schema, {filled(call, call[0].shape(), 1, working), call[1], filled(call, call[2].shape(), 1, working)});
+    Term const roundedDown = isFloat(type) ? sums : sums - apply(Opcode::kModulo, sums, counts);
+    return call.emit((roundedDown / counts).as(type));
 }
 
-Value scatterElements(Call const& call) {
-    return call.add(ops::ScatterElements{axisOf(call), combining(call), true}, call.inputs());
-}
+Value scatterElements(Call const& call) { return scatter(call, ops::ScatterElements{axisOf(call)}); }
 
 Value truePositions(Graph const& graph, Value flags) { return flatten(graph, graph.add(ops::NonZero{}, {flags})); }
 
@@ -125,7 +137,7 @@ constexpr Rule kRules[] = {
     {"ReverseSequence", reverseSequence, "batch_axis time_axis"},
     {"Scatter", scatterElements, "axis"},
     {"ScatterElements", scatterElements, "axis reduction"},
-    {"ScatterND", [](Call const& c) { return c.add(ops::ScatterNd{combining(c), true}, c.inputs()); }, "reduction"},
+    {"ScatterND", [](Call const& c) { return scatter(c, ops::ScatterNd{}); }, "reduction"},
     {"TensorScatter", tensorScatter, "axis mode"},
     {"TopK", topK, "axis k largest sorted"},
     {"Trilu", trilu, "upper"},

@@ -18,14 +18,6 @@ void refuseFlags(Call const& call, std::initializer_list<char const*> names) {
     }
 }
 
-void refuseInputsFrom(Call const& call, size_t first) {
-    for (size_t index = first; index < call.inputCount(); ++index) {
-        if (call.hasInput(index)) {
-            unsupported("input ", index, " ('", call.node().inputs[index], "') is not supported");
-        }
-    }
-}
-
 /// A mask is a length for each sequence, those followed by their starts, or a flag for each key or each score.
 Term visibleKeys(Call const& call, Value mask, Attending const& parts) {
     if (mask.rank() == 2 || mask.rank() == 3) {
@@ -42,46 +34,63 @@ Term visibleKeys(Call const& call, Value mask, Attending const& parts) {
     return hasStarts ? beforeEnd & (key >= pick(call, bounds, 0, 1)) : beforeEnd;
 }
 
-Value attendWithMasks(Call const& call, Attending parts, Value mask, Value bias, Dim pastLength) {
+Value attendWithMasks(Call const& call, Attending parts, Value mask, Value bias) {
     if (mask) {
-        parts.addBias(call, where(visibleKeys(call, mask, parts), 0, call.real("mask_filter_value", -10000)));
+        parts.addBias(where(visibleKeys(call, mask, parts), 0, call.real("mask_filter_value", -10000)));
     }
     if (bias) {
-        parts.addBias(call, bias);
+        parts.addBias(bias);
     }
     if (call.flag("unidirectional")) {
-        parts.hideFuture(call, pastLength);
+        parts.hideFuture(call, parts.keys.dim(1) - parts.queries.dim(1));
     }
     return fromHeads(call, parts.attend(call), 3);
 }
 
-Values attention(Call const& call) {
+/// `projected` has the queries, keys and values side by side.
+Values attendToProjection(Call const& call, Value projected, Value mask, Value past, Value bias) {
     refuseFlags(call, {"do_rotary", "past_present_share_buffer"});
-    Value const projected = call.emit(plus(matrixProduct(call, call[0], call[1]), call.optional(2)));
     Ints const widths = call.integers("qkv_hidden_sizes");
     Values heads = widths.size() == 3 ? split(call, projected, 2, toShape(widths)) : splitEvenly(call, projected, 2, 3);
-    Value const past = call.optional(4);
     for (int64_t index = 0; index < 3; ++index) {
         heads[index] = afterPast(call, past && index > 0 ? pick(call, past, 0, index - 1) : Value(),
                                  toHeads(call, heads[index], "num_heads"));
     }
-    Values outputs{attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(3), call.optional(5),
-                                   past ? past.dim(3) : 0)};
+    Values outputs{attendWithMasks(call, {heads[0], heads[1], heads[2]}, mask, bias)};
     if (call.wants(1)) {
         outputs.push_back(stack(call, {fromHeads(call, heads[1], 4), fromHeads(call, heads[2], 4)}, 0));
     }
     return outputs;
 }
 
+Values attention(Call const& call) {
+    Value const projected = call.emit(plus(matrixProduct(call, call[0], call[1]), call.optional(2)));
+    return attendToProjection(call, projected, call.optional(3), call.optional(4), call.optional(5));
+}
+
+/// The queries, keys and values. Those that are packed, as [batch, position, head, 3 or 2, width], are taken apart.
+Values unpackedInputs(Call const& call) {
+    Values inputs;
+    for (size_t index = 0; inputs.size() < 3; ++index) {
+        Value const input = call[index];
+        if (input.rank() != 5) {
+            inputs.push_back(input);
+            continue;
+        }
+        for (Value const part : splitEvenly(call, input, 3, 3 - std::ssize(inputs))) {
+            inputs.push_back(mergeAxes(call, part, 2));
+        }
+    }
+    return inputs;
+}
+
 Values multiHeadAttention(Call const& call) {
     refuseInputsFrom(call, 8);
-    if (!call.hasInput(2)) {
-        unsupported("packed queries, keys and values are not supported");
-    }
+    Values const inputs = unpackedInputs(call);
     Values heads;
     Dim biasStart = 0;
     for (size_t index = 0; index < 3; ++index) {
-        Value input = call[index];
+        Value input = inputs[index];
         // Keys and values that come as heads have their bias already.
         if (call.hasInput(3) && input.rank() == 3) {
             input = call.emit(input + ops::slice(call, call[3], 0, biasStart, input.dim(2)));
@@ -90,8 +99,7 @@ Values multiHeadAttention(Call const& call) {
         heads.push_back(
             afterPast(call, index > 0 ? call.optional(index + 5) : Value(), toHeads(call, input, "num_heads")));
     }
-    Dim const pastLength = call.hasInput(6) ? call[6].dim(2) : 0;
-    return {attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(4), call.optional(5), pastLength),
+    return {attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(4), call.optional(5)),
             fromHeads(call, heads[1], 4), fromHeads(call, heads[2], 4)};
 }
 
@@ -163,6 +171,12 @@ Term matMulIntegerToFloat(Call const& call) {
                    call.optional(6));
 }
 
+Values quantizedAttention(Call const& call) {
+    Value const sums = integerProduct(call, call[0], call.optional(6), call[1], call.optional(7));
+    return attendToProjection(call, call.emit(toFloat(sums, call[3], call[4], call[2])), call.optional(5),
+                              call.optional(8), {});
+}
+
 constexpr Rule kRules[] = {
     {"com.microsoft.Attention", attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
@@ -176,7 +190,10 @@ constexpr Rule kRules[] = {
     {"com.microsoft.Gelu", instruction<Opcode::kGelu>},
     {"com.microsoft.MatMulIntegerToFloat", matMulIntegerToFloat},
     {"com.microsoft.MultiHeadAttention", multiHeadAttention, "mask_filter_value num_heads scale unidirectional",
-     "No packed inputs or shared buffer"},
+     "No shared buffer"},
+    {"com.microsoft.QAttention", quantizedAttention,
+     "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+     "No rotation, shared buffer or mask of four axes"},
     {"com.microsoft.QuickGelu", [](Call const& c) { return c[0] * sigmoid(scaled(c[0], c.real("alpha", 1.702))); },
      "alpha"},
     {"com.microsoft.RotaryEmbedding", rotaryEmbedding,

@@ -1,4 +1,5 @@
 // Operators that rearrange elements, or tell a shape.
+#include "parsers/common/scope.h"
 #include "parsers/onnx/operators.h"
 
 #include <algorithm>
@@ -49,7 +50,9 @@ Value spaceToDepth(Call const& call) {
     Value const blocks = ops::reshape(
         call, input,
         {input.dim(0), input.dim(1), floorDiv(input.dim(2), block), block, floorDiv(input.dim(3), block), block});
-    return mergeAxes(call, ops::transpose(call, blocks, {0, 3, 5, 1, 2, 4}), 1, 4);
+    bool const channelsOutside = call.position("mode", {"DCR", "CRD"}) == 1;
+    Ints const order = channelsOutside ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4};
+    return mergeAxes(call, ops::transpose(call, blocks, order), 1, 4);
 }
 
 Value flattenToMatrix(Call const& call) {
@@ -87,11 +90,23 @@ Value shape(Call const& call) {
     return shapeOf(call, part(input.shape(), bound("start", 0), bound("end", input.rank())));
 }
 
+/// A list that is itself cut out during the run has no known length. It must then have that of the others, or 1.
+Shape sliceEntries(Call const& call, size_t input) {
+    if (call[input].count().isConstant()) {
+        return call.dims(input);
+    }
+    Dim count = 1;
+    for (size_t other = 1; other < call.inputCount(); ++other) {
+        count = call.hasInput(other) && call[other].count().isConstant() ? call[other].count() : count;
+    }
+    return call.readElements(ops::reshape(call, call[input], {count}));
+}
+
 Value slice(Call const& call) {
     Value result = call[0];
-    Shape const starts = call.hasInput(1) ? call.dims(1) : toShape(call.attribute("starts").integers);
-    Shape const ends = call.hasInput(2) ? call.dims(2) : toShape(call.attribute("ends").integers);
-    Shape const steps = call.hasInput(4) ? call.dims(4) : Shape(starts.size(), 1);
+    Shape const starts = call.hasInput(1) ? sliceEntries(call, 1) : toShape(call.attribute("starts").integers);
+    Shape const ends = call.hasInput(2) ? sliceEntries(call, 2) : toShape(call.attribute("ends").integers);
+    Shape const steps = call.hasInput(4) ? sliceEntries(call, 4) : Shape(starts.size(), 1);
     if (ends.size() != starts.size() || steps.size() != starts.size()) {
         fail("the starts ", starts, ", ends ", ends, " and steps ", steps, " differ in number");
     }
@@ -123,14 +138,23 @@ Value squeezeAxes(Call const& call) {
     if (std::optional<Ints> const axes = attributeOrInput(call, "axes", 1)) {
         return squeeze(call, input, *axes);
     }
-    Shape shape = input.shape();
-    std::erase(shape, Dim(1));
-    for (Dim const length : shape) {
-        call.require(1 - isEqual(length, 1),
-                     text("Squeeze '", call.node().name,
-                          "' names no axes, so an engine with a dynamic shape cannot take ", length, " = 1"));
+    Ints axes;
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+        Dim const isOne = isEqual(input.dim(axis), 1);
+        std::optional<bool> const answer = isOne.isConstant() ? isOne == 1 : call.scope().answerTo({isOne, nullptr});
+        if (!answer) {
+            throw Fork{
+                {isOne, nullptr},
+                ops::literal(call, {isOne}, {}, Type::kBool),
+                false,
+                {text(input.dim(axis), " is not 1"), text(input.dim(axis), " is 1")},
+                text("Squeeze '", call.node().name, "' names no axes, and would then give a result of another rank")};
+        }
+        if (*answer) {
+            axes.push_back(axis);
+        }
     }
-    return ops::reshape(call, input, shape);
+    return squeeze(call, input, axes);
 }
 
 Value transpose(Call const& call) {
@@ -151,9 +175,9 @@ constexpr Rule kRules[] = {
     {"Shape", shape, "end start"},
     {"Size", [](Call const& c) { return scalarOf(c, c[0].count()); }},
     {"Slice", slice, "axes ends starts", "Axes known at build"},
-    {"SpaceToDepth", spaceToDepth, "blocksize"},
+    {"SpaceToDepth", spaceToDepth, "blocksize mode"},
     {"Split", splitAxis, "axis num_outputs split"},
-    {"Squeeze", squeezeAxes, "axes", "Axes known at build. With none, no dynamic length may be 1"},
+    {"Squeeze", squeezeAxes, "axes", "Axes known at build. With none, [its rank may vary](models.md#ranks-that-vary)"},
     {"Tile", [](Call const& c) { return tile(c, c[0], c.dims(1)); }},
     {"Transpose", transpose, "perm"},
     {"Unsqueeze", [](Call const& c) { return unsqueeze(c, c[0], attributeOrInput(c, "axes", 1).value_or(Ints())); },

@@ -13,27 +13,42 @@ constexpr double kDefaultEpsilon = 1e-5;
 
 Value widenedInput(Call const& call) { return call.emit(Term(call[0]).as(wideFloat(call[0].type()))); }
 
-Value batchNormalization(Call const& call) {
-    if (call.flag("training_mode")) {
-        unsupported("attribute 'training_mode' asks for training");
+Values batchNormalization(Call const& call) {
+    int64_t const axis = call[0].rank() > 1 ? 1 : 0;
+    BatchStatistics statistics{call[1], call[2], call[3], call[4], call.real("epsilon", kDefaultEpsilon)};
+    if (!call.flag("training_mode")) {
+        return {batchNormalize(call, call[0], statistics, axis)};
     }
-    return batchNormalize(call, call[0], {call[1], call[2], call[3], call[4], call.real("epsilon", kDefaultEpsilon)},
-                          call[0].rank() > 1 ? 1 : 0);
+    Value const x = widenedInput(call);
+    Ints axes = axesBetween(0, x.rank());
+    std::erase(axes, axis);
+    Value const mean = reduceAxes(call, x, Reduction::kMean, axes, true);
+    statistics.mean = {};
+    statistics.variance = reduceAxes(call, call.emit((x - mean) * (x - mean)), Reduction::kMean, axes, false);
+    auto const running = [&](Value old, Value current) {
+        double const momentum = call.real("momentum", 0.9);
+        return call.emit((Term(old).as(x.type()) * momentum + current * (1 - momentum)).as(old.type()));
+    };
+    return {call.emit(Term(batchNormalize(call, call.emit(x - mean), statistics, axis)).as(call[0].type())),
+            running(call[3], flatten(call, mean)), running(call[4], statistics.variance)};
 }
 
 Value instanceNormalization(Call const& call) {
     return scaleAndShift(call, normalize(call, call[0], 2, call.real("epsilon", kDefaultEpsilon)), call[1], call[2]);
 }
 
+Value inGroups(Call const& call, Value input, int64_t groups) {
+    return ops::reshape(call, input,
+                        joined({input.dim(0), groups, floorDiv(input.dim(1), groups)}, part(input.shape(), 2)));
+}
+
 Value groupNormalization(Call const& call) {
     Value const input = call[0];
     int64_t const groups = call.positive("num_groups");
-    Value const grouped = ops::reshape(
-        call, input, joined({input.dim(0), groups, floorDiv(input.dim(1), groups)}, part(input.shape(), 2)));
-    Value const normal = normalize(call, grouped, 2, call.real("epsilon", kDefaultEpsilon));
+    Value const normal = normalizeGroups(call, input, groups, call.real("epsilon", kDefaultEpsilon));
     // Before opset 21 there is one gain for each group.
-    return call.opset() < 21 ? ops::reshape(call, scaleAndShift(call, normal, call[1], call[2]), input.shape())
-                             : scaleAndShift(call, ops::reshape(call, normal, input.shape()), call[1], call[2]);
+    Value const gained = call.opset() < 21 ? inGroups(call, normal, groups) : normal;
+    return ops::reshape(call, scaleAndShift(call, gained, call[1], call[2]), input.shape());
 }
 
 Values layerNormalization(Call const& call) {
@@ -70,10 +85,10 @@ Term lpNormalization(Call const& call) {
 
 Term meanVarianceNormalization(Call const& call) {
     Value const x = widenedInput(call);
-    Ints const axes = call.integers("axes", {0, 2, 3});
+    Ints const axes = call.has("axes") ? call.integers("axes", axesBetween(0, x.rank())) : Ints{0, 2, 3};
     Value const centered = call.emit(x - reduceAxes(call, x, Reduction::kMean, axes, true));
     Value const variance = reduceAxes(call, call.emit(centered * centered), Reduction::kMean, axes, true);
-    return (centered / (squareRoot(variance) + 1e-9)).as(call[0].type());
+    return (centered / (squareRoot(variance) + call.real("epsilon", 1e-9))).as(call[0].type());
 }
 
 Value localResponseNormalization(Call const& call) {
@@ -126,7 +141,7 @@ Values crossEntropyLoss(Call const& call) {
 }
 
 constexpr Rule kRules[] = {
-    {"BatchNormalization", batchNormalization, "epsilon momentum spatial training_mode", "No training"},
+    {"BatchNormalization", batchNormalization, "epsilon momentum spatial training_mode"},
     {"GroupNormalization", groupNormalization, "epsilon num_groups stash_type"},
     {"Hardmax", overRows<hardmax>, "axis"},
     {"InstanceNormalization", instanceNormalization, "epsilon"},
@@ -134,7 +149,7 @@ constexpr Rule kRules[] = {
     {"LogSoftmax", overRows<logSoftmax>, "axis"},
     {"LpNormalization", lpNormalization, "axis p"},
     {"LRN", localResponseNormalization, "alpha beta bias size"},
-    {"MeanVarianceNormalization", meanVarianceNormalization, "axes"},
+    {"MeanVarianceNormalization", meanVarianceNormalization, "axes epsilon"},
     {"NegativeLogLikelihoodLoss", [](Call const& c) { return likelihoodLoss(c, c[0]); }, "ignore_index reduction"},
     {"RMSNormalization", rmsNormalization, "axis epsilon stash_type"},
     {"SimplifiedLayerNormalization", rmsNormalization, "axis epsilon stash_type", "One output"},
@@ -147,6 +162,10 @@ constexpr Rule kRules[] = {
 Value layerNormalize(Call const& call, Value input, int64_t axis, double epsilon, bool centered, Value gain,
                      Value bias) {
     return call.emit(plus(Term(normalize(call, input, axis, epsilon, centered)).as(gain.type()) * gain, bias));
+}
+
+Value normalizeGroups(Call const& call, Value input, int64_t groups, double epsilon) {
+    return ops::reshape(call, normalize(call, inGroups(call, input, groups), 2, epsilon), input.shape());
 }
 
 Rules normalizationRules() { return kRules; }

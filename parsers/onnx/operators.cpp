@@ -1,6 +1,7 @@
 #include "parsers/onnx/operators.h"
 
 #include "parsers/formats.h"
+#include "parsers/onnx/fractions.h"
 #include "parsers/onnx/types.h"
 
 namespace kiln::parsers::onnx {
@@ -8,10 +9,28 @@ namespace kiln::parsers::onnx {
 Dialect const& dialect() {
     static Dialect const kDialect{"ONNX",
                                   "ai.onnx",
-                                  {elementwiseRules(), movementRules(), generatorRules(), productRules(), windowRules(),
-                                   normalizationRules(), reductionRules(), indexingRules(), samplingRules(),
-                                   quantizationRules(), attentionRules(), recurrentRules(), controlRules(),
-                                   sequenceRules(), signalRules(), microsoftRules()}};
+                                  {elementwiseRules(),
+                                   movementRules(),
+                                   generatorRules(),
+                                   productRules(),
+                                   windowRules(),
+                                   normalizationRules(),
+                                   reductionRules(),
+                                   indexingRules(),
+                                   samplingRules(),
+                                   quantizationRules(),
+                                   attentionRules(),
+                                   recurrentRules(),
+                                   controlRules(),
+                                   sequenceRules(),
+                                   signalRules(),
+                                   packingRules(),
+                                   microsoftRules(),
+                                   microsoftImageRules(),
+                                   microsoftQuantizedRules(),
+                                   groupQueryAttentionRules(),
+                                   experimentalRules()},
+                                  pluginNodeRules()};
     return kDialect;
 }
 
@@ -35,6 +54,16 @@ std::optional<Ints> attributeOrInput(Call const& call, char const* name, size_t 
 
 Value scalarInput(Call const& call, size_t index, double otherwise, Type type) {
     return call.emit((call.hasInput(index) ? Term(ops::reshape(call, call[index], {})) : Term(otherwise)).as(type));
+}
+
+Dim lengthOf(Call const& call, Term const& number) {
+    Value const value = call.emit(number);
+    if (auto const fractions = fractionsOf(value)) {
+        return truncated(fractions->front());
+    }
+    Value const count = call.emit(Term(value).as(Type::kInt64));
+    Value const constant = call.evaluate(count);
+    return constant ? Dim(constant.integer()) : call.readElements(count)[0];
 }
 
 } // namespace kiln::parsers::onnx

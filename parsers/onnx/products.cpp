@@ -3,6 +3,7 @@
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/indexing.h>
+#include <kiln/ops/matmul.h>
 
 namespace kiln::parsers::onnx {
 
@@ -10,8 +11,10 @@ namespace {
 
 Term gemm(Call const& call) {
     auto const matrix = [&](size_t index, char const* transposes) {
-        requireRank(call[index], 2, "a matrix");
-        return call.flag(transposes) ? swapAxes(call, call[index], 0, 1) : call[index];
+        if (index == 1 || call.opset() < 29) {
+            requireRank(call[index], 2, "a matrix");
+        }
+        return call.flag(transposes) && call[index].rank() > 1 ? swapAxes(call, call[index], -2, -1) : call[index];
     };
     // Integers are scaled as reals, since a factor may be a fraction.
     auto const times = [&](Value value, double factor) {
@@ -21,6 +24,17 @@ Term gemm(Call const& call) {
     Value const product = times(matrixProduct(call, matrix(0, "transA"), matrix(1, "transB")), call.real("alpha", 1));
     double const beta = call.real("beta", 1);
     return plus(product, call.hasInput(2) && beta != 0 ? times(call[2], beta) : Value());
+}
+
+/// Every group multiplies all the tokens, which takes less memory than a copy of the weights for each token.
+Term groupedMatMul(Call const& call) {
+    requireRank(call[0], 2, "the input");
+    requireRank(call[1], 3, "the weights");
+    requireRank(call[2], 2, "the group indices");
+    Value const products = ops::matmul(call, call[0], call.flag("transB") ? swapAxes(call, call[1], 1, 2) : call[1]);
+    Value const chosen =
+        call.add(ops::GatherNd{1, true}, {swapAxes(call, products, 0, 1), unsqueeze(call, call[2], {2})});
+    return plus(chosen, call.hasInput(3) ? ops::gather(call, call[3], call[2], 0) : Value());
 }
 
 /// One step of Gaussian elimination with row pivoting, on the state (matrices [B, n, n], determinants [B, 1, 1]).
@@ -54,6 +68,7 @@ constexpr Rule kRules[] = {
     {"Det", determinant},
     {"Einsum", [](Call const& c) { return einsum(c, c.string("equation"), c.inputs()); }, "equation"},
     {"Gemm", gemm, "alpha beta transA transB"},
+    {"GroupedMatMul", groupedMatMul, "transB", "Every group multiplies every token"},
     {"MatMul", [](Call const& c) { return matrixProduct(c, c[0], c[1]); }},
 };
 

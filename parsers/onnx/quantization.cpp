@@ -1,5 +1,6 @@
 #include "parsers/onnx/byte_products.h"
 #include "parsers/onnx/operators.h"
+#include "parsers/onnx/types.h"
 
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/pointwise.h>
@@ -25,24 +26,23 @@ Value spread(Call const& call, Value parameter, Value target, int64_t axis) {
     return ops::gather(call, parameter, call.emit(positions(call, target.dim(axis)) / scalarOf(call, block)), axis);
 }
 
-Value quantizeLinear(Call const& call) {
-    int64_t const axis = call.integer("axis", 1);
-    Type const working = typeAttribute(call, "precision", isFloat(call[1].type()) ? call[1].type() : Type::kFloat32);
-    Value const input = ops::cast(call, call[0], working);
-    Value const zero = call.hasInput(2) ? call[2] : call.scalar(0, typeAttribute(call, "output_dtype", Type::kUInt8));
-    if (zero.type() == Type::kFloat8 && !call.flag("saturate", true)) {
-        unsupported("attribute 'saturate' is 0, but float8 always saturates");
-    }
-    return call.add(ops::Quantize{}, {input, spread(call, ops::cast(call, call[1], working), input, axis),
-                                      spread(call, zero, input, axis)});
+/// The type that a node quantizes to: that of its zero point, or else the one that it names.
+std::optional<DataType> foreignTarget(Call const& call) {
+    Tensor const* const zero = call.operand(2).tensor;
+    DataType const type = call.hasInput(2) ? dataType(zero != nullptr ? zero->foreignType : "")
+                                           : dataType(call.integer("output_dtype", 0));
+    return type.foreignBits != 0 ? std::optional(type) : std::nullopt;
 }
 
-Value dequantizeLinear(Call const& call) {
-    int64_t const axis = call.integer("axis", 1);
-    Value const input = call.hasInput(0) ? call.widened(0) : call[0];
-    Value const scale = ops::cast(call, call[1], typeAttribute(call, "output_dtype", call[1].type()));
-    Value const zero = call.hasInput(2) ? call.widened(2) : call.scalar(0, input.type());
-    return call.add(ops::Dequantize{}, {input, spread(call, scale, input, axis), spread(call, zero, input, axis)});
+/// Integers of a width that Kiln lacks are held in a wider type.
+Value quantizeToForeign(Call const& call, Value input, Value scale, DataType const& target) {
+    double const count = std::ldexp(1.0, target.foreignBits);
+    double const lowest = target.isSigned ? -count / 2 : 0;
+    Type const wide = wideFloat(input.type());
+    Term const zero =
+        call.hasInput(2) ? Term(spread(call, call.widened(2), input, call.integer("axis", 1))).as(wide) : 0;
+    Term const steps = apply(Opcode::kRound, Term(input).as(wide) / Term(scale).as(wide));
+    return call.emit(clamp(steps + zero, lowest, lowest + count - 1).as(*target.type));
 }
 
 struct Factor {
@@ -113,25 +113,48 @@ Value qLinearConv(Call const& call) {
         call, scaleAndShift(call, integerConv(call, call[0], call[2], call[3], call[5]), {}, call.optional(8)), 1, 1);
 }
 
+constexpr char const* kNarrowAndWide =
+    "Float8e4m3fn, or integers. Those of 2, 4 and 16 bits cannot be inputs or outputs";
 constexpr char const* kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
 constexpr char const* kInFloats = "Exact; on FP32 kernels unless the weights are constant";
 
 constexpr Rule kRules[] = {
     {"ConvInteger", [](Call const& c) { return integerConv(c, c[0], c.optional(2), c[1], c.optional(3)); },
      kConvAttributes, kInFloats},
-    {"DequantizeLinear", dequantizeLinear, "axis block_size output_dtype",
-     "2-, 4- and 16-bit integers only as constants"},
+    {"DequantizeLinear", dequantizeLinear, "axis block_size output_dtype", kNarrowAndWide},
     {"DynamicQuantizeLinear", [](Call const& c) { return quantizeDynamically(c, c[0]); }},
     {"MatMulInteger", [](Call const& c) { return integerProduct(c, c[0], c.optional(2), c[1], c.optional(3)); }, "",
      kInFloats},
     {"QLinearConv", qLinearConv, kConvAttributes, kInFloats},
     {"QLinearMatMul", [](Call const& c) { return requantize(c, integerProduct(c, c[0], c[2], c[3], c[5]), -2, -1); },
      "", kInFloats},
-    {"QuantizeLinear", quantizeLinear, "axis block_size output_dtype precision saturate",
-     "To int8, uint8 or float8e4m3fn"},
+    {"QuantizeLinear", quantizeLinear, "axis block_size output_dtype precision saturate", kNarrowAndWide},
 };
 
 } // namespace
+
+Value quantizeLinear(Call const& call) {
+    int64_t const axis = call.integer("axis", 1);
+    Type const working = typeAttribute(call, "precision", isFloat(call[1].type()) ? call[1].type() : Type::kFloat32);
+    Value const input = ops::cast(call, call[0], working);
+    Value const scale = spread(call, ops::cast(call, call[1], working), input, axis);
+    if (std::optional<DataType> const target = foreignTarget(call)) {
+        return quantizeToForeign(call, input, scale, *target);
+    }
+    Value const zero = call.hasInput(2) ? call[2] : call.scalar(0, typeAttribute(call, "output_dtype", Type::kUInt8));
+    if (zero.type() == Type::kFloat8 && !call.flag("saturate", true)) {
+        unsupported("attribute 'saturate' is 0, but float8 always saturates");
+    }
+    return call.add(ops::Quantize{}, {input, scale, spread(call, zero, input, axis)});
+}
+
+Value dequantizeLinear(Call const& call) {
+    int64_t const axis = call.integer("axis", 1);
+    Value const input = call.hasInput(0) ? call.widened(0) : call[0];
+    Value const scale = ops::cast(call, call[1], typeAttribute(call, "output_dtype", call[1].type()));
+    Value const zero = call.hasInput(2) ? call.widened(2) : call.scalar(0, input.type());
+    return call.add(ops::Dequantize{}, {input, spread(call, scale, input, axis), spread(call, zero, input, axis)});
+}
 
 Value integerProduct(Call const& call, Value left, Value leftZero, Value right, Value rightZero) {
     if (Value const sums = byteMatMul(call, {left, leftZero}, {right, rightZero})) {
@@ -143,14 +166,14 @@ Value integerProduct(Call const& call, Value left, Value leftZero, Value right, 
                         [](Call const& c, Value first, Value second) { return matrixProduct(c, first, second); });
 }
 
-Values quantizeDynamically(Call const& call, Value input) {
+Values quantizeDynamically(Graph const& graph, Value input) {
     Ints const axes = axesBetween(0, input.rank());
-    Term const low = min(reduceAxes(call, input, ops::Reduction::kMin, axes, false), 0);
-    Term const high = max(reduceAxes(call, input, ops::Reduction::kMax, axes, false), 0);
-    Value const scale = call.emit(where(equal(low, high), 1, high - low) / UINT8_MAX);
-    keepOwnType(call, {scale});
-    Value const zero = call.emit(apply(Opcode::kRound, -low / scale).as(Type::kUInt8));
-    return {call.add(ops::Quantize{}, {input, scale, zero}), scale, zero};
+    Term const low = min(reduceAxes(graph, input, ops::Reduction::kMin, axes, false), 0);
+    Term const high = max(reduceAxes(graph, input, ops::Reduction::kMax, axes, false), 0);
+    Value const scale = emit(graph, where(equal(low, high), 1, (high - low) / UINT8_MAX));
+    keepOwnType(graph, {scale});
+    Value const zero = emit(graph, apply(Opcode::kRound, -low / scale).as(Type::kUInt8));
+    return {graph.add(ops::Quantize{}, {input, scale, zero}), scale, zero};
 }
 
 Rules quantizationRules() { return kRules; }

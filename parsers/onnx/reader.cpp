@@ -3,6 +3,7 @@
 #include "parsers/formats.h"
 #include "parsers/onnx/survey.h"
 #include "parsers/onnx/tensor_reader.h"
+#include "parsers/onnx/text_forms.h"
 #include "parsers/onnx/types.h"
 
 namespace kiln::parsers::onnx {
@@ -10,9 +11,7 @@ namespace kiln::parsers::onnx {
 namespace {
 
 constexpr int64_t kFirstOpset = 7;
-constexpr int64_t kLastOpset = 27;
-
-enum AttributeType { kFloat = 1, kInt = 2, kString = 3 };
+constexpr int64_t kLastOpset = 29;
 
 template <typename Item>
 using Repeated = google::protobuf::RepeatedPtrField<Item>;
@@ -59,17 +58,18 @@ public:
         for (proto::Tensor& tensor : *message.mutable_initializer()) {
             graph.constants[tensor.name()] = mTensors.read(tensor);
         }
-        for (proto::SparseTensor const& sparse : message.sparse_initializer()) {
-            graph.constants[sparse.values().name()] = {.foreignType = "sparse", .hasElements = false};
+        for (proto::SparseTensor& sparse : *message.mutable_sparse_initializer()) {
+            graph.constants[sparse.values().name()] = mTensors.read(sparse);
         }
         for (proto::ValueInfo const& input : message.input()) {
             // Old exporters list every weight as an input too.
-            if (!graph.constants.contains(input.name())) {
-                graph.inputs.push_back(readInput(input));
-            }
+            (graph.constants.contains(input.name()) ? graph.optionalInputs : graph.inputs).push_back(readInput(input));
         }
         for (proto::ValueInfo const& output : message.output()) {
             graph.outputs.push_back(output.name());
+            if (DataType const type = dataType(output.type().tensor_type().elem_type()); type.foreignBits != 0) {
+                graph.foreignOutputs[output.name()] = type.name;
+            }
         }
         graph.nodes = readNodes(*message.mutable_node());
         return graph;
@@ -110,14 +110,16 @@ private:
             attribute.strings.assign(message.strings().begin(), message.strings().end());
             attribute.reference = message.ref_attr_name();
             // Writers that follow proto3 leave a zero out; the oldest ones leave the type out.
-            if (message.has_type() ? message.type() == kInt : message.has_i()) {
+            if (message.has_type() ? message.type() == proto::Attribute::INT : message.has_i()) {
                 attribute.integers = {message.i()};
-            } else if (message.has_type() ? message.type() == kFloat : message.has_f()) {
+            } else if (message.has_type() ? message.type() == proto::Attribute::FLOAT : message.has_f()) {
                 attribute.reals = {message.f()};
-            } else if (message.has_type() ? message.type() == kString : message.has_s()) {
+            } else if (message.has_type() ? message.type() == proto::Attribute::STRING : message.has_s()) {
                 attribute.strings = {message.s()};
             } else if (message.has_t()) {
                 attribute.tensor = mTensors.read(*message.mutable_t());
+            } else if (message.has_sparse_tensor()) {
+                attribute.tensor = mTensors.read(*message.mutable_sparse_tensor());
             } else if (message.has_g()) {
                 attribute.graph = std::make_shared<SourceGraph>(readGraph(*message.mutable_g()));
             }
@@ -130,7 +132,8 @@ private:
 
 } // namespace
 
-Model readModel(Source const& source) {
+Model readModel(Source const& given) {
+    Source const source = inBinaryForm(given);
     Survey const withinLimit(source.bytes.span);
     proto::Model message;
     source.decode(message, "an ONNX model");
@@ -149,7 +152,7 @@ Model readModel(Source const& source) {
 }
 
 Names externalFiles(Source const& source) {
-    Survey const survey(source.bytes.span);
+    Survey const survey(inBinaryForm(source).bytes.span);
     Names paths;
     for (std::string const& location : survey.locations()) {
         paths.push_back(externalPath(source.path, location));

@@ -4,6 +4,8 @@
 #include "core/lowering/checks.h"
 #include "parsers/onnx/operators.h"
 
+#include <kiln/ops/pointwise.h>
+
 #include <algorithm>
 
 namespace kiln::parsers::onnx {
@@ -77,6 +79,23 @@ void setActivations(Call const& call, Recurrence& layer, size_t direction) {
     }
 }
 
+/// DynamicQuantizeLSTM has 8-bit weights, and rounds what meets them to 8 bits too.
+bool isQuantized(Call const& call) { return !call.node().domain.empty(); }
+
+Value roundedToBytes(Graph const& graph, Value input) {
+    return graph.add(ops::Dequantize{}, quantizeDynamically(graph, input));
+}
+
+/// The input or recurrent weights of one direction, with a row for each gate and unit.
+Value weightsOf(Call const& call, size_t input, int64_t direction) {
+    auto const own = [&](size_t index) { return pick(call, call[index], 0, direction); };
+    if (!isQuantized(call)) {
+        return own(input);
+    }
+    size_t const scale = 6 + 2 * input;
+    return swapAxes(call, call.add(ops::Dequantize{}, {own(input), own(scale), own(scale + 1)}), 0, 1);
+}
+
 RecurrenceResult runDirection(Call const& call, Cell cell, int64_t direction, bool backward) {
     bool const batchFirst = call.flag("layout");
     auto const own = [&](size_t index, bool isState = false) {
@@ -84,20 +103,29 @@ RecurrenceResult runDirection(Call const& call, Cell cell, int64_t direction, bo
     };
     Value const input = batchFirst ? swapAxes(call, call[0], 0, 1) : call[0];
     Values const biases = call.hasInput(3) ? splitEvenly(call, own(3), 0, 2) : Values(2);
-    Value const product = matrixProduct(call, input, swapAxes(call, pick(call, call[1], 0, direction), 0, 1));
+    Value const product = matrixProduct(call, isQuantized(call) ? roundedToBytes(call, input) : input,
+                                        swapAxes(call, weightsOf(call, 1, direction), 0, 1));
     Recurrence layer{.cell = cell,
                      .projected = call.emit(plus(product, biases[0])),
-                     .weights = pick(call, call[2], 0, direction),
+                     .weights = weightsOf(call, 2, direction),
                      .bias = biases[1],
                      .hidden = own(5, true),
                      .memory = own(6, true),
                      .lengths = checkLengths(call, call.optional(4), input.dim(0)),
                      .peepholes = own(7),
+                     .beforeProduct = isQuantized(call) ? roundedToBytes : nullptr,
                      .backward = backward,
                      .resetsProduct = call.flag("linear_before_reset"),
                      .couplesGates = call.flag("input_forget")};
     setActivations(call, layer, direction);
-    return recur(call, layer);
+    RecurrenceResult result = recur(call, layer);
+    // The specification leaves the last state of an empty sequence open. ONNX Runtime's is zero, not the initial one.
+    for (auto const& [last, initial] : {std::pair{&result.hidden, layer.hidden}, {&result.memory, layer.memory}}) {
+        if (layer.lengths && initial && *last) {
+            *last = call.emit(where(unsqueeze(call, layer.lengths, {1}) > 0, *last, 0));
+        }
+    }
+    return result;
 }
 
 template <Cell kCell>
@@ -128,6 +156,8 @@ constexpr Rule kRules[] = {
     {"LSTM", recurrent<Cell::kLstm>,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout"},
     {"RNN", recurrent<Cell::kPlain>, "activation_alpha activation_beta activations clip direction hidden_size layout"},
+    {"com.microsoft.DynamicQuantizeLSTM", recurrent<Cell::kLstm>,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
 };
 
 } // namespace

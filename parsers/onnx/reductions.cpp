@@ -1,4 +1,7 @@
+#include "core/lowering/control.h"
 #include "parsers/onnx/operators.h"
+
+#include <kiln/ops/indexing.h>
 
 namespace kiln::parsers::onnx {
 
@@ -32,6 +35,27 @@ Term logSumExp(Call const& call) {
     return (logarithm(sum) + ops::reshape(call, shift, sum.shape())).as(call[0].type());
 }
 
+/// Each round joins every prefix with the one that ends twice as far before it as in the last round.
+Term logCumSumExp(Call const& call) {
+    auto const axis = static_cast<int64_t>(call[0].axis(call.integer("axis", 0)));
+    Dim const length = call[0].dim(axis);
+    Dim rounds = 0;
+    for (int64_t span = 1; span < std::min<int64_t>(rangeOf(length).max, INT32_MAX); span *= 2) {
+        rounds = rounds + isLess(span, length);
+    }
+    Value const sums = repeat(call, rounds, {call.emit(wide(call))}, [&](Iteration const& step) {
+        Graph const& body = step.graph;
+        Value const own = step.state[0];
+        Value const sources = emit(body, positions(body, length) - apply(Opcode::kShiftLeft, 1, step.number));
+        Term const earlier = where(alongAxis(body, sources, own, axis) < 0, -INFINITY,
+                                   ops::gather(body, own, emit(body, max(sources, 0)), axis));
+        Term const larger = max(own, earlier);
+        Term const joined = larger + apply(Opcode::kSoftplus, -magnitude(own - earlier));
+        return Values{emit(body, where(apply(Opcode::kIsInf, larger), larger, joined))};
+    })[0];
+    return Term(sums).as(call[0].type());
+}
+
 Term globalLpPool(Call const& call) {
     double const p = call.real("p", 2);
     Value const powers = call.emit(power(magnitude(wide(call)), p));
@@ -63,6 +87,7 @@ constexpr Rule kRules[] = {
     {"GlobalAveragePool", [](Call const& c) { return reduceAxes(c, c[0], kMean, spatialAxes(c), true); }},
     {"GlobalLpPool", globalLpPool, "p"},
     {"GlobalMaxPool", [](Call const& c) { return reduceAxes(c, c[0], kMax, spatialAxes(c), true); }},
+    {"LogCumSumExp", logCumSumExp, "axis"},
     {"ReduceL1", [](Call const& c) { return reduceTerm(c, magnitude(c[0])); }, kAttributes, kLimits},
     {"ReduceL2", [](Call const& c) { return squareRoot(reduceTerm(c, wide(c) * wide(c))).as(c[0].type()); },
      kAttributes, kLimits},

@@ -1,6 +1,7 @@
 // Resampling and detection.
 #include "parsers/onnx/fractions.h"
 #include "parsers/onnx/operators.h"
+#include "parsers/onnx/resampling.h"
 
 #include <kiln/ops/sampling.h>
 
@@ -23,26 +24,31 @@ class Resizer {
 public:
     explicit Resizer(Call const& call)
         : mCall(call), mInput(call[0]),
-          mAxes(checkedAxes(call.integers("axes", axesBetween(0, mInput.rank())), mInput.rank())) {
+          mAxes(checkedAxes(call.integers("axes", axesBetween(0, mInput.rank())), mInput.rank())),
+          mMappings(mInput.rank()) {
         schema.sizes = mInput.shape();
         schema.interpolation = interpolation(call, 0);
     }
 
     void scaleBy(Reals const& scales) {
         requireOneForEachAxis(scales.size(), "scales");
-        schema.scales.assign(mInput.rank(), 1);
         for (size_t index = 0; index < mAxes.size(); ++index) {
-            auto const [numerator, denominator] = simplestFraction(scales[index]);
-            schema.scales[mAxes[index]] = scales[index];
-            schema.sizes[mAxes[index]] = floorDiv(mInput.dim(mAxes[index]) * numerator, denominator);
+            scaleAxis(mAxes[index], scales[index]);
         }
     }
 
     void scaleByInput(size_t input) {
         if (std::optional<Shape> const sizes = sizesBehindScales(mCall[input])) {
-            setSizes(*sizes);
-        } else {
-            scaleBy(mCall.constantReals(input));
+            return setSizes(*sizes);
+        }
+        if (mCall.isKnown(input)) {
+            return scaleBy(mCall.constantReals(input));
+        }
+        Values const scales = scalarsOf(mCall, mCall[input]);
+        requireOneForEachAxis(scales.size(), "scales");
+        for (size_t index = 0; index < mAxes.size(); ++index) {
+            scales[index].isConstant() ? scaleAxis(mAxes[index], scales[index].real())
+                                       : scaleAxisInRun(mAxes[index], scales[index], 0);
         }
     }
 
@@ -53,35 +59,59 @@ public:
         }
     }
 
-    void keepAspect(Ints const& limits, bool staysWithin) {
+    void keepAspect(size_t input, bool staysWithin) {
+        Shape const limits = mCall.isKnown(input) ? toShape(mCall.constantIntegers(input)) : mCall.dims(input);
         requireOneForEachAxis(limits.size(), "sizes");
-        Reals lengths;
-        double scale = staysWithin ? INFINITY : 0;
+        Term ratio = staysWithin ? INFINITY : 0;
         for (size_t index = 0; index < mAxes.size(); ++index) {
-            if (!mInput.dim(mAxes[index]).isConstant()) {
-                unsupported("attribute 'keep_aspect_ratio_policy' needs constant lengths, but the shape is ",
-                            mInput.shape());
-            }
-            lengths.push_back(static_cast<double>(std::max<int64_t>(mInput.dim(mAxes[index]).value, 1)));
-            double const ratio = static_cast<double>(std::min<int64_t>(limits[index], INT32_MAX)) / lengths.back();
-            scale = staysWithin ? std::min(scale, ratio) : std::max(scale, ratio);
+            Term const own = scalarOf(mCall, minOf(limits[index], INT32_MAX), Type::kFloat64) /
+                             scalarOf(mCall, maxOf(mInput.dim(mAxes[index]), 1), Type::kFloat64);
+            ratio = staysWithin ? min(ratio, own) : max(ratio, own);
         }
-        schema.scales.assign(mInput.rank(), 1);
-        for (size_t index = 0; index < mAxes.size(); ++index) {
-            schema.scales[mAxes[index]] = scale;
-            schema.sizes[mAxes[index]] = std::llround(scale * lengths[index]);
+        Value const scale = mCall.emit(ratio);
+        Value const known = mCall.evaluate(scale);
+        for (int64_t const axis : mAxes) {
+            if (known) {
+                setScale(axis, known.real());
+                schema.sizes[axis] = std::llround(known.real() * static_cast<double>(toInt(mInput.dim(axis))));
+            } else {
+                scaleAxisInRun(axis, scale, 0.5);
+            }
         }
     }
 
-    void crop(Reals const& region) {
-        requireOneForEachAxis(region.size() / 2, "pairs in the region");
+    void crop(size_t input) {
+        Values bounds;
+        if (mCall.isKnown(input)) {
+            std::ranges::transform(mCall.constantReals(input), std::back_inserter(bounds),
+                                   [&](double bound) { return mCall.scalar(bound, Type::kFloat32); });
+        } else {
+            bounds = scalarsOf(mCall, mCall[input]);
+            mNeedsGathers = true;
+        }
+        requireOneForEachAxis(bounds.size() / 2, "pairs in the region");
         schema.region.assign(mInput.rank(), 0);
         schema.region.resize(2 * mInput.rank(), 1);
         for (size_t index = 0; index < mAxes.size(); ++index) {
-            schema.region[mAxes[index]] = region[index];
-            schema.region[mAxes[index] + mInput.rank()] = region[index + mAxes.size()];
+            AxisMapping& mapping = mMappings[mAxes[index]];
+            mapping.start = bounds[index];
+            mapping.end = bounds[index + mAxes.size()];
+            if (!mNeedsGathers) {
+                schema.region[mAxes[index]] = mapping.start.real();
+                schema.region[mAxes[index] + mInput.rank()] = mapping.end.real();
+            }
         }
     }
+
+    /// Corners meet those of the output as it is, not those of the scaled length before it was rounded.
+    void mapByLengths() {
+        // The op has one scale for the coordinates and for the width of the filter.
+        mNeedsGathers = mNeedsGathers || (schema.antialias && !schema.scales.empty());
+        schema.scales.clear();
+    }
+
+    bool needsGathers() const { return mNeedsGathers; }
+    Value gathered(bool roundsUpToShrink) const { return resample(mCall, mInput, schema, mMappings, roundsUpToShrink); }
 
     Resize schema;
 
@@ -90,6 +120,26 @@ private:
         if (count != mAxes.size()) {
             fail("there are ", count, " ", what, " for the axes ", mAxes);
         }
+    }
+
+    void setScale(int64_t axis, double scale) {
+        schema.scales.resize(mInput.rank(), 1);
+        schema.scales[axis] = scale;
+        mMappings[axis].scale = mCall.scalar(scale, Type::kFloat32);
+    }
+
+    void scaleAxis(int64_t axis, double scale) {
+        auto const [numerator, denominator] = simplestFraction(scale);
+        setScale(axis, scale);
+        schema.sizes[axis] = floorDiv(mInput.dim(axis) * numerator, denominator);
+    }
+
+    /// The scaled length is rounded down after `rounding` is added to it.
+    void scaleAxisInRun(int64_t axis, Value scale, double rounding) {
+        Term const length = scalarOf(mCall, mInput.dim(axis), scale.type()) * scale + rounding;
+        schema.sizes[axis] = lengthOf(mCall, apply(Opcode::kFloor, length));
+        mMappings[axis].scale = mCall.emit(Term(scale).as(Type::kFloat32));
+        mNeedsGathers = true;
     }
 
     /// Opsets without a sizes input make exporters write sizes / shape.
@@ -112,6 +162,9 @@ private:
     Call const& mCall;
     Value mInput;
     Ints mAxes;
+    std::vector<AxisMapping> mMappings;
+    /// The resize op cannot do it.
+    bool mNeedsGathers = false;
 };
 
 Value upsample(Call const& call) {
@@ -124,6 +177,9 @@ Value upsample(Call const& call) {
     Resize& schema = resizer.schema;
     schema.mapping = Mapping::kAsymmetric;
     schema.rounding = Rounding::kFloor;
+    if (resizer.needsGathers()) {
+        return resizer.gathered(true);
+    }
     // These opsets leave the rounding open. ONNX Runtime rounds up along the axes that shrink, so they go first.
     Value input = call[0];
     for (int64_t axis = 0; axis < input.rank() && schema.interpolation == Interpolation::kNearest; ++axis) {
@@ -151,7 +207,7 @@ Value resize(Call const& call) {
     } else if (policy == 0) {
         resizer.setSizes(call.dims(3));
     } else {
-        resizer.keepAspect(call.constantIntegers(3), policy == 1);
+        resizer.keepAspect(3, policy == 1);
     }
     Resize& schema = resizer.schema;
     using enum Mapping;
@@ -171,10 +227,13 @@ Value resize(Call const& call) {
     schema.excludesOutside = call.flag("exclude_outside");
     schema.antialias = call.flag("antialias");
     if (schema.mapping == kCropAndResize) {
-        resizer.crop(call.constantReals(1));
+        resizer.crop(1);
         schema.outsideValue = call.real("extrapolation_value", 0);
     }
-    return call.add(schema, {call[0]});
+    if (schema.mapping == kAlignCorners || schema.mapping == kCropAndResize) {
+        resizer.mapByLengths();
+    }
+    return resizer.needsGathers() ? resizer.gathered(false) : call.add(schema, {call[0]});
 }
 
 Value affineGrid(Call const& call) {
@@ -220,11 +279,10 @@ constexpr Rule kRules[] = {
     {"NonMaxSuppression", nonMaxSuppression, "center_point_box"},
     {"Resize", resize,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
-     "keep_aspect_ratio_policy mode nearest_mode",
-     "Scales and region known at build; lengths too, to keep an aspect ratio"},
+     "keep_aspect_ratio_policy mode nearest_mode"},
     {"RoiAlign", roiAlign,
      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
-    {"Upsample", upsample, "mode scales", "Scales known at build"},
+    {"Upsample", upsample, "mode scales"},
 };
 
 } // namespace

@@ -70,6 +70,12 @@ Term cosineWindow(Call const& call, double constant, double first, double second
     return (constant - first * apply(Opcode::kCos, angle) + second * apply(Opcode::kCos, angle * 2)).as(type);
 }
 
+Term hammingWindow(Call const& call) {
+    bool const isOld = call.opset() < 29;
+    return cosineWindow(call, call.real("alpha", isOld ? 25.0 / 46 : 0.54), call.real("beta", isOld ? 21.0 / 46 : 0.46),
+                        0);
+}
+
 Term melWeightMatrix(Call const& call) {
     int64_t const bands = call.constantInteger(0);
     int64_t const length = call.constantInteger(1);
@@ -97,7 +103,7 @@ constexpr char const* kWindowAttributes = "output_datatype periodic";
 constexpr Rule kRules[] = {
     {"BlackmanWindow", [](Call const& c) { return cosineWindow(c, 0.42, 0.5, 0.08); }, kWindowAttributes},
     {"DFT", dft, "axis inverse onesided", "Axis known at build. Time and memory grow with the length squared"},
-    {"HammingWindow", [](Call const& c) { return cosineWindow(c, 25.0 / 46, 21.0 / 46, 0); }, kWindowAttributes},
+    {"HammingWindow", hammingWindow, "alpha beta output_datatype periodic"},
     {"HannWindow", [](Call const& c) { return cosineWindow(c, 0.5, 0.5, 0); }, kWindowAttributes},
     {"MelWeightMatrix", melWeightMatrix, "output_datatype", "Inputs known at build"},
     {"STFT", stft, "onesided", "Time and memory grow with the frame length squared"},

@@ -25,6 +25,8 @@ void Survey::readGraph(Span<char> graph, int depth) {
             readNode(contents, depth);
         } else if (field == proto::Graph::kInitializerFieldNumber) {
             readTensor(contents);
+        } else if (field == proto::Graph::kSparseInitializerFieldNumber) {
+            readSparseTensor(contents);
         }
     });
 }
@@ -52,6 +54,8 @@ void Survey::readAttribute(Span<char> attribute, int depth) {
     forFields(attribute, [&](int field, Span<char> contents) {
         if (field == proto::Attribute::kTFieldNumber) {
             readTensor(contents);
+        } else if (field == proto::Attribute::kSparseTensorFieldNumber) {
+            readSparseTensor(contents);
         } else if (field == proto::Attribute::kGFieldNumber && depth < kMaxDecodedDepth) {
             readGraph(contents, depth + 1);
         }
@@ -62,6 +66,14 @@ void Survey::readTensor(Span<char> tensor) {
     forFields(tensor, [&](int field, Span<char> contents) {
         if (field == proto::Tensor::kExternalDataFieldNumber) {
             readExternalEntry(contents);
+        }
+    });
+}
+
+void Survey::readSparseTensor(Span<char> sparse) {
+    forFields(sparse, [&](int field, Span<char> contents) {
+        if (field != proto::SparseTensor::kDimsFieldNumber) {
+            readTensor(contents);
         }
     });
 }

@@ -22,6 +22,7 @@ private:
     void readNode(Span<char> node, int depth);
     void readAttribute(Span<char> attribute, int depth);
     void readTensor(Span<char> tensor);
+    void readSparseTensor(Span<char> sparse);
     void readExternalEntry(Span<char> entry);
 
     int64_t mNodeCount = 0;

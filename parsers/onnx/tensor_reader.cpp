@@ -10,7 +10,8 @@ namespace kiln::parsers::onnx {
 
 namespace {
 
-constexpr int kExternalLocation = 1;
+/// A few bytes of a file can ask for a dense tensor of any size.
+constexpr size_t kMaxSparseBytes = size_t{1} << 30;
 
 size_t byteCount(proto::Entry const& entry) {
     std::string const& digits = entry.value();
@@ -81,7 +82,7 @@ Tensor TensorReader::read(proto::Tensor& tensor) try {
     int64_t const count = elementCount(shape);
     size_t const bits = type.isNative() ? sizeOf(*type.type) * 8 : type.foreignBits;
     size_t const size = bits < 8 ? (count * bits + 7) / 8 : count * (bits / 8);
-    Bytes const bytes = tensor.data_location() == kExternalLocation ? externalBytes(tensor, size)
+    Bytes const bytes = tensor.data_location() == proto::Tensor::EXTERNAL ? externalBytes(tensor, size)
                         : tensor.has_raw_data() ? Bytes::adopt(std::move(*tensor.mutable_raw_data()))
                                                 : typedBytes(tensor, type, bits);
     if (bytes.span.size() != size) {
@@ -92,6 +93,42 @@ Tensor TensorReader::read(proto::Tensor& tensor) try {
     return result;
 } catch (Error const& error) {
     fail("tensor '", tensor.name(), "': ", error.what());
+}
+
+Tensor TensorReader::read(proto::SparseTensor& sparse) {
+    Tensor const values = read(*sparse.mutable_values());
+    Ints const shape(sparse.dims().begin(), sparse.dims().end());
+    if (!values.hasElements) {
+        return {.shape = shape, .foreignType = values.foreignType, .hasElements = false};
+    }
+    auto const refuse = [&](auto const&... parts) { fail("sparse tensor '", sparse.values().name(), "': ", parts...); };
+    int64_t const count = elementCount(values.shape);
+    Tensor const indices = count > 0 ? read(*sparse.mutable_indices()) : Tensor{Type::kInt64, {0}};
+    // An index is a row-major position, or a row of coordinates.
+    Ints const limits = indices.shape.size() == 1 ? Ints{elementCount(shape)} : shape;
+    if (indices.type != Type::kInt64 || elementCount(indices.shape) != count * std::ssize(limits)) {
+        refuse("the ", indices.type, " indices of shape ", indices.shape, " do not place ", count, " values in ",
+               shape);
+    }
+    size_t const size = sizeOf(values.type);
+    if (elementCount(shape) * size > kMaxSparseBytes) {
+        refuse("the shape ", shape, " is over the limit of ", kMaxSparseBytes, " bytes");
+    }
+    std::vector<char> dense(elementCount(shape) * size);
+    for (int64_t entry = 0, next = 0; entry < count; ++entry) {
+        int64_t position = 0;
+        for (int64_t const limit : limits) {
+            auto const index = loadElement<int64_t>(indices.elements.span.data(), indices.type, next++);
+            if (index < 0 || index >= limit) {
+                refuse("the index ", index, " is outside the shape ", shape);
+            }
+            position = position * limit + index;
+        }
+        std::memcpy(&dense[position * size], &values.elements.span[entry * size], size);
+    }
+    Tensor result = makeTensor(values.type, shape, Bytes::adopt(std::move(dense)));
+    result.foreignType = values.foreignType;
+    return result;
 }
 
 Bytes TensorReader::externalBytes(proto::Tensor const& tensor, size_t expectedSize) {

@@ -6,6 +6,7 @@
 namespace kiln::parsers::onnx {
 
 namespace proto {
+class SparseTensor;
 class Tensor;
 } // namespace proto
 
@@ -19,6 +20,8 @@ public:
 
     /// Moves the elements out of `tensor`.
     Tensor read(proto::Tensor& tensor);
+    /// Gives it dense.
+    Tensor read(proto::SparseTensor& sparse);
 
 private:
     Bytes externalBytes(proto::Tensor const& tensor, size_t expectedSize);

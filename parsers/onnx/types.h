@@ -4,6 +4,7 @@
 #include <kiln/sdk/type.h>
 
 #include <optional>
+#include <string_view>
 
 namespace kiln::parsers::onnx {
 
@@ -49,6 +50,15 @@ inline DataType dataType(int64_t number) {
         {"int2", Type::kInt8, 2, true},
     };
     return kTypes[number >= 0 && number < std::ssize(kTypes) ? number : 0];
+}
+
+/// The undefined one for a name that no type has.
+inline DataType dataType(std::string_view name) {
+    int64_t number = 1;
+    while (dataType(number).name != name && dataType(number).name != std::string_view(dataType(int64_t{0}).name)) {
+        ++number;
+    }
+    return dataType(number);
 }
 
 } // namespace kiln::parsers::onnx

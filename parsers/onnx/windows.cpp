@@ -38,6 +38,7 @@ struct Geometry {
     }
     Geometry(Call const& call, Value input, Ints kernel) : Geometry(call, part(input.shape(), 2), std::move(kernel)) {}
 
+    bool isSame() const { return mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower; }
     /// The length that `steps` windows cover.
     Dim reach(size_t axis, Dim steps) const {
         return (steps - 1) * strides[axis] + (Dim(window[axis]) - 1) * dilations[axis] + 1;
@@ -71,6 +72,40 @@ Value addBias(Call const& call, Value result, size_t input) {
     return scaleAndShift(call, result, {}, call.optional(input));
 }
 
+/// For a window whose size depends on the run: the product of the weights and the input's patches.
+Value convolveByPatches(Call const& call, Value input, Value weights) {
+    int64_t const rank = input.rank() - 2;
+    requireRank(weights, input.rank(), "the weights");
+    Geometry const geometry(call, input, Ints(std::max<int64_t>(rank, 0), 1));
+    Value patches = input;
+    Shape steps;
+    for (int64_t axis = 0; axis < rank; ++axis) {
+        int64_t const stride = geometry.strides[axis];
+        Dim const length = geometry.lengths[axis];
+        Dim const reach = (weights.dim(axis + 2) - 1) * geometry.dilations[axis] + 1;
+        Padding pads{{geometry.pads.before[axis]}, {geometry.pads.after[axis]}};
+        if (geometry.isSame()) {
+            Dim const total = maxOf((ceilDiv(length, stride) - 1) * stride + reach - length, 0);
+            pads = halve({total}, geometry.mode == AutoPad::kSameUpper);
+        }
+        Dim const room = length + pads.before[0] + pads.after[0] - reach;
+        call.require(isAtMost(0, room), text("the window of ", weights.shape(), " does not fit into ", input.shape()));
+        steps.push_back(floorDiv(room, stride) + 1);
+        Term const places = positions(call, weights.dim(axis + 2), 2) * scalarOf(call, geometry.dilations[axis]) +
+                            positions(call, steps.back()) * scalarOf(call, stride);
+        // The window's axes gather before those of the output.
+        int64_t const own = 2 + 2 * axis;
+        patches = ops::gather(call, padAxis(call, patches, own, pads.before[0], pads.after[0]), call.emit(places), own);
+        patches = moveAxis(call, patches, own, 2 + axis);
+    }
+    int64_t const groups = call.positive("group", 1);
+    Dim const depth = volume(weights.shape(), 1);
+    Value const product =
+        matrixProduct(call, ops::reshape(call, weights, {groups, floorDiv(weights.dim(0), groups), depth}),
+                      ops::reshape(call, patches, {input.dim(0), groups, depth, volume(steps)}));
+    return ops::reshape(call, product, joined({input.dim(0), weights.dim(0)}, steps));
+}
+
 Value convTranspose(Call const& call) {
     Geometry geometry(call, call[0], kernelOf(call, call[1]));
     int64_t const rank = std::ssize(geometry.lengths);
@@ -79,9 +114,8 @@ Value convTranspose(Call const& call) {
     if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) < rank)) {
         fail("the attributes 'output_padding' and 'output_shape' need ", rank, " entries");
     }
-    bool const isSame = geometry.mode == AutoPad::kSameUpper || geometry.mode == AutoPad::kSameLower;
     for (int64_t axis = 0; axis < rank; ++axis) {
-        if (isSame || !wanted.empty()) {
+        if (geometry.isSame() || !wanted.empty()) {
             Dim const length =
                 wanted.empty() ? geometry.lengths[axis] * geometry.strides[axis] : wanted.end()[axis - rank];
             Dim const total = geometry.reach(axis, geometry.lengths[axis]) + extra[axis] - length;
@@ -150,11 +184,12 @@ Value deformConv(Call const& call) {
 Values causalConv(Call const& call) {
     Value const input = call[0];
     requireRank(input, 3, "the input");
-    Dim const history = call[1].dim(-1) - 1;
+    int64_t const dilation = call.positive("dilation", 1);
+    Dim const history = (call[1].dim(-1) - 1) * dilation;
     Value const padded =
         call.hasInput(3) ? ops::concat(call, {call[3], input}, 2) : padAxis(call, input, 2, history, 0);
     Value const result =
-        addBias(call, call.add(ops::Conv{{1}, {1}, {0}, {0}, toInt(call[1].dim(0))}, {padded, call[1]}), 2);
+        addBias(call, call.add(ops::Conv{{1}, {dilation}, {0}, {0}, toInt(call[1].dim(0))}, {padded, call[1]}), 2);
     bool const isGated = call.position("activation", {"none", "silu", "swish"}) != 0;
     return {isGated ? call.emit(result * sigmoid(result)) : result,
             ops::slice(call, padded, 2, padded.dim(2) - history, history)};
@@ -218,11 +253,8 @@ Value maxUnpool(Call const& call) {
         shape.push_back(geometry.reach(axis, geometry.lengths[axis]) - geometry.pads.before[axis] -
                         geometry.pads.after[axis]);
     }
-    // ONNX's reference and ONNX Runtime disagree on what the indices mean for any other output shape.
-    Shape const wanted = call.hasInput(2) ? call.dims(2) : shape;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-        call.require(wanted.size() == shape.size() ? isEqual(wanted[axis], shape[axis]) : 0,
-                     text("MaxUnpool supports no output shape but the one that its attributes give, ", shape));
+    if (call.hasInput(2)) {
+        shape = call.dims(2);
     }
     Value const zeros = filled(call, {volume(shape)}, 0, call[0].type());
     return ops::reshape(
@@ -233,7 +265,7 @@ Value maxUnpool(Call const& call) {
 constexpr Rule kRules[] = {
     {"AveragePool", [](Call const& c) { return c.add(poolSchema(c, ops::Pooling::kAverage), {c[0]}); },
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
-    {"CausalConvWithState", causalConv, "activation"},
+    {"CausalConvWithState", causalConv, "activation dilation"},
     {"Col2Im", columnsToImage, "dilations pads strides", "Block shape known at build"},
     {"Conv", [](Call const& c) { return addBias(c, convolve(c, c[0], c[1]), 2); },
      "auto_pad dilations group kernel_shape pads strides"},
@@ -241,7 +273,7 @@ constexpr Rule kRules[] = {
     {"DeformConv", deformConv, "dilations group kernel_shape offset_group pads strides", "Two spatial axes"},
     {"LpPool", lpPool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
     {"MaxPool", maxPool, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
-    {"MaxUnpool", maxUnpool, "kernel_shape pads strides", "Only the output shape that the attributes give"},
+    {"MaxUnpool", maxUnpool, "kernel_shape pads strides"},
 };
 
 } // namespace
@@ -251,6 +283,9 @@ ops::Conv convolutionOf(Call const& call, Value input, Value weights) {
 }
 
 Value convolve(Call const& call, Value input, Value weights) {
+    if (!isStatic(part(weights.shape(), 2))) {
+        return convolveByPatches(call, input, weights);
+    }
     return call.add(convolutionOf(call, input, weights), {input, weights});
 }
 

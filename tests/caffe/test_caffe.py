@@ -210,10 +210,11 @@ def test_detections(kiln):
     assert padded["counts"].ravel().tolist() == [3, 0]
 
 
-def test_a_fork_s_field_is_a_warning(kiln):
-    done = kiln("build", *save(INPUT + layer("ReLU", "ceiling: 6 engine: CUDNN")), "-o", "net.plan")
-    assert "'ceiling' is ignored" in done.stderr
-    assert "engine" not in done.stderr
+def test_a_fork_s_field_is_refused_unless_it_changes_no_result(kiln):
+    kiln("build", *save(INPUT + layer("ReLU", "engine: CUDNN")), "-o", "net.plan")
+    assert "'ceiling' is not supported" in kiln.error(
+        "build", *save(INPUT + layer("ReLU", "ceiling: 6")), "-o", "a.plan"
+    )
 
 
 @pytest.mark.parametrize(

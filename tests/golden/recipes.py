@@ -289,6 +289,13 @@ RECURRENT = Recipe(
     {f"{name}{gates}": waves(2, 2 * gates, depth) for gates in (1, 3, 4) for name, depth in (("w", 3), ("r", 2))},
 )
 
+MASKED = Recipe(
+    "float[1, 2, 3, 4] x, bool[3, 3] mask",
+    ["Attention(x, x, x, mask)"],
+    [{"x": waves(1, 2, 3, 4), "mask": np.tri(3, k=-1, dtype=bool)}],
+    ["--backend=cpu"],
+)
+
 
 @dataclass
 class Decoder:
@@ -332,4 +339,5 @@ RECIPES = {
     "parts": PARTS,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),
     "decoder-fp8": Decoder("fp8", np.array([-4, -2, -1, 0, 1, 2, 4]) / 16),
+    "masked": MASKED,
 }

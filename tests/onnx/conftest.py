@@ -26,9 +26,9 @@ def floats():
 def matches_onnx_runtime(kiln):
     """Runs `path`, or a plan of it, and compares every output."""
 
-    def check(path, plan=None, **inputs):
+    def check(path, plan=None, backend="cpu", /, **inputs):
         session = onnxruntime.InferenceSession(path)
-        actual = kiln.run(plan or path, "--backend", "cpu", **inputs)
+        actual = kiln.run(plan or path, "--backend", backend, **inputs)
         for output, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
             tolerance = 1e-5 if expected.dtype.kind == "f" else 0
             np.testing.assert_allclose(actual[output.name], expected, 10 * tolerance, tolerance, err_msg=output.name)

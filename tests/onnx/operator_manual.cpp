@@ -11,12 +11,15 @@ constexpr char const* kIntroduction = R"(# Operators
 
 Generated from the tables in `parsers/`. To renew it: `ninja -C build && cp build/tests/onnx/operators.md docs/`.
 
-A node of another operator is refused, unless [a plugin supplies it](models.md#custom-nodes). So is an ONNX or UFF
+A node of another operator is refused, unless [a plugin supplies it](models.md#custom-nodes). So is a
 node with an attribute that is not listed. "Known at build" is explained under [Inputs](models.md#inputs).
 Caffe's attributes are the fields of a layer's `*_param` message. UFF's `order<i>` is entry i of `inputs_orders`.
 )";
 
-std::string section(Dialect const& dialect) {
+constexpr char const* kPluginNodes =
+    "TensorRT, ModelOpt and mmdeploy write these. They are read in any domain, unless a plugin supplies them.\n\n";
+
+std::string section(Dialect const& dialect, char const* introduction = "") {
     std::map<std::string, std::string> rows;
     std::string plain;
     for (Rules const table : dialect.tables) {
@@ -41,12 +44,16 @@ std::string section(Dialect const& dialect) {
             table += row;
         }
     }
-    return kiln::text("\n## ", dialect.name, "\n\nWith no attributes and no limits: ", plain, ".\n\n", table);
+    return kiln::text("\n## ", dialect.name, "\n\n", introduction, "With no attributes and no limits: ", plain, ".\n\n",
+                      table);
 }
 
 } // namespace
 
 int main() {
-    std::fputs((kIntroduction + section(onnx::dialect()) + section(caffe::dialect()) + section(uff::dialect())).c_str(),
+    Dialect const pluginNodes{.name = "ONNX nodes for TensorRT's plugins", .tables = {onnx::dialect().pluginNodes}};
+    std::fputs((kIntroduction + section(onnx::dialect()) + section(pluginNodes, kPluginNodes) +
+                section(caffe::dialect()) + section(uff::dialect()))
+                   .c_str(),
                stdout);
 }

@@ -107,6 +107,29 @@ def test_a_model_that_is_cut_short(kiln, model):
     assert "damaged or cut short" in kiln.error("inspect", path)
 
 
+@pytest.mark.parametrize("name", ["model.textproto", "model.json", "model.onnx", "model.prototxt"])
+@pytest.mark.parametrize(("form", "start"), [("textproto", b"# notes\n"), ("json", b"\xef\xbb\xbf")])
+def test_a_model_saved_as_text(kiln, model, name, form, start):
+    nodes = 's = Add(x, w) r = LeakyRelu<alpha = 0.5>(s) y = Pad<mode = "edge">(r, pads)'
+    onnx.save(onnx.load(model(f"(float[3] x) => (float[] y) {{ {nodes} }}", w=-2 * X, pads=[1, 0])), name, form)
+    Path(name).write_bytes(start + Path(name).read_bytes().replace(b"\n", b"\r\n"))
+    assert kiln.run(name, x=X)["y"].tolist() == [-0.5, -0.5, -1, -1.5]
+    Path(name).write_bytes(Path(name).read_bytes()[:150])
+    assert "is not an ONNX model in " in kiln.error("inspect", name)
+
+
+def test_external_data_of_a_model_saved_as_text(kiln, model):
+    Path("w.bin").write_bytes(X.tobytes())
+    outside = onnx.load(keep_outside(model(ADD), location="w.bin"), load_external_data=False)
+    Path("model.textproto").write_text(str(outside))
+    np.testing.assert_array_equal(kiln.run("model.textproto", x=X)["y"], 2 * X)
+
+
+def test_onnx_s_own_syntax_is_named(kiln, model):
+    Path("model.onnxtxt").write_text(onnx.printer.to_text(onnx.load(model(ADD, w=X))))
+    assert "ONNX's textual syntax" in kiln.error("inspect", "model.onnxtxt")
+
+
 def test_one_report_has_every_unsupported_node(kiln, model):
     path = model(
         """(float[1, 1, 4, 4] x, bool c) => (float[] y) {
@@ -114,7 +137,7 @@ def test_one_report_has_every_unsupported_node(kiln, model):
             [second] b = DepthToSpace<blocksize = 1, mode = "diagonal">(a)
             [third] d = Relu<slope = 1.0>(b)
             [fourth] e = Cast<to = 14>(d)
-            y = If(c) <then_branch = t () => (float[] p) { [fifth] p = Multinomial(e) },
+            y = If(c) <then_branch = t () => (float[] p) { [fifth] p = StringNormalizer(e) },
                        else_branch = f () => (float[] q) { q = Neg(e) }> }"""
     )
     lines = kiln.error("build", path, "-o", "model.plan").strip().splitlines()
@@ -124,10 +147,35 @@ def test_one_report_has_every_unsupported_node(kiln, model):
         ["'second' (DepthToSpace, opset 18)", "attribute 'mode' is 'diagonal'"],
         ["'third' (Relu, opset 18)", "attribute 'slope'"],
         ["'fourth' (Cast, opset 18)", "attribute 'to'", "complex64"],
-        ["'fifth' (Multinomial, opset 18)", "'ai.onnx.Multinomial'"],
+        ["'fifth' (StringNormalizer, opset 18)", "'ai.onnx.StringNormalizer'"],
     ]
     for line, parts in zip(lines[1:], expected, strict=True):
         assert all(part in line for part in parts), line
+
+
+def test_the_report_is_grouped_by_operator(kiln, model):
+    nodes = " ".join(f"a{n} = example.Odd(x{n}) x{n + 1} = example.Even(a{n})" for n in range(40))
+    lines = kiln.error("inspect", model(f"(float[2] x0) => (float[] x40) {{ {nodes} }}")).strip().splitlines()
+    assert len(lines) == 3 and "80 nodes" in lines[0]
+    assert "40 nodes (example.Odd), such as 'a0', 'a1', 'a2': Kiln has no rule" in lines[1]
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_a_sparse_initializer(kiln, model, indices):
+    def save(places):
+        parts = onnx.numpy_helper.from_array(X[1:], "w"), onnx.numpy_helper.from_array(places)
+        return edit(model(ADD), lambda m: m.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [2, 3])))
+
+    assert kiln.run(save(np.int64(indices)), x=X)["y"].tolist() == [[1, 4, 3], [1, 2, 6]]
+    assert "outside the shape" in kiln.error("inspect", save(np.int64(indices) + 1))
+
+
+def test_an_initializer_that_is_an_input_takes_a_given_value(kiln, model):
+    path = model("(float[3] x, float[3] w) => (float[3] y) { y = Add(x, w) }", w=X)
+    np.testing.assert_array_equal(kiln.run(path, x=X)["y"], 2 * X)
+    np.testing.assert_array_equal(kiln.run(path, x=X, w=3 * X)["y"], 4 * X)
+    kiln("build", path, "-o", "model.plan", "--shape", "w=3")
+    np.testing.assert_array_equal(kiln.run("model.plan", x=X, w=3 * X)["y"], 4 * X)
 
 
 def doubling_functions(count):
@@ -139,8 +187,8 @@ def doubling_functions(count):
 @pytest.mark.parametrize(
     ("text", "opset", "words"),
     [
-        ("(float[3] x) => (float[] y) { y = Neg(x) }", 6, "reads 7 to 27"),
-        ("(float[3] x) => (float[] y) { y = Neg(x) }", 28, "reads 7 to 27"),
+        ("(float[3] x) => (float[] y) { y = Neg(x) }", 6, "reads 7 to 29"),
+        ("(float[3] x) => (float[] y) { y = Neg(x) }", 30, "reads 7 to 29"),
         ("(float[3] x) => (float[] y) { a = Neg(y) y = Add(a, x) }", 18, "cycle"),
         ("(float[3] x) => (float[] y) { y = Neg(x) y = Abs(x) }", 18, "'y' is written twice"),
         ("(float[3] x) => (float[] y) { [sum] y = Add(x, nothing) }", 18, "no tensor 'nothing'"),

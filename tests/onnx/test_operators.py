@@ -20,6 +20,14 @@ OPSET_NODES = [
     (7, 'y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(x)'),
     (7, "y, i = TopK<k = 2, axis = 2>(x)"),
     (7, "y = Dropout<ratio = 0.3>(x)"),
+    (7, "y = ImageScaler<scale = 0.5, bias = [1.0, 2.0, 3.0, 4.0]>(x)"),
+    (7, "y = Crop<border = [1, 2, 0, 1]>(x)"),
+    (7, "a = Affine<alpha = 2.0, beta = 0.5>(x) y = ScaledTanh<alpha = 3.0, beta = 0.25>(a)"),
+    (
+        11,
+        "p, i = MaxPool<kernel_shape = [2, 4], strides = [2, 4]>(x) s = Shape(x)"
+        " y = MaxUnpool<kernel_shape = [2, 4], strides = [2, 4]>(p, i, s)",
+    ),
     (10, "s = Constant<value = float[4] {1, 1, 0.7, 0.6}>() y = Resize(x, s)"),
     (10, "s = Constant<value = float[4] {1, 1, 1.4, 2.5}>() y = Resize(x, s)"),
     (10, "s = Constant<value = float[4] {1, 1, 0.6, 2}>() y = Resize(x, s)"),
@@ -171,12 +179,6 @@ def test_four_bit_weights_in_blocks(kiln, model):
     np.testing.assert_array_equal(kiln.run(model(text, 21, w=weights), s=scales)["y"], expected)
 
 
-def test_causal_attention_over_a_padded_cache_is_refused_as_ambiguous(kiln, model):
-    inputs = "float[1, 1, 1, 4] q, float[1, 1, 5, 4] k, int64[1] n"
-    path = model(f'({inputs}) => (float[] y) {{ y = Attention<is_causal = 1>(q, k, k, "", "", "", n) }}', 24)
-    assert "'is_causal' is ambiguous" in kiln.error("inspect", path)
-
-
 def test_determinants_need_pivots(kiln, model, floats):
     x = floats(3, 4, 4)
     x[0, 0, 0] = x[1, :, 1] = 0
@@ -193,6 +195,27 @@ def test_noise_has_the_asked_distribution(kiln, model):
     out = kiln.run(path, p=np.full(20000, 0.2, np.float32))
     measured = [out["a"].mean(), out["a"].std(), out["u"].min(), out["u"].max(), out["c"].mean() * 4]
     np.testing.assert_allclose([*measured, np.corrcoef(out["a"], out["b"])[0, 1]], [3, 2, 1, 5, 0.8, 0], atol=0.06)
+
+
+def test_dropout_in_training_and_drawn_classes(kiln, model):
+    path = model(
+        "(float[20000] x, bool trains) => (float[] y, bool[] kept, int32[] drawn)"
+        "{ y, kept = Dropout(x, ratio, trains) drawn = Multinomial<sample_size = 20000>(logits) }",
+        ratio=np.float32(0.75),
+        logits=np.float32([[np.log(0.1), -np.inf, np.log(0.3), np.log(0.6)]]) + 5,
+    )
+    x = np.ones(20000, np.float32)
+    out = kiln.run(path, x=x, trains=np.array(True))
+    np.testing.assert_array_equal(out["y"], 4 * out["kept"])
+    shares = [out["kept"].mean(), *np.bincount(out["drawn"][0]) / 20000]
+    np.testing.assert_allclose(shares, [0.25, 0.1, 0, 0.3, 0.6], atol=0.02)
+    np.testing.assert_array_equal(kiln.run(path, x=x, trains=np.array(False))["y"], x)
+
+
+def test_log1p_and_expm1_keep_the_digits_of_small_numbers(kiln, model):
+    x = np.float32([1e-20, -1e-8, 1e-4, 0.3, -0.49, 0.6, 40, np.inf])
+    out = kiln.run(model("(float[8] x) => (float[] a, float[] b) { a = Log1p(x) b = Expm1(x) }", 29), x=x)
+    np.testing.assert_allclose([out["a"], out["b"]], [np.log1p(x), np.expm1(x)], 2e-6)
 
 
 def test_each_call_of_a_function_draws_its_own_noise(kiln, model):

@@ -88,7 +88,7 @@ def test_branches_of_two_ranks_refuse_the_runs_that_need_the_other(kiln, model, 
         **CONSTANTS,
     )
     matches_onnx_runtime(path, x=floats(3, 2))
-    assert "only the then_branch" in kiln("build", path, "-o", "model.plan", "--shape", "x=1x1:2x1:4x4").stderr
+    assert "takes its else_branch" in kiln("build", path, "-o", "model.plan", "--shape", "x=1x1:2x1:4x4").stderr
     matches_onnx_runtime(path, "model.plan", x=floats(3, 1))
     np.savez("wide.npz", x=floats(3, 2))
     assert "m = 2" in kiln.error("run", "model.plan", "--inputs", "wide.npz")

@@ -6,6 +6,7 @@ driver = static_library(
     'building/checkpoint.cpp',
     'building/idle_settings.cpp',
     'building/model.cpp',
+    'building/own_symbols.cpp',
     'building/profile.cpp',
     'building/sample_shapes.cpp',
     'building/samples.cpp',

@@ -1,6 +1,6 @@
-#include "core/api/lower/detection.h"
 #include "core/api/lower/rules.h"
 #include "core/api/lower/site.h"
+#include "core/lowering/detection.h"
 
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/pointwise.h>

@@ -1,6 +1,7 @@
 #include "core/api/lower/site.h"
 #include "core/api/network/kinds.h"
 #include "core/lowering/checks.h"
+#include "core/lowering/inner_values.h"
 
 #include <kiln/ops/pointwise.h>
 
@@ -136,6 +137,7 @@ void Scope::applyRule(LayerImpl const& layer) {
         }
         bind(layer.outputs[index], {results[index], inherits ? floatTypeOf(inputs) : results[index].type()});
     }
+    kiln::lowering::markInnerValues(graph, given, results);
     lowering.constrain(layer, graph, given, results);
 }
 

@@ -3,7 +3,6 @@
 #include "core/api/common/creation.h"
 
 #include <NvInferPlugin.h>
-#include <kiln/ops/pointwise.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +10,10 @@
 #include <mutex>
 
 namespace kiln::api {
+
+using lowering::StockField;
+using lowering::stockRecipes;
+
 namespace {
 
 /// The last that initLibNvInferPlugins was given. An earlier one may be gone, though its creators stay.
@@ -37,7 +40,8 @@ class StockCreator final : public IPluginCreator {
 public:
     explicit StockCreator(StockRecipe const& recipe) : mRecipe(recipe) {
         for (StockField const& field : recipe.fields) {
-            mFields.emplace_back(field.name, nullptr, field.type, 1);
+            mFields.emplace_back(field.name, nullptr,
+                                 isFloat(field.type) ? PluginFieldType::kFLOAT32 : PluginFieldType::kINT32, 1);
         }
         mCollection = {static_cast<int32_t>(mFields.size()), mFields.data()};
     }
@@ -104,29 +108,13 @@ StockPlugin const* StockPlugin::from(IPluginV2 const& plugin) {
     return vtableOf(plugin) == vtableOf(sample) ? static_cast<StockPlugin const*>(&plugin) : nullptr;
 }
 
-Values StockPlugin::addTo(Graph const& graph, Values const& inputs) const {
-    Values operands;
-    for (Value const input : inputs) {
-        operands.push_back(isFloat(input.type()) ? ops::cast(graph, input, Type::kFloat32) : input);
-    }
-    Values results = mRecipe.add(*this, graph, operands);
-    for (Value& result : results) {
-        result = isFloat(result.type()) ? ops::cast(graph, result, inputs[0].type()) : result;
-    }
-    return results;
-}
-
-Reals const& StockPlugin::reals(std::string_view field) const {
-    return mFields.at(std::ranges::find(mRecipe.fields, field, &StockField::name) - mRecipe.fields.begin());
-}
-
 void StockPlugin::refuse(char const* method) {
     Reporter(stockLogger).refuse("a stock plugin only works through addPluginV2", method);
 }
 
 Reals StockPlugin::serialized() const {
     Reals numbers;
-    for (Reals const& field : mFields) {
+    for (Reals const& field : mSettings.fields) {
         numbers.push_back(static_cast<double>(field.size()));
         numbers.insert(numbers.end(), field.begin(), field.end());
     }

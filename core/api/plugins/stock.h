@@ -3,46 +3,26 @@
 #pragma once
 
 #include "core/api/common/reporter.h"
-
-#include <kiln/sdk/graph.h>
+#include "core/lowering/stock_recipes.h"
 
 namespace kiln::api {
 
-class StockPlugin;
-
-struct StockField {
-    char const* name;
-    PluginFieldType type;
-    /// Empty for one that must be given.
-    Reals initial;
-};
-
-struct StockRecipe {
-    char const* name;
-    int32_t outputs;
-    Values (*add)(StockPlugin const& plugin, Graph const& graph, Values const& inputs);
-    std::vector<StockField> fields;
-};
-
-std::vector<StockRecipe> const& stockRecipes();
+using lowering::StockRecipe;
 
 class StockPlugin final : public IPluginV2 {
 public:
     /// A list of numbers for each of the recipe's fields.
     StockPlugin(StockRecipe const& recipe, std::vector<Reals> fields, std::string space)
-        : mRecipe(recipe), mFields(std::move(fields)), mSpace(std::move(space)) {}
+        : mSettings{recipe, std::move(fields)}, mSpace(std::move(space)) {}
 
     /// Null for a plugin of the program.
     static StockPlugin const* from(IPluginV2 const& plugin);
 
-    Values addTo(Graph const& graph, Values const& inputs) const;
-    Reals const& reals(std::string_view field) const;
-    double real(std::string_view field) const { return reals(field).at(0); }
-    int64_t integer(std::string_view field) const { return static_cast<int64_t>(real(field)); }
+    Values addTo(Graph const& graph, Values const& inputs) const { return mSettings.addTo(graph, inputs); }
 
-    char const* getPluginType() const noexcept override { return mRecipe.name; }
+    char const* getPluginType() const noexcept override { return mSettings.recipe.name; }
     char const* getPluginVersion() const noexcept override { return "1"; }
-    int32_t getNbOutputs() const noexcept override { return mRecipe.outputs; }
+    int32_t getNbOutputs() const noexcept override { return mSettings.recipe.outputs; }
     size_t getSerializationSize() const noexcept override { return serialized().size() * sizeof(double); }
     void serialize(void* buffer) const noexcept override {
         std::memcpy(buffer, serialized().data(), getSerializationSize());
@@ -71,8 +51,7 @@ private:
     Reals serialized() const;
     static void refuse(char const* method = __builtin_FUNCTION());
 
-    StockRecipe const& mRecipe;
-    std::vector<Reals> mFields;
+    lowering::StockSettings mSettings;
     std::string mSpace;
 };
 

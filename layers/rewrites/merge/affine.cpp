@@ -2,6 +2,7 @@
 // of the convolution or matmul before it.
 #include "layers/rewrites/support/axes.h"
 #include "layers/rewrites/support/epilogue.h"
+#include "layers/rewrites/support/mask.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/matmul.h>
@@ -18,12 +19,34 @@ using enum Opcode;
 
 /// Larger factors could take weights out of FP16's range, so they are left for the epilogue.
 constexpr double kMaxScale = 1e4;
+/// So could factors that are all smaller than this.
+constexpr double kMinScale = 1e-3;
 
 /// An epilogue as result * scale + shift. Either part may be absent.
 struct Affine {
     std::optional<Formula> scale;
     std::optional<Formula> shift;
 };
+
+/// The same arithmetic with no 16-bit type in it, so that constants are folded in FP32.
+Formula inFloat32(Formula const& epilogue) {
+    FormulaBuilder builder;
+    builder.read(Value(), Type::kFloat32);
+    return builder.finish(builder.copy(epilogue, [&](Instruction const& instruction) {
+        if (sizeOf(instruction.type) != 2) {
+            return FormulaBuilder::kKeep;
+        }
+        switch (instruction.opcode) {
+        case kInput: {
+            Value const value = epilogue.inputs[instruction.integer];
+            return value ? builder.cast(builder.read(value), Type::kFloat32) : builder.read(value, Type::kFloat32);
+        }
+        case kConstant: return builder.constant(instruction.real, Type::kFloat32);
+        case kCast: return builder.cast(instruction.operands[0], Type::kFloat32);
+        default: return FormulaBuilder::kKeep;
+        }
+    }));
+}
 
 std::optional<Affine> asAffine(Formula const& epilogue, Type type) {
     FormulaBuilder builder;
@@ -95,13 +118,18 @@ Value constantOf(Graph const& graph, Formula const& formula, Shape const& channe
     return graph.evaluate(ops::expand(graph, ops::reshape(graph, value, {value.count()}), {channels[0]}));
 }
 
-bool isModerate(Value scale) {
-    for (int64_t index = 0; index < toInt(scale.count()); ++index) {
-        if (!(std::abs(scale.real(index)) <= kMaxScale)) {
-            return false;
-        }
+/// NaN wins.
+double largestMagnitude(Value constant) {
+    double largest = 0;
+    for (int64_t index = 0; index < toInt(constant.count()) && !std::isnan(largest); ++index) {
+        largest = std::max(std::abs(constant.real(index)), largest);
     }
-    return true;
+    return largest;
+}
+
+bool isModerate(Value scale) {
+    double const largest = largestMagnitude(scale);
+    return largest == 0 || (largest >= kMinScale && largest <= kMaxScale);
 }
 
 bool foldAffine(Node host, Graph const& graph) {
@@ -119,8 +147,10 @@ bool foldAffine(Node host, Graph const& graph) {
         return false;
     }
     Type const type = host.input().type();
-    std::optional<Affine> const affine = asAffine(epilogue, type);
-    if (!affine || (affine->scale && axesAfterChannels(host) < 0)) {
+    bool const isHalf = sizeOf(type) == 2;
+    std::optional<Affine> const affine =
+        isHalf ? asAffine(inFloat32(epilogue), Type::kFloat32) : asAffine(epilogue, type);
+    if (!affine || user.output().type() != type || (affine->scale && axesAfterChannels(host) < 0)) {
         return false;
     }
 
@@ -131,11 +161,18 @@ bool foldAffine(Node host, Graph const& graph) {
             return false;
         }
         Value const factors = ops::reshape(graph, scale, channelShape(channels[0], axesAfterChannels(host)));
-        inputs[1] = graph.evaluate(ops::compute(graph.named(inputs[1].name()), kMultiply, {inputs[1], factors}));
+        Graph const named = graph.named(inputs[1].name());
+        Value const scaled = ops::compute(named, kMultiply, {ops::cast(named, inputs[1], factors.type()), factors});
+        inputs[1] = graph.evaluate(ops::cast(named, scaled, type));
     }
-    Value const bias = affine->shift
-                           ? graph.evaluate(ops::reshape(graph, constantOf(graph, *affine->shift, channels), channels))
-                           : Value();
+    Value bias;
+    if (affine->shift) {
+        Value const shift = constantOf(graph, *affine->shift, channels);
+        if (type == Type::kFloat16 && largestMagnitude(shift) > kLargestFloat16) {
+            return false;
+        }
+        bias = graph.evaluate(ops::reshape(graph, ops::cast(graph, shift, type), channels));
+    }
     return replace(graph, user.output(), withEpilogue(graph, host, inputs, biasEpilogue(bias, type)).output());
 }
 

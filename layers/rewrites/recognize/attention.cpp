@@ -223,6 +223,8 @@ bool recognizeAttention(Node node, Graph const& graph) {
     ops::Attention attention{.zeroesNan = static_cast<bool>(guarded)};
     for (Step const& step : scores->steps) {
         attention.scale *= step.kind == Step::kScale ? step.number : 1;
+        attention.maskReplaces =
+            attention.maskReplaces || step.kind == Step::kKeepWhere || step.kind == Step::kFillWhere;
     }
     Value const result = ops::transpose(graph, graph.add(attention, operands), swapHeads);
     return replace(graph, node.output(), ops::reshape(graph, result, node.output().shape()));

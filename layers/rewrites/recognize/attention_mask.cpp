@@ -138,6 +138,7 @@ bool simplifyMask(Node node, Graph const& graph) {
     auto const triangles = TriangleFinder{inputs[0].dim(1), inputs[1].dim(1)}.find(mask);
     if (triangles && triangles->lower == 0 && (triangles->upper == 0 || masksOut(triangles->upper, mask.type()))) {
         attention.causal = attention.causal || triangles->upper != 0;
+        attention.zeroesMaskedRows = attention.maskReplaces = false;
         inputs.pop_back();
     } else if (Node const expand = source<ops::Expand>(mask)) {
         inputs[3] = ops::reshape(graph, expand.input(), padded(expand.input().shape(), 4));

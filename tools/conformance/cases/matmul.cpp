@@ -147,7 +147,7 @@ auto attend(Heads const& heads, bool causal = false, Lying lying = kLinear) {
 }
 
 /// The first item sees every key, the second its last third, and the third none.
-auto padded(double hidden, bool zeroesNan) {
+auto padded(double hidden, bool zeroesNan, bool zeroesMaskedRows = false) {
     return [=](Scene& s) {
         constexpr int64_t kKeys = 150;
         std::vector<double> mask(3 * kKeys, hidden);
@@ -155,8 +155,23 @@ auto padded(double hidden, bool zeroesNan) {
         std::fill_n(mask.begin() + 2 * kKeys - kKeys / 3, kKeys / 3, 0);
         Values inputs = projections(s, {3, 20, kKeys, 2, 2, 64});
         inputs.push_back(s.given(floatsOf({3, 1, 1, kKeys}, mask)));
-        s.test(Attention{0.125, false, zeroesNan}, inputs);
+        s.test(Attention{0.125, false, zeroesNan, {}, zeroesMaskedRows}, inputs);
     };
+}
+
+/// The hidden keys hold NaN, and the second item sees no key.
+void hiddenGarbage(Scene& s) {
+    constexpr int64_t kKeys = 70;
+    constexpr int64_t kSeen = 20;
+    std::vector<double> mask(2 * kKeys, -INFINITY);
+    std::fill_n(mask.begin(), kSeen, 0);
+    std::vector<double> keys(2 * kKeys * 16, NAN);
+    for (int64_t index = 0; index < kSeen * 16; ++index) {
+        keys[index] = static_cast<double>(index % 7) / 4;
+    }
+    s.test(Attention{.scale = 0.25, .zeroesMaskedRows = true, .maskReplaces = true},
+           {s.input({2, 9, 1, 16}), s.given(floatsOf({2, kKeys, 1, 16}, keys)), s.input({2, kKeys, 1, 16}),
+            s.given(floatsOf({2, 1, 1, kKeys}, mask))});
 }
 
 CaseTable const
@@ -182,6 +197,8 @@ CaseTable const
                    {"lowest_mask", padded(-3.4028234663852886e38, false)},
                    {"infinite_mask", padded(-INFINITY, false)},
                    {"infinite_mask_zeroed", padded(-INFINITY, true)},
+                   {"masked_rows_zeroed", padded(-INFINITY, false, true)},
+                   {"hidden_garbage", hiddenGarbage},
                    {"bias_for_each_head",
                     [](Scene& s) {
                         Values inputs = projections(s, {2, 49, 49, 3, 3, 32});

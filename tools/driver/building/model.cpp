@@ -1,6 +1,7 @@
 #include "tools/driver/building/model.h"
 
 #include "tools/driver/building/checkpoint.h"
+#include "tools/driver/building/own_symbols.h"
 #include "tools/driver/building/sample_shapes.h"
 #include "tools/driver/building/tensor_names.h"
 #include "tools/driver/files.h"
@@ -46,7 +47,8 @@ bool leavesInputsOpen(Model const& model) {
            (model.inputsAreHints || std::ranges::any_of(stated, varies));
 }
 
-ParsedModel parseWith(Workbench const& bench, Model const& model, Strings const& extraOutputs, bool fixesInputs) {
+ParsedModel parseWith(Workbench const& bench, Model const& model, Strings const& extraOutputs, OwnSymbols const& own,
+                      bool fixesInputs) {
     Client client(bench, model.inputs);
     ParseOptions options;
     options.path = model.path;
@@ -62,6 +64,9 @@ ParsedModel parseWith(Workbench const& bench, Model const& model, Strings const&
         options.shapes.try_emplace(name, fixesInputs ? toShape(array.shape) : Shape(array.shape.size(), -1));
     }
     Owned<VGraph> graph = bench.host().createGraph();
+    for (auto const& [axis, symbol] : own) {
+        options.shapes.at(axis.first).at(axis.second) = graph->symbol(symbol.c_str());
+    }
     try {
         parseModel(options, *graph);
     } catch (Error const&) {
@@ -71,15 +76,28 @@ ParsedModel parseWith(Workbench const& bench, Model const& model, Strings const&
     return {std::move(graph), std::move(client.tensors), std::move(client.boundInputs)};
 }
 
-ParsedModel parseForInputs(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
+ParsedModel parseForInputs(Workbench const& bench, Model const& model, Strings const& extraOutputs,
+                           OwnSymbols const& own) {
     if (leavesInputsOpen(model)) {
         try {
-            return parseWith(bench, model, extraOutputs, false);
+            return parseWith(bench, model, extraOutputs, own, false);
         } catch (Error const& error) {
             bench.log(Severity::kVerbose, text("the model needs the lengths of its inputs: ", error.what()));
         }
     }
-    return parseWith(bench, model, extraOutputs, true);
+    return parseWith(bench, model, extraOutputs, own, true);
+}
+
+ParsedModel parseForRanges(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
+    ParsedModel parsed = parseForInputs(bench, model, extraOutputs, {});
+    if (OwnSymbols const own = ownSymbolsFor(*parsed.graph, model.profiles); !own.empty()) {
+        try {
+            parsed = parseForInputs(bench, model, extraOutputs, own);
+        } catch (Error const& error) {
+            bench.log(Severity::kWarning, text("the axes cannot each have the range that is stated: ", error.what()));
+        }
+    }
+    return parsed;
 }
 
 } // namespace
@@ -96,7 +114,7 @@ bool isPlanFile(std::string const& path) {
 
 ParsedModel parse(Workbench const& bench, Model const& model, Strings const& extraOutputs) {
     ParsedModel parsed =
-        isCheckpoint(model.path) ? parseCheckpoint(bench, model) : parseForInputs(bench, model, extraOutputs);
+        isCheckpoint(model.path) ? parseCheckpoint(bench, model) : parseForRanges(bench, model, extraOutputs);
     InputSpecs const specs = inputsOf(*parsed.graph);
     for (StatedProfile const& profile : model.profiles) {
         for (ShapeRanges const* stated : {&profile.shapes, &profile.values}) {

@@ -1,5 +1,6 @@
-#include "core/api/lower/detection.h"
-#include "core/api/plugins/stock.h"
+#include "core/lowering/stock_recipes.h"
+
+#include "core/lowering/detection.h"
 #include "core/lowering/layers.h"
 #include "core/lowering/shapes.h"
 #include "core/lowering/term.h"
@@ -8,11 +9,10 @@
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/sampling.h>
 
+#include <algorithm>
 #include <cmath>
 
-namespace kiln::api {
-
-using namespace lowering;
+namespace kiln::lowering {
 
 namespace {
 
@@ -23,34 +23,6 @@ void requireInputs(Values const& inputs, size_t least, size_t most) {
     if (inputs.size() < least || inputs.size() > most) {
         fail("the plugin takes from ", least, " to ", most, " inputs, not ", inputs.size());
     }
-}
-
-/// [images, boxes, classes], which may have come with a last axis of 1.
-Value foregroundScores(Graph const& graph, Value given, int64_t background) {
-    Value const scores = given.rank() == 4 ? squeeze(graph, given, {3}) : given;
-    requireRank(scores, 3, "the scores");
-    Term const isBackground = equal(ops::iota(graph, scores.dim(2)), static_cast<double>(background));
-    return background < 0 ? scores : emit(graph, where(isBackground, -HUGE_VAL, scores));
-}
-
-/// [images, boxes, classes or 1, 4].
-Value boxesByClass(Graph const& graph, Value boxes) { return boxes.rank() == 3 ? unsqueeze(graph, boxes, {2}) : boxes; }
-
-Value survivorsOf(Graph const& graph, Value boxes, Value scores, int64_t limit, double overlap, double least) {
-    return survivingScores(graph, {boxes, scores, graph.scalar(static_cast<double>(limit), Type::kInt64),
-                                   graph.scalar(overlap, Type::kFloat32), graph.scalar(least, Type::kFloat32)});
-}
-
-/// The count of each image as [images, 1], then its boxes, scores and int32 classes, filled up with zeros.
-Values detections(Graph const& graph, Value boxes, Value survivors, int64_t count, double noClass) {
-    Ranking const best = rankSurvivors(graph, survivors, count);
-    Term const classes = scalarOf(graph, boxes.dim(2));
-    Value const places = emit(graph, best.boxes * classes + apply(Opcode::kModulo, best.classes, classes));
-    Value const chosen = graph.add(ops::GatherNd{1}, {mergeAxes(graph, boxes, 1, 3), unsqueeze(graph, places, {2})});
-    return {ops::reduce(graph, ops::cast(graph, best.isFound, Type::kInt32), ops::Reduction::kSum, {1}),
-            emit(graph, where(unsqueeze(graph, best.isFound, {2}), chosen, 0)),
-            emit(graph, where(best.isFound, best.scores, 0)),
-            emit(graph, where(best.isFound, best.classes, noClass).as(Type::kInt32))};
 }
 
 /// As corners, after applying them to the anchors if there are any.
@@ -69,7 +41,7 @@ Value decodeBoxes(Graph const& graph, Value boxes, Value anchors, bool centered)
     return ops::concat(graph, {emit(graph, center - size * 0.5), emit(graph, center + size * 0.5)}, -1);
 }
 
-Values efficientNms(StockPlugin const& plugin, Graph const& graph, Values const& inputs) {
+Values efficientNms(StockSettings const& plugin, Graph const& graph, Values const& inputs) {
     requireInputs(inputs, 2, 3);
     Value const anchors = inputs.size() == 3 ? boxesByClass(graph, inputs[2]) : Value();
     Value const boxes = decodeBoxes(graph, boxesByClass(graph, inputs[0]), anchors, plugin.integer("box_coding") == 1);
@@ -86,10 +58,10 @@ Values efficientNms(StockPlugin const& plugin, Graph const& graph, Values const&
     float const least = std::nextafter(static_cast<float>(plugin.real("score_threshold")), -HUGE_VALF);
     int64_t const count = plugin.integer("max_output_boxes");
     Value const survivors = survivorsOf(graph, rivals, scores, count, plugin.real("iou_threshold"), least);
-    return detections(graph, boxes, ops::reshape(graph, survivors, shape), count, 0);
+    return detections(graph, boxes, rankSurvivors(graph, ops::reshape(graph, survivors, shape), count), 0);
 }
 
-Values batchedNmsDynamic(StockPlugin const& plugin, Graph const& graph, Values const& inputs) {
+Values batchedNmsDynamic(StockSettings const& plugin, Graph const& graph, Values const& inputs) {
     requireInputs(inputs, 2, 2);
     Value const boxes = boxesByClass(graph, inputs[0]);
     Value const scores = keepHighest(graph, foregroundScores(graph, inputs[1], plugin.integer("backgroundLabelId")), 1,
@@ -105,10 +77,9 @@ Values batchedNmsDynamic(StockPlugin const& plugin, Graph const& graph, Values c
         rivals = emit(graph, boxes + graph.constant(Type::kFloat32, {4}, std::vector<float>{0, 0, 1, 1}));
     }
     int64_t const count = plugin.integer("keepTopK");
-    Values results = detections(
-        graph, boxes,
-        survivorsOf(graph, rivals, scores, count, plugin.real("iouThreshold"), plugin.real("scoreThreshold")), count,
-        -1);
+    Value const survivors =
+        survivorsOf(graph, rivals, scores, count, plugin.real("iouThreshold"), plugin.real("scoreThreshold"));
+    Values results = detections(graph, boxes, rankSurvivors(graph, survivors, count), -1);
     if (isNormalized && plugin.integer("clipBoxes") != 0) {
         results[1] = emit(graph, clamp(results[1], 0, 1));
     }
@@ -116,13 +87,13 @@ Values batchedNmsDynamic(StockPlugin const& plugin, Graph const& graph, Values c
     return results;
 }
 
-Values batchedNms(StockPlugin const& plugin, Graph const& graph, Values const& inputs) {
+Values batchedNms(StockSettings const& plugin, Graph const& graph, Values const& inputs) {
     Values results = batchedNmsDynamic(plugin, graph, inputs);
     results[0] = squeeze(graph, results[0], {1});
     return results;
 }
 
-Values instanceNormalization(StockPlugin const& plugin, Graph const& graph, Values const& inputs) {
+Values instanceNormalization(StockSettings const& plugin, Graph const& graph, Values const& inputs) {
     requireInputs(inputs, 1, 1);
     auto const perChannel = [&](char const* field) {
         Reals const& numbers = plugin.reals(field);
@@ -134,7 +105,7 @@ Values instanceNormalization(StockPlugin const& plugin, Graph const& graph, Valu
     return {plugin.integer("relu") != 0 ? emit(graph, leakyRelu(result, plugin.real("alpha"))) : result};
 }
 
-Values roiAlign(StockPlugin const& plugin, Graph const& graph, Values const& inputs) {
+Values roiAlign(StockSettings const& plugin, Graph const& graph, Values const& inputs) {
     requireInputs(inputs, 3, 3);
     return {graph.add(ops::RoiAlign{plugin.integer("output_height"), plugin.integer("output_width"),
                                     plugin.integer("sampling_ratio"), plugin.real("spatial_scale"),
@@ -143,11 +114,60 @@ Values roiAlign(StockPlugin const& plugin, Graph const& graph, Values const& inp
                       inputs)};
 }
 
+/// (values [images, pixels, heads, width], each level's height and width, each level's first pixel, places [images,
+/// queries, heads, levels, points, 2] from 0 to 1, their weights) -> [images, queries, heads, width].
+Values deformableAttention(StockSettings const& /*plugin*/, Graph const& graph, Values const& inputs) {
+    requireInputs(inputs, 5, 5);
+    requireRank(inputs[0], 4, "the values");
+    requireRank(inputs[3], 6, "the sampling places");
+    requireRank(inputs[4], 5, "the weights");
+    auto const elementsOf = [&](Value list) {
+        Value const constant = graph.evaluate(list);
+        return graph.readElements(constant ? constant : list);
+    };
+    Shape const sizes = elementsOf(inputs[1]);
+    Shape const starts = elementsOf(inputs[2]);
+    graph.require(isEqual(inputs[3].dim(3), std::ssize(starts)) *
+                      (sizes.size() == 2 * starts.size() && !starts.empty() ? 1 : 0),
+                  "each level needs its sampling places, a height, a width and a start");
+    auto const byHead = [&](Value value) { return mergeAxes(graph, swapAxes(graph, value, 1, 2), 0, 2); };
+    Value const planes = swapAxes(graph, byHead(inputs[0]), 1, 2);
+    Value const grids = emit(graph, byHead(inputs[3]) * 2 - 1);
+    Value const weights = unsqueeze(graph, byHead(inputs[4]), {1});
+    Value total;
+    for (int64_t level = 0; level < std::ssize(starts); ++level) {
+        Shape const size = part(sizes, 2 * level, 2 * level + 2);
+        Value const image = ops::reshape(graph, ops::slice(graph, planes, 2, starts[level], volume(size)),
+                                         joined(part(planes.shape(), 0, 2), size));
+        Value const samples = graph.add(ops::GridSample{}, {image, pick(graph, grids, 2, level)});
+        total = emit(graph, plus(samples * pick(graph, weights, 3, level), total));
+    }
+    Value const sums = ops::reshape(graph, ops::reduce(graph, total, ops::Reduction::kSum, {3}),
+                                    {inputs[0].dim(0), inputs[0].dim(2), inputs[0].dim(3), inputs[3].dim(1)});
+    return {moveAxis(graph, sums, 3, 1)};
+}
+
 } // namespace
 
+Values StockSettings::addTo(Graph const& graph, Values const& inputs) const {
+    Values operands;
+    for (Value const input : inputs) {
+        operands.push_back(isFloat(input.type()) ? ops::cast(graph, input, Type::kFloat32) : input);
+    }
+    Values results = recipe.add(*this, graph, operands);
+    for (Value& result : results) {
+        result = isFloat(result.type()) ? ops::cast(graph, result, inputs[0].type()) : result;
+    }
+    return results;
+}
+
+Reals const& StockSettings::reals(std::string_view field) const {
+    return fields.at(std::ranges::find(recipe.fields, field, &StockField::name) - recipe.fields.begin());
+}
+
 std::vector<StockRecipe> const& stockRecipes() {
-    constexpr PluginFieldType kInt = PluginFieldType::kINT32;
-    constexpr PluginFieldType kFloat = PluginFieldType::kFLOAT32;
+    constexpr Type kInt = Type::kInt32;
+    constexpr Type kFloat = Type::kFloat32;
     // scoreBits trades the order of close scores for speed; the exact order is always kept.
     static std::vector<StockField> const kBatched = {{"shareLocation", kInt},      {"backgroundLabelId", kInt},
                                                      {"numClasses", kInt},         {"topK", kInt},
@@ -172,6 +192,7 @@ std::vector<StockRecipe> const& stockRecipes() {
          1,
          instanceNormalization,
          {{"epsilon", kFloat}, {"scales", kFloat}, {"bias", kFloat}, {"relu", kInt, {0}}, {"alpha", kFloat, {0}}}},
+        {"MultiscaleDeformableAttnPlugin_TRT", 1, deformableAttention, {}},
         {"ROIAlign_TRT",
          1,
          roiAlign,
@@ -184,4 +205,4 @@ std::vector<StockRecipe> const& stockRecipes() {
     return kRecipes;
 }
 
-} // namespace kiln::api
+} // namespace kiln::lowering
