@@ -223,6 +223,20 @@ def test_results_follow_the_strides_of_an_input(device):
         torch.testing.assert_close(fast(given), given * 2, check_stride=True)
 
 
+def test_a_channels_last_network_is_one_engine(device, engines):
+    model = small_network(device).to(memory_format=torch.channels_last)
+    x = torch.randn(2, 3, 8, 8, device=device).contiguous(memory_format=torch.channels_last)
+    assert_same(compiled(model), model, x)
+    assert len(engines) == 1
+
+
+def test_other_strides_read_other_elements(device):
+    def function(x):
+        return (x + 1).as_strided((3, 3), (1, 3)) * x
+
+    assert_same(compiled(function), function, torch.randn(3, 3, device=device))
+
+
 def test_an_input_is_changed_in_place(device):
     x = torch.ones(3, device=device)
     assert compiled(lambda x: x.add_(1) * 2)(x).tolist() == [4, 4, 4] and x.tolist() == [2, 2, 2]

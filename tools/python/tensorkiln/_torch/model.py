@@ -58,6 +58,8 @@ class Value:
     dtype: torch.dtype
     #: Known for the arguments and the results of a rule, and not for what it computes on its way.
     shape: Shape = ()
+    #: How PyTorch lays it out. Known for the arguments of a rule.
+    strides: Shape = ()
 
     @property
     def rank(self) -> int:

@@ -35,6 +35,15 @@ def same_elements(out: Value, x: Value, *_: Any, **__: Any) -> Value:
     return x
 
 
+@rule("as_strided")
+def restride(out: Value, x: Value, size: Shape, stride: Shape, storage_offset: Any = None) -> Value:
+    """Global pooling marks its result as channels-last so, by the strides of its axes of length 1."""
+    require(tuple(size) == tuple(x.shape) and storage_offset is None, "it reads other elements")
+    axes = zip(size, stride, x.strides, strict=True)
+    require(all(length == 1 or new == old for length, new, old in axes), "it reads other elements")
+    return x
+
+
 @rule("expand")
 def expand(out: Value, x: Value, *_: Any, **__: Any) -> Value:
     return x if x.shape == out.shape else x.expand(out.shape)

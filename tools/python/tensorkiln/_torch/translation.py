@@ -44,6 +44,8 @@ class Translation:
                 self._values[node] = self.model.constant(self._constants[node])
             else:
                 self._values[node] = self._compute(node) if node in self._inside else self._add_input(node)
+            if isinstance(self._values[node], Value):
+                self._values[node].strides = [*map(length_of, example_of(node).stride())]
         return self._values[node]
 
     def _add_input(self, node: Node) -> Value:
