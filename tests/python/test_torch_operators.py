@@ -115,6 +115,7 @@ def products(x, i):
         *(x @ x.mT, matrix @ matrix[0], F.linear(x, matrix, matrix[:, 0]), torch.einsum("abc,adc->bd", x, x)),
         *(torch.addmm(matrix[:, 0], matrix, matrix.T, beta=2, alpha=0.5), torch.baddbmm(x[..., :1], x, x.mT, alpha=3)),
         *(attend(heads, heads, heads), attend(heads, heads * 2, heads, is_causal=True, scale=0.2)),
+        attend(heads, heads, heads, scores & (i[:, None, 1, :, None] > 0)),  # Some queries see no key.
         *(attend(heads, heads, heads, scores), attend(heads, heads, heads, x[:, None, 0, None])),
         *(
             attend(heads[:, :, :2], heads, heads, is_causal=True),
