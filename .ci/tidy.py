@@ -51,17 +51,26 @@ def compile_flags(command: str) -> tuple[str, ...]:
     return tuple(word for word in words[first : words.index("-MD")] if not word.startswith(("-W", "-fdiagnostics")))
 
 
+def members(path: str) -> list[str]:
+    """The sources that Meson joined in a unity file, or else the file itself."""
+    if not re.search(r"-unity\d+\.cpp$", path):
+        return [path]
+    return [os.path.relpath(member) for member in re.findall(r"#include<(.*)>", Path(path).read_text())]
+
+
 def find_sources(prefixes: tuple[str, ...]) -> list[Source]:
     """Generated sources are left out: they lie within the build folder."""
     files = files_by_object()
     common = [subprocess.check_output([TIDY, "--version"], text=True), digest(str(CONFIG)), digest(__file__)]
-    sources = {}
+    sources: dict[tuple[str, tuple[str, ...]], Source] = {}
     for entry in json.loads(Path("compile_commands.json").read_text()):
-        path = entry["file"]
-        if path.endswith(".cpp") and path.startswith(prefixes):
-            flags = compile_flags(entry["command"])
-            key = "\n".join([*common, path, *flags, *map(digest, files[entry["output"]])]).replace(str(ROOT), "")
-            sources[path] = Source(path, flags, PASSED / hashlib.sha256(key.encode()).hexdigest())
+        for path in members(entry["file"]):
+            if path.endswith(".cpp") and path.startswith(prefixes):
+                flags = compile_flags(entry["command"])
+                key = "\n".join([*common, path, *flags, *map(digest, files[entry["output"]])]).replace(str(ROOT), "")
+                # Of a source that is compiled twice, only conditions make a second look worth its time.
+                variant = path, flags if "\n#if" in Path(path).read_text() else ()
+                sources.setdefault(variant, Source(path, flags, PASSED / hashlib.sha256(key.encode()).hexdigest()))
     return list(sources.values())
 
 

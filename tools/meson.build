@@ -1,3 +1,5 @@
+configure_file(output: 'places.h', configuration: {'KILN_LIBRARIES': '"@0@"'.format(get_option('wheel') ? '..' : '..' / get_option('libdir'))})
+
 subdir('conformance')
 subdir('driver')
 subdir('command/report')
@@ -26,6 +28,7 @@ kiln_command = executable(
     'command/main.cpp',
     'command/plugins.cpp',
     'command/report.cpp',
+    'command/roots.cpp',
     'command/run.cpp',
     'command/verify.cpp',
   ),
@@ -45,6 +48,7 @@ executable('traffic_benchmark', 'traffic/traffic.cpp', dependencies: kiln_dep, o
 
 subdir('sdk')
 subdir('trtexec')
+subdir('roots')
 subdir('python')
 
 # The command with every plugin, and no tests.

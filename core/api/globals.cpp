@@ -20,3 +20,15 @@ safe::IPluginRegistry* nvinfer1::getBuilderSafePluginRegistry(EngineCapability /
     Reporter().refuse("Kiln has no safety runtime");
     return nullptr;
 }
+
+#ifdef KILN_TENSORRT_10
+int32_t getInferLibMajorVersion() noexcept { return NV_TENSORRT_MAJOR; }
+int32_t getInferLibMinorVersion() noexcept { return NV_TENSORRT_MINOR; }
+int32_t getInferLibPatchVersion() noexcept { return NV_TENSORRT_PATCH; }
+int32_t getInferLibBuildVersion() noexcept { return NV_TENSORRT_BUILD; }
+
+bool nvinfer1::setInternalLibraryPath(char const* /*path*/) noexcept {
+    Reporter().refuse("Kiln finds its plugins by the setting plugin-dirs");
+    return false;
+}
+#endif

@@ -1,19 +1,83 @@
 # A folder of their own, so that the headers and link names never shadow a real TensorRT.
 tensorrt_folder = 'kiln-tensorrt'
 tensorrt_exports = meson.current_source_dir() / 'exports.map'
+# These are compiled for each version of the API.
+tensorrt_common_sources = files(
+  'common/constants.cpp',
+  'common/convert.cpp',
+  'common/creation.cpp',
+  'common/formats.cpp',
+  'common/reporter.cpp',
+)
+nvinfer_sources = files(
+  'builder/builder.cpp',
+  'builder/calibration.cpp',
+  'builder/config.cpp',
+  'builder/job.cpp',
+  'builder/profile.cpp',
+  'builder/selector.cpp',
+  'common/notes.cpp',
+  'common/session.cpp',
+  'globals.cpp',
+  'lower/algebra.cpp',
+  'lower/constraints.cpp',
+  'lower/control.cpp',
+  'lower/imported.cpp',
+  'lower/indexing.cpp',
+  'lower/lowering.cpp',
+  'lower/movement.cpp',
+  'lower/pointwise.cpp',
+  'lower/sampling.cpp',
+  'lower/scope.cpp',
+  'lower/site.cpp',
+  'lower/window.cpp',
+  'network/constructs.cpp',
+  'network/imported.cpp',
+  'network/importer.cpp',
+  'network/kinds.cpp',
+  'network/layer.cpp',
+  'network/network.cpp',
+  'network/node_fields.cpp',
+  'network/roles.cpp',
+  'network/tensor.cpp',
+  'plugins/adoption.cpp',
+  'plugins/registry.cpp',
+  'plugins/stock.cpp',
+  'plugins/v2_negotiation.cpp',
+  'plugins/v2_ops.cpp',
+  'plugins/v2_plugin.cpp',
+  'plugins/v2_schema.cpp',
+  'plugins/v2_tactic.cpp',
+  'plugins/vendor_handles.cpp',
+  'runtime/context.cpp',
+  'runtime/engine.cpp',
+  'runtime/execution.cpp',
+  'runtime/inspector.cpp',
+  'runtime/loaded.cpp',
+  'runtime/refit.cpp',
+  'runtime/refitter.cpp',
+  'runtime/runtime.cpp',
+)
+onnx_parser_sources = files('parsers/import.cpp', 'parsers/onnx.cpp')
+nvinfer_kwargs = {
+  # A network's INT8 inputs and outputs need their scales before core sees its graph.
+  'objects': libkiln.extract_objects('builder/calibration/cache.cpp'),
+  'dependencies': [kiln_dep, lowering_dep, json_dep, threads_dep, xxhash_dep, dependency('dl')],
+}
+
+# Most of the time for a source goes into its headers, so they are compiled in groups.
+in_groups = ['unity=on', 'unity_size=14']
+grouped_kwargs = lowering_kwargs + {'override_options': in_groups + ['optimization=1']}
+
 tensorrt_common = static_library(
   'tensorrt_common',
-  files(
-    'common/constants.cpp',
-    'common/convert.cpp',
-    'common/creation.cpp',
-    'common/formats.cpp',
-    'common/reporter.cpp',
-  ),
+  tensorrt_common_sources,
   dependencies: lowering_dep,
-  kwargs: lowering_kwargs,
+  kwargs: grouped_kwargs,
 )
-tensorrt_kwargs = lowering_kwargs + {
+tensorrt_kwargs = grouped_kwargs + {
+  # In a group, GCC takes a source for a header, where an unnamed namespace would be a mistake.
+  'cpp_args': cpp.get_supported_arguments('-Wno-subobject-linkage'),
   'link_args': '-Wl,--version-script=' + tensorrt_exports,
   'link_depends': tensorrt_exports,
   'soversion': 1,
@@ -24,79 +88,30 @@ tensorrt_kwargs = lowering_kwargs + {
 
 nvinfer = shared_library(
   'kiln_nvinfer',
-  files(
-    'builder/builder.cpp',
-    'builder/calibration.cpp',
-    'builder/config.cpp',
-    'builder/job.cpp',
-    'builder/profile.cpp',
-    'builder/selector.cpp',
-    'common/notes.cpp',
-    'common/session.cpp',
-    'globals.cpp',
-    'lower/algebra.cpp',
-    'lower/constraints.cpp',
-    'lower/control.cpp',
-    'lower/imported.cpp',
-    'lower/indexing.cpp',
-    'lower/lowering.cpp',
-    'lower/movement.cpp',
-    'lower/pointwise.cpp',
-    'lower/recurrent.cpp',
-    'lower/sampling.cpp',
-    'lower/scope.cpp',
-    'lower/site.cpp',
-    'lower/window.cpp',
-    'network/constructs.cpp',
-    'network/imported.cpp',
-    'network/importer.cpp',
-    'network/kinds.cpp',
-    'network/layer.cpp',
-    'network/network.cpp',
-    'network/node_fields.cpp',
-    'network/roles.cpp',
-    'network/tensor.cpp',
-    'plugins/adoption.cpp',
-    'plugins/registry.cpp',
-    'plugins/stock.cpp',
-    'plugins/v2_negotiation.cpp',
-    'plugins/v2_ops.cpp',
-    'plugins/v2_plugin.cpp',
-    'plugins/v2_schema.cpp',
-    'plugins/v2_tactic.cpp',
-    'plugins/vendor_handles.cpp',
-    'runtime/context.cpp',
-    'runtime/engine.cpp',
-    'runtime/execution.cpp',
-    'runtime/inspector.cpp',
-    'runtime/loaded.cpp',
-    'runtime/refit.cpp',
-    'runtime/refitter.cpp',
-    'runtime/runtime.cpp',
-    'utils.cpp',
-  ),
-  # A network's INT8 inputs and outputs need their scales before core sees its graph.
-  objects: libkiln.extract_objects('builder/calibration/cache.cpp'),
+  nvinfer_sources,
+  files('lower/recurrent.cpp', 'utils.cpp'),
   link_with: tensorrt_common,
-  dependencies: [kiln_dep, lowering_dep, json_dep, threads_dep, xxhash_dep.partial_dependency(links: true, link_args: true), dependency('dl')],
-  kwargs: tensorrt_kwargs,
+  kwargs: tensorrt_kwargs + nvinfer_kwargs,
 )
 nvparsers = shared_library(
   'kiln_nvparsers',
-  files('parsers/caffe.cpp', 'parsers/import.cpp', 'parsers/onnx.cpp', 'parsers/uff.cpp'),
+  onnx_parser_sources,
+  files('parsers/caffe.cpp', 'parsers/uff.cpp'),
   link_with: [tensorrt_common, nvinfer],
   dependencies: [parsers_dep, lowering_dep],
   kwargs: tensorrt_kwargs,
 )
 tensorrt_dep = declare_dependency(link_with: [nvinfer, nvparsers], dependencies: sdk_dep)
 
+nvinfer_names = ['nvinfer', 'nvinfer_plugin', 'nvinfer_lean', 'nvinfer_dispatch', 'nvinfer_vc_plugin']
 link_names = {
-  'nvinfer': nvinfer,
-  'nvinfer_plugin': nvinfer,
   'nvonnxparser': nvparsers,
   'nvparsers': nvparsers,
   'nvcaffe_parser': nvparsers,
 }
+foreach name : nvinfer_names
+  link_names += {name: nvinfer}
+endforeach
 foreach name, library : link_names
   link = 'lib' + name + '.so'
   target = 'lib' + library.name() + '.so.1'
@@ -106,6 +121,9 @@ endforeach
 install_subdir(
   '../include',
   strip_directory: true,
-  exclude_directories: 'kiln',
+  exclude_directories: ['kiln', 'nvinfer/v10'],
+  exclude_files: 'nvinfer/version10.h',
   install_dir: get_option('includedir') / tensorrt_folder,
 )
+
+subdir('v10')

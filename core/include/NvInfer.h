@@ -1,4 +1,4 @@
-// The TensorRT 8.6 API. The headers in nvinfer/ hold it by topic.
+// The TensorRT API. The headers in nvinfer/ hold it by topic.
 #pragma once
 
 #include "NvInferRuntime.h"

@@ -5,33 +5,33 @@
 
 namespace nvinfer1 {
 
-class Dims2 : public Dims {
+class KILN_VERSIONED Dims2 : public Dims {
 public:
     Dims2() : Dims2(0, 0) {}
-    Dims2(int32_t first, int32_t second) : Dims(Dims{2, {first, second}}) {}
+    Dims2(KILN_LENGTH first, KILN_LENGTH second) : Dims(Dims{2, {first, second}}) {}
 };
 
-class DimsHW : public Dims2 {
+class KILN_VERSIONED DimsHW : public Dims2 {
 public:
     DimsHW() = default;
-    DimsHW(int32_t height, int32_t width) : Dims2(height, width) {}
+    DimsHW(KILN_LENGTH height, KILN_LENGTH width) : Dims2(height, width) {}
 
-    int32_t& h() { return d[0]; }
-    int32_t h() const { return d[0]; }
-    int32_t& w() { return d[1]; }
-    int32_t w() const { return d[1]; }
+    KILN_LENGTH& h() { return d[0]; }
+    KILN_LENGTH h() const { return d[0]; }
+    KILN_LENGTH& w() { return d[1]; }
+    KILN_LENGTH w() const { return d[1]; }
 };
 
-class Dims3 : public Dims2 {
+class KILN_VERSIONED Dims3 : public Dims2 {
 public:
     Dims3() : Dims3(0, 0, 0) {}
-    Dims3(int32_t first, int32_t second, int32_t third) : Dims2(first, second) { d[nbDims++] = third; }
+    Dims3(KILN_LENGTH first, KILN_LENGTH second, KILN_LENGTH third) : Dims2(first, second) { d[nbDims++] = third; }
 };
 
-class Dims4 : public Dims3 {
+class KILN_VERSIONED Dims4 : public Dims3 {
 public:
     Dims4() : Dims4(0, 0, 0, 0) {}
-    Dims4(int32_t first, int32_t second, int32_t third, int32_t fourth) : Dims3(first, second, third) {
+    Dims4(KILN_LENGTH first, KILN_LENGTH second, KILN_LENGTH third, KILN_LENGTH fourth) : Dims3(first, second, third) {
         d[nbDims++] = fourth;
     }
 };

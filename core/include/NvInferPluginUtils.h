@@ -45,6 +45,24 @@ struct DetectionOutputParameters {
     bool isBatchAgnostic = true;
 };
 
+/// YOLO 9000's hierarchy of classes.
+struct softmaxTree {
+    int32_t* leaf;
+    int32_t n;
+    int32_t* parent;
+    int32_t* child;
+    int32_t* group;
+    char** name;
+    int32_t groups;
+    int32_t* groupSize;
+    int32_t* groupOffset;
+};
+
+struct RegionParameters {
+    int32_t num, coords, classes;
+    softmaxTree* smTree;
+};
+
 struct NMSParameters {
     bool shareLocation;
     int32_t backgroundLabelId, numClasses, topK, keepTopK;

@@ -1,5 +1,5 @@
 // Types, dimensions, and the services that a program lends to the library.
-// docs/tensorrt.md lists where Kiln differs from TensorRT 8.6.
+// docs/tensorrt.md lists where Kiln differs from TensorRT. These headers serve the versions 8.6 and 10.16.
 #pragma once
 
 #include "NvInferVersion.h"
@@ -24,7 +24,29 @@ struct cudnnContext;
 #define TRT_DEPRECATED_ENUM
 #define TRT_DEPRECATED_API TENSORRTAPI
 #define TRTNOEXCEPT
+
+#ifdef KILN_TENSORRT_10
+#define TRT_DEPRECATED_BECAUSE(reason)
+#define TRT_NODISCARD
+#define TRT_NODISCARD_BECAUSE(reason)
+#define NV_TENSORRT_VERSION_INT(major, minor, patch) ((major) * 10000L + (minor) * 100L + (patch))
+#define NV_TENSORRT_VERSION NV_TENSORRT_VERSION_INT(NV_TENSORRT_MAJOR, NV_TENSORRT_MINOR, NV_TENSORRT_PATCH)
+#define KILN_BY_VERSION(eight, ten) ten
+/// Marks what differs from its namesake of 8.6, which keeps their inline functions apart in one process. A namespace
+/// would do that too, but programs declare the other classes ahead themselves.
+#define KILN_VERSIONED __attribute__((abi_tag("trt10")))
+#define KILN_VERSIONED_BASE : public IVersionedInterface
+#define KILN_INTERFACE(kind)                                                                                           \
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {kind, 1, 0}; }
+#else
 #define NV_TENSORRT_VERSION nvinfer1::kNV_TENSORRT_VERSION_IMPL
+#define KILN_BY_VERSION(eight, ten) eight
+#define KILN_VERSIONED
+#define KILN_VERSIONED_BASE
+#define KILN_INTERFACE(kind)
+#endif
+/// The type of a length.
+#define KILN_LENGTH KILN_BY_VERSION(int32_t, int64_t)
 
 #define KILN_ENUM_COUNT(Enum, count)                                                                                   \
     template <>                                                                                                        \
@@ -34,7 +56,9 @@ struct cudnnContext;
 
 namespace nvinfer1 {
 
+#ifndef KILN_TENSORRT_10
 constexpr int32_t kNV_TENSORRT_VERSION_IMPL = NV_TENSORRT_MAJOR * 1000 + NV_TENSORRT_MINOR * 100 + NV_TENSORRT_PATCH;
+#endif
 
 using char_t = char;
 using AsciiChar = char;
@@ -50,7 +74,7 @@ constexpr int32_t EnumMax() noexcept {
     return impl::EnumMaxImpl<Enum>::kVALUE;
 }
 
-/// kBF16 and kINT64 come from TensorRT 10, with its values.
+/// Kiln has kBF16 and kINT64 in 8.6 too. It refuses kFP4 and kE8M0.
 enum class DataType : int32_t {
     kFLOAT = 0,
     kHALF = 1,
@@ -61,10 +85,44 @@ enum class DataType : int32_t {
     kFP8 = 6,
     kBF16 = 7,
     kINT64 = 8,
+#ifdef KILN_TENSORRT_10
+    kINT4 = 9,
+    kFP4 = 10,
+    kE8M0 = 11,
+#endif
 };
-KILN_ENUM_COUNT(DataType, 9);
+KILN_ENUM_COUNT(DataType, KILN_BY_VERSION(9, 12));
 
 /// A length of -1 is only known at run time. An nbDims of -1 stands for "no answer".
+#ifdef KILN_TENSORRT_10
+class KILN_VERSIONED Dims64 {
+public:
+    static constexpr int32_t MAX_DIMS = 8;
+    int32_t nbDims;
+    int64_t d[MAX_DIMS];
+};
+using Dims = Dims64;
+
+using InterfaceKind = char const*;
+
+class InterfaceInfo {
+public:
+    InterfaceKind kind;
+    int32_t major;
+    int32_t minor;
+};
+
+enum class APILanguage : int32_t { kCPP = 0, kPYTHON = 1 };
+KILN_ENUM_COUNT(APILanguage, 2);
+
+/// What a program implements says which interface it is, so that no RTTI is needed.
+class IVersionedInterface {
+public:
+    virtual APILanguage getAPILanguage() const noexcept { return APILanguage::kCPP; }
+    virtual InterfaceInfo getInterfaceInfo() const noexcept = 0;
+    virtual ~IVersionedInterface() noexcept = default;
+};
+#else
 class Dims32 {
 public:
     static constexpr int32_t MAX_DIMS = 8;
@@ -72,6 +130,7 @@ public:
     int32_t d[MAX_DIMS];
 };
 using Dims = Dims32;
+#endif
 
 /// How an input or output lies in memory. The number is the length of the vectors that channels are padded to.
 enum class TensorFormat : int32_t {
@@ -99,6 +158,32 @@ KILN_ENUM_COUNT(AllocatorFlag, 1);
 using AllocatorFlags = uint32_t;
 
 /// Supplies device memory. It is called from any thread, and must outlive what was made with it.
+#ifdef KILN_TENSORRT_10
+class KILN_VERSIONED IGpuAllocator : public IVersionedInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"IGpuAllocator", 1, 0}; }
+    virtual void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept = 0;
+    virtual void* reallocate(void* /*memory*/, uint64_t /*alignment*/, uint64_t /*size*/) noexcept { return nullptr; }
+    virtual bool deallocate(void* memory) noexcept = 0;
+    virtual void* allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags,
+                                cudaStream_t /*stream*/) noexcept {
+        return allocate(size, alignment, flags);
+    }
+    virtual bool deallocateAsync(void* memory, cudaStream_t /*stream*/) noexcept { return deallocate(memory); }
+};
+
+/// Kiln asks it on the default stream.
+class IGpuAsyncAllocator : public IGpuAllocator {
+public:
+    void* allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags,
+                        cudaStream_t stream) noexcept override = 0;
+    bool deallocateAsync(void* memory, cudaStream_t stream) noexcept override = 0;
+    void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept override {
+        return allocateAsync(size, alignment, flags, nullptr);
+    }
+    bool deallocate(void* memory) noexcept override { return deallocateAsync(memory, nullptr); }
+};
+#else
 class IGpuAllocator {
 public:
     virtual void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept = 0;
@@ -110,6 +195,7 @@ public:
         return true;
     }
 };
+#endif
 
 /// Must outlive the builder or runtime that got it, and all that they made.
 class ILogger {
@@ -118,6 +204,9 @@ public:
 
     virtual void log(Severity severity, char const* message) noexcept = 0;
     virtual ~ILogger() = default;
+#ifdef KILN_TENSORRT_10
+    virtual InterfaceInfo getInterfaceInfo() const noexcept { return {"ILogger", 1, 0}; }
+#endif
 };
 KILN_ENUM_COUNT(ILogger::Severity, 5);
 
@@ -137,8 +226,9 @@ enum class ErrorCode : int32_t {
 KILN_ENUM_COUNT(ErrorCode, 11);
 
 /// Takes errors instead of the logger. Each object that holds it counts a reference, and none deletes it.
-class IErrorRecorder {
+class KILN_VERSIONED IErrorRecorder KILN_VERSIONED_BASE {
 public:
+    KILN_INTERFACE("IErrorRecorder")
     using ErrorDesc = char const*;
     using RefCount = int32_t;
     static constexpr size_t kMAX_DESC_LENGTH = 127;
@@ -157,3 +247,9 @@ public:
 } // namespace nvinfer1
 
 extern "C" TENSORRTAPI int32_t getInferLibVersion() noexcept;
+#ifdef KILN_TENSORRT_10
+extern "C" TENSORRTAPI int32_t getInferLibMajorVersion() noexcept;
+extern "C" TENSORRTAPI int32_t getInferLibMinorVersion() noexcept;
+extern "C" TENSORRTAPI int32_t getInferLibPatchVersion() noexcept;
+extern "C" TENSORRTAPI int32_t getInferLibBuildVersion() noexcept;
+#endif

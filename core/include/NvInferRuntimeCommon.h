@@ -5,6 +5,17 @@
 
 namespace nvinfer1 {
 
+#ifdef KILN_TENSORRT_10
+/// State that plugins share, through the registry.
+class IPluginResource : public IVersionedInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"IPluginResource", 1, 0}; }
+    /// Called on the registry's clone when its last user has gone. Gives 0 for success.
+    virtual int32_t release() noexcept = 0;
+    virtual IPluginResource* clone() noexcept = 0;
+};
+#endif
+
 /// Borrows its creators. Safe to call from any thread, also during static initialisation.
 class IPluginRegistry {
 public:
@@ -28,6 +39,20 @@ public:
 
 protected:
     virtual ~IPluginRegistry() noexcept = default;
+#ifdef KILN_TENSORRT_10
+public:
+    /// These know creators of either kind.
+    virtual bool registerCreator(IPluginCreatorInterface& creator, char const* pluginNamespace) noexcept = 0;
+    virtual bool deregisterCreator(IPluginCreatorInterface const& creator) noexcept = 0;
+    virtual IPluginCreatorInterface* const* getAllCreators(int32_t* count) const noexcept = 0;
+    /// With those of the global registry.
+    virtual IPluginCreatorInterface* const* getAllCreatorsRecursive(int32_t* count) noexcept = 0;
+    virtual IPluginCreatorInterface* getCreator(char const* name, char const* version,
+                                                char const* pluginNamespace = "") noexcept = 0;
+    /// The first call for a key keeps a clone of `resource`. Each call counts a user of it.
+    virtual IPluginResource* acquirePluginResource(char const* key, IPluginResource* resource) noexcept = 0;
+    virtual int32_t releasePluginResource(char const* key) noexcept = 0;
+#endif
 };
 
 /// A library's C function setLoggerFinder(ILoggerFinder*) gets one when it is loaded.
@@ -37,6 +62,10 @@ public:
 
 protected:
     virtual ~ILoggerFinder() = default;
+#ifdef KILN_TENSORRT_10
+public:
+    virtual InterfaceInfo getInterfaceInfo() const noexcept { return {"ILoggerFinder", 1, 0}; }
+#endif
 };
 
 } // namespace nvinfer1
@@ -48,7 +77,7 @@ extern "C" TENSORRTAPI nvinfer1::ILogger* getLogger() noexcept;
 namespace nvinfer1 {
 
 template <typename Creator>
-class PluginRegistrar {
+class KILN_VERSIONED PluginRegistrar {
 public:
     PluginRegistrar() { ::getPluginRegistry()->registerCreator(mCreator, ""); }
 

@@ -7,7 +7,7 @@ namespace nvinfer1 {
 
 using PluginFormat = TensorFormat;
 
-struct PluginTensorDesc {
+struct KILN_VERSIONED PluginTensorDesc {
     Dims dims;
     DataType type;
     TensorFormat format;
@@ -15,13 +15,27 @@ struct PluginTensorDesc {
     float scale;
 };
 
+#ifdef KILN_TENSORRT_10
+constexpr int32_t kPLUGIN_VERSION_PYTHON_BIT = 0x40;
+enum class PluginVersion : uint8_t {
+    kV2 = 0,
+    kV2_EXT = 1,
+    kV2_IOEXT = 2,
+    kV2_DYNAMICEXT = 3,
+    kV2_DYNAMICEXT_PYTHON = 67
+};
+enum class PluginCreatorVersion : int32_t { kV1 = 0, kV1_PYTHON = 64 };
+#else
 enum class PluginVersion : uint8_t { kV2 = 0, kV2_EXT = 1, kV2_IOEXT = 2, kV2_DYNAMICEXT = 3 };
+#endif
 
 namespace impl {
-constexpr int32_t versionOf(PluginVersion kind) { return static_cast<int32_t>(kind) << 24 | NV_TENSORRT_VERSION; }
+KILN_VERSIONED constexpr int32_t versionOf(PluginVersion kind) {
+    return static_cast<int32_t>(kind) << 24 | NV_TENSORRT_VERSION;
+}
 } // namespace impl
 
-class IPluginV2 {
+class KILN_VERSIONED IPluginV2 {
 public:
     /// The top byte is a PluginVersion, which tells the interface.
     virtual int32_t getTensorRTVersion() const noexcept { return impl::versionOf(PluginVersion::kV2); }
@@ -49,7 +63,7 @@ public:
 };
 
 /// Adds output types of its own, and inputs that are shared by the whole batch.
-class IPluginV2Ext : public IPluginV2 {
+class KILN_VERSIONED IPluginV2Ext : public IPluginV2 {
 public:
     virtual DataType getOutputDataType(int32_t index, DataType const* inputTypes, int32_t nbInputs) const noexcept = 0;
     virtual bool isOutputBroadcastAcrossBatch(int32_t index, bool const* inputIsBroadcast,
@@ -72,7 +86,7 @@ protected:
 };
 
 /// Adds a type and a format for each tensor.
-class IPluginV2IOExt : public IPluginV2Ext {
+class KILN_VERSIONED IPluginV2IOExt : public IPluginV2Ext {
 public:
     virtual void configurePlugin(PluginTensorDesc const* inputs, int32_t nbInputs, PluginTensorDesc const* outputs,
                                  int32_t nbOutputs) noexcept = 0;
@@ -100,6 +114,13 @@ enum class PluginFieldType : int32_t {
     kCHAR = 6,
     kDIMS = 7,
     kUNKNOWN = 8,
+#ifdef KILN_TENSORRT_10
+    kBF16 = 9,
+    kINT64 = 10,
+    kFP8 = 11,
+    kINT4 = 12,
+    kFP4 = 13,
+#endif
 };
 
 /// A named, borrowed array of `length` items.
@@ -120,9 +141,19 @@ struct PluginFieldCollection {
     PluginField const* fields;
 };
 
+#ifdef KILN_TENSORRT_10
+class IPluginCreatorInterface : public IVersionedInterface {};
+#endif
+
 /// Makes the plugins of one type and version, from fields or from what one of them serialized.
+#ifdef KILN_TENSORRT_10
+class KILN_VERSIONED IPluginCreator : public IPluginCreatorInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"PLUGIN CREATOR_V1", 1, 0}; }
+#else
 class IPluginCreator {
 public:
+#endif
     virtual int32_t getTensorRTVersion() const noexcept { return NV_TENSORRT_VERSION; }
     virtual char const* getPluginName() const noexcept = 0;
     virtual char const* getPluginVersion() const noexcept = 0;

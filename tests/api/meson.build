@@ -55,3 +55,16 @@ test(
   ),
   env: {'KILN_BACKEND': 'cpu'},
 )
+
+api10_tests = executable(
+  'api10',
+  'harness.cpp',
+  'v10/layers_test.cpp',
+  'v10/plugin_test.cpp',
+  'v10/services_test.cpp',
+  dependencies: [support_dep, tensorrt10_dep, parsers_dep],
+  kwargs: test_kwargs + {'override_options': in_groups + unoptimised},
+)
+foreach backend : ['cpu', 'cuda']
+  test('TensorRT 10 API on ' + backend, api10_tests, env: {'KILN_BACKEND': backend}, protocol: 'gtest', timeout: 600)
+endforeach

@@ -22,6 +22,7 @@ inline void addSimilarity(Net& net) {
 inline Array const kOnes{{2, 2}, {1, 1, 1, 1}};
 inline Array const kHalves{{2, 2}, {0.5, 0.5, 0.5, 0.5}};
 
+#ifndef KILN_TENSORRT_10
 /// A convolution, a batch normalization and a dense layer, whose weights follow from `seed`.
 struct SmallModel {
     explicit SmallModel(unsigned seed = 1) {
@@ -48,5 +49,6 @@ struct SmallModel {
     Weights dense;
     ILayer* convolution;
 };
+#endif
 
 } // namespace kiln::test

@@ -1,7 +1,6 @@
 """Small files in place of those that a page takes its reader to have."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +57,10 @@ def for_quantization(kiln):
 
 def for_tensorrt(kiln):
     shutil.copy(ROOT / "tests/api/old_client.cpp", "app.cpp")
-    subprocess.run(["meson", "install", "-C", "build", "--quiet", "--destdir", Path.cwd() / "kiln"], check=True)
+
+
+def for_tensorrt_10(kiln):
+    Path("app.cpp").write_text("#include <NvInfer.h>\nint main() { return getInferLibMajorVersion() != 10; }")
 
 
 BY_PAGE = {
@@ -66,5 +68,6 @@ BY_PAGE = {
     "generation.md": lambda kiln: write_checkpoint("my-model", config_of("llama")),
     "models.md": for_models,
     "quantization.md": for_quantization,
+    "tensorrt-10.md": for_tensorrt_10,
     "tensorrt.md": for_tensorrt,
 }

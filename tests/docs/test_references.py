@@ -40,7 +40,8 @@ def test_paths_exist(page):
 def test_flags_exist(kiln):
     commands = re.findall(r"^  kiln ([a-z ]+?) [A-Z ]", kiln("--help").stdout, re.MULTILINE)
     helps = [kiln(*command.split(), "--help").stdout for command in ["", *commands]]
-    helps.append(subprocess.check_output([kiln.path.parent / "trtexec/trtexec", "--help"], text=True))
+    for folder in ("trtexec", "roots"):
+        helps.append(subprocess.check_output([kiln.path.parent / folder / "trtexec", "--help"], text=True))
     helps += [script.read_text() for script in (ROOT / "tools").iterdir() if script.is_file()]
     helps += [command.read_text() for command in (ROOT / "tools/python").rglob("*command.py")]
     helps.append((ROOT / "tools/traffic/traffic.cpp").read_text())

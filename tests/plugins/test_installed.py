@@ -174,10 +174,20 @@ def test_the_manuals_program_goes_from_a_model_file_to_a_result(kiln, prefix, di
     np.testing.assert_allclose(kiln.run("model.plan", image=pictures)["probabilities"][0], printed, atol=1e-5)
 
 
+@pytest.mark.parametrize("version", [8, 10])
+def test_the_tensorrt_roots_moved_too(kiln, prefix, adder, version):
+    root = Path(kiln("tensorrt-root", version).stdout.strip())
+    assert root.is_relative_to(prefix)
+    program = "#include <NvOnnxParser.h>\nint main() { return getInferLibVersion() != NV_TENSORRT_VERSION; }"
+    Path("app.cpp").write_text(program)
+    call("g++", "app.cpp", f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lnvinfer")
+    call("./a.out")
+    call(root / "bin/trtexec", f"--onnx={adder}", "--duration=0", "--warmUp=0")
+
+
 def test_a_tensorrt_program_links_by_its_usual_names_without_rtti_and_in_any_locale(prefix, tmp_path, comma_locale):
-    [link] = prefix.rglob("libnvinfer.so")
-    [header] = prefix.rglob("NvInfer.h")
-    assert link.parent.name == header.parent.name == "kiln-tensorrt"
+    [link] = prefix.rglob("kiln-tensorrt/libnvinfer.so")
+    [header] = prefix.rglob("kiln-tensorrt/NvInfer.h")
     paths = [f"-I{header.parent}", f"-L{link.parent}", f"-Wl,-rpath,{link.parent}"]
     names = ["-lnvinfer", "-lnvinfer_plugin", "-lnvonnxparser", "-lnvparsers"]
     sources = [ROOT / "tests/api/old_client.cpp", ROOT / "tests/plugins/v2_library.cpp"]

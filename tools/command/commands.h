@@ -13,5 +13,6 @@ void inspectCommand(Job const& job);
 void pluginsCommand(Job const& job);
 void newPluginCommand(Job const& job);
 void checkPluginCommand(Job const& job);
+void tensorRtRootCommand(Job const& job);
 
 } // namespace kiln::command

@@ -37,6 +37,8 @@ constexpr std::array kCommands = {
     Command{"plugins new", "NAME", "Write a plugin project into the new folder NAME", kNewPluginFlags | kCommonFlags,
             newPluginCommand},
     Command{"plugins check", "FILE.so", "Run the conformance suite on a plugin", kCommonFlags, checkPluginCommand},
+    Command{"tensorrt-root", "8|10", "Print a folder that stands in for that version of TensorRT", kCommonFlags,
+            tensorRtRootCommand},
 };
 
 std::string synopsis(Command const& command) {
@@ -65,7 +67,10 @@ void perform(Command const& command, Strings const& words) {
     }
     size_t const expected = command.operand.empty() ? 0 : 1;
     if (arguments.operands().size() < expected) {
-        throw UsageError(text(command.operand == "NAME" ? "the name" : "the file", " is missing: ", synopsis(command)));
+        throw UsageError(text(command.operand == "NAME"   ? "the name"
+                              : command.operand == "8|10" ? "the version"
+                                                          : "the file",
+                              " is missing: ", synopsis(command)));
     }
     if (arguments.operands().size() > expected) {
         throw UsageError(text("'", arguments.operands()[expected], "' belongs to no flag"));

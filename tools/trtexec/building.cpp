@@ -90,7 +90,6 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
                                       {BuilderFlag::kINT8, arguments.has("int8") || arguments.has("best")},
                                       {BuilderFlag::kBF16, arguments.has("bf16")},
                                       {BuilderFlag::kFP8, arguments.has("fp8")},
-                                      {BuilderFlag::kENABLE_TACTIC_HEURISTIC, arguments.has("heuristic")},
                                       {BuilderFlag::kREFIT, arguments.has("refit")},
                                       {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible")},
                                       {BuilderFlag::kDISABLE_TIMING_CACHE, arguments.has("noBuilderCache")},
@@ -102,7 +101,9 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
         isSet ? config.setFlag(flag) : config.clearFlag(flag);
     }
     config.setBuilderOptimizationLevel(
-        arguments.number("builderOptimizationLevel", config.getBuilderOptimizationLevel()));
+        arguments.has("heuristic")
+            ? 0
+            : arguments.number("builderOptimizationLevel", config.getBuilderOptimizationLevel()));
     if (arguments.has("avgTiming")) {
         config.setAvgTimingIterations(arguments.number("avgTiming", 1));
     }
@@ -154,8 +155,9 @@ void addProfile(Arguments const& arguments, IBuilder& builder, INetworkDefinitio
         using enum OptProfileSelector;
         for (auto const& [select, numbers] : {std::pair{kMIN, range.min}, {kOPT, range.opt}, {kMAX, range.max}}) {
             Dims const dims = toDims(numbers);
+            auto const setValues = &IOptimizationProfile::KILN_BY_VERSION(setShapeValues, setShapeValuesV2);
             succeeded = succeeded &&
-                        (shapeInputs.contains(name) ? profile.setShapeValues(name.c_str(), select, dims.d, dims.nbDims)
+                        (shapeInputs.contains(name) ? (profile.*setValues)(name.c_str(), select, dims.d, dims.nbDims)
                                                     : profile.setDimensions(name.c_str(), select, dims));
         }
     }

@@ -31,6 +31,9 @@ command::Flags const& allFlags() {
         {kBuildFlags, "fp8", nullptr, "allow FP8"},
         {kBuildFlags, "int8", nullptr, "allow INT8"},
         {kBuildFlags, "best", nullptr, "allow FP16 and INT8"},
+#ifdef KILN_TENSORRT_10
+        {kBuildFlags, "stronglyTyped", nullptr, "keep to the model's own types"},
+#endif
         {kBuildFlags, "noTF32", nullptr, "forbid TF32"},
         {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8 or FP8"},
         {kBuildFlags, "minShapes", "NAME:1x3x8x8,...", "the smallest shapes of dynamic inputs"},
@@ -86,7 +89,7 @@ command::Flags const& allFlags() {
         {kCommonFlags, "exportLayerInfo", "FILE", "write them as JSON"},
 
         {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, checkAtLeast<int32_t, 0>},
-        {kCommonFlags, "plugins", "FILE", "a library of V2 plugins; repeatable", nullptr, nullptr, kList},
+        {kCommonFlags, "plugins", "FILE", "a library of plugins; repeatable", nullptr, nullptr, kList},
         {kCommonFlags, "staticPlugins", "FILE", "the same", nullptr, nullptr, kList},
         {kCommonFlags, "verbose", nullptr, "log each decision"},
         {.group = kCommonFlags, .name = "help", .placeholder = nullptr, .help = "show this text", .letter = 'h'},

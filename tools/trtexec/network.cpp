@@ -3,9 +3,11 @@
 #include "tools/driver/building/stated_shapes.h"
 #include "tools/trtexec/log.h"
 
-#include <NvCaffeParser.h>
 #include <NvOnnxParser.h>
+#ifndef KILN_TENSORRT_10
+#include <NvCaffeParser.h>
 #include <NvUffParser.h>
+#endif
 
 #include <algorithm>
 
@@ -28,18 +30,26 @@ std::vector<Part*> listOf(INetworkDefinition const& network, int32_t count,
     return parts;
 }
 
-Strings outputNames(Arguments const& arguments) {
-    if (!arguments.has("output")) {
-        throw UsageError("a Caffe or UFF model needs --output=NAME");
-    }
-    return driver::split(driver::join(arguments.values("output"), ","), ",");
-}
-
 void readOnnx(Arguments const& arguments, INetworkDefinition& network, ILogger& logger) {
     auto const parser = required(nvonnxparser::createParser(network, logger), "there is no ONNX parser");
     if (!parser->parseFromFile(arguments.value("onnx").c_str(), 0)) {
         fail("Failed to parse onnx file");
     }
+}
+
+#ifdef KILN_TENSORRT_10
+void readCaffe(Arguments const& /*arguments*/, INetworkDefinition& /*network*/) {
+    fail("Caffe models need the trtexec of version 8");
+}
+void readUff(Arguments const& /*arguments*/, INetworkDefinition& /*network*/) {
+    fail("UFF models need the trtexec of version 8");
+}
+#else
+Strings outputNames(Arguments const& arguments) {
+    if (!arguments.has("output")) {
+        throw UsageError("a Caffe or UFF model needs --output=NAME");
+    }
+    return driver::split(driver::join(arguments.values("output"), ","), ",");
 }
 
 void readCaffe(Arguments const& arguments, INetworkDefinition& network) {
@@ -79,6 +89,7 @@ void readUff(Arguments const& arguments, INetworkDefinition& network) {
         fail("Failed to parse uff file");
     }
 }
+#endif
 
 void setFormats(Arguments const& arguments, std::string const& flag, std::vector<ITensor*> const& tensors) {
     Strings const entries = driver::split(arguments.value(flag), ",");
@@ -149,7 +160,7 @@ std::vector<ILayer*> layersOf(INetworkDefinition const& network) {
 }
 
 Dims toDims(Ints const& lengths) {
-    if (lengths.size() > Dims::MAX_DIMS || !std::ranges::all_of(lengths, std::in_range<int32_t, int64_t>)) {
+    if (lengths.size() > Dims::MAX_DIMS || !std::ranges::all_of(lengths, std::in_range<KILN_LENGTH, int64_t>)) {
         fail("the shape ", lengths, " is too large");
     }
     Dims dims{static_cast<int32_t>(lengths.size()), {}};
@@ -163,9 +174,11 @@ std::unique_ptr<INetworkDefinition> readNetwork(Arguments const& arguments, IBui
     refuseBeside(arguments, "uff", {"model"});
     refuseBeside(arguments, "explicitBatch", {"maxBatch"});
     bool const isExplicit = arguments.has("onnx") || arguments.has("explicitBatch");
-    auto network =
-        required(builder.createNetworkV2(isExplicit ? apiv::bitOf(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH) : 0),
-                 "Network creation failed");
+    uint32_t flags = isExplicit ? apiv::bitOf(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH) : 0;
+#ifdef KILN_TENSORRT_10
+    flags |= arguments.has("stronglyTyped") ? apiv::bitOf(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED) : 0;
+#endif
+    auto network = required(builder.createNetworkV2(flags), "Network creation failed");
     if (arguments.has("onnx")) {
         readOnnx(arguments, *network, *builder.getLogger());
     } else if (arguments.has("deploy")) {

@@ -1,6 +1,9 @@
 #include "core/api/builder/job.h"
 #include "core/api/common/memory.h"
 #include "core/api/runtime/engine.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/streams.h"
+#endif
 
 namespace kiln::api {
 namespace {
@@ -30,6 +33,12 @@ public:
             },
             ErrorCode::kINVALID_CONFIG);
     }
+#ifdef KILN_TENSORRT_10
+    bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
+                                        IStreamWriter& writer) noexcept override {
+        return mErrors.succeeds([&] { writePlan(jobFor(network, config).run(), writer); }, ErrorCode::kINVALID_CONFIG);
+    }
+#endif
     bool isNetworkSupported(INetworkDefinition const& network, IBuilderConfig const& config) const noexcept override {
         return mErrors.succeeds([&] { jobFor(network, config); }, ErrorCode::kINVALID_CONFIG);
     }

@@ -26,6 +26,19 @@ public:
         return mErrors.succeeds([&] { merge(static_cast<TimingCacheImpl const&>(other).bytes()); });
     }
     bool reset() noexcept override { return timings->clear(), true; }
+#ifdef KILN_TENSORRT_10
+    int64_t queryKeys(TimingCacheKey* /*keys*/, int64_t /*capacity*/) const noexcept override {
+        return mErrors.refuse(kNoEdits), -1;
+    }
+    TimingCacheValue query(TimingCacheKey const& /*key*/) const noexcept override {
+        return mErrors.refuse(kNoEdits), TimingCacheValue{TimingCacheValue::kINVALID_TACTIC_HASH, -1};
+    }
+    bool update(TimingCacheKey const& /*key*/, TimingCacheValue const& /*value*/) noexcept override {
+        return mErrors.refuse(kNoEdits), false;
+    }
+
+    static constexpr char const* kNoEdits = "Kiln's timing caches cannot be edited; use an IAlgorithmSelector";
+#endif
 
     std::shared_ptr<kiln::VTimingCache> const timings;
 
@@ -168,6 +181,27 @@ public:
         return static_cast<int32_t>(values.pluginsToSerialize.size());
     }
 
+#ifdef KILN_TENSORRT_10
+    void setProgressMonitor(IProgressMonitor* monitor) noexcept override { values.monitor = monitor; }
+    IProgressMonitor* getProgressMonitor() const noexcept override { return values.monitor; }
+    void setRuntimePlatform(RuntimePlatform platform) noexcept override { setEnum(values.platform, platform); }
+    RuntimePlatform getRuntimePlatform() const noexcept override { return values.platform; }
+    void setMaxNbTactics(int32_t count) noexcept override { setNumber(values.mostTactics, count, -1); }
+    int32_t getMaxNbTactics() const noexcept override { return values.mostTactics; }
+    bool setTilingOptimizationLevel(TilingOptimizationLevel level) noexcept override {
+        return setEnum(values.tiling, level), values.tiling == level;
+    }
+    TilingOptimizationLevel getTilingOptimizationLevel() const noexcept override { return values.tiling; }
+    bool setL2LimitForTiling(int64_t bytes) noexcept override { return values.tilingBytes = bytes, true; }
+    int64_t getL2LimitForTiling() const noexcept override { return values.tilingBytes; }
+    bool setRemoteAutoTuningConfig(char const* config) noexcept override {
+        return config == nullptr || *config == 0 || (mErrors.refuse("Kiln tunes only on this machine"), false);
+    }
+    bool setBuildRoute(char const* route) noexcept override {
+        return route == nullptr || *route == 0 || (mErrors.refuse("Kiln has no build routes"), false);
+    }
+#endif
+
     ConfigValues values;
 
 private:
@@ -193,6 +227,25 @@ private:
 };
 
 } // namespace
+
+#ifdef KILN_TENSORRT_10
+bool ConfigValues::refits() const {
+    using enum BuilderFlag;
+    return has(kREFIT) || has(kREFIT_IDENTICAL) || has(kREFIT_INDIVIDUAL) || has(kSTRIP_PLAN);
+}
+bool ConfigValues::onlyEstimates() const { return false; }
+bool ConfigValues::avoidsVendors() const { return false; }
+bool ConfigValues::rejectsEmptySelections() const { return has(BuilderFlag::kREJECT_EMPTY_ALGORITHMS); }
+#else
+bool ConfigValues::refits() const { return has(BuilderFlag::kREFIT); }
+bool ConfigValues::onlyEstimates() const { return has(BuilderFlag::kENABLE_TACTIC_HEURISTIC); }
+bool ConfigValues::avoidsVendors() const {
+    return (previews & apiv::bitOf(PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805)) != 0;
+}
+bool ConfigValues::rejectsEmptySelections() const {
+    return has(BuilderFlag::kREJECT_EMPTY_ALGORITHMS) || has(BuilderFlag::kSTRICT_TYPES);
+}
+#endif
 
 IBuilderConfig* makeConfig(std::shared_ptr<Session> session, Reporter const& parent) {
     return new ConfigImpl(std::move(session), parent);

@@ -13,7 +13,8 @@ struct ConfigValues {
     ProfilingVerbosity verbosity = ProfilingVerbosity::kLAYER_NAMES_ONLY;
     EngineCapability capability = EngineCapability::kSTANDARD;
     HardwareCompatibilityLevel hardware = HardwareCompatibilityLevel::kNONE;
-    uint32_t previews = apiv::bitOf(PreviewFeature::kFASTER_DYNAMIC_SHAPES_0805);
+    uint32_t previews = apiv::bitOf(
+        KILN_BY_VERSION(PreviewFeature::kFASTER_DYNAMIC_SHAPES_0805, PreviewFeature::kPROFILE_SHARING_0806));
     int32_t maxAuxStreams = -1;
     int32_t level = 3;
     TacticSources sources = (1U << EnumMax<TacticSource>()) - 1;
@@ -32,8 +33,20 @@ struct ConfigValues {
     std::vector<std::string> pluginsToSerialize;
     /// From kilnSetBuildSetting.
     Settings settings;
+#ifdef KILN_TENSORRT_10
+    IProgressMonitor* monitor = nullptr;
+    RuntimePlatform platform = RuntimePlatform::kSAME_AS_BUILD;
+    int32_t mostTactics = -1;
+    TilingOptimizationLevel tiling = TilingOptimizationLevel::kNONE;
+    int64_t tilingBytes = -1;
+#endif
 
     bool has(BuilderFlag flag) const { return (flags & apiv::bitOf(flag)) != 0; }
+    /// What the flags ask for, which each version spells in its own way.
+    bool refits() const;
+    bool onlyEstimates() const;
+    bool avoidsVendors() const;
+    bool rejectsEmptySelections() const;
 };
 
 IBuilderConfig* makeConfig(std::shared_ptr<Session> session, Reporter const& parent);

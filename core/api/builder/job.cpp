@@ -5,6 +5,9 @@
 #include "core/api/common/formats.h"
 #include "core/api/common/memory.h"
 #include "core/api/plugins/stock.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/progress.h"
+#endif
 
 #include <algorithm>
 
@@ -19,7 +22,42 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
     {BuilderFlag::kSPARSE_WEIGHTS, "kSPARSE_WEIGHTS: there are no sparse kernels"},
     {BuilderFlag::kDIRECT_IO, "kDIRECT_IO: inputs and outputs are converted wherever a kernel needs it"},
     {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
+#ifdef KILN_TENSORRT_10
+    {BuilderFlag::kSTRIP_PLAN, "kSTRIP_PLAN: the plan can be refitted, but keeps its weights"},
+    {BuilderFlag::kEDITABLE_TIMING_CACHE, "kEDITABLE_TIMING_CACHE: use an IAlgorithmSelector"},
+    {BuilderFlag::kMONITOR_MEMORY, "kMONITOR_MEMORY: the build does not report its memory"},
+    {BuilderFlag::kDISABLE_COMPILATION_CACHE, "kDISABLE_COMPILATION_CACHE: see the setting cuda.cache-dir"},
+#endif
 };
+
+#ifdef KILN_TENSORRT_10
+/// Flags that promise what a program may rely on.
+constexpr std::pair<BuilderFlag, char const*> kRefusedFlags[] = {
+    {BuilderFlag::kFP4, "kFP4: it has no 4-bit floats"},
+    {BuilderFlag::kWEIGHT_STREAMING, "kWEIGHT_STREAMING: all weights lie on the device"},
+    {BuilderFlag::kERROR_ON_TIMING_CACHE_MISS, "kERROR_ON_TIMING_CACHE_MISS: it times what the cache lacks"},
+    {BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE, "kDISTRIBUTIVE_INDEPENDENCE: its kernels choose their own order of sums"},
+};
+
+void checkNewerSettings(NetworkImpl const& network, ConfigValues const& config, Reporter const& errors) {
+    for (auto const& [flag, reason] : kRefusedFlags) {
+        if (config.has(flag)) {
+            fail("Kiln refuses ", reason);
+        }
+    }
+    if (config.platform != RuntimePlatform::kSAME_AS_BUILD) {
+        fail("Kiln does not run on Windows, so it builds no plan for it");
+    }
+    using enum BuilderFlag;
+    if (network.isStronglyTyped() &&
+        (config.has(kFP16) || config.has(kBF16) || config.has(kINT8) || config.has(kFP8))) {
+        fail("a strongly typed network has its own types, so it takes none of kFP16, kBF16, kINT8 and kFP8");
+    }
+    if (config.mostTactics >= 0 || config.tiling != TilingOptimizationLevel::kNONE || config.tilingBytes >= 0) {
+        errors.warn("these settings have no effect: tiling and the number of tactics; use the optimization level");
+    }
+}
+#endif
 
 } // namespace
 
@@ -47,7 +85,7 @@ Settings BuildJob::settings() const {
     int const effort = kEfforts[std::min<size_t>(mConfig.level, std::size(kEfforts) - 1)];
     Settings settings{{"precision", precision},
                       {"tf32", allowsTf32 ? "true" : "false"},
-                      {"effort", text(mConfig.has(BuilderFlag::kENABLE_TACTIC_HEURISTIC) ? 0 : effort)}};
+                      {"effort", text(mConfig.onlyEstimates() ? 0 : effort)}};
     settings.insert(mConfig.settings.begin(), mConfig.settings.end());
     if (auto const limit = mConfig.poolLimits.find(MemoryPoolType::kWORKSPACE); limit != mConfig.poolLimits.end()) {
         settings["workspace-limit"] = text(std::min<size_t>(limit->second, INT64_MAX));
@@ -55,21 +93,19 @@ Settings BuildJob::settings() const {
     if (mBuilder.threads > 0) {
         settings["threads"] = text(mBuilder.threads);
     }
-    bool const avoidsVendors =
-        (mConfig.previews & apiv::bitOf(PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805)) != 0;
     // The names join those that kiln.toml disables.
     auto const disable = [&](char const* key, std::string const& name) {
         char const* const others = mNetwork.session->host().raw().environment()->setting(key);
         std::string& list = settings.try_emplace(key, others != nullptr ? others : "").first->second;
         list += text(list.empty() ? "" : "\n", name);
     };
-    if (mConfig.has(BuilderFlag::kREFIT)) {
+    if (mConfig.refits()) {
         // A plan keeps the ranges for a refit, but not the channels' peaks and means.
         disable("disable-rewrites", "smooth-quant");
         settings["calibration.correct-bias"] = "false";
     }
     for (auto const& [source, prefix] : kTacticPrefixes) {
-        if (avoidsVendors || (mConfig.sources & apiv::bitOf(source)) == 0) {
+        if (mConfig.avoidsVendors() || (mConfig.sources & apiv::bitOf(source)) == 0) {
             disable("disable-tactics", text(prefix, "*"));
         }
     }
@@ -79,13 +115,13 @@ Settings BuildJob::settings() const {
 BuildPolicy BuildJob::policy() const {
     BuildPolicy policy{.errors = mErrors,
                        .obeysConstraints = mConfig.has(BuilderFlag::kOBEY_PRECISION_CONSTRAINTS),
-                       .keepsWeights = mConfig.has(BuilderFlag::kREFIT)};
+                       .keepsWeights = mConfig.refits()};
     VDevice const& device = mNetwork.session->host().device(mOptions.settings);
     for (auto const& [flag, type] : {std::pair{BuilderFlag::kFP16, Type::kFloat16},
                                      {BuilderFlag::kBF16, Type::kBFloat16},
                                      {BuilderFlag::kINT8, Type::kInt8},
                                      {BuilderFlag::kFP8, Type::kFloat8}}) {
-        if (mConfig.has(flag) && device.computesIn(type)) {
+        if ((mConfig.has(flag) || mNetwork.isStronglyTyped()) && device.computesIn(type)) {
             policy.precisions.insert(type);
         }
     }
@@ -100,6 +136,9 @@ bool BuildJob::calibrates() const {
 }
 
 void BuildJob::checkUnsupported() const {
+#ifdef KILN_TENSORRT_10
+    checkNewerSettings(mNetwork, mConfig, mErrors);
+#endif
     if (mConfig.capability != EngineCapability::kSTANDARD || mConfig.has(BuilderFlag::kSAFETY_SCOPE)) {
         fail("Kiln has no safety runtime and no DLA: it builds kSTANDARD engines, without kSAFETY_SCOPE");
     }
@@ -211,13 +250,24 @@ std::string BuildJob::notes() {
     return writeNotes(notes);
 }
 
+std::string BuildJob::buildPlan() const {
+#ifdef KILN_TENSORRT_10
+    if (mConfig.monitor != nullptr) {
+        MonitoredBuild monitored(*mConfig.monitor);
+        std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins,
+                                                   std::bind_front(&MonitoredBuild::note, &monitored));
+        monitored.finish();
+        return plan;
+    }
+#endif
+    return mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins);
+}
+
 std::string BuildJob::run() {
     AllocatorMemory memory(mBuilder.allocator);
     std::unique_ptr<SelectorAdapter> selector;
     if (mConfig.selector != nullptr) {
-        bool const rejectsEmpty =
-            mConfig.has(BuilderFlag::kREJECT_EMPTY_ALGORITHMS) || mConfig.has(BuilderFlag::kSTRICT_TYPES);
-        selector = std::make_unique<SelectorAdapter>(*mConfig.selector, rejectsEmpty, mErrors);
+        selector = std::make_unique<SelectorAdapter>(*mConfig.selector, mConfig.rejectsEmptySelections(), mErrors);
     }
     mOptions.selector = selector.get();
     mOptions.timingCache = mConfig.has(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : mConfig.timings.get();
@@ -231,7 +281,7 @@ std::string BuildJob::run() {
     if (mNetwork.session->host().raw().environment()->setting("calibration.algorithm") == nullptr) {
         mOptions.settings.merge(calibration.settings());
     }
-    std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins);
+    std::string plan = buildPlan();
     if (selector) {
         selector->finish();
     }

@@ -30,6 +30,7 @@ private:
     /// Empty when no calibrator is run.
     std::optional<ShapeRanges> calibrationShapes() const;
     std::string notes();
+    std::string buildPlan() const;
 
     NetworkImpl const& mNetwork;
     ConfigValues const& mConfig;

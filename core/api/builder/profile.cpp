@@ -4,7 +4,7 @@
 
 namespace kiln::api {
 
-void ProfileImpl::store(char const* input, bool ofValues, OptProfileSelector select, std::vector<int32_t> numbers) {
+void ProfileImpl::store(char const* input, bool ofValues, OptProfileSelector select, Ints numbers) {
     auto const index = static_cast<size_t>(checkedEnum(select, "selector"));
     std::array<List, 3>& range = mRanges[{required(input, "the input's name"), ofValues}];
     for (List const& other : range) {
@@ -15,7 +15,7 @@ void ProfileImpl::store(char const* input, bool ofValues, OptProfileSelector sel
     range[index] = std::move(numbers);
 }
 
-std::vector<int32_t> const* ProfileImpl::find(char const* input, bool ofValues, OptProfileSelector select) const {
+Ints const* ProfileImpl::find(char const* input, bool ofValues, OptProfileSelector select) const {
     auto const index = static_cast<size_t>(checkedEnum(select, "selector"));
     auto const range = mRanges.find({required(input, "the input's name"), ofValues});
     return range != mRanges.end() && range->second[index] ? &*range->second[index] : nullptr;
@@ -39,8 +39,7 @@ std::optional<ShapeRange> ProfileImpl::rangeOf(std::string const& input, bool of
     if (range == mRanges.end()) {
         return std::nullopt;
     }
-    auto const widened = [](List const& numbers) { return Ints(numbers.value().begin(), numbers.value().end()); };
-    return ShapeRange{widened(range->second[0]), widened(range->second[1]), widened(range->second[2])};
+    return ShapeRange{range->second[0].value(), range->second[1].value(), range->second[2].value()};
 }
 
 std::vector<std::string> ProfileImpl::inputs() const {
@@ -57,25 +56,20 @@ bool ProfileImpl::setDimensions(char const* input, OptProfileSelector select, Di
         if (std::ranges::any_of(lengths, [](int64_t length) { return length < 0; })) {
             fail("the dimensions ", lengths, " have a negative length");
         }
-        store(input, false, select, {lengths.begin(), lengths.end()});
+        store(input, false, select, lengths);
     });
 }
 
 Dims ProfileImpl::getDimensions(char const* input, OptProfileSelector select) const noexcept {
     return mErrors.valueOr(kNoDims, [&] {
         auto const* const lengths = find(input, false, select);
-        return lengths != nullptr ? toDims(Ints(lengths->begin(), lengths->end())) : kNoDims;
+        return lengths != nullptr ? toDims(*lengths) : kNoDims;
     });
 }
 
 bool ProfileImpl::setShapeValues(char const* input, OptProfileSelector select, int32_t const* values,
                                  int32_t count) noexcept {
-    return mErrors.succeeds([&] {
-        if (count < 0 || (count > 0 && values == nullptr)) {
-            fail("the values are null, or their count is negative");
-        }
-        store(input, true, select, {values, values + count});
-    });
+    return mErrors.succeeds([&] { storeValues(input, select, values, count); });
 }
 
 int32_t ProfileImpl::getNbShapeValues(char const* input) const noexcept {
@@ -92,7 +86,10 @@ int32_t ProfileImpl::getNbShapeValues(char const* input) const noexcept {
 int32_t const* ProfileImpl::getShapeValues(char const* input, OptProfileSelector select) const noexcept {
     return mErrors.orNull([&] {
         auto const* const values = find(input, true, select);
-        return values != nullptr ? values->data() : nullptr;
+        if (values != nullptr && !std::ranges::equal(mNarrowed[values], *values)) {
+            mNarrowed[values] = toInt32s(*values);
+        }
+        return values != nullptr ? mNarrowed[values].data() : nullptr;
     });
 }
 

@@ -30,17 +30,38 @@ public:
     bool setExtraMemoryTarget(float target) noexcept override;
     float getExtraMemoryTarget() const noexcept override { return mExtraMemory; }
     bool isValid() const noexcept override;
+#ifdef KILN_TENSORRT_10
+    bool setShapeValuesV2(char const* input, OptProfileSelector select, int64_t const* values,
+                          int32_t count) noexcept override {
+        return mErrors.succeeds([&] { storeValues(input, select, values, count); });
+    }
+    int64_t const* getShapeValuesV2(char const* input, OptProfileSelector select) const noexcept override {
+        return mErrors.orNull([&] {
+            Ints const* const values = find(input, true, select);
+            return values != nullptr ? values->data() : nullptr;
+        });
+    }
+#endif
 
 private:
-    using List = std::optional<std::vector<int32_t>>;
+    using List = std::optional<Ints>;
     /// By an input's name and whether they are of its values; then by OptProfileSelector.
     using Ranges = std::map<std::pair<std::string, bool>, std::array<List, 3>>;
 
-    void store(char const* input, bool ofValues, OptProfileSelector select, std::vector<int32_t> numbers);
-    std::vector<int32_t> const* find(char const* input, bool ofValues, OptProfileSelector select) const;
+    void store(char const* input, bool ofValues, OptProfileSelector select, Ints numbers);
+    template <typename Number>
+    void storeValues(char const* input, OptProfileSelector select, Number const* values, int32_t count) {
+        if (count < 0 || (count > 0 && values == nullptr)) {
+            fail("the values are null, or their count is negative");
+        }
+        store(input, true, select, {values, values + count});
+    }
+    Ints const* find(char const* input, bool ofValues, OptProfileSelector select) const;
 
     Reporter mErrors;
     Ranges mRanges;
+    /// What getShapeValues has given, by the list that it stands for.
+    mutable std::map<Ints const*, std::vector<int32_t>> mNarrowed;
     float mExtraMemory = 1;
 };
 

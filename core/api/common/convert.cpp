@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace kiln::api {
 namespace {
@@ -9,11 +10,16 @@ namespace {
 /// In the order of DataType.
 constexpr Type kTypes[] = {Type::kFloat32, Type::kFloat16, Type::kInt8,     Type::kInt32, Type::kBool,
                            Type::kUInt8,   Type::kFloat8,  Type::kBFloat16, Type::kInt64};
-static_assert(std::ssize(kTypes) == EnumMax<DataType>());
 
 } // namespace
 
-Type toType(DataType type) { return kTypes[static_cast<size_t>(checkedEnum(type, "data type"))]; }
+Type toType(DataType type) {
+    auto const index = static_cast<size_t>(checkedEnum(type, "data type"));
+    if (index >= std::size(kTypes)) {
+        fail("Kiln has no kFP4 or kE8M0, and kINT4 only for constant and quantize layers");
+    }
+    return kTypes[index];
+}
 
 DataType toDataType(Type type) {
     return type == Type::kFloat64 ? DataType::kFLOAT : static_cast<DataType>(std::ranges::find(kTypes, type) - kTypes);
@@ -35,12 +41,20 @@ Ints lengthsOf(Dims const& dims) {
 }
 
 Dims toDims(Span<int64_t> lengths) {
-    if (lengths.size() > Dims::MAX_DIMS || std::ranges::any_of(lengths, [](int64_t n) { return n > INT32_MAX; })) {
-        fail("the shape ", lengths, " does not fit Dims, which has ", Dims::MAX_DIMS, " lengths of 32 bits");
+    if (lengths.size() > Dims::MAX_DIMS || std::ranges::any_of(lengths, [](int64_t n) { return n > kLongest; })) {
+        fail("the shape ", lengths, " does not fit Dims, which has ", Dims::MAX_DIMS, " lengths of ",
+             8 * sizeof(Length), " bits");
     }
     Dims dims{static_cast<int32_t>(lengths.size()), {}};
     std::ranges::copy(lengths, dims.d);
     return dims;
+}
+
+std::vector<int32_t> toInt32s(Span<int64_t> numbers) {
+    if (!std::ranges::all_of(numbers, std::in_range<int32_t, int64_t>)) {
+        fail("the values ", numbers, " do not fit 32 bits");
+    }
+    return {numbers.begin(), numbers.end()};
 }
 
 Ints knownLengths(Span<Dim> shape) {

@@ -5,9 +5,17 @@
 #include <kiln/sdk/dim.h>
 #include <kiln/sdk/type.h>
 
+#include <limits>
+
 namespace kiln::api {
 
 using namespace nvinfer1;
+
+/// These sources are compiled once for each version. v10/ holds what only version 10 has.
+constexpr bool kIsVersion10 = NV_TENSORRT_MAJOR >= 10;
+
+using Length = KILN_LENGTH;
+constexpr Length kLongest = std::numeric_limits<Length>::max();
 
 constexpr Dims kNoDims{-1, {}};
 
@@ -22,6 +30,8 @@ Type typeNamed(std::string const& name);
 
 Ints lengthsOf(Dims const& dims);
 Dims toDims(Span<int64_t> lengths);
+/// Fails for a number that does not fit.
+std::vector<int32_t> toInt32s(Span<int64_t> numbers);
 /// -1 for each length that varies.
 Ints knownLengths(Span<Dim> shape);
 

@@ -52,6 +52,10 @@ private:
         } else if (Ints const numbers = toInts(itemsOf<Dim>(attribute, AttributeKind::kDims));
                    wanted == PluginFieldType::kDIMS) {
             put(attribute.name, wanted, std::vector{toDims(numbers)});
+#ifdef KILN_TENSORRT_10
+        } else if (wanted == PluginFieldType::kINT64) {
+            put(attribute.name, wanted, numbers);
+#endif
         } else {
             std::vector<int32_t> narrow(numbers.size());
             std::ranges::transform(numbers, narrow.begin(),
@@ -77,6 +81,9 @@ IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Att
 }
 
 PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes) {
+    if (attributeOf(attributes, "tensorrt_plugin_shape_input_indices") != nullptr) {
+        fail("a model's node cannot give a plugin shape inputs; add it with addPluginV3");
+    }
     Fields const fields(attributes, creator.getFieldNames());
     PluginFieldCollection const collection = fields.collection();
     IPluginV2* const plugin = creator.createPlugin(name, &collection);

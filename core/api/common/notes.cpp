@@ -9,8 +9,12 @@ namespace nvinfer1 {
 NLOHMANN_JSON_SERIALIZE_ENUM(ProfilingVerbosity, {{ProfilingVerbosity::kLAYER_NAMES_ONLY, "names"},
                                                   {ProfilingVerbosity::kNONE, "none"},
                                                   {ProfilingVerbosity::kDETAILED, "detailed"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(HardwareCompatibilityLevel, {{HardwareCompatibilityLevel::kNONE, "none"},
-                                                          {HardwareCompatibilityLevel::kAMPERE_PLUS, "ampere-plus"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(HardwareCompatibilityLevel,
+                             {{HardwareCompatibilityLevel::kNONE, "none"},
+                              {HardwareCompatibilityLevel::kAMPERE_PLUS, "ampere-plus"},
+                              {KILN_BY_VERSION(HardwareCompatibilityLevel::kNONE,
+                                               HardwareCompatibilityLevel::kSAME_COMPUTE_CAPABILITY),
+                               "same-capability"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(WeightsRole, {{WeightsRole::kANY, "any"},
                                            {WeightsRole::kKERNEL, "kernel"},
                                            {WeightsRole::kBIAS, "bias"},
@@ -54,14 +58,16 @@ void from_json(nlohmann::json const& json, PluginNote& note) {
 
 // These members' names are the stored keys.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channels, isBound, isStaged, isAlsoData,
-                                                isBroadcast, isShapeOutput, shapeOutputLengths)
+                                                isBroadcast, isShapeOutput, shapeOutputLengths, shapeOutputType)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
-                                                settings, weights, plugins)
+                                                settings, weights, plugins, debugTensors)
 
 std::string elementOutputName(std::string const& tensor, int64_t element) {
     return text(tensor, " [element ", element, "]");
 }
+
+std::string debugOutputName(std::string const& tensor) { return text(tensor, " [debug]"); }
 
 std::string writeNotes(EngineNotes const& notes) {
     nlohmann::json json = notes;

@@ -24,10 +24,14 @@ struct TensorNote {
     /// For an output marked for shapes. Each element is the shape of an empty output of its own.
     bool isShapeOutput = false;
     Ints shapeOutputLengths;
+    Type shapeOutputType = Type::kInt32;
 };
 
 /// An element e of a shape output is the shape [0, max(e, 0), max(-e, 0)] of the output with this name.
 std::string elementOutputName(std::string const& tensor, int64_t element);
+
+/// A tensor that was marked for debugging is an output of this name.
+std::string debugOutputName(std::string const& tensor);
 
 struct WeightsNote {
     /// In the source graph, where no other constant has this name.
@@ -56,6 +60,7 @@ struct EngineNotes {
     HardwareCompatibilityLevel hardware = HardwareCompatibilityLevel::kNONE;
     /// Inputs, then outputs. Empty for a plan that the API did not build.
     std::vector<TensorNote> tensors;
+    std::vector<std::string> debugTensors;
     /// By layer name.
     std::map<std::string, std::string> metadata;
 

@@ -22,12 +22,12 @@ void Reporter::log(ILogger::Severity severity, std::string const& message) const
 }
 
 void Reporter::error(ErrorCode code, std::string const& message) const noexcept {
-    constexpr size_t kLongest = IErrorRecorder::kMAX_DESC_LENGTH;
+    constexpr size_t kRoom = IErrorRecorder::kMAX_DESC_LENGTH;
     if (mRecorder != nullptr) {
-        mRecorder->reportError(code, message.substr(0, kLongest).c_str());
+        mRecorder->reportError(code, message.substr(0, kRoom).c_str());
     }
     // The logger gets what a recorder has no room for.
-    if (mRecorder == nullptr || message.size() > kLongest) {
+    if (mRecorder == nullptr || message.size() > kRoom) {
         log(ILogger::Severity::kERROR, message);
     }
 }

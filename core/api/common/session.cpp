@@ -43,9 +43,13 @@ Session::~Session() {
     std::erase(live().sessions, this);
 }
 
-std::string Session::build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins) {
+std::string Session::build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins,
+                           ProgressWatcher const& watcher) {
     std::scoped_lock const lock(mBuilding);
     mPluginsOfBuild = &plugins;
+    mWatcher = watcher ? &watcher : nullptr;
+    auto const unwatch = [](Session* session) { session->mWatcher = nullptr; };
+    std::unique_ptr<Session, decltype(unwatch)> const watching(this);
     return mHost.build(graph, options);
 }
 
@@ -56,6 +60,9 @@ void Session::write(Severity severity, char const* message) noexcept {
 }
 
 void Session::progress(char const* stage, size_t done, size_t total) noexcept {
+    if (ProgressWatcher const* const watcher = mWatcher) {
+        (*watcher)(stage, done, total);
+    }
     if (done == total) {
         write(Severity::kVerbose, text(stage, ": done").c_str());
     }

@@ -6,9 +6,15 @@
 
 #include <kiln/sdk/host.h>
 
+#include <atomic>
+#include <functional>
+
 namespace kiln::api {
 
 using Plugins = std::vector<PluginPtr>;
+
+/// Gets a stage's name, and how many of how many parts are done.
+using ProgressWatcher = std::function<void(char const*, size_t, size_t)>;
 
 class Session final : private VLog {
 public:
@@ -22,7 +28,8 @@ public:
     PluginRegistry& registry() { return mRegistry; }
 
     /// `plugins` are those that the graph's plugin calls name by number. Builds take turns.
-    std::string build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins);
+    std::string build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins,
+                      ProgressWatcher const& watcher = {});
     IPluginV2& pluginOfBuild(size_t number) const { return *mPluginsOfBuild->at(number); }
 
 private:
@@ -33,6 +40,7 @@ private:
     PluginRegistry mRegistry;
     std::mutex mBuilding;
     Plugins const* mPluginsOfBuild = nullptr;
+    std::atomic<ProgressWatcher const*> mWatcher = nullptr;
     Host mHost;
 };
 

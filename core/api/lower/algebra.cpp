@@ -82,7 +82,7 @@ Values rules::einsum(LayerSite& site) {
 Values rules::reduce(LayerSite& site) {
     constexpr ops::Reduction kKinds[] = {ops::Reduction::kSum, ops::Reduction::kProduct, ops::Reduction::kMax,
                                          ops::Reduction::kMin, ops::Reduction::kMean};
-    ops::Reduction const kind = kKinds[static_cast<int>(site.choice<ReduceOperation>(Field::kOperation))];
+    ops::Reduction const kind = kKinds[checkedIndex(site.integer(Field::kOperation), std::size(kKinds), "reduction")];
     return {reduceAxes(site.graph, site.input(), kind, site.axes(), site.integer(Field::kKeepsDimensions) != 0)};
 }
 

@@ -18,7 +18,8 @@ bool Lowering::admits(Type constraint, LayerImpl const& layer) {
     return false;
 }
 
-void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results) {
+void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results,
+                         Type implied) {
     if (isPreview()) {
         return;
     }
@@ -34,9 +35,10 @@ void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values cons
             fail(layer.label(), " gives ", given, ", not ", *wanted, "; add a cast layer");
         }
     }
+    std::optional<Type> const precision = mPolicy->precisions.contains(implied) ? implied : layer.precision;
     // Layers on integers have only their own type to compute in.
-    if (!layer.precision || results.empty() || !isFloat(results[0].type()) || !admits(*layer.precision, layer) ||
-        sizeOf(*layer.precision) == 1) {
+    if (!precision || results.empty() || !isFloat(results[0].type()) || !admits(*precision, layer) ||
+        sizeOf(*precision) == 1) {
         return;
     }
     std::vector<ValueInfo const*> const given = infosOf(inputs);
@@ -45,7 +47,7 @@ void Lowering::constrain(LayerImpl const& layer, Graph const& graph, Values cons
         Value const value = pending.back();
         pending.pop_back();
         if (Node const node = value.producer(); node && seen.insert(value.info()).second) {
-            graph.raw().setPrecision(node.info(), *layer.precision);
+            graph.raw().setPrecision(node.info(), *precision);
             pending.insert(pending.end(), node.info()->inputs.begin(), node.info()->inputs.end());
         }
     }

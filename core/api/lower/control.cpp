@@ -226,7 +226,13 @@ Values rules::assertion(LayerSite& site) {
 
 Values rules::plugin(LayerSite& site) {
     size_t const number = site.layer.pluginNumber;
-    return addPluginCall(site.graph, *site.layer.network.plugins[number], number, site.inputs());
+    Values inputs = site.inputs();
+    std::vector<Shape> shapeValues;
+    for (size_t index = inputs.size() - site.layer.shapeInputCount; index < inputs.size(); ++index) {
+        shapeValues.push_back(site.elements(index));
+    }
+    inputs.resize(inputs.size() - shapeValues.size());
+    return addPluginCall(site.graph, *site.layer.network.plugins[number], number, inputs, shapeValues);
 }
 
 } // namespace kiln::api

@@ -31,7 +31,9 @@ Value gatherInBatch(Graph const& graph, Value data, Value indices, int64_t axis)
                         joined(joined({batch}, before), joined(picked, after)));
 }
 
-Value asInt32(LayerSite const& site, Value indices) { return ops::cast(site.graph, indices, Type::kInt32); }
+Value asIndices(LayerSite const& site, Value indices) {
+    return ops::cast(site.graph, indices, toType(site.choice<DataType>(Field::kType)));
+}
 
 } // namespace
 
@@ -76,10 +78,10 @@ Values rules::topK(LayerSite& site) {
     }
     bool const largest = site.choice<TopKOperation>(Field::kOperation) == TopKOperation::kMAX;
     Node const node = site.graph.addNode(ops::TopK{site.onlyAxis(), count[0], largest}, {site.input()});
-    return {node.output(0), asInt32(site, node.output(1))};
+    return {node.output(0), asIndices(site, node.output(1))};
 }
 
-Values rules::nonZero(LayerSite& site) { return {asInt32(site, site.graph.add(ops::NonZero(), {site.input()}))}; }
+Values rules::nonZero(LayerSite& site) { return {asIndices(site, site.graph.add(ops::NonZero(), {site.input()}))}; }
 
 Values rules::suppression(LayerSite& site) {
     Graph const& graph = site.graph;
@@ -96,7 +98,7 @@ Values rules::suppression(LayerSite& site) {
     Value const images = ops::expand(graph, positions(graph, scores.dim(0), 2), ranking.scores.shape());
     Value const found = swapAxes(graph, graph.add(ops::NonZero(), {ranking.isFound}), 0, 1);
     Value const rows = graph.add(ops::GatherNd(), {stack(graph, {images, ranking.classes, ranking.boxes}, 2), found});
-    return {asInt32(site, rows), scalarOf(graph, rows.dim(0), Type::kInt32)};
+    return {asIndices(site, rows), scalarOf(graph, rows.dim(0), Type::kInt32)};
 }
 
 } // namespace kiln::api

@@ -35,10 +35,11 @@ Value rescale(Graph const& graph, Value value, std::optional<double> range) {
 }
 
 void addShapeOutput(Graph const& graph, Value value, TensorNote& note) {
-    if (value.type() != Type::kInt32 || value.rank() > 1) {
-        fail("a shape output must be INT32 with at most one axis, but is ", value.type(), " ", value.shape());
+    if ((value.type() != Type::kInt32 && value.type() != Type::kInt64) || value.rank() > 1) {
+        fail("a shape output must be INT32 or INT64 with at most one axis, but is ", value.type(), " ", value.shape());
     }
     note.isShapeOutput = true;
+    note.shapeOutputType = value.type();
     note.shapeOutputLengths = toInts(value.shape());
     int64_t index = 0;
     for (Dim const element : graph.readElements(value)) {
@@ -163,6 +164,12 @@ void Lowering::finish() {
         } catch (Error const& error) {
             fail("output '", output->name, "': ", error.what());
         }
+    }
+    for (TensorImpl const* const tensor : network.debugTensors) {
+        Graph const graph = mTop.graph.named(tensor->name);
+        Lowered const lowered = mTop.get(*tensor);
+        graph.output(ops::cast(graph, lowered.value, lowered.type), debugOutputName(tensor->name));
+        notes.debugTensors.push_back(tensor->name);
     }
     for (ImportedGraph const& imported : network.importer.graphs()) {
         mTop.applyEdits(imported);

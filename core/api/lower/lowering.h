@@ -82,8 +82,10 @@ public:
 
     /// Adds the outputs and the assertions, and completes `notes`.
     void finish();
-    /// Applies a layer's precision and output types to the nodes between `inputs` and `results`.
-    void constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results);
+    /// Applies a layer's precision and output types to the nodes between `inputs` and `results`. A layer without
+    /// a precision computes in `implied` where the device can.
+    void constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results,
+                   Type implied = Type::kFloat32);
     /// Lists a constant for refitting.
     void noteWeights(Graph const& graph, Value constant, LayerImpl const& layer, WeightsRole role, std::string name);
 

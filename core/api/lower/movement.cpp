@@ -52,6 +52,22 @@ Value sample(LayerSite& site, Value input, int64_t axis, ops::Slice const& slice
     return emit(graph, where(isInside, gathered, filler));
 }
 
+/// From lists for some axes to lists for all.
+ops::Slice forAllAxes(LayerSite& site, ops::Slice const& given) {
+    Shape const shape = site.input().shape();
+    Ints const axes = checkedAxes(toInts(site.list(Field::kSlicedAxes)), std::ssize(shape));
+    if (given.starts.size() != axes.size() || given.sizes.size() != axes.size() || given.steps.size() != axes.size()) {
+        fail("its start, size and stride need an entry for each of the axes ", axes);
+    }
+    ops::Slice whole{Shape(shape.size(), 0), shape, Shape(shape.size(), 1)};
+    for (size_t index = 0; index < axes.size(); ++index) {
+        whole.starts[axes[index]] = given.starts[index];
+        whole.sizes[axes[index]] = given.sizes[index];
+        whole.steps[axes[index]] = given.steps[index];
+    }
+    return whole;
+}
+
 Value linearSpace(Graph const& graph, Shape const& shape, Value start, Value steps) {
     if (steps.count() != std::ssize(shape)) {
         fail("it needs a step for each of the dimensions ", shape, "; give them as input 2");
@@ -75,11 +91,19 @@ Values rules::fill(LayerSite& site) {
     Graph const& graph = site.graph;
     Shape const shape = site.list(Field::kDimensions);
     auto const operation = site.choice<FillOperation>(Field::kOperation);
-    Type const wanted = site.layer.wantedType(0).value_or(Type::kFloat32);
+    bool const isStated = site.layer.has(Field::kType);
+    Type const wanted =
+        isStated ? toType(site.choice<DataType>(Field::kType)) : site.layer.wantedType(0).value_or(Type::kFloat32);
     Type const type = operation == FillOperation::kLINSPACE && isInteger(wanted) ? wanted : Type::kFloat32;
-    Value const alpha =
-        site.hasInput(1) ? ops::reshape(graph, site.input(1), {}) : graph.scalar(site.real(Field::kAlpha), type);
-    Value const beta = site.hasInput(2) ? site.input(2) : graph.scalar(site.real(Field::kBeta), alpha.type());
+    site.showStatedType();
+    auto const number = [&](size_t input, Field real, Field wide, Type own) {
+        if (site.hasInput(input)) {
+            return isStated ? ops::cast(graph, site.input(input), own) : site.input(input);
+        }
+        return site.layer.has(wide) ? scalarOf(graph, site.integer(wide), own) : graph.scalar(site.real(real), own);
+    };
+    Value const alpha = ops::reshape(graph, number(1, Field::kAlpha, Field::kWideAlpha, type), {});
+    Value const beta = number(2, Field::kBeta, Field::kWideBeta, alpha.type());
     if (operation == FillOperation::kLINSPACE) {
         return {linearSpace(graph, shape, alpha, beta)};
     }
@@ -90,7 +114,9 @@ Values rules::fill(LayerSite& site) {
     return {emit(graph, noise * (isNormal ? spread : spread - alpha) + alpha)};
 }
 
-Values rules::shape(LayerSite& site) { return {shapeOf(site.graph, site.input().shape(), Type::kInt32)}; }
+Values rules::shape(LayerSite& site) {
+    return {shapeOf(site.graph, site.input().shape(), kIsVersion10 ? Type::kInt64 : Type::kInt32)};
+}
 
 Values rules::concatenation(LayerSite& site) {
     Values const inputs = site.inputsOfOneRank();
@@ -107,9 +133,12 @@ Values rules::shuffle(LayerSite& site) {
 }
 
 Values rules::slice(LayerSite& site) {
-    ops::Slice const slice{joined(Shape(site.batchAxes, 0), site.list(Field::kStart)),
-                           site.withBatch(site.list(Field::kDimensions)),
-                           joined(Shape(site.batchAxes, 1), site.list(Field::kStride))};
+    ops::Slice slice{joined(Shape(site.batchAxes, 0), site.list(Field::kStart)),
+                     site.withBatch(site.list(Field::kDimensions)),
+                     joined(Shape(site.batchAxes, 1), site.list(Field::kStride))};
+    if (site.layer.has(Field::kSlicedAxes) || site.hasInput(5)) {
+        slice = forAllAxes(site, slice);
+    }
     Value result = site.input();
     for (Shape const* const list : {&slice.starts, &slice.sizes, &slice.steps}) {
         if (std::ssize(*list) != result.rank()) {

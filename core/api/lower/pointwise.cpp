@@ -23,6 +23,10 @@ Term activate(ActivationType type, Term const& x, double alpha, double beta) {
     case ActivationType::kCLIP: return clamp(x, alpha, beta);
     case ActivationType::kHARD_SIGMOID: return hardSigmoid(x, alpha, beta);
     case ActivationType::kSCALED_TANH: return scaled(hyperbolicTangent(scaled(x, beta)), alpha);
+#ifdef KILN_TENSORRT_10
+    case ActivationType::kGELU_ERF: return apply(Opcode::kGelu, x);
+    case ActivationType::kGELU_TANH: return apply(Opcode::kGeluTanh, x);
+#endif
     case ActivationType::kTHRESHOLDED_RELU: break;
     }
     return where(x > alpha, x, 0);
@@ -49,11 +53,37 @@ Term combine(ElementWiseOperation operation, Term const& left, Term const& right
                                 : (left - apply(Opcode::kModulo, left, right)) / right;
 }
 
+/// `numbers` has the input's rank, and an entry for each block. The last block of an axis may be a short one.
+Value perBlock(LayerSite& site, Value numbers) {
+    Shape const shape = site.input().shape();
+    Ints const stated = site.layer.has(Field::kBlockShape) ? site.ints(Field::kBlockShape) : Ints();
+    for (int64_t axis = 0; axis < numbers.rank(); ++axis) {
+        Dim const blocks = numbers.dim(axis);
+        bool const isStated = axis < std::ssize(stated) && stated[axis] > 0;
+        if (!isStated && (blocks == 1 || blocks == shape[axis])) {
+            continue;
+        }
+        Dim const length = isStated ? Dim(stated[axis]) : floorDiv(shape[axis], blocks);
+        site.graph.require(isStated ? isEqual(ceilDiv(shape[axis], length), blocks)
+                                    : isEqual(length * blocks, shape[axis]),
+                           text("the scales of shape ", numbers.shape(), " are not those of equal blocks of ", shape));
+        Value const column = unsqueeze(site.graph, numbers, {axis + 1});
+        Shape repeated = column.shape();
+        repeated[axis + 1] = length;
+        numbers = mergeAxes(site.graph, ops::expand(site.graph, column, repeated), axis, axis + 2);
+        numbers = ops::slice(site.graph, numbers, axis, 0, shape[axis], 1);
+    }
+    return numbers;
+}
+
 /// The scale or the zero point of a quantizing layer, ready to broadcast.
 Value perChannel(LayerSite& site, size_t index) {
     Value const numbers = site.input(index);
     if (numbers.count() == 1) {
         return ops::reshape(site.graph, numbers, {});
+    }
+    if (kIsVersion10 && numbers.rank() > 1 && numbers.rank() == site.input().rank()) {
+        return perBlock(site, numbers);
     }
     return alongAxis(site.graph, flatten(site.graph, numbers), site.input(), site.axis());
 }
@@ -132,11 +162,19 @@ Values rules::cast(LayerSite& site) {
 }
 
 Values rules::quantize(LayerSite& site) {
-    Type const type = site.layer.wantedType(0) == Type::kFloat8 ? Type::kFloat8 : Type::kInt8;
+    auto const stated = site.choice<DataType>(Field::kType);
+#ifdef KILN_TENSORRT_10
+    if (stated == DataType::kINT4) {
+        Term const steps = apply(Opcode::kRound, site.input() / perChannel(site, 1)) + zeroPoint(site, Type::kFloat32);
+        return {emit(site.graph, clamp(steps, -8, 7).as(Type::kInt8))};
+    }
+#endif
+    Type const type = site.layer.wantedType(0) == Type::kFloat8 ? Type::kFloat8 : toType(stated);
     return {site.graph.add(ops::Quantize(), {site.input(), perChannel(site, 1), zeroPoint(site, type)})};
 }
 
 Values rules::dequantize(LayerSite& site) {
+    site.showStatedType();
     Value const input = site.input();
     if (input.type() != Type::kFloat32) {
         return {site.graph.add(ops::Dequantize(), {input, perChannel(site, 1), zeroPoint(site, input.type())})};

@@ -10,7 +10,11 @@ constexpr Opcode kUnaryOpcodes[] = {
     Opcode::kExp,   Opcode::kLog,  Opcode::kSqrt,  Opcode::kReciprocal, Opcode::kAbs,   Opcode::kNegate,
     Opcode::kSin,   Opcode::kCos,  Opcode::kTan,   Opcode::kSinh,       Opcode::kCosh,  Opcode::kAsin,
     Opcode::kAcos,  Opcode::kAtan, Opcode::kAsinh, Opcode::kAcosh,      Opcode::kAtanh, Opcode::kCeil,
-    Opcode::kFloor, Opcode::kErf,  Opcode::kNot,   Opcode::kSign,       Opcode::kRound, Opcode::kIsInf};
+    Opcode::kFloor, Opcode::kErf,  Opcode::kNot,   Opcode::kSign,       Opcode::kRound, Opcode::kIsInf,
+#ifdef KILN_TENSORRT_10
+    Opcode::kIsNan
+#endif
+};
 static_assert(std::ssize(kUnaryOpcodes) == EnumMax<UnaryOperation>());
 
 // pointwise.cpp
@@ -29,5 +33,7 @@ Rule gather, scatter, oneHot, reverseSequence, topK, nonZero, suppression;
 Rule assertion, plugin;
 // recurrent.cpp
 Rule recurrent;
+// v10/layers.cpp
+Rule squeezeAxes, unsqueezeAxes, cumulative, attention, rotaryEmbedding;
 
 } // namespace kiln::api::rules

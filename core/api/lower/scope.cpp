@@ -135,10 +135,13 @@ void Scope::applyRule(LayerImpl const& layer) {
         if (results[index].producer() && std::ranges::count(given, results[index]) == 0) {
             graph.raw().setName(results[index].info(), layer.outputs[index].name.c_str());
         }
-        bind(layer.outputs[index], {results[index], inherits ? floatTypeOf(inputs) : results[index].type()});
+        bind(layer.outputs[index],
+             {results[index], inherits ? site.shownType.value_or(floatTypeOf(inputs)) : results[index].type()});
     }
     kiln::lowering::markInnerValues(graph, given, results);
-    lowering.constrain(layer, graph, given, results);
+    // A strongly typed network computes in the types that its tensors show.
+    bool const followsTypes = layer.network.isStronglyTyped() && !site.givesExactTypes;
+    lowering.constrain(layer, graph, given, results, followsTypes ? floatTypeOf(inputs) : Type::kFloat32);
 }
 
 bool Scope::isInside(TensorImpl const& tensor) {

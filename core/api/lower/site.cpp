@@ -93,11 +93,28 @@ Value LayerSite::constant(Weights const& weights, Shape const& shape, WeightsRol
     if (volume(shape) != weights.count) {
         fail("it needs ", volume(shape), " weights, of shape ", shape, ", but has ", weights.count);
     }
+#ifdef KILN_TENSORRT_10
+    if (weights.type == DataType::kINT4) {
+        // Two to a byte, the first in the low half. They are kept as INT8, and cannot be refitted.
+        std::vector<int8_t> numbers(static_cast<size_t>(weights.count));
+        for (size_t index = 0; index < numbers.size(); ++index) {
+            int const bits = static_cast<uint8_t const*>(weights.values)[index / 2] >> (index % 2 * 4) & 15;
+            numbers[index] = static_cast<int8_t>(bits < 8 ? bits : bits - 16);
+        }
+        return graph.constant(Type::kInt8, shape, std::move(numbers));
+    }
+#endif
     // With an owner, even one that holds nothing, the graph borrows the program's memory.
     Value const value = graph.constant(toType(weights.type), shape, weights.values, new Implements<VObject>);
     auto const name = layer.network.weightNames.find({weights.values, weights.count});
     mLowering.noteWeights(graph, value, layer, role, name != layer.network.weightNames.end() ? name->second : "");
     return value;
+}
+
+void LayerSite::showStatedType() {
+    if (layer.has(Field::kType) && isFloat(toType(choice<DataType>(Field::kType)))) {
+        shownType = toType(choice<DataType>(Field::kType));
+    }
 }
 
 Value LayerSite::weights(Field name, Shape const& shape, WeightsRole role) const {

@@ -46,6 +46,8 @@ public:
     Value constant(Weights const& weights, Shape const& shape, WeightsRole role) const;
     /// As an operand; null when the field is empty.
     Value weights(Field name, Shape const& shape, WeightsRole role) const;
+    /// Shows a float32 result in the floating type of Field::kType, if that is set.
+    void showStatedType();
     bool isPreview() const { return mLowering.isPreview(); }
 
     LayerImpl const& layer;
@@ -53,6 +55,8 @@ public:
     int64_t const batchAxes;
     /// Else a float32 result is shown in the type of the floating inputs.
     bool givesExactTypes = false;
+    /// Takes the place of that type of the inputs.
+    std::optional<Type> shownType;
 
 private:
     Lowering& mLowering;

@@ -1,6 +1,9 @@
 #include "core/api/network/network.h"
 #include "core/api/network/node_fields.h"
 #include "core/api/plugins/v2_ops.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <algorithm>
 #include <set>
@@ -80,10 +83,15 @@ private:
     }
 
     LayerImpl& addLayer(Node node) {
-        LayerImpl& layer = addLayer(describeNode(node, mNetwork.batchAxes()), node.name(), node.outputs());
-        if (layer.type == LayerType::kPLUGIN_V2) {
-            layer.pluginNumber = pluginNumberOf(node);
+        NodeDescription description = describeNode(node, mNetwork.batchAxes());
+        size_t const plugin = description.type == LayerType::kPLUGIN_V2 ? pluginNumberOf(node) : 0;
+#ifdef KILN_TENSORRT_10
+        if (description.type == LayerType::kPLUGIN_V2 && V3Plugin::from(*mNetwork.plugins.at(plugin)) != nullptr) {
+            description.type = LayerType::kPLUGIN_V3;
         }
+#endif
+        LayerImpl& layer = addLayer(description, node.name(), node.outputs());
+        layer.pluginNumber = plugin;
         return layer;
     }
 

@@ -35,11 +35,25 @@ struct View<INormalizationLayer> final : INormalizationLayer, apiv::VNormalizati
     float getEpsilon() const noexcept override { return real<float>(Field::kEpsilon); }
     void setAxes(uint32_t axes) noexcept override { set(Field::kAxes, axes); }
     uint32_t getAxes() const noexcept override { return integer<uint32_t>(Field::kAxes); }
-    void setNbGroups(int32_t groups) noexcept override { set(Field::kGroups, groups); }
-    int32_t getNbGroups() const noexcept override { return integer<int32_t>(Field::kGroups); }
+    void setNbGroups(Length groups) noexcept override { set(Field::kGroups, groups); }
+    Length getNbGroups() const noexcept override { return integer<Length>(Field::kGroups); }
     void setComputePrecision(DataType type) noexcept override { set(Field::kType, type); }
     DataType getComputePrecision() const noexcept override { return integer<DataType>(Field::kType); }
 };
+
+#ifdef KILN_TENSORRT_10
+template <>
+struct View<IAttentionInputLayer> final : IAttentionInputLayer, apiv::VRoot {
+    struct Attention final : IAttention {
+        explicit Attention(IAttentionInputLayer& layer) : IAttention(layer) {}
+    } attention{*this};
+
+    explicit View(LayerImpl& layer) {
+        mLayer = &layer;
+        mAttention = &attention;
+    }
+};
+#endif
 
 template <typename Public>
 apiv::VRoot* as(LayerImpl& layer, ILayer*& view) {
@@ -53,7 +67,11 @@ constexpr bool kExplicit = true;
 /// In the order of LayerType.
 constexpr LayerKind kKinds[] = {
     {"Convolution", as<IConvolutionLayer>, rules::convolution, 3},
+#ifdef KILN_TENSORRT_10
+    {"Cast", as<ICastLayer>, rules::cast},
+#else
     {"Fully Connected", as<IFullyConnectedLayer>, rules::fullyConnected, 2},
+#endif
     {"Activation", as<IActivationLayer>, rules::activation},
     {"Pooling", as<IPoolingLayer>, rules::pooling},
     {"LRN", as<ILRNLayer>, rules::localResponse},
@@ -72,10 +90,12 @@ constexpr LayerKind kKinds[] = {
     {"Matrix Multiply", as<IMatrixMultiplyLayer>, rules::matrixMultiply, 2},
     {"Ragged Softmax", as<IRaggedSoftMaxLayer>, rules::raggedSoftmax, 2},
     {"Constant", as<IConstantLayer>, rules::constant, 0},
+#ifndef KILN_TENSORRT_10
     {"RNN", as<IRNNv2Layer>, rules::recurrent, 4, 3},
+#endif
     {"Identity", as<IIdentityLayer>, rules::identity},
     {"PluginV2", as<IPluginV2Layer>, rules::plugin, 0},
-    {"Slice", as<ISliceLayer>, rules::slice, 5, 1, 0b1110},
+    {"Slice", as<ISliceLayer>, rules::slice, KILN_BY_VERSION(5, 6), 1, 0b101110},
     {"Shape", as<IShapeLayer>, rules::shape, 1, 1, 0, kExplicit},
     {"Parametric ReLU", as<IParametricReLULayer>, rules::parametricRelu, 2},
     {"Resize", as<IResizeLayer>, rules::resize, 2, 1, 0b10},
@@ -99,7 +119,21 @@ constexpr LayerKind kKinds[] = {
     {"NMS", as<INMSLayer>, rules::suppression, 5, 2, 0, kExplicit},
     {"ReverseSequence", as<IReverseSequenceLayer>, rules::reverseSequence, 2, 1, 0, kExplicit},
     {"Normalization", as<INormalizationLayer>, rules::normalization, 3, 1, 0, kExplicit},
+#ifdef KILN_TENSORRT_10
+    {"PluginV3", as<IPluginV3Layer>, rules::plugin, 0},
+    {"Squeeze", as<ISqueezeLayer>, rules::squeezeAxes, 2, 1, 0b10},
+    {"Unsqueeze", as<IUnsqueezeLayer>, rules::unsqueezeAxes, 2, 1, 0b10},
+    {"Cumulative", as<ICumulativeLayer>, rules::cumulative, 2, 1, 0b10},
+    {"DynamicQuantize", nullptr, nullptr},
+    {"Attention", as<IAttentionInputLayer>, rules::attention, 7},
+    {"AttentionOutput", nullptr, nullptr},
+    {"RotaryEmbedding", as<IRotaryEmbeddingLayer>, rules::rotaryEmbedding, 4},
+    {"KVCacheUpdate", nullptr, nullptr},
+    {"MoE", nullptr, nullptr},
+    {"DistCollective", nullptr, nullptr},
+#else
     {"Cast", as<ICastLayer>, rules::cast},
+#endif
 };
 static_assert(std::ssize(kKinds) == EnumMax<LayerType>());
 
@@ -138,6 +172,10 @@ constexpr Row<double> kDefaults[] = {
     {LayerType::kREVERSE_SEQUENCE, Field::kAxis, 1},
     {LayerType::kNORMALIZATION, Field::kEpsilon, 1e-5F},
     {LayerType::kNORMALIZATION, Field::kGroups, 1},
+    {LayerType::kTOPK, Field::kType, static_cast<int>(DataType::kINT32)},
+    {LayerType::kNON_ZERO, Field::kType, static_cast<int>(DataType::kINT32)},
+    {LayerType::kNMS, Field::kType, static_cast<int>(DataType::kINT32)},
+    {LayerType::kQUANTIZE, Field::kType, static_cast<int>(DataType::kINT8)},
 };
 
 /// Alpha and beta until they are set. Programs rely on them, as for the softplus of a Mish.
@@ -160,8 +198,23 @@ constexpr Row<size_t> kOptionalInputs[] = {
     {LayerType::kRESIZE, Field::kScales, 1},      {LayerType::kTOPK, Field::kCount, 1},
     {LayerType::kSLICE, Field::kStart, 1},        {LayerType::kSLICE, Field::kDimensions, 2},
     {LayerType::kSLICE, Field::kStride, 3},       {LayerType::kFILL, Field::kDimensions, 0},
-    {LayerType::kFILL, Field::kAlpha, 1},         {LayerType::kFILL, Field::kBeta, 2},
+    {LayerType::kSLICE, Field::kSlicedAxes, 5},   {LayerType::kFILL, Field::kWideAlpha, 1},
+    {LayerType::kFILL, Field::kWideBeta, 2},      {LayerType::kFILL, Field::kAlpha, 1},
+    {LayerType::kFILL, Field::kBeta, 2},
 };
+
+void checkType(LayerType layer, DataType type) {
+#ifdef KILN_TENSORRT_10
+    if (layer == LayerType::kQUANTIZE && type == DataType::kINT4) {
+        return;
+    }
+#endif
+    Type const own = toType(type);
+    bool const isOfIndices = layer == LayerType::kTOPK || layer == LayerType::kNON_ZERO || layer == LayerType::kNMS;
+    if (isOfIndices && own != Type::kInt32 && own != Type::kInt64) {
+        fail("indices are kINT32 or kINT64, not ", own);
+    }
+}
 
 } // namespace
 
@@ -179,6 +232,7 @@ FieldValue defaultOf(LayerImpl const& layer, Field field, int64_t rank) {
     case Field::kPostPadding: return forEachWindowAxis(0);
     case Field::kFirstOrder:
     case Field::kSecondOrder: return toDims(axisOrder(Layout::kLinear, Dims::MAX_DIMS));
+    case Field::kRanks: return 1;
     default: break;
     }
     if (field == Field::kAxis && (layer.type == LayerType::kSCALE || layer.type == LayerType::kCONCATENATION)) {
@@ -199,14 +253,16 @@ FieldValue defaultOf(LayerImpl const& layer, Field field, int64_t rank) {
 std::optional<size_t> inputFor(LayerType type, Field field) { return lookUp(kOptionalInputs, type, field); }
 
 void checkField(LayerType type, Field field, FieldValue const& value) {
-    if (field < Field::kOperation || field > Field::kText) {
+    if (field < Field::kOperation || field > Field::kLimit) {
         fail("this release knows no such setting, or an index is out of range");
     }
     checkWeights(value.weights);
     if (field == Field::kText) {
         required(value.text, "the text");
     } else if (field == Field::kType) {
-        toType(static_cast<DataType>(value.integer));
+        checkType(type, static_cast<DataType>(value.integer));
+    } else if (field == Field::kRanks && value.integer != 1) {
+        fail("an engine runs on one device");
     } else if (field == Field::kWindow || field == Field::kDilation ||
                (field == Field::kStride && type != LayerType::kSLICE)) {
         Ints const lengths = lengthsOf(value.dims);

@@ -14,7 +14,7 @@ using Rule = Values(LayerSite& site);
 
 struct LayerKind {
     char const* name;
-    /// Makes the object of the type's public class, and gives its owner.
+    /// Makes the object of the type's public class, and gives its owner. Null for a type that Kiln refuses.
     apiv::VRoot* (*makeView)(LayerImpl& layer, ILayer*& view);
     /// Null for the boundaries of loops and conditionals, which are lowered together.
     Rule* rule;

@@ -1,5 +1,8 @@
 #include "core/api/network/kinds.h"
 #include "core/api/network/network.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <algorithm>
 
@@ -58,13 +61,28 @@ void LayerImpl::assign(Field field, FieldValue const& value) {
     if (type == LayerType::kRESIZE && (field == Field::kScales || field == Field::kDimensions)) {
         mFields.erase(field == Field::kScales ? Field::kDimensions : Field::kScales);
     }
-    if (std::optional<size_t> const slot = inputFor(type, field); slot && *slot < inputs.size()) {
-        inputs[*slot] = nullptr;
+    if (type == LayerType::kFILL) {
+        for (auto const& [real, wide] :
+             {std::pair{Field::kAlpha, Field::kWideAlpha}, {Field::kBeta, Field::kWideBeta}}) {
+            if (field == real || field == wide) {
+                mFields.erase(field == real ? wide : real);
+                mFields[Field::kMode] = field == wide;
+            }
+        }
+    }
+    if (std::optional<size_t> const slot = inputFor(type, field)) {
+        removeInput(*slot);
+    }
+    noteChange();
+}
+
+void LayerImpl::removeInput(size_t slot) {
+    if (slot < inputs.size()) {
+        inputs[slot] = nullptr;
         while (!inputs.empty() && inputs.back() == nullptr) {
             inputs.pop_back();
         }
     }
-    noteChange();
 }
 
 std::optional<Type> LayerImpl::wantedType(size_t output) const {
@@ -135,9 +153,13 @@ void LayerImpl::setInput(int32_t index, ITensor& tensor) noexcept {
 }
 
 int32_t LayerImpl::getNbOutputs() const noexcept {
+#ifdef KILN_TENSORRT_10
+    return static_cast<int32_t>(outputs.size());
+#else
     bool const lacksCell = type == LayerType::kRNN_V2 &&
                            static_cast<RNNOperation>(valueOf(Field::kOperation).integer) != RNNOperation::kLSTM;
     return static_cast<int32_t>(outputs.size()) - (lacksCell ? 1 : 0);
+#endif
 }
 
 ITensor* LayerImpl::getOutput(int32_t index) const noexcept {
@@ -145,11 +167,15 @@ ITensor* LayerImpl::getOutput(int32_t index) const noexcept {
 }
 
 void LayerImpl::setPrecision(DataType const* newType) noexcept {
-    network.errors().succeeds([&] { precision = newType != nullptr ? std::optional(toType(*newType)) : std::nullopt; });
+    network.errors().succeeds([&] {
+        network.requireWeakTypes();
+        precision = newType != nullptr ? std::optional(toType(*newType)) : std::nullopt;
+    });
 }
 
 void LayerImpl::setOutputType(int32_t index, DataType const* newType) noexcept {
     network.errors().succeeds([&] {
+        network.requireWeakTypes();
         if (newType != nullptr) {
             outputTypes.insert_or_assign(outputIndex(index), toType(*newType));
         } else {
@@ -184,5 +210,18 @@ IIfConditional* LayerImpl::getConditional() const noexcept { return dynamic_cast
 IPluginV2* LayerImpl::getPlugin() noexcept {
     return network.errors().orNull([&] { return network.plugins.at(pluginNumber).get(); });
 }
+
+#ifdef KILN_TENSORRT_10
+IPluginV3* LayerImpl::getPluginV3() noexcept {
+    return network.errors().orNull([&] { return &V3Plugin::from(*network.plugins.at(pluginNumber))->wrapped(); });
+}
+
+bool LayerImpl::clearInput(int32_t index) noexcept {
+    return network.errors().succeeds([&] {
+        removeInput(checkedIndex(index, kind.mostInputs, "input"));
+        noteChange();
+    });
+}
+#endif
 
 } // namespace kiln::api

@@ -60,6 +60,10 @@ public:
     ILoop* getLoop() const noexcept override;
     IIfConditional* getConditional() const noexcept override;
     IPluginV2* getPlugin() noexcept override;
+#ifdef KILN_TENSORRT_10
+    IPluginV3* getPluginV3() noexcept override;
+    bool clearInput(int32_t index) noexcept override;
+#endif
 
     NetworkImpl& network;
     LayerType const type;
@@ -85,6 +89,8 @@ public:
     bool isEdited = false;
     /// For a plugin layer, its place among the network's plugins.
     size_t pluginNumber = 0;
+    /// How many of the last inputs of an IPluginV3 are shape inputs.
+    size_t shapeInputCount = 0;
 
 private:
     size_t outputIndex(int32_t index) const;
@@ -94,6 +100,7 @@ private:
         return imported != nullptr && field == Field::kKernel && input(1) != nullptr;
     }
     void noteChange() const;
+    void removeInput(size_t slot);
 
     std::unique_ptr<apiv::VRoot> mViewOwner;
     ILayer* mView = nullptr;

@@ -3,6 +3,9 @@
 #include "core/api/lower/lowering.h"
 #include "core/api/network/kinds.h"
 #include "core/api/plugins/v2_ops.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <algorithm>
 
@@ -25,12 +28,26 @@ NetworkImpl::NetworkImpl(std::shared_ptr<Session> owner, Reporter const& parent,
 
 NetworkImpl::~NetworkImpl() = default;
 
+#ifdef KILN_TENSORRT_10
+bool NetworkImpl::hasImplicitBatchDimension() const noexcept { return false; }
+bool NetworkImpl::hasExplicitPrecision() const noexcept { return false; }
+bool NetworkImpl::isStronglyTyped() const { return getFlag(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED); }
+#else
 bool NetworkImpl::hasImplicitBatchDimension() const noexcept {
     return (mFlags & apiv::bitOf(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH)) == 0;
 }
 
 bool NetworkImpl::hasExplicitPrecision() const noexcept {
     return (mFlags & apiv::bitOf(NetworkDefinitionCreationFlag::kEXPLICIT_PRECISION)) != 0;
+}
+
+bool NetworkImpl::isStronglyTyped() const { return false; }
+#endif
+
+void NetworkImpl::requireWeakTypes() const {
+    if (isStronglyTyped()) {
+        fail("the network is strongly typed; add a cast layer instead");
+    }
 }
 
 TensorImpl& NetworkImpl::member(ITensor* tensor) const {
@@ -61,6 +78,9 @@ TensorImpl& NetworkImpl::makeInput(std::string const& inputName, DataType type, 
 LayerImpl& NetworkImpl::makeLayer(LayerType type, Span<ITensor*> given, Span<apiv::FieldSetting> settings,
                                   std::optional<size_t> outputCount) {
     LayerKind const& kind = kindOf(type);
+    if (kind.makeView == nullptr) {
+        fail("Kiln has no ", kind.name, " layer");
+    }
     if (kind.needsExplicitBatch && hasImplicitBatchDimension()) {
         fail("a ", kind.name, " layer needs a network that was created with kEXPLICIT_BATCH");
     }
@@ -161,6 +181,7 @@ void NetworkImpl::removeTensor(ITensor& tensor) noexcept {
             }
         }
         std::erase(inputs, removed);
+        std::erase(debugTensors, removed);
         forgetPreview();
     });
 }
@@ -215,5 +236,52 @@ ILoop* NetworkImpl::addLoop() noexcept {
 IIfConditional* NetworkImpl::addIfConditional() noexcept {
     return mErrors.orNull([&] { return &mConditionals.emplace_back(*this, mConditionals.size()); });
 }
+
+#ifdef KILN_TENSORRT_10
+IPluginV3Layer* NetworkImpl::addPluginV3(ITensor* const* given, int32_t count, ITensor* const* shapeInputs,
+                                         int32_t shapeCount, IPluginV3& plugin) noexcept {
+    return mErrors.orNull([&] {
+        std::vector<ITensor*> all;
+        for (Span<ITensor*> const list : {listOf(given, count), listOf(shapeInputs, shapeCount)}) {
+            all.insert(all.end(), list.begin(), list.end());
+        }
+        PluginPtr clone = V3Plugin::cloning(plugin);
+        LayerImpl& layer = makeLayer(LayerType::kPLUGIN_V3, all, {}, outputCountOf(*clone));
+        layer.pluginNumber = plugins.size();
+        layer.shapeInputCount = static_cast<size_t>(shapeCount);
+        plugins.push_back(std::move(clone));
+        return static_cast<IPluginV3Layer*>(&layer.view());
+    });
+}
+
+bool NetworkImpl::markDebug(ITensor& tensor) noexcept {
+    return mErrors.succeeds([&] {
+        if (!isDebugTensor(tensor)) {
+            debugTensors.push_back(&member(&tensor));
+        }
+    });
+}
+
+bool NetworkImpl::isDebugTensor(ITensor const& tensor) const noexcept {
+    return std::ranges::any_of(debugTensors, [&](ITensor const* marked) { return marked == &tensor; });
+}
+
+bool NetworkImpl::markUnfusedTensorsAsDebugTensors() noexcept {
+    return mErrors.refuse("Kiln shows only the tensors of markDebug"), false;
+}
+
+bool NetworkImpl::markWeightsRefittable(char const* weightsName) noexcept {
+    return mErrors.succeeds([&] {
+        std::string const wanted = required(weightsName, "the name");
+        auto const names = [&](auto const& list) {
+            return std::ranges::any_of(list, [&](auto const& entry) { return entry.second == wanted; });
+        };
+        if (!names(weightNames) && std::ranges::none_of(importer.graphs(), names, &ImportedGraph::weightNames)) {
+            fail("no weights are named '", wanted, "'");
+        }
+        mRefittable.insert(wanted);
+    });
+}
+#endif
 
 } // namespace kiln::api

@@ -6,6 +6,8 @@
 #include "core/api/network/constructs.h"
 #include "core/api/network/importer.h"
 
+#include <set>
+
 namespace kiln::api {
 
 class Lowering;
@@ -24,6 +26,9 @@ public:
 
     /// How many leading axes of each value the API leaves out: 1 for an implicit batch, else 0.
     int64_t batchAxes() const { return hasImplicitBatchDimension() ? 1 : 0; }
+    bool isStronglyTyped() const;
+    /// For a method that would set a type which such a network takes from its layers.
+    void requireWeakTypes() const;
     TensorImpl& member(ITensor* tensor) const;
     TensorImpl& makeInput(std::string const& inputName, DataType type, Dims const& dims);
     LayerImpl& makeLayer(LayerType type, Span<ITensor*> given, Span<apiv::FieldSetting> settings,
@@ -60,11 +65,28 @@ public:
     ILoop* addLoop() noexcept override;
     IIfConditional* addIfConditional() noexcept override;
     VImporter& getImporter() noexcept override { return importer; }
+#ifdef KILN_TENSORRT_10
+    NetworkDefinitionCreationFlags getFlags() const noexcept override { return mFlags; }
+    IPluginV3Layer* addPluginV3(ITensor* const* given, int32_t count, ITensor* const* shapeInputs, int32_t shapeCount,
+                                IPluginV3& plugin) noexcept override;
+    bool markDebug(ITensor& tensor) noexcept override;
+    bool unmarkDebug(ITensor& tensor) noexcept override { return std::erase(debugTensors, &tensor) > 0; }
+    bool isDebugTensor(ITensor const& tensor) const noexcept override;
+    bool markUnfusedTensorsAsDebugTensors() noexcept override;
+    bool markWeightsRefittable(char const* weightsName) noexcept override;
+    bool unmarkWeightsRefittable(char const* weightsName) noexcept override {
+        return weightsName != nullptr && mRefittable.erase(weightsName) > 0;
+    }
+    bool areWeightsMarkedRefittable(char const* weightsName) const noexcept override {
+        return weightsName != nullptr && mRefittable.contains(weightsName);
+    }
+#endif
 
     std::shared_ptr<Session> const session;
     std::string name = "Unnamed Network 0";
     std::vector<TensorImpl*> inputs;
     std::vector<TensorImpl*> outputs;
+    std::vector<TensorImpl*> debugTensors;
     std::deque<LayerImpl> layers;
     Plugins plugins;
     /// By the weights' address and count.
@@ -74,6 +96,9 @@ public:
 private:
     IBuilder& mBuilder;
     NetworkDefinitionCreationFlags mFlags;
+#ifdef KILN_TENSORRT_10
+    std::set<std::string> mRefittable;
+#endif
     std::deque<TensorImpl> mInputTensors;
     std::deque<LoopImpl> mLoops;
     std::deque<ConditionalImpl> mConditionals;

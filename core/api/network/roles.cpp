@@ -38,8 +38,10 @@ void Roles::add(TensorImpl const* tensor, Role role) {
 
 void Roles::addInputsOf(LayerImpl const& layer, Role role) {
     uint32_t shapeInputs = layer.imported == nullptr ? layer.kind.shapeInputs : 0;
+    size_t left = layer.inputs.size();
     for (TensorImpl const* const input : layer.inputs) {
-        add(input, (shapeInputs & 1U) != 0 ? Role::kShape : layer.type == LayerType::kSHAPE ? Role::kMeasured : role);
+        bool const isShape = left-- <= layer.shapeInputCount || (shapeInputs & 1U) != 0;
+        add(input, isShape ? Role::kShape : layer.type == LayerType::kSHAPE ? Role::kMeasured : role);
         shapeInputs >>= 1U;
     }
 }

@@ -16,6 +16,7 @@ public:
         int64_t node;
         std::string type;
         std::string message;
+        std::string name;
     };
 
     ModelImport(INetworkDefinition& network, ModelFormat format, std::string pluginNamespace = "");
@@ -40,7 +41,7 @@ private:
     Reparse reparser() const;
     void tensor(char const* name, ValueInfo const* value) noexcept override { mTensors[name] = value; }
     void problem(ParseProblem const& problem) noexcept override {
-        problems.push_back({problem.kind, problem.index, problem.type, problem.message});
+        problems.push_back({problem.kind, problem.index, problem.type, problem.message, problem.node});
     }
     void warn(char const* message) noexcept override { mImporter.logger().log(ILogger::Severity::kWARNING, message); }
 

@@ -1,4 +1,7 @@
 #include "core/api/parsers/import.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/parsed_layers.h"
+#endif
 
 #include <NvOnnxParser.h>
 
@@ -28,6 +31,10 @@ public:
     int line() const override { return 0; }
     char const* func() const override { return mProblem.type.c_str(); }
     int node() const override { return static_cast<int>(mProblem.node); }
+#ifdef KILN_TENSORRT_10
+    char const* nodeName() const override { return mProblem.name.c_str(); }
+    char const* nodeOperator() const override { return func(); }
+#endif
 
 private:
     ModelImport::Problem mProblem;
@@ -77,17 +84,83 @@ public:
             if (flags >> nvonnxparser::EnumMax<OnnxParserFlag>() != 0) {
                 fail("the mask ", flags, " has a bit that is no flag");
             }
+#ifdef KILN_TENSORRT_10
+            if ((flags & ~apiv::bitOf(OnnxParserFlag::kNATIVE_INSTANCENORM)) != 0) {
+                fail("Kiln has no DLA, and plugins cannot take the place of its own operators");
+            }
+#endif
             mFlags = flags;
         });
     }
     nvonnxparser::OnnxParserFlags getFlags() const noexcept override { return mFlags; }
 
+#ifdef KILN_TENSORRT_10
+    ITensor const* getLayerOutputTensor(char const* node, int64_t index) noexcept override {
+        return mLog.orNull([&] { return outputOfNode(mNetwork, required(node, "the name"), index); });
+    }
+    bool supportsModelV2(void const* model, size_t size, char const* path) noexcept override {
+        SubGraphCollection_t parts;
+        bool const isSupported = supportsModel(model, size, parts, path);
+        mParts.clear();
+        for (auto const& [nodes, isWhole] : parts) {
+            mParts.emplace_back(Ints(nodes.begin(), nodes.end()), isWhole);
+        }
+        return isSupported;
+    }
+    int64_t getNbSubgraphs() noexcept override { return std::ssize(mParts); }
+    bool isSubgraphSupported(int64_t index) noexcept override {
+        return mLog.valueOr(false, [&] { return mParts[checkedIndex(index, mParts.size(), "subgraph")].second; });
+    }
+    int64_t* getSubgraphNodes(int64_t index, int64_t& count) noexcept override {
+        count = 0;
+        return mLog.orNull([&] {
+            Ints& nodes = mParts[checkedIndex(index, mParts.size(), "subgraph")].first;
+            return count = std::ssize(nodes), nodes.data();
+        });
+    }
+    bool loadModelProto(void const* model, size_t size, char const* path) noexcept override {
+        mLoaded = {{static_cast<char const*>(model), model != nullptr ? size : 0}, path != nullptr ? path : ""};
+        return !mLoaded.bytes.empty() || (mLog.refuse("the model is empty"), false);
+    }
+    bool loadInitializer(char const* name, void const* data, size_t size) noexcept override {
+        return mLog.succeeds([&] {
+            mLoaded.weights[required(name, "the name")] = {static_cast<char const*>(data), data != nullptr ? size : 0};
+        });
+    }
+    bool parseModelProto() noexcept override {
+        LoadedModel const model = std::exchange(mLoaded, {});
+        return parse(model.bytes.data(), model.bytes.size(), model.path.c_str()) &&
+               attempt([&] { replaceWeights(mNetwork, model.weights); });
+    }
+
+    /// A failure joins the parser's errors.
+    template <typename Work>
+    bool attempt(Work const& work) {
+        try {
+            return work(), true;
+        } catch (std::exception const& error) {
+            mLog.error(ErrorCode::kINVALID_ARGUMENT, error.what());
+            mErrors.emplace_back(ModelImport::Problem{ProblemKind::kInvalidGraph, -1, "", error.what()}, "");
+            return false;
+        }
+    }
+#endif
+
 private:
+#ifdef KILN_TENSORRT_10
+    struct LoadedModel {
+        std::string bytes;
+        std::string path;
+        std::map<std::string, Span<char>> weights;
+    } mLoaded;
+    std::vector<std::pair<Ints, bool>> mParts;
+#endif
+
     bool read(char const* path, std::optional<Span<char>> bytes, char const* method = __builtin_FUNCTION()) {
         ModelImport import(mNetwork, ModelFormat::kOnnx);
         import.options.path = path != nullptr ? path : "";
         import.options.bytes = bytes.value_or(Span<char>());
-        import.options.bindsInt64AsInt32 = !getFlag(OnnxParserFlag::kKEEP_INT64);
+        import.options.bindsInt64AsInt32 = KILN_BY_VERSION(!getFlag(OnnxParserFlag::kKEEP_INT64), false);
         import.options.nodeCount = &(mNodeCount = 0);
         try {
             if (mNetwork.hasImplicitBatchDimension() || (bytes ? bytes->empty() : path == nullptr)) {
@@ -113,6 +186,52 @@ private:
     nvonnxparser::OnnxParserFlags mFlags = 0;
 };
 
+#ifdef KILN_TENSORRT_10
+/// Parses into a network of its own, and hands that one's weights over by name.
+class ParserRefitter final : public nvonnxparser::IParserRefitter {
+public:
+    ParserRefitter(IRefitter& refitter, ILogger& logger)
+        : mRefitter(refitter), mLogger(logger), mBuilder(createInferBuilder(logger)) {
+        if (!mBuilder) {
+            fail("there is no builder to parse with");
+        }
+        start();
+    }
+
+    bool refitFromBytes(void const* model, size_t size, char const* path) noexcept override {
+        return start().parse(model, size, path) && handOver();
+    }
+    bool refitFromFile(char const* path) noexcept override { return start().parseFromFile(path, 0) && handOver(); }
+    bool loadModelProto(void const* model, size_t size, char const* path) noexcept override {
+        return start().loadModelProto(model, size, path);
+    }
+    bool loadInitializer(char const* name, void const* data, size_t size) noexcept override {
+        return mParser->loadInitializer(name, data, size);
+    }
+    bool refitModelProto() noexcept override { return mParser->parseModelProto() && handOver(); }
+    int32_t getNbErrors() const noexcept override { return mParser->getNbErrors(); }
+    nvonnxparser::IParserError const* getError(int32_t index) const noexcept override {
+        return mParser->getError(index);
+    }
+    void clearErrors() noexcept override { mParser->clearErrors(); }
+
+private:
+    OnnxParser& start() {
+        mNetwork.reset(mBuilder->createNetworkV2(0));
+        return mParser.emplace(*mNetwork, mLogger);
+    }
+    bool handOver() {
+        return mParser->attempt([&] { giveWeights(*mNetwork, mRefitter); });
+    }
+
+    IRefitter& mRefitter;
+    ILogger& mLogger;
+    std::unique_ptr<IBuilder> mBuilder;
+    std::unique_ptr<INetworkDefinition> mNetwork;
+    std::optional<OnnxParser> mParser;
+};
+#endif
+
 } // namespace
 } // namespace kiln::api
 
@@ -127,3 +246,15 @@ void* createNvOnnxParser_INTERNAL(void* network, void* logger, int version) {
 }
 
 int getNvOnnxParserVersion() { return NV_ONNX_PARSER_VERSION; }
+
+#ifdef KILN_TENSORRT_10
+void* createNvOnnxParserRefitter_INTERNAL(void* refitter, void* logger, int32_t version) {
+    using namespace kiln::api;
+    return Reporter(static_cast<ILogger*>(logger)).orNull([&]() -> nvonnxparser::IParserRefitter* {
+        if (refitter == nullptr || logger == nullptr || version != NV_ONNX_PARSER_VERSION) {
+            kiln::fail("it needs a refitter, a logger, and a program compiled with Kiln's headers");
+        }
+        return new ParserRefitter(*static_cast<IRefitter*>(refitter), *static_cast<ILogger*>(logger));
+    });
+}
+#endif

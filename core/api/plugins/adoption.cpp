@@ -29,7 +29,7 @@ public:
     void infer(Node node, Inference result) const override {
         PluginPtr const plugin = pluginFor(mType, node);
         for (Value const input : node.inputs()) {
-            if (input.type() == Type::kInt64) {
+            if (!kIsVersion10 && input.type() == Type::kInt64) {
                 fail("a TensorRT plugin takes no int64 tensor; cast '", input.name(), "' to int32");
             }
             if (!V2Plugin(*plugin, node.inputCount()).seesBatch()) {

@@ -2,7 +2,9 @@
 
 #include "core/api/common/reporter.h"
 
+#include <map>
 #include <mutex>
+#include <optional>
 
 namespace kiln::api {
 
@@ -22,19 +24,46 @@ public:
     void setParentSearchEnabled(bool enabled) noexcept override { mSearchesParent = enabled; }
     PluginLibraryHandle loadLibrary(char const* path) noexcept override;
     void deregisterLibrary(PluginLibraryHandle library) noexcept override;
+#ifdef KILN_TENSORRT_10
+    bool registerCreator(IPluginCreatorInterface& creator, char const* space) noexcept override;
+    bool deregisterCreator(IPluginCreatorInterface const& creator) noexcept override;
+    IPluginCreatorInterface* const* getAllCreators(int32_t* count) const noexcept override {
+        return listAll(count, false);
+    }
+    IPluginCreatorInterface* const* getAllCreatorsRecursive(int32_t* count) noexcept override {
+        return listAll(count, true);
+    }
+    IPluginCreatorInterface* getCreator(char const* name, char const* version, char const* space) noexcept override;
+    IPluginResource* acquirePluginResource(char const* key, IPluginResource* resource) noexcept override;
+    int32_t releasePluginResource(char const* key) noexcept override;
+#endif
 
 private:
+    using Creator = KILN_BY_VERSION(IPluginCreator, IPluginCreatorInterface);
+
     struct Entry {
         std::string name;
         std::string version;
         std::string space;
-        IPluginCreator* creator;
+        Creator* given;
+        /// The same, or a V2 creator of its own that stands for it.
+        std::shared_ptr<IPluginCreator> creator;
         PluginLibraryHandle library;
     };
 
     ILogger* findLogger() override { return ::getLogger(); }
     /// All of them or none.
-    void add(Span<IPluginCreator*> creators, char const* space, PluginLibraryHandle library);
+    void add(Span<Creator*> creators, char const* space, PluginLibraryHandle library);
+    bool remove(Creator const& creator);
+    std::optional<Entry> find(char const* name, char const* version, char const* space) const;
+#ifdef KILN_TENSORRT_10
+    IPluginCreatorInterface* const* listAll(int32_t* count, bool withParent) const;
+
+    /// With the number of users.
+    std::map<std::string, std::pair<std::unique_ptr<IPluginResource>, int64_t>> mResources;
+    /// Without the parent's, and with them.
+    mutable std::vector<IPluginCreatorInterface*> mWholeLists[2];
+#endif
 
     Reporter mErrors;
     IPluginRegistry* mParent;

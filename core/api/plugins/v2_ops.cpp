@@ -1,6 +1,9 @@
 #include "core/api/plugins/stock.h"
 #include "core/api/plugins/v2_plugin.h"
 #include "core/api/plugins/v2_schema.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 namespace kiln::api {
 namespace {
@@ -67,12 +70,22 @@ void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& crea
     registry.addTactic<PluginTactic>(op, op, "*", creators);
 }
 
-Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs) {
+Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs,
+                     [[maybe_unused]] std::vector<Shape> const& shapeValues) {
     if (StockPlugin const* const stock = StockPlugin::from(plugin)) {
         return stock->addTo(graph, inputs);
     }
     Values const operands = V2Plugin(plugin, inputs.size()).seesBatch() ? inputs : withOneBatch(graph, inputs);
-    return graph.addNode(PluginCall{signatureOf(plugin, operands), static_cast<int64_t>(number)}, operands).outputs();
+    auto const call = [&] {
+        return graph.addNode(PluginCall{signatureOf(plugin, operands), static_cast<int64_t>(number)}, operands)
+            .outputs();
+    };
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(plugin)) {
+        return newer->addTo(graph, shapeValues, call);
+    }
+#endif
+    return call();
 }
 
 size_t pluginNumberOf(Node call) { return static_cast<size_t>(call.as<PluginCall>().number); }

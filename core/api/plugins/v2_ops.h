@@ -12,8 +12,9 @@ constexpr char const* kPluginCallOp = "tensorrt.pluginCall";
 /// Registers the two ops, the rewrites and the tactic with the session's host.
 void installPluginOps(Session& session);
 
-/// A stock plugin adds built-in ops instead.
-Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs);
+/// A stock plugin adds built-in ops instead. `shapeValues` are the elements of an IPluginV3's shape inputs.
+Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs,
+                     std::vector<Shape> const& shapeValues = {});
 size_t pluginNumberOf(Node call);
 
 } // namespace kiln::api

@@ -1,70 +1,36 @@
 #include "core/api/plugins/v2_plugin.h"
 
 #include "core/api/common/creation.h"
+#include "core/api/plugins/expressions.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <algorithm>
-#include <deque>
 
 namespace kiln::api {
 namespace {
 
-class Expression final : public IDimensionExpr, public apiv::VDimensionExpr {
-public:
-    explicit Expression(Dim length) : dim(length) { mImpl = this; }
-
-    bool isConstant() const noexcept override { return dim.isConstant(); }
-    int32_t getConstantValue() const noexcept override {
-        return dim.isConstant() ? static_cast<int32_t>(dim.value) : INT32_MIN;
-    }
-
-    Dim const dim;
-};
-
-Dim dimOf(IDimensionExpr const& expression) { return static_cast<Expression const&>(expression).dim; }
-
-class ExpressionBuilder final : public IExprBuilder, public apiv::VExprBuilder {
-public:
-    ExpressionBuilder() { mImpl = this; }
-
-    IDimensionExpr const* of(Dim dim) { return &mMade.emplace_back(dim); }
-    IDimensionExpr const* constant(int32_t value) noexcept override { return of(value); }
-    IDimensionExpr const* operation(DimensionOperation op, IDimensionExpr const& left,
-                                    IDimensionExpr const& right) noexcept override {
-        // In the order of DimensionOperation.
-        constexpr Dim (*kFunctions[])(Dim, Dim) = {kiln::operator+, kiln::operator*, maxOf,    minOf,  kiln::operator-,
-                                                   isEqual,         isLess,          floorDiv, ceilDiv};
-        auto const index = static_cast<size_t>(op);
-        return index < std::size(kFunctions) ? of(kFunctions[index](dimOf(left), dimOf(right))) : nullptr;
-    }
-
-private:
-    std::deque<Expression> mMade;
-};
+/// Of a version's top byte. The others say what language the plugin is in.
+constexpr int32_t kInterfaceBits = 0x3f;
 
 Shape dynamicOutputShape(IPluginV2DynamicExt& plugin, int32_t index, std::vector<Shape> const& inputs) {
     ExpressionBuilder builder;
-    std::vector<DimsExprs> expressions;
-    for (Shape const& shape : inputs) {
-        DimsExprs& dims = expressions.emplace_back(DimsExprs{toDims(knownLengths(shape)).nbDims, {}});
-        std::ranges::transform(shape, dims.d, [&](Dim dim) { return builder.of(dim); });
-    }
+    std::vector<DimsExprs> const expressions = builder.of(inputs);
     DimsExprs const result =
         plugin.getOutputDimensions(index, expressions.data(), static_cast<int32_t>(inputs.size()), builder);
-    if (result.nbDims < 0 || result.nbDims > Dims::MAX_DIMS ||
-        std::count(result.d, result.d + result.nbDims, nullptr) > 0) {
-        fail("the plugin gave no valid dimensions for output ", index);
+    for (int32_t axis = 0; axis < std::min(result.nbDims, Dims::MAX_DIMS); ++axis) {
+        if (result.d[axis] != nullptr && Expression::from(*result.d[axis]).sizeOutput >= 0) {
+            fail("only an IPluginV3 may give a length that depends on data");
+        }
     }
-    Shape shape;
-    for (int32_t axis = 0; axis < result.nbDims; ++axis) {
-        shape.push_back(dimOf(*result.d[axis]));
-    }
-    return shape;
+    return builder.shapeOf(result, index);
 }
 
 } // namespace
 
 V2Plugin::V2Plugin(IPluginV2& plugin, size_t inputCount)
-    : mPlugin(plugin), mVersion(static_cast<PluginVersion>(plugin.getTensorRTVersion() >> 24)),
+    : mPlugin(plugin), mVersion(static_cast<PluginVersion>(plugin.getTensorRTVersion() >> 24 & kInterfaceBits)),
       mInputs(static_cast<int32_t>(inputCount)), mOutputs(static_cast<int32_t>(outputCountOf(plugin))) {
     if (mVersion > PluginVersion::kV2_DYNAMICEXT) {
         fail("the top byte of the plugin's getTensorRTVersion() names no interface");
@@ -75,6 +41,11 @@ V2Plugin::V2Plugin(IPluginV2& plugin, size_t inputCount)
 }
 
 std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        return newer->outputShapes(inputs);
+    }
+#endif
     std::vector<Dims> fixed;
     for (size_t index = 0; !seesBatch() && index < inputs.size(); ++index) {
         Shape const& shape = inputs[index];
@@ -98,6 +69,11 @@ std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) cons
 }
 
 DataType V2Plugin::outputType(size_t index, Span<DataType> inputTypes) const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        return newer->outputTypes(inputTypes).at(index);
+    }
+#endif
     if (mVersion != PluginVersion::kV2) {
         return as<IPluginV2Ext>().getOutputDataType(static_cast<int32_t>(index), inputTypes.data(), mInputs);
     }
@@ -109,14 +85,25 @@ DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, Type type, Tensor
     Span<Dim> const shown = seesBatch() ? Span<Dim>(shape) : Span<Dim>(shape.data() + 1, shape.size() - 1);
     DynamicPluginTensorDesc tensor{{toDims(knownLengths(shown)), toDataType(type), format, 1}};
     tensor.min = tensor.max = tensor.desc.dims;
+#ifdef KILN_TENSORRT_10
+    tensor.opt = tensor.desc.dims;
+#endif
     for (size_t axis = 0; axis < shown.size(); ++axis) {
-        tensor.min.d[axis] = static_cast<int32_t>(std::clamp<int64_t>(rangeOf(shown[axis]).min, 0, INT32_MAX));
-        tensor.max.d[axis] = static_cast<int32_t>(std::clamp<int64_t>(rangeOf(shown[axis]).max, 0, INT32_MAX));
+        tensor.min.d[axis] = static_cast<Length>(std::clamp<int64_t>(rangeOf(shown[axis]).min, 0, kLongest));
+        tensor.max.d[axis] = static_cast<Length>(std::clamp<int64_t>(rangeOf(shown[axis]).max, 0, kLongest));
+#ifdef KILN_TENSORRT_10
+        tensor.opt.d[axis] = optimumOf(shown[axis]);
+#endif
     }
     return tensor;
 }
 
 void V2Plugin::configure(PluginTensors const& tensors, int32_t maxBatch) const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        return newer->configure(tensors, mInputs);
+    }
+#endif
     if (seesBatch()) {
         return as<IPluginV2DynamicExt>().configurePlugin(tensors.data(), mInputs, tensors.data() + mInputs, mOutputs);
     }

@@ -67,7 +67,7 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
     std::vector<Shape> shapes;
     std::vector<DataType> types;
     for (Value const operand : operands) {
-        if (operand.type() == Type::kBool || operand.type() == Type::kUInt8) {
+        if (!kIsVersion10 && (operand.type() == Type::kBool || operand.type() == Type::kUInt8)) {
             fail("a plugin takes no ", operand.type(), " tensor; add a cast layer");
         }
         call.add(shapes.emplace_back(operand.shape()), operand.type());

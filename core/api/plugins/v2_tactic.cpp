@@ -24,11 +24,15 @@ private:
         Checked ignored;
         return size > 0 ? mMemory.allocate(size, ignored) : nullptr;
     }
-    void free(void* block) noexcept override {
+    bool deallocate(void* block) noexcept override {
         if (block != nullptr) {
             mMemory.free(block);
         }
+        return true;
     }
+#ifndef KILN_TENSORRT_10
+    void free(void* block) noexcept override { deallocate(block); }
+#endif
 
     VMemory& mMemory;
     VendorHandles mHandles;

@@ -1,6 +1,7 @@
 #include "core/api/runtime/execution.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace kiln::api {
 namespace {
@@ -109,7 +110,7 @@ public:
             if (found.tensor.isShapeOutput) {
                 mExecution.inferShapes();
             }
-            mExecution.readShapeValues(found, values);
+            mExecution.readShapeValues(found, values, Type::kInt32);
         });
     }
     bool executeV2(void* const* bindings) noexcept override { return launch({.bindings = bindings, .waits = true}); }
@@ -170,6 +171,42 @@ public:
         }
     }
 
+#ifdef KILN_TENSORRT_10
+    bool setOutputTensorAddress(char const* name, void* address) noexcept override {
+        return mErrors.succeeds([&] { mExecution.setAddress(slot(name, false), address); });
+    }
+    void setDeviceMemoryV2(void* memory, int64_t bytes) noexcept override {
+        mErrors.succeeds([&] {
+            if (size_t const needed = updateDeviceMemorySizeForShapes(); std::cmp_less(bytes, needed)) {
+                fail("the context needs ", needed, " bytes, but was given ", bytes);
+            }
+            mExecution.setMemory(memory);
+        });
+    }
+    size_t updateDeviceMemorySizeForShapes() noexcept override { return mLoaded.core().memoryBytes(); }
+    IRuntimeConfig* getRuntimeConfig() const noexcept override { return &mConfig; }
+    bool setDebugListener(IDebugListener* listener) noexcept override { return mListener = listener, true; }
+    IDebugListener* getDebugListener() noexcept override { return mListener; }
+    bool setTensorDebugState(char const* name, bool isOn) noexcept override {
+        return mErrors.succeeds([&] { debugOutput(name).isShown = isOn; });
+    }
+    bool getDebugState(char const* name) const noexcept override {
+        return mErrors.valueOr(false, [&] { return debugOutput(name).isShown; });
+    }
+    bool setAllTensorsDebugState(bool isOn) noexcept override {
+        for (DebugOutput& output : mExecution.debugOutputs()) {
+            output.isShown = isOn;
+        }
+        return true;
+    }
+    bool setUnfusedTensorsDebugState(bool isOn) noexcept override {
+        return !isOn || (mErrors.refuse("Kiln shows only the tensors of markDebug"), false);
+    }
+    bool setCommunicator(void* /*communicator*/) noexcept override {
+        return mErrors.refuse("an engine runs on one device"), false;
+    }
+#endif
+
 private:
     using Slot = Execution::Slot;
 
@@ -188,6 +225,35 @@ private:
         }
         return found;
     }
+
+#ifdef KILN_TENSORRT_10
+    DebugOutput& debugOutput(char const* name) const {
+        for (DebugOutput& output : mExecution.debugOutputs()) {
+            if (output.tensor.name == required(name, "the name")) {
+                return output;
+            }
+        }
+        fail("'", name != nullptr ? name : "", "' was not marked for debugging");
+    }
+
+    bool isListenedTo() const {
+        return mListener != nullptr && std::ranges::any_of(mExecution.debugOutputs(), &DebugOutput::isShown);
+    }
+
+    void showDebugTensors(cudaStream_t stream) const {
+        for (DebugOutput const& output : mExecution.debugOutputs()) {
+            char const* const name = output.tensor.name.c_str();
+            if (output.isShown &&
+                !mListener->processDebugTensor(output.block.get(), TensorLocation::kDEVICE,
+                                               toDataType(output.tensor.type), toDims(output.shape), name, stream)) {
+                fail("the debug listener failed for '", name, "'");
+            }
+        }
+    }
+
+    mutable IRuntimeConfig mConfig;
+    IDebugListener* mListener = nullptr;
+#endif
 
     Dims strides(Slot const& of) const {
         Ints const lengths = mExecution.lengthsOf(of);
@@ -224,11 +290,11 @@ private:
         if (bindings == nullptr) {
             fail("the bindings are null");
         }
-        bindings += mExecution.profile() * mExecution.slots().size();
+        bindings += kIsVersion10 ? 0 : mExecution.profile() * mExecution.slots().size();
         for (Slot& each : mExecution.slots()) {
-            // These methods take the values of shape tensors from setInputShapeBinding, and give them by
+            // In 8.6, these methods take the values of shape tensors from setInputShapeBinding, and give them by
             // getShapeBinding.
-            if (!each.tensor.isShapeInput && each.tensor.isBound) {
+            if (kIsVersion10 || (!each.tensor.isShapeInput && each.tensor.isBound)) {
                 mExecution.setAddress(each, *bindings);
             }
             ++bindings;
@@ -241,7 +307,13 @@ private:
             if (call.bindings) {
                 bind(*call.bindings);
             }
-            mExecution.enqueue(call.stream, call.inputConsumed != nullptr ? *call.inputConsumed : nullptr, call.waits);
+            bool const waits = call.waits || KILN_BY_VERSION(false, isListenedTo());
+            mExecution.enqueue(call.stream, call.inputConsumed != nullptr ? *call.inputConsumed : nullptr, waits);
+#ifdef KILN_TENSORRT_10
+            if (isListenedTo()) {
+                showDebugTensors(call.stream);
+            }
+#endif
             if (mProfiler != nullptr && (mEmitsProfile || call.waits)) {
                 reportTimes();
             }

@@ -149,12 +149,7 @@ public:
     }
     int32_t const* getProfileShapeValues(int32_t profile, int32_t binding,
                                          OptProfileSelector select) const noexcept override {
-        return mErrors.orNull([&] {
-            if (!find({binding}).isShapeInput) {
-                fail("binding ", binding, " is no shape input");
-            }
-            return inputAt({binding, profile}).shapeValues[indexOf(select)].data();
-        });
+        return mErrors.orNull([&] { return narrowValuesAt({binding, profile}, select); });
     }
     bool bindingIsInput(int32_t binding) const noexcept override { return ask({binding}, isInput); }
     DataType getBindingDataType(int32_t binding) const noexcept override { return ask({binding}, typeOf); }
@@ -172,6 +167,56 @@ public:
     int32_t getBindingComponentsPerElement(int32_t binding) const noexcept override {
         return ask({binding}, componentsOf, -1);
     }
+
+#ifdef KILN_TENSORRT_10
+    IExecutionContext* createExecutionContextWithConfig(IRuntimeConfig* config) noexcept override {
+        auto const make = [&] {
+            IRuntimeConfig const given = config != nullptr ? *config : IRuntimeConfig();
+            auto const strategy = checkedEnum(given.getExecutionContextAllocationStrategy(), "strategy");
+            IExecutionContext* const context =
+                makeContext(*this, strategy != ExecutionContextAllocationStrategy::kUSER_MANAGED, mErrors);
+            *context->getRuntimeConfig() = given;
+            return context;
+        };
+        return mErrors.orNull(make, ErrorCode::kFAILED_INITIALIZATION);
+    }
+    IHostMemory* serializeWithConfig(ISerializationConfig& config) const noexcept override {
+        if (config.getFlag(SerializationFlag::kEXCLUDE_WEIGHTS)) {
+            return mErrors.refuse("Kiln's plans always hold their weights"), nullptr;
+        }
+        return serialize();
+    }
+    int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept override {
+        return mErrors.valueOr(int64_t{0}, [&] {
+            return checkedIndex(profile, loaded->profileCount(), "profile"), getDeviceMemorySizeV2();
+        });
+    }
+    int32_t const* getProfileTensorValues(char const* name, int32_t profile,
+                                          OptProfileSelector select) const noexcept override {
+        return mErrors.orNull([&] { return narrowValuesAt({name, profile}, select); });
+    }
+    int64_t const* getProfileTensorValuesV2(char const* name, int32_t profile,
+                                            OptProfileSelector select) const noexcept override {
+        return mErrors.orNull([&] { return shapeInputAt({name, profile}).shapeValues[indexOf(select)].data(); });
+    }
+    char const* getAliasedInputTensor(char const* name) const noexcept override {
+        return mErrors.orNull([&] {
+            IOTensor const& tensor = find({name});
+            return tensor.isBound ? loaded->core().binding(tensor.binding, 0)->updatedInput : nullptr;
+        });
+    }
+    bool isDebugTensor(char const* name) const noexcept override {
+        return name != nullptr && std::ranges::count(loaded->debugTensors(), name, &IOTensor::name) > 0;
+    }
+    int64_t getEngineStat(EngineStat stat) const noexcept override {
+        return mErrors.valueOr(int64_t{-1}, [&] {
+            return checkedEnum(stat, "figure") == EngineStat::kTOTAL_WEIGHTS_SIZE ? weightBytes(loaded->core()) : 0;
+        });
+    }
+    bool setWeightStreamingBudgetV2(int64_t /*bytes*/) noexcept override {
+        return mErrors.refuse("Kiln streams no weights"), false;
+    }
+#endif
 
     EnginePtr const loaded;
 
@@ -198,6 +243,17 @@ private:
             fail("'", tensor.name, "' is an output, and has no range in a profile");
         }
         return tensor.profiles[query.profile];
+    }
+    ProfiledTensor const& shapeInputAt(Query query) const {
+        if (!find(query).isShapeInput) {
+            fail("'", find(query).name, "' is no shape input");
+        }
+        return inputAt(query);
+    }
+    int32_t const* narrowValuesAt(Query query, OptProfileSelector select) const {
+        ProfiledTensor const& input = shapeInputAt(query);
+        toInt32s(input.shapeValues[indexOf(select)]);
+        return input.narrowValues[indexOf(select)].data();
     }
     template <typename Result>
     Result ask(Query query, Result (*property)(IOTensor const&), Result fallback = {},

@@ -13,8 +13,13 @@ void* Execution::Slot::allocate(size_t /*binding*/, Span<int64_t> shape, size_t 
     return guard(tooLarge, [&] {
         Dims const dims = toDims(engine.shownLengths(tensor, shape));
         // Even an empty output gets an address.
+#ifdef KILN_TENSORRT_10
+        void* const block = allocator->reallocateOutputAsync(tensor.name.c_str(), address, std::max<size_t>(bytes, 1),
+                                                             kDeviceAlignment, stream);
+#else
         void* const block =
             allocator->reallocateOutput(tensor.name.c_str(), address, std::max<size_t>(bytes, 1), kDeviceAlignment);
+#endif
         allocator->notifyShape(tensor.name.c_str(), dims);
         return block;
     });
@@ -23,6 +28,9 @@ void* Execution::Slot::allocate(size_t /*binding*/, Span<int64_t> shape, size_t 
 Execution::Execution(EnginePtr loaded, bool withMemory) : mEngine(std::move(loaded)), mHasOwnMemory(withMemory) {
     for (IOTensor const& tensor : mEngine->tensors()) {
         mSlots.emplace_back(*mEngine, tensor);
+    }
+    for (IOTensor const& tensor : mEngine->debugTensors()) {
+        mDebugOutputs.emplace_back(*mEngine, tensor);
     }
     setProfile(0);
 }
@@ -41,6 +49,9 @@ VContext& Execution::core() {
     setTiming(mTiming);
     if (mMemory != nullptr) {
         mCore->setMemory(mMemory);
+    }
+    for (DebugOutput& output : mDebugOutputs) {
+        mCore->setOutputAllocator(output.tensor.binding, &output);
     }
     for (Slot& each : mSlots) {
         pushLengths(each);
@@ -165,7 +176,7 @@ void Execution::inferShapes() {
     mIsInferred = std::ranges::none_of(mSlots, [](Slot const& each) { return each.tensor.isShapeInput; });
     for (Slot const& each : mSlots) {
         if (!each.tensor.isBound && each.address != nullptr) {
-            readShapeValues(each, static_cast<int32_t*>(each.address));
+            readShapeValues(each, each.address, each.tensor.type);
         }
     }
 }
@@ -182,20 +193,25 @@ Ints Execution::lengthsOf(Slot const& slot) {
     return mEngine->shownLengths(slot.tensor, context.shape(slot.tensor.binding));
 }
 
-void Execution::readShapeValues(Slot const& slot, int32_t* values) {
+void Execution::readShapeValues(Slot const& slot, void* values, Type type) {
     if (!slot.tensor.isShape() || values == nullptr || isOpen(slot)) {
         fail("'", slot.tensor.name, "' is no shape tensor, has no values yet, or the place for them is null");
     }
-    for (size_t index = 0; slot.tensor.isShapeInput && index < slot.tensor.profiles[0].shapeValues[0].size(); ++index) {
-        values[index] =
-            static_cast<int32_t>(loadElement<int64_t>(slot.address, slot.tensor.type, static_cast<int64_t>(index)));
+    Ints found;
+    while (slot.tensor.isShapeInput && found.size() < slot.tensor.profiles[0].shapeValues[0].size()) {
+        found.push_back(loadElement<int64_t>(slot.address, slot.tensor.type, std::ssize(found)));
     }
     for (size_t const binding : slot.tensor.elementBindings) {
         Span<int64_t> const parts = core().shape(binding);
         if (parts[1] < 0) {
             fail("the shape output '", slot.tensor.name, "' depends on data, so mark it as a plain output");
         }
-        *values++ = static_cast<int32_t>(parts[1] - parts[2]);
+        found.push_back(parts[1] - parts[2]);
+    }
+    if (type == Type::kInt64) {
+        std::ranges::copy(found, static_cast<int64_t*>(values));
+    } else {
+        std::ranges::copy(toInt32s(found), static_cast<int32_t*>(values));
     }
 }
 
@@ -244,6 +260,7 @@ void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
     VQueue& queue = *core().queue();
     mTimes.clear();
     for (Slot& each : mSlots) {
+        each.stream = static_cast<cudaStream_t>(stream);
         if (each.tensor.isStaged) {
             checked(queue.useStream(stream, checked));
             stage(each);

@@ -1,6 +1,7 @@
 // A context of core's in the API's terms: tensors by their index, with the dimensions that the API shows.
 #pragma once
 
+#include "core/api/runtime/debug_output.h"
 #include "core/api/runtime/engine.h"
 
 #include <kiln/abi/late_times.h>
@@ -23,6 +24,8 @@ public:
         std::optional<Ints> lengths;
         void* address = nullptr;
         IOutputAllocator* allocator = nullptr;
+        /// Of the run that asks the allocator.
+        cudaStream_t stream = nullptr;
         /// From setInputShapeBinding, in the input's type.
         std::vector<int64_t> shapeValues;
         /// The device's copy of a staged input.
@@ -35,6 +38,7 @@ public:
     /// Of the current profile.
     Slot& slot(int32_t binding);
     std::deque<Slot>& slots() { return mSlots; }
+    std::deque<DebugOutput>& debugOutputs() { return mDebugOutputs; }
     size_t profile() const { return mProfile; }
 
     void setProfile(int32_t profile);
@@ -52,7 +56,7 @@ public:
     void inferShapes();
     /// -1 for what is not known yet.
     Ints lengthsOf(Slot const& slot);
-    void readShapeValues(Slot const& slot, int32_t* values);
+    void readShapeValues(Slot const& slot, void* values, Type type);
     int64_t maxBytesOf(Slot const& output);
 
     void enqueue(void* stream, void* inputConsumed, bool waits);
@@ -81,6 +85,7 @@ private:
     int32_t mBatch = 1;
     Timing mTiming = Timing::kNone;
     std::deque<Slot> mSlots;
+    std::deque<DebugOutput> mDebugOutputs;
     /// Negative where the device has yet to be asked.
     Times mTimes;
     /// The outputs' shapes are those of the inputs as they are.

@@ -128,6 +128,8 @@ IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& paren
 
 std::map<std::string, double> calibratedRanges(VEngine const& engine) { return describe(engine).at("ranges"); }
 
+int64_t weightBytes(VEngine const& engine) { return describe(engine).at("weight_bytes"); }
+
 std::vector<ChosenStep> stepsOf(VEngine const& engine, size_t profile) {
     std::vector<ChosenStep> steps;
     collect(stepsJson(engine, profile), false, steps);

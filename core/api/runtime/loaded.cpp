@@ -1,6 +1,7 @@
 #include "core/api/runtime/loaded.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace kiln::api {
 namespace {
@@ -26,6 +27,9 @@ LoadedEngine::LoadedEngine(Loader loader, Span<char> plan)
     for (TensorNote const& note : mNotes.tensors) {
         mTensors.push_back(describe(note));
     }
+    for (std::string const& name : mNotes.debugTensors) {
+        mDebugTensors.emplace_back(describe({debugOutputName(name)})).name = name;
+    }
 }
 
 Owned<VEngine> LoadedEngine::load(Span<char> plan) {
@@ -43,6 +47,15 @@ void LoadedEngine::replace(Span<char> plan) {
     ++mGeneration;
 }
 
+std::shared_ptr<void> LoadedEngine::allocate(size_t bytes) {
+    VMemory* const own = memory();
+    VDevice* const device = mCore->device();
+    bytes = std::max<size_t>(bytes, 1);
+    Checked checked;
+    return {checked(own != nullptr ? own->allocate(bytes, checked) : device->allocate(bytes, checked)),
+            [=](void* block) { own != nullptr ? own->free(block) : device->free(block); }};
+}
+
 size_t LoadedEngine::bindingNamed(std::string const& name) const {
     // Outside the API an output may have the name of an input, so each binding is only taken once.
     for (size_t index = 0; index < mCore->bindingCount(); ++index) {
@@ -56,6 +69,7 @@ size_t LoadedEngine::bindingNamed(std::string const& name) const {
 IOTensor LoadedEngine::describe(TensorNote const& note) const {
     IOTensor tensor{note};
     tensor.binding = SIZE_MAX;
+    tensor.type = note.shapeOutputType;
     for (int64_t element = 0; note.isShapeOutput && element < toInt(volume(toShape(note.shapeOutputLengths)));
          ++element) {
         tensor.elementBindings.push_back(bindingNamed(elementOutputName(note.name, element)));
@@ -80,6 +94,9 @@ IOTensor LoadedEngine::describe(TensorNote const& note) const {
             Span<int64_t> const numbers = std::array{info->min, info->opt, info->max}[select];
             made.range[select] = tensor.isShapeInput ? made.lengths : shownLengths(tensor, numbers);
             made.shapeValues[select].assign(numbers.begin(), numbers.end());
+            if (std::ranges::all_of(numbers, std::in_range<int32_t, int64_t>)) {
+                made.narrowValues[select] = toInt32s(numbers);
+            }
         }
     }
     return tensor;

@@ -26,7 +26,9 @@ struct ProfiledTensor {
     Ints lengths;
     /// By OptProfileSelector: an input's dimensions, and a shape input's values.
     std::array<Ints, 3> range;
-    std::array<std::vector<int32_t>, 3> shapeValues;
+    std::array<Ints, 3> shapeValues;
+    /// Empty where they do not fit.
+    std::array<std::vector<int32_t>, 3> narrowValues;
 };
 
 struct IOTensor : TensorNote {
@@ -56,11 +58,15 @@ public:
     void replace(Span<char> plan);
     /// Null for the device's own.
     VMemory* memory() { return mMemory.orNull(); }
+    /// From that.
+    std::shared_ptr<void> allocate(size_t bytes);
 
     EngineNotes const& notes() const { return mNotes; }
     size_t batchAxes() const { return mNotes.maxBatchSize > 0 ? 1 : 0; }
     size_t profileCount() const { return mCore->profileCount(); }
     std::vector<IOTensor> const& tensors() const { return mTensors; }
+    /// The hidden outputs of the tensors that were marked for debugging, by the tensors' own names.
+    std::vector<IOTensor> const& debugTensors() const { return mDebugTensors; }
     size_t indexOf(char const* name) const;
     /// A binding's tensor and profile.
     std::pair<size_t, size_t> locate(int32_t binding) const;
@@ -78,6 +84,7 @@ private:
     uint64_t mGeneration = 0;
     EngineNotes mNotes;
     std::vector<IOTensor> mTensors;
+    std::vector<IOTensor> mDebugTensors;
 };
 
 } // namespace kiln::api

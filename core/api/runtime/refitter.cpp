@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <set>
 
 namespace kiln::api {
@@ -57,8 +58,14 @@ public:
     int32_t getMissingWeights(int32_t /*capacity*/, char const** /*names*/) noexcept override { return 0; }
     bool refitCudaEngine() noexcept override {
         auto const run = [&] {
-            refit(*mLoaded, mWeights, getMaxThreads());
+            NewWeights weights = mWeights;
+            for (std::string const& constant : mOnDevice) {
+                weights.at(constant).values = mCopies.emplace_back(download(weights.at(constant))).data();
+            }
+            refit(*mLoaded, weights, getMaxThreads());
             mWeights.clear();
+            mOnDevice.clear();
+            mCopies.clear();
         };
         return mErrors.succeeds(run, ErrorCode::kFAILED_INITIALIZATION);
     }
@@ -78,7 +85,90 @@ public:
     }
     int32_t getMaxThreads() const noexcept override { return threadsOrAll(mThreads); }
 
+#ifdef KILN_TENSORRT_10
+    bool setNamedWeightsAt(char const* name, Weights weights, TensorLocation location) noexcept override {
+        bool const isSet =
+            mErrors.succeeds([&] { checkedEnum(location, "location"); }) && setNamedWeights(name, weights);
+        for (WeightsNote const& note : mLoaded->notes().weights) {
+            if (isSet && note.name == name && location == TensorLocation::kDEVICE) {
+                mOnDevice.insert(note.constant);
+            }
+        }
+        return isSet;
+    }
+    bool copyNamedWeights(char const* name, Weights weights) noexcept override {
+        auto const copy = [&] {
+            auto const* const bytes = static_cast<char const*>(weights.values);
+            weights.values =
+                mCopies.emplace_back(bytes, bytes + weights.count * static_cast<int64_t>(sizeOf(toType(weights.type))))
+                    .data();
+        };
+        return mErrors.succeeds([&] { checkWeights(weights), copy(); }) && setNamedWeights(name, weights);
+    }
+    bool unsetNamedWeights(char const* name) noexcept override {
+        size_t count = 0;
+        for (WeightsNote const& note : mLoaded->notes().weights) {
+            if (name != nullptr && note.name == name) {
+                mOnDevice.erase(note.constant);
+                count += mWeights.erase(note.constant);
+            }
+        }
+        return count > 0;
+    }
+    Weights getNamedWeights(char const* name) const noexcept override {
+        return mErrors.valueOr(Weights{}, [&] {
+            auto const found = mWeights.find(named(name).constant);
+            if (found == mWeights.end()) {
+                fail("the weights named '", name, "' have not been set since the last refit");
+            }
+            return found->second;
+        });
+    }
+    TensorLocation getWeightsLocation(char const* name) const noexcept override {
+        return mErrors.valueOr(false, [&] { return mOnDevice.contains(named(name).constant); })
+                   ? TensorLocation::kDEVICE
+                   : TensorLocation::kHOST;
+    }
+    Weights getWeightsPrototype(char const* name) const noexcept override {
+        return mErrors.valueOr(Weights{DataType::kFLOAT, nullptr, -1},
+                               [&] { return Weights{toDataType(named(name).type), nullptr, named(name).count}; });
+    }
+    void setWeightsValidation(bool validates) noexcept override { mValidates = validates; }
+    bool getWeightsValidation() const noexcept override { return mValidates; }
+    bool refitCudaEngineAsync(cudaStream_t stream) noexcept override {
+        auto const wait = [&] {
+            Checked checked;
+            Owned<VQueue> const queue(checked(mLoaded->core().device()->createQueue(checked)));
+            checked(queue->useStream(stream, checked) && queue->synchronize(checked));
+        };
+        return mErrors.succeeds(wait, ErrorCode::kFAILED_EXECUTION) && refitCudaEngine();
+    }
+#endif
+
 private:
+#ifdef KILN_TENSORRT_10
+    WeightsNote const& named(char const* name) const {
+        std::vector<WeightsNote> const& notes = mLoaded->notes().weights;
+        auto const found = std::ranges::find(notes, required(name, "the name"), &WeightsNote::name);
+        if (found == notes.end() || *name == 0) {
+            fail("the engine has no refittable weights named '", name, "'");
+        }
+        return *found;
+    }
+
+    bool mValidates = true;
+#endif
+
+    std::vector<char> download(Weights const& weights) const {
+        std::vector<char> bytes(static_cast<size_t>(weights.count) * sizeOf(toType(weights.type)));
+        Checked checked;
+        Owned<VQueue> const queue(checked(mLoaded->core().device()->createQueue(checked)));
+        checked(queue->useStream(nullptr, checked) &&
+                queue->copy(bytes.data(), weights.values, bytes.size(), Direction::kToHost, checked) &&
+                queue->synchronize(checked));
+        return bytes;
+    }
+
     static constexpr char const* kNoRanges = "dynamic ranges cannot be refitted; build the engine again";
 
     template <typename Item>
@@ -104,11 +194,15 @@ private:
         }
         for (WeightsNote const& note : notes) {
             mWeights[note.constant] = weights;
+            mOnDevice.erase(note.constant);
         }
     }
 
     EnginePtr mLoaded;
     NewWeights mWeights;
+    /// Those of mWeights whose values lie there.
+    std::set<std::string> mOnDevice;
+    std::deque<std::vector<char>> mCopies;
     int32_t mThreads = 0;
 };
 

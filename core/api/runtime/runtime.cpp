@@ -1,4 +1,7 @@
 #include "core/api/runtime/engine.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/streams.h"
+#endif
 
 #include <nvinfer/core_engine.h>
 
@@ -15,6 +18,16 @@ public:
         return mErrors.orNull(
             [&] { return loadEngine(mLoader, {required(static_cast<char const*>(plan), "the plan"), size}, mErrors); });
     }
+#ifdef KILN_TENSORRT_10
+    ICudaEngine* readCudaEngine(IStreamReader& reader) noexcept override {
+        auto const read = [&](char* to, int64_t bytes) { return reader.read(to, bytes); };
+        return mErrors.orNull([&] { return loadEngine(mLoader, readPlan(read), mErrors); });
+    }
+    ICudaEngine* readCudaEngineV2(IStreamReaderV2& reader) noexcept override {
+        auto const read = [&](char* to, int64_t bytes) { return reader.read(to, bytes, nullptr); };
+        return mErrors.orNull([&] { return loadEngine(mLoader, readPlan(read), mErrors); });
+    }
+#endif
     void setGpuAllocator(IGpuAllocator* allocator) noexcept override { mLoader.allocator = allocator; }
     IPluginRegistry& getPluginRegistry() noexcept override { return mLoader.session->registry(); }
     ILogger* getLogger() const noexcept override { return mErrors.logger(); }

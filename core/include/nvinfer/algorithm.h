@@ -106,8 +106,9 @@ protected:
     apiv::VAlgorithm* mImpl = nullptr;
 };
 
-class IAlgorithmSelector {
+class KILN_VERSIONED IAlgorithmSelector KILN_VERSIONED_BASE {
 public:
+    KILN_INTERFACE("IAlgorithmSelector")
     /// Writes the indices of the choices that may be taken, and gives their count. 0 allows all.
     virtual int32_t selectAlgorithms(IAlgorithmContext const& context, IAlgorithm const* const* choices,
                                      int32_t nbChoices, int32_t* selection) noexcept = 0;
@@ -119,12 +120,30 @@ public:
 
 class ITimingCache;
 
+#ifdef KILN_TENSORRT_10
+struct TimingCacheKey {
+    uint8_t data[16];
+};
+
+struct TimingCacheValue {
+    static constexpr uint64_t kINVALID_TACTIC_HASH = UINT64_MAX;
+
+    uint64_t tacticHash;
+    float timingMSec;
+};
+#endif
+
 namespace apiv {
 class VTimingCache : public VRoot {
 public:
     virtual IHostMemory* serialize() const noexcept = 0;
     virtual bool combine(ITimingCache const& other, bool ignoreMismatch) noexcept = 0;
     virtual bool reset() noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual int64_t queryKeys(TimingCacheKey* keys, int64_t capacity) const noexcept = 0;
+    virtual TimingCacheValue query(TimingCacheKey const& key) const noexcept = 0;
+    virtual bool update(TimingCacheKey const& key, TimingCacheValue const& value) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -138,6 +157,15 @@ public:
         return mImpl->combine(other, ignoreMismatch);
     }
     bool reset() noexcept { return mImpl->reset(); }
+
+#ifdef KILN_TENSORRT_10
+    /// Kiln refuses these three: steer its choices with an IAlgorithmSelector.
+    int64_t queryKeys(TimingCacheKey* keys, int64_t capacity) const noexcept {
+        return mImpl->queryKeys(keys, capacity);
+    }
+    TimingCacheValue query(TimingCacheKey const& key) const noexcept { return mImpl->query(key); }
+    bool update(TimingCacheKey const& key, TimingCacheValue const& value) noexcept { return mImpl->update(key, value); }
+#endif
 
 protected:
     apiv::VTimingCache* mImpl = nullptr;

@@ -4,12 +4,11 @@
 #include "config.h"
 #include "engine.h"
 #include "network.h"
+#ifdef KILN_TENSORRT_10
+#include "v10/streams.h"
+#endif
 
 namespace nvinfer1 {
-
-enum class NetworkDefinitionCreationFlag : int32_t { kEXPLICIT_BATCH = 0, kEXPLICIT_PRECISION = 1 };
-KILN_ENUM_COUNT(NetworkDefinitionCreationFlag, 2);
-using NetworkDefinitionCreationFlags = uint32_t;
 
 namespace apiv {
 class VBuilder : public VRoot {
@@ -35,6 +34,10 @@ public:
     virtual bool platformHasTf32() const noexcept = 0;
     virtual int32_t getNbDLACores() const noexcept = 0;
     virtual int32_t getMaxDLABatchSize() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
+                                                IStreamWriter& writer) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -78,6 +81,21 @@ public:
     int32_t getNbDLACores() const noexcept { return mImpl->getNbDLACores(); }
     int32_t getMaxDLABatchSize() const noexcept { return mImpl->getMaxDLABatchSize(); }
 
+#ifdef KILN_TENSORRT_10
+    bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
+                                        IStreamWriter& writer) noexcept {
+        return mImpl->buildSerializedNetworkToStream(network, config, writer);
+    }
+#endif
+#ifdef KILN_TENSORRT_10
+    /// Kernels have a text only in safety builds, so `kernelText` becomes null.
+    IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config,
+                                        IHostMemory*& kernelText) noexcept {
+        kernelText = nullptr;
+        return buildSerializedNetwork(network, config);
+    }
+#endif
+
 protected:
     apiv::VBuilder* mImpl = nullptr;
 };
@@ -90,6 +108,10 @@ class IPluginRegistry;
 extern "C" TENSORRTAPI IPluginRegistry* getBuilderPluginRegistry(EngineCapability capability) noexcept;
 /// Null: there is no safety runtime.
 extern "C" TENSORRTAPI safe::IPluginRegistry* getBuilderSafePluginRegistry(EngineCapability capability) noexcept;
+#ifdef KILN_TENSORRT_10
+/// Refused: Kiln finds its plugins by the setting plugin-dirs.
+extern "C" TENSORRTAPI bool setInternalLibraryPath(char const* path) noexcept;
+#endif
 
 } // namespace nvinfer1
 
@@ -97,7 +119,7 @@ extern "C" TENSORRTAPI void* createInferBuilder_INTERNAL(void* logger, int32_t v
 
 namespace nvinfer1 {
 
-inline IBuilder* createInferBuilder(ILogger& logger) noexcept {
+KILN_VERSIONED inline IBuilder* createInferBuilder(ILogger& logger) noexcept {
     return static_cast<IBuilder*>(createInferBuilder_INTERNAL(&logger, NV_TENSORRT_VERSION));
 }
 

@@ -13,9 +13,9 @@ enum class CalibrationAlgoType : int32_t {
 };
 KILN_ENUM_COUNT(CalibrationAlgoType, 4);
 
-class IInt8LegacyCalibrator;
+class KILN_VERSIONED IInt8LegacyCalibrator;
 
-class IInt8Calibrator {
+class KILN_VERSIONED IInt8Calibrator KILN_VERSIONED_BASE {
 public:
     virtual int32_t getBatchSize() const noexcept = 0;
     /// Writes a device pointer for each named input. False when the data has run out.
@@ -29,23 +29,27 @@ public:
     virtual IInt8LegacyCalibrator const* asLegacy() const noexcept { return nullptr; }
 };
 
-class IInt8EntropyCalibrator : public IInt8Calibrator {
+class KILN_VERSIONED IInt8EntropyCalibrator : public IInt8Calibrator {
 public:
+    KILN_INTERFACE("IInt8EntropyCalibrator")
     CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kENTROPY_CALIBRATION; }
 };
 
-class IInt8EntropyCalibrator2 : public IInt8Calibrator {
+class KILN_VERSIONED IInt8EntropyCalibrator2 : public IInt8Calibrator {
 public:
+    KILN_INTERFACE("IInt8EntropyCalibrator2")
     CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kENTROPY_CALIBRATION_2; }
 };
 
-class IInt8MinMaxCalibrator : public IInt8Calibrator {
+class KILN_VERSIONED IInt8MinMaxCalibrator : public IInt8Calibrator {
 public:
+    KILN_INTERFACE("IInt8MinMaxCalibrator")
     CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kMINMAX_CALIBRATION; }
 };
 
-class IInt8LegacyCalibrator : public IInt8Calibrator {
+class KILN_VERSIONED IInt8LegacyCalibrator : public IInt8Calibrator {
 public:
+    KILN_INTERFACE("IInt8Calibrator")
     CalibrationAlgoType getAlgorithm() noexcept override { return CalibrationAlgoType::kLEGACY_CALIBRATION; }
     virtual double getQuantile() const noexcept = 0;
     virtual double getRegressionCutoff() const noexcept = 0;

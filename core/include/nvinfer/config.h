@@ -19,6 +19,11 @@ public:
     virtual bool setExtraMemoryTarget(float target) noexcept = 0;
     virtual float getExtraMemoryTarget() const noexcept = 0;
     virtual bool isValid() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual bool setShapeValuesV2(char const* input, OptProfileSelector select, int64_t const* values,
+                                  int32_t count) noexcept = 0;
+    virtual int64_t const* getShapeValuesV2(char const* input, OptProfileSelector select) const noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -44,11 +49,55 @@ public:
     /// Each range is complete, with min <= opt <= max.
     bool isValid() const noexcept { return mImpl->isValid(); }
 
+#ifdef KILN_TENSORRT_10
+    bool setShapeValuesV2(char const* input, OptProfileSelector select, int64_t const* values, int32_t count) noexcept {
+        return mImpl->setShapeValuesV2(input, select, values, count);
+    }
+    int64_t const* getShapeValuesV2(char const* input, OptProfileSelector select) const noexcept {
+        return mImpl->getShapeValuesV2(input, select);
+    }
+#endif
+
 protected:
     ~IOptimizationProfile() noexcept override = default;
     apiv::VOptimizationProfile* mImpl = nullptr;
 };
 
+#ifdef KILN_TENSORRT_10
+enum class BuilderFlag : int32_t {
+    kFP16 = 0,
+    kINT8 = 1,
+    kDEBUG = 2,
+    kGPU_FALLBACK = 3,
+    kREFIT = 4,
+    kDISABLE_TIMING_CACHE = 5,
+    kTF32 = 6,
+    kSPARSE_WEIGHTS = 7,
+    kSAFETY_SCOPE = 8,
+    kOBEY_PRECISION_CONSTRAINTS = 9,
+    kPREFER_PRECISION_CONSTRAINTS = 10,
+    kDIRECT_IO = 11,
+    kREJECT_EMPTY_ALGORITHMS = 12,
+    kVERSION_COMPATIBLE = 13,
+    kEXCLUDE_LEAN_RUNTIME = 14,
+    kFP8 = 15,
+    kERROR_ON_TIMING_CACHE_MISS = 16,
+    kBF16 = 17,
+    kDISABLE_COMPILATION_CACHE = 18,
+    kSTRIP_PLAN = 19,
+    kWEIGHTLESS = 19,
+    kREFIT_IDENTICAL = 20,
+    kWEIGHT_STREAMING = 21,
+    kINT4 = 22,
+    kREFIT_INDIVIDUAL = 23,
+    kSTRICT_NANS = 24,
+    kMONITOR_MEMORY = 25,
+    kFP4 = 26,
+    kEDITABLE_TIMING_CACHE = 27,
+    kDISTRIBUTIVE_INDEPENDENCE = 28
+};
+KILN_ENUM_COUNT(BuilderFlag, 29);
+#else
 /// kBF16 is Kiln's own.
 enum class BuilderFlag : int32_t {
     kFP16 = 0,
@@ -72,6 +121,7 @@ enum class BuilderFlag : int32_t {
     kBF16 = 18,
 };
 KILN_ENUM_COUNT(BuilderFlag, 19);
+#endif
 using BuilderFlags = uint32_t;
 
 enum class MemoryPoolType : int32_t {
@@ -80,15 +130,45 @@ enum class MemoryPoolType : int32_t {
     kDLA_LOCAL_DRAM = 2,
     kDLA_GLOBAL_DRAM = 3,
     kTACTIC_DRAM = 4,
+#ifdef KILN_TENSORRT_10
+    kTACTIC_SHARED_MEMORY = 5,
+#endif
 };
-KILN_ENUM_COUNT(MemoryPoolType, 5);
+KILN_ENUM_COUNT(MemoryPoolType, KILN_BY_VERSION(5, 6));
 
+#ifdef KILN_TENSORRT_10
+enum class PreviewFeature : int32_t {
+    kPROFILE_SHARING_0806 = 0,
+    kALIASED_PLUGIN_IO_10_03 = 1,
+    kRUNTIME_ACTIVATION_RESIZE_10_10 = 2,
+    kMULTIDEVICE_RUNTIME_10_16 = 3
+};
+KILN_ENUM_COUNT(PreviewFeature, 4);
+
+enum class RuntimePlatform : int32_t { kSAME_AS_BUILD = 0, kWINDOWS_AMD64 = 1 };
+KILN_ENUM_COUNT(RuntimePlatform, 2);
+
+enum class TilingOptimizationLevel : int32_t { kNONE = 0, kFAST = 1, kMODERATE = 2, kFULL = 3 };
+KILN_ENUM_COUNT(TilingOptimizationLevel, 4);
+
+/// Calls do not overlap, but may come from any thread. Each phase lies within that of the whole build.
+class IProgressMonitor : public IVersionedInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"IProgressMonitor", 1, 0}; }
+    /// `parent` is null for the outermost phase.
+    virtual void phaseStart(char const* phase, char const* parent, int32_t steps) noexcept = 0;
+    /// Steps count from 0, and some may be left out. False cancels the build.
+    virtual bool stepComplete(char const* phase, int32_t step) noexcept = 0;
+    virtual void phaseFinish(char const* phase) noexcept = 0;
+};
+#else
 enum class PreviewFeature : int32_t {
     kFASTER_DYNAMIC_SHAPES_0805 = 0,
     kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 1,
     kPROFILE_SHARING_0806 = 2,
 };
 KILN_ENUM_COUNT(PreviewFeature, 3);
+#endif
 
 enum class DeviceType : int32_t { kGPU = 0, kDLA = 1 };
 KILN_ENUM_COUNT(DeviceType, 2);
@@ -146,6 +226,20 @@ public:
     virtual void setPluginsToSerialize(char const* const* paths, int32_t count) noexcept = 0;
     virtual char const* getPluginToSerialize(int32_t index) const noexcept = 0;
     virtual int32_t getNbPluginsToSerialize() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual void setProgressMonitor(IProgressMonitor* monitor) noexcept = 0;
+    virtual IProgressMonitor* getProgressMonitor() const noexcept = 0;
+    virtual void setRuntimePlatform(RuntimePlatform platform) noexcept = 0;
+    virtual RuntimePlatform getRuntimePlatform() const noexcept = 0;
+    virtual void setMaxNbTactics(int32_t count) noexcept = 0;
+    virtual int32_t getMaxNbTactics() const noexcept = 0;
+    virtual bool setTilingOptimizationLevel(TilingOptimizationLevel level) noexcept = 0;
+    virtual TilingOptimizationLevel getTilingOptimizationLevel() const noexcept = 0;
+    virtual bool setL2LimitForTiling(int64_t bytes) noexcept = 0;
+    virtual int64_t getL2LimitForTiling() const noexcept = 0;
+    virtual bool setRemoteAutoTuningConfig(char const* config) noexcept = 0;
+    virtual bool setBuildRoute(char const* route) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -245,6 +339,29 @@ public:
     }
     char const* getPluginToSerialize(int32_t index) const noexcept { return mImpl->getPluginToSerialize(index); }
     int32_t getNbPluginsToSerialize() const noexcept { return mImpl->getNbPluginsToSerialize(); }
+
+#ifdef KILN_TENSORRT_10
+    void setProgressMonitor(IProgressMonitor* monitor) noexcept { mImpl->setProgressMonitor(monitor); }
+    IProgressMonitor* getProgressMonitor() const noexcept { return mImpl->getProgressMonitor(); }
+    void setRuntimePlatform(RuntimePlatform platform) noexcept { mImpl->setRuntimePlatform(platform); }
+    RuntimePlatform getRuntimePlatform() const noexcept { return mImpl->getRuntimePlatform(); }
+    void setMaxNbTactics(int32_t count) noexcept { mImpl->setMaxNbTactics(count); }
+    int32_t getMaxNbTactics() const noexcept { return mImpl->getMaxNbTactics(); }
+    bool setTilingOptimizationLevel(TilingOptimizationLevel level) noexcept {
+        return mImpl->setTilingOptimizationLevel(level);
+    }
+    TilingOptimizationLevel getTilingOptimizationLevel() const noexcept { return mImpl->getTilingOptimizationLevel(); }
+    bool setL2LimitForTiling(int64_t bytes) noexcept { return mImpl->setL2LimitForTiling(bytes); }
+    int64_t getL2LimitForTiling() const noexcept { return mImpl->getL2LimitForTiling(); }
+    /// Kiln has neither remote tuning nor build routes, and takes only the empty text for them.
+    bool setRemoteAutoTuningConfig(char const* config) noexcept { return mImpl->setRemoteAutoTuningConfig(config); }
+    bool setBuildRoute(char const* route) noexcept { return mImpl->setBuildRoute(route); }
+#endif
+#ifdef KILN_TENSORRT_10
+    char const* getRemoteAutoTuningConfig() const noexcept { return ""; }
+    char const* getBuildRoute() const noexcept { return ""; }
+    char const* getAllBuildRoutes() const noexcept { return ""; }
+#endif
 
 protected:
     apiv::VBuilderConfig* mImpl = nullptr;

@@ -9,9 +9,36 @@ class IProfiler {
 public:
     virtual void reportLayerTime(char const* layer, float milliseconds) noexcept = 0;
     virtual ~IProfiler() noexcept = default;
+#ifdef KILN_TENSORRT_10
+    virtual InterfaceInfo getInterfaceInfo() const noexcept { return {"IProfiler", 1, 0}; }
+#endif
 };
 
 /// Supplies an output's memory during a run, once its shape is known.
+#ifdef KILN_TENSORRT_10
+class KILN_VERSIONED IOutputAllocator : public IVersionedInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"IOutputAllocator", 1, 0}; }
+    /// Override one of these two. `current` is what setTensorAddress was given. Null fails the run.
+    virtual void* reallocateOutput(char const* /*name*/, void* /*current*/, uint64_t /*size*/,
+                                   uint64_t /*alignment*/) noexcept {
+        return nullptr;
+    }
+    virtual void* reallocateOutputAsync(char const* name, void* current, uint64_t size, uint64_t alignment,
+                                        cudaStream_t /*stream*/) noexcept {
+        return reallocateOutput(name, current, size, alignment);
+    }
+    virtual void notifyShape(char const* name, Dims const& dims) noexcept = 0;
+};
+
+class IDebugListener : public IVersionedInterface {
+public:
+    InterfaceInfo getInterfaceInfo() const noexcept override { return {"IDebugListener", 1, 0}; }
+    /// Called once the run has finished, with a dense row-major tensor. False fails the run.
+    virtual bool processDebugTensor(void const* address, TensorLocation location, DataType type, Dims const& shape,
+                                    char const* name, cudaStream_t stream) = 0;
+};
+#else
 class IOutputAllocator {
 public:
     virtual int32_t getInterfaceVersion() const noexcept { return 1; }
@@ -20,6 +47,7 @@ public:
     virtual void notifyShape(char const* name, Dims const& dims) noexcept = 0;
     virtual ~IOutputAllocator() = default;
 };
+#endif
 
 namespace apiv {
 class VExecutionContext : public VRoot {
@@ -73,6 +101,19 @@ public:
     virtual bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept = 0;
     virtual ProfilingVerbosity getNvtxVerbosity() const noexcept = 0;
     virtual void setAuxStreams(cudaStream_t* streams, int32_t count) noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual bool setOutputTensorAddress(char const* name, void* address) noexcept = 0;
+    virtual void setDeviceMemoryV2(void* memory, int64_t bytes) noexcept = 0;
+    virtual size_t updateDeviceMemorySizeForShapes() noexcept = 0;
+    virtual IRuntimeConfig* getRuntimeConfig() const noexcept = 0;
+    virtual bool setDebugListener(IDebugListener* listener) noexcept = 0;
+    virtual IDebugListener* getDebugListener() noexcept = 0;
+    virtual bool setTensorDebugState(char const* name, bool isOn) noexcept = 0;
+    virtual bool getDebugState(char const* name) const noexcept = 0;
+    virtual bool setAllTensorsDebugState(bool isOn) noexcept = 0;
+    virtual bool setUnfusedTensorsDebugState(bool isOn) noexcept = 0;
+    virtual bool setCommunicator(void* communicator) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -132,7 +173,8 @@ public:
     bool getShapeBinding(int32_t binding, int32_t* values) const noexcept {
         return mImpl->getShapeBinding(binding, values);
     }
-    /// `bindings` has an entry for each binding of every profile. The execute methods wait for the result.
+    /// `bindings` has an entry for each binding of every profile, or in version 10 for each tensor. The execute
+    /// methods wait for the result.
     bool executeV2(void* const* bindings) noexcept { return mImpl->executeV2(bindings); }
     bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* inputConsumed) noexcept {
         return mImpl->enqueueV2(bindings, stream, inputConsumed);
@@ -145,7 +187,7 @@ public:
     /// With a profiler or debug sync, each step is waited for.
     void setProfiler(IProfiler* profiler) noexcept { mImpl->setProfiler(profiler); }
     IProfiler* getProfiler() const noexcept { return mImpl->getProfiler(); }
-    /// When false, the times of a run are kept for reportToProfiler().
+    /// When false, an enqueue does not wait, and reportToProfiler() gives its times.
     void setEnqueueEmitsProfile(bool emits) noexcept { mImpl->setEnqueueEmitsProfile(emits); }
     bool getEnqueueEmitsProfile() const noexcept { return mImpl->getEnqueueEmitsProfile(); }
     bool reportToProfiler() const noexcept { return mImpl->reportToProfiler(); }
@@ -162,6 +204,29 @@ public:
     bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept { return mImpl->setNvtxVerbosity(verbosity); }
     ProfilingVerbosity getNvtxVerbosity() const noexcept { return mImpl->getNvtxVerbosity(); }
     void setAuxStreams(cudaStream_t* streams, int32_t count) noexcept { mImpl->setAuxStreams(streams, count); }
+
+#ifdef KILN_TENSORRT_10
+    bool setOutputTensorAddress(char const* name, void* address) noexcept {
+        return mImpl->setOutputTensorAddress(name, address);
+    }
+    void setDeviceMemoryV2(void* memory, int64_t bytes) noexcept { mImpl->setDeviceMemoryV2(memory, bytes); }
+    /// The size of the whole arena, whatever the shapes.
+    size_t updateDeviceMemorySizeForShapes() noexcept { return mImpl->updateDeviceMemorySizeForShapes(); }
+    /// The context's own copy.
+    IRuntimeConfig* getRuntimeConfig() const noexcept { return mImpl->getRuntimeConfig(); }
+    bool setDebugListener(IDebugListener* listener) noexcept { return mImpl->setDebugListener(listener); }
+    IDebugListener* getDebugListener() noexcept { return mImpl->getDebugListener(); }
+    /// Whether the listener gets a tensor that the network marked. At first it gets all of them.
+    bool setTensorDebugState(char const* name, bool isOn) noexcept { return mImpl->setTensorDebugState(name, isOn); }
+    bool getDebugState(char const* name) const noexcept { return mImpl->getDebugState(name); }
+    bool setAllTensorsDebugState(bool isOn) noexcept { return mImpl->setAllTensorsDebugState(isOn); }
+    /// Kiln refuses to turn this on, and takes no communicator.
+    bool setUnfusedTensorsDebugState(bool isOn) noexcept { return mImpl->setUnfusedTensorsDebugState(isOn); }
+    bool setCommunicator(void* communicator) noexcept { return mImpl->setCommunicator(communicator); }
+#endif
+#ifdef KILN_TENSORRT_10
+    bool getUnfusedTensorsDebugState() const noexcept { return false; }
+#endif
 
 protected:
     apiv::VExecutionContext* mImpl = nullptr;

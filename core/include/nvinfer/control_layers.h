@@ -6,15 +6,15 @@
 
 namespace nvinfer1 {
 
-class ILoopBoundaryLayer : public ILayer {
+class KILN_VERSIONED ILoopBoundaryLayer : public ILayer {
 public:
     ILoop* getLoop() const noexcept { return mLayer->getLoop(); }
 };
 
 /// Gives input 0 in the first iteration, and then what input 1 was in the one before.
-class IRecurrenceLayer : public ILoopBoundaryLayer {};
+class KILN_VERSIONED IRecurrenceLayer : public ILoopBoundaryLayer {};
 
-class IIteratorLayer : public ILoopBoundaryLayer {
+class KILN_VERSIONED IIteratorLayer : public ILoopBoundaryLayer {
 public:
     void setAxis(int32_t value) noexcept { set(Field::kAxis, value); }
     int32_t getAxis() const noexcept { return integer<int32_t>(Field::kAxis); }
@@ -25,7 +25,7 @@ public:
 enum class TripLimit : int32_t { kCOUNT = 0, kWHILE = 1 };
 KILN_ENUM_COUNT(TripLimit, 2);
 
-class ITripLimitLayer : public ILoopBoundaryLayer {
+class KILN_VERSIONED ITripLimitLayer : public ILoopBoundaryLayer {
 public:
     TripLimit getTripLimit() const noexcept { return integer<TripLimit>(Field::kMode); }
 };
@@ -35,7 +35,7 @@ enum class LoopOutput : int32_t { kLAST_VALUE = 0, kCONCATENATE = 1, kREVERSE = 
 KILN_ENUM_COUNT(LoopOutput, 3);
 
 /// Optional input 1 is the length of the new axis, which is filled up with zeros.
-class ILoopOutputLayer : public ILoopBoundaryLayer {
+class KILN_VERSIONED ILoopOutputLayer : public ILoopBoundaryLayer {
 public:
     LoopOutput getLoopOutput() const noexcept { return integer<LoopOutput>(Field::kMode); }
     void setAxis(int32_t value) noexcept { set(Field::kAxis, value); }
@@ -75,14 +75,14 @@ protected:
     apiv::VLoop* mImpl = nullptr;
 };
 
-class IIfConditionalBoundaryLayer : public ILayer {
+class KILN_VERSIONED IIfConditionalBoundaryLayer : public ILayer {
 public:
     IIfConditional* getConditional() const noexcept { return mLayer->getConditional(); }
 };
 
-class IConditionLayer : public IIfConditionalBoundaryLayer {};
-class IIfConditionalInputLayer : public IIfConditionalBoundaryLayer {};
-class IIfConditionalOutputLayer : public IIfConditionalBoundaryLayer {};
+class KILN_VERSIONED IConditionLayer : public IIfConditionalBoundaryLayer {};
+class KILN_VERSIONED IIfConditionalInputLayer : public IIfConditionalBoundaryLayer {};
+class KILN_VERSIONED IIfConditionalOutputLayer : public IIfConditionalBoundaryLayer {};
 
 namespace apiv {
 class VIfConditional : public VRoot {
@@ -111,12 +111,13 @@ protected:
 };
 
 /// Fails the build or the run unless all of a bool shape tensor is true.
-class IAssertionLayer : public ILayer {
+class KILN_VERSIONED IAssertionLayer : public ILayer {
 public:
     void setMessage(char const* message) noexcept { set(Field::kText, message); }
     char const* getMessage() const noexcept { return get(Field::kText).text; }
 };
 
+#ifndef KILN_TENSORRT_10
 enum class RNNOperation : int32_t { kRELU = 0, kTANH = 1, kLSTM = 2, kGRU = 3 };
 KILN_ENUM_COUNT(RNNOperation, 4);
 
@@ -129,7 +130,7 @@ KILN_ENUM_COUNT(RNNInputMode, 2);
 
 /// [..., steps, data] to [..., steps, directions * hidden], the last hidden state and, for an LSTM, the last
 /// cell state. States are [..., layers * directions, hidden], and layer indices count both directions.
-class IRNNv2Layer : public ILayer {
+class KILN_VERSIONED IRNNv2Layer : public ILayer {
 public:
     int32_t getLayerCount() const noexcept { return integer<int32_t>(Field::kCount); }
     int32_t getHiddenSize() const noexcept { return integer<int32_t>(Field::kHiddenSize); }
@@ -169,5 +170,6 @@ public:
 private:
     ITensor* optionalInput(int32_t index) const noexcept { return index < getNbInputs() ? getInput(index) : nullptr; }
 };
+#endif
 
 } // namespace nvinfer1

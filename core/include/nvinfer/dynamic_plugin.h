@@ -22,16 +22,23 @@ namespace apiv {
 class VDimensionExpr : public VRoot {
 public:
     virtual bool isConstant() const noexcept = 0;
-    virtual int32_t getConstantValue() const noexcept = 0;
+    virtual KILN_LENGTH getConstantValue() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual bool isSizeTensor() const noexcept = 0;
+#endif
 };
 } // namespace apiv
 
 /// A length in terms of the inputs' lengths. It lasts for the call that got it.
-class IDimensionExpr : public INoCopy {
+class KILN_VERSIONED IDimensionExpr : public INoCopy {
 public:
     bool isConstant() const noexcept { return mImpl->isConstant(); }
-    /// INT32_MIN when it is not constant.
-    int32_t getConstantValue() const noexcept { return mImpl->getConstantValue(); }
+    /// The type's least number when it is not constant.
+    KILN_LENGTH getConstantValue() const noexcept { return mImpl->getConstantValue(); }
+
+#ifdef KILN_TENSORRT_10
+    bool isSizeTensor() const noexcept { return mImpl->isSizeTensor(); }
+#endif
 
 protected:
     ~IDimensionExpr() noexcept override = default;
@@ -41,39 +48,54 @@ protected:
 namespace apiv {
 class VExprBuilder : public VRoot {
 public:
-    virtual IDimensionExpr const* constant(int32_t value) noexcept = 0;
+    virtual IDimensionExpr const* constant(KILN_LENGTH value) noexcept = 0;
     virtual IDimensionExpr const* operation(DimensionOperation op, IDimensionExpr const& left,
                                             IDimensionExpr const& right) noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual IDimensionExpr const* declareSizeTensor(int32_t output, IDimensionExpr const& opt,
+                                                    IDimensionExpr const& upper) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
 class IExprBuilder : public INoCopy {
 public:
-    IDimensionExpr const* constant(int32_t value) noexcept { return mImpl->constant(value); }
+    IDimensionExpr const* constant(KILN_LENGTH value) noexcept { return mImpl->constant(value); }
     IDimensionExpr const* operation(DimensionOperation op, IDimensionExpr const& left,
                                     IDimensionExpr const& right) noexcept {
         return mImpl->operation(op, left, right);
     }
+
+#ifdef KILN_TENSORRT_10
+    /// A length that the scalar output `output` of an IPluginV3 gives, up to `upper`. It may be in no operation.
+    IDimensionExpr const* declareSizeTensor(int32_t output, IDimensionExpr const& opt,
+                                            IDimensionExpr const& upper) noexcept {
+        return mImpl->declareSizeTensor(output, opt, upper);
+    }
+#endif
 
 protected:
     ~IExprBuilder() noexcept override = default;
     apiv::VExprBuilder* mImpl = nullptr;
 };
 
-class DimsExprs {
+class KILN_VERSIONED DimsExprs {
 public:
     int32_t nbDims;
     IDimensionExpr const* d[Dims::MAX_DIMS];
 };
 
-struct DynamicPluginTensorDesc {
+struct KILN_VERSIONED DynamicPluginTensorDesc {
     /// During the build, a length that varies is -1.
     PluginTensorDesc desc;
     Dims min;
     Dims max;
+#ifdef KILN_TENSORRT_10
+    Dims opt;
+#endif
 };
 
-class IPluginV2DynamicExt : public IPluginV2Ext {
+class KILN_VERSIONED IPluginV2DynamicExt : public IPluginV2Ext {
 public:
     static constexpr int32_t kFORMAT_COMBINATION_LIMIT = 100;
 

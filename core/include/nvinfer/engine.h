@@ -8,6 +8,49 @@ namespace nvinfer1 {
 class ICudaEngine;
 class IExecutionContext;
 
+#ifdef KILN_TENSORRT_10
+/// Of a context's arena. Kiln keeps one for all profiles, so the first two are the same.
+enum class ExecutionContextAllocationStrategy : int32_t { kSTATIC = 0, kON_PROFILE_CHANGE = 1, kUSER_MANAGED = 2 };
+KILN_ENUM_COUNT(ExecutionContextAllocationStrategy, 3);
+
+class IRuntimeConfig {
+public:
+    virtual ~IRuntimeConfig() noexcept = default;
+
+    void setExecutionContextAllocationStrategy(ExecutionContextAllocationStrategy strategy) noexcept {
+        mStrategy = strategy;
+    }
+    ExecutionContextAllocationStrategy getExecutionContextAllocationStrategy() const noexcept { return mStrategy; }
+
+private:
+    ExecutionContextAllocationStrategy mStrategy = ExecutionContextAllocationStrategy::kSTATIC;
+};
+
+/// A plan never holds a runtime, and stays as refittable as it was. kEXCLUDE_WEIGHTS fails the serialization.
+enum class SerializationFlag : int32_t { kEXCLUDE_WEIGHTS = 0, kEXCLUDE_LEAN_RUNTIME = 1, kINCLUDE_REFIT = 2 };
+KILN_ENUM_COUNT(SerializationFlag, 3);
+using SerializationFlags = uint32_t;
+
+class ISerializationConfig {
+public:
+    virtual ~ISerializationConfig() noexcept = default;
+
+    bool setFlags(SerializationFlags flags) noexcept {
+        return flags >> EnumMax<SerializationFlag>() == 0 && (mFlags = flags, true);
+    }
+    SerializationFlags getFlags() const noexcept { return mFlags; }
+    bool setFlag(SerializationFlag flag) noexcept { return setFlags(mFlags | apiv::bitOf(flag)); }
+    bool clearFlag(SerializationFlag flag) noexcept { return setFlags(mFlags & ~apiv::bitOf(flag)); }
+    bool getFlag(SerializationFlag flag) const noexcept { return (mFlags & apiv::bitOf(flag)) != 0; }
+
+private:
+    SerializationFlags mFlags = 0;
+};
+
+enum class EngineStat : int32_t { kTOTAL_WEIGHTS_SIZE = 0, kSTRIPPED_WEIGHTS_SIZE = 1 };
+KILN_ENUM_COUNT(EngineStat, 2);
+#endif
+
 enum class LayerInformationFormat : int32_t { kONELINE = 0, kJSON = 1 };
 KILN_ENUM_COUNT(LayerInformationFormat, 2);
 
@@ -101,6 +144,19 @@ public:
     virtual int32_t getBindingBytesPerComponent(int32_t binding) const noexcept = 0;
     virtual int32_t getBindingComponentsPerElement(int32_t binding) const noexcept = 0;
     virtual ICudaEngine* getPImpl() noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual IExecutionContext* createExecutionContextWithConfig(IRuntimeConfig* config) noexcept = 0;
+    virtual IHostMemory* serializeWithConfig(ISerializationConfig& config) const noexcept = 0;
+    virtual int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept = 0;
+    virtual int32_t const* getProfileTensorValues(char const* name, int32_t profile,
+                                                  OptProfileSelector select) const noexcept = 0;
+    virtual int64_t const* getProfileTensorValuesV2(char const* name, int32_t profile,
+                                                    OptProfileSelector select) const noexcept = 0;
+    virtual char const* getAliasedInputTensor(char const* name) const noexcept = 0;
+    virtual bool isDebugTensor(char const* name) const noexcept = 0;
+    virtual int64_t getEngineStat(EngineStat stat) const noexcept = 0;
+    virtual bool setWeightStreamingBudgetV2(int64_t bytes) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -198,6 +254,53 @@ public:
     int32_t getBindingComponentsPerElement(int32_t binding) const noexcept {
         return mImpl->getBindingComponentsPerElement(binding);
     }
+
+#ifdef KILN_TENSORRT_10
+    IExecutionContext* createExecutionContext(IRuntimeConfig* config) noexcept {
+        return mImpl->createExecutionContextWithConfig(config);
+    }
+    IHostMemory* serializeWithConfig(ISerializationConfig& config) const noexcept {
+        return mImpl->serializeWithConfig(config);
+    }
+    /// One arena serves all profiles.
+    int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept {
+        return mImpl->getDeviceMemorySizeForProfileV2(profile);
+    }
+    int32_t const* getProfileTensorValues(char const* name, int32_t profile, OptProfileSelector select) const noexcept {
+        return mImpl->getProfileTensorValues(name, profile, select);
+    }
+    int64_t const* getProfileTensorValuesV2(char const* name, int32_t profile,
+                                            OptProfileSelector select) const noexcept {
+        return mImpl->getProfileTensorValuesV2(name, profile, select);
+    }
+    /// The input that an output may share its address with, or null.
+    char const* getAliasedInputTensor(char const* name) const noexcept { return mImpl->getAliasedInputTensor(name); }
+    bool isDebugTensor(char const* name) const noexcept { return mImpl->isDebugTensor(name); }
+    int64_t getEngineStat(EngineStat stat) const noexcept { return mImpl->getEngineStat(stat); }
+    /// No weights are streamed, so this is refused, and the sizes below are 0.
+    bool setWeightStreamingBudgetV2(int64_t bytes) noexcept { return mImpl->setWeightStreamingBudgetV2(bytes); }
+#endif
+#ifdef KILN_TENSORRT_10
+    bool setWeightStreamingBudget(int64_t bytes) noexcept { return setWeightStreamingBudgetV2(bytes); }
+    int64_t getStreamableWeightsSize() const noexcept { return 0; }
+    int64_t getWeightStreamingBudget() const noexcept { return 0; }
+    int64_t getWeightStreamingBudgetV2() const noexcept { return 0; }
+    int64_t getMinimumWeightStreamingBudget() const noexcept { return 0; }
+    int64_t getWeightStreamingAutomaticBudget() const noexcept { return 0; }
+    int64_t getWeightStreamingScratchMemorySize() const noexcept { return 0; }
+
+    IRuntimeConfig* createRuntimeConfig() noexcept { return new IRuntimeConfig; }
+    ISerializationConfig* createSerializationConfig() noexcept { return new ISerializationConfig; }
+    IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy strategy) noexcept {
+        IRuntimeConfig config;
+        config.setExecutionContextAllocationStrategy(strategy);
+        return createExecutionContext(&config);
+    }
+    int64_t getDeviceMemorySizeV2() const noexcept { return static_cast<int64_t>(getDeviceMemorySize()); }
+    size_t getDeviceMemorySizeForProfile(int32_t profile) const noexcept {
+        return static_cast<size_t>(getDeviceMemorySizeForProfileV2(profile));
+    }
+#endif
 
 protected:
     apiv::VCudaEngine* mImpl = nullptr;

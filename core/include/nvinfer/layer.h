@@ -7,7 +7,73 @@ namespace nvinfer1 {
 
 class IIfConditional;
 class ILoop;
+#ifdef KILN_TENSORRT_10
+class IAttention;
+class IPluginV3;
+#endif
 
+#ifdef KILN_TENSORRT_10
+enum class LayerType : int32_t {
+    kCONVOLUTION = 0,
+    kCAST = 1,
+    kACTIVATION = 2,
+    kPOOLING = 3,
+    kLRN = 4,
+    kSCALE = 5,
+    kSOFTMAX = 6,
+    kDECONVOLUTION = 7,
+    kCONCATENATION = 8,
+    kELEMENTWISE = 9,
+    kPLUGIN = 10,
+    kUNARY = 11,
+    kPADDING = 12,
+    kSHUFFLE = 13,
+    kREDUCE = 14,
+    kTOPK = 15,
+    kGATHER = 16,
+    kMATRIX_MULTIPLY = 17,
+    kRAGGED_SOFTMAX = 18,
+    kCONSTANT = 19,
+    kIDENTITY = 20,
+    kPLUGIN_V2 = 21,
+    kSLICE = 22,
+    kSHAPE = 23,
+    kPARAMETRIC_RELU = 24,
+    kRESIZE = 25,
+    kTRIP_LIMIT = 26,
+    kRECURRENCE = 27,
+    kITERATOR = 28,
+    kLOOP_OUTPUT = 29,
+    kSELECT = 30,
+    kFILL = 31,
+    kQUANTIZE = 32,
+    kDEQUANTIZE = 33,
+    kCONDITION = 34,
+    kCONDITIONAL_INPUT = 35,
+    kCONDITIONAL_OUTPUT = 36,
+    kSCATTER = 37,
+    kEINSUM = 38,
+    kASSERTION = 39,
+    kONE_HOT = 40,
+    kNON_ZERO = 41,
+    kGRID_SAMPLE = 42,
+    kNMS = 43,
+    kREVERSE_SEQUENCE = 44,
+    kNORMALIZATION = 45,
+    kPLUGIN_V3 = 46,
+    kSQUEEZE = 47,
+    kUNSQUEEZE = 48,
+    kCUMULATIVE = 49,
+    kDYNAMIC_QUANTIZE = 50,
+    kATTENTION_INPUT = 51,
+    kATTENTION_OUTPUT = 52,
+    kROTARY_EMBEDDING = 53,
+    kKVCACHE_UPDATE = 54,
+    kMOE = 55,
+    kDIST_COLLECTIVE = 56
+};
+KILN_ENUM_COUNT(LayerType, 57);
+#else
 enum class LayerType : int32_t {
     kCONVOLUTION = 0,
     kFULLY_CONNECTED = 1,
@@ -59,6 +125,7 @@ enum class LayerType : int32_t {
     kCAST = 47,
 };
 KILN_ENUM_COUNT(LayerType, 48);
+#endif
 
 enum class RNNGateType : int32_t {
     kINPUT = 0,
@@ -114,10 +181,24 @@ enum class Field : int32_t {
     kHiddenSize,
     kType,
     kText,
+    kSlicedAxes,
+    kWideAlpha,
+    kWideBeta,
+    kBlockShape,
+    kSecondType,
+    kExclusive,
+    kIsV2,
+    kCausality,
+    kDecomposable,
+    kQueryForm,
+    kKeyForm,
+    kInterleaved,
+    kRanks,
+    kLimit,
 };
 
 /// One member counts, which the field decides. Enums and bools are integers.
-struct FieldValue {
+struct KILN_VERSIONED FieldValue {
     int64_t integer = 0;
     double real = 0;
     Dims dims = {-1, {}};
@@ -163,6 +244,10 @@ public:
     virtual ILoop* getLoop() const noexcept = 0;
     virtual IIfConditional* getConditional() const noexcept = 0;
     virtual IPluginV2* getPlugin() noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual IPluginV3* getPluginV3() noexcept = 0;
+    virtual bool clearInput(int32_t index) noexcept = 0;
+#endif
 };
 
 } // namespace apiv
@@ -194,6 +279,11 @@ public:
     void resetOutputType(int32_t index) noexcept { mLayer->setOutputType(index, nullptr); }
     DataType getOutputType(int32_t index) const noexcept { return mLayer->getOutputType(index); }
     bool outputTypeIsSet(int32_t index) const noexcept { return mLayer->outputTypeIsSet(index); }
+#ifdef KILN_TENSORRT_10
+    /// An engine runs on one device, so any other number than 1 is refused.
+    bool setNbRanks(int32_t value) noexcept { return set(Field::kRanks, value); }
+    int32_t getNbRanks() const noexcept { return integer<int32_t>(Field::kRanks); }
+#endif
 
 protected:
     using Field = apiv::Field;
@@ -203,11 +293,11 @@ protected:
     bool set(Field field, apiv::FieldValue const& value) noexcept { return mLayer->set(field, value); }
     apiv::FieldValue get(Field field) const noexcept { return mLayer->get(field); }
     template <typename Integral>
-    Integral integer(Field field) const noexcept {
+    KILN_VERSIONED Integral integer(Field field) const noexcept {
         return static_cast<Integral>(get(field).integer);
     }
     template <typename Real>
-    Real real(Field field) const noexcept {
+    KILN_VERSIONED Real real(Field field) const noexcept {
         return static_cast<Real>(get(field).real);
     }
     DimsHW getHW(Field field) const noexcept {

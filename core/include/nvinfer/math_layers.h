@@ -19,11 +19,15 @@ enum class ActivationType : int32_t {
     kHARD_SIGMOID = 9,
     kSCALED_TANH = 10,
     kTHRESHOLDED_RELU = 11,
+#ifdef KILN_TENSORRT_10
+    kGELU_ERF = 12,
+    kGELU_TANH = 13,
+#endif
 };
-KILN_ENUM_COUNT(ActivationType, 12);
+KILN_ENUM_COUNT(ActivationType, KILN_BY_VERSION(12, 14));
 
 /// Until they are set, alpha and beta are the defaults of the ONNX operator of that name.
-class IActivationLayer : public ILayer {
+class KILN_VERSIONED IActivationLayer : public ILayer {
 public:
     void setActivationType(ActivationType value) noexcept { set(Field::kOperation, value); }
     ActivationType getActivationType() const noexcept { return integer<ActivationType>(Field::kOperation); }
@@ -34,7 +38,7 @@ public:
 };
 
 /// Input 1 holds the slopes for negative elements.
-class IParametricReLULayer : public ILayer {};
+class KILN_VERSIONED IParametricReLULayer : public ILayer {};
 
 enum class UnaryOperation : int32_t {
     kEXP = 0,
@@ -61,10 +65,13 @@ enum class UnaryOperation : int32_t {
     kSIGN = 21,
     kROUND = 22,
     kISINF = 23,
+#ifdef KILN_TENSORRT_10
+    kISNAN = 24,
+#endif
 };
-KILN_ENUM_COUNT(UnaryOperation, 24);
+KILN_ENUM_COUNT(UnaryOperation, KILN_BY_VERSION(24, 25));
 
-class IUnaryLayer : public ILayer {
+class KILN_VERSIONED IUnaryLayer : public ILayer {
 public:
     void setOperation(UnaryOperation value) noexcept { set(Field::kOperation, value); }
     UnaryOperation getOperation() const noexcept { return integer<UnaryOperation>(Field::kOperation); }
@@ -88,20 +95,20 @@ enum class ElementWiseOperation : int32_t {
 };
 KILN_ENUM_COUNT(ElementWiseOperation, 14);
 
-class IElementWiseLayer : public ILayer {
+class KILN_VERSIONED IElementWiseLayer : public ILayer {
 public:
     void setOperation(ElementWiseOperation value) noexcept { set(Field::kOperation, value); }
     ElementWiseOperation getOperation() const noexcept { return integer<ElementWiseOperation>(Field::kOperation); }
 };
 
-class ISelectLayer : public ILayer {};
+class KILN_VERSIONED ISelectLayer : public ILayer {};
 
 /// One value for all, for each channel, or for each element from the channel axis on.
 enum class ScaleMode : int32_t { kUNIFORM = 0, kCHANNEL = 1, kELEMENTWISE = 2 };
 KILN_ENUM_COUNT(ScaleMode, 3);
 
 /// (x * scale + shift) ^ power. Empty weights are left out.
-class IScaleLayer : public ILayer {
+class KILN_VERSIONED IScaleLayer : public ILayer {
 public:
     void setMode(ScaleMode value) noexcept { set(Field::kMode, value); }
     ScaleMode getMode() const noexcept { return integer<ScaleMode>(Field::kMode); }
@@ -116,7 +123,7 @@ public:
 };
 
 /// Converts when its output is given another type.
-class IIdentityLayer : public ILayer {};
+class KILN_VERSIONED IIdentityLayer : public ILayer {};
 
 namespace apiv {
 class VCastLayer : public VRoot {
@@ -131,14 +138,14 @@ public:
     virtual float getEpsilon() const noexcept = 0;
     virtual void setAxes(uint32_t axes) noexcept = 0;
     virtual uint32_t getAxes() const noexcept = 0;
-    virtual void setNbGroups(int32_t groups) noexcept = 0;
-    virtual int32_t getNbGroups() const noexcept = 0;
+    virtual void setNbGroups(KILN_LENGTH groups) noexcept = 0;
+    virtual KILN_LENGTH getNbGroups() const noexcept = 0;
     virtual void setComputePrecision(DataType type) noexcept = 0;
     virtual DataType getComputePrecision() const noexcept = 0;
 };
 } // namespace apiv
 
-class ICastLayer : public ILayer {
+class KILN_VERSIONED ICastLayer : public ILayer {
 public:
     void setToType(DataType type) noexcept { mImpl->setToType(type); }
     DataType getToType() const noexcept { return mImpl->getToType(); }
@@ -148,39 +155,57 @@ protected:
 };
 
 /// (x - mean) / sqrt(variance + epsilon) * input 1 + input 2.
-class INormalizationLayer : public ILayer {
+class KILN_VERSIONED INormalizationLayer : public ILayer {
 public:
     void setEpsilon(float epsilon) noexcept { mImpl->setEpsilon(epsilon); }
     float getEpsilon() const noexcept { return mImpl->getEpsilon(); }
     void setAxes(uint32_t axes) noexcept { mImpl->setAxes(axes); }
     uint32_t getAxes() const noexcept { return mImpl->getAxes(); }
     /// With more than one, axis 1 is split into groups that each have their own statistics.
-    void setNbGroups(int32_t groups) noexcept { mImpl->setNbGroups(groups); }
-    int32_t getNbGroups() const noexcept { return mImpl->getNbGroups(); }
+    void setNbGroups(KILN_LENGTH groups) noexcept { mImpl->setNbGroups(groups); }
+    KILN_LENGTH getNbGroups() const noexcept { return mImpl->getNbGroups(); }
     /// The least precision of the statistics. Kiln always keeps them in FP32.
     void setComputePrecision(DataType type) noexcept { mImpl->setComputePrecision(type); }
     DataType getComputePrecision() const noexcept { return mImpl->getComputePrecision(); }
+#ifdef KILN_TENSORRT_10
+    /// Both versions take a gain and a bias for each group or for each channel.
+    bool isV2() const noexcept { return integer<bool>(Field::kIsV2); }
+#endif
 
 protected:
     apiv::VNormalizationLayer* mImpl = nullptr;
 };
 
 /// Input 1 is the scale: one, or one for each position on the axis. Optional input 2 is the zero point.
-class IQuantizeLayer : public ILayer {
+class KILN_VERSIONED IQuantizeLayer : public ILayer {
 public:
     void setAxis(int32_t value) noexcept { set(Field::kAxis, value); }
     int32_t getAxis() const noexcept { return integer<int32_t>(Field::kAxis); }
+#ifdef KILN_TENSORRT_10
+    void setToType(DataType value) noexcept { set(Field::kType, value); }
+    DataType getToType() const noexcept { return integer<DataType>(Field::kType); }
+    /// The shape of a scale with the input's rank tells the blocks too; where both are given, they must agree.
+    bool setBlockShape(Dims const& value) noexcept { return set(Field::kBlockShape, value); }
+    Dims getBlockShape() const noexcept { return get(Field::kBlockShape).dims; }
+#endif
 };
 
 /// Its inputs are as IQuantizeLayer's.
-class IDequantizeLayer : public ILayer {
+class KILN_VERSIONED IDequantizeLayer : public ILayer {
 public:
     void setAxis(int32_t value) noexcept { set(Field::kAxis, value); }
     int32_t getAxis() const noexcept { return integer<int32_t>(Field::kAxis); }
+#ifdef KILN_TENSORRT_10
+    void setToType(DataType value) noexcept { set(Field::kType, value); }
+    DataType getToType() const noexcept { return integer<DataType>(Field::kType); }
+    bool setBlockShape(Dims const& value) noexcept { return set(Field::kBlockShape, value); }
+    Dims getBlockShape() const noexcept { return get(Field::kBlockShape).dims; }
+#endif
 };
 
+#ifndef KILN_TENSORRT_10
 /// [..., C, H, W] to [..., K, 1, 1]. The kernel, or the optional input 1, is [K, C * H * W].
-class IFullyConnectedLayer : public ILayer {
+class KILN_VERSIONED IFullyConnectedLayer : public ILayer {
 public:
     void setNbOutputChannels(int32_t value) noexcept { set(Field::kCount, value); }
     int32_t getNbOutputChannels() const noexcept { return integer<int32_t>(Field::kCount); }
@@ -189,12 +214,13 @@ public:
     void setBiasWeights(Weights value) noexcept { set(Field::kBias, value); }
     Weights getBiasWeights() const noexcept { return get(Field::kBias).weights; }
 };
+#endif
 
 /// kVECTOR takes the last axis as a vector, and leaves its row or column out of the result.
 enum class MatrixOperation : int32_t { kNONE = 0, kTRANSPOSE = 1, kVECTOR = 2 };
 KILN_ENUM_COUNT(MatrixOperation, 3);
 
-class IMatrixMultiplyLayer : public ILayer {
+class KILN_VERSIONED IMatrixMultiplyLayer : public ILayer {
 public:
     void setOperation(int32_t input, MatrixOperation value) noexcept { set(fieldOf(input), value); }
     MatrixOperation getOperation(int32_t input) const noexcept { return integer<MatrixOperation>(fieldOf(input)); }
@@ -205,16 +231,25 @@ private:
     }
 };
 
-class IEinsumLayer : public ILayer {
+class KILN_VERSIONED IEinsumLayer : public ILayer {
 public:
     bool setEquation(char const* equation) noexcept { return set(Field::kText, equation); }
     char const* getEquation() const noexcept { return get(Field::kText).text; }
 };
 
-enum class ReduceOperation : int32_t { kSUM = 0, kPROD = 1, kMAX = 2, kMIN = 3, kAVG = 4 };
-KILN_ENUM_COUNT(ReduceOperation, 5);
+enum class ReduceOperation : int32_t {
+    kSUM = 0,
+    kPROD = 1,
+    kMAX = 2,
+    kMIN = 3,
+    kAVG = 4,
+#ifdef KILN_TENSORRT_10
+    kNONE = 5,
+#endif
+};
+KILN_ENUM_COUNT(ReduceOperation, KILN_BY_VERSION(5, 6));
 
-class IReduceLayer : public ILayer {
+class KILN_VERSIONED IReduceLayer : public ILayer {
 public:
     void setOperation(ReduceOperation value) noexcept { set(Field::kOperation, value); }
     ReduceOperation getOperation() const noexcept { return integer<ReduceOperation>(Field::kOperation); }
@@ -225,13 +260,13 @@ public:
 };
 
 /// The mask has one axis.
-class ISoftMaxLayer : public ILayer {
+class KILN_VERSIONED ISoftMaxLayer : public ILayer {
 public:
     void setAxes(uint32_t value) noexcept { set(Field::kAxes, value); }
     uint32_t getAxes() const noexcept { return integer<uint32_t>(Field::kAxes); }
 };
 
 /// A softmax over the first elements of each row, as many as input 1 says. The rest are zero.
-class IRaggedSoftMaxLayer : public ILayer {};
+class KILN_VERSIONED IRaggedSoftMaxLayer : public ILayer {};
 
 } // namespace nvinfer1

@@ -4,6 +4,9 @@
 #include "control_layers.h"
 #include "data_layers.h"
 #include "math_layers.h"
+#ifdef KILN_TENSORRT_10
+#include "v10/refused_layers.h"
+#endif
 
 #include <initializer_list>
 
@@ -15,9 +18,24 @@ namespace nvinfer1 {
 
 class IBuilder;
 
+#ifdef KILN_TENSORRT_10
+/// The batch is always explicit.
+enum class NetworkDefinitionCreationFlag : int32_t {
+    kEXPLICIT_BATCH = 0,
+    kSTRONGLY_TYPED = 1,
+    kPREFER_JIT_PYTHON_PLUGINS = 2,
+    kPREFER_AOT_PYTHON_PLUGINS = 3
+};
+KILN_ENUM_COUNT(NetworkDefinitionCreationFlag, 4);
+#else
+enum class NetworkDefinitionCreationFlag : int32_t { kEXPLICIT_BATCH = 0, kEXPLICIT_PRECISION = 1 };
+KILN_ENUM_COUNT(NetworkDefinitionCreationFlag, 2);
+#endif
+using NetworkDefinitionCreationFlags = uint32_t;
+
 namespace apiv {
 
-struct FieldSetting {
+struct KILN_VERSIONED FieldSetting {
     Field field;
     FieldValue value;
 };
@@ -49,6 +67,18 @@ public:
     virtual ILoop* addLoop() noexcept = 0;
     virtual IIfConditional* addIfConditional() noexcept = 0;
     virtual kiln::VImporter& getImporter() noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual NetworkDefinitionCreationFlags getFlags() const noexcept = 0;
+    virtual IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t nbInputs, ITensor* const* shapeInputs,
+                                        int32_t nbShapeInputs, IPluginV3& plugin) noexcept = 0;
+    virtual bool markDebug(ITensor& tensor) noexcept = 0;
+    virtual bool unmarkDebug(ITensor& tensor) noexcept = 0;
+    virtual bool isDebugTensor(ITensor const& tensor) const noexcept = 0;
+    virtual bool markUnfusedTensorsAsDebugTensors() noexcept = 0;
+    virtual bool markWeightsRefittable(char const* name) noexcept = 0;
+    virtual bool unmarkWeightsRefittable(char const* name) noexcept = 0;
+    virtual bool areWeightsMarkedRefittable(char const* name) const noexcept = 0;
+#endif
 };
 
 } // namespace apiv
@@ -88,23 +118,23 @@ public:
     ILayer* getLayer(int32_t index) const noexcept { return mImpl->getLayer(index); }
 
     // window_layers.h
-    IConvolutionLayer* addConvolutionNd(ITensor& input, int32_t maps, Dims window, Weights kernel,
+    IConvolutionLayer* addConvolutionNd(ITensor& input, KILN_LENGTH maps, Dims window, Weights kernel,
                                         Weights bias) noexcept {
         return add<IConvolutionLayer>(
             LayerType::kCONVOLUTION, {&input},
             {{Field::kCount, maps}, {Field::kWindow, window}, {Field::kKernel, kernel}, {Field::kBias, bias}});
     }
-    IConvolutionLayer* addConvolution(ITensor& input, int32_t maps, DimsHW window, Weights kernel,
+    IConvolutionLayer* addConvolution(ITensor& input, KILN_LENGTH maps, DimsHW window, Weights kernel,
                                       Weights bias) noexcept {
         return addConvolutionNd(input, maps, window, kernel, bias);
     }
-    IDeconvolutionLayer* addDeconvolutionNd(ITensor& input, int32_t maps, Dims window, Weights kernel,
+    IDeconvolutionLayer* addDeconvolutionNd(ITensor& input, KILN_LENGTH maps, Dims window, Weights kernel,
                                             Weights bias) noexcept {
         return add<IDeconvolutionLayer>(
             LayerType::kDECONVOLUTION, {&input},
             {{Field::kCount, maps}, {Field::kWindow, window}, {Field::kKernel, kernel}, {Field::kBias, bias}});
     }
-    IDeconvolutionLayer* addDeconvolution(ITensor& input, int32_t maps, DimsHW window, Weights kernel,
+    IDeconvolutionLayer* addDeconvolution(ITensor& input, KILN_LENGTH maps, DimsHW window, Weights kernel,
                                           Weights bias) noexcept {
         return addDeconvolutionNd(input, maps, window, kernel, bias);
     }
@@ -114,7 +144,7 @@ public:
     IPoolingLayer* addPooling(ITensor& input, PoolingType type, DimsHW window) noexcept {
         return addPoolingNd(input, type, window);
     }
-    ILRNLayer* addLRN(ITensor& input, int32_t window, float alpha, float beta, float k) noexcept {
+    ILRNLayer* addLRN(ITensor& input, KILN_LENGTH window, float alpha, float beta, float k) noexcept {
         return add<ILRNLayer>(
             LayerType::kLRN, {&input},
             {{Field::kCount, window}, {Field::kAlpha, alpha}, {Field::kBeta, beta}, {Field::kEpsilon, k}});
@@ -174,10 +204,15 @@ public:
     IDequantizeLayer* addDequantize(ITensor& input, ITensor& scale) noexcept {
         return add<IDequantizeLayer>(LayerType::kDEQUANTIZE, {&input, &scale});
     }
+#ifndef KILN_TENSORRT_10
     IFullyConnectedLayer* addFullyConnected(ITensor& input, int32_t outputs, Weights kernel, Weights bias) noexcept {
         return add<IFullyConnectedLayer>(LayerType::kFULLY_CONNECTED, {&input},
-                                         {{Field::kCount, outputs}, {Field::kKernel, kernel}, {Field::kBias, bias}});
+                                         {{Field::kCount, outputs},
+                                          {Field::kKernel, kernel},
+                                          { Field::kBias,
+                                            bias }});
     }
+#endif
     IMatrixMultiplyLayer* addMatrixMultiply(ITensor& left, MatrixOperation leftOp, ITensor& right,
                                             MatrixOperation rightOp) noexcept {
         return add<IMatrixMultiplyLayer>(LayerType::kMATRIX_MULTIPLY, {&left, &right},
@@ -250,13 +285,141 @@ public:
     IAssertionLayer* addAssertion(ITensor& condition, char const* message) noexcept {
         return add<IAssertionLayer>(LayerType::kASSERTION, {&condition}, {{Field::kText, message}});
     }
+#ifndef KILN_TENSORRT_10
     IRNNv2Layer* addRNNv2(ITensor& input, int32_t layers, int32_t hiddenSize, int32_t steps, RNNOperation op) noexcept {
         return add<IRNNv2Layer>(LayerType::kRNN_V2, {&input},
-                                {{Field::kCount, layers},
-                                 {Field::kHiddenSize, hiddenSize},
-                                 {Field::kLength, steps},
-                                 {Field::kOperation, op}});
+                                {{Field::kCount, layers}, {Field::kHiddenSize, hiddenSize}, {Field::kLength, steps}, {
+                                     Field::kOperation,
+                                     op
+                                 }});
     }
+#endif
+
+#ifdef KILN_TENSORRT_10
+    NetworkDefinitionCreationFlags getFlags() const noexcept { return mImpl->getFlags(); }
+    /// Clones the plugin. It gets the shape inputs only when it works its shapes out.
+    IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t nbInputs, ITensor* const* shapeInputs,
+                                int32_t nbShapeInputs, IPluginV3& plugin) noexcept {
+        return mImpl->addPluginV3(inputs, nbInputs, shapeInputs, nbShapeInputs, plugin);
+    }
+    /// Keeps a tensor from being fused away, so that an IDebugListener can see it.
+    bool markDebug(ITensor& tensor) noexcept { return mImpl->markDebug(tensor); }
+    bool unmarkDebug(ITensor& tensor) noexcept { return mImpl->unmarkDebug(tensor); }
+    bool isDebugTensor(ITensor const& tensor) const noexcept { return mImpl->isDebugTensor(tensor); }
+    /// Refused.
+    bool markUnfusedTensorsAsDebugTensors() noexcept { return mImpl->markUnfusedTensorsAsDebugTensors(); }
+    /// By a name from setWeightsName. Under kREFIT_INDIVIDUAL the other weights can be refitted too.
+    bool markWeightsRefittable(char const* name) noexcept { return mImpl->markWeightsRefittable(name); }
+    bool unmarkWeightsRefittable(char const* name) noexcept { return mImpl->unmarkWeightsRefittable(name); }
+    bool areWeightsMarkedRefittable(char const* name) const noexcept { return mImpl->areWeightsMarkedRefittable(name); }
+#endif
+#ifdef KILN_TENSORRT_10
+    bool unmarkUnfusedTensorsAsDebugTensors() noexcept { return true; }
+    bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept { return (getFlags() & apiv::bitOf(flag)) != 0; }
+
+    // With the type of a result.
+    IFillLayer* addFill(Dims const& dims, FillOperation op, DataType type) noexcept {
+        return add<IFillLayer>(LayerType::kFILL, {},
+                               {{Field::kDimensions, dims},
+                                {Field::kOperation, op},
+                                { Field::kType,
+                                  type }});
+    }
+    IQuantizeLayer* addQuantize(ITensor& input, ITensor& scale, DataType type) noexcept {
+        return add<IQuantizeLayer>(LayerType::kQUANTIZE, {&input, &scale}, {{ Field::kType, type }});
+    }
+    IDequantizeLayer* addDequantize(ITensor& input, ITensor& scale, DataType type) noexcept {
+        return add<IDequantizeLayer>(LayerType::kDEQUANTIZE, {&input, &scale}, {{ Field::kType, type }});
+    }
+    ITopKLayer* addTopK(ITensor& input, TopKOperation op, int32_t k, uint32_t axes, DataType indices) noexcept {
+        return add<ITopKLayer>(LayerType::kTOPK, {&input},
+                               {{Field::kOperation, op}, {Field::kCount, k}, {Field::kAxes, axes}, {
+                                    Field::kType,
+                                    indices
+                                }});
+    }
+    INonZeroLayer* addNonZero(ITensor& input, DataType indices) noexcept {
+        return add<INonZeroLayer>(LayerType::kNON_ZERO, {&input}, {{ Field::kType, indices }});
+    }
+    INMSLayer* addNMS(ITensor& boxes, ITensor& scores, ITensor& limitPerClass, DataType indices) noexcept {
+        return add<INMSLayer>(LayerType::kNMS, {&boxes, &scores, &limitPerClass}, {{ Field::kType, indices }});
+    }
+
+    // v10/layers.h
+    INormalizationLayer* addNormalizationV2(ITensor& input, ITensor& scale, ITensor& bias, uint32_t axes) noexcept {
+        return add<INormalizationLayer>(LayerType::kNORMALIZATION, {&input, &scale, &bias},
+                                        {{Field::kAxes, axes},
+                                         { Field::kIsV2,
+                                           true }});
+    }
+    ISqueezeLayer* addSqueeze(ITensor& input, ITensor& axes) noexcept {
+        return add<ISqueezeLayer>(LayerType::kSQUEEZE, {&input, &axes});
+    }
+    IUnsqueezeLayer* addUnsqueeze(ITensor& input, ITensor& axes) noexcept {
+        return add<IUnsqueezeLayer>(LayerType::kUNSQUEEZE, {&input, &axes});
+    }
+    ICumulativeLayer* addCumulative(ITensor& input, ITensor& axis, CumulativeOperation op, bool exclusive,
+                                    bool reverse) noexcept {
+        return add<ICumulativeLayer>(LayerType::kCUMULATIVE, {&input, &axis},
+                                     {{Field::kOperation, op},
+                                      {Field::kExclusive, exclusive},
+                                      { Field::kReverse,
+                                        reverse }});
+    }
+    IRotaryEmbeddingLayer* addRotaryEmbedding(ITensor& input, ITensor& cosines, ITensor& sines, bool interleaved,
+                                              int32_t width) noexcept {
+        return add<IRotaryEmbeddingLayer>(LayerType::kROTARY_EMBEDDING, {&input, &cosines, &sines},
+                                          {{Field::kInterleaved, interleaved},
+                                           { Field::kCount,
+                                             width }});
+    }
+    IAttention* addAttentionV2(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op,
+                               CausalMaskKind causality) noexcept {
+        auto* const layer = add<IAttentionInputLayer>(LayerType::kATTENTION_INPUT, {&query, &key, &value},
+                                                      {{Field::kOperation, op},
+                                                       { Field::kCausality,
+                                                         causality }});
+        return layer != nullptr ? layer->getAttention() : nullptr;
+    }
+    IAttention* addAttention(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op,
+                             bool causal) noexcept {
+        return addAttentionV2(query, key, value, op, causal ? CausalMaskKind::kUPPER_LEFT : CausalMaskKind::kNONE);
+    }
+
+    // v10/refused_layers.h
+    IDynamicQuantizeLayer* addDynamicQuantize(ITensor& input, int32_t axis, int32_t block, DataType type,
+                                              DataType scaleType) noexcept {
+        return add<IDynamicQuantizeLayer>(LayerType::kDYNAMIC_QUANTIZE, {&input},
+                                          {{Field::kAxis, axis}, {Field::kCount, block}, {Field::kType, type}, {
+                                               Field::kSecondType,
+                                               scaleType
+                                           }});
+    }
+    IDynamicQuantizeLayer* addDynamicQuantizeV2(ITensor& input, Dims const& block, DataType type,
+                                                DataType scaleType) noexcept {
+        return add<IDynamicQuantizeLayer>(LayerType::kDYNAMIC_QUANTIZE, {&input},
+                                          {{Field::kBlockShape, block},
+                                           {Field::kType, type},
+                                           { Field::kSecondType,
+                                             scaleType }});
+    }
+    IKVCacheUpdateLayer* addKVCacheUpdate(ITensor& cache, ITensor& update, ITensor& positions,
+                                          KVCacheMode mode) noexcept {
+        return add<IKVCacheUpdateLayer>(LayerType::kKVCACHE_UPDATE, {&cache, &update, &positions},
+                                        {{ Field::kMode,
+                                           mode }});
+    }
+    IMoELayer* addMoE(ITensor& states, ITensor& experts, ITensor& scores) noexcept {
+        return add<IMoELayer>(LayerType::kMOE, {&states, &experts, &scores});
+    }
+    IDistCollectiveLayer* addDistCollective(ITensor& input, CollectiveOperation op, ReduceOperation reduction,
+                                            int64_t /*root*/, int64_t* /*groups*/, int64_t /*groupSize*/) noexcept {
+        return add<IDistCollectiveLayer>(LayerType::kDIST_COLLECTIVE, {&input},
+                                         {{Field::kOperation, op},
+                                          { Field::kSecondOperation,
+                                            reduction }});
+    }
+#endif
 
 protected:
     apiv::VNetworkDefinition* mImpl = nullptr;

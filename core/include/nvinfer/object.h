@@ -71,8 +71,14 @@ using TacticSources = uint32_t;
 enum class ProfilingVerbosity : int32_t { kLAYER_NAMES_ONLY = 0, kNONE = 1, kDETAILED = 2, kDEFAULT = 0, kVERBOSE = 2 };
 KILN_ENUM_COUNT(ProfilingVerbosity, 3);
 
-enum class HardwareCompatibilityLevel : int32_t { kNONE = 0, kAMPERE_PLUS = 1 };
-KILN_ENUM_COUNT(HardwareCompatibilityLevel, 2);
+enum class HardwareCompatibilityLevel : int32_t {
+    kNONE = 0,
+    kAMPERE_PLUS = 1,
+#ifdef KILN_TENSORRT_10
+    kSAME_COMPUTE_CAPABILITY = 2,
+#endif
+};
+KILN_ENUM_COUNT(HardwareCompatibilityLevel, KILN_BY_VERSION(2, 3));
 
 namespace apiv {
 class VHostMemory : public VRoot {

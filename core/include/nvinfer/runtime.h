@@ -2,6 +2,9 @@
 #pragma once
 
 #include "engine.h"
+#ifdef KILN_TENSORRT_10
+#include "v10/streams.h"
+#endif
 
 namespace nvinfer1 {
 
@@ -33,6 +36,10 @@ public:
     virtual char const* getTemporaryDirectory() const noexcept = 0;
     virtual void setTempfileControlFlags(TempfileControlFlags flags) noexcept = 0;
     virtual TempfileControlFlags getTempfileControlFlags() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual ICudaEngine* readCudaEngine(IStreamReader& reader) noexcept = 0;
+    virtual ICudaEngine* readCudaEngineV2(IStreamReaderV2& reader) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -70,6 +77,11 @@ public:
     void setTempfileControlFlags(TempfileControlFlags flags) noexcept { mImpl->setTempfileControlFlags(flags); }
     TempfileControlFlags getTempfileControlFlags() const noexcept { return mImpl->getTempfileControlFlags(); }
 
+#ifdef KILN_TENSORRT_10
+    ICudaEngine* deserializeCudaEngine(IStreamReader& reader) noexcept { return mImpl->readCudaEngine(reader); }
+    ICudaEngine* deserializeCudaEngine(IStreamReaderV2& reader) noexcept { return mImpl->readCudaEngineV2(reader); }
+#endif
+
 protected:
     apiv::VRuntime* mImpl = nullptr;
 };
@@ -93,6 +105,17 @@ public:
     virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
     virtual bool setMaxThreads(int32_t threads) noexcept = 0;
     virtual int32_t getMaxThreads() const noexcept = 0;
+#ifdef KILN_TENSORRT_10
+    virtual bool setNamedWeightsAt(char const* name, Weights weights, TensorLocation location) noexcept = 0;
+    virtual bool copyNamedWeights(char const* name, Weights weights) noexcept = 0;
+    virtual bool unsetNamedWeights(char const* name) noexcept = 0;
+    virtual Weights getNamedWeights(char const* name) const noexcept = 0;
+    virtual TensorLocation getWeightsLocation(char const* name) const noexcept = 0;
+    virtual Weights getWeightsPrototype(char const* name) const noexcept = 0;
+    virtual void setWeightsValidation(bool validates) noexcept = 0;
+    virtual bool getWeightsValidation() const noexcept = 0;
+    virtual bool refitCudaEngineAsync(cudaStream_t stream) noexcept = 0;
+#endif
 };
 } // namespace apiv
 
@@ -139,6 +162,26 @@ public:
     bool setMaxThreads(int32_t threads) noexcept { return mImpl->setMaxThreads(threads); }
     int32_t getMaxThreads() const noexcept { return mImpl->getMaxThreads(); }
 
+#ifdef KILN_TENSORRT_10
+    /// Weights on the device are read when the refit starts.
+    bool setNamedWeights(char const* name, Weights weights, TensorLocation location) noexcept {
+        return mImpl->setNamedWeightsAt(name, weights, location);
+    }
+    /// Kiln's own: setNamedWeights, which keeps a copy.
+    bool copyNamedWeights(char const* name, Weights weights) noexcept { return mImpl->copyNamedWeights(name, weights); }
+    bool unsetNamedWeights(char const* name) noexcept { return mImpl->unsetNamedWeights(name); }
+    /// What was set since the last refit.
+    Weights getNamedWeights(char const* name) const noexcept { return mImpl->getNamedWeights(name); }
+    TensorLocation getWeightsLocation(char const* name) const noexcept { return mImpl->getWeightsLocation(name); }
+    /// Their type and count, with no values.
+    Weights getWeightsPrototype(char const* name) const noexcept { return mImpl->getWeightsPrototype(name); }
+    /// Kiln checks types and counts either way, and takes any values.
+    void setWeightsValidation(bool validates) noexcept { mImpl->setWeightsValidation(validates); }
+    bool getWeightsValidation() const noexcept { return mImpl->getWeightsValidation(); }
+    /// It waits for the stream, and has finished when it returns.
+    bool refitCudaEngineAsync(cudaStream_t stream) noexcept { return mImpl->refitCudaEngineAsync(stream); }
+#endif
+
 protected:
     apiv::VRefitter* mImpl = nullptr;
 };
@@ -150,11 +193,11 @@ extern "C" TENSORRTAPI void* createInferRefitter_INTERNAL(void* engine, void* lo
 
 namespace nvinfer1 {
 
-inline IRuntime* createInferRuntime(ILogger& logger) noexcept {
+KILN_VERSIONED inline IRuntime* createInferRuntime(ILogger& logger) noexcept {
     return static_cast<IRuntime*>(createInferRuntime_INTERNAL(&logger, NV_TENSORRT_VERSION));
 }
 
-inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {
+KILN_VERSIONED inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {
     return static_cast<IRefitter*>(createInferRefitter_INTERNAL(&engine, &logger, NV_TENSORRT_VERSION));
 }
 

@@ -20,7 +20,7 @@ KILN_ENUM_COUNT(PaddingMode, 6);
 namespace impl {
 
 /// A list has one entry for each axis of the window. Strides are 1 and paddings 0 until they are set.
-class WindowLayer : public ILayer {
+class KILN_VERSIONED WindowLayer : public ILayer {
 public:
     void setStride(DimsHW value) noexcept { set(Field::kStride, value); }
     DimsHW getStride() const noexcept { return getHW(Field::kStride); }
@@ -42,7 +42,7 @@ public:
 };
 
 /// Optional inputs 1 and 2 stand in for the kernel and the bias.
-class FilterLayer : public WindowLayer {
+class KILN_VERSIONED FilterLayer : public WindowLayer {
 public:
     void setKernelSize(DimsHW value) noexcept { set(Field::kWindow, value); }
     DimsHW getKernelSize() const noexcept { return getHW(Field::kWindow); }
@@ -50,10 +50,10 @@ public:
     Dims getKernelSizeNd() const noexcept { return get(Field::kWindow).dims; }
     void setDilationNd(Dims value) noexcept { set(Field::kDilation, value); }
     Dims getDilationNd() const noexcept { return get(Field::kDilation).dims; }
-    void setNbOutputMaps(int32_t value) noexcept { set(Field::kCount, value); }
-    int32_t getNbOutputMaps() const noexcept { return integer<int32_t>(Field::kCount); }
-    void setNbGroups(int32_t value) noexcept { set(Field::kGroups, value); }
-    int32_t getNbGroups() const noexcept { return integer<int32_t>(Field::kGroups); }
+    void setNbOutputMaps(KILN_LENGTH value) noexcept { set(Field::kCount, value); }
+    KILN_LENGTH getNbOutputMaps() const noexcept { return integer<KILN_LENGTH>(Field::kCount); }
+    void setNbGroups(KILN_LENGTH value) noexcept { set(Field::kGroups, value); }
+    KILN_LENGTH getNbGroups() const noexcept { return integer<KILN_LENGTH>(Field::kGroups); }
     void setKernelWeights(Weights value) noexcept { set(Field::kKernel, value); }
     Weights getKernelWeights() const noexcept { return get(Field::kKernel).weights; }
     void setBiasWeights(Weights value) noexcept { set(Field::kBias, value); }
@@ -63,19 +63,19 @@ public:
 } // namespace impl
 
 /// The kernel is [output maps, channels / groups, window...].
-class IConvolutionLayer : public impl::FilterLayer {
+class KILN_VERSIONED IConvolutionLayer : public impl::FilterLayer {
 public:
     void setDilation(DimsHW value) noexcept { set(Field::kDilation, value); }
     DimsHW getDilation() const noexcept { return getHW(Field::kDilation); }
 };
 
 /// The kernel is [channels, output maps / groups, window...].
-class IDeconvolutionLayer : public impl::FilterLayer {};
+class KILN_VERSIONED IDeconvolutionLayer : public impl::FilterLayer {};
 
 enum class PoolingType : int32_t { kMAX = 0, kAVERAGE = 1, kMAX_AVERAGE_BLEND = 2 };
 KILN_ENUM_COUNT(PoolingType, 3);
 
-class IPoolingLayer : public impl::WindowLayer {
+class KILN_VERSIONED IPoolingLayer : public impl::WindowLayer {
 public:
     void setPoolingType(PoolingType value) noexcept { set(Field::kOperation, value); }
     PoolingType getPoolingType() const noexcept { return integer<PoolingType>(Field::kOperation); }
@@ -91,10 +91,10 @@ public:
 };
 
 /// x / (k + alpha * the mean of x * x over a window of channels) ^ beta.
-class ILRNLayer : public ILayer {
+class KILN_VERSIONED ILRNLayer : public ILayer {
 public:
-    void setWindowSize(int32_t value) noexcept { set(Field::kCount, value); }
-    int32_t getWindowSize() const noexcept { return integer<int32_t>(Field::kCount); }
+    void setWindowSize(KILN_LENGTH value) noexcept { set(Field::kCount, value); }
+    KILN_LENGTH getWindowSize() const noexcept { return integer<KILN_LENGTH>(Field::kCount); }
     void setAlpha(float value) noexcept { set(Field::kAlpha, value); }
     float getAlpha() const noexcept { return real<float>(Field::kAlpha); }
     void setBeta(float value) noexcept { set(Field::kBeta, value); }
@@ -104,7 +104,7 @@ public:
 };
 
 /// Adds zeros to the last axes; a negative amount crops.
-class IPaddingLayer : public ILayer {
+class KILN_VERSIONED IPaddingLayer : public ILayer {
 public:
     void setPrePadding(DimsHW value) noexcept { set(Field::kPrePadding, value); }
     DimsHW getPrePadding() const noexcept { return getHW(Field::kPrePadding); }
@@ -131,7 +131,7 @@ enum class ResizeRoundMode : int32_t { kHALF_UP = 0, kHALF_DOWN = 1, kFLOOR = 2,
 KILN_ENUM_COUNT(ResizeRoundMode, 4);
 
 /// The size comes from the last that was set of the dimensions, the scales and the optional input 1.
-class IResizeLayer : public ILayer {
+class KILN_VERSIONED IResizeLayer : public ILayer {
 public:
     void setOutputDimensions(Dims value) noexcept { set(Field::kDimensions, value); }
     Dims getOutputDimensions() const noexcept { return get(Field::kDimensions).dims; }
@@ -175,7 +175,7 @@ enum class SampleMode : int32_t { kSTRICT_BOUNDS = 0, kDEFAULT = 0, kWRAP = 1, k
 KILN_ENUM_COUNT(SampleMode, 5);
 using SliceMode = SampleMode;
 
-class IGridSampleLayer : public ILayer {
+class KILN_VERSIONED IGridSampleLayer : public ILayer {
 public:
     void setInterpolationMode(InterpolationMode value) noexcept { set(Field::kOperation, value); }
     InterpolationMode getInterpolationMode() const noexcept { return integer<InterpolationMode>(Field::kOperation); }

@@ -15,20 +15,41 @@ Fact = tuple[str, str]
 GROWING_CLASSES = set(
     """VCodeStore VContext VDimPool VEngine VFunction VGraph VHost VInference VManifest VOfferSink VRanges VRegistrar
     VRun VServices VSite VSteps VTimingCache IBinaryProtoBlob IBlobNameToTensor ICaffeParser ILoggerFinder IParser
-    IParserError IPluginRegistry IUffParser""".split()
+    IParserError IParserRefitter IPluginRegistry IPluginResourceContext IUffParser""".split()
 )
 NAMESPACES = """kiln kiln::cuda nvinfer1 nvinfer1::apiv nvinfer1::impl nvinfer1::plugin nvcaffeparser1 nvonnxparser
     nvuffparser""".split()
 # The numbers that rise when something is added.
 VERSIONS = ("kAbiMinor", "kServicesVersion")
-LIBRARIES = ("libkiln", "libkiln_parsers", "libkiln_nvinfer", "libkiln_nvparsers")
+# The safety runtime's are left out: no object of it is ever made.
+SHARED_HEADERS = ("NvInfer.h", "NvInfer[LPRV]*.h", "nvinfer/[!v]*.h")
+LIBRARIES = (
+    "libkiln",
+    "libkiln_parsers",
+    "libkiln_nvinfer",
+    "libkiln_nvparsers",
+    "libkiln_nvinfer10",
+    "libkiln_nvonnxparser10",
+)
+
+
+def of_version(text: str, version: int) -> str:
+    """The TensorRT headers without what only the other version has, and without the macros that tell them apart."""
+
+    def branch(found: re.Match[str]) -> str:
+        return found[2] if (found[1] == "ifdef") == (version == 10) else found[3] or ""
+
+    text = re.sub(r"(?ms)^#(ifn?def) KILN_TENSORRT_10\n(.*?)(?:^#else\n(.*?))?^#endif\n", branch, text)
+    text = text.replace(" KILN_VERSIONED_BASE", " : public IVersionedInterface" * (version == 10))
+    return text.replace("KILN_VERSIONED ", "")
 
 
 class Headers:
-    def __init__(self, include: Path, *patterns: str) -> None:
+    def __init__(self, include: Path, *patterns: str, version: int = 8) -> None:
         self.include = include
+        self.defines = ["-DKILN_TENSORRT_10"] * (version == 10)
         self.paths = sorted(path for pattern in patterns for path in include.glob(pattern))
-        self.text = re.sub(r"//.*", "", "".join(path.read_text() for path in self.paths))
+        self.text = re.sub(r"//.*", "", of_version("".join(path.read_text() for path in self.paths), version))
         # Each as its name, what stands between that and its body, and its body.
         self.classes: list[tuple[str, str, str]] = re.findall(
             r"(?<!>\n)^(?:class|struct) (\w+)([^;{\n]*)\{(\}|.*?^\});", self.text, re.MULTILINE | re.DOTALL
@@ -41,6 +62,7 @@ class Headers:
         command = [
             "clang++-19",
             "-std=c++11",
+            *self.defines,
             f"-I{self.include}",
             "-xc++",
             "-",
@@ -135,19 +157,26 @@ def op_facts(include: Path) -> list[Fact]:
 
 
 def tensorrt_facts(include: Path) -> list[Fact]:
-    headers = Headers(include, "Nv*.h", "nvinfer/*.h")
+    headers = Headers(include, "Nv[!I]*.h", *SHARED_HEADERS)
     return [*binary_facts(headers), *layer_fields(headers)]
 
 
-HEADER_FACTS = {"plugins": plugin_facts, "ops": op_facts, "tensorrt": tensorrt_facts}
+def tensorrt10_facts(include: Path) -> list[Fact]:
+    headers = Headers(include, "NvOnnx*.h", *SHARED_HEADERS, "nvinfer/v10/*.h", version=10)
+    return [*binary_facts(headers), *layer_fields(headers)]
+
+
+HEADER_FACTS = {"plugins": plugin_facts, "ops": op_facts, "tensorrt": tensorrt_facts, "tensorrt10": tensorrt10_facts}
 
 
 def exported_symbols(include: Path, build: Path) -> Iterator[Fact]:
     """By SONAME. Those that no installed header declares are between Kiln's own libraries."""
-    declared = set(re.findall(r"(\w+)\(", " ".join(text for _, text in functions(Headers(include, "**/*.h")))))
+    declared = set(
+        re.findall(r"(\w+)\(", " ".join(text for _, text in functions(Headers(include, "**/*.h", version=10))))
+    )
     for library in LIBRARIES:
         path = next(build.rglob(f"{library}.so"))
         soname = subprocess.check_output(["patchelf", "--print-soname", path], text=True).strip()
         for symbol in subprocess.check_output(["nm", "-DCj", "--defined-only", path], text=True).splitlines():
-            if (name := symbol.partition("(")[0]).rpartition(":")[2] in declared:
+            if (name := symbol.partition("(")[0]).rpartition(":")[2].removesuffix("_10") in declared:
                 yield soname, name

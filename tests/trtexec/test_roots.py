@@ -1,0 +1,53 @@
+"""The folders that `kiln tensorrt-root` prints."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# It includes every header that a program names, and declares a class ahead as real ones do.
+PROGRAM = """
+namespace nvinfer1 { class ICudaEngine; class ILogger; }
+#include <NvInfer.h>
+#include <NvInferConsistency.h>
+#include <NvInferPlugin.h>
+#include <NvInferSafeRuntime.h>
+#include <NvOnnxParser.h>
+#include <cstdio>
+int main() { std::printf("%d %d %d", NV_TENSORRT_MAJOR, getInferLibVersion(), int(sizeof nvinfer1::Dims().d[0])); }
+"""
+
+
+def output_of(*words):
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(("version", "printed"), [(8, "8 8601 4"), (10, "10 101600 8")])
+def test_a_program_builds_against_a_root_alone(kiln, version, printed):
+    root = Path(kiln("tensorrt-root", version).stdout.strip())
+    Path("app.cpp").write_text(PROGRAM)
+    names = ["nvinfer", "nvinfer_plugin", "nvinfer_lean", "nvinfer_dispatch", "nvinfer_vc_plugin", "nvonnxparser"]
+    flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", *(f"-l{name}" for name in names)]
+    output_of(os.environ.get("CXX", "c++"), "-std=c++11", "-Wall", "-Werror", "app.cpp", *flags)
+    assert output_of("./a.out") == printed
+    assert f"#define NV_TENSORRT_MAJOR {version}\n" in (root / "include/NvInferVersion.h").read_text()
+
+
+def test_each_trtexec_runs_the_others_plan(kiln, adder):
+    eight, ten = (Path(kiln("tensorrt-root", version).stdout.strip(), "bin/trtexec") for version in (8, 10))
+    for maker, user, flags in [(ten, eight, ["--stronglyTyped"]), (eight, ten, [])]:
+        output_of(maker, f"--onnx={adder}", "--saveEngine=m.plan", "--skipInference", *flags)
+        last = output_of(user, "--loadEngine=m.plan", "--duration=0", "--warmUp=0").splitlines()[-1]
+        assert last.startswith(f"&&&& PASSED TensorRT.trtexec [TensorRT v{101600 if user == ten else 8601}]")
+
+
+def test_the_command_loads_neither_version_and_refuses_others(kiln):
+    assert "nvinfer" not in output_of("ldd", kiln.path)
+    assert "8 or 10" in kiln.error("tensorrt-root", 9, status=2)
+
+
+def test_a_script_imports_tensorrt_unchanged(kiln, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", kiln("tensorrt-root", 8).stdout.strip() + "/python")
+    assert output_of(sys.executable, "-c", "import tensorrt; print(tensorrt.__version__)").startswith("8.6.")
