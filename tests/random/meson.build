@@ -5,6 +5,7 @@ test(
     files(
       'control_patterns.cpp',
       'fusable_patterns.cpp',
+      'generation_patterns.cpp',
       'image_patterns.cpp',
       'indexing_patterns.cpp',
       'leeway.cpp',

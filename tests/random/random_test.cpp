@@ -72,15 +72,14 @@ TEST(RandomGraphs, AgreeOnCudaInFloat16) {
     expectAgreementInFloat16(sharedHost(), "cuda");
 }
 
-/// The ops and opcodes that Kiln comes with, but for calibration's own ops, which no model holds, and those of
-/// generation, whose graphs tests/generation covers.
+/// The ops and opcodes that Kiln comes with, but for calibration's own ops, which no model holds.
 std::set<std::string> wholeVocabulary() {
     StringSink description;
     sharedHost().raw().describePlugins(description);
     std::set<std::string> words;
     for (nlohmann::json const plugins = nlohmann::json::parse(description.bytes).at("plugins");
          auto const& plugin : plugins) {
-        if (plugin.at("name") != "statistics" && plugin.at("name") != "generation") {
+        if (plugin.at("name") != "statistics") {
             words.insert(plugin.at("ops").begin(), plugin.at("ops").end());
         }
     }

@@ -2,7 +2,7 @@
 
 #include "tests/support/install.h"
 
-#include <kiln/ops/schema.h>
+#include <kiln/ops/generation.h>
 #include <kiln/sdk/plugin.h>
 
 #include <random>
@@ -56,6 +56,10 @@ bool mayBeRounded(Value value) {
 
 bool roundInputs(Node node, Graph const& graph, Round round) {
     Values inputs = node.inputs();
+    // A state is updated where it lies, in its own type. What reads it rounds it.
+    if (node.is<ops::State>() || node.is<ops::CacheWrite>()) {
+        return false;
+    }
     // Other nodes' attributes may name the sizes that this one gives.
     if (node.is<Round>() || !node.symbols().empty() || std::ranges::none_of(inputs, mayBeRounded)) {
         return false;

@@ -10,8 +10,9 @@ constexpr int64_t kMaxElements = 4096;
 /// Each pattern as often as its weight says.
 std::vector<Pattern> urnOfPatterns() {
     std::vector<Pattern> urn;
-    for (std::vector<Pattern> const& patterns : {controlPatterns(), fusablePatterns(), imagePatterns(),
-                                                 indexingPatterns(), movementPatterns(), numberPatterns()}) {
+    for (std::vector<Pattern> const& patterns :
+         {controlPatterns(), fusablePatterns(), generationPatterns(), imagePatterns(), indexingPatterns(),
+          movementPatterns(), numberPatterns()}) {
         for (Pattern const& pattern : patterns) {
             urn.insert(urn.end(), pattern.weight, pattern);
         }

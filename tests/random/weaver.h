@@ -72,6 +72,7 @@ Wire withTail(Weaver& weaver, Wire x);
 // something, such as an order or a whole number, only gets inputs of the graph or Weaver::exact to decide on.
 std::vector<Pattern> controlPatterns();
 std::vector<Pattern> fusablePatterns();
+std::vector<Pattern> generationPatterns();
 std::vector<Pattern> imagePatterns();
 std::vector<Pattern> indexingPatterns();
 std::vector<Pattern> movementPatterns();
