@@ -92,3 +92,14 @@ def test_only_what_fusion_leaves_is_stored_in_fp32(kiln, type):
         ("pool", "float32"),
         ("pointwise", {"e": "float16", "f": "float32"}[type]),
     ]
+
+
+def test_a_float16_batch_norm_goes_into_the_weights(kiln):
+    arrays = {"x": noise(1, 4, 3, 3), "w": noise(4, 4, 1, 1), "b": noise(4), "v": large(4, size=1)}
+    nodes = "BatchNormalization(c, v, b, b, v) c = Conv(x, w, b)"
+    model, x = graph_of(nodes, arrays, "e")
+    onnx.save(model, "model.onnx")
+    log = kiln("inspect", "model.onnx", "--backend=cpu", "--verbose").stderr
+    assert log.count("'affine-into-conv'") == 2 and "keep-inner-values" not in log
+    expected = kiln.run("model.onnx", "--backend=cpu", "--set=reference=true", x=x)["y"]
+    np.testing.assert_allclose(kiln.run("model.onnx", "--backend=cpu", x=x)["y"], expected, 4e-3, 4e-3)

@@ -134,20 +134,25 @@ bool isModerate(Value scale) {
 
 bool foldAffine(Node host, Graph const& graph) {
     Value const result = host.output();
-    Node const user = result.soleUser();
-    if (!user.is<ops::Pointwise>() || isPinned(user) || user.output().shape() != result.shape() ||
-        !isFloat(host.input().type())) {
-        return false;
+    Type const type = host.input().type();
+    bool const isHalf = sizeOf(type) == 2;
+    Formula epilogue;
+    Node user;
+    // In a 16-bit model, a batch norm lies between a cast to FP32 and one back.
+    for (Value last = result; !user || (isHalf && last.type() == Type::kFloat32); last = user.output()) {
+        user = last.soleUser();
+        if (!user.is<ops::Pointwise>() || isPinned(user) || user.output().shape() != result.shape() || !isFloat(type) ||
+            !epilogue.fitsKernel()) {
+            return false;
+        }
+        epilogue = substitute(formulaOf(user), last, last == result ? epilogueOf(host) : epilogue);
     }
     int64_t const inner = host.is<ops::MatMul>() ? 0 : result.rank() - 2;
     Shape const channels = channelShape(result.dim(-1 - inner), inner);
-    Formula const epilogue = substitute(formulaOf(user), result, epilogueOf(host));
     if (!isStatic(channels) || !std::all_of(epilogue.inputs.begin() + 1, epilogue.inputs.end(),
                                             [&](Value operand) { return isPerChannel(operand, channels); })) {
         return false;
     }
-    Type const type = host.input().type();
-    bool const isHalf = sizeOf(type) == 2;
     std::optional<Affine> const affine =
         isHalf ? asAffine(inFloat32(epilogue), Type::kFloat32) : asAffine(epilogue, type);
     if (!affine || user.output().type() != type || (affine->scale && axesAfterChannels(host) < 0)) {
