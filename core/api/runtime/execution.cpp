@@ -78,8 +78,10 @@ void Execution::setProfile(int32_t profile) {
     mIsInferred = false;
     for (Slot& each : mSlots) {
         Ints const& lengths = each.tensor.profiles[mProfile].lengths;
-        each.lengths =
-            each.tensor.isInput && std::ranges::count(lengths, -1) == 0 ? std::optional(lengths) : std::nullopt;
+        each.lengths.reset();
+        if (each.tensor.isInput && std::ranges::count(lengths, -1) == 0) {
+            each.lengths = lengths;
+        }
         pushLengths(each);
     }
 }
