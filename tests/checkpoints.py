@@ -124,13 +124,14 @@ def step_inputs(tokens, start, pages):
     }
 
 
-def logits_in_pieces(engine, config, tokens, pieces, cache_type=np.float32):
+def logits_in_pieces(engine, config, tokens, pieces, cache_type=np.float32, lend=lambda name, array: array):
     """The sequence's pages lie backwards in the cache."""
     pages = list(range(-(-len(tokens) // PAGE)))[::-1]
-    caches = empty_caches(config, len(pages), cache_type)
+    caches = {name: lend(name, cache) for name, cache in empty_caches(config, len(pages), cache_type).items()}
     logits, start = [], 0
     for length in pieces:
-        outputs = engine.run(step_inputs(tokens[start : start + length], start, pages) | caches)
+        inputs = step_inputs(tokens[start : start + length], start, pages)
+        outputs = engine.run({name: lend(name, array) for name, array in inputs.items()} | caches)
         caches = {name: outputs[f"next_{name}"] for name in caches}
         logits.append(outputs["logits"])
         start += length

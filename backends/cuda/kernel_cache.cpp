@@ -101,7 +101,8 @@ void KernelCache::writeSmall(std::string const& name, std::string_view bytes) co
 
 void KernelCache::write(std::string const& name, std::string_view cubin) const {
     writeSmall(name, cubin);
-    if (!mFolder.empty() && (mAllowance -= std::ssize(cubin)) < 0) {
+    int64_t const allowance = mAllowance -= std::ssize(cubin);
+    if (!mFolder.empty() && allowance < 0) {
         mAllowance = static_cast<int64_t>(mLimit / kParts);
         prune();
     }

@@ -1,20 +1,12 @@
 #include "backends/cuda/tensor_map.h"
 
-#include "backends/cuda/status.h"
+#include "backends/cuda/driver.h"
 
 namespace kiln::cuda {
 namespace {
 
 /// Coordinates have 32 bits, and the last tile may overhang.
 constexpr int64_t kMostRows = INT32_MAX - 1024;
-
-void* driverFunction(char const* name) {
-    void* function = nullptr;
-    check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), "find a function of the driver");
-    return function;
-}
-
-#define KILN_DRIVER(function) reinterpret_cast<decltype(&(function))>(driverFunction(#function))
 
 /// Drivers up to CUDA 13.1 set a bit in the maps of small tensors with which the copy engine can fault.
 bool mishandlesSmallTensors() {

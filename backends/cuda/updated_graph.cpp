@@ -1,5 +1,7 @@
 #include "backends/cuda/updated_graph.h"
 
+#include "backends/cuda/driver.h"
+
 #include <algorithm>
 
 namespace kiln::cuda {
@@ -7,8 +9,7 @@ namespace {
 
 constexpr size_t kMostForms = 24;
 
-/// Never 0, which stands for a node that is no kernel.
-uint64_t clusterWord(uint64_t x, uint64_t y, uint64_t z) { return x << 48U | y << 32U | z << 16U | 1U; }
+uint64_t clusterWord(uint64_t x, uint64_t y, uint64_t z) { return x << 32U | y << 16U | z; }
 
 std::vector<cudaGraphNode_t> nodesOf(Recording const& recording) {
     size_t count = countNodes(recording);
@@ -17,15 +18,23 @@ std::vector<cudaGraphNode_t> nodesOf(Recording const& recording) {
     return nodes;
 }
 
-uint64_t clusterOf(cudaGraphNode_t node) {
+/// Another's kernel may have a cluster or other needs compiled in, so it only ever replaces itself.
+void addKernelAndCluster(cudaGraphNode_t node, std::vector<uint64_t>& traits) {
+    static auto const parametersOf = KILN_DRIVER(cuGraphKernelNodeGetParams);
     cudaGraphNodeType type{};
     check(cudaGraphNodeGetType(node, &type), "read a graph's node");
-    if (type != cudaGraphNodeTypeKernel) {
-        return 0;
-    }
+    CUDA_KERNEL_NODE_PARAMS parameters{};
     cudaKernelNodeAttrValue value{};
-    check(cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeClusterDimension, &value), "read a graph's node");
-    return clusterWord(value.clusterDim.x, value.clusterDim.y, value.clusterDim.z);
+    if (type == cudaGraphNodeTypeKernel) {
+        check(cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeClusterDimension, &value),
+              "read a graph's node");
+        if (parametersOf(node, &parameters) != CUDA_SUCCESS) {
+            fail("CUDA could not tell the kernel of a graph's node");
+        }
+    }
+    traits.insert(traits.end(),
+                  {reinterpret_cast<uintptr_t>(parameters.func), reinterpret_cast<uintptr_t>(parameters.kern),
+                   clusterWord(value.clusterDim.x, value.clusterDim.y, value.clusterDim.z)});
 }
 
 /// Of a capture in which each node follows the one before. CUDA lists them in no stated order.
@@ -56,30 +65,32 @@ void UpdatedGraph::addForm(Form form) {
 }
 
 void UpdatedGraph::update(Recording recording) {
-    std::vector<uint64_t> clusters;
-    std::ranges::transform(nodesOf(recording), std::back_inserter(clusters), clusterOf);
+    std::vector<uint64_t> traits;
+    for (cudaGraphNode_t node : nodesOf(recording)) {
+        addKernelAndCluster(node, traits);
+    }
     auto const takesUpdate = [&](Form const& form) {
         cudaGraphExecUpdateResultInfo result{};
-        return form.recording == nullptr && form.clusters == clusters &&
+        return form.recording == nullptr && form.traits == traits &&
                (cudaGraphExecUpdate(form.executable.get(), recording.get(), &result) == cudaSuccess ||
                 (cudaGetLastError(), false));
     };
     if (!findForm(takesUpdate)) {
-        addForm({std::move(clusters), instantiate(recording)});
+        addForm({std::move(traits), instantiate(recording)});
     }
 }
 
 void UpdatedGraph::update(LaunchList const& list, std::function<Recording()> const& record) {
-    std::vector<uint64_t> clusters(list.size());
+    std::vector<uint64_t> traits(list.size());
     for (size_t index = 0; index < list.size(); ++index) {
         uint32_t const* const cluster = list.geometry(index).cluster;
-        clusters[index] = clusterWord(cluster[0], cluster[1], cluster[2]);
+        traits[index] = clusterWord(cluster[0], cluster[1], cluster[2]);
     }
-    if (findForm([&](Form const& form) { return form.recording != nullptr && form.clusters == clusters; })) {
+    if (findForm([&](Form const& form) { return form.recording != nullptr && form.traits == traits; })) {
         list.setNodes(executable().get(), mForms.front().nodes);
         return;
     }
-    Form form{std::move(clusters), nullptr, record()};
+    Form form{std::move(traits), nullptr, record()};
     form.executable = instantiate(form.recording);
     form.nodes = chainOf(form.recording);
     addForm(std::move(form));

@@ -21,8 +21,8 @@ public:
 
 private:
     struct Form {
-        /// For each node.
-        std::vector<uint64_t> clusters;
+        /// What an update must leave as it is, node by node.
+        std::vector<uint64_t> traits;
         Executable executable;
         /// Of a form that lists update: its capture, and that one's nodes in order.
         Recording recording;

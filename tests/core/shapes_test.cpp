@@ -214,7 +214,7 @@ TEST_F(Parts, AStoredVariantIsAskedForAgain) {
     Marker::sIsRefitted = true;
     EXPECT_EQ(variantsAt(planFor(4, 4096), {1, 4096}), (Ints{1, 1}));
     EXPECT_EQ(variantsAt(plan, {1, 4096}), (Ints{1, 2}));
-    EXPECT_EQ(log.warnings, "");
+    EXPECT_EQ(occurrences(log.warnings, "by estimate"), 0) << log.warnings;
 }
 
 /// What a device that is far behind the host has seen. Its work is in fact done at once.

@@ -22,7 +22,7 @@ import test_uff as uff  # noqa: E402
 from checkpoints import safetensors_of  # noqa: E402
 from recipes import RECIPES, Recipe, waves  # noqa: E402
 from stored import saved_graph_in  # noqa: E402
-from test_node_suite import NODE_TESTS, is_plain_inference  # noqa: E402
+from test_node_suite import by_name, plain_cases  # noqa: E402
 from text_models import build_model  # noqa: E402
 from wire import field  # noqa: E402
 
@@ -42,16 +42,13 @@ def pruned(model):
 
 def node_suite():
     """Integer inputs become constants, as in real models, so that changes reach the lengths and axes in them."""
-    for case in sorted(NODE_TESTS.iterdir()):
-        model = onnx.load(case / "model.onnx")
-        if is_plain_inference(case, model.graph):
-            for index, declared in list(enumerate(model.graph.input))[1:]:
-                tensor = onnx.load_tensor(case / f"test_data_set_0/input_{index}.pb")
-                if len(tensor.raw_data) <= 64:
-                    tensor.name = declared.name
-                    model.graph.initializer.append(tensor)
-            if model.ByteSize() <= MAX_MODEL_BYTES:
-                yield model
+    for case in plain_cases():
+        model = onnx.load_from_string(case.model.SerializeToString())
+        for name, array in list(by_name(model.graph.input, case.data_sets[0][0]).items())[1:]:
+            if array.nbytes <= 64:
+                model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        if model.ByteSize() <= MAX_MODEL_BYTES:
+            yield model
 
 
 def onnx_seeds():

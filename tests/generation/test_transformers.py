@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorkiln
-from checkpoints import FAMILIES, config_of, logits_in_pieces, weights_of, write_checkpoint
+from checkpoints import FAMILIES, config_of, empty_caches, logits_in_pieces, weights_of, write_checkpoint
 from gates import needs
 from plain_decoder import plain_logits
 
@@ -41,14 +41,19 @@ def test_logits_of_each_family(kiln, family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_bf16_is_at_most_twice_as_far_off_as_pytorch(kiln, family):
-    import ml_dtypes
+    import torch
+
+    def lend(name, array):
+        """NumPy has no bfloat16."""
+        tensor = torch.from_numpy(np.ascontiguousarray(array))
+        return tensor.bfloat16() if name in empty_caches(config, 1, np.float32) else tensor
 
     kiln.skip_without("cuda")
     config = config_of(family, head_dim=64, hidden_size=256, intermediate_size=512)
     folder = write_checkpoint("model", config)
     exact = logits_of(load(folder))
     engine = tensorkiln.build(folder, backend="cuda", precision="bf16", effort=0)
-    ours = np.linalg.norm(logits_in_pieces(engine, config, TOKENS, PIECES, ml_dtypes.bfloat16) - exact)
+    ours = np.linalg.norm(logits_in_pieces(engine, config, TOKENS, PIECES, lend=lend) - exact)
     theirs = np.linalg.norm(logits_of(load(folder, "bfloat16").cuda()) - exact)
     print(f"{family}: {ours / theirs:.2f} times PyTorch's error")
     assert ours <= 2 * theirs

@@ -32,6 +32,11 @@ def is_plain_inference(case):
     )
 
 
+def plain_cases():
+    with warnings.catch_warnings(action="ignore"):  # Some cases overflow on purpose.
+        return list(filter(is_plain_inference, onnx.backend.test.loader.load_model_tests(kind="node")))
+
+
 def by_name(values, tensors):
     return {
         value.name: onnx.numpy_helper.to_array(tensor) if isinstance(tensor, TensorProto) else np.asarray(tensor)
@@ -56,8 +61,7 @@ def verdict(command, case):
 
 
 def test_cases_pass_or_are_refused(kiln):
-    with warnings.catch_warnings(action="ignore"):  # Some cases overflow on purpose.
-        cases = list(filter(is_plain_inference, onnx.backend.test.loader.load_model_tests(kind="node")))
+    cases = plain_cases()
     assert len(cases) == CASES
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         verdicts = pool.map(lambda case: verdict(kiln.path, case), cases)

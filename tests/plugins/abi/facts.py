@@ -80,7 +80,7 @@ def slots(headers: Headers) -> Iterator[Fact]:
         name: bases for name, bases, body in headers.classes if re.search(r"virtual|\) noexcept override \{", body)
     }
     # Clang lays a vtable out when it has to emit one.
-    probes = [f"struct Of{name} : {name} {{ virtual void end(); }}; void Of{name}::end() {{}}" for name in classes]
+    probes = [f"struct Of{name} : {name} {{ virtual void last(); }}; void Of{name}::last() {{}}" for name in classes]
     dump = headers.dump("-fdump-vtable-layouts", probes)
     for name, table in re.findall(r"Vtable for 'Of(\w+)'.*?\n(.*?)\n\n", dump, re.DOTALL):
         methods = [entry.removesuffix(" [pure]") for entry in re.findall(r"\| (.*)", table)[2:-1]]
