@@ -24,6 +24,12 @@ bool isGradient(Task const& task) {
     return true;
 }
 
+/// cuDNN 9's strided kernels can hit an illegal instruction on these, which ends the process's use of the GPU.
+bool isStridedAndDilated(Task const& task) {
+    auto const deconv = task.as<ops::Deconv>();
+    return volume(toShape(deconv.strides)) != 1 && volume(toShape(deconv.dilations)) != 1;
+}
+
 Shape uncroppedShape(Task const& task) {
     auto const deconv = task.as<ops::Deconv>();
     Shape shape = task.output().shape();
@@ -116,7 +122,7 @@ public:
     Proposals offer(Task const& task) const override {
         Program const epilogue = task.as<ops::Deconv>().epilogue;
         auto const arithmetic = arithmeticFor(task);
-        if (!arithmetic || !isSmallEnough(volume(uncroppedShape(task)))) {
+        if (!arithmetic || isStridedAndDilated(task) || !isSmallEnough(volume(uncroppedShape(task)))) {
             return {};
         }
         Proposal proposal = proposeChannelsLast(task, *arithmetic, task.input());

@@ -125,12 +125,13 @@ def test_node_count_of_the_graph(kiln):
     """Each pair becomes 65,537 nodes. They have to be made before they can be counted, which takes seconds."""
     nodes = []
     for index in range(20):
-        nodes.append(make_node("SplitToSequence", [f"t{index}"], [f"parts{index}"]))
-        nodes.append(make_node("ConcatFromSequence", [f"parts{index}"], [f"t{index + 1}"], axis=0))
+        parts = [f"{index}.{part}" for part in range(65536)]
+        nodes.append(make_node("Split", [f"t{index}"], parts, f"parts{index}", num_outputs=len(parts)))
+        nodes.append(make_node("Concat", parts, [f"t{index + 1}"], axis=0))
     save(graph_of([*nodes, make_node("NeverReached", ["t20"], ["y"])], shape=[65536]))
     status, errors, _ = within_2_gb(kiln, *BUILD)
     assert status == 1 and "has 1 node that" in errors
-    assert "'parts15' (SplitToSequence, opset 18): the graph is over the limit of 1000000 nodes" in errors
+    assert "'parts15' (Split, opset 18): the graph is over the limit of 1000000 nodes" in errors
 
 
 def test_subgraph_depth(kiln):

@@ -53,14 +53,13 @@ def test_range_on_a_shared_axis_holds_beside_inputs(kiln, adder):
     assert "takes [1, 3] to [8, 3]" in kiln.error("run", adder, "--inputs", "in.npz", "--shape", "b=1x3:2x3:8x3")
 
 
-def test_ranges_that_narrow_each_other_say_so(kiln, adder):
-    words = ["inspect", adder, "--shape", "a=1x3:2x3:8x3", "--shape"]
-    assert (
-        "'batch' are given different ranges, so the engine only takes [4] to [8]"
-        in kiln(*words, "b=4x3:4x3:9x3").stderr
-    )
-    assert "no length in common" in kiln.error(*words, "b=9x3:9x3:10x3")
-    assert "'a'" in kiln.error(*words, "b=4x3")
+def test_different_ranges_of_one_axis_name_are_not_narrowed(kiln, adder):
+    kiln("build", adder, "-o", "model.plan", "--shape", "a=1x3:2x3:8x3", "--shape", "b=4x3:4x3:9x3")
+    a, b, _ = kiln.json("inspect", "model.plan")["profiles"][0]["bindings"]
+    assert (a["min"], a["max"], b["min"], b["max"]) == ([1, 3], [8, 3], [4, 3], [9, 3])
+    assert kiln.run("model.plan", a=np.ones((1, 3), "f"), b=np.ones((9, 3), "f"))["total"].tolist() == [[2] * 3] * 9
+    np.savez("unequal", a=np.ones((8, 3), "f"), b=np.ones((9, 3), "f"))
+    assert "do not broadcast" in kiln.error("run", "model.plan", "--inputs", "unequal.npz")
 
 
 def test_values_for_a_plain_input_are_named(kiln, adder):

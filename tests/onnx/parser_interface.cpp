@@ -96,9 +96,12 @@ TEST(Parser, Int64IsBoundAsInt32AndKeptInside) {
     TestGraph const graph;
     std::string const model = onnxModel(
         onnxNode("", "Mul", "x", "a", field(1, "x")) + onnxNode("", "Div", "a", "y", field(1, "x")), kOnnxInt64);
-    parseModel({.bytes = model, .extraOutputs = {"a"}, .bindsInt64AsInt32 = true}, graph.raw());
+    parseModel({.bytes = model, .bindsInt64AsInt32 = true}, graph.raw());
     HostTensor const x = integersOf(Type::kInt32, {2}, {100000, -3});
-    EXPECT_TRUE(isClose(run(graph, {{"x", x}}), {{"y", x}, {"a", integersOf(Type::kInt32, {2}, {INT32_MAX, 9})}}));
+    EXPECT_TRUE(isClose(run(graph, {{"x", x}}), {{"y", x}}));
+    TestGraph const withSquares;
+    parseModel({.bytes = model, .extraOutputs = {"a"}, .bindsInt64AsInt32 = true}, withSquares.raw());
+    EXPECT_TRUE(failsWith("does not fit in INT32", [&] { run(withSquares, {{"x", x}}); }));
 }
 
 TEST(Parser, CaffeTakesABatchOffersItsLayersAndNamesItsBlobs) {

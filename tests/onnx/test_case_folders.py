@@ -12,7 +12,10 @@ CASES = sorted(file.parent for file in Path(DATA, "cases").rglob("expected.npz")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(kiln, case):
+def test_case(kiln, request, case):
+    if case.name == "dynamic-quantized-lstm":
+        reason = "its expected values hold the 16-bit saturation of ONNX Runtime's AVX2 kernel; Kiln's sums are exact"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     expected = dict(np.load(case / "expected.npz"))
     model = [*case.glob("model.*")] or [case / "deploy.prototxt", "--weights", case / "weights.caffemodel"]
     actual = kiln.run(

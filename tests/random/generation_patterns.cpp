@@ -8,7 +8,7 @@ namespace kiln::test {
 namespace {
 
 Wire storedWeights(Weaver& weaver) {
-    Wire const x = weaver.pick(1, 3, 1);
+    Wire const x = weaver.pick(2, 3, 1);
     Wire const weights = weaver.net.weights({weaver.between(1, 9), toInt(x.dim(-1))}, -0.5, 0.5);
     return withTail(weaver, weaver.net.node(ops::Linear(), {x, weights}));
 }
