@@ -1,8 +1,10 @@
 // The ops of text generation.
 #include "tests/random/weaver.h"
 
+#include <kiln/ops/checked.h>
 #include <kiln/ops/generation.h>
 #include <kiln/ops/linear.h>
+#include <kiln/sdk/program.h>
 
 namespace kiln::test {
 namespace {
@@ -37,7 +39,12 @@ Wire greedyToken(Weaver& weaver) {
     auto const each = [&](double number, Type type) { return net.number(number, type).expand({rows}); };
     Values const inputs{weaver.exact({rows, 7}, 4), each(0, Type::kFloat32), each(0, Type::kInt32),
                         each(1, Type::kFloat32), each(5, Type::kInt64)};
-    return net.node(ops::Sample(), inputs).cast(Type::kFloat32) / 8;
+    ProgramBuilder builder;
+    int32_t const token = builder.input(0, Type::kInt32);
+    Program const number = builder.finish(builder.cast(token, Type::kFloat32));
+    Program const isKnown = builder.finish(builder.apply(Opcode::kLess, token, builder.integer(7, Type::kInt32)));
+    return net.node(ops::CheckedPointwise{number, isKnown, "no such token", true}, {net.node(ops::Sample(), inputs)}) /
+           8;
 }
 
 } // namespace

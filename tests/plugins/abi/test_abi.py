@@ -34,6 +34,7 @@ CHANGES = {
         ("kiln/abi/tactic.h", NAME, MORE + NAME, "VTactic: slot 2"),
         ("kiln/abi/tactic.h", "protected:\n    ~VKernel", MORE + "protected:\n    ~VKernel", "VKernel: 4 slots"),
         ("kiln/abi/tactic.h", "bool runsOnHost;", "bool runsOnHost, inThePadding;", "Offer: at 64"),
+        ("kiln/sdk/tactic.h", "made.runsOnHost,", "made.runsOnHost, false,", "Offer: at 64"),
         ("kiln/abi/run.h", "int32_t rank", "int64_t rank", "TensorShape: at 8"),
         ("kiln/abi/base.h", "kFloat32, kFloat16", "kFloat16, kFloat32", "Type: kFloat32"),
         ("kiln/abi/graph.h", "protected:\n    ~VGraph", MORE + "protected:\n    ~VGraph", None),
