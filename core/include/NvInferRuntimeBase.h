@@ -233,7 +233,7 @@ public:
     using RefCount = int32_t;
     static constexpr size_t kMAX_DESC_LENGTH = 127;
 
-    virtual ~IErrorRecorder() noexcept = default;
+    virtual ~IErrorRecorder() noexcept = default; // NOLINT(modernize-use-override): in 8.6 it has no base.
     virtual int32_t getNbErrors() const noexcept = 0;
     virtual ErrorCode getErrorCode(int32_t index) const noexcept = 0;
     virtual ErrorDesc getErrorDesc(int32_t index) const noexcept = 0;

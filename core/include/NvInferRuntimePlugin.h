@@ -162,7 +162,7 @@ public:
     virtual IPluginV2* deserializePlugin(char const* name, void const* data, size_t size) noexcept = 0;
     virtual void setPluginNamespace(char const* pluginNamespace) noexcept = 0;
     virtual char const* getPluginNamespace() const noexcept = 0;
-    virtual ~IPluginCreator() = default;
+    virtual ~IPluginCreator() = default; // NOLINT(modernize-use-override): in 8.6 it has no base.
 };
 
 } // namespace nvinfer1

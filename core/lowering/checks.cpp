@@ -34,6 +34,11 @@ Value checkLengths(Graph const& graph, Value lengths, Dim steps) {
                        "the length of a sequence is out of range; the setting data-faults=zeros lets it pass");
 }
 
+Value checkNotNegative(Graph const& graph, Value indices) {
+    return emitChecked(graph, indices, Term(indices) >= 0,
+                       "a negative index is out of range; the setting data-faults=zeros lets it pass");
+}
+
 Value fitToInt32(Graph const& graph, Value wide) {
     Term const limited = clamp(wide, INT32_MIN, INT32_MAX);
     return emitChecked(graph, limited.as(Type::kInt32), equal(limited, wide),

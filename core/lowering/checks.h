@@ -16,6 +16,9 @@ inline Value divide(Graph const& graph, Opcode opcode, Value dividend, Value div
 /// The lengths of sequences, which must be from 0 to `steps`. None gives none.
 Value checkLengths(Graph const& graph, Value lengths, Dim steps);
 
+/// Indices that, unlike those of a gather, do not count from the end.
+Value checkNotNegative(Graph const& graph, Value indices);
+
 /// An int64 value as int32, which it must fit.
 Value fitToInt32(Graph const& graph, Value wide);
 /// Likewise for a layer's operand, whose constants and sizes saturate instead, as the open end of a slice must.

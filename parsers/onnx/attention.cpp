@@ -1,5 +1,6 @@
 #include "parsers/onnx/attention.h"
 
+#include "core/lowering/checks.h"
 #include "core/lowering/control.h"
 #include "parsers/onnx/operators.h"
 
@@ -35,7 +36,7 @@ void applyOrder(Call const& call, Attending& parts) {
         if (call.hasInput(4)) {
             fail("nonpad_kv_seqlen cannot be combined with past_key");
         }
-        Value const lengths = unsqueeze(call, call[6], {1, 2, 3});
+        Value const lengths = unsqueeze(call, checkLengths(call, call[6], parts.keys.dim(1)), {1, 2, 3});
         offset = lengths - scalarOf(call, parts.queries.dim(1));
         parts.showOnly(positions(call, parts.keys.dim(1)) < lengths);
     }

@@ -64,7 +64,7 @@ Value tensorScatter(Call const& call) {
     Value const update = call[1];
     int64_t const axis = axisOf(call, -2);
     Term targets = plus(positions(call, update.dim(axis), cache.rank() - axis),
-                        call.hasInput(2) ? alongAxis(call, call[2], cache, 0) : Value());
+                        call.hasInput(2) ? alongAxis(call, checkNotNegative(call, call[2]), cache, 0) : Value());
     if (call.position("mode", {"linear", "circular"}) == 1) {
         targets = apply(Opcode::kModulo, targets, scalarOf(call, cache.dim(axis)));
     }

@@ -1,4 +1,5 @@
 // Norms, softmax, and the losses over it.
+#include "core/lowering/checks.h"
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/indexing.h>
@@ -114,10 +115,10 @@ Value hardmax(Graph const& graph, Value input, int64_t axis) {
 
 Value likelihoodLoss(Call const& call, Value logarithms) {
     Value const targets = call.emit(Term(call[1]).as(Type::kInt64));
-    Value const classes =
-        call.has("ignore_index")
-            ? call.emit(where(equal(targets, scalarOf(call, call.integer("ignore_index"))), 0, targets))
-            : targets;
+    Value const classes = checkNotNegative(
+        call, call.has("ignore_index")
+                  ? call.emit(where(equal(targets, scalarOf(call, call.integer("ignore_index"))), 0, targets))
+                  : targets);
     Value const picked =
         squeeze(call, call.add(ops::GatherElements{1, true}, {logarithms, unsqueeze(call, classes, {1})}), {1});
     Term weights = call.hasInput(2) ? ops::checkedGather(call, call[2], classes, 0)

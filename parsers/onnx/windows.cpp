@@ -1,4 +1,5 @@
 // Convolutions, pools, and the operators that undo them.
+#include "core/lowering/checks.h"
 #include "parsers/onnx/byte_products.h"
 #include "parsers/onnx/operators.h"
 
@@ -257,9 +258,10 @@ Value maxUnpool(Call const& call) {
         shape = call.dims(2);
     }
     Value const zeros = filled(call, {volume(shape)}, 0, call[0].type());
-    return ops::reshape(
-        call, call.add(ops::ScatterElements{.checked = true}, {zeros, flatten(call, call[1]), flatten(call, call[0])}),
-        shape);
+    return ops::reshape(call,
+                        call.add(ops::ScatterElements{.checked = true},
+                                 {zeros, flatten(call, checkNotNegative(call, call[1])), flatten(call, call[0])}),
+                        shape);
 }
 
 constexpr Rule kRules[] = {

@@ -217,3 +217,23 @@ def test_division_by_a_shape_input(kiln, save_model):
     kiln("build", model, "-o", "model.plan", "--backend=cpu")
     assert kiln.run("model.plan", x=np.ones(6, "f"), b=np.array([2]))["y"].tolist() == [1, 1, 1]
     assert "divided by zero" in refusal(kiln, "model.plan", x=np.ones(6, "f"), b=np.array([0]))
+
+
+PLANE = np.ones((1, 1, 2, 2), "f")
+#: Nodes, other inputs, indices that fit, and ones that would fit a gather.
+NOT_FROM_THE_END = {
+    "loss": ("y = NegativeLogLikelihoodLoss(x, i)", {"x": TABLE}, [0, 2, 1, 1], [0, -1, 1, 1]),
+    "unpool": ("y = MaxUnpool<kernel_shape = [1, 1]>(x, i)", {"x": PLANE}, [[[[0, 1], [2, 3]]]], [[[[0, 1], [-2, 3]]]]),
+    "cache": ("y = TensorScatter(x, u, i)", {"x": PLANE, "u": PLANE[:, :, :1]}, [1], [-1]),
+    "keys": ("y = Attention(x, x, x, , , , i)", {"x": PLANE}, [2], [-1]),
+}
+
+
+@pytest.mark.parametrize("name", NOT_FROM_THE_END)
+def test_negative_index_that_does_not_count_from_the_end(kiln, name):
+    nodes, others, right, wrong = NOT_FROM_THE_END[name]
+    model = onnx.load(save(nodes, others | {"i": right}))
+    model.opset_import[0].version = 24
+    onnx.save(model, "model.onnx")
+    assert np.isfinite(kiln.run("model.onnx", **others, i=right)["y"]).all()
+    assert "out of range" in refusal(kiln, "model.onnx", **others, i=wrong)

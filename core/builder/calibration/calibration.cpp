@@ -123,7 +123,7 @@ private:
     /// Why the cache must not be used, in the same form.
     std::string objectionTo(CalibrationCache const& cache, Origin const& origin) const {
         std::string const foreign = foreignness(cache.findings);
-        std::string const conflict = foreign.empty() ? conflictBetween(cache.origin, origin) : foreign;
+        std::string conflict = foreign.empty() ? conflictBetween(cache.origin, origin) : foreign;
         if (!conflict.empty()) {
             return conflict;
         }

@@ -115,7 +115,7 @@ public:
     /// Called once, with the winner of each step.
     virtual void reportAlgorithms(IAlgorithmContext const* const* contexts, IAlgorithm const* const* winners,
                                   int32_t count) noexcept = 0;
-    virtual ~IAlgorithmSelector() noexcept = default;
+    virtual ~IAlgorithmSelector() noexcept = default; // NOLINT(modernize-use-override): in 8.6 it has no base.
 };
 
 class ITimingCache;

@@ -24,7 +24,7 @@ public:
     virtual void const* readCalibrationCache(std::size_t& size) noexcept = 0;
     virtual void writeCalibrationCache(void const* cache, std::size_t size) noexcept = 0;
     virtual CalibrationAlgoType getAlgorithm() noexcept = 0;
-    virtual ~IInt8Calibrator() noexcept = default;
+    virtual ~IInt8Calibrator() noexcept = default; // NOLINT(modernize-use-override): in 8.6 it has no base.
     /// Kiln's own: a program may have been compiled without RTTI.
     virtual IInt8LegacyCalibrator const* asLegacy() const noexcept { return nullptr; }
 };
