@@ -12,7 +12,7 @@ importlib.import_module("tensorkiln.torch_backend")
 
 @pytest.fixture(autouse=True)
 def fresh_compiler(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensorkiln._plan_cache.cache_folder", lambda: tmp_path / "plans")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     tensorkiln._plan_cache.IN_USE.clear()
     torch.manual_seed(0)

@@ -1,6 +1,7 @@
 """torch.compile: weights, shapes, the cache of plans, and what stays in PyTorch."""
 
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -146,7 +147,7 @@ def test_a_plan_comes_from_the_disk_unless_it_differs_or_is_damaged(device, engi
     one, other = nn.Linear(32, 32, device=device), nn.Linear(32, 32, device=device)
     assert [builds_for(one), builds_for(other), builds_for(one, settings={"timing": False})] == [1, 0, 1]
     assert [builds_for(each, freeze=True) for each in (one, other, one)] == [1, 1, 0]
-    for plan in (tmp_path / "plans").iterdir():
+    for plan in (tmp_path / "kiln/plans").iterdir():
         plan.write_bytes(plan.read_bytes()[:100])
     assert [builds_for(one), builds_for(one)] == [1, 0]
 
@@ -154,11 +155,11 @@ def test_a_plan_comes_from_the_disk_unless_it_differs_or_is_damaged(device, engi
 def test_the_cache_keeps_to_its_limit_and_may_be_unwritable(tmp_path, monkeypatch, caplog):
     x = torch.ones(2)
     compiled(torch.sin)(x)
-    (first,) = (tmp_path / "plans").iterdir()
-    monkeypatch.setattr("tensorkiln._plan_cache.LIMIT_BYTES", 1.5 * first.stat().st_size)
+    (first,) = (tmp_path / "kiln/plans").iterdir()
+    os.truncate(first, 8 << 30)  # A hole, which takes no room.
     compiled(torch.cos)(x)
     assert not first.exists() and len([*first.parent.iterdir()]) == 1
-    monkeypatch.setattr("tensorkiln._plan_cache.cache_folder", lambda: next(first.parent.iterdir()) / "plans")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(next(first.parent.iterdir())))
     assert_same(compiled(torch.tan), torch.tan, x)
     assert "cannot be kept" in caplog.text
 

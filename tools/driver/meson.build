@@ -7,6 +7,7 @@ driver = static_library(
     'building/idle_settings.cpp',
     'building/model.cpp',
     'building/own_symbols.cpp',
+    'building/plan_cache.cpp',
     'building/profile.cpp',
     'building/sample_shapes.cpp',
     'building/samples.cpp',
@@ -17,6 +18,7 @@ driver = static_library(
     'building/workbench.cpp',
     'files.cpp',
     'running/description.cpp',
+    'running/independence.cpp',
     'running/inference.cpp',
     'running/made_up_inputs.cpp',
     'running/timing.cpp',
@@ -31,6 +33,6 @@ driver = static_library(
     'verifying/verifier.cpp',
   ),
   include_directories: source_root,
-  dependencies: [kiln_dep, parsers_dep, fmt_dep, json_dep, dependency('libzip'), dependency('stb')],
+  dependencies: [kiln_dep, parsers_dep, fmt_dep, json_dep, xxhash_dep, dependency('libzip'), dependency('stb')],
 )
 driver_dep = declare_dependency(link_with: driver, include_directories: source_root, dependencies: [kiln_dep, parsers_dep])

@@ -20,6 +20,10 @@ std::vector<std::tuple<int64_t, int32_t, bool>> step(Generator& generator) {
     return tokens;
 }
 
+int64_t longestSequence(Generator const& generator) {
+    return std::min(generator.limits().cachePages, generator.limits().sequencePages) * generator.limits().pageTokens;
+}
+
 } // namespace
 
 nanobind::class_<Generator> bindGenerator(nanobind::module_& module) {
@@ -27,6 +31,7 @@ nanobind::class_<Generator> bindGenerator(nanobind::module_& module) {
         .def("submit", submit)
         .def("cancel", &Generator::cancel)
         .def("step", step)
+        .def("longest_sequence", longestSequence)
         .def("available_pages", &Generator::availablePages);
 }
 

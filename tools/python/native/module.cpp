@@ -1,8 +1,10 @@
 // tensorkiln._native: building, loading and running. _native.pyi describes it.
 #include "tools/driver/building/idle_settings.h"
 #include "tools/driver/building/model.h"
+#include "tools/driver/building/plan_cache.h"
 #include "tools/driver/files.h"
 #include "tools/driver/running/description.h"
+#include "tools/driver/running/independence.h"
 #include "tools/python/interruption.h"
 #include "tools/python/native/generator.h"
 #include "tools/python/native/screening.h"
@@ -98,6 +100,14 @@ struct Engine {
         core = path.empty() ? host.load(bytes) : host.loadFile(path);
     }
 
+    bool loadCached(Settings const& settings, std::string const& path) {
+        nb::gil_scoped_release const unlocked;
+        core = driver::loadCachedPlan(Host(settings, &journal), path);
+        return core != nullptr;
+    }
+
+    void keepPlan(Engine const& built, std::string const& path) { driver::keepPlan(built.core->plan(), path, journal); }
+
     Journal journal;
     Owned<VEngine> core;
 };
@@ -126,21 +136,32 @@ driver::Strings screenModel(Settings const& settings, nb::bytes const& contents,
     return screen(driver::Workbench(settings, &unread), bytes, shapeless, isStatic);
 }
 
+std::string cachedPlanPath(Settings const& settings, nb::bytes const& model) {
+    Span<char> const bytes(model.c_str(), model.size());
+    nb::gil_scoped_release const unlocked;
+    Journal unread(false);
+    return driver::cachedPlanPath(Host(settings, &unread), settings, bytes);
+}
+
 void bind(nb::module_& module) {
     // PyTorch keeps compiled graphs, and so their engines, beyond the interpreter's end.
     nb::set_leak_warnings(false);
     module.def("screen", screenModel);
+    module.def("cached_plan_path", cachedPlanPath);
     module.attr("version") = KILN_VERSION;
     nb::exception<Error> const error(module, "Error", PyExc_RuntimeError);
     nb::class_<Engine>(module, "Engine")
         .def(nb::init<bool>())
         .def("build", interruptible(&Engine::build), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
         .def("load", interruptible(&Engine::load))
+        .def("load_cached", interruptible(&Engine::loadCached))
+        .def("keep_plan", &Engine::keepPlan, nb::call_guard<nb::gil_scoped_release>())
         .def("save", save, nb::call_guard<nb::gil_scoped_release>())
         .def("take_messages", [](Engine& self) { return self.journal.take(); })
         .def("bindings", describeBindings)
         .def("backend", [](Engine const& self) { return self.core->backend(); })
         .def("describe", [](Engine const& self) { return driver::describe(*self.core); })
+        .def("largest_shared_batch", [](Engine const& self) { return driver::largestSharedBatch(*self.core); })
         .def("plan", [](Engine const& self) { return nb::bytes(self.core->plan().data(), self.core->plan().size()); });
     bindGenerator(module).def(
         "__init__",

@@ -1,6 +1,7 @@
 """From a model or a plan to an engine."""
 
 import contextlib
+import functools
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,7 @@ from . import _native
 from ._calibration import Batches, CalibrationData
 from ._engine import Engine
 from ._nvidia import prefer_environment
-from ._settings import Ranges, as_text, range_entries
+from ._settings import Ranges, as_text, settings_of
 
 LOG = logging.getLogger("tensorkiln")
 LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
@@ -41,14 +42,21 @@ def build(
     serves int8 and fp8: a path, one batch, or any iterable of batches. A batch is a dict by input name, or a tensor
     for a model with one input.
     """
-    ranges = {"shape": range_entries("shape", shape), "values": range_entries("values", values)}
-    keywords: dict[str, object] = {"precision": precision, "backend": backend, "effort": effort}
-    keywords["quantize.weights"] = quantize_weights
+    stated = functools.partial(
+        settings_of,
+        precision=precision,
+        quantize_weights=quantize_weights,
+        shape=shape,
+        values=values,
+        backend=backend,
+        effort=effort,
+        settings=settings,
+    )
     if isinstance(calibration, str | os.PathLike | None):
-        return build_for(model, as_text(settings, keywords, ranges, {"calibration.data": calibration}), {})[0]
+        return build_for(model, stated(calibration=calibration), {})[0]
     batches = Batches(calibration)
     try:
-        return build_for(model, as_text(settings, keywords, ranges), {}, batches)[0]
+        return build_for(model, stated(), {}, batches)[0]
     finally:
         if batches.failure is not None:
             raise batches.failure from batches.failure.__cause__

@@ -13,6 +13,23 @@ Range = Sequence[int | None] | Sequence[Sequence[int | None]] | str
 Ranges = Mapping[str, Range] | Sequence[Mapping[str, Range]]
 
 
+def settings_of(
+    *,
+    precision: str | None = None,
+    quantize_weights: str | None = None,
+    shape: Ranges | None = None,
+    values: Ranges | None = None,
+    calibration: str | os.PathLike[str] | None = None,
+    backend: str | None = None,
+    effort: int | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> dict[str, str]:
+    """What the keywords of `build` stand for."""
+    ranges = {"shape": range_entries("shape", shape), "values": range_entries("values", values)}
+    keywords = {"precision": precision, "quantize.weights": quantize_weights, "backend": backend, "effort": effort}
+    return as_text(settings, keywords, ranges, {"calibration.data": calibration and os.fspath(calibration)})
+
+
 def as_text(*groups: Mapping[str, object] | None) -> dict[str, str]:
     """A later group wins, and None sets nothing. A nested dict is a table of kiln.toml."""
     settings: dict[str, str] = {}

@@ -111,8 +111,7 @@ class Assembly:
                 return build(export.save(Path(folder)), shape=export.shapes, **options)
 
         try:
-            name = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
-            self._engines.append(cached_engine(export.digest(), name, options, build_engine))
+            self._engines.append(cached_engine(export.digest(), options, build_engine))
             return self._engines[-1]
         except Error as error:
             named = {export.origins[each] for each in re.findall(r"\w+#\d+", str(error)) if each in export.origins}

@@ -1,0 +1,11 @@
+// Finds out whether requests may share a batch: whether a model computes each row from that row alone.
+#pragma once
+
+#include <kiln/abi/host.h>
+
+namespace kiln::driver {
+
+/// 1 unless the first axis of every tensor is a batch whose rows proved independent. It is a test, and no proof.
+int64_t largestSharedBatch(VEngine const& engine);
+
+} // namespace kiln::driver
