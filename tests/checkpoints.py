@@ -5,6 +5,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import tokenizers
 
 PAGE = 16
 DTYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "int8": "I8"}
@@ -40,6 +41,8 @@ FAMILIES = {
         "tie_word_embeddings": True,
     },
 }
+TEMPLATE = """{{ bos_token }}{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}
+{% if add_generation_prompt %}>{% endif %}"""
 
 
 def config_of(family, **changes):
@@ -96,6 +99,22 @@ def write_checkpoint(folder, config, weights=None, shards=1):
         (folder / file).write_bytes(safetensors_of({name: weights[name] for name in weights if places[name] == file}))
     if shards > 1:
         (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": places}))
+    return folder
+
+
+def write_tokenizer(folder):
+    """One of single bytes, with 258 tokens."""
+    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: n for n, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<s>", "</s>"])
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 256)])
+    tokenizer.enable_truncation(3)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"bos_token": {"content": "<s>"}, "chat_template": TEMPLATE})
+    )
     return folder
 
 

@@ -46,6 +46,15 @@ kiln_command = executable(
 
 executable('traffic_benchmark', 'traffic/traffic.cpp', dependencies: kiln_dep, override_options: ['optimization=1'])
 
+# For the libraries that other runtimes load. Threads of Kiln's plugins may outlive the runtime's use of them.
+integration_kwargs = {
+  'gnu_symbol_visibility': 'inlineshidden',
+  'link_args': ['-Wl,--exclude-libs,ALL', '-Wl,-z,nodelete'],
+  'override_options': ['optimization=1'],
+  'install': true,
+}
+subdir('onnxruntime')
+subdir('triton')
 subdir('sdk')
 subdir('trtexec')
 subdir('roots')

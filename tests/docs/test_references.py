@@ -43,7 +43,7 @@ def test_flags_exist(kiln):
     for folder in ("trtexec", "roots"):
         helps.append(subprocess.check_output([kiln.path.parent / folder / "trtexec", "--help"], text=True))
     helps += [script.read_text() for script in (ROOT / "tools").iterdir() if script.is_file()]
-    helps += [command.read_text() for command in (ROOT / "tools/python").rglob("*command.py")]
+    helps += [source.read_text() for source in (ROOT / "tools/python").rglob("*.py")]
     helps.append((ROOT / "tools/traffic/traffic.cpp").read_text())
     flag = re.compile(r"(?<![\w-])--(?!gtest_)\w[\w-]*")
     known = set(flag.findall(" ".join(helps)))

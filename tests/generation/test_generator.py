@@ -1,7 +1,6 @@
 """tensorkiln.Generator, and the C++ generator under it."""
 
 import concurrent.futures
-import json
 import re
 import subprocess
 import sys
@@ -9,32 +8,16 @@ import sys
 import numpy as np
 import pytest
 import tensorkiln
-import tokenizers
-from checkpoints import config_of, weights_of, write_checkpoint
+from checkpoints import config_of, weights_of, write_checkpoint, write_tokenizer
 from plain_decoder import plain_logits
 from tensorkiln._text import TextStream, Tokenizer
 
 CONFIG = config_of("mistral", tie_word_embeddings=False, vocab_size=258, eos_token_id=257)
-TEMPLATE = """{{ bos_token }}{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}
-{% if add_generation_prompt %}>{% endif %}"""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """With a tokenizer of single bytes."""
-    folder = write_checkpoint(tmp_path_factory.mktemp("model"), CONFIG)
-    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: n for n, letter in enumerate(letters)}, []))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<s>", "</s>"])
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 256)])
-    tokenizer.enable_truncation(3)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(
-        json.dumps({"bos_token": {"content": "<s>"}, "chat_template": TEMPLATE})
-    )
-    return folder
+    return write_tokenizer(write_checkpoint(tmp_path_factory.mktemp("model"), CONFIG))
 
 
 @pytest.fixture(scope="module")

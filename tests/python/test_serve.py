@@ -1,40 +1,21 @@
 """`python -m tensorkiln serve`, through real sockets on the loopback."""
 
 import asyncio
-import contextlib
-import http.client
 import json
-import os
 import signal
-import socket
 import subprocess
-import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
+from servers import COMMAND, GRAPHS, model_of, serving
 
 tensorkiln = pytest.importorskip("tensorkiln")
 pytest.importorskip("uvicorn")
 
 from tensorkiln._serving.batching import Batcher  # noqa: E402
-from tensorkiln._serving.independence import largest_batch  # noqa: E402
-
-COMMAND = [sys.executable, "-m", "tensorkiln", "serve", "--backend", "cpu", "--port", "0"]
-GRAPHS = {
-    "lookup": """(int64[n, length] i, float[n, 1] x) => (float[n, length] y, bool[n, 1] sign)
-        <float[4] table = {10, 20, 30, 40}, float zero = {0}>
-        { t = Gather(table, i) y = Add(t, x) sign = Less(x, zero) }""",
-    "slow": """(int64 rounds, float[64] x) => (float[64] y) { y = Loop(rounds, , x)
-        <body = b (int64 i, bool c, float[64] v) => (bool d, float[64] o) { d = Identity(c) o = Neg(v) }> }""",
-}
-
-
-def model_of(graph):
-    return onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> graph ' + graph)
 
 
 @pytest.fixture(scope="module")
@@ -43,44 +24,6 @@ def models(tmp_path_factory):
     onnx.save(model_of(GRAPHS["lookup"]), folder / "lookup.onnx")
     tensorkiln.build(model_of(GRAPHS["slow"]), backend="cpu", effort=0).save(folder / "loop.plan")
     return [folder / "lookup.onnx", f"slow={folder}/loop.plan"]
-
-
-class Server:
-    def __init__(self, process):
-        self.process = process
-        self.address = process.stdout.readline().removeprefix("Serving at http://").strip()
-        assert self.address.startswith("127.0.0.1:")
-
-    def ask(self, path, body=None, headers=None):
-        body = json.dumps(body) if isinstance(body, dict) else body
-        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=60)) as connection:
-            connection.request("GET" if body is None else "POST", path, body, headers or {})
-            answer = connection.getresponse()
-            return answer.status, answer.read().decode()
-
-    def start_request(self, path, body, unsent=0):
-        connection = socket.create_connection(self.address.split(":"))
-        head = f"POST {path} HTTP/1.1\r\nHost: here\r\nContent-Length: {len(body) + unsent}\r\n\r\n"
-        connection.sendall((head + body).encode())
-        return connection
-
-    def metric(self, name):
-        return next(float(line.split()[-1]) for line in self.ask("/metrics")[1].splitlines() if line.startswith(name))
-
-    def await_queue(self, length):
-        deadline = time.monotonic() + 30
-        while self.metric("kiln_queued_requests") != length:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
-
-@contextlib.contextmanager
-def serving(*words, **variables):
-    with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
-        try:
-            yield Server(process)
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -211,7 +154,7 @@ def test_waiting_requests_share_a_run_unless_they_differ_or_have_left():
 )
 def test_only_rows_that_are_independent_are_batched(body, is_batched):
     engine = tensorkiln.build(model_of(f"(float[n, 16] x) => (float[m, 16] y) {{ {body} }}"), backend="cpu", effort=0)
-    assert (largest_batch(engine) > 1) == is_batched
+    assert (engine._native.largest_shared_batch() > 1) == is_batched
 
 
 def test_overload_and_shutdown(models):

@@ -14,5 +14,6 @@ void pluginsCommand(Job const& job);
 void newPluginCommand(Job const& job);
 void checkPluginCommand(Job const& job);
 void tensorRtRootCommand(Job const& job);
+void tritonBackendsCommand(Job const& job);
 
 } // namespace kiln::command

@@ -39,6 +39,8 @@ constexpr std::array kCommands = {
     Command{"plugins check", "FILE.so", "Run the conformance suite on a plugin", kCommonFlags, checkPluginCommand},
     Command{"tensorrt-root", "8|10", "Print a folder that stands in for that version of TensorRT", kCommonFlags,
             tensorRtRootCommand},
+    Command{"triton-backends", "", "Print the folder of back ends for Triton Inference Server", kCommonFlags,
+            tritonBackendsCommand},
 };
 
 std::string synopsis(Command const& command) {

@@ -4,19 +4,28 @@
 #include <filesystem>
 
 namespace kiln::command {
+namespace {
+
+void printLibraryFolder(std::string const& name) {
+    namespace fs = std::filesystem;
+    fs::path const libraries = fs::canonical("/proc/self/exe").parent_path() / KILN_LIBRARIES;
+    fs::path const folder = fs::weakly_canonical(libraries / name);
+    if (!fs::is_directory(folder)) {
+        fail("this installation has no '", folder.string(), "'");
+    }
+    printLine(folder.string());
+}
+
+} // namespace
 
 void tensorRtRootCommand(Job const& job) {
-    namespace fs = std::filesystem;
     std::string const& version = job.arguments().operands()[0];
     if (version != "8" && version != "10") {
         throw UsageError(text("the version is 8 or 10, not '", version, "'; programs for 11 take 10"));
     }
-    fs::path const libraries = fs::canonical("/proc/self/exe").parent_path() / KILN_LIBRARIES;
-    fs::path const root = fs::weakly_canonical(libraries / ("kiln-tensorrt-" + version));
-    if (!fs::is_directory(root)) {
-        fail("this installation has no '", root.string(), "'");
-    }
-    printLine(root.string());
+    printLibraryFolder("kiln-tensorrt-" + version);
 }
+
+void tritonBackendsCommand(Job const& /*job*/) { printLibraryFolder("kiln-triton"); }
 
 } // namespace kiln::command

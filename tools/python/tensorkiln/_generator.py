@@ -37,9 +37,13 @@ class Sampling(TypedDict, total=False):
     stop_tokens: Sequence[int] | None
 
 
+def is_hub_name(model: str) -> bool:
+    return not os.path.exists(model) and re.fullmatch(r"\w[\w-]*/[\w.-]+(?<!\.plan)", model) is not None
+
+
 def locate(model: str | os.PathLike[str], files: list[str]) -> Path:
     """What is not on disk but is spelled like "owner/name" comes from the Hugging Face Hub."""
-    if isinstance(model, str) and not os.path.exists(model) and re.fullmatch(r"\w[\w-]*/[\w.-]+(?<!\.plan)", model):
+    if isinstance(model, str) and is_hub_name(model):
         return Path(package("huggingface_hub").snapshot_download(model, allow_patterns=files))
     if not os.path.exists(model):
         raise _native.Error(f"there is no folder or plan '{model}'")

@@ -16,7 +16,9 @@ package_sources = [
   '_tensorrt_values.py',
   '_text.py',
   'onnx_backend.py',
+  'onnxruntime_provider.py',
   'py.typed',
+  'ray_serve.py',
   'tensorrt.py',
   'torch_backend.py',
 ]
@@ -27,6 +29,9 @@ endforeach
 
 # meson-python puts all that belongs in the library folder into this one, beside the package.
 wheel_libraries = '$ORIGIN/../.tensorkiln.mesonpy.libs'
+staged_libraries = meson.current_build_dir() / '../.tensorkiln.mesonpy.libs'
+run_command('mkdir', '-p', staged_libraries, check: true)
+run_command('ln', '-sf', onnxruntime_provider.full_path(), staged_libraries, check: true)
 wheel_rpath = wheel_libraries + ':' + wheel_libraries / tensorrt_folder
 module_kwargs = {
   'include_directories': source_root,
@@ -81,4 +86,4 @@ if get_option('wheel')
     )
   endforeach
 endif
-alias_target('python-package', native_module, nvinfer_stub)
+alias_target('python-package', native_module, nvinfer_stub, onnxruntime_provider)

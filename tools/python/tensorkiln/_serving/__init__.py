@@ -1,1 +1,1 @@
-"""`python -m tensorkiln serve`: engines behind the Open Inference Protocol."""
+"""`python -m tensorkiln serve`: engines behind the Open Inference Protocol, and generators behind OpenAI's."""

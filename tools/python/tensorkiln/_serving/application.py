@@ -1,33 +1,29 @@
 """The routes of the server."""
 
 import asyncio
+import contextlib
 import hmac
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import prometheus_client as prometheus
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from .._building import LOG
 from .._engine import Engine
+from .._generator import Generator
 from .._native import Error, version
-from . import protocol
+from . import openai_protocol, protocol
 from .batching import Batcher
-from .independence import largest_batch
-from .protocol import Refusal, Tensors
-
-#: For a whole request to arrive, so that stalled clients cannot keep the queue's places.
-UPLOAD_SECONDS = 60
-#: Work on more bytes than this would hold up the other clients, so it gets a thread.
-QUICK_BYTES = 1 << 16
-#: What nginx logs for a client that left. Nobody receives it.
-CLIENT_LEFT = 499
+from .generating import Scheduler
+from .protocol import Refusal
+from .transport import EventStream, in_time, read_body, unless_client_leaves
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -40,8 +36,15 @@ class Limits:
     key: str | None
 
 
+@dataclass
+class Ticket:
+    """A request's place in the queue. OpenAI's requests name their model in the body, so it may come later."""
+
+    model: str = ""
+
+
 class Server:
-    def __init__(self, engines: Mapping[str, Engine], limits: Limits) -> None:
+    def __init__(self, models: Mapping[str, Engine | Generator], limits: Limits) -> None:
         self._limits = limits
         self._queued = 0
         self._metrics = prometheus.CollectorRegistry()
@@ -54,15 +57,21 @@ class Server:
             lambda: self._queued
         )
         self._batchers: dict[str, Batcher] = {}
-        for name, engine in engines.items():
-            for binding in engine.inputs + engine.outputs:
-                if binding.dtype not in protocol.DATATYPES:
-                    raise Error(f"'{binding.name}' of the model '{name}' is {binding.dtype}, which cannot be served")
-            rows = min(limits.batch, largest_batch(engine)) if limits.batch > 1 else 1
-            LOG.info(
-                "%s runs on %s, %s", name, engine.backend, f"up to {rows} rows at once" if rows > 1 else "unbatched"
-            )
-            self._batchers[name] = Batcher(engine, rows, joined.labels(name).observe)
+        self._schedulers: dict[str, Scheduler] = {}
+        for name, model in models.items():
+            if isinstance(model, Generator):
+                LOG.info("%s generates on %s", name, model.engine.backend)
+                self._schedulers[name] = Scheduler(model, joined.labels(name).observe)
+            else:
+                self._batchers[name] = Batcher(model, self._most_rows(name, model), joined.labels(name).observe)
+
+    def _most_rows(self, name: str, engine: Engine) -> int:
+        for binding in engine.inputs + engine.outputs:
+            if binding.dtype not in protocol.DATATYPES:
+                raise Error(f"'{binding.name}' of the model '{name}' is {binding.dtype}, which cannot be served")
+        rows = min(self._limits.batch, engine._native.largest_shared_batch()) if self._limits.batch > 1 else 1
+        LOG.info("%s runs on %s, %s", name, engine.backend, f"up to {rows} rows at once" if rows > 1 else "unbatched")
+        return rows
 
     def application(self) -> Starlette:
         routes = [Route(f"/v2/health/{state}", self._tell_health) for state in ("live", "ready")]
@@ -73,6 +82,12 @@ class Server:
                 Route(f"{model}/ready", self._with_key(self._tell_health)),
                 Route(f"{model}/infer", self._with_key(self._infer), methods=["POST"]),
             ]
+        routes += [
+            Route("/v1/models", self._with_key(self._list_generators)),
+            Route("/v1/models/{name:path}", self._with_key(self._describe_generator)),
+            Route("/v1/completions", self._with_key(self._complete), methods=["POST"]),
+            Route("/v1/chat/completions", self._with_key(self._complete), methods=["POST"]),
+        ]
         return Starlette(routes=routes, exception_handlers=dict.fromkeys([Refusal, HTTPException], refuse))
 
     def _with_key(self, handler: Handler) -> Handler:
@@ -85,8 +100,9 @@ class Server:
         return checked
 
     def _model_of(self, request: Request) -> str:
-        if (name := request.path_params["name"]) not in self._batchers:
-            raise Refusal(f"there is no model '{name}', but {[*self._batchers]}", 404)
+        served = self._schedulers if is_for_openai(request) else self._batchers
+        if (name := request.path_params["name"]) not in served:
+            raise Refusal(f"there is no model '{name}' on this route, but {[*served]}", 404)
         return name
 
     async def _tell_health(self, request: Request) -> Response:
@@ -104,70 +120,63 @@ class Server:
     async def _measure(self, request: Request) -> Response:
         return Response(prometheus.generate_latest(self._metrics), media_type=prometheus.CONTENT_TYPE_LATEST)
 
-    async def _infer(self, request: Request) -> Response:
-        name, start, status = self._model_of(request), time.monotonic(), 500
-        # Before the body is read, so that the queue's length also bounds its memory.
+    async def _list_generators(self, request: Request) -> Response:
+        return JSONResponse({"object": "list", "data": [*map(openai_protocol.description_of, self._schedulers)]})
+
+    async def _describe_generator(self, request: Request) -> Response:
+        return JSONResponse(openai_protocol.description_of(self._model_of(request)))
+
+    @contextlib.contextmanager
+    def _admitted(self, ticket: Ticket) -> Iterator[Ticket]:
+        """Comes before the body is read, so that the queue's length also bounds its memory."""
+        start, status = time.monotonic(), 500
         self._queued += 1
         try:
             if self._queued > self._limits.queue:
                 raise Refusal("the queue is full; try again later", 503)
-            response = await self._answer(name, request)
-            self._seconds.labels(name).observe(time.monotonic() - start)
+            yield ticket
+            self._seconds.labels(ticket.model).observe(time.monotonic() - start)
             status = 200
-            return response
         except Refusal as refusal:
             status = refusal.status
             raise
         finally:
             self._queued -= 1
-            self._answers.labels(name, status).inc()
+            self._answers.labels(ticket.model, status).inc()
 
-    async def _answer(self, name: str, request: Request) -> Response:
-        batcher, body = self._batchers[name], await self._read(request)
-        json_length = request.headers.get(protocol.JSON_LENGTH_HEADER)
-        asked = await in_time(len(body), protocol.decode, body, json_length, batcher.engine)
-        outputs = await unless_client_leaves(request, batcher.run(asked.inputs))
-        size = sum(each.nbytes for each in outputs.values())
-        content, headers = await in_time(size, protocol.encode, name, asked, outputs)
-        return Response(content, headers=headers)
+    async def _infer(self, request: Request) -> Response:
+        with self._admitted(Ticket(name := self._model_of(request))):
+            batcher, body = self._batchers[name], await read_body(request, self._limits.request_bytes)
+            json_length = request.headers.get(protocol.JSON_LENGTH_HEADER)
+            asked = await in_time(len(body), protocol.decode, body, json_length, batcher.engine)
+            outputs = await unless_client_leaves(request.receive, batcher.run(asked.inputs))
+            size = sum(each.nbytes for each in outputs.values())
+            content, headers = await in_time(size, protocol.encode, name, asked, outputs)
+            return Response(content, headers=headers)
 
-    async def _read(self, request: Request) -> bytes:
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise Refusal("compressed requests are not supported", 415)
-        body, stated = bytearray(), int(request.headers.get("content-length", 0))
-        try:
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                async for piece in request.stream():
-                    body += piece
-                    if max(stated, len(body)) > self._limits.request_bytes:
-                        raise Refusal(f"a request may have at most {self._limits.request_bytes} bytes", 413)
-        except TimeoutError:
-            raise Refusal(f"the request did not arrive within {UPLOAD_SECONDS} seconds", 408) from None
-        except ClientDisconnect:
-            raise Refusal("the client left", CLIENT_LEFT) from None
-        return bytes(body)
-
-
-async def in_time(size: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments) if size <= QUICK_BYTES else await asyncio.to_thread(function, *arguments)
+    async def _complete(self, request: Request) -> Response:
+        with contextlib.ExitStack() as held:
+            ticket = held.enter_context(self._admitted(Ticket()))
+            body = await read_body(request, self._limits.request_bytes)
+            is_chat = request.url.path.endswith("/chat/completions")
+            asked = await asyncio.to_thread(openai_protocol.decode, body, is_chat, self._schedulers)
+            ticket.model = asked.model
+            job = self._schedulers[asked.model].start(asked.orders)
+            held.callback(job.close)
+            await unless_client_leaves(request.receive, job.accepted)
+            reply = openai_protocol.Reply(asked, job)
+            if asked.is_streamed:
+                return EventStream(reply.events(), held.pop_all())
+            return JSONResponse(await unless_client_leaves(request.receive, reply.whole()))
 
 
-async def unless_client_leaves(request: Request, work: Awaitable[Tensors]) -> Tensors:
-    # After the body, the only message that can come is that of a disconnection.
-    running, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait([running, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if not running.done():
-            raise Refusal("the client left", CLIENT_LEFT)
-        return running.result()
-    except Error as error:
-        raise Refusal(str(error)) from None
-    finally:
-        running.cancel()
-        leaving.cancel()
+def is_for_openai(request: Request) -> bool:
+    return request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/v1/")
 
 
 async def refuse(request: Request, error: Any) -> Response:
     status, message = (error.status, str(error)) if isinstance(error, Refusal) else (error.status_code, error.detail)
+    message = message.encode(errors="replace").decode()
     headers = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status)
-    return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
+    body = openai_protocol.error_of(message, status) if is_for_openai(request) else {"error": message}
+    return JSONResponse(body, status, headers)

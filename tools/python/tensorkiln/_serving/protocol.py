@@ -60,14 +60,21 @@ def field(message: Any, key: str, kind: type, otherwise: Any = ...) -> Any:
     return message[key]
 
 
+def read_json(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"the request cannot be read: {error}") from None
+
+
 def decode(body: bytes, json_length: str | None, engine: Engine) -> Request:
     try:
         end = len(body) if json_length is None else int(json_length)
         if not 0 <= end <= len(body):
             raise ValueError(f"it has {len(body)} bytes, but its JSON is said to have {end}")
-        message = json.loads(body[:end])
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Refusal(f"the request cannot be read: {error}") from None
+    message = read_json(body[:end])
     inputs = decode_inputs(field(message, "inputs", list), memoryview(body)[end:], engine)
     is_binary = field(field(message, "parameters", dict, {}), "binary_data_output", bool, False)
     outputs = dict.fromkeys((each.name for each in engine.outputs), is_binary)
