@@ -1,9 +1,16 @@
 #include "core/builder/own_tactics.h"
 
+#include "core/graph/node.h"
+
 #include <kiln/sdk/tactic.h>
 
 namespace kiln::core {
 namespace {
+
+bool touchesInnerValue(NodeInfo const& node) {
+    auto const isInner = [](ValueInfo const* value) { return sizeOf(value->type) == 2 && implOf(value).isInner; };
+    return std::ranges::any_of(node.inputs, isInner) || std::ranges::any_of(node.outputs, isInner);
+}
 
 class ReferenceTactic final : public Tactic {
 public:
@@ -11,14 +18,20 @@ public:
 
     Proposals offer(Task const& task) const override {
         Proposal proposal = task.propose(Layout::kLinear);
+        bool const isConversion = task.self().op() == kConvertOp;
+        // What an operator computes on its way is FP32. A reference wants its floats alike, so all of them are.
+        bool const widens = !isConversion && implOf(task.node).subgraphs.empty() && touchesInnerValue(*task.node);
+        auto const typeFor = [&](Value value) {
+            return widens && sizeOf(value.type()) == 2 ? Type::kFloat32 : value.type();
+        };
         for (size_t index = 0; index < proposal.inputs.size(); ++index) {
-            proposal.inputs[index].type = task.input(index).type();
+            proposal.inputs[index].type = typeFor(task.input(index));
         }
         for (size_t index = 0; index < proposal.outputs.size(); ++index) {
-            proposal.outputs[index].type = task.output(index).type();
+            proposal.outputs[index].type = typeFor(task.output(index));
         }
-        bool const convertsBlocks = task.self().op() == kConvertOp &&
-                                    (Task::isBlocked(task.inputs[0].layout) || Task::isBlocked(task.outputs[0].layout));
+        bool const convertsBlocks =
+            isConversion && (Task::isBlocked(task.inputs[0].layout) || Task::isBlocked(task.outputs[0].layout));
         return convertsBlocks ? Proposals{} : Proposals{proposal};
     }
 

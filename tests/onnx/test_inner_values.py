@@ -71,6 +71,27 @@ def test_nothing_overflows_inside_an_operator(kiln, node, backend, type, precisi
     np.testing.assert_allclose(y, expected, 2e-3, 2e-3 * np.abs(expected).mean())
 
 
+@pytest.mark.parametrize("way", ["folded", "reference"])
+@pytest.mark.parametrize("node", OPERATORS)
+def test_nothing_overflows_without_fusion(kiln, node, way):
+    exact, x = graph_of(node, OPERATORS[node], "f")
+    (expected,) = onnx.reference.ReferenceEvaluator(exact).run(None, {"x": x})
+    model, x = graph_of(node, OPERATORS[node], "e")
+    if way == "folded":
+        model.graph.initializer.append(onnx.numpy_helper.from_array(x, model.graph.input.pop().name))
+    onnx.save(model, "model.onnx")
+    flags, inputs = ([], {}) if way == "folded" else (["--set=reference=true"], {"x": x})
+    y = kiln.run("model.onnx", "--backend=cpu", *flags, **inputs)["y"]
+    np.testing.assert_allclose(y, expected, 2e-3, 2e-3 * np.abs(expected).mean())
+
+
+def test_a_product_of_constants_is_scaled_before_it_is_rounded(kiln):
+    arrays = {"x": np.ones((2, 2)), "w": np.full((2, 8), 200.0)}
+    model, x = graph_of("Add(p, x) p = Gemm<alpha = 0.001, transB = 1>(w, w)", arrays, "e")
+    onnx.save(model, "model.onnx")
+    assert kiln.run("model.onnx", "--backend=cpu", x=x)["y"].tolist() == [[321, 321]] * 2
+
+
 def steps_on_a_gpu(kiln, nodes, type, **arrays):
     """The op of each step, and the type in which it writes."""
     if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:

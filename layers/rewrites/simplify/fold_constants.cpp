@@ -3,6 +3,7 @@
 #include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
+#include <kiln/abi/inner_values.h>
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
@@ -71,8 +72,16 @@ bool isWorthFolding(Node node) {
            });
 }
 
+/// A constant would round what an operator computes on its way. Once fused with its users, the node is folded whole.
+bool givesNarrowInnerValue(Node node, Graph const& graph) {
+    return std::ranges::any_of(node.outputs(), [&](Value output) {
+        return sizeOf(output.type()) == 2 && innerValuesOf(graph.raw()).isMarked(*output.info());
+    });
+}
+
 bool foldConstants(Node node, Graph const& graph, Environment environment) {
-    if (!isPure(node) || !isWorthFolding(node) || keepsQuantizedWeights(node, environment)) {
+    if (!isPure(node) || !isWorthFolding(node) || keepsQuantizedWeights(node, environment) ||
+        givesNarrowInnerValue(node, graph)) {
         return false;
     }
     // It is folded once its check is known to pass, and has been dropped.
