@@ -88,10 +88,11 @@ public:
           mOffsets{task.inputs[0].offset, task.inputs[1].offset}, mOptimum(task),
           mNative(choice.form().starts_with("fused") ? nativeEpilogue(task, lowering, mArithmetic.type) : std::nullopt),
           mFused(task, choice, rangesOf(lowering.sizes)), mPlain(mFused),
-          mSeparate(task, lowering.epilogue, usesWorkspace(task)) {}
+          mSeparate(task, lowering.epilogue, usesWorkspace(task)), mAfterNative(task) {}
 
     void load(Site site) override {
         mSeparate.load(site);
+        mAfterNative.load(site);
         Shapes const shapes(mOptimum);
         if (volume(shapes.output()) == 0 || volume(shapes.input()) == 0) {
             return;
@@ -114,7 +115,10 @@ public:
             return mSeparate.configureForZeros(shapes, site);
         }
         if (auto const calls = mNative ? findCalls(shapes, site, true) : nullptr) {
-            return [calls](Run run) { calls->launch(run, run.out(), run.workspace(calls->algorithm.workspaceSize)); };
+            return [calls, finish = mAfterNative.configure(shapes, site)](Run run) {
+                calls->launch(run, run.out(), run.workspace(calls->algorithm.workspaceSize));
+                finish(run, run.out());
+            };
         }
         auto const calls = findCalls(shapes, site, false);
         if (!calls) {
@@ -160,12 +164,16 @@ private:
     Algorithms mPlain;
     /// Also takes over from the native epilogue, at shapes where the library lacks it or gets it wrong.
     vendor::SeparateEpilogue mSeparate;
+    vendor::SeparateEpilogue mAfterNative;
 };
 
 } // namespace
 
 Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arithmetic arithmetic) {
-    auto const native = nativeEpilogue(task, lowering, arithmetic.type);
+    auto native = nativeEpilogue(task, lowering, arithmetic.type);
+    if (native && native->mayOverflowMask(task) && !vendor::hasStoredForm(task, "fused")) {
+        native.reset();
+    }
     Proposal proposal = task.propose(Layout::kStrided, native ? "fused" : "split");
     proposal.outputs[0].layout = lowering.outputLayout;
     auto const depth = static_cast<double>(optimumOf(lowering.sizes.depth));
@@ -177,6 +185,7 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
         sizeOf(arithmetic.type) <= 2 && task.input(1).isConstant() ? kCheckMicroseconds : 0;
     if (native) {
         native->setFormats(proposal);
+        proposal.microseconds += vendor::estimateWatch(task, task.outputs[0].type);
     } else {
         proposal.microseconds += vendor::estimatePass(task);
         proposal.workspaceBytes = usesWorkspace(task) ? vendor::workspaceFor(task.output().count(), Type::kFloat32) : 0;

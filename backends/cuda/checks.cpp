@@ -5,6 +5,15 @@
 #include <kiln/ops/indexing.h>
 
 namespace kiln::cuda {
+namespace {
+
+std::string rangeWord(Generator& generator, Value value, char const* finding) {
+    std::string const message = text("tensor '", value.name(), "' holds ", finding,
+                                     "; to keep it in FP32, build with --keep-fp32 '", value.name(), "'");
+    return generator.faultWord({Severity::kWarning, [message](FaultWord) { return std::string(message); }});
+}
+
+} // namespace
 
 std::string errorWord(Generator& generator, std::string const& fault) {
     std::string const message = text("node '", generator.task().self().name(), "': ", fault);
@@ -29,14 +38,8 @@ bool isWatched(Task const& task, Operand const& operand) {
 }
 
 std::string narrowingOf(Generator& generator, Value value) {
-    std::string const name = value.name();
-    std::string const word = generator.faultWord(
-        {Severity::kWarning, [name](FaultWord) {
-             return text("tensor '", name,
-                         "' holds numbers beyond the range of FP16, which were cut to 65504 in magnitude; "
-                         "to keep it in FP32, build with --keep-fp32 '",
-                         name, "'");
-         }});
+    std::string const word =
+        rangeWord(generator, value, "numbers beyond the range of FP16, which were cut to 65504 in magnitude");
     return text("Narrowing<", mayHoldMask(value), ">{", word, "}");
 }
 
@@ -44,6 +47,21 @@ std::string watched(Generator& generator, Operand const& operand, std::string co
     Task const& task = generator.task();
     Value const value = operand.home == Operand::Home::kOutput ? task.output(operand.index) : task.input();
     return text("watch(", plain, ", ", narrowingOf(generator, value), ")");
+}
+
+Step overflowWatchStep(Task const& task) {
+    constexpr int kPacks = 4;
+    Operand output = outputOf(task);
+    output.keepsFinite = false;
+    Space const space{output.shape, {memoryOrder(output)}};
+    Generator generator(task);
+    generator.constant("kPacks", kPacks);
+    generator.constant("kExcusesNegative", mayHoldMask(task.output()));
+    generator.size("count", space.length(0));
+    generator.view("y", output, space);
+    generator.method("fault", rangeWord(generator, task.output(),
+                                        "infinities, which is how cuBLASLt and cuDNN store numbers beyond FP16"));
+    return generator.compile("overflow_watch", gridFor(ceilDiv(space.length(0), kPacks * vectorWidth(output.type))));
 }
 
 } // namespace kiln::cuda

@@ -22,6 +22,9 @@ Step pointwiseStep(Task const& task, Program const& program, std::vector<Operand
 
 Step epilogueStep(Task const& task, Epilogue const& epilogue) {
     Operand const output = outputOf(task);
+    if (epilogue.program.empty() && !epilogue.readsWorkspace && isWatched(task, output)) {
+        return overflowWatchStep(task);
+    }
     std::vector<Operand> inputs{output};
     Dim workspaceBytes = 0;
     if (epilogue.readsWorkspace) {

@@ -91,7 +91,7 @@ public:
           mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
           mSumType(sumTypeOf(mArithmetic.type, mConv.epilogue)), mOptimum(task), mEngines(task, mChoice),
           mSummation(task, mChoice, mSumType, toInt(mWeights.dim(1))),
-          mSeparate(task, mConv.epilogue, mSumType != mArithmetic.type) {
+          mSeparate(task, mConv.epilogue, mSumType != mArithmetic.type), mAfterNative(task) {
         bool const isFolded = mChoice.form().ends_with(".folded");
         if (isFolded || mChoice.form().ends_with(".staged")) {
             mStaging.emplace(task, isFolded);
@@ -107,6 +107,7 @@ public:
 
     void load(Site site) override {
         mSeparate.load(site);
+        mAfterNative.load(site);
         if (mStageWeights) {
             TensorShape const shape = linearShape(mWeights.type(), toInts(mWeights.shape()));
             DeviceBlock const plain = site.upload(mWeights.data(), bytesOf(shape));
@@ -146,9 +147,10 @@ public:
         if (mNative && !mNative->isEmpty()) {
             auto const fused = [&](Convolution plain) { return plain.epilogue = *mNative, plain; };
             if (auto const plan = mEngines.find(fused(convolution), fused(optimum), site)) {
-                return [prepare, stagedBytes, plan = *plan](Run run) {
+                return [prepare, stagedBytes, plan = *plan, finish = mAfterNative.configure(shapes, site)](Run run) {
                     auto* const workspace = static_cast<char*>(run.workspace(stagedBytes + plan.scratchBytes()));
                     plan.launch(prepare(run, workspace), run.stream());
+                    finish(run, run.out());
                 };
             }
         }
@@ -185,6 +187,7 @@ private:
     Summation mSummation;
     /// Also takes over from the native epilogue, at shapes where cuDNN lacks it or gets it wrong.
     vendor::SeparateEpilogue mSeparate;
+    vendor::SeparateEpilogue mAfterNative;
     std::optional<Staging> mStaging;
     std::optional<Restage> mStageInput;
     std::optional<Restage> mStageWeights;
@@ -214,7 +217,8 @@ public:
         if (native) {
             Proposal fused = base;
             fused.variant = "fused";
-            fused.microseconds = prefersSplit ? 1.05 * split.microseconds : base.microseconds;
+            fused.microseconds = prefersSplit ? 1.05 * split.microseconds
+                                              : base.microseconds + vendor::estimateWatch(task, arithmetic->type);
             native->setFormats(fused);
             addInputForms(task, fused, proposals);
         }

@@ -28,7 +28,7 @@ public:
         }
         mAnswers.emplace_front(question, search());
         mPlaces[question] = mAnswers.begin();
-        if (mAnswers.size() > kMostPlans) {
+        if (mAnswers.size() * kPlanBytes > kMostBytes) {
             mPlaces.erase(mAnswers.back().first);
             mAnswers.pop_back();
         }
@@ -36,8 +36,9 @@ public:
     }
 
 private:
-    /// One takes up to about 150 KiB of the host's memory.
-    static constexpr size_t kMostPlans = 512;
+    /// Of the host's memory. A plan is opaque, so it counts as much as the largest that were measured.
+    static constexpr size_t kPlanBytes = size_t{150} << 10;
+    static constexpr size_t kMostBytes = size_t{64} << 20;
 
     using Answers = std::list<std::pair<std::string, std::optional<Found>>>;
 

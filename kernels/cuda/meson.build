@@ -42,6 +42,7 @@ cuda_device_sources = files(
   'non_zero.cuh',
   'normalize.cuh',
   'operations.cuh',
+  'overflow_watch.cuh',
   'pad.cuh',
   'paged.cuh',
   'paged_direct.cuh',

@@ -191,6 +191,41 @@ TEST(CudaSaturation, IsSeenInProductsAndTheirInputs) {
     }
 }
 
+TEST(CudaSaturation, IsSeenInTheResultsOfVendorLibraries) {
+    KILN_SKIP_WITHOUT_GPU();
+    for (auto const& [others, side] : {std::pair{"cudnn.*", 1}, {"cublas.*", 3}}) {
+        TestGraph const graph;
+        Value const x = graph.input("x", Type::kFloat32, {1, 16, 19, 19});
+        Value const weights = constantOf(graph, randomTensor(Type::kFloat32, {9, 16, side, side}, 1, 2, 3));
+        Value const sums = named(graph, graph.add(ops::Conv{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {x, weights}), "sums");
+        graph.output(ops::compute(graph, kNegate, {sums}), "y");
+        Settings settings = kUnfused;
+        settings["disable-tactics"] = text("cuda.conv.*\n", others);
+        // Only the last results overflow, which lie beyond the last whole vector.
+        for (double const last : {1.0, 6e4, -6e4}) {
+            std::vector<double> numbers(size_t{16} * 19 * 19, 1);
+            numbers.back() = last;
+            Saturation const run(graph, {{"x", floatsOf({1, 16, 19, 19}, numbers)}}, settings);
+            EXPECT_EQ(run.warningsOf("sums"), last != 1 ? 1 : 0) << others << run.log.warnings;
+        }
+    }
+}
+
+TEST(CudaSaturation, KeepsAMaskFiniteOnTopOfAVendorsProduct) {
+    KILN_SKIP_WITHOUT_GPU();
+    TestGraph const graph;
+    Value const product =
+        ops::matmul(graph, graph.input("q", Type::kFloat32, {8, 8}), graph.input("k", Type::kFloat32, {8, 8}));
+    Value const mask = ops::softmax(graph, graph.input("m", Type::kFloat32, {8, 8}), 1);
+    Value const low = ops::compute(graph, kMultiply, {mask, graph.scalar(-1e9, Type::kFloat32)});
+    graph.output(ops::softmax(graph, ops::compute(graph, kAdd, {product, low}), 1), "y");
+    graph.output(ops::softmax(graph, low, 0), "z");
+    auto const filled = [](double number) { return floatsOf({8, 8}, std::vector<double>(64, number)); };
+    Saturation const run(graph, {{"q", filled(2)}, {"k", filled(-2)}, {"m", filled(0)}},
+                         {{"disable-tactics", "cuda.matmul.*"}});
+    EXPECT_TRUE(isClose(run.outputs.at("y"), filled(0.125), 0));
+}
+
 TEST(CudaSaturation, IsSeenInAScattersUpdates) {
     KILN_SKIP_WITHOUT_GPU();
     TestGraph const graph;
