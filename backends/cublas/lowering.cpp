@@ -181,8 +181,7 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
         arithmetic.estimate(task, 2 * depth * static_cast<double>(optimumOf(task.output().count())));
     // What the library takes to check an algorithm for a new shape. It counts only where Kiln's own kernels compete.
     constexpr double kCheckMicroseconds = 35;
-    proposal.configureMicroseconds =
-        sizeOf(arithmetic.type) <= 2 && task.input(1).isConstant() ? kCheckMicroseconds : 0;
+    proposal.configureMicroseconds = task.input(1).isConstant() ? kCheckMicroseconds : 0;
     if (native) {
         native->setFormats(proposal);
         proposal.microseconds += vendor::estimateWatch(task, task.outputs[0].type);

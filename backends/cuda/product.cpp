@@ -20,7 +20,7 @@ std::optional<Type> elementOf(Task const& task) {
                                                                                            : std::nullopt;
     }
     Type const type = multipliedType(task);
-    return sizeOf(type) == 2 ? std::optional(type) : std::nullopt;
+    return sizeOf(type) == 2 || type == Type::kFloat32 ? std::optional(type) : std::nullopt;
 }
 
 /// Gives a signal a second axis, of length 1.
@@ -162,6 +162,7 @@ void Product::addTile(Generator& generator, WarpTile const& tile, int tileColumn
     generator.constant("kRun", runOf(width));
     generator.constant("kEarlyBands", earlyBands(tile, runOf(width)));
     generator.constant("kFillsTiles", columns() % tileColumns == 0);
+    generator.constant("kPanels", panels());
     generator.constant("kStepBytes", packing.stepBytes);
     generator.constant("kSteps", packing.depth.size() * elementBytes() / packing.stepBytes);
     generator.size("rows", rows());
@@ -176,7 +177,8 @@ PackedWeights Product::packed(WarpTile const& tile, Packing packing) const {
     int64_t const depth = weights.count().value / columns();
     WeightMatrix const matrix = isConvolution(task) ? WeightMatrix{weights, columns(), depth, 1}
                                                     : WeightMatrix{weights, columns(), 1, columns()};
-    return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(packWidth(tile))};
+    return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(packWidth(tile)),
+            panels()};
 }
 
 } // namespace kiln::cuda

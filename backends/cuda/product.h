@@ -43,6 +43,10 @@ struct Product {
     int64_t channels() const { return image.shape[1].value; }
     int64_t taps() const { return volume(toShape(window)).value; }
     int elementBytes() const { return static_cast<int>(sizeOf(element)); }
+    /// Whether it keeps the accuracy of FP32, by kernels/cuda/corrected.cuh. Other FP32 operands are rounded to TF32.
+    bool isCorrected() const { return element == Type::kFloat32 && !task.allowsTf32; }
+    /// Of the weights, for each step along the depth.
+    int panels() const { return isCorrected() ? 2 : 1; }
     /// The layout in which the channels are innermost.
     Layout layout() const;
 

@@ -22,8 +22,9 @@ public:
     explicit Stem(Product product) : mProduct(std::move(product)) {}
 
     bool fits() const {
-        return mProduct.window.size() == 2 && mProduct.channels() < 8 && mProduct.dilations[1] == 1 &&
-               patchHeight() * patchWidth() * mProduct.channels() <= kMostInputs && sharedBytes() <= kMostSharedBytes;
+        return mProduct.elementBytes() == 2 && mProduct.window.size() == 2 && mProduct.channels() < 8 &&
+               mProduct.dilations[1] == 1 && patchHeight() * patchWidth() * mProduct.channels() <= kMostInputs &&
+               sharedBytes() <= kMostSharedBytes;
     }
 
     Proposal offer() const {

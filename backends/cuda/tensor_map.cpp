@@ -15,6 +15,14 @@ bool mishandlesSmallTensors() {
     return version <= 13010;
 }
 
+CUtensorMapDataType mapTypeOf(Product const& product) {
+    if (product.element == Type::kFloat32) {
+        // The copy rounds to TF32, where tensor cores would cut off.
+        return product.isCorrected() ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+    }
+    return product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+}
+
 Dim upperCorner(Product const& product, size_t axis) {
     return product.padsAfter[axis] - (product.window[axis] - 1) * product.dilations[axis];
 }
@@ -40,10 +48,9 @@ bool fitsTensorMap(Product const& product) {
 RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes)
     : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1}, mIsImage(!product.window.empty()),
       mBox{static_cast<cuuint32_t>(rowBytes / product.elementBytes()), static_cast<cuuint32_t>(boxRows)},
-      mType(product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16),
-      mSwizzle(rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-               : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                : CU_TENSOR_MAP_SWIZZLE_32B) {
+      mType(mapTypeOf(product)), mSwizzle(rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                          : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                           : CU_TENSOR_MAP_SWIZZLE_32B) {
     if (int64_t const rows = volume(shapes.output()) / product.space.shape[product.space.groups[1][0]].value;
         rows > kMostRows) {
         fail("these shapes give the product ", rows, " rows; without a range that says so, the limit is ", kMostRows);

@@ -16,7 +16,7 @@ struct Form {
     int columns() const { return warp.columns * warpsAcross; }
 };
 
-/// All fit the 99 KB of the smallest GPUs.
+/// All fit the 99 KB of the smallest GPUs, except the first in FP32.
 constexpr Form kForms[] = {
     {{4, 64, 255}, 2, 2, 3}, {{2, 64, 168}, 4, 1, 3},    {{2, 32, 128}, 2, 2, 4},
     {{1, 32, 128}, 4, 1, 4}, {{1, 32, 128}, 4, 1, 4, 4},
@@ -37,6 +37,10 @@ Dim workspaceBytes(TiledProduct const& product, Form const& form) {
     return product.unfoldedBytes + partsOf(product, form).shape[0] * 4;
 }
 
+uint32_t sharedBytesOf(TiledProduct const& product, Form const& form) {
+    return form.stages * (form.rows() + product.panels() * form.columns()) * product.stepBytes();
+}
+
 Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
     Generator generator(product.task, workspaceBytes(product, form));
     product.addTiles(generator, form.warp, rowTiles(product, form), form.columns(), product.prefersRowsFirst());
@@ -47,10 +51,9 @@ Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
     generator.constant("kAddsParts", addsParts);
     generator.tensor("x", product.image);
     generator.tensor("parts", partsOf(product, form));
-    auto const sharedBytes = static_cast<uint32_t>(form.stages * (form.rows() + form.columns()) * product.stepBytes());
     return generator.compile("gemm_mma", {{tilesOf(product, form), addsParts ? 1 : form.splits, 1},
                                           32 * form.warpsDown * form.warpsAcross,
-                                          addsParts ? 0 : sharedBytes});
+                                          addsParts ? 0 : sharedBytesOf(product, form)});
 }
 
 KernelPtr create(TiledProduct const& product, Form const& form) {
@@ -69,7 +72,7 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
                                                 ceilDiv(product.steps(), form.splits).value);
     // Small tiles wait for their operands. A step's bytes stand for its operations: 8-bit ones take half as long.
     double const area = form.rows() * form.columns() + 48 * (form.rows() + form.columns());
-    double const microseconds = product.task.estimate(blockSteps * area * product.stepBytes(), 0.6) +
+    double const microseconds = product.task.estimate(blockSteps * area * product.panels() * product.stepBytes(), 0.6) +
                                 product.task.device->traits().launchMicroseconds * (form.splits > 1 ? 2 : 1);
     bool const isPlausible = form.splits > 1 ? product.steps() >= 3 * form.splits && blocks <= 3 * multiprocessors
                                              : form.columns() == 32 || 2 * blocks >= multiprocessors;
@@ -86,7 +89,9 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
 std::vector<Tiling> mmaTilings(TiledProduct const& product) {
     std::vector<Tiling> tilings;
     for (Form const& form : kForms) {
-        tilings.push_back(tilingOf(product, form));
+        if (sharedBytesOf(product, form) <= propertiesOf(product.task).sharedBytes) {
+            tilings.push_back(tilingOf(product, form));
+        }
     }
     return tilings;
 }

@@ -2,6 +2,8 @@
 #include "backends/cuda/tensor_map.h"
 #include "backends/cuda/tiled.h"
 
+#include <span>
+
 namespace kiln::cuda {
 namespace {
 
@@ -31,6 +33,14 @@ constexpr Form kForms[] = {
     // Several.
     {2, 1, 32, 2, 1}, {2, 1, 64, 2, 1}, {2, 1, 96, 2, 1}, {2, 1, 128, 2, 1}, {1, 2, 64, 2, 1}, {1, 2, 128, 2, 1},
 };
+/// In FP32 a thread holds its sums twice, and its rows.
+constexpr Form kCorrectedForms[] = {
+    {1, 1, 32, 1, 2}, {1, 1, 64, 1, 2}, {1, 1, 96, 1, 2},
+    {1, 1, 32, 1, 2, 2}, {1, 1, 32, 1, 2, 4}, {1, 1, 32, 1, 2, 8}, {1, 1, 64, 1, 2, 2}, {1, 1, 64, 1, 2, 4},
+    {1, 2, 64, 1, 1, 4}, {1, 2, 128, 1, 1, 2},
+    {1, 2, 64, 1, 1}, {1, 2, 96, 1, 1}, {1, 2, 128, 1, 1}, {1, 3, 64, 1, 1}, {1, 3, 96, 1, 1}, {2, 2, 64, 1, 1},
+    {1, 1, 128, 2, 1},
+};
 // clang-format on
 
 constexpr int kRegisterFile = 64 * 1024;
@@ -40,25 +50,38 @@ constexpr int kBarrierBytes = 512;
 /// The system keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
 
-/// The function startProduct(), whose text depends on the number of sums.
-std::string productSource(Type element, int columns) {
+/// The depth and the types in the name of a wgmma instruction.
+char const* suffixFor(Type element) {
+    switch (element) {
+    case Type::kFloat32: return "k8.f32.tf32.tf32";
+    case Type::kFloat16: return "k16.f32.f16.f16";
+    case Type::kBFloat16: return "k16.f32.bf16.bf16";
+    case Type::kFloat8: return "k32.f32.e4m3.e4m3";
+    case Type::kInt8: return "k32.s32.s8.s8";
+    default: return "k32.s32.u8.s8";
+    }
+}
+
+/// A function that starts a product, whose text depends on the number of sums.
+std::string productSource(char const* name, Type element, int columns, bool hasRowsInRegisters) {
     std::string slots;
     std::string sums;
-    for (int sum = 0; sum < columns / 2; ++sum) {
+    int const count = columns / 2;
+    for (int sum = 0; sum < count; ++sum) {
         slots += text(sum == 0 ? "%" : ", %", sum);
         sums += text(sum == 0 ? "" : ", ", "\"+r\"(sum[", sum / 4, "][", sum % 4, "])");
     }
-    char const* const types = element == Type::kFloat16    ? "k16.f32.f16.f16"
-                              : element == Type::kBFloat16 ? "k16.f32.bf16.bf16"
-                              : element == Type::kFloat8   ? "k32.f32.e4m3.e4m3"
-                              : element == Type::kInt8     ? "k32.s32.s8.s8"
-                                                           : "k32.s32.u8.s8";
-    char const* const signsAndOrders = !isFloat(element) ? "" : element == Type::kFloat8 ? ", 1, 1" : ", 1, 1, 0, 0";
-    int const next = columns / 2;
-    return text("void startProduct(int (*sum)[4], UInt64 left, UInt64 right, bool adds) {\n",
-                "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %", next + 2, ", 0; ",
-                "wgmma.mma_async.sync.aligned.m64n", columns, types, " {", slots, "}, %", next, ", %", next + 1,
-                ", adds", signsAndOrders, "; }\" : ", sums, R"( : "l"(left), "l"(right), "r"(int{adds})); })");
+    int const left = count + 2;
+    std::string const leftSlots =
+        hasRowsInRegisters ? text("{%", left, ", %", left + 1, ", %", left + 2, ", %", left + 3, "}") : text("%", left);
+    char const* const orders = sizeOf(element) != 2 ? "" : hasRowsInRegisters ? ", 0" : ", 0, 0";
+    return text("void ", name, "(int (*sum)[4], ", hasRowsInRegisters ? "unsigned const*" : "UInt64",
+                " left, UInt64 right, bool adds) {\n", "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %",
+                count + 1, ", 0; wgmma.mma_async.sync.aligned.m64n", columns, suffixFor(element), " {", slots, "}, ",
+                leftSlots, ", %", count, ", adds", isFloat(element) ? ", 1, 1" : "", orders, "; }\" : ", sums,
+                R"( : "l"(right), "r"(int{adds}), )",
+                hasRowsInRegisters ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))",
+                "); }");
 }
 
 /// A form applied to a product.
@@ -105,7 +128,8 @@ public:
         int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
         // Narrow products wait for shared memory.
         int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
-        double const multiplying = static_cast<double>(steps * rowsBytes() * columns) / kMultipliedBytes;
+        double const multiplying =
+            static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / kMultipliedBytes;
         int64_t const prefetched = mForm.residentBlocks > 1 && rounds == 1 ? std::min(stages(), steps) / 2 : 0;
         double const bytes =
             static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : kWindowSlowdown) +
@@ -123,7 +147,11 @@ public:
         Generator generator(mProduct.task, mProduct.unfoldedBytes);
         mProduct.addTiles(generator, warpTile(), mRowTiles, mForm.columns,
                           !mKeepsWeights && mProduct.prefersRowsFirst());
-        generator.define(productSource(mProduct.element, mForm.columns));
+        generator.define(productSource("startProduct", mProduct.element, mForm.columns, false));
+        if (mProduct.isCorrected()) {
+            generator.define(productSource("startRounded", Type::kFloat32, mForm.columns, true));
+            generator.define(productSource("startCorrection", Type::kBFloat16, mForm.columns, true));
+        }
         generator.constant("kTeamGroups", mForm.teamGroups);
         generator.constant("kTeams", mForm.teams);
         generator.constant("kResidentBlocks", mForm.residentBlocks);
@@ -132,7 +160,7 @@ public:
         generator.constant("kStreamsRows", mProduct.streamsRows());
         generator.constant("kStages", stages());
         generator.constant("kProducerRegisters", producerRegisters());
-        generator.constant("kConsumerRegisters", shiftsRegisters() ? warpTile().registers : 0);
+        generator.constant("kConsumerRegisters", shiftsRegisters() ? consumerRegisters() : 0);
         auto const sharedBytes = static_cast<uint32_t>(fixedBytes() + stages() * stageBytes());
         generator.constant("kSharedBytes", sharedBytes);
         Dim const clusters = mForm.splits > 1 ? mTiles : minOf(mTiles, mClusters);
@@ -141,21 +169,25 @@ public:
     }
 
     WarpTile warpTile() const {
-        int const groups = ceilDiv(threads() * mForm.residentBlocks, kGroupThreads).value;
-        int const even = kRegisterFile / kGroupThreads / groups / 8 * 8;
-        int const shifted = (even * groups - producerRegisters()) / mForm.groups() / 8 * 8;
-        int const partsInFlight = mForm.splits > 1 ? mForm.columns / 2 : 0;
-        return {mForm.slabs, mForm.columns, shiftsRegisters() ? shifted : even - partsInFlight};
+        int const partsInFlight = mForm.splits > 1 && !shiftsRegisters() ? mForm.columns / 2 : 0;
+        int const stepRegisters =
+            mProduct.isCorrected() ? mForm.slabs * (mForm.columns / 2 + mProduct.stepBytes() / 4) : 0;
+        return {mForm.slabs, mForm.columns, consumerRegisters() - std::max(partsInFlight, stepRegisters)};
     }
 
 private:
+    int consumerRegisters() const {
+        int const groups = ceilDiv(threads() * mForm.residentBlocks, kGroupThreads).value;
+        int const even = kRegisterFile / kGroupThreads / groups / 8 * 8;
+        return shiftsRegisters() ? (even * groups - producerRegisters()) / mForm.groups() / 8 * 8 : even;
+    }
     /// From the producer to the consumers, which needs a whole group on either side.
     bool shiftsRegisters() const { return mForm.residentBlocks == 1; }
     int producerRegisters() const { return mForm.groups() == 2 ? 40 : 32; }
     int threads() const { return mForm.groups() * kGroupThreads + (shiftsRegisters() ? kGroupThreads : 32); }
 
     int64_t rowsBytes() const { return int64_t{mForm.rows()} * mProduct.stepBytes(); }
-    int64_t weightsBytes() const { return int64_t{mForm.columns} * mProduct.stepBytes(); }
+    int64_t weightsBytes() const { return int64_t{mForm.columns} * mProduct.panels() * mProduct.stepBytes(); }
     int64_t stageBytes() const { return rowsBytes() + (mKeepsWeights ? 0 : weightsBytes()); }
     int64_t roomBytes() const { return (mGpu.sharedBytes + kReservedBytes) / mForm.residentBlocks - kReservedBytes; }
     int64_t fixedBytes() const {
@@ -223,7 +255,7 @@ std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
     if (propertiesOf(product.task).architecture != 90 || !fitsTensorMap(product)) {
         return tilings;
     }
-    for (Form const& form : kForms) {
+    for (Form const& form : product.isCorrected() ? std::span<Form const>(kCorrectedForms) : kForms) {
         if (form.splits <= product.steps()) {
             Plan const plan(product, form);
             tilings.push_back(

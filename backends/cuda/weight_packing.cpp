@@ -25,15 +25,15 @@ int64_t swizzled(int64_t row, int chunk, int rowBytes) {
     return row * rowBytes + ((chunk ^ row / (128 / rowBytes)) & (rowBytes / kChunkBytes - 1)) * kChunkBytes;
 }
 
-/// `fetch(index)` gives a packed element. Writing a chunk of each column in turn keeps both sides in the cache.
+/// `fetch(index, panel)` gives a packed element. Writing a chunk of each column in turn keeps both sides in the cache.
 template <typename Fetch>
 std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
-    using Element = decltype(fetch(0));
+    using Element = decltype(fetch(0, 0));
     constexpr int kChunk = kChunkBytes / sizeof(Element);
     WeightMatrix const& matrix = weights.matrix;
     Packing const& packing = weights.packing;
     int const stepChunks = packing.stepBytes / kChunkBytes;
-    int64_t const chunks = std::ssize(packing.depth) / kChunk;
+    int64_t const chunks = std::ssize(packing.depth) / kChunk * weights.panels;
     int64_t const width = weights.tileColumns();
     Ints columns(ceilDiv(matrix.columns, width).value * width);
     std::vector<char> packed(columns.size() * chunks * kChunkBytes + kOverhang * packing.stepBytes);
@@ -46,6 +46,8 @@ std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
     for (int64_t band = 0; band < bands; ++band) {
         for (int64_t chunk = 0; chunk < chunks; ++chunk) {
             auto const withinStep = static_cast<int>(chunk % stepChunks);
+            auto const panel = static_cast<int>(chunk / stepChunks % weights.panels);
+            int64_t const first = (chunk / stepChunks / weights.panels * stepChunks + withinStep) * kChunk;
             int64_t const end = std::min((band + 1) * kBandColumns, std::ssize(columns));
             int64_t tile = band * kBandColumns / width;
             for (int64_t place = band * kBandColumns; place < end; ++place) {
@@ -53,8 +55,8 @@ std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
                 int64_t const column = columns[place];
                 Element elements[kChunk] = {};
                 for (int index = 0; index < kChunk && column < matrix.columns; ++index) {
-                    if (int64_t const depth = packing.depth[chunk * kChunk + index]; depth >= 0) {
-                        elements[index] = fetch(column * matrix.columnStride + depth * matrix.depthStride);
+                    if (int64_t const depth = packing.depth[first + index]; depth >= 0) {
+                        elements[index] = fetch(column * matrix.columnStride + depth * matrix.depthStride, panel);
                     }
                 }
                 char* const step = &packed[(tile * chunks + chunk - withinStep) * width * kChunkBytes];
@@ -68,32 +70,54 @@ std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
 
 template <typename Element>
 auto copyOf(Value weights) {
-    return [data = weights.data<Element>()](int64_t index) { return data[index]; };
+    return [data = weights.data<Element>()](int64_t index, int /*panel*/) { return data[index]; };
 }
+
+constexpr float kLargestBFloat16 = 0x1.fep127F;
 
 /// Like any FP32 value that is kept in 16 bits, a finite weight stays finite.
 template <typename Narrow>
+Narrow narrow(float weight, float largest) {
+    return Narrow(std::abs(weight) > largest && !std::isinf(weight) ? std::copysign(largest, weight) : weight);
+}
+
+template <typename Narrow>
 auto narrowed(Value weights, float largest) {
-    return [data = weights.data<float>(), largest](int64_t index) {
-        float const weight = data[index];
-        return Narrow(std::abs(weight) > largest && !std::isinf(weight) ? std::copysign(largest, weight) : weight);
+    return [data = weights.data<float>(), largest](int64_t index, int /*panel*/) {
+        return narrow<Narrow>(data[index], largest);
     };
+}
+
+/// The weights' side of splitOperand() in corrected.cuh.
+uint32_t splitWeight(float weight, int panel) {
+    auto const bits = bitCast<uint32_t>(std::isnan(weight) ? NAN : weight);
+    uint32_t const rounded = (std::abs(weight) < 0x1.ffep127F ? bits + 0x1000 : bits) & 0xffffe000U;
+    if (panel == 0 || !std::isfinite(weight)) {
+        return panel == 0 ? rounded : 0;
+    }
+    uint32_t const rest = BFloat16(weight - bitCast<float>(rounded)).bits;
+    return rest << 16U | narrow<BFloat16>(weight, kLargestBFloat16).bits;
 }
 
 std::vector<char> bytesOf(PackedWeights const& weights) {
     Value const value = weights.matrix.value;
+    if (weights.type == Type::kFloat32) {
+        return pack(weights,
+                    [data = value.data<float>()](int64_t index, int panel) { return splitWeight(data[index], panel); });
+    }
     if (weights.type == value.type()) {
         return sizeOf(weights.type) == 1 ? pack(weights, copyOf<uint8_t>(value))
                                          : pack(weights, copyOf<uint16_t>(value));
     }
     return weights.type == Type::kFloat16 ? pack(weights, narrowed<Float16>(value, 65504))
-                                          : pack(weights, narrowed<BFloat16>(value, 0x1.fep127F));
+                                          : pack(weights, narrowed<BFloat16>(value, kLargestBFloat16));
 }
 
 } // namespace
 
 std::string PackedWeights::form() const {
-    return text("cuda.", packing.name, " ", type, Ints{matrix.columnStride, tileColumns(), packing.stepBytes, run});
+    return text("cuda.", packing.name, " ", type, Ints{matrix.columnStride, tileColumns(), packing.stepBytes, run},
+                panels > 1 ? " corrected" : "");
 }
 
 int64_t PackedWeights::tileColumns() const {

@@ -14,7 +14,7 @@ struct WeightMatrix {
     int64_t depthStride;
 };
 
-/// The layout [tile of columns][step][column][stepBytes], with each step's columns as swizzled() rows.
+/// The layout [tile of columns][step][panel][column][stepBytes], with each panel's columns as swizzled() rows.
 struct Packing {
     /// Tells the orders of `depth` apart.
     std::string name;
@@ -26,12 +26,13 @@ struct Packing {
 };
 
 /// Columns are permuted to give each lane `run` neighbours, as gemm_epilogue.cuh describes. `type` is the weights'
-/// own, or a 16-bit float.
+/// own, or a 16-bit float. FP32 weights are rounded to TF32, and a second panel holds their corrections.
 struct PackedWeights {
     WeightMatrix matrix;
     Type type;
     Packing packing;
     int run;
+    int panels;
 
     /// Equal where the bytes are, for one constant.
     std::string form() const;

@@ -50,10 +50,9 @@ bool foldsExactly(Task const& task) {
 }
 
 /// Whether one of Kiln's own tactics is about as fast. Without one, a plan for each new shape is the lesser cost.
-bool hasFastRival(Task const& task, vendor::Arithmetic arithmetic) {
+bool hasFastRival(Task const& task) {
     bool const isDepthwise = task.input(1).dim(1) == 1;
-    return isDepthwise ||
-           (sizeOf(arithmetic.type) == 2 && task.input(1).isConstant() && task.as<ops::Conv>().groups == 1);
+    return isDepthwise || (task.input(1).isConstant() && task.as<ops::Conv>().groups == 1);
 }
 
 /// The equal convolution, without pads, over a staged input.
@@ -204,7 +203,7 @@ public:
         }
         Proposals proposals;
         Proposal base = proposeChannelsLast(task, *arithmetic, task.output());
-        base.configureMicroseconds = hasFastRival(task, *arithmetic) ? kPlanMicroseconds : 0;
+        base.configureMicroseconds = hasFastRival(task) ? kPlanMicroseconds : 0;
         Proposal split = base;
         split.variant = "split";
         addSeparateEpilogue(task, split);

@@ -11,7 +11,7 @@
 constexpr int kTileRows = 16 * kSlabs * kWarpsDown;
 constexpr int kRowsBytes = kTileRows * kStepBytes;
 constexpr int kWeightsBytes = kColumns * kWarpsAcross * kStepBytes;
-constexpr int kStageBytes = kRowsBytes + kWeightsBytes;
+constexpr int kStageBytes = kRowsBytes + kPanels * kWeightsBytes;
 constexpr int kRowChunks = kStepBytes / 16;
 constexpr int kRowsAtOnce = kThreads / kRowChunks;
 constexpr int kThreadRows = (kTileRows + kRowsAtOnce - 1) / kRowsAtOnce;
@@ -66,8 +66,12 @@ __device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, 
     auto const startLoading = [&](int step) {
         if (char* const stage = shared + step % kStages * kStageBytes; step < steps) {
             rows.load(stage, firstStep + step);
-            copyWeights<kWeightsBytes>(stage + kRowsBytes,
-                                       weights + Int64(firstStep + step) * (kPackedColumns * kStepBytes));
+#pragma unroll
+            for (int panel = 0; panel < kPanels; ++panel) {
+                Int64 const number = (firstStep + step) * kPanels + panel;
+                copyWeights<kWeightsBytes>(stage + kRowsBytes + panel * kWeightsBytes,
+                                           weights + number * (kPackedColumns * kStepBytes));
+            }
         }
         commitCopies();
     };
@@ -88,8 +92,17 @@ __device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, 
 #pragma unroll
             for (int slab = 0; slab < kSlabs; ++slab) {
                 loadMatrices(left[slab], own + slab * 16 * kStepBytes);
+                if constexpr (kSame<Element, Float32> && kPanels == 1) {
+                    for (unsigned& bits : left[slab]) {
+                        bits = roundToTf32(bits);
+                    }
+                }
             }
-            multiplyChunks(sums, left, stage + kRowsBytes + column * kStepBytes, chunk);
+            if constexpr (char const* const panel = stage + kRowsBytes + column * kStepBytes; kPanels > 1) {
+                multiplyCorrected(sums, left, panel, kWeightsBytes, chunk);
+            } else {
+                multiplyChunks(sums, left, panel, chunk);
+            }
         }
     }
 }

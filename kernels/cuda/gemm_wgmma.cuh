@@ -8,16 +8,20 @@
 // Large tiles are bound by the tensor cores, and smaller ones by the 64 bytes a clock that enter a multiprocessor, so a
 // block keeps its weights where they fit (kKeepsWeights). Where tiles are too few to fill the GPU, a cluster of kSplits
 // blocks shares out the depth of one tile, and adds up the parts in a fixed order.
+//
+// In FP32 a step has two panels of weights, and the rows pass through registers to be split: see corrected.cuh.
 #pragma once
 
 #include "copy_engine.cuh"
+#include "corrected.cuh"
 #include "gemm_epilogue.cuh"
 #include "warpgroup.cuh"
 
 constexpr int kTeamWarps = 4 * kTeamGroups;
 constexpr int kTileRows = 64 * kSlabs * kTeamGroups;
 constexpr int kRowsBytes = kTileRows * kStepBytes;
-constexpr int kWeightsBytes = kColumns * kStepBytes;
+constexpr int kPanelBytes = kColumns * kStepBytes;
+constexpr int kWeightsBytes = kPanels * kPanelBytes;
 
 /// The blocks of a split tile own its pieces in turn. A piece is one line of one warp.
 constexpr int kPieces = kTeamWarps * kLines;
@@ -81,17 +85,19 @@ struct Producer {
     Shared& shared;
     Share share;
 
-    __device__ char const* weightsOf(int number, int step) const {
-        return reinterpret_cast<char const*>(a.weights().data) + Int64(share.columnTile(number)) * kWeightsBytes +
-               Int64(share.firstStep + step) * (kPackedColumns * kStepBytes);
+    __device__ char const* weightsOf(int number, int step, int panel) const {
+        return reinterpret_cast<char const*>(a.weights().data) + Int64(share.columnTile(number)) * kPanelBytes +
+               Int64((share.firstStep + step) * kPanels + panel) * (kPackedColumns * kStepBytes);
     }
 
     __device__ void loadWeights(int number, int step, int stage) const {
         Barrier& filled = shared.stages[stage].filled;
         bool const isKept = kKeepsWeights && number > 0;
         filled.arriveExpecting(kRowsBytes + (isKept ? 0 : kWeightsBytes));
-        if (!isKept) {
-            copyBytes(shared.weights[kKeepsWeights ? step : stage], weightsOf(number, step), kWeightsBytes, filled);
+#pragma unroll
+        for (int panel = 0; panel < kPanels && !isKept; ++panel) {
+            copyBytes(shared.weights[kKeepsWeights ? step : stage] + panel * kPanelBytes,
+                      weightsOf(number, step, panel), kPanelBytes, filled);
         }
     }
 
@@ -114,7 +120,10 @@ struct Producer {
         Index const sharers = kRowsFirst ? a.rowTiles() : max(int(gridDim.x / kSplits / kColumnTiles), 1);
 #pragma unroll 1
         for (Index step = firstStep + share.rowTile(0); step < share.steps; step += sharers) {
-            prefetchToL2(weightsOf(0, step), kWeightsBytes);
+#pragma unroll
+            for (int panel = 0; panel < kPanels; ++panel) {
+                prefetchToL2(weightsOf(0, step, panel), kPanelBytes);
+            }
         }
     }
 
@@ -174,6 +183,19 @@ struct Consumer {
         commitProducts();
     }
 
+    /// Out of turn, a team could take an earlier phase of a stage for its own.
+    __device__ void awaitTurn(int number) const {
+        if constexpr (kTeams > 1) {
+            shared.turn[team].await(number / kTeams - (team == 0 ? 1 : 0));
+        }
+    }
+
+    __device__ void passTurn() const {
+        if constexpr (kTeams > 1) {
+            arrive(shared.turn[(team + 1) % kTeams]);
+        }
+    }
+
     /// The tensor cores idle while a step works out its addresses, so each step only moves those of the one before.
     __device__ void multiply(Sums& results, int number) const {
         SumBits sums;
@@ -182,10 +204,7 @@ struct Consumer {
         StepPanel weights(shared.weights[kKeepsWeights ? 0 : cursor.stage]);
         StageBarriers* current = &shared.stages[cursor.stage];
         StageBarriers* previous = current;
-        // Out of turn, a team could take an earlier phase of a stage for its own.
-        if constexpr (kTeams > 1) {
-            shared.turn[team].await(number / kTeams - (team == 0 ? 1 : 0));
-        }
+        awaitTurn(number);
 #pragma unroll 1
         for (int step = 0; step < share.steps; ++step) {
             current->filled.await(cursor.phase);
@@ -200,9 +219,7 @@ struct Consumer {
             previous = current;
             current += distance;
         }
-        if constexpr (kTeams > 1) {
-            arrive(shared.turn[(team + 1) % kTeams]);
-        }
+        passTurn();
         awaitProducts<0>();
         arrive(previous->emptied);
 #pragma unroll
@@ -210,6 +227,62 @@ struct Consumer {
             pin(slab);
         }
         memcpy(results, sums, sizeof sums);
+    }
+
+    /// The corrections come first, while the sums are small. A template, as only FP32 kernels have these products.
+    template <typename Bits>
+    __device__ void startCorrectedStep(Bits& sums, char const* rows, StepPanel weights) const {
+        constexpr int kDepths = kStepBytes / 32;
+        Operand16 rounded[kDepths][kSlabs];
+        Operand16 corrections[kDepths][kSlabs];
+#pragma unroll
+        for (int item = 0; item < kDepths * kSlabs; ++item) {
+            int const row = (warp / 4 * kSlabs + item % kSlabs) * 64 + warp % 4 * 16 + lane() % 16;
+            loadMatrices(rounded[item / kSlabs][item % kSlabs],
+                         rows + swizzled<kStepBytes>(row, item / kSlabs * 2 + lane() / 16));
+        }
+#pragma unroll
+        for (int item = 0; item < kDepths * kSlabs; ++item) {
+            int const depth = item / kSlabs;
+            int const slab = item % kSlabs;
+            splitOperand(rounded[depth][slab], corrections[depth][slab]);
+            fenceProducts();
+            startCorrection(sums[slab], corrections[depth][slab], weights.moved(kPanelBytes + depth * 32).descriptor(),
+                            depth > 0);
+        }
+        fenceProducts();
+#pragma unroll
+        for (int item = 0; item < kDepths * kSlabs; ++item) {
+            startRounded(sums[item % kSlabs], rounded[item / kSlabs][item % kSlabs],
+                         weights.moved(item / kSlabs * 32).descriptor(), true);
+        }
+        commitProducts();
+    }
+
+    /// A warpgroup waits for each of its steps, and another one keeps the tensor cores busy while it adds and splits.
+    template <typename Bits>
+    __device__ void multiplyCorrected(Sums& totals, int number) const {
+        Cursor cursor(unsigned(number) * share.steps);
+        memset(totals, 0, sizeof totals);
+        awaitTurn(number);
+#pragma unroll 1
+        for (int step = 0; step < share.steps; ++step, cursor.advance()) {
+            Bits sums;
+            shared.stages[cursor.stage].filled.await(cursor.phase);
+            startCorrectedStep(sums, shared.rows[cursor.stage],
+                               StepPanel(shared.weights[kKeepsWeights ? step : cursor.stage]));
+            awaitProducts<0>();
+            arrive(shared.stages[cursor.stage].emptied);
+#pragma unroll
+            for (int slab = 0; slab < kSlabs; ++slab) {
+                pin(sums[slab]);
+#pragma unroll
+                for (int item = 0; item < kColumns / 2; ++item) {
+                    totals[slab][item / 4][item % 4] += __int_as_float(sums[slab][item / 4][item % 4]);
+                }
+            }
+        }
+        passTurn();
     }
 
     __device__ int pieceOf(int line) const { return warp * kLines + line; }
@@ -264,7 +337,11 @@ struct Consumer {
             auto const rowOf = [&](int line) { return owns(line) ? row + line / 2 * 64 + line % 2 * 8 : a.rows(); };
             Epilogue epilogue(a, rowOf, share.columnTile(number) * kColumns);
             Sums sums;
-            multiply(sums, number);
+            if constexpr (kPanels > 1) {
+                multiplyCorrected<SumBits>(sums, number);
+            } else {
+                multiply(sums, number);
+            }
             if constexpr (kSplits > 1) {
                 addParts(sums);
             }

@@ -17,6 +17,7 @@ cuda_device_sources = files(
   'cache_write.cuh',
   'checked_pointwise.cuh',
   'copy_engine.cuh',
+  'corrected.cuh',
   'direct_conv.cuh',
   'direct_matmul.cuh',
   'faults.cuh',

@@ -54,13 +54,15 @@ __device__ inline void loadTransposed(Operand16& to, char const* row) {
         : constraint(sum[0]), constraint(sum[1]), constraint(sum[2]), constraint(sum[3])                               \
         : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1))
 
-/// Both operands are of type Left, but that the right one is signed where Left is UInt8.
+/// Both operands are of type Left, but that the right one is signed where Left is UInt8. Float32 stands for TF32.
 template <typename Left, typename Sum>
 __device__ void multiplyAdd(Sum (&sum)[4], Operand16 const& left, unsigned right0, unsigned right1) {
     if constexpr (kSame<Left, Float16>) {
         KILN_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
     } else if constexpr (kSame<Left, BFloat16>) {
         KILN_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+    } else if constexpr (kSame<Left, Float32>) {
+        KILN_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
     } else if constexpr (kSame<Left, Float8>) {
         KILN_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
     } else if constexpr (kSame<Left, Int8>) {
