@@ -1,6 +1,6 @@
 #include "backends/cuda/fault_board.h"
 
-#include "backends/cuda/status.h"
+#include "backends/cuda/handles.h"
 
 #include <algorithm>
 #include <atomic>
@@ -13,11 +13,7 @@ constexpr size_t kPageWords = 4096;
 bool isRaised(FaultWord* word) { return std::atomic_ref(word->raised).load(std::memory_order_acquire) != 0; }
 
 /// False for one that is being captured, to which nothing must be added.
-bool isBusy(cudaStream_t stream) {
-    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    return cudaStreamIsCapturing(stream, &status) == cudaSuccess && status == cudaStreamCaptureStatusNone &&
-           cudaStreamQuery(stream) == cudaErrorNotReady;
-}
+bool isBusy(cudaStream_t stream) { return !isCapturing(stream) && cudaStreamQuery(stream) == cudaErrorNotReady; }
 
 } // namespace
 

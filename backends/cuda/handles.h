@@ -35,6 +35,13 @@ inline Event makeEvent(unsigned flags = cudaEventDefault) {
     return Event(event);
 }
 
+/// Also true where CUDA refuses the question, as for the default stream while another one is captured.
+inline bool isCapturing(cudaStream_t stream) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    return cudaStreamIsCapturing(stream, &status) != cudaSuccess ? (cudaGetLastError(), true)
+                                                                 : status != cudaStreamCaptureStatusNone;
+}
+
 inline void mark(cudaEvent_t event, cudaStream_t stream) { check(cudaEventRecord(event, stream), "record an event"); }
 
 inline float millisecondsBetween(Event const& start, Event const& end) {

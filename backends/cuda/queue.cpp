@@ -60,11 +60,7 @@ public:
         return onGpu(error, [&] {
             mStream = static_cast<cudaStream_t>(stream);
             // Every run starts here, but not every one asks the queue to replay.
-            cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-            if (cudaStreamIsCapturing(mStream, &status) != cudaSuccess) {
-                cudaGetLastError();
-            }
-            mWasCaptured = mWasCaptured || status != cudaStreamCaptureStatusNone;
+            mWasCaptured = mWasCaptured || isCapturing(mStream);
         });
     }
     void* ownStream() noexcept override { return mOwnStream.get(); }
@@ -104,7 +100,7 @@ public:
     bool replayUpdated(uint64_t series, uint64_t key, VWork& work, VErrorSink& error) noexcept override {
         return onGpu(error, [&] {
             Series& found = mSeries[series];
-            if (!isCapturing() && found.isRecordable && (found.key == key || tryToUpdate(found, key, work))) {
+            if (!isCapturing(mStream) && found.isRecordable && (found.key == key || tryToUpdate(found, key, work))) {
                 launch(found.graph.executable(), mStream);
                 return;
             }
@@ -118,7 +114,7 @@ public:
     bool setFence(VErrorSink& error) noexcept override {
         return guard(error, [&] {
             activateGpu(mOrdinal);
-            return !isCapturing() && (mark(mFence.get(), mStream), true);
+            return !isCapturing(mStream) && (mark(mFence.get(), mStream), true);
         });
     }
 
@@ -157,6 +153,9 @@ public:
 
 private:
     static constexpr size_t kRounds = 3;
+    /// CUDA does not tell a graph's size, so each node counts as this much.
+    static constexpr size_t kNodeBytes = size_t{8} << 10;
+    static constexpr size_t kMostGraphBytes = size_t{256} << 20;
 
     static int repeatsFor(double milliseconds) {
         constexpr double kRoundMilliseconds = 0.3;
@@ -171,6 +170,7 @@ private:
         /// Null for work that CUDA cannot record.
         Executable executable;
         std::unique_ptr<Contest> contest;
+        size_t nodes = 0;
     };
 
     struct Series {
@@ -192,15 +192,9 @@ private:
     cudaStream_t nativeStream() { return static_cast<cudaStream_t>(stream()); }
     void wait() { check(cudaStreamSynchronize(nativeStream()), "finish the queued work"); }
 
-    bool isCapturing() const {
-        cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-        check(cudaStreamIsCapturing(mStream, &status), "use the stream");
-        return status != cudaStreamCaptureStatusNone;
-    }
-
     /// `steps` is `work` itself, or null.
     void run(uint64_t key, VWork& work, VSteps* steps) {
-        Slot* const slot = isCapturing() ? nullptr : slotUsedBefore(key);
+        Slot* const slot = isCapturing(mStream) ? nullptr : slotUsedBefore(key);
         if (slot != nullptr && !std::exchange(slot->wasCaptured, true)) {
             fill(*slot, work, steps);
         }
@@ -226,14 +220,14 @@ private:
     }
 
     void fill(Slot& slot, VWork& work, VSteps* steps) {
-        slot.executable = tryToRecord([&] { launchDirectly(work); });
+        slot.executable = tryToRecord([&] { launchDirectly(work); }, slot);
         if (slot.executable == nullptr || steps == nullptr) {
             return;
         }
         Checked checked;
         Span<Span<size_t>> const predecessors = checked(steps->predecessors(checked));
         Executable branched =
-            predecessors.empty() ? nullptr : tryToRecord([&] { launchBranches(*steps, predecessors, mStream); });
+            predecessors.empty() ? nullptr : tryToRecord([&] { launchBranches(*steps, predecessors, mStream); }, slot);
         if (branched != nullptr && mBranching == Branching::kAlways) {
             slot.executable = std::move(branched);
         } else if (branched != nullptr) {
@@ -242,11 +236,28 @@ private:
     }
 
     /// Null on a failure, after which a plainer launch either works or reports the fault itself.
-    Executable tryToRecord(std::function<void()> const& launches) {
+    Executable tryToRecord(std::function<void()> const& launches, Slot& slot) {
         try {
-            return instantiate(capture(launches));
+            Recording const recording = capture(launches);
+            slot.nodes += countNodes(recording);
+            makeRoomFor(slot);
+            return instantiate(recording);
         } catch (Error const&) {
             return nullptr;
+        }
+    }
+
+    /// Drops the other graphs that were used longest ago, until all fit in kMostGraphBytes.
+    void makeRoomFor(Slot const& wanted) {
+        auto const age = [&](Slot const& slot) {
+            return slot.nodes > 0 && &slot != &wanted ? mClock - slot.lastUse : 0;
+        };
+        size_t nodes = 0;
+        for (Slot const& slot : mSlots) {
+            nodes += slot.nodes;
+        }
+        while (nodes > wanted.nodes && nodes * kNodeBytes > kMostGraphBytes) {
+            nodes -= std::exchange(*std::ranges::max_element(mSlots, {}, age), {}).nodes;
         }
     }
 

@@ -116,9 +116,7 @@ private:
         for (auto const& [symbol, bounds] : mNarrowed) {
             point[symbol] = bounds.optimum;
         }
-        AtPoint const scope(&point);
-        int64_t const largest = mCounts.empty() ? 0 : optimumOf(std::ranges::max(mCounts, {}, optimumOf));
-        return {std::ranges::count(mConditions, 0, optimumOf), std::max(largest, kLargestGuess) - kLargestGuess};
+        return {failuresAt(point, mConditions), std::max(largestAt(point, mCounts), kLargestGuess) - kLargestGuess};
     }
 
     Shape mConditions;

@@ -55,23 +55,14 @@ public:
             point[symbol] = symbol->optimum;
         }
         std::vector<TuningPoint> path;
-        while (path.size() < kMostMoves && (upwards || largestTensorAt(point) > kSmallTensor) && move(point, upwards)) {
+        while (path.size() < kMostMoves && (upwards || largestAt(point, mCounts) > kSmallTensor) &&
+               move(point, upwards)) {
             path.push_back(point);
         }
         return path;
     }
 
 private:
-    int64_t largestTensorAt(TuningPoint const& point) const {
-        AtPoint const scope(&point);
-        return mCounts.empty() ? 0 : optimumOf(std::ranges::max(mCounts, {}, optimumOf));
-    }
-
-    bool fits(TuningPoint const& point) const {
-        AtPoint const scope(&point);
-        return std::ranges::count(mConditions, 0, optimumOf) == 0;
-    }
-
     /// The values of a shape input that has no range could mean anything, so they stay.
     static int64_t moved(Atom const* symbol, int64_t length, bool upwards) {
         if (symbol->range.min < 0) {
@@ -103,7 +94,8 @@ private:
             for (Atom const* symbol : symbols) {
                 next[symbol] = moved(symbol, point.at(symbol), upwards);
             }
-            bool const works = next != point && fits(next) && (!upwards || largestTensorAt(next) <= mLargeTensor);
+            bool const works = next != point && failuresAt(next, mConditions) == 0 &&
+                               (!upwards || largestAt(next, mCounts) <= mLargeTensor);
             return works && (point = std::move(next), true);
         };
         // Lengths that must stay equal can only move together.
@@ -157,6 +149,16 @@ Shape countsOf(GraphImpl const& graph) {
         counts.add(volume(value->shape));
     }
     return counts.dims;
+}
+
+int64_t largestAt(TuningPoint const& point, Shape const& counts) {
+    AtPoint const scope(&point);
+    return counts.empty() ? 0 : optimumOf(std::ranges::max(counts, {}, optimumOf));
+}
+
+int64_t failuresAt(TuningPoint const& point, Shape const& conditions) {
+    AtPoint const scope(&point);
+    return std::ranges::count(conditions, 0, optimumOf);
 }
 
 std::vector<std::shared_ptr<TuningPoint const>> ladderOf(GraphImpl const& graph, bool isHost) {

@@ -15,6 +15,11 @@ Shape conditionsOnInputs(GraphImpl const& graph);
 /// The elements of the tensors whose sizes follow from the input shapes, each expression once.
 Shape countsOf(GraphImpl const& graph);
 
+/// The largest of those counts at a point.
+int64_t largestAt(TuningPoint const& point, Shape const& counts);
+/// How many of those conditions fail at a point.
+int64_t failuresAt(TuningPoint const& point, Shape const& conditions);
+
 /// Points other than the optimum, the nearest of each direction first. On a host they lie further apart and end
 /// sooner, since timing is dear there and the best kernel changes less often.
 std::vector<std::shared_ptr<TuningPoint const>> ladderOf(GraphImpl const& graph, bool isHost);

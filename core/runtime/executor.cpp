@@ -27,10 +27,10 @@ Extension* extensionOf(SiteImpl& site, char const* id) {
 
 Workplace::Workplace(Target& engineTarget, bool usesHost)
     : target(engineTarget), kernelMemory(engineTarget.memory()), sites(engineTarget, kernelMemory, usesHost),
-      retirement(sites[Side::kDevice], target.traits().isHost),
       branches(extensionOf<VBranches>(sites[Side::kDevice], kBranchesId)),
       updates(extensionOf<VUpdates>(sites[Side::kDevice], kUpdatesId)),
-      markers(extensionOf<VMarkers>(sites[Side::kDevice], kMarkersId)) {}
+      markers(extensionOf<VMarkers>(sites[Side::kDevice], kMarkersId)),
+      retirement(sites[Side::kDevice], updates, target.traits().isHost) {}
 
 Storage& Workplace::storageOf(Schedule const& schedule) {
     return storages.try_emplace(&schedule, schedule, target, retirement, schedule.graph->isSubgraph()).first->second;
@@ -136,14 +136,19 @@ size_t Executor::stretchEnd(size_t first) const {
 
 void Executor::replay(size_t first, size_t end) {
     uint64_t const seed = mSizes.id << 24U ^ first;
-    if (mWorkplace.updates != nullptr &&
-        !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed))) {
+    bool const isNew = mWorkplace.updates != nullptr &&
+                       !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed));
+    if (isNew && end - first >= kShortestPiece) {
         replayInPieces(first, end);
         return;
     }
     Stretch stretch(*this, first, end);
     stretch.prepare();
     Checked checked;
+    if (isNew) {
+        checked(stretch.launch(checked));
+        return;
+    }
     uint64_t const key = mStorage.fingerprint(seed);
     checked(mWorkplace.branches != nullptr ? mWorkplace.branches->replaySteps(key, stretch, checked)
                                            : mWorkplace.sites[Side::kDevice].queue()->replay(key, stretch, checked));
@@ -160,8 +165,7 @@ void Executor::replayInPieces(size_t first, size_t end) {
             key = mSteps[index]->fingerprint(key);
         }
         auto const series = reinterpret_cast<uintptr_t>(&mSchedule.steps[start]);
-        checked(end - first < kShortestPiece ? piece.launch(checked)
-                                             : mWorkplace.updates->replayUpdated(series, key, piece, checked));
+        checked(mWorkplace.updates->replayUpdated(series, key, piece, checked));
         start = stop;
     }
 }

@@ -21,11 +21,11 @@ struct Workplace {
     /// What kernels allocate for themselves.
     CountedMemory kernelMemory;
     Sites sites;
-    Retirement retirement;
     /// Extensions of the device's queue; each may be null.
     VBranches* branches;
     VUpdates* updates;
     VMarkers* markers;
+    Retirement retirement;
     /// By the first step of a stretch.
     std::unordered_map<Step const*, Habits> habits;
     std::map<Schedule const*, Storage> storages;

@@ -2,9 +2,6 @@
 
 namespace kiln::core {
 
-Retirement::Retirement(SiteImpl& site, bool isHost)
-    : mSite(site), mIsHost(isHost), mUpdates(static_cast<VUpdates*>(site.queue()->queryInterface(kUpdatesId, 1))) {}
-
 void Retirement::add(Owned<VLauncher> launcher) {
     if (launcher != nullptr && !mIsHost) {
         mRecent.launchers.push_back(std::move(launcher));

@@ -10,7 +10,8 @@ namespace kiln::core {
 
 class Retirement {
 public:
-    Retirement(SiteImpl& site, bool isHost);
+    /// `updates` may be null.
+    Retirement(SiteImpl& site, VUpdates* updates, bool isHost) : mSite(site), mIsHost(isHost), mUpdates(updates) {}
 
     void add(Owned<VLauncher> launcher);
     void add(DeviceBlock block);

@@ -5,7 +5,6 @@
 
 #include <kiln/ops/matmul.h>
 
-#include <barrier>
 #include <mutex>
 #include <numeric>
 #include <thread>
@@ -121,29 +120,28 @@ void serve(Settings settings, int64_t side, size_t inferences) {
     std::vector<Case> const cases = casesFor(net, *engine);
 
     std::atomic<size_t> agreements = 0;
-    std::vector<size_t> heapAtHalves;
-    heapAtHalves.reserve(2);
+    std::array<std::optional<Client>, kThreads> clients;
+    auto const serveHalf = [&](size_t thread) {
+        Client& client = clients[thread] ? *clients[thread] : clients[thread].emplace(*engine, cases.back());
+        for (size_t run = 0; run < inferences / kThreads / 2; ++run) {
+            // A shape stays for a few runs, so that launches are recorded and replayed too.
+            Case const& asked = cases[(run / 5 * 7 + thread) % cases.size()];
+            // Relaxed, as any order between the threads would hide races from a sanitizer.
+            agreements.fetch_add(client.answer(asked) == asked.output.bytes ? 1 : 0, std::memory_order_relaxed);
+        }
+    };
+    std::vector<size_t> heapAtHalves(2);
     std::array<size_t, 2> deviceAtHalves{};
-    std::barrier halves(kThreads, [&]() noexcept {
-        deviceAtHalves[heapAtHalves.size()] = memory.bytes();
-        heapAtHalves.push_back(heapBytes());
-    });
     std::vector<std::jthread> threads;
-    for (size_t thread = 0; thread < kThreads; ++thread) {
-        threads.emplace_back([&, thread] {
-            Client client(*engine, cases.back());
-            for (int half = 0; half < 2; ++half) {
-                for (size_t run = 0; run < inferences / kThreads / 2; ++run) {
-                    // A shape stays for a few runs, so that launches are recorded and replayed too.
-                    Case const& asked = cases[(run / 5 * 7 + thread) % cases.size()];
-                    // Relaxed, as any order between the threads would hide races from a sanitizer.
-                    agreements.fetch_add(client.answer(asked) == asked.output.bytes ? 1 : 0, std::memory_order_relaxed);
-                }
-                halves.arrive_and_wait();
-            }
-        });
+    for (size_t half = 0; half < 2; ++half) {
+        for (size_t thread = 0; thread < kThreads; ++thread) {
+            threads.emplace_back(serveHalf, thread);
+        }
+        // The heap counts a living thread's cache of free blocks as used, and that may hold 230 KiB.
+        threads.clear();
+        deviceAtHalves[half] = memory.bytes();
+        heapAtHalves[half] = heapBytes();
     }
-    threads.clear();
     EXPECT_EQ(agreements, inferences);
     testing::Test::RecordProperty("heap_bytes", text(heapAtHalves));
     // A leak of 8 bytes in each of 50,000 inferences would be twice this.
