@@ -14,9 +14,10 @@ using enum Opcode;
 void expectRight(std::string const& op, std::string const& tactic, std::string const& variant,
                  std::function<void(Scene&)> build, Settings settings = {}) {
     settings["backend"] = "cuda";
+    settings.emplace("precision", "fp16");
     Case const scenario{"large", std::move(build)};
     Checker checker(sharedHost(), settings, {{text("cuda.", op, ".", tactic), op, "cuda"}});
-    Verdict const verdict = checker.check({op, &scenario, "fp16"});
+    Verdict const verdict = checker.check({op, &scenario, settings["precision"]});
     EXPECT_EQ(verdict.failures, std::vector<std::string>());
     EXPECT_NE(toText(verdict.offers).find(variant), std::string::npos) << toText(verdict.offers);
 }
@@ -38,6 +39,15 @@ TEST(CudaLargeProduct, CompilesForHopper) {
 
 TEST(CudaLargeProduct, CompilesForAmpere) {
     expectRight("matmul", "tiled", "mma-128x128", linear(4700, 200, 512), {{"cuda.offline", "sm_80"}});
+}
+
+TEST(CudaLargeProduct, CompilesInFloat32) {
+    for (char const* const precision : {"fp32", "tf32"}) {
+        for (char const* const target : {"sm_80", "sm_90"}) {
+            expectRight("matmul", "tiled", "128x128", linear(4700, 200, 512),
+                        {{"cuda.offline", target}, {"precision", precision}});
+        }
+    }
 }
 
 TEST(CudaLargeProduct, CompilesWithWideIndices) {
@@ -78,6 +88,22 @@ TEST(CudaLargeProduct, Windows) {
         s.test(padded(1, 1, chain({kAdd, kRelu})), {s.input({s.varying(1, 10, 11), 32, 61, 59}, Lying::kChannelsLast),
                                                     s.weights({40, 32, 3, 3}), s.weights({40, 1, 1})});
     });
+}
+
+TEST(CudaLargeProduct, DeepInFloat32) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128-split2", linear(1030, 260, 392), {{"precision", "fp32"}});
+    expectRight("matmul", "tiled", "128x64-split4", linear(1030, 260, 120), {{"precision", "fp32"}});
+}
+
+TEST(CudaLargeProduct, ManyRowsInFloat32) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "64x128-teams", linear(17100, 168, 136), {{"precision", "fp32"}});
+}
+
+TEST(CudaLargeProduct, ManyRowsInTf32) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128", linear(17100, 68, 136), {{"precision", "tf32"}});
 }
 
 TEST(CudaLargeProduct, Int8Windows) {

@@ -1,7 +1,10 @@
+#include "tools/conformance/runner.h"
 #include "tools/conformance/scene.h"
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
+
+#include <cfloat>
 
 namespace kiln::test {
 namespace {
@@ -37,6 +40,22 @@ auto reluOfNan(int64_t rows, int64_t depth, int64_t columns) {
         left[17] = NAN;
         s.test(MatMul{chain({kAdd, kRelu})},
                {s.given(floatsOf({rows, depth}, left)), s.weights({depth, columns}), s.weights({columns})});
+    };
+}
+
+auto beside(double number, double weight) {
+    return [=](Scene& s) {
+        std::vector<double> left(size_t{16} * 32, 0.3);
+        left[37] = number;
+        std::vector<double> right(size_t{32} * 8, -0.7);
+        right[90] = weight;
+        s.test(MatMul{}, {s.given(floatsOf({16, 32}, left)), constantOf(s.graph(), floatsOf({32, 8}, right))});
+    };
+}
+
+auto bounded(int64_t depth, Bounds inputs, Bounds weights) {
+    return [=](Scene& s) {
+        s.test(MatMul{}, {s.input(Type::kFloat32, {8, depth}, inputs), s.weights({depth, 8}, Type::kFloat32, weights)});
     };
 }
 
@@ -81,6 +100,13 @@ CaseTable const kMatMul(
          }},
         {"relu_of_nan", reluOfNan(16, 16, 16), kAll},
         {"odd_relu_of_nan", reluOfNan(3136, 33, 37), kAll},
+        {"infinite_input", beside(INFINITY, 1), kAll},
+        {"infinite_weight", beside(1, -INFINITY), kAll},
+        {"largest_input", beside(FLT_MAX, 1), kFp32},
+        {"largest_weight", beside(1, -FLT_MAX), kFp32},
+        {"tiny_inputs", bounded(40, {-1e-30, 1e-30}, {-1e20, 1e20}), kFp32},
+        // Tensor cores cut their sums off, which would add up to 1e-4 here.
+        {"deep_of_one_sign", bounded(16384, {0.5, 1}, {0.5, 1}), kFp32},
         {"left_broadcast", product({16, 24}, {5, 24, 40})},
         {"no_depth", linear(5, 0, 8), kFp32},
         {"float16", typedProduct(Type::kFloat16), kFp32},
