@@ -1,7 +1,7 @@
 #include "backends/cuda/compiler.h"
 
 #include "backends/cuda/cubin.h"
-#include "backends/cuda/status.h"
+#include "backends/cuda/driver.h"
 
 #include <atomic>
 
@@ -41,7 +41,13 @@ public:
         return mCubin;
     }
 
-    cudaKernel_t handle() const { return mKernel; }
+    /// Finding it would be a quarter of the time of setting a node, so it is kept for the context that loaded it.
+    CUfunction handle() const {
+        static auto const find = KILN_DRIVER(cuKernelGetFunction);
+        CUfunction function = currentContext() == mContext ? mFunction : nullptr;
+        check(function != nullptr ? CUDA_SUCCESS : find(&function, mKernel), "find a compiled kernel");
+        return function;
+    }
 
     bool load(uint32_t sharedBytes, VErrorSink& error) noexcept override {
         // Each new shape of each context comes by here.
@@ -57,6 +63,8 @@ public:
             }
             if (mKernel == nullptr) {
                 check(cudaLibraryGetKernel(&mKernel, mLibrary, mEntry.c_str()), "find a compiled kernel");
+                mFunction = handle();
+                mContext = currentContext();
             }
             // Asking also finishes the lazy load, which would else fall into the first run.
             cudaFuncAttributes attributes{};
@@ -76,35 +84,54 @@ public:
         if (geometry.blocks[0] == 0 || geometry.blocks[1] == 0 || geometry.blocks[2] == 0) {
             return true;
         }
-        cudaLaunchAttribute attributes[2]{};
-        cudaLaunchConfig_t config{{geometry.blocks[0], geometry.blocks[1], geometry.blocks[2]},
-                                  geometry.threads,
-                                  geometry.sharedBytes,
-                                  static_cast<cudaStream_t>(stream),
-                                  attributes,
-                                  0};
+        CUlaunchAttribute attributes[2]{};
+        CUlaunchConfig config{geometry.blocks[0],
+                              geometry.blocks[1],
+                              geometry.blocks[2],
+                              geometry.threads,
+                              1,
+                              1,
+                              geometry.sharedBytes,
+                              static_cast<CUstream>(stream),
+                              attributes,
+                              0};
         if (geometry.startsEarly && mProperties.architecture >= 90) {
-            attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-            attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+            attributes[config.numAttrs].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attributes[config.numAttrs++].value.programmaticStreamSerializationAllowed = 1;
         }
         if (geometry.cluster[0] * geometry.cluster[1] * geometry.cluster[2] > 1) {
-            attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
-            attributes[config.numAttrs++].val.clusterDim = {geometry.cluster[0], geometry.cluster[1],
-                                                            geometry.cluster[2]};
+            attributes[config.numAttrs].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            attributes[config.numAttrs++].value.clusterDim = {geometry.cluster[0], geometry.cluster[1],
+                                                              geometry.cluster[2]};
         }
         return guard(error, [&] {
-            check(cudaLaunchKernelExC(&config, mKernel, const_cast<void**>(arguments)), "launch a kernel");
+            static auto const start = KILN_DRIVER(cuLaunchKernelEx);
+            check(start(&config, handle(), const_cast<void**>(arguments), nullptr), "launch a kernel");
             return true;
         });
     }
 
 private:
+    /// Unlike a context's address, this number never comes again. A thread without a context gets the GPU's primary
+    /// one.
+    unsigned long long currentContext() const {
+        static auto const identify = KILN_DRIVER(cuCtxGetId);
+        unsigned long long id = 0;
+        if (identify(nullptr, &id) != CUDA_SUCCESS) {
+            check(cudaSetDevice(mProperties.ordinal), "select the GPU");
+            check(identify(nullptr, &id), "tell the thread's context");
+        }
+        return id;
+    }
+
     Properties mProperties;
     std::string mEntry;
     std::mutex mMutex;
     std::string mCubin;
     cudaLibrary_t mLibrary = nullptr;
     cudaKernel_t mKernel = nullptr;
+    unsigned long long mContext = 0;
+    CUfunction mFunction = nullptr;
     /// Negative until it is loaded.
     std::atomic<int64_t> mAllowedSharedBytes = -1;
 };
@@ -114,7 +141,7 @@ Compiler::Compiler(Properties const& properties, VEnvironment const& environment
 
 Compiler::~Compiler() = default;
 
-void* Compiler::handleOf(VFunction const& function) { return static_cast<Function const&>(function).handle(); }
+CUfunction Compiler::handleOf(VFunction const& function) { return static_cast<Function const&>(function).handle(); }
 
 VFunction* Compiler::compile(char const* source, char const* entry, VCodeStore* code) {
     std::vector<EmbeddedFile> headers;

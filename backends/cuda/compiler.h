@@ -5,6 +5,8 @@
 
 #include <kiln/cuda.h>
 
+#include <cuda.h>
+
 #include <map>
 #include <mutex>
 
@@ -17,8 +19,8 @@ public:
     ~Compiler();
 
     VFunction* compile(char const* source, char const* entry, VCodeStore* code);
-    /// The cudaKernel_t of one of its functions, once that is loaded.
-    static void* handleOf(VFunction const& function);
+    /// One of its functions, which is loaded, as the thread's CUDA context has it.
+    static CUfunction handleOf(VFunction const& function);
 
 private:
     class Function;

@@ -15,4 +15,13 @@ inline void* driverFunction(char const* name) {
 
 #define KILN_DRIVER(function) reinterpret_cast<decltype(&(function))>(driverFunction(#function))
 
+/// `action` completes "could not ...".
+inline void check(CUresult status, char const* action) {
+    if (status != CUDA_SUCCESS) {
+        char const* reason = nullptr;
+        KILN_DRIVER(cuGetErrorString)(status, &reason);
+        fail("CUDA could not ", action, ": ", reason != nullptr ? reason : "unknown error");
+    }
+}
+
 } // namespace kiln::cuda

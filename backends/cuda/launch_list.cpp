@@ -1,7 +1,7 @@
 #include "backends/cuda/launch_list.h"
 
 #include "backends/cuda/compiler.h"
-#include "backends/cuda/status.h"
+#include "backends/cuda/driver.h"
 
 namespace kiln::cuda {
 
@@ -37,16 +37,20 @@ void LaunchList::launchAll(cudaStream_t stream) const {
 }
 
 void LaunchList::setNodes(cudaGraphExec_t executable, Span<cudaGraphNode_t> nodes) const {
+    static auto const setNode = KILN_DRIVER(cuGraphExecKernelNodeSetParams);
     for (size_t index = 0; index < nodes.size(); ++index) {
-        auto const& [function, geometry, starts] = mLaunches[index];
+        Geometry const& geometry = mLaunches[index].geometry;
         std::array<void*, kMostParameters> pointers = parametersOf(mLaunches[index]);
-        cudaKernelNodeParams const node{Compiler::handleOf(*function),
-                                        {geometry.blocks[0], geometry.blocks[1], geometry.blocks[2]},
-                                        geometry.threads,
-                                        geometry.sharedBytes,
-                                        pointers.data(),
-                                        nullptr};
-        check(cudaGraphExecKernelNodeSetParams(executable, nodes[index], &node), "update a graph's node");
+        CUDA_KERNEL_NODE_PARAMS const node{Compiler::handleOf(*mLaunches[index].function),
+                                           geometry.blocks[0],
+                                           geometry.blocks[1],
+                                           geometry.blocks[2],
+                                           geometry.threads,
+                                           1,
+                                           1,
+                                           geometry.sharedBytes,
+                                           pointers.data()};
+        check(setNode(executable, nodes[index], &node), "update a graph's node");
     }
 }
 

@@ -87,9 +87,7 @@ CUtensorMap RowMapper::mapAt(void const* image) const {
                                       : encodeIm2col(&map, mType, mRank, address, mLengths.data(), mStrides.data(),
                                                      mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
                                                      mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill);
-    if (status != CUDA_SUCCESS) {
-        fail("CUDA could not describe a tensor to the copy engine: error ", static_cast<int>(status));
-    }
+    check(status, "describe a tensor to the copy engine");
     if (mIsSmall && needsMending) {
         map.opaque[1] &= ~(uint64_t{1} << 21U);
     }

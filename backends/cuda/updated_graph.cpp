@@ -28,9 +28,7 @@ void addKernelAndCluster(cudaGraphNode_t node, std::vector<uint64_t>& traits) {
     if (type == cudaGraphNodeTypeKernel) {
         check(cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeClusterDimension, &value),
               "read a graph's node");
-        if (parametersOf(node, &parameters) != CUDA_SUCCESS) {
-            fail("CUDA could not tell the kernel of a graph's node");
-        }
+        check(parametersOf(node, &parameters), "tell the kernel of a graph's node");
     }
     traits.insert(traits.end(),
                   {reinterpret_cast<uintptr_t>(parameters.func), reinterpret_cast<uintptr_t>(parameters.kern),

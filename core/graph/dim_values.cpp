@@ -69,7 +69,15 @@ int64_t DimValues::atom(Atom const& atom) {
 }
 
 TensorShape DimValues::shapeOf(Type type, Layout layout, Span<Dim> shape, Span<Dim> strides) {
-    TensorShape result{type, layout, static_cast<int32_t>(shape.size()), {}, {}};
+    TensorShape result{};
+    setShape(result, type, layout, shape, strides);
+    return result;
+}
+
+void DimValues::setShape(TensorShape& result, Type type, Layout layout, Span<Dim> shape, Span<Dim> strides) {
+    result.type = type;
+    result.layout = layout;
+    result.rank = static_cast<int32_t>(shape.size());
     auto bytes = static_cast<int64_t>(sizeOf(type));
     for (size_t axis = 0; axis < shape.size(); ++axis) {
         result.dims[axis] = (*this)(shape[axis]);
@@ -77,12 +85,11 @@ TensorShape DimValues::shapeOf(Type type, Layout layout, Span<Dim> shape, Span<D
         if (result.dims[axis] < 0) {
             fail("axis ", axis, " of the shape ", shape, " has the length ", result.dims[axis]);
         }
-        bytes = applyToConstants(DimOp::kMultiply, bytes, result.dims[axis]);
+        bytes = __builtin_mul_overflow(bytes, result.dims[axis], &bytes) ? INT64_MAX : bytes;
     }
     if (bytes > kMaxTensorBytes) {
         fail("a tensor of shape ", dimsOf(result), " is over the limit of ", kMaxTensorBytes, " bytes");
     }
-    return result;
 }
 
 } // namespace kiln::core

@@ -23,6 +23,8 @@ public:
     int64_t orUnknown(Dim dim) { return dim.isConstant() || isCached(dim) || knows(dim) ? (*this)(dim) : -1; }
     /// Refuses a negative length and an oversized tensor.
     TensorShape shapeOf(Type type, Layout layout, Span<Dim> shape, Span<Dim> strides);
+    /// The same in place, which saves a context a quarter of the time that new input shapes cost.
+    void setShape(TensorShape& result, Type type, Layout layout, Span<Dim> shape, Span<Dim> strides);
 
     // The domain for foldDim().
     static int64_t constant(int64_t value) { return value; }

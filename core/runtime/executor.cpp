@@ -3,12 +3,17 @@
 #include "core/graph/cancellation.h"
 #include "core/runtime/step_run.h"
 
+#include <span>
+
 namespace kiln::core {
 namespace {
 
 /// Finding the branches of a stretch takes time and memory in proportion to the square of its steps.
 constexpr size_t kMostBranchingSteps = 4096;
 
+/// Pieces save the host about 1 us a step over direct launches, but the device idles some 50 us around and between
+/// them.
+constexpr size_t kMostDirectSteps = 64;
 constexpr size_t kShortestPiece = 6;
 constexpr size_t kLongestPiece = 16;
 
@@ -136,19 +141,18 @@ size_t Executor::stretchEnd(size_t first) const {
 
 void Executor::replay(size_t first, size_t end) {
     uint64_t const seed = mSizes.id << 24U ^ first;
-    bool const isNew = mWorkplace.updates != nullptr &&
-                       !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed));
-    if (isNew && end - first >= kShortestPiece) {
-        replayInPieces(first, end);
+    if (mWorkplace.updates != nullptr &&
+        !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed))) {
+        if (end - first > kMostDirectSteps) {
+            replayInPieces(first, end);
+        } else {
+            std::ranges::for_each(std::span(mSteps).subspan(first, end - first), &StepRun::launch);
+        }
         return;
     }
     Stretch stretch(*this, first, end);
     stretch.prepare();
     Checked checked;
-    if (isNew) {
-        checked(stretch.launch(checked));
-        return;
-    }
     uint64_t const key = mStorage.fingerprint(seed);
     checked(mWorkplace.branches != nullptr ? mWorkplace.branches->replaySteps(key, stretch, checked)
                                            : mWorkplace.sites[Side::kDevice].queue()->replay(key, stretch, checked));
@@ -156,14 +160,16 @@ void Executor::replay(size_t first, size_t end) {
 
 void Executor::replayInPieces(size_t first, size_t end) {
     Checked checked;
+    std::vector<size_t> bases;
     for (size_t start = first; start < end;) {
         size_t const stop = start + stepsInPiece(start - first, end - start);
         Stretch piece(*this, start, stop);
         piece.prepare();
-        uint64_t key = mSizes.id;
+        bases.clear();
         for (size_t index = start; index < stop; ++index) {
-            key = mSteps[index]->fingerprint(key);
+            mSteps[index]->listBases(bases);
         }
+        uint64_t const key = mStorage.fingerprint(mSizes.id, bases);
         auto const series = reinterpret_cast<uintptr_t>(&mSchedule.steps[start]);
         checked(mWorkplace.updates->replayUpdated(series, key, piece, checked));
         start = stop;

@@ -25,24 +25,6 @@ private:
     VMarkers* mMarkers;
 };
 
-/// Making each operand's whole shape anew would take a quarter of the time that a new set of input shapes costs.
-void updateShape(TensorShape& shape, Placement const& operand, DimValues& values) {
-    Span<Dim> const dims = operand.value->shape;
-    bool isSound = shape.rank > 0;
-    if (isSound && operand.value->data != nullptr) {
-        return;
-    }
-    int64_t bytes = operand.elementBytes().value;
-    for (size_t axis = 0; isSound && axis < dims.size(); ++axis) {
-        int64_t const length = shape.dims[axis] = values(dims[axis]);
-        shape.strides[axis] = length == 1 ? 0 : values(operand.strides[axis]);
-        isSound = length >= 0 && !__builtin_mul_overflow(bytes, length, &bytes) && bytes <= kMaxTensorBytes;
-    }
-    if (!isSound) {
-        shape = operand.shapeAt(values);
-    }
-}
-
 } // namespace
 
 template <typename Action>
@@ -124,7 +106,12 @@ void Executor::StepRun::place(std::vector<Placement> const& operands, std::vecto
                               std::vector<Location>& locations) {
     for (size_t index = 0; index < operands.size(); ++index) {
         Placement const& operand = operands[index];
-        updateShape(tensors[index].shape, operand, values());
+        TensorShape& shape = tensors[index].shape;
+        // A constant stays as it was first placed. A location without a base is one that no run moves.
+        if (operand.value->data != nullptr && shape.rank > 0 && locations[index].base == 0) {
+            continue;
+        }
+        values().setShape(shape, operand.type, operand.layout, operand.value->shape, operand.strides);
         locations[index] =
             mStorage.locate(operand.buffer, values()(operand.offset) * operand.elementBytes().value, values());
     }
@@ -187,8 +174,10 @@ void Executor::StepRun::prepare() {
     });
 }
 
-uint64_t Executor::StepRun::fingerprint(uint64_t seed) const {
-    return mStorage.fingerprint(mStorage.fingerprint(mStorage.fingerprint(seed, mInputs), mOutputs), {&mWorkspace, 1});
+void Executor::StepRun::listBases(std::vector<size_t>& bases) const {
+    std::ranges::transform(mInputs, std::back_inserter(bases), &Location::base);
+    std::ranges::transform(mOutputs, std::back_inserter(bases), &Location::base);
+    bases.push_back(mWorkspace.base);
 }
 
 size_t Executor::StepRun::bytes() const {

@@ -18,8 +18,8 @@ public:
     }
     /// Not while the queue records, unless the step is recordable and prepared.
     void launch();
-    /// Differs whenever an address of the prepared step does.
-    uint64_t fingerprint(uint64_t seed) const;
+    /// Adds the bases of the prepared step's operands.
+    void listBases(std::vector<size_t>& bases) const;
     size_t bytes() const;
     void retire();
     /// Those of its last launch.

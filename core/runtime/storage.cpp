@@ -55,12 +55,10 @@ uint64_t Storage::fingerprint(uint64_t seed) const {
     return XXH3_64bits_withSeed(mBases.data(), mBases.size() * sizeof(uintptr_t), seed);
 }
 
-uint64_t Storage::fingerprint(uint64_t seed, Span<Location> locations) const {
-    for (Location const location : locations) {
-        uintptr_t const addresses[] = {mBases[location.base], mBases[spareBase(Side::kDevice)]};
-        seed = XXH3_64bits_withSeed(addresses, sizeof(addresses), seed);
-    }
-    return seed;
+uint64_t Storage::fingerprint(uint64_t seed, Span<size_t> bases) {
+    mHashed.assign(1, mBases[spareBase(Side::kDevice)]);
+    std::ranges::transform(bases, std::back_inserter(mHashed), [this](size_t base) { return mBases[base]; });
+    return XXH3_64bits_withSeed(mHashed.data(), mHashed.size() * sizeof(uintptr_t), seed);
 }
 
 } // namespace kiln::core

@@ -32,8 +32,8 @@ public:
 
     /// Differs whenever any address does.
     uint64_t fingerprint(uint64_t seed) const;
-    /// Likewise, for just these locations and the spare workspace.
-    uint64_t fingerprint(uint64_t seed, Span<Location> locations) const;
+    /// Likewise, for just these bases and the spare workspace.
+    uint64_t fingerprint(uint64_t seed, Span<size_t> bases);
 
 private:
     // Base 0 stays null, for absolute addresses.
@@ -49,6 +49,8 @@ private:
     std::vector<size_t> mBaseOf;
     std::vector<uintptr_t> mBases;
     std::vector<GrowingBlock> mBlocks;
+    /// Kept for its capacity.
+    std::vector<uintptr_t> mHashed;
 };
 
 } // namespace kiln::core

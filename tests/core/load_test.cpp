@@ -152,13 +152,13 @@ void serve(Settings settings, int64_t side, size_t inferences) {
 }
 
 /// One context, no ranges, and no shape twice.
-void serveNewShapes(Settings settings) {
+void serveNewShapes(Settings settings, int layers) {
     constexpr int64_t kSide = 48;
     constexpr int64_t kCalls = 100'000;
     Net net;
     Wire value = net.in({net.symbol("planes"), net.symbol("rows"), net.symbol("columns")});
-    for (int layer = 0; layer < 3; ++layer) {
-        value = value - value.reduce(ops::Reduction::kMax, {layer});
+    for (int layer = 0; layer < layers; ++layer) {
+        value = value - value.reduce(ops::Reduction::kMax, {layer % 3});
     }
     net.out(value.reduce(ops::Reduction::kMin, {0, 1, 2}));
     settings["effort"] = "0";
@@ -187,11 +187,16 @@ void serveNewShapes(Settings settings) {
     EXPECT_EQ(bytesAtHalves[3], bytesAtHalves[1]);
 }
 
-TEST(Load, EverNewShapesKeepMemoryFlatOnTheCpu) { serveNewShapes({{"backend", "cpu"}, {"threads", "1"}}); }
+TEST(Load, EverNewShapesKeepMemoryFlatOnTheCpu) { serveNewShapes({{"backend", "cpu"}, {"threads", "1"}}, 3); }
 
 TEST(Load, EverNewShapesKeepMemoryFlatOnCuda) {
     KILN_SKIP_WITHOUT_GPU();
-    serveNewShapes({{"backend", "cuda"}});
+    serveNewShapes({{"backend", "cuda"}}, 3);
+}
+
+TEST(Load, EverNewShapesKeepMemoryFlatInUpdatedGraphs) {
+    KILN_SKIP_WITHOUT_GPU();
+    serveNewShapes({{"backend", "cuda"}}, 33);
 }
 
 TEST(Load, ManyContextsOnTheCpuAgreeWithOneInFlatMemory) { serve({{"backend", "cpu"}, {"threads", "1"}}, 4, 100'000); }

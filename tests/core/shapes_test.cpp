@@ -294,7 +294,8 @@ public:
 
 class Traffic : public testing::Test {
 protected:
-    static constexpr int kSteps = 8;
+    /// So many go to the queue in pieces.
+    static constexpr int kSteps = 70;
 
     Traffic() {
         install(host, "lagging", [](VRegistrar& registrar, VErrorSink&) {

@@ -18,10 +18,13 @@ Settings const kHalves{{"backend", "cuda"},
                        {"disable-plugins", "cublas\ncudnn"}};
 
 /// Deep products, which clusters of several sizes share out for small pictures, and none for large ones.
-void addPictureNetwork(Net& net) {
+void addPictureNetwork(Net& net, int softmaxesInLayer) {
     Wire value = net.in({1, 256, net.symbol("height"), net.symbol("width")});
     for (int layer = 0; layer < 4; ++layer) {
         value = value.conv(96, 3).relu().conv(256, 1) * 4;
+        for (int added = 0; added < softmaxesInLayer; ++added) {
+            value = value + value.softmax(1);
+        }
     }
     net.out(value);
 }
@@ -48,10 +51,9 @@ TEST(CudaShapes, TilingsThatServeOneStepHaveOnePacking) {
     EXPECT_GE(variants.size(), 3) << text(std::vector(variants.begin(), variants.end()));
 }
 
-TEST(CudaShapes, AStreamGivesTheBitsThatEachShapeGivesAlone) {
-    KILN_SKIP_WITHOUT_GPU();
+void expectTheBitsOfEachShapeAlone(int softmaxesInLayer) {
     Net net;
-    addPictureNetwork(net);
+    addPictureNetwork(net, softmaxesInLayer);
     std::string const plan =
         sharedHost().build(net.raw(), {kHalves, {{{"x0", {{1, 256, 1, 1}, {1, 256, 16, 16}, {1, 256, 128, 128}}}}}});
     Runner stream(plan, kHalves);
@@ -63,10 +65,20 @@ TEST(CudaShapes, AStreamGivesTheBitsThatEachShapeGivesAlone) {
         HostTensor const actual = stream.run(inputs).at("y0");
         // A context launches its first shapes directly.
         ASSERT_TRUE(actual.bytes == Runner(plan, kHalves).run(inputs).at("y0").bytes) << text(shape);
-        if (shape[2] * shape[3] <= 12) {
+        if (softmaxesInLayer == 0 && shape[2] * shape[3] <= 12) {
             EXPECT_TRUE(isClose(actual, runReference(net, inputs).at("y0"), toleranceOf(Type::kFloat16)));
         }
     }
+}
+
+TEST(CudaShapes, AStreamOfDirectLaunchesGivesTheBitsThatEachShapeGivesAlone) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectTheBitsOfEachShapeAlone(0);
+}
+
+TEST(CudaShapes, AStreamOfUpdatedGraphsGivesTheBitsThatEachShapeGivesAlone) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectTheBitsOfEachShapeAlone(9);
 }
 
 /// Adds up the bytes that are asked for.
