@@ -50,6 +50,7 @@ cuda_sources = files(
   'tiled_wgmma.cpp',
   'updated_graph.cpp',
   'weight_packing.cpp',
+  'wgmma_source.cpp',
 )
 
 cuda_plugin = shared_module(

@@ -1,6 +1,7 @@
 // The tilings of gemm_wgmma.cuh.
 #include "backends/cuda/tensor_map.h"
 #include "backends/cuda/tiled.h"
+#include "backends/cuda/wgmma_source.h"
 
 #include <span>
 
@@ -49,40 +50,6 @@ constexpr int kMostStages = 16;
 constexpr int kBarrierBytes = 512;
 /// The system keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
-
-/// The depth and the types in the name of a wgmma instruction.
-char const* suffixFor(Type element) {
-    switch (element) {
-    case Type::kFloat32: return "k8.f32.tf32.tf32";
-    case Type::kFloat16: return "k16.f32.f16.f16";
-    case Type::kBFloat16: return "k16.f32.bf16.bf16";
-    case Type::kFloat8: return "k32.f32.e4m3.e4m3";
-    case Type::kInt8: return "k32.s32.s8.s8";
-    default: return "k32.s32.u8.s8";
-    }
-}
-
-/// A function that starts a product, whose text depends on the number of sums.
-std::string productSource(char const* name, Type element, int columns, bool hasRowsInRegisters) {
-    std::string slots;
-    std::string sums;
-    int const count = columns / 2;
-    for (int sum = 0; sum < count; ++sum) {
-        slots += text(sum == 0 ? "%" : ", %", sum);
-        sums += text(sum == 0 ? "" : ", ", "\"+r\"(sum[", sum / 4, "][", sum % 4, "])");
-    }
-    int const left = count + 2;
-    std::string const leftSlots =
-        hasRowsInRegisters ? text("{%", left, ", %", left + 1, ", %", left + 2, ", %", left + 3, "}") : text("%", left);
-    char const* const orders = sizeOf(element) != 2 ? "" : hasRowsInRegisters ? ", 0" : ", 0, 0";
-    return text("void ", name, "(int (*sum)[4], ", hasRowsInRegisters ? "unsigned const*" : "UInt64",
-                " left, UInt64 right, bool adds) {\n", "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %",
-                count + 1, ", 0; wgmma.mma_async.sync.aligned.m64n", columns, suffixFor(element), " {", slots, "}, ",
-                leftSlots, ", %", count, ", adds", isFloat(element) ? ", 1, 1" : "", orders, "; }\" : ", sums,
-                R"( : "l"(right), "r"(int{adds}), )",
-                hasRowsInRegisters ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))",
-                "); }");
-}
 
 /// A form applied to a product.
 class Plan {
@@ -147,10 +114,11 @@ public:
         Generator generator(mProduct.task, mProduct.unfoldedBytes);
         mProduct.addTiles(generator, warpTile(), mRowTiles, mForm.columns,
                           !mKeepsWeights && mProduct.prefersRowsFirst());
-        generator.define(productSource("startProduct", mProduct.element, mForm.columns, false));
+        generator.define(Wgmma{mProduct.element, mForm.columns}.source("startProduct"));
         if (mProduct.isCorrected()) {
-            generator.define(productSource("startRounded", Type::kFloat32, mForm.columns, true));
-            generator.define(productSource("startCorrection", Type::kBFloat16, mForm.columns, true));
+            generator.define(Wgmma{Type::kFloat32, mForm.columns, LeftOperand::kInRegisters}.source("startRounded"));
+            generator.define(
+                Wgmma{Type::kBFloat16, mForm.columns, LeftOperand::kInRegisters}.source("startCorrection"));
         }
         generator.constant("kTeamGroups", mForm.teamGroups);
         generator.constant("kTeams", mForm.teams);
