@@ -204,6 +204,15 @@ def test_a_wrong_setting_is_an_error(digits, keywords, cause):
         open_on_kiln(digits, **keywords)
 
 
+def test_stated_shapes_go_to_the_piece_that_has_the_input(capfd):
+    session = open_on_kiln(model_of(SPLIT), shape={"x": (2, 3), "z": (1,)})
+    assert "no input 'z'" in capfd.readouterr().err
+    assert_same(session, model_of(SPLIT), x=floats(2, 3))
+    assert "not declared" not in capfd.readouterr().err
+    assert_same(session, model_of(SPLIT), x=floats(4, 3))
+    assert "not declared" in capfd.readouterr().err
+
+
 def test_plans_are_kept_by_model_and_settings():
     def model_with(weight):
         return model_of(f"(float[n] x) => (float[n] y) <float[1] w = {{{weight}}}> {{ y = Mul(x, w) }}")

@@ -105,7 +105,11 @@ FusedNode::FusedNode(Graph const* graph, Node const* fused, Workshop& workshop, 
     ValueInfos const given = nodeInputs(fused);
     Ranks ranks;
     for (ValueInfo const* input : piece.inputs) {
-        mInputNumbers[nameOf(input)] = std::ranges::find(given, nameOf(input), nameOf) - given.begin();
+        auto const place = std::ranges::find(given, nameOf(input), nameOf);
+        if (place == given.end()) {
+            fail("ONNX Runtime does not pass '", nameOf(input), "' to the nodes that read it");
+        }
+        mInputNumbers[nameOf(input)] = place - given.begin();
         ranks.push_back(shapeOf(tensorInfoOf(input)).size());
     }
     mInputs = piece.inputNames();

@@ -13,6 +13,8 @@ namespace {
 
 /// A piece is one protobuf message, and those end at 2 GiB.
 constexpr size_t kPieceWeightBytes = size_t{3} << 29;
+/// Earlier releases do not give a fused node the values that only its subgraphs read.
+constexpr int kPassesCapturedValues = 28;
 
 /// Positions in the graph's list of nodes.
 using Group = std::vector<size_t>;
@@ -93,6 +95,12 @@ public:
     }
 
     void warn() const {
+        for (auto const& [name, lengths] : driver::fixedLengths(mWorkshop.statedProfiles())) {
+            if (!mLinks.contains(name)) {
+                mWorkshop.bench().log(Severity::kWarning,
+                                      text("the model has no input '", name, "', so its shape has no effect"));
+            }
+        }
         std::map<std::string, std::pair<size_t, std::string>> byType;
         for (auto const& [node, reason] : mLeft) {
             if (!reason.empty()) {
@@ -179,6 +187,12 @@ private:
         return nodes;
     }
 
+    bool isOnlyCaptured(Link const& link, Group const& group) const {
+        return std::ranges::none_of(link.readers, [&](size_t node) {
+            return holds(group, node) && std::ranges::count(nodeInputs(mNodes[node]), nameOf(link.value), nameOf) > 0;
+        });
+    }
+
     void checkBorder(Group const& group) {
         auto const checkLink = [&](size_t node, Link const& link) {
             if (std::string const obstacle = obstacleTo(link.value); !obstacle.empty()) {
@@ -189,6 +203,10 @@ private:
             for (Link const* link : mLinksRead[node]) {
                 if (!link->producer || !holds(group, *link->producer)) {
                     checkLink(node, *link);
+                    if (release < kPassesCapturedValues && isOnlyCaptured(*link, group)) {
+                        mLeft.try_emplace(node, text("only its subgraphs read '", nameOf(link->value),
+                                                     "', which needs ONNX Runtime 1.", kPassesCapturedValues));
+                    }
                 }
             }
             for (Link const* link : mLinksWritten[node]) {

@@ -7,7 +7,8 @@
 namespace kiln::ort {
 
 Workshop::Workshop(Settings settings, Logger const* logger)
-    : mSettings(std::move(settings)), mLogger(logger), mBench(mSettings, this) {
+    : mSettings(std::move(settings)), mLogger(logger), mBench(mSettings, this),
+      mStated(driver::modelFromSettings(mBench, "")) {
     for (char const* const key : {"output", "weights"}) {
         if (!mBench.setting(key).empty()) {
             fail("the setting '", key, "' has no meaning for a model that ONNX Runtime reads");
@@ -22,7 +23,7 @@ void Workshop::write(Severity severity, char const* message) noexcept {
 
 driver::Model Workshop::optionsFor(driver::Strings const& inputs) const {
     auto const isOfAnotherPiece = [&](auto const& range) { return std::ranges::count(inputs, range.first) == 0; };
-    driver::Model model = driver::modelFromSettings(mBench, "");
+    driver::Model model = mStated;
     for (driver::StatedProfile& profile : model.profiles) {
         std::erase_if(profile.shapes, isOfAnotherPiece);
         std::erase_if(profile.values, isOfAnotherPiece);

@@ -15,6 +15,7 @@ public:
     void progress(char const* /*stage*/, size_t /*done*/, size_t /*total*/) noexcept override {}
 
     driver::Workbench const& bench() const { return mBench; }
+    driver::StatedProfiles const& statedProfiles() const { return mStated.profiles; }
     /// How the settings say that a piece with these inputs is to be read. They state ranges for all pieces together.
     driver::Model optionsFor(driver::Strings const& inputs) const;
     /// From the cache of plans, or else into it.
@@ -24,6 +25,7 @@ private:
     Settings mSettings;
     Logger const* mLogger;
     driver::Workbench mBench;
+    driver::Model mStated;
 };
 
 } // namespace kiln::ort
