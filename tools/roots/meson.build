@@ -18,7 +18,9 @@ foreach link, target : {
   install_symlink(link, pointing_to: target, install_dir: tensorrt8_root, install_tag: 'devel')
 endforeach
 install_symlink('trtexec', pointing_to: '../lib/trtexec', install_dir: tensorrt8_root / 'bin', install_tag: 'devel')
-install_data('alias8.py', rename: 'tensorrt.py', install_dir: tensorrt8_root / 'python', install_tag: 'runtime')
+foreach alias, root : {'alias8.py': tensorrt8_root, 'alias10.py': tensorrt10_root}
+  install_data(alias, rename: 'tensorrt.py', install_dir: root / 'python', install_tag: 'runtime')
+endforeach
 
 run_command(
   files('stage.sh'),

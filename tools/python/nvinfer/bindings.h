@@ -1,31 +1,27 @@
-// What the parts of tensorkiln._nvinfer share: how shapes, addresses and plans look in Python.
+// What the parts of _nvinfer share. That is the native half of tensorkiln.tensorrt, and of tensorrt10 when compiled for
+// it.
 #pragma once
 
 #include "tools/python/interruption.h"
+#include "tools/python/nvinfer/casters.h"
 
-#include <NvInfer.h>
-#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include <memory>
 #include <string_view>
 #include <vector>
 
 namespace kiln::python {
 
-namespace nb = nanobind;
 using namespace nb::literals;
 using namespace nvinfer1;
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// The result holds the object that made it, and with that the logger.
 using HoldsMaker = nb::keep_alive<0, 1>;
+using HoldsArgument = nb::keep_alive<1, 2>;
 constexpr auto kOwnedByParent = nb::rv_policy::reference_internal;
-
-/// A device pointer, a stream or an event: anything that int() takes, as PyCUDA's allocations.
-struct Address {
-    void* pointer;
-
-    operator cudaStream_t() const { return static_cast<cudaStream_t>(pointer); }
-};
 
 /// The bytes of any object with the buffer protocol.
 class Bytes {
@@ -45,8 +41,6 @@ private:
     Py_buffer mView{};
 };
 
-/// A class of _tensorrt_values.py.
-nb::object valueClass(char const* name);
 /// A copy, or None. It deletes `memory`.
 nb::object takeBytes(IHostMemory* memory);
 
@@ -62,6 +56,39 @@ auto runWithoutGil(Work const& work) {
 /// How many values a shape tensor holds. Raises for any other binding.
 size_t shapeValueCount(ICudaEngine const& engine, int32_t binding);
 
+/// The library cannot tell how long a list of addresses is.
+std::vector<void*> pointersFor(IExecutionContext const& context, std::vector<Address> const& bindings);
+
+/// `registry` as the package's IPluginRegistry, which holds `owner`.
+nb::object registryObject(IPluginRegistry& registry, nb::handle owner = {});
+
+/// A property whose value is an object of the script's, which the library borrows.
+template <typename Class, typename Get, typename Set>
+void defineCallback(Class& bound, char const* name, Get get, Set set) {
+    bound.def_prop_rw(name, get, set, nb::for_getter(nb::rv_policy::reference), nb::for_setter(nb::arg("value").none()),
+                      nb::for_setter(HoldsArgument()));
+}
+
+template <typename Type>
+nb::class_<Type> classWithRecorder(nb::module_& module, char const* name) {
+    nb::class_<Type> bound(module, name);
+    defineCallback(bound, "error_recorder", &Type::getErrorRecorder, &Type::setErrorRecorder);
+    return bound;
+}
+
+/// For adding to a class that another file has bound.
+template <typename Type>
+nb::class_<Type> boundClass() {
+    return nb::borrow<nb::class_<Type>>(nb::type<Type>());
+}
+
+/// `method` of the builder, without the GIL. The caller owns the result.
+template <typename Result>
+Result* buildWith(Result* (IBuilder::*method)(INetworkDefinition&, IBuilderConfig&) noexcept, IBuilder& builder,
+                  INetworkDefinition& network, IBuilderConfig& config) {
+    return runWithoutGil([&] { return std::unique_ptr<Result>((builder.*method)(network, config)); }).release();
+}
+
 /// The three results of `get` for a profile's smallest, tuned and largest case.
 template <typename Get>
 auto wholeRange(Get const& get) {
@@ -73,70 +100,11 @@ void bindNetwork(nb::module_& module);
 void bindBuilding(nb::module_& module);
 void bindEngine(nb::module_& module);
 void bindContext(nb::module_& module);
+void bindParser(nb::module_& module);
+void bindRefitter(nb::module_& module);
+void bindPlugins(nb::module_& module);
+void bindOlderParsers(nb::module_& module);
+/// What only this version has.
+void bindVersion(nb::module_& module);
 
 } // namespace kiln::python
-
-namespace nanobind::detail {
-
-template <>
-struct type_caster<kiln::python::Address> {
-    NB_TYPE_CASTER(kiln::python::Address, const_name("typing.SupportsInt"))
-
-    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-        object const number = steal(PyNumber_Check(source.ptr()) != 0 ? PyNumber_Long(source.ptr()) : nullptr);
-        value.pointer = number.is_valid() ? PyLong_AsVoidPtr(number.ptr()) : nullptr;
-        bool const isNumber = number.is_valid() && PyErr_Occurred() == nullptr;
-        PyErr_Clear();
-        return isNumber;
-    }
-    static handle from_cpp(kiln::python::Address address, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
-        return PyLong_FromVoidPtr(address.pointer);
-    }
-};
-
-/// Takes members only. nanobind's own caster takes anything with __index__, and so the members of every other enum.
-template <typename Enum>
-    requires std::is_enum_v<Enum>
-struct type_caster<Enum, enable_if_t<std::is_enum_v<Enum>>> {
-    NB_TYPE_CASTER(Enum, const_name<Enum>())
-
-    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-        bool const isMember = source.type().is(type<Enum>());
-        value = static_cast<Enum>(isMember ? PyLong_AsLong(getattr(source, "value", handle()).ptr()) : 0);
-        return isMember;
-    }
-    static handle from_cpp(Enum member, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
-        return PyObject_CallFunction(type<Enum>().ptr(), "i", static_cast<int>(member));
-    }
-};
-
-/// From any sequence, and to a Dims, or to None for "no answer".
-template <>
-struct type_caster<nvinfer1::Dims> {
-    NB_TYPE_CASTER(nvinfer1::Dims, const_name("collections.abc.Sequence[int]"))
-
-    bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-        object const lengths = steal(PySequence_Tuple(source.ptr()));
-        PyErr_Clear();
-        value.nbDims = lengths.is_valid() ? static_cast<int32_t>(PyTuple_Size(lengths.ptr())) : -1;
-        bool fits = value.nbDims >= 0 && value.nbDims <= nvinfer1::Dims::MAX_DIMS;
-        for (int32_t axis = 0; fits && axis < value.nbDims; ++axis) {
-            fits = try_cast(handle(PyTuple_GetItem(lengths.ptr(), axis)), value.d[axis]);
-        }
-        return fits;
-    }
-    static handle from_cpp(nvinfer1::Dims const& dims, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
-        try {
-            list lengths;
-            for (int32_t axis = 0; axis < dims.nbDims; ++axis) {
-                lengths.append(dims.d[axis]);
-            }
-            return dims.nbDims < 0 ? none().release() : kiln::python::valueClass("Dims")(lengths).release();
-        } catch (python_error& error) {
-            error.restore();
-            return {};
-        }
-    }
-};
-
-} // namespace nanobind::detail

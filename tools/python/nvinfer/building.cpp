@@ -1,10 +1,6 @@
 // The builder and its configuration.
 #include "tools/python/nvinfer/bindings.h"
 
-#include <nanobind/stl/vector.h>
-
-#include <memory>
-
 namespace kiln::python {
 namespace {
 
@@ -12,7 +8,9 @@ using enum OptProfileSelector;
 
 void bindProfile(nb::module_& module) {
     using Profile = IOptimizationProfile;
-    using Values = std::vector<int32_t> const&;
+    using Values = std::vector<KILN_LENGTH>;
+    constexpr auto kSetValues = &Profile::KILN_BY_VERSION(setShapeValues, setShapeValuesV2);
+    constexpr auto kGetValues = &Profile::KILN_BY_VERSION(getShapeValues, getShapeValuesV2);
     auto const require = [](bool succeeded, char const* input) {
         if (!succeeded) {
             nb::raise("the range of '%s' is not valid; the log says why", input);
@@ -36,9 +34,9 @@ void bindProfile(nb::module_& module) {
             "input"_a)
         .def(
             "set_shape_input",
-            [=](Profile& self, char const* input, Values min, Values opt, Values max) {
+            [=](Profile& self, char const* input, Values const& min, Values const& opt, Values const& max) {
                 for (auto const& [select, values] : {std::pair{kMIN, min}, {kOPT, opt}, {kMAX, max}}) {
-                    require(self.setShapeValues(input, select, values.data(), static_cast<int32_t>(values.size())),
+                    require((self.*kSetValues)(input, select, values.data(), static_cast<int32_t>(values.size())),
                             input);
                 }
             },
@@ -48,31 +46,39 @@ void bindProfile(nb::module_& module) {
             [](Profile const& self, char const* input) {
                 int32_t const count = self.getNbShapeValues(input);
                 return wholeRange([&](auto select) {
-                    int32_t const* const values = self.getShapeValues(input, select);
+                    auto const* const values = (self.*kGetValues)(input, select);
                     if (count < 0 || (count > 0 && values == nullptr)) {
                         nb::raise("the profile has no values for '%s'", input);
                     }
-                    return std::vector<int32_t>(values, values + count);
+                    return Values(values, values + count);
                 });
             },
             "input"_a)
         .def_prop_rw("extra_memory_target", &Profile::getExtraMemoryTarget, &Profile::setExtraMemoryTarget);
 }
 
+nb::list pluginsToSerialize(IBuilderConfig const& config) {
+    nb::list paths;
+    for (int32_t index = 0; index < config.getNbPluginsToSerialize(); ++index) {
+        paths.append(config.getPluginToSerialize(index));
+    }
+    return paths;
+}
+
 void bindConfig(nb::module_& module) {
     using Config = IBuilderConfig;
-    using HoldsArgument = nb::keep_alive<1, 2>;
     nb::class_<ITimingCache>(module, "ITimingCache")
         .def("serialize", [](ITimingCache const& self) { return takeBytes(self.serialize()); })
         .def("combine", &ITimingCache::combine, "input_cache"_a, "ignore_mismatch"_a)
         .def("reset", &ITimingCache::reset);
-    nb::class_<Config>(module, "IBuilderConfig")
-        .def("reset", &Config::reset)
+    nb::class_<Config> config(module, "IBuilderConfig");
+    defineCallback(config, "int8_calibrator", &Config::getInt8Calibrator, &Config::setInt8Calibrator);
+    defineCallback(config, "algorithm_selector", &Config::getAlgorithmSelector, &Config::setAlgorithmSelector);
+    config.def("reset", &Config::reset)
         .def_prop_rw("flags", &Config::getFlags, &Config::setFlags)
         .def("set_flag", &Config::setFlag, "flag"_a)
         .def("clear_flag", &Config::clearFlag, "flag"_a)
         .def("get_flag", &Config::getFlag, "flag"_a)
-        .def_prop_rw("max_workspace_size", &Config::getMaxWorkspaceSize, &Config::setMaxWorkspaceSize)
         .def("set_memory_pool_limit", &Config::setMemoryPoolLimit, "pool"_a, "pool_size"_a)
         .def("get_memory_pool_limit", &Config::getMemoryPoolLimit, "pool"_a)
         .def_prop_rw("builder_optimization_level", &Config::getBuilderOptimizationLevel,
@@ -83,7 +89,6 @@ void bindConfig(nb::module_& module) {
         .def_prop_rw("hardware_compatibility_level", &Config::getHardwareCompatibilityLevel,
                      &Config::setHardwareCompatibilityLevel)
         .def_prop_rw("avg_timing_iterations", &Config::getAvgTimingIterations, &Config::setAvgTimingIterations)
-        .def_prop_rw("min_timing_iterations", &Config::getMinTimingIterations, &Config::setMinTimingIterations)
         .def_prop_rw("max_aux_streams", &Config::getMaxAuxStreams, &Config::setMaxAuxStreams)
         .def_prop_rw("default_device_type", &Config::getDefaultDeviceType, &Config::setDefaultDeviceType)
         .def_prop_rw("DLA_core", &Config::getDLACore, &Config::setDLACore)
@@ -106,9 +111,10 @@ void bindConfig(nb::module_& module) {
         .def_prop_ro("num_optimization_profiles", &Config::getNbOptimizationProfiles)
         .def("set_calibration_profile", &Config::setCalibrationProfile, "profile"_a, HoldsArgument())
         .def("get_calibration_profile", &Config::getCalibrationProfile, nb::rv_policy::reference)
-        .def_prop_rw("int8_calibrator", &Config::getInt8Calibrator, &Config::setInt8Calibrator,
-                     nb::for_getter(nb::rv_policy::reference), nb::for_setter(nb::arg("calibrator").none()),
-                     nb::for_setter(HoldsArgument()))
+        .def_prop_rw("plugins_to_serialize", pluginsToSerialize,
+                     [](Config& self, std::vector<char const*> const& paths) {
+                         self.setPluginsToSerialize(paths.data(), static_cast<int32_t>(paths.size()));
+                     })
         .def(
             "create_timing_cache",
             [](Config const& self, nb::handle serialized) {
@@ -120,31 +126,41 @@ void bindConfig(nb::module_& module) {
         .def("get_timing_cache", &Config::getTimingCache, nb::rv_policy::reference);
 }
 
-template <auto kMethod>
-auto* buildWith(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config) {
-    using Result = std::remove_pointer_t<decltype((builder.*kMethod)(network, config))>;
-    return runWithoutGil([&] { return std::unique_ptr<Result>((builder.*kMethod)(network, config)); }).release();
+/// As the package's subclass, which has the add methods and holds the weights.
+nb::object createNetwork(IBuilder& builder, NetworkDefinitionCreationFlags flags) {
+    nb::object const type = inPackage(KILN_BY_VERSION("_version8", "_version10"), "INetworkDefinition");
+    INetworkDefinition* const network = builder.createNetworkV2(flags);
+    return network != nullptr ? nb::inst_take_ownership(type, network) : nb::none();
 }
 
 void bindBuilder(nb::module_& module) {
-    nb::class_<IBuilder>(module, "Builder")
+    classWithRecorder<IBuilder>(module, "Builder")
         .def(nb::new_([](ILogger& logger) {
                  IBuilder* const builder = createInferBuilder(logger);
                  return builder != nullptr ? builder : throw std::runtime_error("no builder; the log says why");
              }),
              "logger"_a, nb::keep_alive<0, 2>())
-        .def("create_network", &IBuilder::createNetworkV2, "flags"_a = 0, HoldsMaker())
+        .def("create_network", createNetwork, "flags"_a = 0, HoldsMaker(),
+             nb::sig("def create_network(self, flags: int = 0) -> " KILN_PACKAGE ".INetworkDefinition"))
         .def("create_builder_config", &IBuilder::createBuilderConfig, HoldsMaker())
         .def("create_optimization_profile", &IBuilder::createOptimizationProfile, kOwnedByParent)
         .def(
             "build_serialized_network",
             [](IBuilder& self, INetworkDefinition& network, IBuilderConfig& config) {
-                return takeBytes(buildWith<&IBuilder::buildSerializedNetwork>(self, network, config));
+                return takeBytes(buildWith<IHostMemory>(&IBuilder::buildSerializedNetwork, self, network, config));
             },
             "network"_a, "config"_a)
-        .def("build_engine", buildWith<&IBuilder::buildEngineWithConfig>, "network"_a, "config"_a, HoldsMaker())
+        .def(
+            KILN_BY_VERSION("build_engine", "build_engine_with_config"),
+            [](IBuilder& self, INetworkDefinition& network, IBuilderConfig& config) {
+                return buildWith(&IBuilder::buildEngineWithConfig, self, network, config);
+            },
+            "network"_a, "config"_a, HoldsMaker())
+        .def("get_plugin_registry",
+             [](IBuilder& self) { return registryObject(self.getPluginRegistry(), nb::find(self)); })
+        .def_prop_rw("gpu_allocator", nullptr, &IBuilder::setGpuAllocator, nb::for_setter("value"_a.none()),
+                     nb::for_setter(HoldsArgument()))
         .def("is_network_supported", &IBuilder::isNetworkSupported, "network"_a, "config"_a)
-        .def_prop_rw("max_batch_size", &IBuilder::getMaxBatchSize, &IBuilder::setMaxBatchSize)
         .def_prop_rw("max_threads", &IBuilder::getMaxThreads, &IBuilder::setMaxThreads)
         .def_prop_ro("platform_has_fast_fp16", &IBuilder::platformHasFastFp16)
         .def_prop_ro("platform_has_fast_int8", &IBuilder::platformHasFastInt8)

@@ -1,31 +1,11 @@
 // The execution context.
 #include "tools/python/nvinfer/bindings.h"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/vector.h>
-
 namespace kiln::python {
 namespace {
 
 using Context = IExecutionContext;
 using Addresses = std::vector<Address>;
-using MaybeEvent = std::optional<Address>;
-
-cudaEvent_t eventOf(MaybeEvent const& event) { return event ? static_cast<cudaEvent_t>(event->pointer) : nullptr; }
-
-/// The library cannot tell how long the list is.
-std::vector<void*> pointersFor(Context const& context, Addresses const& bindings) {
-    ICudaEngine const& engine = context.getEngine();
-    size_t const needed = static_cast<size_t>(context.getOptimizationProfile() + 1) * engine.getNbIOTensors();
-    if (bindings.size() < needed) {
-        nb::raise("the engine needs %zu bindings, but was given %zu", needed, bindings.size());
-    }
-    std::vector<void*> pointers;
-    for (Address const address : bindings) {
-        pointers.push_back(address.pointer);
-    }
-    return pointers;
-}
 
 void bindExecution(nb::class_<Context>& context) {
     context
@@ -37,37 +17,23 @@ void bindExecution(nb::class_<Context>& context) {
             },
             "bindings"_a)
         .def(
-            "execute_async_v2",
-            [](Context& self, Addresses const& bindings, Address stream, MaybeEvent consumed) {
-                cudaEvent_t event = eventOf(consumed);
-                std::vector<void*> const pointers = pointersFor(self, bindings);
-                return runWithoutGil([&] { return self.enqueueV2(pointers.data(), stream, &event); });
-            },
-            "bindings"_a, "stream_handle"_a, "input_consumed"_a = nb::none())
-        .def(
-            "execute",
-            [](Context& self, int32_t batch, Addresses const& bindings) {
-                std::vector<void*> const pointers = pointersFor(self, bindings);
-                return runWithoutGil([&] { return self.execute(batch, pointers.data()); });
-            },
-            "batch_size"_a = 1, "bindings"_a = nb::list())
-        .def(
-            "execute_async",
-            [](Context& self, int32_t batch, Addresses const& bindings, Address stream, MaybeEvent consumed) {
-                cudaEvent_t event = eventOf(consumed);
-                std::vector<void*> const pointers = pointersFor(self, bindings);
-                return runWithoutGil([&] { return self.enqueue(batch, pointers.data(), stream, &event); });
-            },
-            "batch_size"_a = 1, "bindings"_a = nb::list(), "stream_handle"_a = 0, "input_consumed"_a = nb::none())
-        .def(
             "execute_async_v3",
             [](Context& self, Address stream) { return runWithoutGil([&] { return self.enqueueV3(stream); }); },
             "stream_handle"_a)
         .def(
             "set_input_consumed_event",
-            [](Context& self, MaybeEvent event) { return self.setInputConsumedEvent(eventOf(event)); },
+            [](Context& self, std::optional<Address> event) {
+                return self.setInputConsumedEvent(static_cast<cudaEvent_t>(event.value_or(Address{}).pointer));
+            },
             "event"_a.none())
         .def("get_input_consumed_event", [](Context const& self) { return Address{self.getInputConsumedEvent()}; })
+        .def(
+            "set_aux_streams",
+            [](Context& self, Addresses const& given) {
+                std::vector<cudaStream_t> streams(given.begin(), given.end());
+                self.setAuxStreams(streams.data(), static_cast<int32_t>(streams.size()));
+            },
+            "aux_streams"_a)
         .def("report_to_profiler",
              [](Context const& self) { return runWithoutGil([&] { return self.reportToProfiler(); }); });
 }
@@ -82,23 +48,10 @@ std::vector<char const*> inputsWithoutShapes(Context& context) {
     return names;
 }
 
-/// The library cannot tell how many values there are.
-bool setShapeValues(Context& context, int32_t binding, std::vector<int32_t> const& values) {
-    if (size_t const count = shapeValueCount(context.getEngine(), binding); values.size() != count) {
-        nb::raise("binding %d needs %zu values, but was given %zu", binding, count, values.size());
-    }
-    return context.setInputShapeBinding(binding, values.data());
-}
-
-std::vector<int32_t> shapeValuesOf(Context const& context, int32_t binding) {
-    std::vector<int32_t> values(shapeValueCount(context.getEngine(), binding));
-    if (!values.empty() && !context.getShapeBinding(binding, values.data())) {
-        nb::raise("the values of binding %d are not known; the log says why", binding);
-    }
-    return values;
-}
-
 void bindSettings(nb::class_<Context>& context) {
+    defineCallback(context, "profiler", &Context::getProfiler, &Context::setProfiler);
+    defineCallback(context, "temporary_allocator", &Context::getTemporaryStorageAllocator,
+                   &Context::setTemporaryStorageAllocator);
     context.def_prop_ro("engine", &Context::getEngine, nb::rv_policy::reference)
         .def_prop_rw("active_optimization_profile", &Context::getOptimizationProfile,
                      [](Context& self, int32_t profile) {
@@ -114,8 +67,6 @@ void bindSettings(nb::class_<Context>& context) {
             "profile_index"_a, "stream_handle"_a)
         .def_prop_rw("device_memory", nullptr,
                      [](Context& self, Address block) { self.setDeviceMemory(block.pointer); })
-        .def_prop_rw("profiler", &Context::getProfiler, &Context::setProfiler, nb::for_getter(nb::rv_policy::reference),
-                     nb::for_setter(nb::arg("profiler").none()), nb::for_setter(nb::keep_alive<1, 2>()))
         .def_prop_rw("name", &Context::getName, &Context::setName)
         .def_prop_rw("debug_sync", &Context::getDebugSync, &Context::setDebugSync)
         .def_prop_rw("enqueue_emits_profile", &Context::getEnqueueEmitsProfile, &Context::setEnqueueEmitsProfile)
@@ -123,7 +74,7 @@ void bindSettings(nb::class_<Context>& context) {
         .def_prop_rw("persistent_cache_limit", &Context::getPersistentCacheLimit, &Context::setPersistentCacheLimit);
 }
 
-void bindTensors(nb::class_<Context>& context) {
+void bindContextTensors(nb::class_<Context>& context) {
     context.def("set_input_shape", &Context::setInputShape, "name"_a, "shape"_a)
         .def("get_tensor_shape", &Context::getTensorShape, "name"_a)
         .def("get_tensor_strides", &Context::getTensorStrides, "name"_a)
@@ -135,25 +86,34 @@ void bindTensors(nb::class_<Context>& context) {
             "name"_a, "memory"_a)
         .def(
             "get_tensor_address",
-            [](Context const& self, char const* name) {
-                return Address{const_cast<void*>(self.getTensorAddress(name))};
-            },
-            "name"_a)
-        .def("get_strides", &Context::getStrides, "binding"_a)
-        .def("set_shape_input", setShapeValues, "binding"_a, "shape"_a)
-        .def("get_shape", shapeValuesOf, "binding"_a)
-        .def("set_binding_shape", &Context::setBindingDimensions, "binding"_a, "shape"_a)
-        .def("get_binding_shape", &Context::getBindingDimensions, "binding"_a)
+            [](Context const& self, char const* name) { return addressOf(self.getTensorAddress(name)); }, "name"_a)
+        .def("set_output_allocator", &Context::setOutputAllocator, "name"_a, "output_allocator"_a.none(),
+             nb::keep_alive<1, 3>())
+        .def("get_output_allocator", &Context::getOutputAllocator, "name"_a, nb::rv_policy::reference)
         .def_prop_ro("all_binding_shapes_specified", &Context::allInputDimensionsSpecified)
         .def_prop_ro("all_shape_inputs_specified", &Context::allInputShapesSpecified);
 }
 
 } // namespace
 
+std::vector<void*> pointersFor(Context const& context, Addresses const& bindings) {
+    ICudaEngine const& engine = context.getEngine();
+    size_t const needed =
+        static_cast<size_t>(KILN_BY_VERSION(context.getOptimizationProfile(), 0) + 1) * engine.getNbIOTensors();
+    if (bindings.size() < needed) {
+        nb::raise("the engine needs %zu bindings, but was given %zu", needed, bindings.size());
+    }
+    std::vector<void*> pointers;
+    for (Address const address : bindings) {
+        pointers.push_back(address.pointer);
+    }
+    return pointers;
+}
+
 void bindContext(nb::module_& module) {
-    nb::class_<Context> context(module, "IExecutionContext");
+    auto context = classWithRecorder<Context>(module, "IExecutionContext");
     bindSettings(context);
-    bindTensors(context);
+    bindContextTensors(context);
     bindExecution(context);
 }
 

@@ -1,18 +1,53 @@
-// The network and its parser.
+// The network. Python's table of layers reads and writes their fields through one class.
 #include "tools/python/nvinfer/bindings.h"
 
-#include <NvOnnxParser.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 namespace kiln::python {
 namespace {
 
-using nvonnxparser::IParser;
-using nvonnxparser::IParserError;
+using Network = INetworkDefinition;
 
-void bindDefinition(nb::module_& module) {
+struct LayerAccess : ILayer {
+    static apiv::VLayer& of(ILayer const& layer) { return *(layer.*&LayerAccess::mLayer); }
+};
+
+struct NetworkAccess : Network {
+    static apiv::VNetworkDefinition& of(Network const& network) { return *(network.*&NetworkAccess::mImpl); }
+};
+
+/// By the type of `value`, from which it borrows.
+apiv::FieldValue fieldValueOf(nb::handle value) {
+    if (nb::isinstance<nb::int_>(value)) {
+        return nb::cast<int64_t>(value);
+    }
+    if (nb::isinstance<nb::float_>(value)) {
+        return nb::cast<double>(value);
+    }
+    if (nb::isinstance<nb::str>(value)) {
+        return nb::cast<char const*>(value);
+    }
+    if (Weights weights{}; nb::try_cast(value, weights)) {
+        return weights;
+    }
+    Dims dims{};
+    return nb::try_cast(value, dims) ? dims : throw nb::value_error("a length is too large for this version's Dims");
+}
+
+apiv::FieldValue fieldOf(ILayer const& layer, int32_t field) {
+    return LayerAccess::of(layer).get(static_cast<apiv::Field>(field));
+}
+
+bool addLayer(Network const& network, LayerType type, std::vector<ITensor*> const& inputs, nb::dict const& fields) {
+    std::vector<apiv::FieldSetting> settings;
+    for (auto const& [field, value] : fields) {
+        settings.push_back({static_cast<apiv::Field>(nb::cast<int32_t>(field)), fieldValueOf(value)});
+    }
+    return NetworkAccess::of(network).addLayer(type, inputs.data(), static_cast<int32_t>(inputs.size()),
+                                               settings.data(), settings.size()) != nullptr;
+}
+
+void bindTensor(nb::module_& module) {
     using Range = std::optional<std::pair<float, float>>;
     nb::class_<ITensor>(module, "ITensor")
         .def_prop_rw("name", &ITensor::getName, &ITensor::setName)
@@ -36,7 +71,11 @@ void bindDefinition(nb::module_& module) {
                                                 : Range();
             },
             [](ITensor& self, std::pair<float, float> range) { self.setDynamicRange(range.first, range.second); });
-    nb::class_<ILayer>(module, "ILayer")
+}
+
+void bindLayer(nb::module_& module) {
+    using apiv::Field;
+    nb::class_<ILayer>(module, "Layer")
         .def_prop_rw("name", &ILayer::getName, &ILayer::setName)
         .def_prop_rw("precision", &ILayer::getPrecision, &ILayer::setPrecision)
         .def_prop_ro("precision_is_set", &ILayer::precisionIsSet)
@@ -51,9 +90,62 @@ void bindDefinition(nb::module_& module) {
         .def("output_type_is_set", &ILayer::outputTypeIsSet, "index"_a)
         .def("reset_output_type", &ILayer::resetOutputType, "index"_a)
         .def("get_output_type", &ILayer::getOutputType, "index"_a)
-        .def("set_output_type", &ILayer::setOutputType, "index"_a, "dtype"_a);
-    using Network = INetworkDefinition;
-    nb::class_<Network>(module, "INetworkDefinition")
+        .def("set_output_type", &ILayer::setOutputType, "index"_a, "dtype"_a)
+        .def_prop_ro("_address", [](ILayer const& self) { return addressOf(&self); })
+        .def("_set",
+             [](ILayer& self, int32_t field, nb::handle value) {
+                 return LayerAccess::of(self).set(static_cast<Field>(field), fieldValueOf(value));
+             })
+        .def("_integer", [](ILayer const& self, int32_t field) { return fieldOf(self, field).integer; })
+        .def("_real", [](ILayer const& self, int32_t field) { return fieldOf(self, field).real; })
+        .def("_dims", [](ILayer const& self, int32_t field) { return fieldOf(self, field).dims; })
+        .def("_weights", [](ILayer const& self, int32_t field) { return fieldOf(self, field).weights; })
+        .def("_text", [](ILayer const& self, int32_t field) { return fieldOf(self, field).text; })
+#ifdef KILN_TENSORRT_10
+        .def("_clear_input", [](ILayer& self, int32_t index) { return LayerAccess::of(self).clearInput(index); })
+#else
+        .def("_set_gate", [](ILayer& self, int32_t layer, RNNGateType gate, bool ofInput, int32_t field, Weights weights) {
+            LayerAccess::of(self).setGateWeights(layer, gate, ofInput, static_cast<Field>(field), weights);
+        })
+        .def("_gate", [](ILayer const& self, int32_t layer, RNNGateType gate, bool ofInput, int32_t field) {
+            return LayerAccess::of(self).getGateWeights(layer, gate, ofInput, static_cast<Field>(field));
+        })
+#endif
+        .def(
+            "_loop", [](ILayer const& self) { return LayerAccess::of(self).getLoop(); }, nb::rv_policy::reference)
+        .def(
+            "_conditional", [](ILayer const& self) { return LayerAccess::of(self).getConditional(); },
+            nb::rv_policy::reference);
+}
+
+/// Their add methods say whether the network has a new last layer.
+void bindConstructs(nb::module_& module) {
+    nb::class_<ILoop>(module, "Loop")
+        .def_prop_rw("name", &ILoop::getName, &ILoop::setName)
+        .def("add_recurrence", [](ILoop& self, ITensor& initial) { return self.addRecurrence(initial) != nullptr; })
+        .def("add_iterator", [](ILoop& self, ITensor& tensor, int32_t axis,
+                                bool reverse) { return self.addIterator(tensor, axis, reverse) != nullptr; })
+        .def("add_trip_limit",
+             [](ILoop& self, ITensor& tensor, TripLimit kind) { return self.addTripLimit(tensor, kind) != nullptr; })
+        .def("add_loop_output", [](ILoop& self, ITensor& tensor, LoopOutput kind, int32_t axis) {
+            return self.addLoopOutput(tensor, kind, axis) != nullptr;
+        });
+    using If = IIfConditional;
+    nb::class_<If>(module, "Conditional")
+        .def_prop_rw("name", &If::getName, &If::setName)
+        .def("set_condition", [](If& self, ITensor& condition) { return self.setCondition(condition) != nullptr; })
+        .def("add_input", [](If& self, ITensor& input) { return self.addInput(input) != nullptr; })
+        .def("add_output",
+             [](If& self, ITensor& ifTrue, ITensor& ifFalse) { return self.addOutput(ifTrue, ifFalse) != nullptr; });
+}
+
+} // namespace
+
+void bindNetwork(nb::module_& module) {
+    bindTensor(module);
+    bindLayer(module);
+    bindConstructs(module);
+    classWithRecorder<Network>(module, "Network")
         .def_prop_rw("name", &Network::getName, &Network::setName)
         .def_prop_ro("has_implicit_batch_dimension", &Network::hasImplicitBatchDimension)
         .def_prop_ro("num_inputs", &Network::getNbInputs)
@@ -61,82 +153,21 @@ void bindDefinition(nb::module_& module) {
         .def_prop_ro("num_layers", &Network::getNbLayers)
         .def("get_input", &Network::getInput, "index"_a, kOwnedByParent)
         .def("get_output", &Network::getOutput, "index"_a, kOwnedByParent)
-        .def("get_layer", &Network::getLayer, "index"_a, kOwnedByParent)
-        .def_prop_ro("has_explicit_precision", &Network::hasExplicitPrecision)
         .def_prop_ro("builder", &Network::getBuilder, nb::rv_policy::reference)
         .def("remove_tensor", &Network::removeTensor, "tensor"_a)
         .def("mark_output_for_shapes", &Network::markOutputForShapes, "tensor"_a)
         .def("unmark_output_for_shapes", &Network::unmarkOutputForShapes, "tensor"_a)
         .def("mark_output", &Network::markOutput, "tensor"_a)
-        .def("unmark_output", &Network::unmarkOutput, "tensor"_a);
-}
-
-/// A copy, which outlasts clear_errors().
-struct ParserError {
-    nvonnxparser::ErrorCode code;
-    std::string desc;
-    std::string file;
-    int line;
-    std::string func;
-    int node;
-};
-
-void bindParser(nb::module_& module) {
-    auto const describe = [](ParserError const& self) { return self.desc.c_str(); };
-    nb::class_<ParserError>(module, "ParserError")
-        .def("desc", describe)
-        .def("__str__", describe)
-        .def("__repr__", describe)
-        .def("code", [](ParserError const& self) { return self.code; })
-        .def("file", [](ParserError const& self) { return self.file.c_str(); })
-        .def("line", [](ParserError const& self) { return self.line; })
-        .def("func", [](ParserError const& self) { return self.func.c_str(); })
-        .def("node", [](ParserError const& self) { return self.node; });
-    nb::class_<IParser>(module, "OnnxParser")
-        .def(nb::new_([](INetworkDefinition& network, ILogger& logger) {
-                 return nvonnxparser::createParser(network, logger);
-             }),
-             "network"_a, "logger"_a, nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>())
-        .def(
-            "parse",
-            [](IParser& self, nb::handle model, std::optional<std::filesystem::path> const& path) {
-                Bytes const bytes(model);
-                return runWithoutGil([&] {
-                    return self.parse(bytes.view().data(), bytes.view().size(), path ? path->c_str() : nullptr);
-                });
-            },
-            "model"_a, "path"_a = nb::none())
-        .def(
-            "parse_from_file",
-            [](IParser& self, std::filesystem::path const& path) {
-                return runWithoutGil([&] { return self.parseFromFile(path.c_str(), 0); });
-            },
-            "model"_a)
-        .def_prop_rw("flags", &IParser::getFlags, &IParser::setFlags)
-        .def("set_flag", &IParser::setFlag, "flag"_a)
-        .def("clear_flag", &IParser::clearFlag, "flag"_a)
-        .def("get_flag", &IParser::getFlag, "flag"_a)
-        .def("supports_operator", &IParser::supportsOperator, "op_name"_a)
-        .def_prop_ro("num_errors", &IParser::getNbErrors)
-        .def("clear_errors", &IParser::clearErrors)
-        .def(
-            "get_error",
-            [](IParser const& self, int index) {
-                IParserError const* const error = self.getError(index);
-                if (error == nullptr) {
-                    throw nb::index_error();
-                }
-                return ParserError{error->code(), error->desc(), error->file(),
-                                   error->line(), error->func(), error->node()};
-            },
-            "index"_a);
-}
-
-} // namespace
-
-void bindNetwork(nb::module_& module) {
-    bindDefinition(module);
-    bindParser(module);
+        .def("unmark_output", &Network::unmarkOutput, "tensor"_a)
+        .def("add_input", &Network::addInput, "name"_a, "dtype"_a, "shape"_a, kOwnedByParent)
+        .def("_add_layer", addLayer)
+        .def("_add_loop", &Network::addLoop, nb::rv_policy::reference)
+        .def("_add_conditional", &Network::addIfConditional, nb::rv_policy::reference)
+        .def("_set_weights_name", &Network::setWeightsName)
+        .def("_layer", [](Network const& self, int32_t index, nb::type_object_t<ILayer> const& type) {
+            ILayer* const layer = self.getLayer(index);
+            return layer != nullptr ? nb::inst_reference(type, layer, nb::find(self)) : nb::none();
+        });
 }
 
 } // namespace kiln::python

@@ -13,13 +13,11 @@ package_sources = [
   '_nvidia.py',
   '_plan_cache.py',
   '_settings.py',
-  '_tensorrt_values.py',
   '_text.py',
   'onnx_backend.py',
   'onnxruntime_provider.py',
   'py.typed',
   'ray_serve.py',
-  'tensorrt.py',
   'torch_backend.py',
 ]
 subpackages = ['_serving', '_torch']
@@ -51,30 +49,8 @@ native_module = python.extension_module(
   override_options: ['optimization=1'],
   kwargs: module_kwargs,
 )
-nvinfer_module = python.extension_module(
-  '_nvinfer',
-  files(
-    '../nvinfer/building.cpp',
-    '../nvinfer/callbacks.cpp',
-    '../nvinfer/context.cpp',
-    '../nvinfer/engine.cpp',
-    '../nvinfer/module.cpp',
-    '../nvinfer/network.cpp',
-  ),
-  dependencies: [nanobind_dep, tensorrt_dep, kiln_dep],
-  # It only forwards calls.
-  override_options: ['optimization=0'],
-  kwargs: module_kwargs,
-)
-nvinfer_stub = custom_target(
-  output: '_nvinfer.pyi',
-  command: [python, '-m', 'nanobind.stubgen', '-q', '-i', '@OUTDIR@', '-m', '_nvinfer', '-o', '@OUTPUT@'],
-  depends: nvinfer_module,
-  build_by_default: true,
-  install: get_option('wheel'),
-  install_dir: python.get_install_dir(subdir: 'tensorkiln'),
-  install_tag: 'python-runtime',
-)
+subdir('tensorrt')
+subdir('tensorrt10')
 if get_option('wheel')
   python.install_sources(package_sources, subdir: 'tensorkiln')
   foreach name : subpackages
@@ -86,4 +62,4 @@ if get_option('wheel')
     )
   endforeach
 endif
-alias_target('python-package', native_module, nvinfer_stub, onnxruntime_provider)
+alias_target('python-package', native_module, nvinfer_stub, nvinfer10_stub, onnxruntime_provider)

@@ -1,0 +1,297 @@
+"""Layers that are written in Python."""
+
+# ruff: noqa: F401, F811
+import copy
+import gc
+import json
+
+import numpy as np
+import numpy.typing as npt
+import pytest
+from tensorrt_bench import Bench, assert_close, bench10, random
+
+trt = pytest.importorskip("tensorkiln.tensorrt10")
+trtp = trt.plugin
+X = random(3, 4)
+STRONGLY_TYPED = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+
+
+def view(desc, address):
+    return trt.Weights(desc.type, address, trt.volume(desc.dims)).numpy().reshape(desc.dims)
+
+
+def with_rows(bench, most):
+    profile = bench.builder.create_optimization_profile()
+    profile.set_shape("x0", (1, 4), (2, 4), (most, 4))
+    bench.config.add_optimization_profile(profile)
+
+
+class Above(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime):
+    """The elements above a limit, and their count."""
+
+    plugin_name, plugin_version, num_outputs = "Above", "1", 2
+    live = 0
+
+    def __init__(self, limit):
+        self.limit = limit
+
+    def get_capability_interface(self, type):
+        return self
+
+    def clone(self):
+        Above.live += 1
+        return copy.copy(self)
+
+    def destroy(self):
+        Above.live -= 1
+
+    def attach_to_context(self, context):
+        assert context.gpu_allocator.deallocate(context.gpu_allocator.allocate(64, 16, 0))
+        return self.clone()
+
+    def get_fields_to_serialize(self):
+        return trt.PluginFieldCollection([trt.PluginField("limit", np.array([self.limit]), trt.PluginFieldType.FLOAT32)])
+
+    def get_output_data_types(self, input_types):
+        return [input_types[0], trt.int64]
+
+    def get_output_shapes(self, inputs, shape_inputs, builder):
+        assert not inputs[0][0].is_constant() and inputs[0][1].get_constant_value() == 4
+        bound = builder.operation(trt.DimensionOperation.PROD, *inputs[0])
+        return [trt.DimsExprs([builder.declare_size_tensor(1, builder.constant(1), bound)]), trt.DimsExprs(0)]
+
+    def supports_format_combination(self, pos, in_out, num_inputs):
+        return in_out[pos].desc.format == trt.TensorFormat.LINEAR
+
+    def get_workspace_size(self, inputs, outputs):
+        return 4 * trt.volume(inputs[0].max)
+
+    def get_valid_tactics(self):
+        return [7]
+
+    def set_tactic(self, tactic):
+        self.tactic = tactic
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        if np.isnan(self.limit):
+            raise ArithmeticError("no limit")
+        assert self.tactic == 7
+        x = view(input_desc[0], workspace)
+        x[...] = view(input_desc[0], inputs[0])
+        kept = x[x > self.limit]
+        view(output_desc[0], outputs[0])[: kept.size] = kept
+        view(output_desc[1], outputs[1])[...] = kept.size
+
+
+class AboveCreator(trt.IPluginCreatorV3One):
+    name, plugin_version = "Above", "1"
+    field_names = trt.PluginFieldCollection([trt.PluginField("limit", np.array([]), trt.PluginFieldType.FLOAT32)])
+
+    def create_plugin(self, name, fields, phase):
+        return Above(fields[0].data.item()).clone()
+
+
+class Repeat(trt.IPluginV2DynamicExt):
+    plugin_type, plugin_version, num_outputs = "Repeat", "1", 1
+
+    def __init__(self, times):
+        self.times = times
+
+    def clone(self):
+        return copy.copy(self)
+
+    def serialize(self):
+        return json.dumps(self.times)
+
+    def get_output_datatype(self, index, input_types):
+        return input_types[0]
+
+    def get_output_dimensions(self, index, inputs, builder):
+        lengths = trt.DimsExprs(inputs[0])
+        lengths[0] = builder.operation(trt.DimensionOperation.PROD, lengths[0], builder.constant(self.times))
+        return lengths
+
+    def supports_format_combination(self, pos, in_out, num_inputs):
+        return (in_out[pos].type, in_out[pos].format) == (trt.float32, trt.TensorFormat.LINEAR)
+
+    def configure_plugin(self, inputs, outputs):
+        pass
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        view(output_desc[0], outputs[0])[...] = view(input_desc[0], inputs[0]).repeat(self.times, 0)
+
+
+class RepeatCreator(trt.IPluginCreator):
+    name, plugin_version = "Repeat", "1"
+    field_names = trt.PluginFieldCollection([trt.PluginField("times", np.array([]), trt.PluginFieldType.INT32)])
+
+    def create_plugin(self, name, fields):
+        return Repeat(fields[0].data.item())
+
+    def deserialize_plugin(self, name, data):
+        return Repeat(json.loads(data))
+
+
+@pytest.fixture
+def creators():
+    registry, made = trt.get_plugin_registry(), [AboveCreator(), RepeatCreator()]
+    assert all(registry.register_creator(creator, "") for creator in made)
+    assert registry.get_creator("Above", "1") is made[0] and made[1] in registry.plugin_creator_list
+    yield
+    assert all(map(registry.deregister_creator, made)) and registry.get_creator("Above", "1") is None
+
+
+def test_a_v3_plugin_with_a_length_that_depends_on_data(bench10, creators):
+    gc.collect()
+    before = Above.live
+    bench = Bench(trt)
+    layer = bench.network.add_plugin_v3([bench.input(X, (-1, 4))], [], Above(0.25))
+    assert layer.plugin.limit == 0.25
+    with_rows(bench, 5)
+    kept, count = bench.run(layer)
+    assert kept.tolist() == X[X > 0.25].tolist() and count == kept.size
+    del bench, layer
+    gc.collect()
+    assert Above.live == before
+
+
+def test_plugins_serve_a_models_nodes(bench10, creators, kiln, save_model):
+    model = "(float[n, 4] x0) => (float[m] y) { r = example.Repeat<times = 2>(x0) y, c = example.Above<limit = 0.5>(r) }"
+    assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(save_model(model))
+    with_rows(bench10, 3)
+    bench10.arrays["x0"] = X
+    assert bench10.run().tolist() == X.repeat(2, 0)[X.repeat(2, 0) > 0.5].tolist()
+
+
+def test_a_plugins_exception_comes_out_of_the_call(bench10, creators):
+    with_rows(bench10, 3)
+    with pytest.raises(ArithmeticError, match="no limit"):
+        bench10.run(bench10.network.add_plugin_v3([bench10.input(X, (-1, 4))], [], Above(np.nan)))
+    bench = Bench(trt)
+    with pytest.raises(AssertionError):
+        bench.plan(bench.network.add_plugin_v3([bench.input(X)], [], Above(0)))
+
+
+def test_a_resource_lives_while_it_has_users():
+    class Resource(trt.IPluginResource):
+        is_released = False
+
+        def clone(self):
+            return Resource()
+
+        def release(self):
+            self.is_released = True
+
+    registry = trt.get_plugin_registry()
+    shared = registry.acquire_plugin_resource("key", Resource())
+    assert registry.acquire_plugin_resource("key", Resource()) is shared
+    assert [(registry.release_plugin_resource("key"), shared.is_released) for _ in range(3)] == [(0, 0), (0, 1), (-1, 1)]
+
+
+@trtp.register("test::pad")
+def describe_pad(x: trtp.TensorDesc, pads: npt.NDArray[np.int32], mode: str = "wrap") -> trtp.TensorDesc:
+    y = x.like()
+    y.shape_expr[0] += int(pads.sum())
+    return y
+
+
+@trtp.impl("test::pad")
+def pad(x, mode, pads, outputs):
+    np.asarray(outputs[0])[...] = np.pad(x, [pads, (0, 0)], mode)
+
+
+@trtp.register("test::rows")
+def describe_rows(x: trtp.TensorDesc, limit: float) -> tuple[trtp.TensorDesc, trtp.TensorDesc]:
+    count = trtp.size_tensor(trtp.cdiv(x.shape_expr[0], 2), x.shape_expr[0])
+    return trtp.from_shape_expr((count.expr(), x.shape_expr[1]), x.dtype), count
+
+
+@trtp.impl("test::rows")
+def rows(x, limit, outputs, stream):
+    kept = np.asarray(x)[np.asarray(x)[:, 0] > limit]
+    np.asarray(outputs[0].aliased(kept.shape))[...] = kept
+    np.asarray(outputs[1])[...] = len(kept)
+
+
+@trtp.register("test::add_")
+def describe_add(x: trtp.TensorDesc, delta: int) -> trtp.TensorDesc:
+    return x.aliased()
+
+
+@trtp.impl("test::add_")
+def add_in_place(x, delta, outputs, stream):
+    np.asarray(x)[...] += delta
+
+
+@trtp.register("test::probe")
+def describe_probe(x: trtp.TensorDesc) -> trtp.TensorDesc:
+    return x.like()
+
+
+@trtp.impl("test::probe")
+def probe(x, outputs, stream, tactic):
+    np.asarray(outputs[0])[...] = x.dtype.itemsize + 10 * tactic
+
+
+def test_functions_as_a_layer(bench10):
+    padded = bench10.network.add_plugin(trtp.op.test.pad(bench10.input(X, (-1, 4)), pads=np.int32([2, 1])))
+    with_rows(bench10, 8)
+    kept, count = bench10.run(bench10.network.add_plugin(trtp.op.test.rows(padded.get_output(0), limit=X[:, 0].min())))
+    whole = np.pad(X, [(2, 1), (0, 0)], "wrap")
+    assert_close(kept, whole[whole[:, 0] > X[:, 0].min()])
+    assert count == 4
+
+
+def test_functions_serve_a_models_node(bench10, kiln, save_model):
+    node = 'example.pad<pads = [0, 1], mode = "edge", plugin_namespace = "test">(x0)'
+    model = save_model(f"(float[3, 4] x0) => (float[4, 4] y) {{ y = {node} }}")
+    assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(model)
+    bench10.arrays["x0"] = X
+    assert_close(bench10.run(), X[[0, 1, 2, 2]])
+
+
+def test_an_aliased_output_leaves_its_input_to_other_readers(bench10):
+    network, x = bench10.network, bench10.input(X.copy())
+    first = network.add_plugin(trtp.op.test.add_(x, delta=2))
+    second = network.add_plugin(trtp.op.test.add_(first.get_output(0), delta=4))
+    both = network.add_elementwise(second.get_output(0), first.get_output(0), trt.ElementWiseOperation.PROD)
+    assert_close(bench10.run(both), (X + 2) * (X + 6))
+    assert_close(bench10.arrays["x0"], X)
+
+
+def test_an_aliased_output_may_be_bound_to_its_input(bench10):
+    x, tensor = X.copy(), bench10.input(X)
+    for delta in (2, 4):
+        layer = bench10.network.add_plugin(trtp.op.test.add_(tensor, delta=delta))
+        tensor = layer.get_output(0)
+    assert bench10.load(bench10.plan(layer)).create_execution_context().execute_v2([x.ctypes.data] * 2)
+    assert_close(x, X + 6)
+
+
+def test_a_plugin_gets_the_networks_types_unless_it_names_others(bench10):
+    def probed(array, flags):
+        bench = Bench(trt, flags)
+        found = bench.run(bench.network.add_plugin(trtp.op.test.probe(bench.input(array))))
+        assert found.dtype == array.dtype
+        return found[0, 0]
+
+    assert [probed(X, 0), probed(X, STRONGLY_TYPED), probed(X.astype(np.float16), STRONGLY_TYPED)] == [4, 4, 2]
+    trtp.autotune("test::probe")(lambda x, outputs: [trtp.AutoTuneCombination("INT8|FP16, FP32|FP16", tactics=[3])])
+    assert probed(X, 0) == 32
+    del trtp.op.test.probe.functions["autotune"]
+
+
+def test_wrong_definitions_and_calls_are_named(bench10):
+    x = bench10.input(X)
+    for wrong, message in [
+        (lambda: trtp.register("plain"), "NAMESPACE::NAME"),
+        (lambda: trtp.impl("test::absent"), "not registered"),
+        (lambda: trtp.register("test::pad")(describe_pad), "already registered"),
+        (lambda: trtp.register("test::bare")(lambda x: x), "x must be annotated"),
+        (lambda: trtp.op.test.add_(x, delta=0.5), "delta must be of the type int"),
+        (lambda: trtp.op.test.add_(x, gamma=1), "no attribute gamma"),
+        (lambda: bench10.network.add_plugin(trtp.op.test.add_(x)), "needs delta"),
+        (lambda: bench10.network.add_plugin(trtp.op.test.add_(x, delta=1), aot=True), "no aot_impl"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            wrong()

@@ -1,0 +1,222 @@
+"""What a script lends to the library in either version, and the refitter."""
+
+# ruff: noqa: F401, F811
+import gc
+import io
+
+import numpy as np
+import pytest
+from tensorrt_bench import assert_close, bench, bench8, bench10, random
+
+X, W = random(2, 3), random(3, 100)
+
+
+def product(bench, weights=W):
+    constant = bench.network.add_constant(weights.shape, weights)
+    constant.name = "matrix"
+    assert bench.network.set_weights_name(weights, "w")
+    plain = bench.trt.MatrixOperation.NONE
+    return bench.network.add_matrix_multiply(bench.input(X), plain, constant.get_output(0), plain)
+
+
+def test_the_versions_open_each_others_plans_in_one_process(bench8, bench10):
+    plans = [each.plan(product(each)) for each in (bench8, bench10)]
+    for each, plan in zip((bench10, bench8), plans, strict=True):
+        assert_close(each.execute(each.load(plan).create_execution_context()), X @ W)
+    assert bench10.trt.__version__.startswith("10.16.") and not hasattr(bench10.load(plans[0]), "num_bindings")
+    with pytest.raises(TypeError):
+        bench10.trt.Builder(bench8.logger)
+
+
+def test_refitting(bench):
+    trt = bench.trt
+    bench.config.set_flag(trt.BuilderFlag.REFIT)
+    engine = bench.load(bench.plan(product(bench)))
+    refitter = trt.Refitter(engine, bench.logger)
+    assert (refitter.get_all(), refitter.get_all_weights()) == ((["matrix"], [trt.WeightsRole.CONSTANT]), ["w"])
+    assert refitter.set_weights("matrix", trt.WeightsRole.CONSTANT, W * 2) and refitter.refit_cuda_engine()
+    assert_close(bench.execute(engine.create_execution_context()), X @ W * 2)
+    assert refitter.set_named_weights("w", trt.Weights(-W)) and refitter.refit_cuda_engine()
+    assert_close(bench.execute(engine.create_execution_context()), -X @ W)
+    assert not refitter.set_named_weights("w", X) and "300" in bench.errors[-1]
+
+
+def test_a_gpu_allocator_gets_everything_back(bench):
+    blocks = {}
+
+    class Allocator(getattr(bench.trt, "IGpuAsyncAllocator", bench.trt.IGpuAllocator)):
+        def allocate_async(self, size, alignment, flags, stream):
+            block = np.empty(size + alignment, np.uint8)
+            address = -(-block.ctypes.data // alignment) * alignment
+            blocks[address] = block
+            return address
+
+        def deallocate_async(self, memory, stream):
+            return blocks.pop(memory) is not None
+
+    runtime = bench.trt.Runtime(bench.logger)
+    runtime.gpu_allocator = Allocator()
+    hidden = bench.network.add_softmax(product(bench).get_output(0))
+    hidden.axes = 0b10
+    total = bench.network.add_reduce(hidden.get_output(0), bench.trt.ReduceOperation.SUM, 0b10, False)
+    context = runtime.deserialize_cuda_engine(bench.plan(total)).create_execution_context()
+    assert_close(bench.execute(context), [1, 1])
+    assert blocks
+    del context
+    gc.collect()
+    assert not blocks
+
+
+def test_an_output_allocator_learns_the_shape(bench):
+    class Allocator(bench.trt.IOutputAllocator):
+        def reallocate_output(self, tensor_name, memory, size, alignment):
+            self.block = np.empty(size // 4, np.int32)
+            return self.block.ctypes.data
+
+        def notify_shape(self, tensor_name, shape):
+            self.shape = shape
+
+    layer = bench.network.add_non_zero(bench.input(np.float32([0, 5, 0, 7])))
+    layer.get_output(0).name = "y"
+    context = bench.load(bench.plan(layer)).create_execution_context()
+    assert context.set_output_allocator("y", Allocator())
+    assert context.set_tensor_address("x0", bench.arrays["x0"].ctypes.data) and context.execute_async_v3(0)
+    allocator = context.get_output_allocator("y")
+    assert (allocator.shape, allocator.block[:2].tolist()) == ((1, 2), [1, 3])
+
+
+def test_an_error_recorder_takes_the_loggers_place(bench):
+    reports = []
+
+    class Recorder(bench.trt.IErrorRecorder):
+        def report_error(self, val, desc):
+            reports.append((val, desc))
+
+    bench.builder.error_recorder = Recorder()
+    assert bench.builder.create_network(1).get_input(3) is None
+    assert [code for code, _ in reports] == [bench.trt.ErrorCodeTRT.INVALID_ARGUMENT] and not bench.errors
+
+
+def test_a_selector_steers_the_build(bench):
+    class Selector(bench.trt.IAlgorithmSelector):
+        def select_algorithms(self, context, choices):
+            self.wanted = choices[-1].algorithm_variant
+            return [len(choices) - 1]
+
+        def report_algorithms(self, contexts, choices):
+            self.context, self.winner = contexts[-1], choices[-1]
+
+    selector = bench.config.algorithm_selector = Selector()
+    assert_close(bench.run(product(bench)), X @ W)
+    assert selector.winner.algorithm_variant == selector.wanted
+    assert selector.context.get_shape(0)[1] == (2, 3)
+    assert selector.winner.get_algorithm_io_info(0).dtype == bench.trt.float32
+
+
+def test_a_legacy_calibrator_gives_its_quantile(bench):
+    class Calibrator(bench.trt.IInt8LegacyCalibrator):
+        def get_quantile(self):
+            raise ZeroDivisionError
+
+    calibrator = bench.config.int8_calibrator = Calibrator()
+    calibrator.get_batch_size = lambda: 1
+    bench.config.set_flag(bench.trt.BuilderFlag.INT8)
+    with pytest.raises(ZeroDivisionError):
+        bench.plan(product(bench))
+
+
+def test_a_stock_plugin_from_the_registry(bench):
+    trt, image = bench.trt, random(1, 2, 3, 3)
+    assert trt.init_libnvinfer_plugins(bench.logger, "")
+    registry = trt.get_plugin_registry()
+    assert "EfficientNMS_TRT" in [creator.name for creator in registry.plugin_creator_list]
+    creator = bench.builder.get_plugin_registry().get_plugin_creator("InstanceNormalization_TRT", "1")
+    assert "epsilon" in [field.name for field in creator.field_names] and not registry.get_plugin_creator("none", "1")
+    values = {"epsilon": [0.5], "scales": [2, 2], "bias": [1, 1]}
+    fields = [trt.PluginField(name, np.float32(value), trt.PluginFieldType.FLOAT32) for name, value in values.items()]
+    layer = bench.network.add_plugin_v2([bench.input(image)], creator.create_plugin("norm", trt.PluginFieldCollection(fields)))
+    assert layer.plugin.plugin_type == "InstanceNormalization_TRT"
+    centred = image - image.mean((2, 3), keepdims=True)
+    assert_close(bench.run(layer), centred / np.sqrt(image.var((2, 3), keepdims=True) + 0.5) * 2 + 1)
+
+
+def test_the_parser_tells_which_nodes_it_supports(bench, kiln, save_model):
+    with open(save_model("(float[2] x) => (float[2] y) { n = Neg(x) y = example.Frobnicate(n) }"), "rb") as file:
+        assert bench.trt.OnnxParser(bench.network, bench.logger).supports_model(file.read()) == (False, [([0], False)])
+
+
+def test_the_caffe_parser(bench8):
+    deploy = b'input: "x0" input_shape { dim: 1 dim: 2 dim: 1 dim: 1 } layer { name: "r" type: "ReLU" bottom: "x0" top: "y" }'
+    blobs = bench8.trt.CaffeParser().parse_buffer(deploy, b"", bench8.network, bench8.trt.float32)
+    bench8.network.mark_output(blobs.find("y"))
+    bench8.arrays["x0"] = np.float32([-1, 2]).reshape(1, 2, 1, 1)
+    assert bench8.run().ravel().tolist() == [0, 2]
+    assert not bench8.trt.UffParser().parse_buffer(b"no model", bench8.network)
+
+
+def test_a_monitor_follows_and_cancels_a_build(bench10):
+    class Monitor(bench10.trt.IProgressMonitor):
+        depth, goes_on, steps = 0, True, 0
+
+        def phase_start(self, phase_name, parent_phase, num_steps):
+            assert (parent_phase is None) == (self.depth == 0)
+            self.depth += 1
+
+        def step_complete(self, phase_name, step):
+            self.steps += 1
+            return self.goes_on
+
+        def phase_finish(self, phase_name):
+            self.depth -= 1
+
+    monitor = bench10.config.progress_monitor = Monitor()
+    assert bench10.plan(product(bench10)) and monitor.steps > 0 and monitor.depth == 0
+    monitor.goes_on = False
+    assert bench10.plan() is None and monitor.depth == 0
+
+
+def test_streams_a_listener_and_memory_of_the_scripts_own(bench10):
+    trt, file, seen = bench10.trt, io.BytesIO(), {}
+
+    class File(trt.IStreamWriter, trt.IStreamReaderV2):
+        def write(self, data):
+            return file.write(data[:1000])
+
+        def read(self, size, stream):
+            return file.read(min(size, 1000))
+
+    class Listener(trt.IDebugListener):
+        def process_debug_tensor(self, addr, location, type, shape, name, stream):
+            seen[name] = trt.Weights(type, addr, trt.volume(shape)).numpy().reshape(shape).copy()
+
+    hidden = product(bench10).get_output(0)
+    hidden.name = "hidden"
+    assert bench10.network.mark_debug(hidden)
+    bench10.network.mark_output(bench10.network.add_unary(hidden, trt.UnaryOperation.ABS).get_output(0))
+    assert bench10.builder.build_serialized_network_to_stream(bench10.network, bench10.config, File())
+    file.seek(0)
+    engine = bench10.load(File())
+    config = engine.create_runtime_config()
+    config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+    context = engine.create_execution_context(config)
+    arena = np.empty(engine.device_memory_size_v2 + 256, np.uint8)
+    context.set_device_memory(-(-arena.ctypes.data // 256) * 256, engine.device_memory_size_v2)
+    assert context.set_debug_listener(Listener())
+    assert_close(bench10.execute(context), abs(X @ W))
+    assert_close(seen["hidden"], X @ W)
+
+
+def test_weights_come_from_another_model(bench10, kiln, save_model):
+    trt = bench10.trt
+    one, other = (
+        save_model(f"(float[2] x0) => (float[2] y) <float[2] w = {{{w}}}> {{ y = Mul(x0, w) }}", f"{w[0]}.onnx")
+        for w in ("2, 3", "4, 5")
+    )
+    assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(one)
+    bench10.config.set_flag(trt.BuilderFlag.REFIT)
+    engine = bench10.load(bench10.plan())
+    refitter = trt.Refitter(engine, bench10.logger)
+    assert trt.OnnxParserRefitter(refitter, bench10.logger).refit_from_file(other)
+    assert refitter.get_weights_prototype("w").size == 2 and refitter.refit_cuda_engine_async(0)
+    bench10.arrays["x0"] = np.float32([1, -1])
+    assert bench10.execute(engine.create_execution_context()).tolist() == [4, -5]
