@@ -57,7 +57,7 @@ endforeach
 
 if get_option('tests')
   subdir('tests')
-  foreach example : ['cost_volume', 'pruned', 'sigma']
+  foreach example : ['cost_volume', 'gated', 'pruned', 'sigma']
     subproject(example)
   endforeach
   subproject('opencl', required: false)

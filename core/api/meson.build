@@ -57,6 +57,7 @@ nvinfer_sources = files(
   'runtime/refit.cpp',
   'runtime/refitter.cpp',
   'runtime/runtime.cpp',
+  'runtime/stripped.cpp',
 )
 onnx_parser_sources = files('parsers/import.cpp', 'parsers/onnx.cpp')
 nvinfer_kwargs = {

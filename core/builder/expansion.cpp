@@ -49,4 +49,25 @@ std::optional<Expansion> expand(NodeImpl const& node, Target const& target) {
     return Expansion{std::move(parts), std::move(results)};
 }
 
+std::vector<NodeImpl*> replaceByParts(NodeImpl const& node, GraphImpl& graph) {
+    std::vector<ValueInfo const*> results(node.outputs.size());
+    Checked checked;
+    graph.beginRewrite();
+    if (node.symbols.empty() && checked(node.definition->expand(node, graph, results.data(), checked))) {
+        for (size_t index = 0; index < results.size(); ++index) {
+            checked(graph.replace(node.outputs[index], results[index], checked));
+        }
+    }
+    std::vector<NodeImpl*> parts = graph.endRewrite();
+    for (NodeImpl const* part : parts) {
+        if (node.hasPrecision) {
+            graph.setPrecision(part, node.precision);
+        }
+        for (ValueInfo const* output : part->outputs) {
+            implOf(output).isInner |= output->type == Type::kFloat32 && std::ranges::count(results, output) == 0;
+        }
+    }
+    return parts;
+}
+
 } // namespace kiln::core

@@ -15,4 +15,7 @@ struct Expansion {
 /// Adds the parts to the node's graph, where nothing uses them. Nothing when the op has none.
 std::optional<Expansion> expand(NodeImpl const& node, Target const& target);
 
+/// For the rewrites: puts the parts in the node's place, and gives them. Nothing changes when the op has none.
+std::vector<NodeImpl*> replaceByParts(NodeImpl const& node, GraphImpl& graph);
+
 } // namespace kiln::core

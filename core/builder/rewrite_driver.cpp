@@ -1,5 +1,6 @@
 #include "core/builder/rewrite_driver.h"
 
+#include "core/builder/expansion.h"
 #include "core/graph/cancellation.h"
 
 #include <algorithm>
@@ -13,8 +14,10 @@ constexpr size_t kChangesPerNode = 50;
 
 class Driver {
 public:
-    Driver(std::vector<VRewrite const*> rewrites, EnvironmentImpl const& environment)
-        : mRewrites(std::move(rewrites)), mEnvironment(environment) {}
+    /// A node of one of `expanded` that no rewrite takes gives way to its parts.
+    Driver(std::vector<VRewrite const*> rewrites, EnvironmentImpl const& environment,
+           std::set<VOp const*> expanded = {})
+        : mRewrites(std::move(rewrites)), mEnvironment(environment), mExpanded(std::move(expanded)) {}
 
     void settle(GraphImpl& graph) {
         std::vector<NodeImpl*> order = graph.runningOrder();
@@ -60,6 +63,13 @@ private:
                 pending.insert(pending.end(), added.rbegin(), added.rend());
             }
         }
+        if (!node.isRemoved && mExpanded.contains(node.definition)) {
+            std::vector<NodeImpl*> const parts = replaceByParts(node, graph);
+            if (node.isRemoved && --changesLeft == 0) {
+                fail("the expansion of ", labelOf(node), " never ends");
+            }
+            pending.insert(pending.end(), parts.rbegin(), parts.rend());
+        }
     }
 
     bool apply(VRewrite const& rewrite, NodeImpl const& node, GraphImpl& graph) const {
@@ -73,7 +83,33 @@ private:
 
     std::vector<VRewrite const*> mRewrites;
     EnvironmentImpl const& mEnvironment;
+    std::set<VOp const*> mExpanded;
 };
+
+/// The ops of a domain, as "acme.Gate", that the device has no tactic for, and that no later rewrite may look for.
+/// Kiln's own ops stay whole until they are scheduled, as the rewrites make them from such parts.
+std::set<VOp const*> opsToExpand(Target const& target, std::vector<VRewrite const*> const& enabled, Phase phase) {
+    Catalog const& catalog = target.platform().catalog();
+    std::set<VOp const*> ops;
+    for (Plugin const* const plugin : catalog.plugins()) {
+        for (Owned<VOp> const& op : plugin->ops) {
+            std::string_view const name = op->name();
+            auto const runs = [&](VTactic const* tactic) {
+                return tactic->op() == name && (tactic->device() == target.backend() || *tactic->device() == '*');
+            };
+            auto const mayLookFor = [&](VRewrite const* rewrite) {
+                return rewrite->phase() > phase &&
+                       (rewrite->op() == name ||
+                        std::ranges::count(plugin->rewrites, rewrite, &Owned<VRewrite>::get) > 0);
+            };
+            if (name.find('.') != std::string_view::npos && std::ranges::none_of(catalog.tactics(), runs) &&
+                std::ranges::none_of(enabled, mayLookFor)) {
+                ops.insert(op.get());
+            }
+        }
+    }
+    return ops;
+}
 
 } // namespace
 
@@ -97,7 +133,10 @@ void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase en
         std::ranges::copy_if(enabled, std::back_inserter(active), [&](VRewrite const* rewrite) {
             return rewrite->phase() == phase || rewrite->phase() == Phase::kSimplify;
         });
-        Driver(std::move(active), environment).settle(graph);
+        Driver(active, environment).settle(graph);
+        if (std::set<VOp const*> expanded = opsToExpand(target, enabled, phase); !expanded.empty()) {
+            Driver(std::move(active), environment, std::move(expanded)).settle(graph);
+        }
     }
     graph.offerRanges(nullptr);
 }

@@ -99,6 +99,18 @@ def test_a_tactic_and_fusion_built_with_the_old_abi(kiln, save_model):
         np.testing.assert_allclose(kiln.run("model.onnx", *flags, x=x)["y"], expected, atol=1e-5 * abs(expected).max())
 
 
+def test_an_expansion_fuses_with_its_neighbours(kiln, save_model, build_folder):
+    flags = ["--plugin-dir", build_folder / "subprojects/gated", "--backend", "cpu"]
+    nodes = "{ p = gated.Gate(x, g) q = Relu(p) y = Neg(q) }"
+    model = onnx.load(save_model(f"(float[3, 8] x, float[4] g) => (float[3, 4] y) {nodes}"))
+    model.opset_import.append(onnx.helper.make_opsetid("gated", 1))
+    onnx.save(model, "model.onnx")
+    assert len(steps_of(kiln, "model.onnx", *flags)) == 1
+    x, g = random(3, 8), random(4)
+    expected = -np.maximum(x[:, :4] / (1 + np.exp(-x[:, 4:])) * g, 0)
+    np.testing.assert_allclose(kiln.run("model.onnx", *flags, x=x, g=g)["y"], expected, atol=1e-6)
+
+
 def test_a_device_built_with_the_old_abi(kiln, digits):
     flags = [*build(ROOT / "subprojects/opencl", GCC_OLD_ABI), "--backend", "opencl"]
     kiln("build", digits, "-o", "p.plan", "--shape", "image=1x1x20x20:2x1x20x20:4x1x20x20", *flags)

@@ -65,7 +65,9 @@ CASES = {
     "padding": (lambda t, n, c, x, y: n.add_padding_nd(x, (1, 0), (0, 2)), np.pad(X, [(0, 0), (0, 0), (1, 0), (0, 2)])),
     "resize": (lambda t, n, c, x, y: configured(n.add_resize(x), scales=[1, 1, 2, 1]), X.repeat(2, 2)),
     "grid sample": (
-        lambda t, n, c, x, y: configured(n.add_grid_sample(x, c(np.ones((2, 1, 1, 2), np.float32))), align_corners=True),
+        lambda t, n, c, x, y: configured(
+            n.add_grid_sample(x, c(np.ones((2, 1, 1, 2), np.float32))), align_corners=True
+        ),
         X[:, :, -1:, -1:],
     ),
     "activation": (
@@ -105,7 +107,10 @@ CASES = {
         lambda t, n, c, x, y: n.add_ragged_softmax(c(np.ones((1, 2, 2), np.float32)), c(np.int32([[[1], [2]]]))),
         [[[1, 0], [0.5, 0.5]]],
     ),
-    "fill": (lambda t, n, c, x, y: configured(n.add_fill([3], t.FillOperation.LINSPACE), alpha=2, beta=0.5), [2, 2.5, 3]),
+    "fill": (
+        lambda t, n, c, x, y: configured(n.add_fill([3], t.FillOperation.LINSPACE), alpha=2, beta=0.5),
+        [2, 2.5, 3],
+    ),
     "shape": (lambda t, n, c, x, y: n.add_shape(x), X.shape),
     "concatenation": (lambda t, n, c, x, y: configured(n.add_concatenation([x, y]), axis=2), np.concatenate([X, Y], 2)),
     "shuffle": (
@@ -115,7 +120,9 @@ CASES = {
         X.transpose(1, 0, 3, 2).reshape(4, -1).T,
     ),
     "slice": (
-        lambda t, n, c, x, y: configured(n.add_slice(x, (1, 3, 0, 0), (1, 2, 6, 3), (1, 1, 1, 2)), mode=t.SampleMode.WRAP),
+        lambda t, n, c, x, y: configured(
+            n.add_slice(x, (1, 3, 0, 0), (1, 2, 6, 3), (1, 1, 1, 2)), mode=t.SampleMode.WRAP
+        ),
         X[1:, [3, 0], :, ::2],
     ),
     "gather": (lambda t, n, c, x, y: n.add_gather(x, c(PICKS), 1), X[:, PICKS]),
@@ -158,7 +165,9 @@ def test_a_loop_and_a_conditional(bench):
     limit = loop.add_trip_limit(bench.constant(np.int32(4)), trt.TripLimit.COUNT)
     total = loop.add_recurrence(bench.constant(np.zeros((2, 6, 6), np.float32)))
     part = loop.add_iterator(x, axis=1, reverse=True)
-    total.set_input(1, network.add_elementwise(total.get_output(0), part.get_output(0), trt.ElementWiseOperation.SUM).get_output(0))
+    total.set_input(
+        1, network.add_elementwise(total.get_output(0), part.get_output(0), trt.ElementWiseOperation.SUM).get_output(0)
+    )
     last = loop.add_loop_output(total.get_output(0), trt.LoopOutput.LAST_VALUE)
     assert (part.axis, part.reverse, part.loop, limit.kind) == (1, True, loop, trt.TripLimit.COUNT)
 
@@ -200,7 +209,9 @@ def test_the_layers_of_8_alone(bench8):
         rnn.set_weights_for_gate(0, trt.RNNGateType.INPUT, is_w, gate.copy())
         rnn.set_bias_for_gate(0, trt.RNNGateType.INPUT, is_w, np.zeros(2, np.float32))
     assert_close(rnn.get_weights_for_gate(0, trt.RNNGateType.INPUT, True), gate.ravel())
-    pooling = configured(network.add_pooling(network.get_input(0), trt.PoolingType.MAX, trt.DimsHW(6, 6)), stride=(2, 1))
+    pooling = configured(
+        network.add_pooling(network.get_input(0), trt.PoolingType.MAX, trt.DimsHW(6, 6)), stride=(2, 1)
+    )
     found = bench8.run(dense, rnn, pooling)
     assert_close(found[0][:, :, 0, 0], X.reshape(2, -1) @ matrix.T + BIAS)
     assert_close(found[2][0, 0], np.tanh(gate @ (sequence[0, 1] + np.tanh(gate @ sequence[0, 0]))))
@@ -236,11 +247,97 @@ def test_the_enums_have_the_numbers_of_the_headers(bench):
     text = subprocess.run([os.environ.get("CXX", "c++"), *flags, os.devnull], capture_output=True, text=True).stdout
     declared = {}
     for name, body in re.findall(r"enum class (\w+) : int32_t {(.*?)}", text, re.S):
-        members = enumerate(re.findall(r"k(\w+)(?: = (\d+))?", body))
         name = "ErrorCodeTRT" if name == "ErrorCode" and "FAILED_EXECUTION" in body else name
-        declared[name] = {member.replace("_", "").upper(): int(number or index) for index, (member, number) in members}
-    own = {name: kind for name, kind in vars(trt).items() if isinstance(kind, enum.EnumType)} | {"Field": trt._settings.Field}
+        declared[name], number = {}, -1
+        for member, stated in re.findall(r"k(\w+)(?: = (\d+))?", body):
+            number = declared[name][member.replace("_", "").upper()] = int(stated or number + 1)
+    own = {name: kind for name, kind in vars(trt).items() if isinstance(kind, enum.EnumType)} | {
+        "Field": trt._settings.Field
+    }
     assert len(own.keys() & declared.keys()) > 45
     for name in own.keys() & declared.keys():
         numbers = {member.replace("_", ""): int(each) for member, each in own[name].__members__.items()}
         assert numbers.items() <= declared[name].items(), name
+
+
+def attended(query, key, value, last_key_of_first=None):
+    """For one sequence, each [tokens, heads, width]."""
+    scores = np.einsum("qhd,khd->hqk", query, key)
+    if last_key_of_first is not None:
+        scores = np.where(np.tri(len(query), len(key), last_key_of_first), scores, -np.inf)
+    return np.einsum("hqk,khd->qhd", softmax(scores, 2), value)
+
+
+@pytest.mark.parametrize("causality", ["NONE", "UPPER_LEFT", "LOWER_RIGHT"])
+@pytest.mark.parametrize("packed", ["queries", "keys", "both"])
+def test_attention_in_the_packed_form(bench10, packed, causality):
+    trt, forms = bench10.trt, bench10.trt.AttentionIOForm
+    queries = [random(3, 2, 4), random(2 if packed != "keys" else 3, 2, 4) + 1]
+    keys = [random(3, 2, 4) - 1, random(5, 2, 4)]
+
+    def tensor(sequences, is_packed):
+        if is_packed:  # With a token to spare.
+            return bench10.input(np.concatenate([*sequences, random(1, 2, 4)]))
+        longest = max(map(len, sequences))
+        rows = [np.pad(each, [(0, longest - len(each)), (0, 0), (0, 0)]) for each in sequences]
+        return bench10.input(np.stack(rows).swapaxes(1, 2).copy())
+
+    key = tensor(keys, packed != "queries")
+    kinds = trt.AttentionNormalizationOp.SOFTMAX, trt.CausalMaskKind[causality]
+    attention = bench10.network.add_attention_v2(tensor(queries, packed != "keys"), key, key, *kinds)
+    attention.key_value_lengths = bench10.input(np.int32([3, 5] if packed == "queries" else [0, 3, 8]))
+    if packed != "queries":
+        attention.key_value_form = forms.PACKED_NHD
+    if packed != "keys":
+        attention.query_form, attention.query_lengths = forms.PACKED_NHD, bench10.input(np.int32([0, 3, 5]))
+    found = bench10.run(attention)
+    expected = [
+        attended(q, k, k, {"NONE": None, "UPPER_LEFT": 0, "LOWER_RIGHT": len(k) - len(q)}[causality])
+        for q, k in zip(queries, keys, strict=True)
+    ]
+    assert_close(found.swapaxes(1, 2).reshape(-1, 2, 4) if packed == "keys" else found[:5], np.concatenate(expected))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_cache_is_updated_where_it_lies(bench10, packed):
+    trt, cache, expected, starts = bench10.trt, X.copy(), X.copy(), np.int32([1, 4])
+    update = random(5, 4, 6) if packed else random(2, 4, 2, 6)
+    layer = bench10.network.add_kv_cache_update(*map(bench10.input, (cache, update, starts)), trt.KVCacheMode.LINEAR)
+    if packed:
+        layer.update_form, layer.update_lengths = trt.AttentionIOForm.PACKED_NHD, bench10.input(np.int32([0, 3, 4]))
+        expected[0, :, 1:4], expected[1, :, 4] = update[:3].swapaxes(0, 1), update[3]
+    else:
+        expected[0, :, 1:3], expected[1, :, 4:] = update
+    layer.get_output(0).name = "next"
+    context = bench10.load(bench10.plan(layer)).create_execution_context()
+    addresses = [array.ctypes.data for array in (*bench10.arrays.values(), cache)]
+    assert context.engine.get_aliased_input_tensor("next") == "x0" and context.execute_v2(addresses)
+    assert np.array_equal(cache, expected)
+    starts[0] = 5
+    assert not context.execute_v2(addresses) and "outside the cache" in bench10.errors[-1]
+
+
+@pytest.mark.parametrize("scale_type", ["FLOAT", "E8M0", "FP8"])
+def test_dynamic_quantization(bench10, scale_type):
+    float8 = pytest.importorskip("ml_dtypes").float8_e4m3fn
+    trt, network, x = bench10.trt, bench10.network, random(3, 8) * np.float32([[1], [0], [100]])
+    layer = network.add_dynamic_quantize(bench10.input(x), 1, 4, trt.fp8, trt.DataType[scale_type])
+    scales, expected = layer.get_output(1), abs(x).reshape(3, 2, 4).max(2) / np.float32(448)
+    if scale_type == "FP8":
+        layer.set_input(1, outer := bench10.constant(np.float32(2**-5)))
+        scales = network.add_dequantize(scales, outer, trt.float32).get_output(0)
+        expected = (expected * 32).astype(float8).astype(np.float32) / 32
+    elif scale_type == "E8M0":
+        expected = 2 ** np.ceil(np.log2(np.maximum(expected, 2**-126)))
+    found = bench10.run(network.add_identity(scales), network.add_dequantize(layer.get_output(0), scales, trt.float32))
+    np.testing.assert_allclose(found[0], expected, rtol=1e-6)
+    steps = expected.repeat(4, 1)
+    assert_close(found[1], (x / np.maximum(steps, 1e-30)).clip(-448, 448).astype(float8).astype(np.float32) * steps)
+
+
+def test_constant_scales_that_are_powers_of_two(bench10):
+    trt, exponents = bench10.trt, np.uint8([126, 130])
+    scales = bench10.network.add_constant([2], trt.Weights(trt.e8m0, exponents.ctypes.data, 2)).get_output(0)
+    layer = bench10.network.add_dequantize(bench10.input(np.int8([3, -1])), scales, trt.float32)
+    layer.axis = 0
+    assert bench10.run(layer).tolist() == [1.5, -8]

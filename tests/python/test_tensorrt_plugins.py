@@ -50,7 +50,9 @@ class Above(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPlu
         return self.clone()
 
     def get_fields_to_serialize(self):
-        return trt.PluginFieldCollection([trt.PluginField("limit", np.array([self.limit]), trt.PluginFieldType.FLOAT32)])
+        return trt.PluginFieldCollection(
+            [trt.PluginField("limit", np.array([self.limit]), trt.PluginFieldType.FLOAT32)]
+        )
 
     def get_output_data_types(self, input_types):
         return [input_types[0], trt.int64]
@@ -156,7 +158,9 @@ def test_a_v3_plugin_with_a_length_that_depends_on_data(bench10, creators):
 
 
 def test_plugins_serve_a_models_nodes(bench10, creators, kiln, save_model):
-    model = "(float[n, 4] x0) => (float[m] y) { r = example.Repeat<times = 2>(x0) y, c = example.Above<limit = 0.5>(r) }"
+    model = (
+        "(float[n, 4] x0) => (float[m] y) { r = example.Repeat<times = 2>(x0) y, c = example.Above<limit = 0.5>(r) }"
+    )
     assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(save_model(model))
     with_rows(bench10, 3)
     bench10.arrays["x0"] = X
@@ -185,7 +189,11 @@ def test_a_resource_lives_while_it_has_users():
     registry = trt.get_plugin_registry()
     shared = registry.acquire_plugin_resource("key", Resource())
     assert registry.acquire_plugin_resource("key", Resource()) is shared
-    assert [(registry.release_plugin_resource("key"), shared.is_released) for _ in range(3)] == [(0, 0), (0, 1), (-1, 1)]
+    assert [(registry.release_plugin_resource("key"), shared.is_released) for _ in range(3)] == [
+        (0, 0),
+        (0, 1),
+        (-1, 1),
+    ]
 
 
 @trtp.register("test::pad")

@@ -134,7 +134,9 @@ def test_a_stock_plugin_from_the_registry(bench):
     assert "epsilon" in [field.name for field in creator.field_names] and not registry.get_plugin_creator("none", "1")
     values = {"epsilon": [0.5], "scales": [2, 2], "bias": [1, 1]}
     fields = [trt.PluginField(name, np.float32(value), trt.PluginFieldType.FLOAT32) for name, value in values.items()]
-    layer = bench.network.add_plugin_v2([bench.input(image)], creator.create_plugin("norm", trt.PluginFieldCollection(fields)))
+    layer = bench.network.add_plugin_v2(
+        [bench.input(image)], creator.create_plugin("norm", trt.PluginFieldCollection(fields))
+    )
     assert layer.plugin.plugin_type == "InstanceNormalization_TRT"
     centred = image - image.mean((2, 3), keepdims=True)
     assert_close(bench.run(layer), centred / np.sqrt(image.var((2, 3), keepdims=True) + 0.5) * 2 + 1)
@@ -146,7 +148,8 @@ def test_the_parser_tells_which_nodes_it_supports(bench, kiln, save_model):
 
 
 def test_the_caffe_parser(bench8):
-    deploy = b'input: "x0" input_shape { dim: 1 dim: 2 dim: 1 dim: 1 } layer { name: "r" type: "ReLU" bottom: "x0" top: "y" }'
+    deploy = b'input: "x0" input_shape { dim: 1 dim: 2 dim: 1 dim: 1 }'
+    deploy += b' layer { name: "r" type: "ReLU" bottom: "x0" top: "y" }'
     blobs = bench8.trt.CaffeParser().parse_buffer(deploy, b"", bench8.network, bench8.trt.float32)
     bench8.network.mark_output(blobs.find("y"))
     bench8.arrays["x0"] = np.float32([-1, 2]).reshape(1, 2, 1, 1)
@@ -220,3 +223,54 @@ def test_weights_come_from_another_model(bench10, kiln, save_model):
     assert refitter.get_weights_prototype("w").size == 2 and refitter.refit_cuda_engine_async(0)
     bench10.arrays["x0"] = np.float32([1, -1])
     assert bench10.execute(engine.create_execution_context()).tolist() == [4, -5]
+
+
+@pytest.mark.parametrize("when", ["build", "serialization"])
+def test_a_stripped_plan_runs_only_after_its_refit(bench10, bench8, when):
+    trt, weights = bench10.trt, random(3, 20000)
+    bench10.config.set_flag(trt.BuilderFlag.STRIP_PLAN if when == "build" else trt.BuilderFlag.REFIT)
+    plan = bench10.plan(product(bench10, weights))
+    if when == "serialization":
+        config = bench10.load(plan).create_serialization_config()
+        assert config.set_flag(trt.SerializationFlag.EXCLUDE_WEIGHTS)
+        plan = bench10.load(plan).serialize_with_config(config)
+    assert len(plan) < weights.nbytes / 50
+    assert bench10.load(plan[:-1]) is None and "damaged" in bench10.errors[-1]
+    assert bench10.load(plan).get_engine_stat(trt.EngineStat.STRIPPED_WEIGHTS_SIZE) == weights.nbytes
+
+    bench8.arrays = bench10.arrays
+    for each in (bench10, bench8):
+        engine = each.load(each.load(plan).serialize())
+        context, refitter = engine.create_execution_context(), each.trt.Refitter(engine, each.logger)
+        with pytest.raises(AssertionError, match="needs a refit"):
+            each.execute(context)
+        assert refitter.get_missing_weights() == ["w"] and not refitter.refit_cuda_engine() and "'w'" in each.errors[-1]
+        assert refitter.set_named_weights("w", weights) and refitter.get_missing() == ([], [])
+        assert refitter.refit_cuda_engine()
+        assert_close(each.execute(context), X @ weights)
+        assert_close(each.execute(each.load(engine.serialize()).create_execution_context()), X @ weights)
+
+
+def test_a_stripped_model_takes_its_weights_from_its_file(bench10, digits, pictures, read_digits):
+    trt = bench10.trt
+    assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(digits)
+    bench10.network.get_input(0).shape = pictures.shape
+    bench10.config.set_flag(trt.BuilderFlag.STRIP_PLAN)
+    engine = bench10.load(bench10.plan())
+    refitter = trt.Refitter(engine, bench10.logger)
+    assert trt.OnnxParserRefitter(refitter, bench10.logger).refit_from_file(digits) and refitter.refit_cuda_engine()
+    bench10.arrays["image"] = pictures
+    assert_close(bench10.execute(engine.create_execution_context()), read_digits(pictures))
+
+
+def test_a_miss_in_the_timing_cache_can_fail_the_build(bench10):
+    trt, config = bench10.trt, bench10.config
+    config.builder_optimization_level = 3
+    assert config.set_timing_cache(config.create_timing_cache(b""), False)
+    config.set_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
+    layer = bench10.network.add_convolution_nd(bench10.input(random(1, 32, 32, 32)), 32, (3, 3), random(32, 32, 3, 3))
+    assert bench10.plan(layer) is None and "cache lacks" in bench10.errors[-1]
+    config.clear_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
+    assert bench10.plan()
+    config.set_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
+    assert bench10.plan()

@@ -16,7 +16,7 @@ WAYS = {
     "wheel": ".venv/bin/pip wheel --no-deps . && .venv/bin/pip install tensorkiln-*.whl",
 }
 SCRIPT = """
-import importlib.metadata, numpy, tensorkiln, tensorkiln.tensorrt as trt
+import importlib.metadata, numpy, tensorkiln, tensorkiln.tensorrt as trt, tensorkiln.tensorrt10.plugin
 engine = tensorkiln.build("model.onnx", precision="fp32", shape={"image": (16, 1, 20, 20)})
 numpy.save("found.npy", engine.run({"image": numpy.load("pictures.npy")})["probabilities"])
 assert trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.plan).num_io_tensors == 2
@@ -42,7 +42,8 @@ def test_the_package_stands_alone(kiln, digits, pictures, read_digits, monkeypat
     np.testing.assert_allclose(np.load("found.npy"), read_digits(pictures), atol=1e-5)
     assert "&&&& PASSED" in call(fresh / "bin/trtexec", "--loadEngine=model.plan", "--duration=0")
     sources = {file.name for file in (ROOT / "tools/python/tensorkiln").glob("*.*")} - {"meson.build"}
-    assert sources | {"_nvinfer.pyi"} <= {file.name for file in fresh.rglob("site-packages/tensorkiln/*")}
+    assert sources <= {file.name for file in fresh.rglob("site-packages/tensorkiln/*")}
+    assert len([*fresh.rglob("site-packages/tensorkiln/tensorrt*/_nvinfer.pyi")]) == 2
 
     built = kiln.json("plugins")
     kiln.path = fresh / "bin/kiln"

@@ -49,5 +49,15 @@ def test_the_command_loads_neither_version_and_refuses_others(kiln):
 
 
 def test_a_script_imports_tensorrt_unchanged(kiln, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", kiln("tensorrt-root", 8).stdout.strip() + "/python")
-    assert output_of(sys.executable, "-c", "import tensorrt; print(tensorrt.__version__)").startswith("8.6.")
+    for version, script in [
+        (8, "import tensorrt"),
+        (10, "import tensorrt.plugin as p, tensorrt; assert p is tensorrt.plugin"),
+    ]:
+        monkeypatch.setenv("PYTHONPATH", kiln("tensorrt-root", version).stdout.strip() + "/python")
+        assert output_of(sys.executable, "-c", f"{script}; print(tensorrt.__version__)").startswith(f"{version}.")
+
+
+def test_the_package_loads_a_version_only_when_it_is_imported():
+    script = "import tensorkiln{}; print(open('/proc/self/maps').read())"
+    assert "nvinfer" not in output_of(sys.executable, "-c", script.format(""))
+    assert "libkiln_nvinfer.so" not in output_of(sys.executable, "-c", script.format(".tensorrt10"))

@@ -22,21 +22,16 @@ public:
         return mErrors.orNull([&] { return mProfiles.emplace_back(std::make_shared<ProfileImpl>(mErrors)).get(); });
     }
     IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
-        return mErrors.orNull([&] { return new HostMemory(jobFor(network, config).run()); },
-                              ErrorCode::kINVALID_CONFIG);
+        return mErrors.orNull([&] { return new HostMemory(planFor(network, config)); }, ErrorCode::kINVALID_CONFIG);
     }
     ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
-        return mErrors.orNull(
-            [&] {
-                return loadEngine({mSession, mValues.allocator, mValues.threads}, jobFor(network, config).run(),
-                                  mErrors);
-            },
-            ErrorCode::kINVALID_CONFIG);
+        return mErrors.orNull([&] { return loadEngine(loader(), planFor(network, config), mErrors); },
+                              ErrorCode::kINVALID_CONFIG);
     }
 #ifdef KILN_TENSORRT_10
     bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
                                         IStreamWriter& writer) noexcept override {
-        return mErrors.succeeds([&] { writePlan(jobFor(network, config).run(), writer); }, ErrorCode::kINVALID_CONFIG);
+        return mErrors.succeeds([&] { writePlan(planFor(network, config), writer); }, ErrorCode::kINVALID_CONFIG);
     }
 #endif
     bool isNetworkSupported(INetworkDefinition const& network, IBuilderConfig const& config) const noexcept override {
@@ -66,6 +61,16 @@ public:
 private:
     BuildJob jobFor(INetworkDefinition const& network, IBuilderConfig const& config) const {
         return {static_cast<NetworkImpl const&>(network), valuesOf(config), mValues, mErrors};
+    }
+    Loader loader() const { return {mSession, mValues.allocator, mValues.threads}; }
+    std::string planFor(INetworkDefinition const& network, IBuilderConfig const& config) const {
+        std::string plan = jobFor(network, config).run();
+#ifdef KILN_TENSORRT_10
+        if (config.getFlag(BuilderFlag::kSTRIP_PLAN)) {
+            return strippedPlan(LoadedEngine(loader(), plan));
+        }
+#endif
+        return plan;
     }
     bool computesIn(Type type) const {
         return mErrors.valueOr(

@@ -23,7 +23,6 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
     {BuilderFlag::kDIRECT_IO, "kDIRECT_IO: inputs and outputs are converted wherever a kernel needs it"},
     {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
 #ifdef KILN_TENSORRT_10
-    {BuilderFlag::kSTRIP_PLAN, "kSTRIP_PLAN: the plan can be refitted, but keeps its weights"},
     {BuilderFlag::kEDITABLE_TIMING_CACHE, "kEDITABLE_TIMING_CACHE: use an IAlgorithmSelector"},
     {BuilderFlag::kMONITOR_MEMORY, "kMONITOR_MEMORY: the build does not report its memory"},
     {BuilderFlag::kDISABLE_COMPILATION_CACHE, "kDISABLE_COMPILATION_CACHE: see the setting cuda.cache-dir"},
@@ -35,8 +34,31 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
 constexpr std::pair<BuilderFlag, char const*> kRefusedFlags[] = {
     {BuilderFlag::kFP4, "kFP4: it has no 4-bit floats"},
     {BuilderFlag::kWEIGHT_STREAMING, "kWEIGHT_STREAMING: all weights lie on the device"},
-    {BuilderFlag::kERROR_ON_TIMING_CACHE_MISS, "kERROR_ON_TIMING_CACHE_MISS: it times what the cache lacks"},
     {BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE, "kDISTRIBUTIVE_INDEPENDENCE: its kernels choose their own order of sums"},
+};
+
+/// A build that adds to a copy of the cache has timed something.
+class CacheMisses {
+public:
+    CacheMisses(VHost& host, kiln::VTimingCache const* cache) : copy(host.createTimingCache()) {
+        if (Checked checked; cache != nullptr) {
+            checked(copy->merge(bytesOf(*cache), checked));
+        }
+        mBefore = bytesOf(*copy).size();
+    }
+
+    bool hasAny() const { return bytesOf(*copy).size() > mBefore; }
+
+    Owned<kiln::VTimingCache> const copy;
+
+private:
+    static std::string bytesOf(kiln::VTimingCache const& cache) {
+        StringSink sink;
+        cache.serialize(sink);
+        return std::move(sink.bytes);
+    }
+
+    size_t mBefore;
 };
 
 void checkNewerSettings(NetworkImpl const& network, ConfigValues const& config, Reporter const& errors) {
@@ -242,6 +264,12 @@ std::string BuildJob::notes() {
         notes.sourceGraph = source.bytes;
         notes.settings = mOptions.settings;
         notes.settings.erase("threads");
+#ifdef KILN_TENSORRT_10
+        for (WeightsNote& note : notes.weights) {
+            note.staysInPlan =
+                mConfig.has(BuilderFlag::kREFIT_INDIVIDUAL) && !mNetwork.areWeightsMarkedRefittable(note.name.c_str());
+        }
+#endif
         for (PluginPtr const& plugin : mNetwork.plugins) {
             // No node names a stock plugin, but the others must keep their numbers.
             notes.plugins.push_back(StockPlugin::from(*plugin) != nullptr ? PluginNote() : serializePlugin(*plugin));
@@ -281,7 +309,18 @@ std::string BuildJob::run() {
     if (mNetwork.session->host().raw().environment()->setting("calibration.algorithm") == nullptr) {
         mOptions.settings.merge(calibration.settings());
     }
+#ifdef KILN_TENSORRT_10
+    std::optional<CacheMisses> misses;
+    if (mConfig.has(BuilderFlag::kERROR_ON_TIMING_CACHE_MISS)) {
+        mOptions.timingCache = misses.emplace(mNetwork.session->host().raw(), mOptions.timingCache).copy.get();
+    }
+#endif
     std::string plan = buildPlan();
+#ifdef KILN_TENSORRT_10
+    if (misses && misses->hasAny()) {
+        fail("the timing cache lacks a step of this network, and kERROR_ON_TIMING_CACHE_MISS is set");
+    }
+#endif
     if (selector) {
         selector->finish();
     }

@@ -16,7 +16,7 @@ constexpr Type kTypes[] = {Type::kFloat32, Type::kFloat16, Type::kInt8,     Type
 Type toType(DataType type) {
     auto const index = static_cast<size_t>(checkedEnum(type, "data type"));
     if (index >= std::size(kTypes)) {
-        fail("Kiln has no kFP4 or kE8M0, and kINT4 only for constant and quantize layers");
+        fail("Kiln has no kFP4, and kINT4 and kE8M0 only for constant and quantize layers");
     }
     return kTypes[index];
 }

@@ -58,10 +58,12 @@ void from_json(nlohmann::json const& json, PluginNote& note) {
 
 // These members' names are the stored keys.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channels, isBound, isStaged, isAlsoData,
-                                                isBroadcast, isShapeOutput, shapeOutputLengths, shapeOutputType)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count)
+                                                isBroadcast, isShapeOutput, shapeOutputLengths, shapeOutputType,
+                                                aliasedInput)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count, staysInPlan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Recipe, backend, shapes, choices, ranges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
-                                                settings, weights, plugins, debugTensors)
+                                                settings, weights, plugins, debugTensors, missing, recipe)
 
 std::string elementOutputName(std::string const& tensor, int64_t element) {
     return text(tensor, " [element ", element, "]");

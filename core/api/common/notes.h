@@ -25,6 +25,8 @@ struct TensorNote {
     bool isShapeOutput = false;
     Ints shapeOutputLengths;
     Type shapeOutputType = Type::kInt32;
+    /// For the output of a cache update: the input whose address it may share.
+    std::string aliasedInput;
 };
 
 /// An element e of a shape output is the shape [0, max(e, 0), max(-e, 0)] of the output with this name.
@@ -42,6 +44,8 @@ struct WeightsNote {
     std::string name;
     Type type = Type::kFloat32;
     int64_t count = 0;
+    /// Even a stripped plan has them.
+    bool staysInPlan = false;
 };
 
 /// Enough to make a V2 plugin again.
@@ -50,6 +54,15 @@ struct PluginNote {
     std::string version;
     std::string space;
     std::string state;
+};
+
+/// With the settings, the plugins and the source graph, enough to build an engine again without timing.
+struct Recipe {
+    std::string backend;
+    /// For each profile: the least, tuned and largest shape by input, and the tactic and variant by step.
+    std::vector<std::map<std::string, std::vector<Ints>>> shapes;
+    std::vector<std::map<std::string, std::vector<std::string>>> choices;
+    std::map<std::string, double> ranges;
 };
 
 struct EngineNotes {
@@ -69,6 +82,11 @@ struct EngineNotes {
     std::vector<WeightsNote> weights;
     std::vector<PluginNote> plugins;
     Span<char> sourceGraph;
+
+    // These are empty unless the engine comes from a stripped plan, and has had no refit yet.
+    /// The constants that hold placeholders, in order.
+    std::vector<std::string> missing;
+    Recipe recipe;
 };
 
 std::string writeNotes(EngineNotes const& notes);

@@ -1,6 +1,7 @@
 // Loops, conditionals, and the layers that are no arithmetic of ours.
 #include "core/api/lower/rules.h"
 #include "core/api/lower/site.h"
+#include "core/api/plugins/stock.h"
 #include "core/api/plugins/v2_ops.h"
 
 #include <kiln/ops/control.h>
@@ -226,13 +227,19 @@ Values rules::assertion(LayerSite& site) {
 
 Values rules::plugin(LayerSite& site) {
     size_t const number = site.layer.pluginNumber;
+    IPluginV2& plugin = *site.layer.network.plugins[number];
     Values inputs = site.inputs();
     std::vector<Shape> shapeValues;
     for (size_t index = inputs.size() - site.layer.shapeInputCount; index < inputs.size(); ++index) {
         shapeValues.push_back(site.elements(index));
     }
     inputs.resize(inputs.size() - shapeValues.size());
-    return addPluginCall(site.graph, *site.layer.network.plugins[number], number, inputs, shapeValues);
+    bool const keepsTypes = site.layer.network.isStronglyTyped() && StockPlugin::from(plugin) == nullptr;
+    for (size_t index = 0; keepsTypes && index < inputs.size(); ++index) {
+        inputs[index] = ops::cast(site.graph, inputs[index], site.typeOf(index));
+    }
+    site.givesExactTypes = keepsTypes;
+    return addPluginCall(site.graph, plugin, number, inputs, shapeValues);
 }
 
 } // namespace kiln::api

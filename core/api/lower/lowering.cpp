@@ -121,6 +121,11 @@ void Lowering::addOutput(TensorImpl const& tensor) {
     if (!tensor.isOutput) {
         return;
     }
+#ifdef KILN_TENSORRT_10
+    if (tensor.producer->type == LayerType::kKVCACHE_UPDATE && tensor.producer->inputs[0]->producer == nullptr) {
+        note.aliasedInput = tensor.producer->inputs[0]->name;
+    }
+#endif
     Type const type = tensor.type.value_or(lowered.type);
     bool const narrows = lowered.value.type() == Type::kInt64 && lowered.type == Type::kInt32;
     Value value = lowered.value.type() == type ? lowered.value

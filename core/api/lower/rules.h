@@ -34,6 +34,8 @@ Rule assertion, plugin;
 // recurrent.cpp
 Rule recurrent;
 // v10/layers.cpp
-Rule squeezeAxes, unsqueezeAxes, cumulative, attention, rotaryEmbedding;
+Rule squeezeAxes, unsqueezeAxes, cumulative, rotaryEmbedding, dynamicQuantize;
+// v10/attention.cpp
+Rule attention, cacheUpdate;
 
 } // namespace kiln::api::rules

@@ -2,6 +2,9 @@
 
 #include "core/api/network/kinds.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace kiln::api {
 
 LayerSite::LayerSite(Scope& scope, LayerImpl const& source, std::vector<Lowered> inputs)
@@ -102,6 +105,14 @@ Value LayerSite::constant(Weights const& weights, Shape const& shape, WeightsRol
             numbers[index] = static_cast<int8_t>(bits < 8 ? bits : bits - 16);
         }
         return graph.constant(Type::kInt8, shape, std::move(numbers));
+    }
+    if (weights.type == DataType::kE8M0) {
+        // Biased exponents of two. They are kept as FP32, and cannot be refitted.
+        std::vector<float> numbers(static_cast<size_t>(weights.count));
+        std::ranges::transform(Span<uint8_t>(static_cast<uint8_t const*>(weights.values), numbers.size()),
+                               numbers.begin(),
+                               [](int bits) { return bits == UINT8_MAX ? NAN : std::ldexp(1.F, bits - 127); });
+        return graph.constant(Type::kFloat32, shape, std::move(numbers));
     }
 #endif
     // With an owner, even one that holds nothing, the graph borrows the program's memory.

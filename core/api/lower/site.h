@@ -17,6 +17,8 @@ public:
     /// See operandOf().
     Value input(size_t index = 0);
     Values inputs();
+    /// As the API shows it.
+    Type typeOf(size_t index) const { return mInputs.at(index).type; }
     /// All inputs, which must have one rank.
     Values inputsOfOneRank();
     /// Of input 0, as the API counts it.

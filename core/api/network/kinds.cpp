@@ -124,11 +124,11 @@ constexpr LayerKind kKinds[] = {
     {"Squeeze", as<ISqueezeLayer>, rules::squeezeAxes, 2, 1, 0b10},
     {"Unsqueeze", as<IUnsqueezeLayer>, rules::unsqueezeAxes, 2, 1, 0b10},
     {"Cumulative", as<ICumulativeLayer>, rules::cumulative, 2, 1, 0b10},
-    {"DynamicQuantize", nullptr, nullptr},
+    {"DynamicQuantize", as<IDynamicQuantizeLayer>, rules::dynamicQuantize, 2, 2},
     {"Attention", as<IAttentionInputLayer>, rules::attention, 7},
     {"AttentionOutput", nullptr, nullptr},
     {"RotaryEmbedding", as<IRotaryEmbeddingLayer>, rules::rotaryEmbedding, 4},
-    {"KVCacheUpdate", nullptr, nullptr},
+    {"KVCacheUpdate", as<IKVCacheUpdateLayer>, rules::cacheUpdate, 4},
     {"MoE", nullptr, nullptr},
     {"DistCollective", nullptr, nullptr},
 #else

@@ -35,7 +35,7 @@ public:
 private:
     std::vector<DataType> typesFor(size_t position) const {
         auto const inputs = static_cast<size_t>(mPlugin.mInputs);
-        if (!isFloating(mDescs[position].type)) {
+        if (mFloats.empty() || !isFloating(mDescs[position].type)) {
             return {mDescs[position].type};
         }
         if (position < inputs) {

@@ -81,6 +81,15 @@ DataType V2Plugin::outputType(size_t index, Span<DataType> inputTypes) const {
     return floating != inputTypes.end() ? *floating : inputTypes[0];
 }
 
+Ints V2Plugin::aliasedInputs() const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        return newer->aliasedInputs();
+    }
+#endif
+    return {};
+}
+
 DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, Type type, TensorFormat format) const {
     Span<Dim> const shown = seesBatch() ? Span<Dim>(shape) : Span<Dim>(shape.data() + 1, shape.size() - 1);
     DynamicPluginTensorDesc tensor{{toDims(knownLengths(shown)), toDataType(type), format, 1}};

@@ -21,11 +21,13 @@ public:
     bool seesScales() const { return seesBatch() || mVersion == PluginVersion::kV2_IOEXT; }
     std::vector<Shape> outputShapes(std::vector<Shape> const& inputs) const;
     DataType outputType(size_t index, Span<DataType> inputTypes) const;
+    /// For each output, the input that it starts as, or -1. It may be empty.
+    Ints aliasedInputs() const;
 
     /// Describes a tensor to the plugin: -1 and a range where its shape varies.
     DynamicPluginTensorDesc describe(Shape const& shape, Type type, TensorFormat format) const;
     /// Gives each tensor a type and a format that the plugin supports. `floats` are the types to try first for
-    /// the floating ones.
+    /// the floating ones; with none, they keep their own.
     void negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const;
     void configure(PluginTensors const& tensors, int32_t maxBatch) const;
     /// At the largest shapes.

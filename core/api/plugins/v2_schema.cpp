@@ -29,6 +29,24 @@ Reals takeScales(Node node, PluginSignature const& call, VRanges& ranges, Plugin
     return isAnyScaled && std::ranges::count(scales, 0) == 0 ? scales : Reals();
 }
 
+Ints checkedAliases(Ints aliases, PluginSignature const& call, PluginTensors const& tensors, size_t inputs) {
+    for (size_t output = 0; output < aliases.size(); ++output) {
+        if (aliases[output] < 0) {
+            continue;
+        }
+        size_t const input = checkedIndex(aliases[output], inputs, "aliased input");
+        PluginTensorDesc const& from = tensors[input].desc;
+        PluginTensorDesc const& to = tensors[inputs + output].desc;
+        if (from.type != to.type || from.format != to.format ||
+            volume(call.shape(input)) != volume(call.shape(inputs + output)) ||
+            std::ranges::count(aliases, aliases[output]) > 1) {
+            fail("output ", output, " of the plugin is aliased to input ", input,
+                 ", so it needs its type, format and size, and must be the only one");
+        }
+    }
+    return aliases;
+}
+
 } // namespace
 
 void PluginSignature::add(Shape const& shape, Type type, TensorFormat format) {
@@ -73,8 +91,13 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
         call.add(shapes.emplace_back(operand.shape()), operand.type());
         types.push_back(toDataType(operand.type()));
     }
+    // A plugin may keep its types for when it works its shapes out.
+    std::vector<Type> outputTypes;
+    while (outputTypes.size() < outputCountOf(plugin)) {
+        outputTypes.push_back(toType(adapter.outputType(outputTypes.size(), types)));
+    }
     for (Shape const& shape : adapter.outputShapes(shapes)) {
-        call.add(shape, toType(adapter.outputType(call.size() - operands.size(), types)));
+        call.add(shape, outputTypes[call.size() - operands.size()]);
     }
     return call;
 }
@@ -90,7 +113,15 @@ bool storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     }
     StoredPlugin stored;
     stored.number = number;
-    if (ranges == nullptr) {
+    std::vector<DataType> inputTypes;
+    for (Value const input : node.inputs()) {
+        inputTypes.push_back(toDataType(input.type()));
+    }
+    // In a refit the plugin is a new one, which has not seen them yet.
+    plugin.outputType(0, inputTypes);
+    if (ranges == nullptr && std::ranges::count(inputTypes, DataType::kHALF) > 0 && kIsVersion10) {
+        plugin.negotiate(tensors, {});
+    } else if (ranges == nullptr) {
         plugin.negotiate(tensors,
                          prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
     } else if (plugin.seesScales()) {
@@ -108,6 +139,7 @@ bool storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     };
     plugin.configure(tensors, maxBatchOf(call));
     stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
+    stored.aliases = checkedAliases(plugin.aliasedInputs(), call, tensors, node.inputCount());
     plugin.initialize();
     stored.plugin = serializePlugin(instance);
     instance.terminate();

@@ -40,9 +40,12 @@ struct StoredPlugin : PluginSignature {
     int64_t number = 0;
     /// Empty unless INT8 tensors stand for floating ones.
     Reals scales;
+    /// As V2Plugin::aliasedInputs.
+    Ints aliases;
     KILN_SCHEMA("tensorrt.pluginV2", KILN_FIELD(types), KILN_FIELD(ranks), KILN_FIELD(lengths), KILN_FIELD(formats),
                 visit("type", plugin.type), visit("version", plugin.version), visit("namespace", plugin.space),
-                visit("state", plugin.state), KILN_FIELD(workspaceBytes), KILN_FIELD(number), KILN_FIELD(scales))
+                visit("state", plugin.state), KILN_FIELD(workspaceBytes), KILN_FIELD(number), KILN_FIELD(scales),
+                KILN_FIELD(aliases))
 };
 
 /// The largest first length of the first tensor.

@@ -85,6 +85,15 @@ public:
                 addresses[index] =
                     index < mInputCount ? const_cast<void*>(run.in(index)) : run.out(index - mInputCount);
             }
+            for (size_t output = 0; output < mStored.aliases.size(); ++output) {
+                // Other steps may still read the input, so the plugin changes a copy, which is the output.
+                if (int64_t const input = mStored.aliases[output];
+                    input >= 0 && addresses.at(input) != run.out(output)) {
+                    run.site().copy(run.out(output), addresses[input], bytesOf(run.output(output)),
+                                    Direction::kWithinDevice);
+                    addresses[input] = run.out(output);
+                }
+            }
             void* const workspace = attached.workspaceBytes > 0 ? run.workspace(attached.workspaceBytes) : nullptr;
             attached.useStream(run.stream());
             attached.plugin.enqueue(descs, batch, addresses, workspace, run.stream());

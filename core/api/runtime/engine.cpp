@@ -43,8 +43,12 @@ public:
 
     ICudaEngine* getPImpl() noexcept override { return this; }
     IHostMemory* serialize() const noexcept override {
-        return mErrors.orNull(
-            [&] { return new HostMemory({loaded->core().plan().begin(), loaded->core().plan().end()}); });
+        return mErrors.orNull([&] {
+            Span<char> const plan = loaded->core().plan();
+            // No whole plan ever holds placeholders, which would run and be wrong.
+            return new HostMemory(loaded->notes().missing.empty() ? std::string(plan.begin(), plan.end())
+                                                                  : strippedPlan(*loaded));
+        });
     }
     IExecutionContext* createExecutionContext() noexcept override {
         return mErrors.orNull([&] { return makeContext(*this, true, mErrors); }, ErrorCode::kFAILED_INITIALIZATION);
@@ -182,7 +186,7 @@ public:
     }
     IHostMemory* serializeWithConfig(ISerializationConfig& config) const noexcept override {
         if (config.getFlag(SerializationFlag::kEXCLUDE_WEIGHTS)) {
-            return mErrors.refuse("Kiln's plans always hold their weights"), nullptr;
+            return mErrors.orNull([&] { return new HostMemory(strippedPlan(*loaded)); });
         }
         return serialize();
     }
@@ -202,6 +206,9 @@ public:
     char const* getAliasedInputTensor(char const* name) const noexcept override {
         return mErrors.orNull([&] {
             IOTensor const& tensor = find({name});
+            if (!tensor.aliasedInput.empty()) {
+                return tensor.aliasedInput.c_str();
+            }
             return tensor.isBound ? loaded->core().binding(tensor.binding, 0)->updatedInput : nullptr;
         });
     }
@@ -210,7 +217,12 @@ public:
     }
     int64_t getEngineStat(EngineStat stat) const noexcept override {
         return mErrors.valueOr(int64_t{-1}, [&] {
-            return checkedEnum(stat, "figure") == EngineStat::kTOTAL_WEIGHTS_SIZE ? weightBytes(loaded->core()) : 0;
+            int64_t stripped = 0;
+            for (WeightsNote const& note : loaded->notes().weights) {
+                stripped += isMissing(loaded->notes(), note) ? note.count * static_cast<int64_t>(sizeOf(note.type)) : 0;
+            }
+            return checkedEnum(stat, "figure") == EngineStat::kTOTAL_WEIGHTS_SIZE ? weightBytes(loaded->core())
+                                                                                  : stripped;
         });
     }
     bool setWeightStreamingBudgetV2(int64_t /*bytes*/) noexcept override {
@@ -265,7 +277,8 @@ private:
 } // namespace
 
 ICudaEngine* loadEngine(Loader loader, Span<char> plan, Reporter const& parent) {
-    return new EngineImpl(std::make_shared<LoadedEngine>(std::move(loader), plan), parent);
+    std::optional<std::string> const built = withPlaceholders(loader, plan);
+    return new EngineImpl(std::make_shared<LoadedEngine>(std::move(loader), built ? Span<char>(*built) : plan), parent);
 }
 
 EnginePtr const& loadedOf(ICudaEngine const& engine) { return static_cast<EngineImpl const&>(engine).loaded; }

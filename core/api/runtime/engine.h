@@ -3,6 +3,9 @@
 
 #include "core/api/runtime/loaded.h"
 
+#include <algorithm>
+#include <optional>
+
 namespace kiln::api {
 
 using EnginePtr = std::shared_ptr<LoadedEngine>;
@@ -16,6 +19,20 @@ IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& paren
 /// By the name of their constant in the engine's source graph.
 using NewWeights = std::map<std::string, Weights>;
 void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads);
+Recipe recipeOf(LoadedEngine const& loaded);
+/// A saved graph, with other weights.
+std::string sourceWith(Session const& session, Span<char> sourceGraph, NewWeights const& weights);
+/// The plan for the notes' source graph.
+std::string buildAgain(Session& session, EngineNotes const& notes, Recipe const& recipe, VMemory* memory,
+                       int32_t threads);
+
+/// The engine's plan without the weights that a refit can give.
+std::string strippedPlan(LoadedEngine const& engine);
+/// For a stripped plan: one that core loads, with placeholders for those weights.
+std::optional<std::string> withPlaceholders(Loader const& loader, Span<char> plan);
+inline bool isMissing(EngineNotes const& notes, WeightsNote const& weights) {
+    return std::ranges::binary_search(notes.missing, weights.constant);
+}
 
 struct ChosenStep {
     std::string name;

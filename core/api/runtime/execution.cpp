@@ -254,6 +254,9 @@ void Execution::stage(Slot& input) {
 }
 
 void Execution::enqueue(void* stream, void* inputConsumed, bool waits) {
+    if (!mEngine->notes().missing.empty()) {
+        fail("the engine comes from a stripped plan, so it needs a refit before it runs");
+    }
     if (mMemory != nullptr && mEngine->core().memoryBytes() > mMemoryBytes) {
         fail("since its refit the engine needs ", mEngine->core().memoryBytes(), " bytes instead of ", mMemoryBytes,
              "; call setDeviceMemory again");

@@ -44,6 +44,7 @@ void LoadedEngine::replace(Span<char> plan) {
     mCore = load(plan);
     // The rest of the notes is unchanged, and the program may hold pointers into it.
     mNotes.sourceGraph = readNotes(mCore->notes()).sourceGraph;
+    mNotes.missing.clear();
     ++mGeneration;
 }
 

@@ -11,18 +11,13 @@ namespace {
 
 class SameChoices final : public VSelector {
 public:
-    explicit SameChoices(VEngine const& engine) {
-        for (size_t profile = 0; profile < engine.profileCount(); ++profile) {
-            for (ChosenStep const& step : stepsOf(engine, profile)) {
-                mSteps[{static_cast<int32_t>(profile), step.name}] = step;
-            }
-        }
-    }
+    explicit SameChoices(Recipe const& recipe) : mRecipe(recipe) {}
 
     void select(ChoicePoint const& point, Span<Candidate> candidates, bool* allowed) noexcept override {
-        ChosenStep const& step = mSteps[{point.profile, point.name}];
+        auto const& steps = mRecipe.choices[point.profile];
+        auto const step = steps.find(point.name);
         auto const isSame = [&](Candidate const& candidate) {
-            return step.tactic == candidate.tactic && step.variant == candidate.variant;
+            return step != steps.end() && step->second == std::vector<std::string>{candidate.tactic, candidate.variant};
         };
         if (std::ranges::any_of(candidates, isSame)) {
             std::ranges::transform(candidates, allowed, isSame);
@@ -31,7 +26,7 @@ public:
     void report(ChoicePoint const& /*point*/, Candidate const& /*winner*/) noexcept override {}
 
 private:
-    std::map<std::pair<int32_t, std::string>, ChosenStep> mSteps;
+    Recipe const& mRecipe;
 };
 
 void replaceConstants(Graph const& whole, NewWeights const& weights) {
@@ -43,42 +38,75 @@ void replaceConstants(Graph const& whole, NewWeights const& weights) {
     }
 }
 
-std::vector<ShapeRanges> profilesOf(VEngine const& engine) {
-    std::vector<ShapeRanges> profiles(engine.profileCount());
-    auto const copy = [](Span<int64_t> numbers) { return Ints(numbers.begin(), numbers.end()); };
-    for (size_t profile = 0; profile < profiles.size(); ++profile) {
-        for (size_t index = 0; engine.binding(index, profile)->isInput; ++index) {
-            BindingInfo const& input = *engine.binding(index, profile);
-            profiles[profile][input.name] = {copy(input.min), copy(input.opt), copy(input.max)};
-        }
-    }
-    return profiles;
-}
-
 } // namespace
 
-void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads) {
-    VHost& host = engine.session().host().raw();
-    EngineNotes notes = engine.notes();
+Recipe recipeOf(LoadedEngine const& loaded) {
+    if (!loaded.notes().missing.empty()) {
+        // Placeholders may have folded into other steps.
+        return loaded.notes().recipe;
+    }
+    VEngine const& engine = loaded.core();
+    Recipe recipe{.backend = engine.backend(), .ranges = calibratedRanges(engine)};
+    auto const copy = [](Span<int64_t> numbers) { return Ints(numbers.begin(), numbers.end()); };
+    for (size_t profile = 0; profile < engine.profileCount(); ++profile) {
+        auto& shapes = recipe.shapes.emplace_back();
+        for (size_t index = 0; engine.binding(index, profile)->isInput; ++index) {
+            BindingInfo const& input = *engine.binding(index, profile);
+            shapes[input.name] = {copy(input.min), copy(input.opt), copy(input.max)};
+        }
+        auto& choices = recipe.choices.emplace_back();
+        for (ChosenStep const& step : stepsOf(engine, profile)) {
+            choices[step.name] = {step.tactic, step.variant};
+        }
+    }
+    return recipe;
+}
+
+std::string sourceWith(Session const& session, Span<char> sourceGraph, NewWeights const& weights) {
     Checked checked;
-    Owned<VGraph> const graph(checked(host.loadGraph(notes.sourceGraph, checked)));
+    Owned<VGraph> const graph(checked(session.host().raw().loadGraph(sourceGraph, checked)));
     replaceConstants(*graph, weights);
     StringSink source;
-    checked(host.saveGraph(*graph, source, checked));
-    notes.sourceGraph = source.bytes;
+    checked(session.host().raw().saveGraph(*graph, source, checked));
+    return std::move(source.bytes);
+}
 
+std::string buildAgain(Session& session, EngineNotes const& notes, Recipe const& recipe, VMemory* memory,
+                       int32_t threads) {
+    Checked checked;
+    Owned<VGraph> const graph(checked(session.host().raw().loadGraph(notes.sourceGraph, checked)));
     Plugins plugins;
     for (PluginNote const& note : notes.plugins) {
-        plugins.push_back(note.type.empty() ? nullptr
-                                            : deserializePlugin(engine.session().registry(), note, note.type.c_str()));
+        plugins.push_back(note.type.empty() ? nullptr : deserializePlugin(session.registry(), note, note.type.c_str()));
     }
-    SameChoices choices(engine.core());
-    BuildOptions options{notes.settings, profilesOf(engine.core()), &choices,
-                         nullptr,        engine.memory(),           writeNotes(notes)};
-    options.settings.insert({{"backend", engine.core().backend()}, {"timing", "false"}, {"threads", text(threads)}});
-    CalibratorAdapter calibration(nullptr, calibratedRanges(engine.core()));
+    SameChoices choices(recipe);
+    BuildOptions options{notes.settings, {}, &choices, nullptr, memory, writeNotes(notes)};
+    for (auto const& shapes : recipe.shapes) {
+        ShapeRanges& profile = options.profiles.emplace_back();
+        for (auto const& [input, range] : shapes) {
+            profile[input] = {range.at(0), range.at(1), range.at(2)};
+        }
+    }
+    options.settings.insert(
+        {{"backend", recipe.backend}, {"timing", "false"}, {"threads", text(threadsOrAll(threads))}});
+    CalibratorAdapter calibration(nullptr, recipe.ranges);
     options.calibration = &calibration;
-    engine.replace(engine.session().build(*graph, options, plugins));
+    return session.build(*graph, options, plugins);
+}
+
+void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads) {
+    EngineNotes notes = engine.notes();
+    for (WeightsNote const& note : notes.weights) {
+        if (isMissing(notes, note) && !weights.contains(note.constant)) {
+            fail("the plan was stripped, and the weights '", note.name.empty() ? note.layer : note.name,
+                 "' have not been set; getMissing and getMissingWeights list all such");
+        }
+    }
+    std::string const source = sourceWith(engine.session(), notes.sourceGraph, weights);
+    notes.sourceGraph = source;
+    notes.missing.clear();
+    notes.recipe = {};
+    engine.replace(buildAgain(engine.session(), notes, recipeOf(engine), engine.memory(), threads));
 }
 
 } // namespace kiln::api

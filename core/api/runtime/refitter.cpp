@@ -34,28 +34,17 @@ public:
         });
     }
     int32_t getAll(int32_t capacity, char const** layers, WeightsRole* roles) noexcept override {
-        std::set<std::pair<std::string_view, WeightsRole>> seen;
-        for (WeightsNote const& note : mLoaded->notes().weights) {
-            if (note.role != WeightsRole::kANY && seen.emplace(note.layer, note.role).second) {
-                put(layers, capacity, seen.size() - 1, note.layer.c_str());
-                put(roles, capacity, seen.size() - 1, note.role);
-            }
-        }
-        return static_cast<int32_t>(seen.size());
+        return listRoles(false, capacity, layers, roles);
     }
     int32_t getAllWeights(int32_t capacity, char const** names) noexcept override {
-        std::set<std::string_view> seen;
-        for (WeightsNote const& note : mLoaded->notes().weights) {
-            if (!note.name.empty() && seen.insert(note.name).second) {
-                put(names, capacity, seen.size() - 1, note.name.c_str());
-            }
-        }
-        return static_cast<int32_t>(seen.size());
+        return listNames(false, capacity, names);
     }
-    int32_t getMissing(int32_t /*capacity*/, char const** /*layers*/, WeightsRole* /*roles*/) noexcept override {
-        return 0;
+    int32_t getMissing(int32_t capacity, char const** layers, WeightsRole* roles) noexcept override {
+        return listRoles(true, capacity, layers, roles);
     }
-    int32_t getMissingWeights(int32_t /*capacity*/, char const** /*names*/) noexcept override { return 0; }
+    int32_t getMissingWeights(int32_t capacity, char const** names) noexcept override {
+        return listNames(true, capacity, names);
+    }
     bool refitCudaEngine() noexcept override {
         auto const run = [&] {
             NewWeights weights = mWeights;
@@ -158,6 +147,32 @@ private:
 
     bool mValidates = true;
 #endif
+
+    bool isWanted(WeightsNote const& note) const {
+        return isMissing(mLoaded->notes(), note) && !mWeights.contains(note.constant);
+    }
+
+    int32_t listRoles(bool onlyMissing, int32_t capacity, char const** layers, WeightsRole* roles) const {
+        std::set<std::pair<std::string_view, WeightsRole>> seen;
+        for (WeightsNote const& note : mLoaded->notes().weights) {
+            if (note.role != WeightsRole::kANY && (!onlyMissing || isWanted(note)) &&
+                seen.emplace(note.layer, note.role).second) {
+                put(layers, capacity, seen.size() - 1, note.layer.c_str());
+                put(roles, capacity, seen.size() - 1, note.role);
+            }
+        }
+        return static_cast<int32_t>(seen.size());
+    }
+
+    int32_t listNames(bool onlyMissing, int32_t capacity, char const** names) const {
+        std::set<std::string_view> seen;
+        for (WeightsNote const& note : mLoaded->notes().weights) {
+            if (!note.name.empty() && (!onlyMissing || isWanted(note)) && seen.insert(note.name).second) {
+                put(names, capacity, seen.size() - 1, note.name.c_str());
+            }
+        }
+        return static_cast<int32_t>(seen.size());
+    }
 
     std::vector<char> download(Weights const& weights) const {
         std::vector<char> bytes(static_cast<size_t>(weights.count) * sizeOf(toType(weights.type)));

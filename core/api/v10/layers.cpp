@@ -3,11 +3,10 @@
 #include "core/api/lower/site.h"
 
 #include <kiln/ops/indexing.h>
-#include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 
-#include <cmath>
+#include <numbers>
 
 namespace kiln::api {
 
@@ -23,60 +22,22 @@ Ints constantAxes(LayerSite& site) {
     return toInts(axes);
 }
 
-/// What attention adds to its scores, or null. `hasCausality` leaves out an upper left one.
-Value attentionMask(LayerSite& site, bool hasCausality) {
-    Graph const& graph = site.graph;
-    Dim const queries = site.input(0).dim(2);
-    Dim const keys = site.input(1).dim(2);
-    std::optional<Term> mask;
-    auto const allow = [&](Term const& isSeen) {
-        mask = where(isSeen, mask.value_or(graph.scalar(0, Type::kFloat32)), -HUGE_VAL);
-    };
-    if (site.hasInput(3)) {
-        site.input(3).type() == Type::kBool ? allow(site.input(3)) : void(mask = site.input(3));
+/// The length of a block along each axis.
+Shape blockOf(LayerSite& site) {
+    Shape block(site.rank(), 1);
+    if (!site.layer.has(Field::kBlockShape)) {
+        block[checkedAxes({site.integer(Field::kAxis)}, site.rank())[0]] = site.integer(Field::kCount);
+    } else if (block = toShape(site.ints(Field::kBlockShape)); std::ssize(block) != site.rank()) {
+        fail("the block's shape ", block, " needs a length for each of the input's axes");
     }
-    Term count = scalarOf(graph, keys);
-    if (site.hasInput(6)) {
-        count = Term(ops::reshape(graph, site.input(6), {site.input(6).count(), 1, 1, 1})).as(Type::kInt64);
-        allow(positions(graph, keys) < count);
-    }
-    if (auto const kind = site.choice<CausalMaskKind>(Field::kCausality); kind == CausalMaskKind::kLOWER_RIGHT) {
-        allow(positions(graph, keys) <= positions(graph, queries, 2) + count - scalarOf(graph, queries));
-    } else if (kind == CausalMaskKind::kUPPER_LEFT && !hasCausality) {
-        allow(positions(graph, keys) <= positions(graph, queries, 2));
-    }
-    return mask ? withRank(graph, emit(graph, *mask), 4) : Value();
-}
-
-/// Repeats each head for the queries' heads that share it.
-Value forEachHead(Graph const& graph, Value shared, Dim heads) {
-    Shape shape = shared.shape();
-    shape.insert(shape.begin() + 2, floorDiv(heads, shape[1]));
-    return mergeAxes(graph, ops::expand(graph, unsqueeze(graph, shared, {2}), shape), 1, 3);
-}
-
-/// For what the attention op cannot do: no softmax, or rounded probabilities.
-Value attendInSteps(LayerSite& site, bool hasSoftmax) {
-    Graph const& graph = site.graph;
-    Dim const heads = site.input().dim(1);
-    Value weights = ops::matmul(graph, site.input(), swapAxes(graph, forEachHead(graph, site.input(1), heads), 2, 3));
-    if (Value const mask = attentionMask(site, false)) {
-        if (!hasSoftmax) {
-            fail("a mask needs the softmax");
+    for (int64_t axis = 0; axis < site.rank(); ++axis) {
+        if (block[axis] == -1) {
+            block[axis] = site.input().dim(axis);
+        } else if (block[axis].value < 1) {
+            fail("a block's length must be positive, or -1 for the whole axis, but is ", block[axis]);
         }
-        weights = emit(graph, weights + mask);
     }
-    weights = hasSoftmax ? ops::softmax(graph, weights, -1) : weights;
-    if (site.hasInput(4)) {
-        Type const type = toType(site.choice<DataType>(Field::kType));
-        if ((type != Type::kInt8 && type != Type::kFloat8) || site.input(4).count() != 1) {
-            fail("rounding the probabilities needs one scale, and the type kINT8 or kFP8");
-        }
-        Values operands{weights, ops::reshape(graph, site.input(4), {}), graph.scalar(0, type)};
-        operands[0] = graph.add(ops::Quantize(), operands);
-        weights = graph.add(ops::Dequantize(), operands);
-    }
-    return ops::matmul(graph, weights, forEachHead(graph, site.input(2), heads));
+    return block;
 }
 
 } // namespace
@@ -93,30 +54,6 @@ Values rules::cumulative(LayerSite& site) {
     ops::Scan const scan{ops::Reduction::kSum, axes[0], site.integer(Field::kExclusive) != 0,
                          site.integer(Field::kReverse) != 0};
     return {site.graph.add(scan, {site.input()})};
-}
-
-Values rules::attention(LayerSite& site) {
-    if (site.integer(Field::kQueryForm) != 0 || site.integer(Field::kKeyForm) != 0 || site.hasInput(5)) {
-        fail("Kiln has attention only in the form kPADDED_BHND, which takes no lengths of the queries");
-    }
-    for (size_t index = 0; index < 3; ++index) {
-        requireRank(site.input(index), 4, "each of query, key and value");
-    }
-    bool const hasSoftmax =
-        site.choice<AttentionNormalizationOp>(Field::kOperation) == AttentionNormalizationOp::kSOFTMAX;
-    if (!hasSoftmax || site.hasInput(4)) {
-        return {attendInSteps(site, hasSoftmax)};
-    }
-    Values operands;
-    for (size_t index = 0; index < 3; ++index) {
-        operands.push_back(swapAxes(site.graph, site.input(index), 1, 2));
-    }
-    if (Value const mask = attentionMask(site, true)) {
-        operands.push_back(mask);
-    }
-    ops::Attention schema;
-    schema.causal = site.choice<CausalMaskKind>(Field::kCausality) == CausalMaskKind::kUPPER_LEFT;
-    return {swapAxes(site.graph, site.graph.add(schema, operands), 1, 2)};
 }
 
 Values rules::rotaryEmbedding(LayerSite& site) {
@@ -143,6 +80,55 @@ Values rules::rotaryEmbedding(LayerSite& site) {
     return {width == input.dim(3)
                 ? rotated
                 : ops::concat(graph, {rotated, ops::slice(graph, input, 3, width, input.dim(3) - width, 1)}, 3)};
+}
+
+Values rules::dynamicQuantize(LayerSite& site) {
+    constexpr double kLargestFloat8 = 448;
+    Graph const& graph = site.graph;
+    Value const input = site.input();
+    auto const scaleType = site.choice<DataType>(Field::kSecondType);
+    if (site.choice<DataType>(Field::kType) != DataType::kFP8 || input.type() != Type::kFloat32 ||
+        (scaleType != DataType::kFLOAT && scaleType != DataType::kFP8 && scaleType != DataType::kE8M0)) {
+        fail("it turns a floating input into kFP8, with scales in kFLOAT, kFP8 or kE8M0");
+    }
+    if (site.hasInput(1) && (scaleType != DataType::kFP8 || site.input(1).count() != 1)) {
+        fail("input 1 is one number, for scales in kFP8");
+    }
+    Shape const block = blockOf(site);
+    Shape blocks;
+    Shape parted;
+    Ints within;
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+        parted.push_back(blocks.emplace_back(floorDiv(input.dim(axis), block[axis])));
+        graph.require(isEqual(blocks.back() * block[axis], input.dim(axis)),
+                      text("blocks of ", block, " do not divide ", input.shape()));
+        if (block[axis] != 1) {
+            within.push_back(std::ssize(parted));
+            parted.push_back(block[axis]);
+        }
+    }
+    Value const grouped = ops::reshape(graph, input, parted);
+    Value const sizes = emit(graph, magnitude(grouped));
+    Term wanted = (within.empty() ? sizes : ops::reduce(graph, sizes, ops::Reduction::kMax, within)) / kLargestFloat8;
+    if (scaleType == DataType::kE8M0) {
+        // The next power of two. The logarithm alone could miss an exact one.
+        wanted = max(wanted, 0x1p-126);
+        Term const near =
+            power(graph.scalar(2, Type::kFloat32), apply(Opcode::kRound, logarithm(wanted) / std::numbers::ln2));
+        wanted = where(near < wanted, near * 2, near);
+    }
+    Value scales = emit(graph, wanted);
+    Value divisors = scales;
+    Value const one = graph.scalar(1, Type::kFloat32);
+    Value const zero = graph.scalar(0, Type::kFloat8);
+    if (scaleType == DataType::kFP8) {
+        Value const outer = site.hasInput(1) ? ops::reshape(graph, site.input(1), {}) : one;
+        scales = graph.add(ops::Quantize(), {scales, outer, zero});
+        divisors = graph.add(ops::Dequantize(), {scales, outer, zero});
+    }
+    Value const scaled = ops::reshape(graph, emit(graph, where(divisors > 0, grouped / divisors, 0)), input.shape());
+    site.givesExactTypes = true;
+    return {graph.add(ops::Quantize(), {scaled, one, zero}), ops::reshape(graph, scales, blocks)};
 }
 
 } // namespace kiln::api

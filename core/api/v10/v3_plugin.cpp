@@ -54,12 +54,6 @@ V3Plugin::V3Plugin(IPluginV3* plugin, std::string space, std::optional<Choices> 
         return;
     }
     mOutputCount = build().getNbOutputs();
-    for (int32_t output = 0; build().getInterfaceInfo().major >= 2 && output < mOutputCount; ++output) {
-        if (static_cast<IPluginV3OneBuildV2&>(build()).getAliasedInput(output) >= 0) {
-            fail("output ", output, " of the plugin '", getPluginType(),
-                 "' is aliased to an input, which Kiln refuses");
-        }
-    }
     // A refittable plan keeps the plugin as the network has it.
     check(initialize(), "getFieldsToSerialize");
 }
@@ -140,6 +134,14 @@ std::vector<DataType> V3Plugin::outputTypes(Span<DataType> inputTypes) const {
                                      static_cast<int32_t>(inputTypes.size())),
           "getOutputDataTypes");
     return types;
+}
+
+Ints V3Plugin::aliasedInputs() const {
+    Ints inputs;
+    for (int32_t output = 0; build().getInterfaceInfo().major >= 2 && output < mOutputCount; ++output) {
+        inputs.push_back(static_cast<IPluginV3OneBuildV2&>(build()).getAliasedInput(output));
+    }
+    return inputs;
 }
 
 bool V3Plugin::supportsFormatCombination(int32_t position, PluginTensorDesc const* tensors, int32_t inputs,

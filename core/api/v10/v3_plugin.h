@@ -34,6 +34,7 @@ public:
     // These take the place of V2 methods that could not report a failure.
     std::vector<Shape> outputShapes(std::vector<Shape> const& inputs);
     std::vector<DataType> outputTypes(Span<DataType> inputTypes) const;
+    Ints aliasedInputs() const;
     void configure(PluginTensors const& tensors, int32_t inputs);
 
     int32_t getTensorRTVersion() const noexcept override { return kVersion; }

@@ -63,65 +63,50 @@ protected:
     apiv::VOptimizationProfile* mImpl = nullptr;
 };
 
-#ifdef KILN_TENSORRT_10
+/// The versions number these differently. In 8.6, kBF16 is Kiln's own.
 enum class BuilderFlag : int32_t {
-    kFP16 = 0,
-    kINT8 = 1,
-    kDEBUG = 2,
-    kGPU_FALLBACK = 3,
-    kREFIT = 4,
-    kDISABLE_TIMING_CACHE = 5,
-    kTF32 = 6,
-    kSPARSE_WEIGHTS = 7,
-    kSAFETY_SCOPE = 8,
-    kOBEY_PRECISION_CONSTRAINTS = 9,
-    kPREFER_PRECISION_CONSTRAINTS = 10,
-    kDIRECT_IO = 11,
-    kREJECT_EMPTY_ALGORITHMS = 12,
-    kVERSION_COMPATIBLE = 13,
-    kEXCLUDE_LEAN_RUNTIME = 14,
-    kFP8 = 15,
-    kERROR_ON_TIMING_CACHE_MISS = 16,
-    kBF16 = 17,
-    kDISABLE_COMPILATION_CACHE = 18,
-    kSTRIP_PLAN = 19,
-    kWEIGHTLESS = 19,
-    kREFIT_IDENTICAL = 20,
-    kWEIGHT_STREAMING = 21,
-    kINT4 = 22,
-    kREFIT_INDIVIDUAL = 23,
-    kSTRICT_NANS = 24,
-    kMONITOR_MEMORY = 25,
-    kFP4 = 26,
-    kEDITABLE_TIMING_CACHE = 27,
-    kDISTRIBUTIVE_INDEPENDENCE = 28
-};
-KILN_ENUM_COUNT(BuilderFlag, 29);
-#else
-/// kBF16 is Kiln's own.
-enum class BuilderFlag : int32_t {
-    kFP16 = 0,
-    kINT8 = 1,
-    kDEBUG = 2,
-    kGPU_FALLBACK = 3,
-    kSTRICT_TYPES = 4,
-    kREFIT = 5,
-    kDISABLE_TIMING_CACHE = 6,
-    kTF32 = 7,
-    kSPARSE_WEIGHTS = 8,
-    kSAFETY_SCOPE = 9,
-    kOBEY_PRECISION_CONSTRAINTS = 10,
-    kPREFER_PRECISION_CONSTRAINTS = 11,
-    kDIRECT_IO = 12,
-    kREJECT_EMPTY_ALGORITHMS = 13,
-    kENABLE_TACTIC_HEURISTIC = 14,
-    kVERSION_COMPATIBLE = 15,
-    kEXCLUDE_LEAN_RUNTIME = 16,
-    kFP8 = 17,
-    kBF16 = 18,
-};
-KILN_ENUM_COUNT(BuilderFlag, 19);
+    kFP16,
+    kINT8,
+    kDEBUG,
+    kGPU_FALLBACK,
+#ifndef KILN_TENSORRT_10
+    kSTRICT_TYPES,
 #endif
+    kREFIT,
+    kDISABLE_TIMING_CACHE,
+    kTF32,
+    kSPARSE_WEIGHTS,
+    kSAFETY_SCOPE,
+    kOBEY_PRECISION_CONSTRAINTS,
+    kPREFER_PRECISION_CONSTRAINTS,
+    kDIRECT_IO,
+    kREJECT_EMPTY_ALGORITHMS,
+#ifndef KILN_TENSORRT_10
+    kENABLE_TACTIC_HEURISTIC,
+#endif
+    kVERSION_COMPATIBLE,
+    kEXCLUDE_LEAN_RUNTIME,
+    kFP8,
+#ifdef KILN_TENSORRT_10
+    kERROR_ON_TIMING_CACHE_MISS,
+    kBF16,
+    kDISABLE_COMPILATION_CACHE,
+    kSTRIP_PLAN,
+    kREFIT_IDENTICAL,
+    kWEIGHT_STREAMING,
+    kINT4,
+    kREFIT_INDIVIDUAL,
+    kSTRICT_NANS,
+    kMONITOR_MEMORY,
+    kFP4,
+    kEDITABLE_TIMING_CACHE,
+    kDISTRIBUTIVE_INDEPENDENCE,
+    kWEIGHTLESS = 19,
+#else
+    kBF16,
+#endif
+};
+KILN_ENUM_COUNT(BuilderFlag, KILN_BY_VERSION(19, 29));
 using BuilderFlags = uint32_t;
 
 enum class MemoryPoolType : int32_t {

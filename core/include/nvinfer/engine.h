@@ -26,7 +26,7 @@ private:
     ExecutionContextAllocationStrategy mStrategy = ExecutionContextAllocationStrategy::kSTATIC;
 };
 
-/// A plan never holds a runtime, and stays as refittable as it was. kEXCLUDE_WEIGHTS fails the serialization.
+/// A plan never holds a runtime, and stays as refittable as it was. kEXCLUDE_WEIGHTS needs a refittable engine.
 enum class SerializationFlag : int32_t { kEXCLUDE_WEIGHTS = 0, kEXCLUDE_LEAN_RUNTIME = 1, kINCLUDE_REFIT = 2 };
 KILN_ENUM_COUNT(SerializationFlag, 3);
 using SerializationFlags = uint32_t;

@@ -386,7 +386,6 @@ public:
         return addAttentionV2(query, key, value, op, causal ? CausalMaskKind::kUPPER_LEFT : CausalMaskKind::kNONE);
     }
 
-    // v10/refused_layers.h
     IDynamicQuantizeLayer* addDynamicQuantize(ITensor& input, int32_t axis, int32_t block, DataType type,
                                               DataType scaleType) noexcept {
         return add<IDynamicQuantizeLayer>(LayerType::kDYNAMIC_QUANTIZE, {&input},
@@ -409,6 +408,8 @@ public:
                                         {{ Field::kMode,
                                            mode }});
     }
+
+    // v10/refused_layers.h
     IMoELayer* addMoE(ITensor& states, ITensor& experts, ITensor& scores) noexcept {
         return add<IMoELayer>(LayerType::kMOE, {&states, &experts, &scores});
     }

@@ -136,7 +136,7 @@ public:
     int32_t getAllWeights(int32_t capacity, char const** names) noexcept {
         return mImpl->getAllWeights(capacity, names);
     }
-    /// None is ever missing: the plan keeps the weights that were folded together.
+    /// Only those of a stripped plan are ever missing: any other keeps the weights that were folded together.
     int32_t getMissing(int32_t capacity, char const** layers, WeightsRole* roles) noexcept {
         return mImpl->getMissing(capacity, layers, roles);
     }

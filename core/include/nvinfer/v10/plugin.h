@@ -68,7 +68,7 @@ public:
 class IPluginV3OneBuildV2 : public IPluginV3OneBuild {
 public:
     InterfaceInfo getInterfaceInfo() const noexcept override { return {"PLUGIN_V3ONE_BUILD", 2, 0}; }
-    /// The input that an output shares its memory with, or -1. Kiln refuses a plugin that names one.
+    /// The input that an output shares its memory with, or -1. Kiln copies the input there before the call.
     virtual int32_t getAliasedInput(int32_t /*output*/) noexcept { return -1; }
 };
 

@@ -5,35 +5,6 @@
 
 namespace nvinfer1 {
 
-class IDynamicQuantizeLayer : public ILayer {
-public:
-    void setToType(DataType value) noexcept { set(Field::kType, value); }
-    DataType getToType() const noexcept { return integer<DataType>(Field::kType); }
-    void setScaleType(DataType value) noexcept { set(Field::kSecondType, value); }
-    DataType getScaleType() const noexcept { return integer<DataType>(Field::kSecondType); }
-    void setAxis(int32_t value) noexcept { set(Field::kAxis, value); }
-    int32_t getAxis() const noexcept { return integer<int32_t>(Field::kAxis); }
-    void setBlockSize(int32_t value) noexcept { set(Field::kCount, value); }
-    int32_t getBlockSize() const noexcept { return integer<int32_t>(Field::kCount); }
-    void setBlockShape(Dims const& value) noexcept { set(Field::kBlockShape, value); }
-    Dims getBlockShape() const noexcept { return get(Field::kBlockShape).dims; }
-};
-
-enum class KVCacheMode : int32_t { kLINEAR = 0 };
-KILN_ENUM_COUNT(KVCacheMode, 1);
-
-class IKVCacheUpdateLayer : public ILayer {
-public:
-    bool setCacheMode(KVCacheMode value) noexcept { return set(Field::kMode, value); }
-    KVCacheMode getCacheMode() const noexcept { return integer<KVCacheMode>(Field::kMode); }
-    bool setUpdateForm(AttentionIOForm value) noexcept { return set(Field::kKeyForm, value); }
-    AttentionIOForm getUpdateForm() const noexcept { return integer<AttentionIOForm>(Field::kKeyForm); }
-    bool setUpdateLengths(ITensor* lengths) noexcept {
-        return lengths == nullptr ? mLayer->clearInput(3) : (setInput(3, *lengths), true);
-    }
-    ITensor* getUpdateLengths() const noexcept { return getNbInputs() > 3 ? getInput(3) : nullptr; }
-};
-
 enum class MoEActType : int32_t { kNONE = 0, kSILU = 1 };
 KILN_ENUM_COUNT(MoEActType, 2);
 

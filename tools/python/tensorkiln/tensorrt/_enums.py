@@ -6,7 +6,7 @@ from typing import Self
 
 from . import _nvinfer
 
-VERSION_10 = _nvinfer.version[0] >= 10
+VERSION_10: bool = _nvinfer.version[0] >= 10
 
 
 class _EnumType(enum.EnumType):

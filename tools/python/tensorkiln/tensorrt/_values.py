@@ -102,6 +102,9 @@ class Permutation(Dims):
 class Weights:
     """From an array, which it holds; from a type, an address and a count; or empty."""
 
+    dtype = DataType.FLOAT
+    size = 0
+
     def __init__(self, type: Any = DataType.FLOAT, ptr: int = 0, count: int = 0, *, a: Any = None) -> None:
         self._owner: object = None
         if a is not None or not isinstance(type, DataType):
@@ -109,7 +112,7 @@ class Weights:
             if array.dtype.name not in _TYPES or not array.dtype.isnative:
                 raise TypeError(f"weights are one of {', '.join(_TYPES)}, but these are {array.dtype}")
             type, ptr, count = _TYPES[array.dtype.name], array.ctypes.data, array.size
-        self.dtype: DataType = type
+        self.dtype = type
         self.size = operator.index(count)
         self._address = int(ptr)
 

@@ -54,6 +54,7 @@ class AutoTuneCombination:
             raise ValueError(f"a combination has the positions {sorted(self._entries)}, but there are {count} tensors")
         types, formats = zip(*(self._entries[position] for position in range(count)), strict=True)
         return all(
-            tuple(getattr(desc, name) for desc in decided) in [row[: len(decided)] for row in _expanded(entries, members)]
+            tuple(getattr(desc, name) for desc in decided)
+            in [row[: len(decided)] for row in _expanded(entries, members)]
             for name, entries, members in [("type", types, _TYPES), ("format", formats, TensorFormat.__members__)]
         )

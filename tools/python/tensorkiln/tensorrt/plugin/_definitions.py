@@ -95,7 +95,9 @@ class Definition(IPluginCreatorV3Quick):
         quickPluginType: Request = Request.UNKNOWN,
     ) -> Instance:
         fields = {field.name: field for field in field_collection}
-        values = self.defaults | {each.name: each.value(fields[each.name]) for each in self.attributes if each.name in fields}
+        values = self.defaults | {
+            each.name: each.value(fields[each.name]) for each in self.attributes if each.name in fields
+        }
         if missing := [each.name for each in self.attributes if each.name not in values]:
             raise TypeError(f"the plugin {namespace}::{name} needs {', '.join(missing)}")
         if AOT_FIELD in fields:
@@ -115,13 +117,19 @@ class Definition(IPluginCreatorV3Quick):
         tensors = [*inputs, *(values.pop(name) for name in self.input_names[len(inputs) :] if name in values)]
         if len(tensors) != len(self.input_names) or not all(isinstance(tensor, ITensor) for tensor in tensors):
             raise TypeError(f"{self.name} takes the tensors {', '.join(self.input_names)}, and attributes by name")
-        fields = PluginFieldCollection(each.field(values.pop(each.name)) for each in self.attributes if each.name in values)
+        fields = PluginFieldCollection(
+            each.field(values.pop(each.name)) for each in self.attributes if each.name in values
+        )
         if values:
             raise TypeError(f"{self.name} has no attribute {', '.join(values)}")
         self.enter_registry()
 
         def create(request: Request = Request.UNKNOWN) -> tuple[list[ITensor], list[ITensor], Instance]:
-            return tensors, [], self.create_plugin(self.name, self.plugin_namespace, fields, TensorRTPhase.BUILD, request)
+            return (
+                tensors,
+                [],
+                self.create_plugin(self.name, self.plugin_namespace, fields, TensorRTPhase.BUILD, request),
+            )
 
         return create
 

@@ -71,7 +71,9 @@ class Instance(IPluginV3, IPluginV3OneCore, IPluginV3OneBuildV2, IPluginV3OneRun
                 return length._tree
             if length.desc.index is None:
                 raise ValueError(f"a size tensor of {self.plugin_name} must be one of its outputs")
-            return expr_builder.declare_size_tensor(length.desc.index, length.desc.opt._tree, length.desc.upper_bound._tree)
+            return expr_builder.declare_size_tensor(
+                length.desc.index, length.desc.opt._tree, length.desc.upper_bound._tree
+            )
 
         outputs = self._outputs_for([TensorDesc(*pair) for pair in zip(inputs, self._input_types, strict=True)])
         return [list(map(tree_of, output.shape_expr)) for output in outputs]

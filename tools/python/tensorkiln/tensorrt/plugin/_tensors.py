@@ -1,7 +1,6 @@
 """What a plugin's functions get: descriptions during the build, and tensors in a run."""
 
 import copy
-import ctypes
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from .._enums import DataType, TensorFormat
 from .._plugins import DynamicPluginTensorDesc, PluginTensorDesc
-from .._values import nptype
+from .._values import Weights, nptype
 from . import _driver
 from ._lengths import FakeShapeExprs, ShapeExpr, ShapeExprs, SizeTensorShapeExpr
 
@@ -184,7 +183,7 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         self._require_linear()
         if self._size > 0 and not _driver.is_on_device(self.data_ptr):
-            memory = np.frombuffer((ctypes.c_byte * self._size).from_address(self.data_ptr), np.uint8)
+            memory = Weights(DataType.UINT8, self.data_ptr, self._size).numpy()
         else:
             if not self._staged:
                 self._staged.append(np.empty(self._size, np.uint8))
