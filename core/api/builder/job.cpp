@@ -44,10 +44,10 @@ public:
         if (Checked checked; cache != nullptr) {
             checked(copy->merge(bytesOf(*cache), checked));
         }
-        mBefore = bytesOf(*copy).size();
+        mBefore = bytesOf(*copy);
     }
 
-    bool hasAny() const { return bytesOf(*copy).size() > mBefore; }
+    bool hasAny() const { return bytesOf(*copy) != mBefore; }
 
     Owned<kiln::VTimingCache> const copy;
 
@@ -58,7 +58,7 @@ private:
         return std::move(sink.bytes);
     }
 
-    size_t mBefore;
+    std::string mBefore;
 };
 
 void checkNewerSettings(NetworkImpl const& network, ConfigValues const& config, Reporter const& errors) {
