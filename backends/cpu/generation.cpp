@@ -1,8 +1,9 @@
-// The rotary embedding and the paged cache. Heads are read where they lie, if their features are adjacent.
+// The rotary embedding, the paged cache and sampling. Heads are read where they lie, if their features are adjacent.
 #include "backends/cpu/support/tensors.h"
 #include "backends/cpu/support/threads.h"
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/paged_attention.h"
+#include "kernels/cpu/sample.h"
 
 #include <kiln/ops/generation.h>
 #include <kiln/sdk/plugin.h>
@@ -141,12 +142,41 @@ private:
     }
 };
 
+class SampleTactic final : public Tactic {
+public:
+    Proposals offer(Task const& task) const override {
+        task.as<ops::Sample>();
+        Proposal proposal = task.propose(Layout::kLinear);
+        for (size_t const input : {0, 1, 3}) {
+            proposal.inputs[input].type = Type::kFloat32;
+        }
+        proposal.workspaceBytes = toInt(task.input().dim(1)) * threadCount(task.settings()) * sizeof(float);
+        return {proposal};
+    }
+
+    KernelPtr create(Task const& task, std::string const& /*variant*/) const override {
+        return makeKernel([threads = threadCount(task.settings())](Shapes, Site) -> Launcher {
+            return [threads](Run run) {
+                int64_t const vocabulary = run.input().dims[1];
+                float* const scratch = floatWorkspace(run, vocabulary * threads);
+                parallelTasks(threads, run.input().dims[0], [&](int64_t row, int worker) {
+                    run.out<int32_t>()[row] = drawToken(std::span(run.in<float>() + row * vocabulary, vocabulary),
+                                                        {run.in<float>(1)[row], run.in<int32_t>(2)[row],
+                                                         run.in<float>(3)[row], run.in<uint64_t>(4)[row]},
+                                                        scratch + worker * vocabulary);
+                });
+            };
+        });
+    }
+};
+
 } // namespace
 
 KILN_REGISTER(registry) {
     registry.addTactic<RotaryTactic>("cpu.rotary", ops::Rotary::op(), "cpu");
     registry.addTactic<CacheWriteTactic>("cpu.cacheWrite", ops::CacheWrite::op(), "cpu");
     registry.addTactic<PagedAttentionTactic>("cpu.pagedAttention", ops::PagedAttention::op(), "cpu");
+    registry.addTactic<SampleTactic>("cpu.sample", ops::Sample::op(), "cpu");
 }
 
 } // namespace kiln::cpu

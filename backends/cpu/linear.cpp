@@ -1,8 +1,8 @@
-// Products over kernels/cpu/linear.h, which reads the weights where they lie in the plan.
+// Products over kernels/cpu/linear.h, whose weights keep their coding and their size.
 #include "kernels/cpu/linear.h"
-#include "backends/cpu/support/epilogue.h"
 #include "backends/cpu/support/flops.h"
-#include "backends/cpu/support/threads.h"
+#include "backends/cpu/weighted_kernel.h"
+#include "kernels/cpu/gemm.h"
 
 #include <kiln/ops/linear.h>
 #include <kiln/sdk/plugin.h>
@@ -10,7 +10,34 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr double kLinearEfficiency = 0.6;
+class LinearKernel final : public WeightedKernel {
+public:
+    explicit LinearKernel(Task const& task)
+        : WeightedKernel(task, task.as<ops::Linear>().epilogue, Layout::kLinear),
+          mWeights{toInt(task.input(1).dim(0)), task.as<ops::Linear>().rowsOf(toInt(task.input().dim(-1))),
+                   task.input(1).type()} {}
+
+private:
+    std::string form() const override { return "cpu.linear"; }
+
+    int64_t packedSize(TensorShape const& /*rows*/) const override {
+        return cpu::packedSize(mWeights.words(), mWeights.columns);
+    }
+
+    void pack(TensorShape const& /*rows*/, void const* data, float* packed) const override {
+        packRows(mWeights, data, packed, threads());
+    }
+
+    Plan plan(Shapes shapes) const override {
+        return {linearScratchSize(mWeights),
+                [this, tokens = volume(shapes.input()) / mWeights.rows.depth](float const* input, float const* packed,
+                                                                              Result const& result, float* scratch) {
+                    multiplyByRows(mWeights, packed, input, tokens, result, scratch, threads());
+                }};
+    }
+
+    LinearWeights mWeights;
+};
 
 class LinearTactic final : public Tactic {
 public:
@@ -19,23 +46,13 @@ public:
         if (!isMultipleOf(task.input().dim(-1), WeightRows::kBlock) || !Epilogue::accepts(task.self(), epilogue)) {
             return {};
         }
-        Proposal proposal = Epilogue(task.self(), epilogue, Layout::kLinear)
-                                .propose(task, task.estimate(matMulFlops(task.self()), kLinearEfficiency));
-        proposal.inputs[1] = {task.input(1).type(), Layout::kLinear};
+        Proposal proposal = LinearKernel(task).propose(task, task.estimate(matMulFlops(task.self()), kGemmEfficiency));
+        proposal.inputs[1].type = task.input(1).type();
         return {proposal};
     }
 
     KernelPtr create(Task const& task, std::string const& /*variant*/) const override {
-        auto const linear = task.as<ops::Linear>();
-        return makeKernel([rows = linear.rowsOf(toInt(task.input().dim(-1))), threads = threadCount(task.settings()),
-                           epilogue = std::make_shared<Epilogue>(task.self(), linear.epilogue, Layout::kLinear)](
-                              Shapes shapes, Site) -> Launcher {
-            LinearShape const shape{volume(shapes.input()) / rows.depth, shapes.input(1).dims[0], rows,
-                                    shapes.input(1).type};
-            return [shape, threads, configured = Epilogue::Configured(*epilogue, shapes)](Run run) {
-                multiplyByRows(shape, run.in<float>(), run.in(1), configured.resultOf(run), threads);
-            };
-        });
+        return std::make_unique<LinearKernel>(task);
     }
 };
 

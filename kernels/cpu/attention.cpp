@@ -1,6 +1,7 @@
 #include "kernels/cpu/attention.h"
 
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/head_rows.h"
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/scratch.h"
 
@@ -39,6 +40,21 @@ void weigh(AttentionShape const& shape, float* scores, int64_t visible, int64_t 
     std::fill(scores + (isKept ? visible : 0), scores + keys, 0.0F);
 }
 
+/// Packing the keys and values would take longer than one query does, as in decoding.
+void attendWithOneQuery(AttentionShape const& shape, AttentionTensors const& tensors, int64_t batch, int64_t head,
+                        float* scores) {
+    int64_t const group = head / (shape.heads / shape.groups);
+    int64_t const keys = shape.causal ? std::min<int64_t>(shape.keys, 1) : shape.keys;
+    scoreKeys(tensors.q + offsetOf(shape.q, batch, 0, head),
+              {tensors.k + offsetOf(shape.k, batch, 0, group), keys, shape.k.position, shape.keySize}, scores);
+    weigh(shape, scores, keys, keys,
+          tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, 0, head) : nullptr);
+    float* const output = tensors.output + (batch * shape.heads + head) * shape.valueSize;
+    std::fill_n(output, shape.valueSize, 0.0F);
+    addWeightedValues(scores, {tensors.v + offsetOf(shape.v, batch, 0, group), keys, shape.v.position, shape.valueSize},
+                      output);
+}
+
 } // namespace
 
 int64_t attentionScratchSize(AttentionShape const& shape, int threads) { return threads * ScratchPlan(shape).size; }
@@ -55,6 +71,9 @@ void attend(AttentionShape const& shape, AttentionTensors const& tensors, float*
         float* const packedKeys = parts.of(worker);
         float* const packedValues = packedKeys + plan.values;
         float* const scores = packedKeys + plan.scores;
+        if (shape.queries == 1 && shape.k.feature == 1 && shape.v.feature == 1) {
+            return attendWithOneQuery(shape, tensors, batch, head, scores);
+        }
         if (parts.needsFilling(worker, batch * shape.groups + group)) {
             packPanels(tensors.k + offsetOf(shape.k, batch, 0, group),
                        {Type::kFloat32, shape.k.feature, shape.k.position}, shape.keySize, shape.keys, packedKeys,

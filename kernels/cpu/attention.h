@@ -2,7 +2,8 @@
 //
 // A task is a block of up to 48 queries of one head. Its worker packs that head's K and V once, multiplies the
 // block into scores that stay in the cache, takes their softmax and multiplies them by V. A causal block skips the
-// keys after it. The two products bound the speed, or with small heads the exponentials.
+// keys after it. The two products bound the speed, or with small heads the exponentials. A single query
+// packs nothing, and is bound by memory.
 #pragma once
 
 #include <cstdint>

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/byte_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vectors.h"
+#include "kernels/cpu/gemm_steps.h"
 
 #include <cstring>
 
@@ -21,8 +21,6 @@ namespace {
 using Words = hn::Rebind<int32_t, Wide>;
 using WordVector = hn::Vec<Words>;
 
-constexpr int64_t kWidth = 2 * kLanes;
-constexpr int kTileRows = 6;
 constexpr int64_t kMaxSliceWords = 256;
 
 /// Adds the products of the two 16-bit integers of each word.
@@ -95,12 +93,10 @@ struct Slice {
     int32_t* sums;
     int64_t sumStride;
     bool isLast;
-    char const* upcoming;
-    int64_t prefetchStep;
 };
 
 template <typename Dot, int kRows, int kVectors>
-HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row) {
+HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetch) {
     WordVector sums[kRows][kVectors];
     int32_t const* lines[kRows];
     KILN_UNROLL for (int line = 0; line < kRows; ++line) {
@@ -109,30 +105,19 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row) {
             sums[line][vector] = hn::LoadU(Words(), slice.start + (row + line) * slice.startStride + vector * kLanes);
         }
     }
-    auto const accumulate = [&](int32_t const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
-        WordVector weights[kVectors];
-        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-            weights[vector] = hn::LoadU(Words(), b + vector * kLanes);
-        }
-        KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-            WordVector const word = hn::Set(Words(), lines[line][step]);
-            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-                Dot::accumulate(sums[line][vector], word, weights[vector]);
-            }
-        }
-    };
-    int32_t const* b = slice.b;
-    char const* upcoming = slice.upcoming;
-    int64_t const prefetchStep = slice.prefetchStep;
-    int64_t const paired = slice.words / 2 * 2;
-    for (int64_t step = 0; step < paired; step += 2, b += 2 * kWidth, upcoming += prefetchStep) {
-        __builtin_prefetch(upcoming, 0, 2);
-        accumulate(b, step);
-        accumulate(b + kWidth, step + 1);
-    }
-    if (paired < slice.words) {
-        accumulate(b, paired);
-    }
+    forSteps(slice.b, slice.words, prefetch,
+             [&](int32_t const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
+                 WordVector weights[kVectors];
+                 KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                     weights[vector] = hn::LoadU(Words(), b + vector * kLanes);
+                 }
+                 KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+                     WordVector const word = hn::Set(Words(), lines[line][step]);
+                     KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                         Dot::accumulate(sums[line][vector], word, weights[vector]);
+                     }
+                 }
+             });
     bool const isLast = slice.isLast;
     int64_t const stride = slice.sumStride;
     int32_t* const to = slice.sums + row * stride;
@@ -145,24 +130,16 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row) {
     }
 }
 
-using TileFunction = void (*)(Slice const&, int64_t);
+using TileFunction = void (*)(Slice const&, int64_t, Prefetch);
 
 template <typename Dot, int kVectors>
 constexpr TileFunction kTiles[kTileRows] = {multiplyTile<Dot, 1, kVectors>, multiplyTile<Dot, 2, kVectors>,
                                             multiplyTile<Dot, 3, kVectors>, multiplyTile<Dot, 4, kVectors>,
                                             multiplyTile<Dot, 5, kVectors>, multiplyTile<Dot, 6, kVectors>};
 
-void multiplySlice(Slice slice, int64_t rows, TileFunction const* tilesByHeight) {
-    int64_t const tiles = divideUp(rows, kTileRows);
-    int64_t const height = rows / tiles;
-    int64_t const tallerTiles = rows % tiles;
-    slice.prefetchStep = std::min<int64_t>(divideUp(2 * kWidth * sizeof(int32_t), tiles), 64);
-    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-        int64_t const count = height + (tile < tallerTiles ? 1 : 0);
-        tilesByHeight[count - 1](slice, row);
-        row += count;
-        slice.upcoming += slice.prefetchStep * (slice.words / 2);
-    }
+void multiplySlice(Slice const& slice, int32_t const* upcoming, int64_t rows, TileFunction const* tilesByHeight) {
+    forTiles(rows, upcoming, slice.words, kWidth * sizeof(int32_t),
+             [&](Range tile, Prefetch prefetch) { tilesByHeight[tile.size() - 1](slice, tile.first, prefetch); });
 }
 
 template <typename Byte>
@@ -240,9 +217,8 @@ void multiplyByteBlock(ByteProduct const& product, SumBlock const& block) {
             }
             bool const isNarrow = block.columns.size() - column <= kLanes;
             multiplySlice({product.a + depth.first, product.aRowStride, b, depth.size(), index == 0 ? panel : sums,
-                           index == 0 ? 0 : block.rowStride, sums, block.rowStride, isLast,
-                           reinterpret_cast<char const*>(upcoming), 0},
-                          block.rows.size(),
+                           index == 0 ? 0 : block.rowStride, sums, block.rowStride, isLast},
+                          upcoming, block.rows.size(),
                           usesQuads ? (isNarrow ? kTiles<Quads, 1> : kTiles<Quads, 2>)
                                     : (isNarrow ? kTiles<Pairs, 1> : kTiles<Pairs, 2>));
         }

@@ -5,14 +5,13 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/gemm_steps.h"
 #include "kernels/cpu/result_vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kWidth = 2 * kLanes;
-constexpr int kTileRows = 6;
 constexpr int64_t kMaxSliceDepth = 384;
 
 /// A slice of one panel, and the columns of A that meet it.
@@ -21,13 +20,10 @@ struct Slice {
     int64_t aRowStride;
     float const* b;
     int64_t depth;
-    /// The slice that comes next, and how many bytes of it each pair of steps prefetches.
-    char const* upcoming;
-    int64_t prefetchStep;
 };
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Destination const& to) {
+HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetch, Destination const& to) {
     Wide const tag;
     hn::Vec<Wide> sums[kRows][kVectors];
     float const* lines[kRows];
@@ -39,7 +35,7 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Destination cons
         }
         KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) { sums[line][vector] = hn::Zero(tag); }
     }
-    auto const accumulate = [&](float const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
+    forSteps(slice.b, slice.depth, prefetch, [&](float const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
         hn::Vec<Wide> weights[kVectors];
         KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
             weights[vector] = hn::LoadU(tag, b + vector * kLanes);
@@ -50,64 +46,28 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Destination cons
                 sums[line][vector] = hn::MulAdd(value, weights[vector], sums[line][vector]);
             }
         }
-    };
-    float const* b = slice.b;
-    char const* upcoming = slice.upcoming;
-    int64_t const prefetchStep = slice.prefetchStep;
-    int64_t const pairedDepth = slice.depth / 2 * 2;
-    for (int64_t step = 0; step < pairedDepth; step += 2, b += 2 * kWidth, upcoming += prefetchStep) {
-        __builtin_prefetch(upcoming, 0, 2);
-        accumulate(b, step);
-        accumulate(b + kWidth, step + 1);
-    }
-    if (pairedDepth < slice.depth) {
-        accumulate(b, pairedDepth);
-    }
+    });
     storeTile(tag, sums, to, row, 0);
 }
 
-using TileFunction = void (*)(Slice const&, int64_t, Destination const&);
+using TileFunction = void (*)(Slice const&, int64_t, Prefetch, Destination const&);
 
 template <int kVectors>
 constexpr TileFunction kTiles[kTileRows] = {multiplyTile<1, kVectors>, multiplyTile<2, kVectors>,
                                             multiplyTile<3, kVectors>, multiplyTile<4, kVectors>,
                                             multiplyTile<5, kVectors>, multiplyTile<6, kVectors>};
 
-/// A tile whose columns do not fill its vectors goes through a buffer.
-void multiplyRaggedTile(Slice slice, Range rows, int64_t columns, Destination const& to) {
-    float buffer[kTileRows][kWidth] = {};
-    float bias[kWidth] = {};
-    if (to.bias != nullptr) {
-        std::copy_n(to.bias, columns, bias);
-    }
-    for (int64_t line = 0; to.residual != nullptr && line < rows.size(); ++line) {
-        std::copy_n(to.residual + (rows.first + line) * to.rowStride, columns, buffer[line]);
-    }
-    slice.a += rows.first * slice.aRowStride;
-    kTiles<2>[rows.size() - 1](slice, 0, {buffer[0], kWidth, bias, buffer[0], to.low, to.high});
-    for (int64_t line = 0; line < rows.size(); ++line) {
-        std::copy_n(buffer[line], columns, to.data + (rows.first + line) * to.rowStride);
-    }
-}
-
-void multiplySlice(Slice slice, int64_t rows, int64_t columns, Destination const& to) {
-    // Tiles share the rows evenly: one of fewer than four would wait for its own sums.
-    int64_t const tiles = divideUp(rows, kTileRows);
-    int64_t const height = rows / tiles;
-    int64_t const tallerTiles = rows % tiles;
-    slice.prefetchStep = std::min<int64_t>(divideUp(2 * kWidth * sizeof(float), tiles), 64);
-    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-        int64_t const count = height + (tile < tallerTiles ? 1 : 0);
-        if (columns == kWidth) {
-            kTiles<2>[count - 1](slice, row, to);
-        } else if (columns == kLanes) {
-            kTiles<1>[count - 1](slice, row, to);
-        } else {
-            multiplyRaggedTile(slice, {row, row + count}, columns, to);
+void multiplySlice(Slice const& slice, float const* upcoming, int64_t rows, int64_t columns, Destination const& to) {
+    forTiles(rows, upcoming, slice.depth, kWidth * sizeof(float), [&](Range tile, Prefetch prefetch) {
+        if (columns == kWidth || columns == kLanes) {
+            return (columns == kWidth ? kTiles<2> : kTiles<1>)[tile.size() - 1](slice, tile.first, prefetch, to);
         }
-        row += count;
-        slice.upcoming += slice.prefetchStep * (slice.depth / 2);
-    }
+        Slice own = slice;
+        own.a += tile.first * slice.aRowStride;
+        storeRagged<kTileRows, kWidth>(to.from(tile.first, 0), tile.size(), columns, [&](Destination const& whole) {
+            kTiles<2>[tile.size() - 1](own, 0, prefetch, whole);
+        });
+    });
 }
 
 } // namespace
@@ -119,15 +79,7 @@ void multiplyBlock(Product const& product, Destination const& destination) {
     for (int64_t index = 0; index < slices; ++index) {
         Range const depth = partOf(product.depth, slices, index);
         bool const isLast = index + 1 == slices;
-        Destination partial = destination;
-        if (index > 0) {
-            partial.bias = nullptr;
-            partial.residual = partial.data;
-        }
-        if (!isLast) {
-            partial.low = -INFINITY;
-            partial.high = INFINITY;
-        }
+        Destination const partial = forSlice(destination, index, slices);
         for (int64_t column = 0; column < product.columns; column += kWidth) {
             float const* const b = product.panels + column * product.panelDepth + depth.first * kWidth;
             float const* upcoming = b + product.panelDepth * kWidth;
@@ -135,9 +87,8 @@ void multiplyBlock(Product const& product, Destination const& destination) {
                 // After the block comes, most often, the panel that follows it.
                 upcoming = isLast ? upcoming - depth.first * kWidth : product.panels + depth.last * kWidth;
             }
-            multiplySlice({product.a + depth.first, product.aRowStride, b, depth.size(),
-                           reinterpret_cast<char const*>(upcoming), 0},
-                          product.rows, std::min(kWidth, product.columns - column), partial.from(0, column));
+            multiplySlice({product.a + depth.first, product.aRowStride, b, depth.size()}, upcoming, product.rows,
+                          std::min(kWidth, product.columns - column), partial.from(0, column));
         }
     }
 }

@@ -1,144 +1,156 @@
 #include "kernels/cpu/linear.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/linear.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vectors.h"
+#include "kernels/cpu/block_sums.h"
+#include "kernels/cpu/result_vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlock = WeightRows::kBlock;
+constexpr int64_t kMaxSliceBlocks = 12;
+constexpr int64_t kPrefetchFloats = 2560;
 
-enum class Coding { kFloat32, kFloat16, kBFloat16, kFloat8, kInt8, kInt4 };
-
-constexpr int64_t bytesOfBlock(Coding coding) {
-    constexpr int64_t kBits[] = {32, 16, 16, 8, 8, 4};
-    return kBits[static_cast<int>(coding)] * kBlock / 8;
+void storeColumns(Floats (&sums)[1][2], Destination const& to, int64_t columns) {
+    if (columns >= kWidth) {
+        return storeTile(Wide(), sums, to, 0, 0);
+    }
+    storeRagged<1, kWidth>(to, 1, columns,
+                           [&](Destination const& whole) HWY_ATTR { storeTile(Wide(), sums, whole, 0, 0); });
 }
 
-/// The codes of a block from `first` on, as numbers. Float8 comes out 256 times too small.
+/// The zeros are taken off each block's sum, so that the sums of a deep row do not grow far beyond the result.
 template <Coding kCoding>
-HWY_INLINE hn::Vec<Wide> widen(uint8_t const* block, int64_t first) {
+HWY_NOINLINE void multiplyToken(LinearWeights const& weights, float const* panel, float const* input,
+                                InputBlock const* prepared, Destination const& to, int64_t columns) {
+    using Coded = Block<kCoding>;
     Wide const tag;
-    hn::Rebind<uint8_t, Wide> const bytes;
-    hn::Rebind<int32_t, Wide> const integers;
-    if constexpr (kCoding == Coding::kFloat32) {
-        return hn::LoadU(tag, reinterpret_cast<float const*>(block) + first);
-    } else if constexpr (kCoding == Coding::kFloat16 || kCoding == Coding::kBFloat16) {
-        using Half = std::conditional_t<kCoding == Coding::kFloat16, hwy::float16_t, hwy::bfloat16_t>;
-        return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Half, Wide>(), reinterpret_cast<Half const*>(block) + first));
-    } else if constexpr (kCoding == Coding::kFloat8) {
-        // Moved into a half, the fields are right but for the exponent's bias.
-        hn::Rebind<uint16_t, Wide> const halves;
-        auto const codes = hn::PromoteTo(halves, hn::LoadU(bytes, block + first));
-        auto const moved = hn::ShiftLeft<7>(codes + hn::And(codes, hn::Set(halves, 0x80)));
-        return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Wide>(), moved));
-    } else if constexpr (kCoding == Coding::kInt8) {
-        return hn::ConvertTo(tag, hn::PromoteTo(integers, hn::LoadU(bytes, block + first)));
-    } else {
-        auto const pairs = hn::PromoteTo(integers, hn::LoadU(bytes, block + first % 16));
-        return hn::ConvertTo(tag, first < 16 ? hn::And(pairs, hn::Set(integers, 15)) : hn::ShiftRight<4>(pairs));
+    WeightRows const rows = weights.rows;
+    int64_t const zerosWord = rows.zerosOffset() / 4;
+    int64_t const panelFloats = weights.words() * kWidth;
+    int64_t const blocks = rows.depth / kBlock;
+    int64_t const groupBlocks = rows.group / kBlock;
+    Floats totals[1][2] = {{hn::Zero(tag), hn::Zero(tag)}};
+    // The fetching runs ahead a little faster than the codes are read, as it also passes their scales and zeros.
+    float const* upcoming = panel + kPrefetchFloats;
+    int64_t const prefetchStep = panelFloats / blocks;
+    for (int64_t block = 0, group = 0, left = groupBlocks; block < blocks; ++block, input += kBlock) {
+        float const* const codes = panel + block * Coded::kFloats;
+        for (int64_t index = 0; index < prefetchStep; index += kLineFloats) {
+            __builtin_prefetch(upcoming + index);
+        }
+        upcoming += prefetchStep;
+        Floats sums[2];
+        sumBlock<kCoding>(codes, input, prepared[block], sums);
+        KILN_UNROLL for (int vector = 0; vector < 2; ++vector) {
+            float const* const lanes = panel + vector * kLanes;
+            Floats sum = sums[vector];
+            if constexpr (Coded::kHasZeros) {
+                sum = hn::NegMulAdd(zerosOf(zerosWord, lanes, group), hn::Set(tag, prepared[block].sum), sum);
+            }
+            Floats& total = totals[0][vector];
+            total = Coded::kHasScales ? hn::MulAdd(sum, scalesOf(rows, lanes, group), total) : sum + total;
+        }
+        if (--left == 0) {
+            left = groupBlocks;
+            ++group;
+        }
+    }
+    storeColumns(totals, to, columns);
+}
+
+/// Fills a panel of floats from some blocks of a coded one.
+template <Coding kCoding>
+HWY_NOINLINE void widenSlice(LinearWeights const& weights, float const* panel, Range blocks, float* to) {
+    using Coded = Block<kCoding>;
+    Wide const tag;
+    WeightRows const rows = weights.rows;
+    int64_t const zerosWord = rows.zerosOffset() / 4;
+    int64_t const panelFloats = weights.words() * kWidth;
+    for (int64_t block = blocks.first; block < blocks.last; ++block, to += kBlock * kWidth) {
+        for (int64_t index = 0; index < Coded::kFloats; index += kLineFloats) {
+            __builtin_prefetch(panel + panelFloats + block * Coded::kFloats + index, 0, 2);
+        }
+        int64_t const group = block * kBlock / rows.group;
+        for (int64_t column = 0; column < kWidth; column += kLanes) {
+            Floats const scales = Coded::kHasScales ? scalesOf(rows, panel + column, group) : hn::Set(tag, 1);
+            Floats const zeros = Coded::kHasZeros ? zerosOf(zerosWord, panel + column, group) : hn::Zero(tag);
+            Coded::forEach([&](int number) HWY_ATTR __attribute__((always_inline)) {
+                Floats levels = Coded::levels(panel + block * Coded::kFloats + column, number);
+                if constexpr (Coded::kHasZeros) {
+                    levels = hn::MulSub(levels, hn::Set(tag, Coded::factorOf(number)), zeros);
+                }
+                hn::StoreU(Coded::kHasScales ? levels * scales : levels, tag,
+                           to + Coded::stepOf(number) * kWidth + column);
+            });
+        }
     }
 }
 
-struct Operands {
-    WeightRows rows;
-    int64_t rowBytes;
-    float const* input;
-    uint8_t const* weights;
-    Destination to;
+struct Coder {
+    decltype(&multiplyToken<Coding::kInt4>) multiply;
+    decltype(&widenSlice<Coding::kInt4>) widen;
 };
 
-HWY_INLINE void storeSum(float sum, Destination const& to, int64_t token, int64_t column) {
-    int64_t const offset = token * to.rowStride + column;
-    sum += to.bias != nullptr ? to.bias[column] : 0;
-    sum += to.residual != nullptr ? to.residual[offset] : 0;
-    to.data[offset] = sum < to.low ? to.low : sum > to.high ? to.high : sum;
-}
-
-/// Columns past the range's end are computed again as its last, and not stored.
-template <Coding kCoding, int kTokens, int kColumns>
-HWY_NOINLINE void multiplyTile(Operands const& operands, int64_t token, Range columns) {
-    constexpr bool kHasScales = kCoding >= Coding::kFloat8;
-    Wide const tag;
-    WeightRows const rows = operands.rows;
-    int64_t const ahead = operands.rowBytes * 2 * kColumns;
-    uint8_t const* starts[kColumns];
-    hn::Vec<Wide> sums[kColumns][kTokens];
-    KILN_UNROLL for (int column = 0; column < kColumns; ++column) {
-        starts[column] = operands.weights + std::min(columns.first + column, columns.last - 1) * operands.rowBytes;
-        KILN_UNROLL for (int line = 0; line < kTokens; ++line) { sums[column][line] = hn::Zero(tag); }
-    }
-    float const* input = operands.input + token * rows.depth;
-    int64_t const zerosOffset = rows.zerosOffset();
-    int64_t const groupBytes = rows.group / kBlock * bytesOfBlock(kCoding);
-    for (int64_t group = 0, offset = 0, groups = rows.groups(); group < groups; ++group) {
-        hn::Vec<Wide> scales[kColumns];
-        hn::Vec<Wide> shifts[kColumns];
-        KILN_UNROLL for (int column = 0; column < (kHasScales ? kColumns : 0); ++column) {
-            float const scale = rows.scale(starts[column], group);
-            scales[column] = hn::Set(tag, kCoding == Coding::kFloat8 ? scale * 256 : scale);
-            shifts[column] =
-                hn::Set(tag, kCoding == Coding::kFloat8 ? 0 : -scale * starts[column][zerosOffset + group]);
-        }
-        for (int64_t const end = offset + groupBytes; offset < end; offset += bytesOfBlock(kCoding), input += kBlock) {
-            KILN_UNROLL for (int column = 0; column < kColumns; ++column) {
-                __builtin_prefetch(starts[column] + offset + ahead);
-                KILN_UNROLL for (int64_t first = 0; first < kBlock; first += kLanes) {
-                    auto weights = widen<kCoding>(starts[column] + offset, first);
-                    if constexpr (kHasScales) {
-                        weights = hn::MulAdd(weights, scales[column], shifts[column]);
-                    }
-                    KILN_UNROLL for (int line = 0; line < kTokens; ++line) {
-                        sums[column][line] =
-                            hn::MulAdd(weights, hn::LoadU(tag, input + line * rows.depth + first), sums[column][line]);
-                    }
-                }
-            }
-        }
-    }
-    KILN_UNROLL for (int column = 0; column < kColumns; ++column) {
-        KILN_UNROLL for (int line = 0; line < kTokens; ++line) {
-            if (columns.first + column < columns.last) {
-                storeSum(sumOfLanes(tag, sums[column][line]), operands.to, token + line, columns.first + column);
-            }
-        }
-    }
-}
-
-template <Coding kCoding, int kTokens, int kColumns>
-void multiplyTiles(Operands const& operands, Range& tokens, Range columns) {
-    for (; tokens.size() >= kTokens; tokens.first += kTokens) {
-        for (int64_t column = columns.first; column < columns.last; column += kColumns) {
-            multiplyTile<kCoding, kTokens, kColumns>(operands, tokens.first, {column, columns.last});
-        }
-    }
-}
-
 template <Coding kCoding>
-void multiplyCoded(Operands const& operands, Range tokens, Range columns) {
-    multiplyTiles<kCoding, 4, 2>(operands, tokens, columns);
-    multiplyTiles<kCoding, 1, 4>(operands, tokens, columns);
+constexpr Coder kCoder{multiplyToken<kCoding>, widenSlice<kCoding>};
+
+Coder coderOf(LinearWeights const& weights) {
+    WeightRows const& rows = weights.rows;
+    return rows.bits == 4                    ? kCoder<Coding::kInt4>
+           : rows.float8                     ? kCoder<Coding::kFloat8>
+           : rows.bits == 8                  ? kCoder<Coding::kInt8>
+           : weights.type == Type::kBFloat16 ? kCoder<Coding::kBFloat16>
+           : weights.type == Type::kFloat16  ? kCoder<Coding::kFloat16>
+                                             : kCoder<Coding::kFloat32>;
 }
 
 } // namespace
 
-void multiplyPart(LinearShape const& shape, float const* input, void const* weights, Destination const& to,
-                  Range tokens, Range columns) {
-    WeightRows const& rows = shape.rows;
-    Operands const operands{rows, rows.bits != 0 ? rows.bytes() : rows.depth * static_cast<int64_t>(sizeOf(shape.type)),
-                            input, static_cast<uint8_t const*>(weights), to};
-    auto const multiply = rows.bits == 4                  ? multiplyCoded<Coding::kInt4>
-                          : rows.float8                   ? multiplyCoded<Coding::kFloat8>
-                          : rows.bits == 8                ? multiplyCoded<Coding::kInt8>
-                          : shape.type == Type::kBFloat16 ? multiplyCoded<Coding::kBFloat16>
-                          : shape.type == Type::kFloat16  ? multiplyCoded<Coding::kFloat16>
-                                                          : multiplyCoded<Coding::kFloat32>;
-    multiply(operands, tokens, columns);
+int64_t floatsOfAnInputBlock() { return sizeof(InputBlock) / sizeof(float); }
+
+void prepareBlocks(float const* input, int64_t blocks, void* prepared) {
+    for (int64_t block = 0; block < blocks; ++block) {
+        prepareBlock(input + block * kBlock, static_cast<InputBlock*>(prepared)[block]);
+    }
+}
+
+void multiplyFew(LinearWeights const& weights, float const* panels, float const* input, void const* prepared,
+                 int64_t tokens, Range columns, Destination const& to) {
+    Coder const coder = coderOf(weights);
+    int64_t const depth = weights.rows.depth;
+    int64_t const words = weights.words();
+    for (int64_t column = columns.first; column < columns.last; column += kWidth) {
+        for (int64_t token = 0; token < tokens; ++token) {
+            coder.multiply(weights, panels + column * words, input + token * depth,
+                           static_cast<InputBlock const*>(prepared) + token * depth / kBlock, to.from(token, column),
+                           columns.last - column);
+        }
+    }
+}
+
+void multiplyMany(LinearWeights const& weights, float const* panels, float const* input, Range tokens, Range columns,
+                  Destination const& to) {
+    Coder const coder = coderOf(weights);
+    int64_t const depth = weights.rows.depth;
+    int64_t const slices = divideUp(depth / kBlock, kMaxSliceBlocks);
+    HWY_ALIGN float widened[kMaxSliceBlocks * kBlock * kWidth];
+    for (int64_t index = 0; index < slices; ++index) {
+        Range const blocks = partOf(depth / kBlock, slices, index);
+        int64_t const steps = blocks.size() * kBlock;
+        for (int64_t column = columns.first; column < columns.last; column += kWidth) {
+            coder.widen(weights, panels + column * weights.words(), blocks, widened);
+            multiply({input + tokens.first * depth + blocks.first * kBlock, depth, widened, steps, tokens.size(),
+                      std::min(kWidth, columns.last - column), steps},
+                     forSlice(to.from(tokens.first, column), index, slices));
+        }
+    }
 }
 
 } // namespace kiln::cpu::HWY_NAMESPACE
@@ -146,21 +158,51 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace kiln::cpu {
+namespace {
 
-HWY_EXPORT(multiplyPart);
+/// Up to here, widening the weights for each token is faster than storing them widened.
+constexpr int64_t kFewTokens = 4;
 
-void multiplyByRows(LinearShape const& shape, float const* input, void const* weights, Result const& result,
-                    int threads) {
-    constexpr int64_t kTaskWeights = 1 << 16;
-    constexpr int64_t kTaskTokens = 64;
-    int64_t const width = roundUp(divideUp(kTaskWeights, shape.rows.depth), 16);
-    int64_t const across = divideUp(shape.columns, width);
-    parallelTasks(threads, across * divideUp(shape.tokens, kTaskTokens), [&](int64_t task, int) {
-        Range const tokens{task / across * kTaskTokens, std::min((task / across + 1) * kTaskTokens, shape.tokens)};
-        Range const columns{task % across * width, std::min((task % across + 1) * width, shape.columns)};
-        HWY_DYNAMIC_DISPATCH(multiplyPart)(shape, input, weights, result.destination, tokens, columns);
-        result.finish(tokens, columns);
+} // namespace
+
+HWY_EXPORT(floatsOfAnInputBlock);
+HWY_EXPORT(prepareBlocks);
+HWY_EXPORT(multiplyFew);
+HWY_EXPORT(multiplyMany);
+
+void packRows(LinearWeights const& weights, void const* rows, float* panels, int threads) {
+    int64_t const width = panelWidth();
+    int64_t const words = weights.words();
+    parallelRanges(threads, divideUp(weights.columns, width), words * width, [&](Range range) {
+        int64_t const first = range.first * width;
+        packPanels(static_cast<char const*>(rows) + first * words * 4, {Type::kFloat32, 1, words}, words,
+                   std::min(range.last * width, weights.columns) - first, panels + first * words, words);
     });
+}
+
+int64_t linearScratchSize(LinearWeights const& weights) {
+    return kFewTokens * weights.rows.depth / WeightRows::kBlock * HWY_DYNAMIC_DISPATCH(floatsOfAnInputBlock)();
+}
+
+void multiplyByRows(LinearWeights const& weights, float const* panels, float const* input, int64_t tokens,
+                    Result const& result, float* scratch, int threads) {
+    int64_t const depth = weights.rows.depth;
+    if (tokens > kFewTokens) {
+        Blocking const blocking(1, tokens, weights.columns, depth, threads);
+        parallelTasks(threads, blocking.count(), [&](int64_t task, int) {
+            Blocking::Block const block = blocking.at(task);
+            HWY_DYNAMIC_DISPATCH(multiplyMany)(weights, panels, input, block.rows, block.columns, result.destination);
+            result.finish(block.rows, block.columns);
+        });
+    } else if (tokens > 0) {
+        int64_t const width = panelWidth();
+        HWY_DYNAMIC_DISPATCH(prepareBlocks)(input, tokens * depth / WeightRows::kBlock, scratch);
+        parallelRanges(threads, divideUp(weights.columns, width), depth * width / 8, [&](Range range) {
+            Range const columns{range.first * width, std::min(range.last * width, weights.columns)};
+            HWY_DYNAMIC_DISPATCH(multiplyFew)(weights, panels, input, scratch, tokens, columns, result.destination);
+            result.finish({0, tokens}, columns);
+        });
+    }
 }
 
 } // namespace kiln::cpu

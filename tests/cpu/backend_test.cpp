@@ -1,6 +1,7 @@
 // What the tactic suite does not vary: instruction sets, threads, and the last bits of the vector functions.
 #include "tests/support/support.h"
 
+#include <kiln/ops/linear.h>
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
@@ -25,6 +26,35 @@ namespace {
 
 using enum Opcode;
 
+/// Each coding of weights meets one token and many.
+void addLinears(Graph const& graph) {
+    constexpr int64_t kDepth = 416;
+    constexpr int64_t kColumns = 70;
+    Values const inputs{graph.input("token", Type::kFloat32, {1, kDepth}),
+                        graph.input("tokens", Type::kFloat32, {9, kDepth})};
+    auto const add = [&](ops::Linear const& linear, HostTensor const& weights) {
+        Value const constant = constantOf(graph, weights);
+        for (Value const input : inputs) {
+            graph.output(graph.add(linear, {input, constant}),
+                         text(input.name(), weights.type, linear.bits, linear.float8 ? "f" : ""));
+        }
+    };
+    for (Type const type : {Type::kFloat32, Type::kFloat16, Type::kBFloat16}) {
+        add({}, randomTensor(type, {kColumns, kDepth}, 3));
+    }
+    for (ops::Linear const& linear : {ops::Linear{4, false, 32}, ops::Linear{8}, ops::Linear{8, true}}) {
+        WeightRows const rows = linear.rowsOf(kDepth);
+        HostTensor codes = randomTensor(Type::kUInt8, {kColumns, rows.bytes()}, 4, 0, 254);
+        std::ranges::replace(codes.bytes, 127, 0); // Float8's NaN.
+        for (int64_t number = 0; number < kColumns * rows.groups(); ++number) {
+            rows.setGroup(reinterpret_cast<uint8_t*>(&codes.bytes[number / rows.groups() * rows.bytes()]),
+                          number % rows.groups(), static_cast<float>(number % 5 + 1),
+                          static_cast<uint8_t>(number % 16));
+        }
+        add(linear, codes);
+    }
+}
+
 /// Meets every kernel that has SIMD code, with enough work to be split among threads.
 void addNetwork(Graph const& graph) {
     auto const convolve = [&](Value x, Ints const& weights, int64_t groups) {
@@ -41,6 +71,10 @@ void addNetwork(Graph const& graph) {
     x = ops::matmul(graph, x, constantOf(graph, randomTensor(Type::kFloat32, {13, 37}, 7)));
     graph.output(ops::softmax(graph, x, 1), "softmax");
     graph.output(ops::reduce(graph, x, ops::Reduction::kMean, {2}), "mean");
+    Value const query = graph.input("query", Type::kFloat32, {1, 1, 2, 70});
+    Value const keys = graph.input("keys", Type::kFloat32, {1, 11, 1, 70});
+    graph.output(graph.add(ops::Attention{0.3}, {query, keys, keys}), "decoded");
+    addLinears(graph);
 }
 
 class CpuNetwork : public testing::Test {
