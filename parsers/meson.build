@@ -25,6 +25,7 @@ parsers_sources = files(
   'common/rules.cpp',
   'common/scope.cpp',
   'onnx/attention.cpp',
+  'onnx/block_quantized.cpp',
   'onnx/byte_products.cpp',
   'onnx/control.cpp',
   'onnx/elementwise.cpp',

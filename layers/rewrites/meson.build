@@ -39,6 +39,7 @@ rewrite_sources = files(
   'simplify/share_duplicates.cpp',
   'simplify/views.cpp',
   'support/axes.cpp',
+    'support/blocked.cpp',
   'support/epilogue.cpp',
   'support/formula.cpp',
   'support/quantized.cpp',

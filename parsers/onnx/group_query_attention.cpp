@@ -2,6 +2,7 @@
 #include "parsers/onnx/attention.h"
 #include "parsers/onnx/operators.h"
 
+#include <kiln/ops/generation.h>
 #include <kiln/ops/indexing.h>
 
 namespace kiln::parsers::onnx {
@@ -25,11 +26,41 @@ Values headsOf(Call const& call) {
 /// [batch, head, `length`, width]: the past up to `starts`, then the new heads, then zeros.
 Value cacheWith(Call const& call, Value past, Value heads, Value starts, Dim length) {
     Value const rows = swapAxes(call, heads, 1, 2);
-    Value const kept =
-        past ? call.emit(where(positions(call, length, 2) < starts, padAxis(call, past, 2, 0, length - past.dim(2)), 0))
-             : filled(call, {rows.dim(0), rows.dim(1), length, rows.dim(3)}, 0, rows.type());
-    Value const targets = ops::expand(call, call.emit(starts + positions(call, rows.dim(2), 2)), rows.shape());
-    return call.add(ops::ScatterElements{2, ops::Combine::kReplace, true}, {kept, targets, rows});
+    Dim const batch = rows.dim(0);
+    Dim const groups = rows.dim(1);
+    Dim const count = rows.dim(2);
+    Dim const width = rows.dim(3);
+    Values parts{rows, filled(call, {batch, groups, 1, width}, 0, rows.type())};
+    if (past) {
+        // Exports give the width a name, and what follows needs the number.
+        call.require(isEqual(past.dim(3), width),
+                     text("the heads of the past, ", past.shape(), ", must have ", width, " features"));
+        parts.insert(parts.begin(), ops::slice(call, past, 3, 0, width));
+    }
+    Value const all = ops::concat(call, parts, 2);
+    Term const firstNew = scalarOf(call, all.dim(2) - count - 1);
+    Term const places = positions(call, length, 2);
+    Term const sources = where(places < starts, places, firstNew + min(places - starts, scalarOf(call, count)));
+    Term const firstRows =
+        Term(ops::reshape(call, ops::iota(call, batch * groups), {batch, groups, 1, 1})) * scalarOf(call, all.dim(2));
+    Value const table = mergeAxes(call, all, 0, 3);
+    // A sequence that claims more than the past holds, or than the present has room for, fails the gather's check.
+    Term const fits = (Term(starts) >= 0) & (Term(starts) <= min(firstNew, scalarOf(call, length - count)));
+    Value const indices = call.emit(where(fits, firstRows + sources, scalarOf(call, table.dim(0))));
+    return ops::checkedGather(call, table, squeeze(call, indices, {3}), 0);
+}
+
+Value turned(Call const& call, Value heads, Value cosines, Value sines) {
+    if (call.flag("rotary_interleaved") || cosines.dim(-1) * 2 != heads.dim(3)) {
+        return rotate(call, heads, cosines, sines, call.flag("rotary_interleaved"), cosines.dim(-1) * 2);
+    }
+    auto const forTokens = [&](Value angles) {
+        Value const each =
+            ops::expand(call, call.emit(Term(angles).as(Type::kFloat32)), {heads.dim(0), heads.dim(1), angles.dim(-1)});
+        return mergeAxes(call, each, 0, 2);
+    };
+    Value const result = call.add(ops::Rotary{}, {mergeAxes(call, heads, 0, 2), forTokens(cosines), forTokens(sines)});
+    return ops::reshape(call, result, heads.shape());
 }
 
 Values groupQueryAttention(Call const& call) {
@@ -49,8 +80,7 @@ Values groupQueryAttention(Call const& call) {
         Value const cosines = ops::checkedGather(call, call[kCosines], places, 0);
         Value const sines = ops::checkedGather(call, call[kSines], places, 0);
         for (size_t const index : {0, 1}) {
-            heads[index] =
-                rotate(call, heads[index], cosines, sines, call.flag("rotary_interleaved"), cosines.dim(-1) * 2);
+            heads[index] = turned(call, heads[index], cosines, sines);
         }
     }
     // A past that is as long as the total is a buffer with room for the new tokens.

@@ -1,7 +1,6 @@
 // What ONNX Runtime's quantisers write beside ONNX's own operators.
 #include "parsers/onnx/operators.h"
 
-#include <kiln/ops/indexing.h>
 #include <kiln/ops/pointwise.h>
 
 namespace kiln::parsers::onnx {
@@ -87,77 +86,8 @@ Values embedLayerNormalization(Call const& call) {
     return lowerAs(call, "com.microsoft.EmbedLayerNormalization", inputs);
 }
 
-int64_t bitsOf(Call const& call) {
-    int64_t const bits = call.integer("bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8) {
-        unsupported("attribute 'bits' is ", bits, " instead of 2, 4 or 8");
-    }
-    return bits;
-}
-
-/// The codes in the bytes of the last axis, the lowest bits first.
-Value unpacked(Call const& call, Value bytes) {
-    int64_t const bits = bitsOf(call);
-    Term const shifts = (positions(call, 8 / bits) * static_cast<double>(bits)).as(Type::kUInt8);
-    Term const codes = apply(Opcode::kShiftRight, unsqueeze(call, bytes, {-1}), call.emit(shifts)) & ((1 << bits) - 1);
-    return bits == 8 ? bytes : mergeAxes(call, call.emit(codes), bytes.rank() - 1);
-}
-
-Value middleCode(Call const& call) { return call.scalar(1 << (bitsOf(call) - 1), Type::kUInt8); }
-
-Term matMulNBits(Call const& call) {
-    if (call.hasInput(4) || call.flag("weight_prepacked")) {
-        unsupported("weights that are reordered by g_idx, or packed for one device, are not supported");
-    }
-    int64_t const depth = call.positive("K");
-    int64_t const columns = call.positive("N");
-    int64_t const block = call.positive("block_size");
-    Dim const blocks = ceilDiv(Dim(depth), block);
-    Value const codes = ops::reshape(call, unpacked(call, call[1]), {columns, blocks, block});
-    Value const scales = ops::reshape(call, call[2], {columns, blocks, 1});
-    Value zero = call.optional(3);
-    if (zero) {
-        zero = ops::reshape(call, zero, {columns, floorDiv(zero.count(), columns)});
-        zero = unsqueeze(call, ops::slice(call, isFloat(zero.type()) ? zero : unpacked(call, zero), 1, 0, blocks), {2});
-    }
-    Value weights = zero && isFloat(zero.type())
-                        ? call.emit((Term(codes).as(zero.type()) - zero) * scales)
-                        : call.add(ops::Dequantize{}, {codes, scales, zero ? zero : middleCode(call)});
-    // Rewrites would leave a result that is so much larger than its inputs to every run.
-    if (Value const constant = call.evaluate(weights)) {
-        weights = constant;
-    }
-    Value const matrix = swapAxes(call, ops::slice(call, mergeAxes(call, weights, 1), 1, 0, depth), 0, 1);
-    return plus(matrixProduct(call, call[0], matrix), call.optional(5));
-}
-
-Value gatherBlockQuantized(Call const& call) {
-    Value const table = call.hasInput(0) ? call.widened(0) : call[0];
-    auto const gatherAxis = static_cast<int64_t>(table.axis(call.integer("gather_axis", 0)));
-    auto const blockAxis = static_cast<int64_t>(table.axis(call.integer("quantize_axis", 1)));
-    if (gatherAxis == blockAxis || !isInteger(table.type())) {
-        unsupported("it needs a table of integers, whose blocks lie along another axis than the one it gathers along");
-    }
-    Tensor const* const stored = call.operand(0).tensor;
-    bool const isPacked = table.type() == Type::kUInt8 && (stored == nullptr || stored->foreignType.empty());
-    auto const rowsOf = [&](Value whole) { return ops::checkedGather(call, whole, call[1], gatherAxis); };
-    auto const codesOf = [&](Value whole) { return isPacked ? unpacked(call, rowsOf(whole)) : rowsOf(whole); };
-    Value const codes = codesOf(table);
-    int64_t const axis = blockAxis < gatherAxis ? blockAxis : blockAxis + call[1].rank() - 1;
-    Value const blocks = call.emit(positions(call, codes.dim(axis)) / scalarOf(call, call.positive("block_size", 128)));
-    Value const zero = call.hasInput(3) ? ops::gather(call, codesOf(call.widened(3)), blocks, axis)
-                       : isPacked       ? middleCode(call)
-                                        : call.scalar(0, table.type());
-    call.require(isEqual(call[2].dim(gatherAxis), table.dim(gatherAxis)), "each row of the table needs its own scales");
-    return call.add(ops::Dequantize{}, {codes, ops::gather(call, rowsOf(call[2]), blocks, axis), zero});
-}
-
 constexpr Rule kRules[] = {
     {"com.microsoft.DequantizeLinear", dequantizeLinear, "axis"},
-    {"com.microsoft.GatherBlockQuantized", gatherBlockQuantized, "bits block_size gather_axis quantize_axis",
-     "Integer tables"},
-    {"com.microsoft.MatMulNBits", matMulNBits, "K N accuracy_level bits block_size weight_prepacked",
-     "The weights are expanded to floats. No g_idx"},
     {"com.microsoft.QEmbedLayerNormalization", embedLayerNormalization, "epsilon"},
     {"com.microsoft.QGemm", gemm, "alpha transA transB"},
     {"com.microsoft.QLinearAdd", binary<Opcode::kAdd>},

@@ -28,6 +28,7 @@ Dialect const& dialect() {
                                    microsoftRules(),
                                    microsoftImageRules(),
                                    microsoftQuantizedRules(),
+                                   blockQuantizedRules(),
                                    groupQueryAttentionRules(),
                                    experimentalRules()},
                                   pluginNodeRules()};

@@ -6,6 +6,7 @@
 namespace kiln::parsers::onnx {
 
 Rules attentionRules();
+Rules blockQuantizedRules();
 Rules controlRules();
 Rules elementwiseRules();
 Rules experimentalRules();

@@ -23,7 +23,10 @@ Value spread(Call const& call, Value parameter, Value target, int64_t axis) {
     int64_t const block = call.positive("block_size");
     call.require(isEqual(parameter.dim(axis), ceilDiv(target.dim(axis), block)),
                  text("the shape ", parameter.shape(), " does not have one entry for each block of ", target.shape()));
-    return ops::gather(call, parameter, call.emit(positions(call, target.dim(axis)) / scalarOf(call, block)), axis);
+    // As constants, the indices show the blocks to the rewrites before those fold anything.
+    Value const indices = call.emit(positions(call, target.dim(axis)) / scalarOf(call, block));
+    Value const known = call.evaluate(indices);
+    return ops::gather(call, parameter, known ? known : indices, axis);
 }
 
 /// The type that a node quantizes to: that of its zero point, or else the one that it names.

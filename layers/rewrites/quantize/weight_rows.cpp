@@ -1,6 +1,6 @@
 // With the setting "quantize.weights", products with constant weights become linear nodes of whole blocks. A plugin in
 // calibrators/ then rounds those, in the same phase.
-#include "layers/rewrites/support/rewrite.h"
+#include "layers/rewrites/support/blocked.h"
 
 #include <kiln/ops/linear.h>
 #include <kiln/ops/matmul.h>
@@ -17,9 +17,7 @@ bool hasWeightsToRound(Node node, Environment environment) {
 }
 
 Value paddedToBlocks(Graph const& graph, Value value) {
-    ops::Pad pad{Shape(value.rank(), 0), Shape(value.rank(), 0)};
-    pad.after.back() = floorMod(-value.dim(-1), WeightRows::kBlock);
-    return pad.after.back() == 0 ? value : graph.add(pad, {value, graph.scalar(0, value.type())});
+    return paddedToDepth(graph, value, ceilDiv(value.dim(-1), WeightRows::kBlock) * WeightRows::kBlock);
 }
 
 bool replaceByLinear(Node node, Graph const& graph, Value rows, Program const& epilogue) {

@@ -1,84 +1,63 @@
 // A matmul whose weights are dequantized in blocks along its depth becomes a linear node, which reads them packed.
-#include "layers/rewrites/support/rewrite.h"
+#include "layers/rewrites/support/blocked.h"
 
-#include <kiln/ops/indexing.h>
 #include <kiln/ops/linear.h>
 #include <kiln/ops/matmul.h>
-#include <kiln/ops/pointwise.h>
 
 namespace kiln::rewrites {
 namespace {
 
-/// Scales or zero points: one for all weights, or a row for each block, which a gather repeats.
-struct Blocked {
-    /// Null when they are neither.
-    Value table;
-    /// 0 for one for all.
-    int64_t block = 0;
+/// A constant matrix of bytes, in the same order as unsigned ones.
+struct Codes {
+    explicit Codes(Value value)
+        : bytes(value.data<uint8_t>(), value.count().value), flip(value.type() == Type::kInt8 ? 128 : 0) {}
 
-    double at(int64_t number, int64_t column) const {
-        return table.real(block == 0 ? 0 : number * table.dim(1).value + column);
-    }
+    int operator[](int64_t index) const { return bytes[index] ^ flip; }
+
+    Span<uint8_t> bytes;
+    int flip;
 };
 
-Blocked blockedFrom(Value spread, Value codes) {
-    if (isFoldable(spread) && spread.count() == 1) {
-        return {spread};
-    }
-    Node const gather = source<ops::Gather>(spread);
-    if (!gather || gather.as<ops::Gather>().axis != 0 || !std::ranges::all_of(gather.inputs(), isFoldable) ||
-        gather.input(1).rank() != 1 || spread.shape() != codes.shape() || gather.input().count() == 0) {
-        return {};
-    }
-    int64_t const depth = codes.dim(0).value;
-    int64_t const block = depth / gather.input().dim(0).value;
-    bool isRegular = block * gather.input().dim(0).value == depth && block % WeightRows::kBlock == 0;
-    for (int64_t index = 0; isRegular && index < depth; ++index) {
-        isRegular = gather.input(1).integer(index) == index / block;
-    }
-    return isRegular ? Blocked{gather.input(), block} : Blocked{};
-}
-
-void widenBy(Value numbers, DimRange& range) {
-    for (int64_t index = 0, count = numbers.count().value; index < count; ++index) {
-        range = {std::min(range.min, numbers.integer(index)), std::max(range.max, numbers.integer(index))};
-    }
-}
-
 bool packBlockedWeights(Node node, Graph const& graph) {
-    Node const dequantize = source<ops::Dequantize>(node.input(1));
-    Value const codes = dequantize ? dequantize.input() : Value();
-    if (!isFoldable(codes) || codes.rank() != 2 || codes.count() == 0 || !isInteger(codes.type()) ||
-        sizeOf(codes.type()) != 1 || dequantize.input(2).type() != codes.type() ||
-        node.input().dim(-1) != codes.dim(0) || node.input().type() == Type::kFloat64 ||
-        sizeOf(node.input().type()) == 1) {
+    std::optional<BlockedWeights> const weights = blockedWeightsOf(node);
+    if (!weights) {
         return false;
     }
-    Blocked const scales = blockedFrom(dequantize.input(1), codes);
-    Blocked const zeros = blockedFrom(dequantize.input(2), codes);
-    if (scales.block == 0 || !zeros.table || (zeros.block != 0 && zeros.block != scales.block)) {
-        return false;
-    }
+    Codes const codes(weights->codes);
+    Codes const zeros(weights->zeros);
     // The file's 4-bit types arrive as bytes.
-    DimRange range{INT64_MAX, INT64_MIN};
-    widenBy(codes, range);
-    widenBy(zeros.table, range);
-    ops::Linear const linear{range.max - range.min < 16 ? 4 : 8, false, scales.block, node.as<ops::MatMul>().epilogue};
-    WeightRows const rows = linear.rowsOf(codes.dim(0).value);
-    int64_t const columns = codes.dim(1).value;
-    std::vector<uint8_t> bytes(columns * rows.bytes());
-    for (int64_t block = 0; block < rows.groups(); ++block) {
+    int least = UINT8_MAX;
+    int greatest = 0;
+    for (Codes const& numbers : {codes, zeros}) {
+        for (int64_t index = 0; index < std::ssize(numbers.bytes); ++index) {
+            least = std::min(least, numbers[index]);
+            greatest = std::max(greatest, numbers[index]);
+        }
+    }
+    ops::Linear const linear{greatest - least < 16 ? 4 : 8, false, weights->block, node.as<ops::MatMul>().epilogue};
+    int64_t const depth = node.input(1).dim(0).value;
+    int64_t const columns = node.input(1).dim(1).value;
+    int64_t const blocks = weights->scales.dim(weights->depthAxis).value;
+    auto const placeOf = [&](int64_t step, int64_t steps, int64_t column) {
+        return weights->depthAxis == 0 ? step * columns + column : column * steps + step;
+    };
+    WeightRows const rows = linear.rowsOf(blocks * weights->block);
+    int64_t const rowBytes = rows.bytes();
+    std::vector<uint8_t> bytes(columns * rowBytes);
+    for (int64_t block = 0; block < blocks; ++block) {
         for (int64_t column = 0; column < columns; ++column) {
-            uint8_t* const row = &bytes[column * rows.bytes()];
-            rows.setGroup(row, block, static_cast<float>(scales.at(block, column)),
-                          static_cast<uint8_t>(static_cast<int64_t>(zeros.at(block, column)) - range.min));
-            for (int64_t index = block * rows.group; index < (block + 1) * rows.group; ++index) {
-                rows.setCode(row, index, static_cast<uint8_t>(codes.integer(index * columns + column) - range.min));
+            uint8_t* const row = &bytes[column * rowBytes];
+            int64_t const place = placeOf(block, blocks, column);
+            rows.setGroup(row, block, static_cast<float>(weights->scales.real(place)),
+                          static_cast<uint8_t>(zeros[zeros.bytes.size() == 1 ? 0 : place] - least));
+            for (int64_t step = block * rows.group; step < std::min((block + 1) * rows.group, depth); ++step) {
+                rows.setCode(row, step, static_cast<uint8_t>(codes[placeOf(step, depth, column)] - least));
             }
         }
     }
     Values inputs = node.inputs();
-    inputs[1] = graph.named(codes.name()).constant(Type::kUInt8, {columns, rows.bytes()}, std::move(bytes));
+    inputs[0] = paddedToDepth(graph, inputs[0], rows.depth);
+    inputs[1] = graph.named(weights->codes.name()).constant(Type::kUInt8, {columns, rowBytes}, std::move(bytes));
     return replace(graph, node.output(), graph.add(linear, inputs));
 }
 

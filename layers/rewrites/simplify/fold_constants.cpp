@@ -1,4 +1,5 @@
 // Computes at build time what depends on constants or on shapes alone.
+#include "layers/rewrites/support/blocked.h"
 #include "layers/rewrites/support/checks.h"
 #include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
@@ -81,7 +82,7 @@ bool givesNarrowInnerValue(Node node, Graph const& graph) {
 
 bool foldConstants(Node node, Graph const& graph, Environment environment) {
     if (!isPure(node) || !isWorthFolding(node) || keepsQuantizedWeights(node, environment) ||
-        givesNarrowInnerValue(node, graph)) {
+        givesNarrowInnerValue(node, graph) || makesBlockedWeights(node)) {
         return false;
     }
     // It is folded once its check is known to pass, and has been dropped.

@@ -1,6 +1,8 @@
 // Common subexpressions: nodes with the same op, attributes and inputs become one.
 #include "layers/rewrites/support/rewrite.h"
 
+#include <kiln/ops/movement.h>
+
 namespace kiln::rewrites {
 namespace {
 
@@ -14,7 +16,16 @@ bool isSameAttribute(Attribute const& left, Attribute const& right) {
 
 bool isDuplicate(Node left, Node right);
 
-/// Constants and nodes without inputs are found through no shared input, so they are compared here.
+/// A constant, or what follows from lengths alone, as a range of positions and a reshape of it do.
+bool standsAlone(Value value) {
+    Node maker = value.producer();
+    if (maker.is<ops::Reshape>()) {
+        maker = maker.input().producer();
+    }
+    return value.isConstant() || (maker && maker.inputCount() == 0);
+}
+
+/// Values that stand alone are found through no shared input, so they are compared here.
 bool isSameValue(Value left, Value right) {
     if (left == right) {
         return true;
@@ -28,7 +39,7 @@ bool isSameValue(Value left, Value right) {
                std::memcmp(left.data(), right.data(), count * sizeOf(left.type())) == 0;
     }
     Node const maker = left.producer();
-    return maker && maker.inputCount() == 0 && maker.outputCount() == 1 && right.producer() &&
+    return maker && standsAlone(left) && maker.outputCount() == 1 && right.producer() &&
            isDuplicate(maker, right.producer());
 }
 
@@ -40,9 +51,7 @@ bool isDuplicate(Node left, Node right) {
 
 bool shareDuplicates(Node node, Graph const& graph) {
     Values const inputs = node.inputs();
-    auto const shared = std::ranges::find_if_not(inputs, [](Value input) {
-        return input.isConstant() || (input.producer() && input.producer().inputCount() == 0);
-    });
+    auto const shared = std::ranges::find_if_not(inputs, standsAlone);
     if (inputs.empty()) {
         return false;
     }
