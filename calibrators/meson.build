@@ -21,13 +21,13 @@ endforeach
 
 rounding_common = static_library(
   'rounding_common',
-  files('common/rounding.cpp'),
+  files('common/rounding.cpp', 'common/triangle.cpp'),
   dependencies: [sdk_dep, openmp_dep],
   include_directories: source_root,
   gnu_symbol_visibility: 'inlineshidden',
 )
 
-foreach rounding : ['nearest']
+foreach rounding : ['gptq', 'nearest']
   module = shared_module(
     rounding,
     rounding + '.cpp',

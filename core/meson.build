@@ -19,6 +19,7 @@ libkiln = shared_library(
   'builder/calibration/calibration.cpp',
   'builder/calibration/error_budget.cpp',
   'builder/calibration/measure.cpp',
+  'builder/calibration/moments.cpp',
   'builder/calibration/origin.cpp',
   'builder/calibration/probe.cpp',
   'builder/chooser.cpp',

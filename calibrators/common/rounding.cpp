@@ -51,20 +51,34 @@ float Levels::weightOf(uint8_t code) const {
     return mScale * (mIsFloat8 ? static_cast<float>(bitCast<Float8>(code)) : static_cast<float>(code - mZero));
 }
 
+float Levels::squaredError(std::span<float const> weights, float const* factors) const {
+    float sum = 0;
+    for (float const weight : weights) {
+        float const error = weight - weightOf(nearestCode(weight));
+        sum += *factors++ * error * error;
+    }
+    return sum;
+}
+
+int threadsFor(Environment environment) {
+    return static_cast<int>(environment.integer("threads", omp_get_max_threads(), 1, INT32_MAX));
+}
+
 bool replaceWithRounded(Node node, Graph const& graph, Environment environment, ops::Linear const& form,
                         RowRounding const& round) {
     Values inputs = node.inputs();
     Value const weights = inputs[1];
     WeightRows const rows = form.rowsOf(toInt(weights.dim(1)));
     int64_t const count = toInt(weights.dim(0));
-    auto const threads = static_cast<int>(environment.integer("threads", omp_get_max_threads(), 1, INT32_MAX));
+    int const threads = threadsFor(environment);
     std::vector<uint8_t> bytes(count * rows.bytes());
-    std::vector<float> buffers(threads * rows.depth);
+    std::vector<float> buffers(threads * kLanes * rows.depth);
     bool isFinite = true;
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 16) reduction(&& : isFinite)
-    for (int64_t row = 0; row < count; ++row) {
-        std::span const own(&buffers[omp_get_thread_num() * rows.depth], rows.depth);
-        for (int64_t index = 0; index < rows.depth; ++index) {
+#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(&& : isFinite)
+    for (int64_t row = 0; row < count; row += kLanes) {
+        std::span const own(&buffers[omp_get_thread_num() * kLanes * rows.depth],
+                            std::min(kLanes, count - row) * rows.depth);
+        for (int64_t index = 0; index < std::ssize(own); ++index) {
             own[index] = loadElement<float>(weights.data(), weights.type(), row * rows.depth + index);
             isFinite = isFinite && std::isfinite(own[index]);
         }
@@ -78,6 +92,21 @@ bool replaceWithRounded(Node node, Graph const& graph, Environment environment, 
     inputs[1] = graph.named(weights.name()).constant(Type::kUInt8, {count, rows.bytes()}, std::move(bytes));
     graph.replace(node.output(), graph.add(form, inputs));
     return true;
+}
+
+bool replaceWithNearest(Node node, Graph const& graph, Environment environment, ops::Linear const& form) {
+    WeightRows const rows = form.rowsOf(toInt(node.input().dim(-1)));
+    return replaceWithRounded(node, graph, environment, form, [&](std::span<float const> weights, uint8_t* row) {
+        for (; !weights.empty(); weights = weights.subspan(rows.depth), row += rows.bytes()) {
+            for (int64_t group = 0; group < rows.groups(); ++group) {
+                Levels const levels(rows, weights.subspan(group * rows.group, rows.group));
+                levels.store(rows, row, group);
+                for (int64_t index = group * rows.group; index < (group + 1) * rows.group; ++index) {
+                    rows.setCode(row, index, levels.nearestCode(weights[index]));
+                }
+            }
+        }
+    });
 }
 
 } // namespace kiln::calibrators

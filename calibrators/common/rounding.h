@@ -1,6 +1,8 @@
 // What the plugins that round weights share. Each is a rewrite of linear nodes, chosen by "quantize.rounding".
 #pragma once
 
+#include "calibrators/common/triangle.h"
+
 #include <kiln/ops/linear.h>
 #include <kiln/sdk/plugin.h>
 
@@ -20,6 +22,8 @@ public:
 
     uint8_t nearestCode(float weight) const;
     float weightOf(uint8_t code) const;
+    /// Of rounding to nearest, with a factor for each weight.
+    float squaredError(std::span<float const> weights, float const* factors) const;
     void store(WeightRows const& rows, uint8_t* row, int64_t group) const { rows.setGroup(row, group, mScale, mZero); }
 
 private:
@@ -29,11 +33,15 @@ private:
     uint8_t mZero = 0;
 };
 
-/// Gets one row of finite weights, which it may change, and fills that row's bytes. Called from several threads.
-using RowRounding = std::function<void(std::span<float> weights, uint8_t* row)>;
+/// Gets up to kLanes rows of finite weights, and fills their bytes, which start as zeros. Called from several threads.
+using RowRounding = std::function<void(std::span<float const> weights, uint8_t* bytes)>;
+
+int threadsFor(Environment environment);
 
 /// Puts a node of `form` in the place of `node`. Always true.
 bool replaceWithRounded(Node node, Graph const& graph, Environment environment, ops::Linear const& form,
                         RowRounding const& round);
+/// Likewise, with each weight at the nearest level between the extremes of its group.
+bool replaceWithNearest(Node node, Graph const& graph, Environment environment, ops::Linear const& form);
 
 } // namespace kiln::calibrators

@@ -1,6 +1,7 @@
 #include "core/builder/builder.h"
 
 #include "core/builder/calibration/calibration.h"
+#include "core/builder/calibration/moments.h"
 #include "core/builder/kernels.h"
 #include "core/builder/ladder.h"
 #include "core/builder/profile.h"
@@ -36,29 +37,32 @@ std::unique_ptr<GraphImpl> merged(GraphImpl const& source, Profile const& profil
 }
 
 /// Also notes the ranges and the reasons for float layers in `plan`.
-std::unique_ptr<GraphImpl> optimized(GraphImpl const& source, Profile const& profile, Target const& target,
+std::unique_ptr<GraphImpl> optimized(Bench const& bench, Profile const& profile,
                                      std::optional<Findings> const& findings, Plan& plan) {
-    std::unique_ptr<GraphImpl> const graph = merged(source, profile, target);
+    Target const& target = bench.target;
+    std::unique_ptr<GraphImpl> const graph = merged(bench.source, profile, target);
+    Moments moments(bench, *graph, [&] { return merged(bench.source, bench.profile, target); });
     if (findings) {
         Ranges ranges(*target.eightBitType(), *findings);
-        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, &ranges);
+        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, &ranges, &moments);
         plan.remarks.merge(ranges.remarks);
         plan.ranges = findings->ranges;
     } else if (!target.isReference()) {
-        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases);
+        applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, nullptr, &moments);
     }
     // The copy has just the shapes and names that loading the plan will give.
     return copyGraph(*graph);
 }
 
-std::optional<Findings> findingsFor(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
-                                    BuildRequest const& request, Target& target) {
-    if (!target.eightBitType()) {
-        return {};
-    }
+Bench benchFor(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
+               Target& target) {
     Profile const* const own = request.calibration != nullptr ? request.calibration->profile() : nullptr;
-    Bench const bench{platform, target, request, graph, own != nullptr ? *own : profilesOf(request)[0]};
-    return calibrate(bench, *merged(graph, bench.profile, target));
+    return {platform, target, request, graph, own != nullptr ? *own : profilesOf(request)[0]};
+}
+
+std::optional<Findings> findingsFor(Bench const& bench) {
+    return bench.target.eightBitType() ? calibrate(bench, *merged(bench.source, bench.profile, bench.target))
+                                       : std::nullopt;
 }
 
 void warnOfUnusedPrecision(Target& target) {
@@ -123,8 +127,9 @@ Choices chooseTactics(PlanProfile const& profile, Target& target, Tuner& tuner, 
     return choices;
 }
 
-void build(GraphImpl const& graph, BuildRequest const& request, Target& target, std::optional<Findings> const& findings,
-           VByteSink& sink) {
+void build(Bench const& bench, std::optional<Findings> const& findings, VByteSink& sink) {
+    BuildRequest const& request = bench.request;
+    Target& target = bench.target;
     Plan plan{.backend = target.backend(), .device = target.traits().identity, .notes = request.notes};
     for (char const* key : kPlanSettings) {
         plan.settings[key] = target.environment().value(key);
@@ -142,7 +147,7 @@ void build(GraphImpl const& graph, BuildRequest const& request, Target& target, 
     for (Profile const& profile : profilesOf(request)) {
         tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
         PlanProfile& made = plan.profiles.emplace_back(
-            PlanProfile{optimized(graph, profile, target, findings, plan), {}, leavesAxesFree(profile, graph)});
+            PlanProfile{optimized(bench, profile, findings, plan), {}, leavesAxesFree(profile, bench.source)});
         made.choices = chooseTactics(made, target, tuner, splitter, code);
     }
     throwIfCancelled();
@@ -162,7 +167,8 @@ std::unique_ptr<GraphImpl> optimizeGraph(std::shared_ptr<Platform> const& platfo
                                          BuildRequest const& request) {
     Target target = targetFor(platform, request);
     Plan unused;
-    return optimized(graph, profilesOf(request)[0], target, findingsFor(platform, graph, request, target), unused);
+    Bench const bench = benchFor(platform, graph, request, target);
+    return optimized(bench, profilesOf(request)[0], findingsFor(bench), unused);
 }
 
 void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph, BuildRequest const& request,
@@ -171,13 +177,14 @@ void buildPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph
     warnOfUnusedPrecision(target);
     warnOfUnknownNames("disable-rewrites", platform->catalog().rewrites(), target.environment());
     warnOfUnknownNames("disable-tactics", platform->catalog().tactics(), target.environment());
-    build(graph, request, target, findingsFor(platform, graph, request, target), sink);
+    Bench const bench = benchFor(platform, graph, request, target);
+    build(bench, findingsFor(bench), sink);
 }
 
 void buildUncalibratedPlan(std::shared_ptr<Platform> const& platform, GraphImpl const& graph,
                            BuildRequest const& request, VByteSink& sink) {
     Target target = targetFor(platform, request);
-    build(graph, request, target, std::nullopt, sink);
+    build(benchFor(platform, graph, request, target), std::nullopt, sink);
 }
 
 } // namespace kiln::core

@@ -3,6 +3,8 @@
 #include "core/builder/expansion.h"
 #include "core/graph/cancellation.h"
 
+#include <kiln/abi/moments.h>
+
 #include <algorithm>
 #include <set>
 
@@ -113,7 +115,7 @@ std::set<VOp const*> opsToExpand(Target const& target, std::vector<VRewrite cons
 
 } // namespace
 
-void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges) {
+void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges, VMoments* moments) {
     EnvironmentImpl const& environment = target.environment();
     std::vector<VRewrite const*> enabled = target.platform().catalog().rewrites();
     std::erase_if(enabled,
@@ -124,11 +126,13 @@ void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase en
     size_t done = 0;
     for (Phase const phase : phases) {
         ++done;
-        if (phase < first || phase >= end || (phase == Phase::kCalibrate && ranges == nullptr)) {
+        if (phase < first || phase >= end || (phase == Phase::kCalibrate && ranges == nullptr) ||
+            (phase == kLearnPhase && moments == nullptr)) {
             continue;
         }
         environment.progress("fusing", done - 1, phases.size());
         graph.offerRanges(phase == Phase::kCalibrate ? ranges : nullptr);
+        graph.offerMoments(phase == kLearnPhase ? moments : nullptr);
         std::vector<VRewrite const*> active;
         std::ranges::copy_if(enabled, std::back_inserter(active), [&](VRewrite const* rewrite) {
             return rewrite->phase() == phase || rewrite->phase() == Phase::kSimplify;
@@ -139,6 +143,7 @@ void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase en
         }
     }
     graph.offerRanges(nullptr);
+    graph.offerMoments(nullptr);
 }
 
 } // namespace kiln::core

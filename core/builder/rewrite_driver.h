@@ -8,7 +8,8 @@ namespace kiln::core {
 constexpr auto kBeforeAllPhases = static_cast<Phase>(INT32_MIN);
 constexpr auto kAfterAllPhases = static_cast<Phase>(INT32_MAX);
 
-/// The phases from `first` up to `end`. Phase::kCalibrate runs only with `ranges`.
-void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges = nullptr);
+/// The phases from `first` up to `end`. Phase::kCalibrate runs only with `ranges`, and kLearnPhase with `moments`.
+void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges = nullptr,
+                   VMoments* moments = nullptr);
 
 } // namespace kiln::core

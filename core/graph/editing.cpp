@@ -3,6 +3,7 @@
 
 #include <kiln/abi/calibration.h>
 #include <kiln/abi/inner_values.h>
+#include <kiln/abi/moments.h>
 #include <kiln/abi/subgraphs.h>
 
 #include <algorithm>
@@ -129,6 +130,9 @@ void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
     static InnerValues innerValues;
     if (std::strcmp(id, kInnerValuesId) == 0 && version == 1) {
         return static_cast<VInnerValues*>(&innerValues);
+    }
+    if (std::strcmp(id, kMomentsId) == 0 && version == 1) {
+        return mMoments;
     }
     return std::strcmp(id, kRangesId) == 0 && version == 1 ? mRanges : nullptr;
 }

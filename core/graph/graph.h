@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 namespace kiln {
+class VMoments;
 class VRanges;
 } // namespace kiln
 
@@ -80,6 +81,8 @@ public:
 
     /// What rewrites get for kRangesId; may be null.
     void offerRanges(VRanges* ranges) { mRanges = ranges; }
+    /// Likewise for kMomentsId.
+    void offerMoments(VMoments* moments) { mMoments = moments; }
 
     DimPool& dims() const { return mFamily->dims; }
     FoldingBudget& folding() const { return mFamily->folding; }
@@ -133,6 +136,7 @@ private:
     std::unordered_map<Atom const*, NodeImpl*> mBinders;
     mutable std::vector<NodeInfo const*> mOrder;
     VRanges* mRanges = nullptr;
+    VMoments* mMoments = nullptr;
 
     size_t mFirstNewNode = SIZE_MAX;
     size_t mFirstNewValue = SIZE_MAX;

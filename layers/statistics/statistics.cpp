@@ -1,9 +1,11 @@
-// The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h.
+// The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h and moments.h.
 #include "layers/common/composed.h"
 #include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 
 #include <kiln/abi/calibration.h>
+#include <kiln/abi/moments.h>
+#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
@@ -128,11 +130,28 @@ public:
     }
 };
 
+class MomentsOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 3, Type::kFloat32, node.input().dim(-1) * node.input().dim(-1));
+        expectScalar(node.input(1), Type::kInt64, "the weight");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        Value const input = ops::cast(graph, node.input(), Type::kFloat32);
+        Dim const depth = input.dim(-1);
+        Value const rows = ops::reshape(graph, input, {volume(axesOf(input, 0, input.rank() - 1)), depth});
+        Value const sums = ops::matmul(graph, ops::transpose(graph, rows, {1, 0}), rows);
+        return {accumulated(graph, ops::reshape(graph, sums, {depth * depth}), node.input(1), node.input(2))};
+    }
+};
+
 KILN_REGISTER(registry) {
     registry.addOp<HistogramOp>(kHistogramOp);
     registry.addOp<ChannelPeaksOp>(kChannelPeaksOp);
     registry.addOp<ChannelSumsOp>(kChannelSumsOp);
     registry.addOp<DeviationOp>(kDeviationOp);
+    registry.addOp<MomentsOp>(kMomentsOp);
 }
 
 } // namespace

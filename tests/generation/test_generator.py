@@ -4,6 +4,7 @@ import concurrent.futures
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,6 +149,17 @@ def test_text_and_conversations(generator):
     assert "".join(generator.stream(chat, **forty)) == expected[1]
     stop = expected[0][9:12]
     assert generator.generate("Good day", stop=stop, **forty) == expected[0].split(stop)[0]
+
+
+def test_rounding_is_learned_from_text(kiln, folder, generator):
+    def plan(calibration):
+        return tensorkiln.Generator(folder, effort=0, quantize_weights="int4", calibration=calibration).engine.plan
+
+    text, chat = "Écris un mot. " * 30, [{"role": "user", "content": "hi"}]
+    encode = generator.tokenizer.encode
+    Path("text.txt").write_text(text, encoding="utf-8-sig")
+    assert plan("text.txt") == plan([text]) == plan([encode(text)]) != plan(None)
+    assert plan(iter([text, chat])) == plan([encode(text), encode(chat)]) != plan([text])
 
 
 def test_text_is_held_back_until_it_is_final(generator):

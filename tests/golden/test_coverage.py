@@ -11,7 +11,7 @@ FILES = Path(__file__).parent / "files"
 OPS = "".join(header.read_text() for header in sorted(HEADERS.glob("ops/*.h")))
 ABI = "".join(header.read_text() for header in sorted(HEADERS.glob("abi/*.h")))
 #: Core adds them itself, while it schedules and while it calibrates.
-NEVER_STORED = {"convert", "histogram", "channelPeaks", "channelSums", "deviation"}
+NEVER_STORED = {"convert", "histogram", "channelPeaks", "channelSums", "deviation", "moments"}
 
 
 @pytest.fixture(scope="module")

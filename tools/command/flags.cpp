@@ -59,7 +59,7 @@ Flags const& allFlags() {
         {kBuildFlags, "values", "NAME=VALUES", "likewise the elements of an input that decides shapes", "values",
          checkValues, kList},
         {kBuildFlags, "precision", "fp32|tf32|fp16|bf16|int8|fp8", "(default: fp32)", "precision", checkChoice},
-        {kBuildFlags, "quantize-weights", "int8|fp8|int4", "store the weights of matrix products so; it needs no data",
+        {kBuildFlags, "quantize-weights", "int8|fp8|int4", "store the weights of matrix products so; data is optional",
          "quantize.weights", checkChoice},
         {kBuildFlags, "calibration-data", "FILE|FOLDER", "samples for int8 and fp8: .npz, .npy or pictures",
          "calibration.data"},

@@ -15,6 +15,7 @@ driver = static_library(
     'building/stated_shapes.cpp',
     'building/tensor_names.cpp',
     'building/timing_file.cpp',
+    'building/token_calibration.cpp',
     'building/workbench.cpp',
     'files.cpp',
     'running/description.cpp',

@@ -30,6 +30,7 @@ void Probe::build(std::string const& precision) {
     settings["backend"] = mBench.target.backend();
     settings["tf32"] = "false";
     settings["effort"] = "0";
+    settings["quantize.weights"] = "";
     std::vector<Setting> const view = viewOf(settings);
     StringSink plan;
     buildUncalibratedPlan(mBench.platform, *mGraph,

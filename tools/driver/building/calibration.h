@@ -21,7 +21,7 @@ public:
     Profile const* profile() noexcept override { return nullptr; }
     Span<char> readCache(VErrorSink& error) noexcept override;
     bool writeCache(Span<char> cache, VErrorSink& error) noexcept override;
-    bool hasData() noexcept override { return mBench.hasBatches() || !mDataPath.empty(); }
+    bool hasData() noexcept override { return mBench.hasData(); }
     size_t batchCount() noexcept override;
     int64_t readBatch(size_t index, BatchInput* inputs, size_t count, VErrorSink& error) noexcept override;
     void* queryInterface(char const* id, uint32_t version) noexcept override;

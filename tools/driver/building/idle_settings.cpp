@@ -27,12 +27,19 @@ bool isEightBit(Host const& host) {
     return precision == "int8" || precision == "fp8";
 }
 
+bool learnsRounding(Host const& host) {
+    Environment const environment(*host.raw().environment());
+    std::string const rounding = environment.setting("quantize.rounding");
+    return !environment.setting("quantize.weights").empty() &&
+           (rounding.empty() ? !isEightBit(host) : rounding != "nearest");
+}
+
 void warnOfIdleCalibration(Host const& host, bool hasBatches) {
     Environment const environment(*host.raw().environment());
     for (BuiltInKey const& key : kBuiltInKeys) {
-        bool const isGiven =
-            !environment.setting(key.name).empty() || (hasBatches && std::string_view(key.name) == "calibration.data");
-        if (!isEightBit(host) && key.use == KeyUse::kEightBitBuild && isGiven) {
+        bool const isData = std::string_view(key.name) == "calibration.data";
+        bool const isGiven = !environment.setting(key.name).empty() || (hasBatches && isData);
+        if (!isEightBit(host) && key.use == KeyUse::kEightBitBuild && isGiven && !(isData && learnsRounding(host))) {
             environment.log(Severity::kWarning, "'", key.name,
                             "' has no effect, as the precision is neither int8 nor fp8");
         }

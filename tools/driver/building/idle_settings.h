@@ -10,5 +10,7 @@ void warnOfBuildSettings(Host const& host, Settings const& stated);
 /// For the host's settings, before a build.
 void warnOfIdleCalibration(Host const& host, bool hasBatches);
 bool isEightBit(Host const& host);
+/// Whether calibration data would serve the rounding of weights.
+bool learnsRounding(Host const& host);
 
 } // namespace kiln::driver

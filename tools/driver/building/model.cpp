@@ -4,6 +4,7 @@
 #include "tools/driver/building/own_symbols.h"
 #include "tools/driver/building/sample_shapes.h"
 #include "tools/driver/building/tensor_names.h"
+#include "tools/driver/building/token_calibration.h"
 #include "tools/driver/files.h"
 #include "tools/driver/tensor_files/inputs.h"
 
@@ -132,11 +133,12 @@ void buildPlan(Workbench const& bench, Model const& model, VGraph const& graph, 
     BuildOptions options;
     options.settings = settings;
     StatedProfiles seen = {profileOf(model.inputs, model.inputsAreHints)};
+    PictureUse pictures{.feedsEngine = model.hasPictureInputs};
+    std::optional<TokenCalibration> tokens;
     if (isCheckpoint(model.path)) {
         seen.push_back(generatorProfile(model.path, graph));
-    }
-    PictureUse pictures{.feedsEngine = model.hasPictureInputs};
-    if (bench.calibrates() && !settings.contains("precision")) {
+        options.calibration = &tokens.emplace(bench, seen.back());
+    } else if (bench.calibrates() && !settings.contains("precision")) {
         pictures.shape = pictureShapeFor(graph, makeProfile(bench, graph, model.profiles[0], seen));
         seen.push_back(hintsFromSamples(bench, graph, pictures.shape));
     }

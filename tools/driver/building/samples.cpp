@@ -65,8 +65,8 @@ SampleFiles sampleFiles(std::string const& path) try {
     fail("cannot read '", error.path1().string(), "': ", error.code().message());
 }
 
-SampleReader::SampleReader(Workbench const& bench, InputSpecs inputs, Ints pictureShape)
-    : mBench(bench), mInputs(std::move(inputs)), mPictureShape(std::move(pictureShape)),
+SampleReader::SampleReader(Workbench const& bench, InputSpecs inputs, Ints pictureShape, InputSpecs extras)
+    : mBench(bench), mInputs(std::move(inputs)), mExtras(std::move(extras)), mPictureShape(std::move(pictureShape)),
       mImageFormat(imageFormatFromSettings(bench.environment())),
       mFiles(bench.hasBatches() ? Strings() : filesIn(bench, bench.setting("calibration.data"))) {}
 
@@ -112,14 +112,18 @@ void SampleReader::open(std::string const& path) {
         } else if (std::string const file = readFile(path); isImage(file)) {
             adopt({{onlyInput().name, NpyStream(decodeImage(file, onlyInput().type, mPictureShape, mImageFormat))}});
         } else {
-            fail("it is no .npz file, .npy file or picture");
+            fail("it is no .npz file, .npy file or picture",
+                 mExtras.empty() ? "" : "; give token ids, or give text as `calibration` in Python");
         }
     });
 }
 
 void SampleReader::adopt(std::map<std::string, NpyStream> arrays) {
     mStreams.clear();
-    for (InputSpec const& input : mInputs) {
+    InputSpecs wanted = mInputs;
+    std::ranges::copy_if(mExtras, std::back_inserter(wanted),
+                         [&](InputSpec const& extra) { return arrays.contains(extra.name); });
+    for (InputSpec const& input : wanted) {
         auto const found = arrays.find(input.name);
         if (found == arrays.end()) {
             Strings names;
@@ -143,7 +147,7 @@ void SampleReader::adopt(std::map<std::string, NpyStream> arrays) {
         mLeftInFile = mCountInFile = rows / sampleRows;
         Ints shape = input.shape;
         std::copy(given.begin() + leading, given.end(), shape.end() - rowRank);
-        mStreams.push_back({found->second, shape});
+        mStreams.push_back({found->second, {input.name, input.type, shape}});
     }
 }
 
@@ -156,10 +160,8 @@ std::optional<std::vector<Array>> SampleReader::next() {
     --mLeftInFile;
     return about(mSubject, [&] {
         std::vector<Array> sample;
-        for (size_t index = 0; index < mInputs.size(); ++index) {
-            Stream& stream = mStreams[index];
-            sample.push_back(
-                forInput(mInputs[index].name, stream.elements.take(stream.sampleShape), mInputs[index].type));
+        for (auto& [elements, spec] : mStreams) {
+            sample.push_back(forInput(spec.name, elements.take(spec.shape), spec.type));
         }
         return sample;
     });

@@ -22,7 +22,8 @@ class SampleReader {
 public:
     /// Reads the workbench's data. The shapes in `inputs` are those of one sample. A picture fills `pictureShape`, in
     /// which -1 keeps its own length. Fails for a folder that holds no file of a known kind.
-    SampleReader(Workbench const& bench, InputSpecs inputs, Ints pictureShape);
+    /// Those of `extras` that a file or a batch has follow the inputs in its samples.
+    SampleReader(Workbench const& bench, InputSpecs inputs, Ints pictureShape, InputSpecs extras = {});
 
     /// In the order and the types of the inputs. Empty after the last.
     std::optional<std::vector<Array>> next();
@@ -32,7 +33,7 @@ public:
 private:
     struct Stream {
         NpyStream elements;
-        Ints sampleShape;
+        InputSpec sample;
     };
 
     /// False after the last.
@@ -43,6 +44,7 @@ private:
 
     Workbench const& mBench;
     InputSpecs mInputs;
+    InputSpecs mExtras;
     Ints mPictureShape;
     ImageFormat mImageFormat;
     Strings mFiles;

@@ -17,12 +17,11 @@ Strings Workbench::listSetting(char const* key) const {
 }
 
 std::optional<Arrays> Workbench::readBatch(size_t index) const {
-    return mBatches(index, !setting("max-error").empty() || !setting("calibration.cache").empty());
+    return mBatches(index,
+                    !setting("max-error").empty() || !setting("calibration.cache").empty() || learnsRounding(mHost));
 }
 
-bool Workbench::calibrates() const {
-    return isEightBit(mHost) && (hasBatches() || !setting("calibration.data").empty());
-}
+bool Workbench::calibrates() const { return (isEightBit(mHost) || learnsRounding(mHost)) && hasData(); }
 
 void Workbench::build(VGraph const& graph, BuildOptions options, PictureUse const& pictures, VByteSink& plan) const {
     options.timingCache = mTimings.get();
@@ -32,7 +31,12 @@ void Workbench::build(VGraph const& graph, BuildOptions options, PictureUse cons
     }
     warnOfIdleCalibration(mHost, hasBatches());
     CalibrationFiles calibration(*this, pictures);
-    options.calibration = &calibration;
+    if (options.calibration == nullptr) {
+        options.calibration = &calibration;
+    }
+    if (hasData() && learnsRounding(mHost) && setting("quantize.rounding").empty()) {
+        options.settings["quantize.rounding"] = "gptq";
+    }
     Timings const timings{[&](std::string const& bytes) {
                               Checked checked;
                               checked(mTimings->merge(bytes, checked));

@@ -40,12 +40,13 @@ public:
     Strings listSetting(char const* key) const;
 
     bool hasBatches() const { return mBatches != nullptr; }
+    bool hasData() const { return hasBatches() || !setting("calibration.data").empty(); }
     std::optional<Arrays> readBatch(size_t index) const;
-    /// Whether a build is of 8 bits, and has data to run.
+    /// Whether a build has data to run, for its 8-bit ranges or for the rounding of its weights.
     bool calibrates() const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
-    /// It calibrates with its data and "calibration.cache".
+    /// Unless `options` bring a source, it calibrates with its data and "calibration.cache".
     void build(VGraph const& graph, BuildOptions options, PictureUse const& pictures, VByteSink& plan) const;
     /// JSON; see VHost::describePlugins.
     std::string describePlugins() const;

@@ -5,10 +5,11 @@ import functools
 import logging
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from . import _native
-from ._calibration import Batches, CalibrationData
+from ._calibration import Batches, CalibrationData, tokenized
 from ._engine import Engine
 from ._nvidia import prefer_environment
 from ._settings import Ranges, as_text, settings_of
@@ -39,8 +40,8 @@ def build(
     """Optimises an ONNX, Caffe or UFF model, given by its path, its bytes or as an onnx.ModelProto.
 
     The keywords mean what the flags of `kiln build` do, and `settings` takes any key of kiln.toml. `calibration`
-    serves int8 and fp8: a path, one batch, or any iterable of batches. A batch is a dict by input name, or a tensor
-    for a model with one input.
+    serves int8, fp8 and `quantize_weights`: a path, one batch, or any iterable of batches. A batch is a dict by input
+    name, or a tensor for a model with one input. The folder of a language model also takes texts, or a text file.
     """
     stated = functools.partial(
         settings_of,
@@ -52,6 +53,8 @@ def build(
         effort=effort,
         settings=settings,
     )
+    if calibration is not None and isinstance(model, str | os.PathLike) and os.path.isdir(model):
+        calibration = tokenized(calibration, Path(model))
     if isinstance(calibration, str | os.PathLike | None):
         return build_for(model, stated(calibration=calibration), {})[0]
     batches = Batches(calibration)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ._arrays import NumPy, library_of
 from ._native import Error
+from ._text import Tokenizer, is_text, token_ids
 
 CalibrationData = Iterable[Any] | str | os.PathLike[str]
 Batch = dict[str, object]
@@ -17,8 +19,7 @@ class Batches:
     """Takes each batch from the iterable when the build asks for it."""
 
     def __init__(self, data: Iterable[Any]) -> None:
-        is_one_batch = isinstance(data, Mapping) or hasattr(data, "shape")
-        self._data = [data] if is_one_batch else data
+        self._data = [data] if is_batch(data) else data
         self._iterator: Iterator[Any] | None = None
         self._taken = 0
         # The first, which the build looks at ahead; and all of an iterator that it will read twice.
@@ -54,6 +55,29 @@ class Batches:
         if index == 0 or (is_one_shot and is_read_again):
             self._kept.append(batch)
         return batch
+
+
+def tokenized(data: CalibrationData, folder: Path) -> CalibrationData:
+    """For a language model: turns a text file, texts, conversations and lists of ids into batches of ids."""
+    if isinstance(data, str | os.PathLike):
+        path = Path(data)
+        if not os.path.isfile(path) or path.suffix.lower() in (".npy", ".npz"):
+            return data
+        try:
+            data = [path.read_text(encoding="utf-8-sig")]
+        except UnicodeDecodeError as error:
+            raise Error(f"the calibration text '{path}' is not UTF-8: {error}") from None
+    if is_batch(data):
+        return data
+    tokenizer = Tokenizer(folder)
+    return [
+        one if is_batch(one) else np.array(tokenizer.encode(one) if is_text(one) else token_ids(one), np.int64)
+        for one in data
+    ]
+
+
+def is_batch(data: Any) -> bool:
+    return isinstance(data, Mapping) or hasattr(data, "shape")
 
 
 def dense_copy(batch: Any, number: int) -> Batch:

@@ -17,6 +17,7 @@ BUILDING = {
     "tokenizer": (str, "for a plan: the model's folder or name"),
     "precision": (str, "fp32 (default), tf32, fp16 or bf16"),
     "quantize_weights": (str, "int8, fp8 or int4"),
+    "calibration": (str, "a text file, from which the rounding of the weights is learned"),
     "backend": (str, "cpu or cuda (default: cuda if there is a GPU)"),
     "cache_tokens": (int, "the tokens that the cache holds (default: 32768)"),
 }

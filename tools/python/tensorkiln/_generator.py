@@ -6,14 +6,14 @@ import os
 import re
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from . import _native
 from ._building import build, load
 from ._engine import Engine
-from ._text import Conversation, TextStream, Tokenizer, end_tokens, package
+from ._text import Conversation, TextStream, Tokenizer, end_tokens, is_text, package, token_ids
 
 Prompt = str | Sequence[int] | Conversation
 
@@ -48,17 +48,6 @@ def locate(model: str | os.PathLike[str], files: list[str]) -> Path:
     if not os.path.exists(model):
         raise _native.Error(f"there is no folder or plan '{model}'")
     return Path(model)
-
-
-def is_text(prompt: Any) -> bool:
-    return isinstance(prompt, str) or (len(prompt) > 0 and isinstance(prompt[0], Mapping))
-
-
-def token_ids(tokens: Iterable[Any]) -> list[int]:
-    ids = [operator.index(token) for token in tokens]
-    if huge := [token for token in ids if abs(token) >= 2**31]:
-        raise _native.Error(f"the token id {huge[0]} is out of range")
-    return ids
 
 
 class Answer:

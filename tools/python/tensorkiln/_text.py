@@ -4,7 +4,8 @@ import datetime
 import functools
 import importlib
 import json
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +19,17 @@ def package(name: str) -> Any:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"this needs {name}: pip install 'tensorkiln[generate]'") from error
+
+
+def is_text(prompt: Any) -> bool:
+    return isinstance(prompt, str) or (len(prompt) > 0 and isinstance(prompt[0], Mapping))
+
+
+def token_ids(tokens: Iterable[Any]) -> list[int]:
+    ids = [operator.index(token) for token in tokens]
+    if huge := [token for token in ids if abs(token) >= 2**31]:
+        raise Error(f"the token id {huge[0]} is out of range")
+    return ids
 
 
 def settings_in(path: Path) -> dict[str, Any]:
