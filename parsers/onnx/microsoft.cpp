@@ -99,6 +99,14 @@ Values multiHeadAttention(Call const& call) {
         heads.push_back(
             afterPast(call, index > 0 ? call.optional(index + 5) : Value(), toHeads(call, input, "num_heads")));
     }
+    if (call.flag("unidirectional")) {
+        // Otherwise nothing defines where the queries stand among the keys, and ONNX Runtime's mask is no triangle.
+        Dim const queries = heads[0].dim(1);
+        Dim const newKeys = heads[1].dim(1) - (call.hasInput(6) ? call[6].dim(2) : 0);
+        call.require(maxOf(isAtMost(queries, 1), isEqual(queries, newKeys)),
+                     "unidirectional attention needs one query, or one for each new key; give earlier keys as "
+                     "'past_key', or a mask in place of 'unidirectional'");
+    }
     return {attendWithMasks(call, {heads[0], heads[1], heads[2]}, call.optional(4), call.optional(5)),
             fromHeads(call, heads[1], 4), fromHeads(call, heads[2], 4)};
 }

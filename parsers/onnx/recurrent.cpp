@@ -120,9 +120,11 @@ RecurrenceResult runDirection(Call const& call, Cell cell, int64_t direction, bo
     setActivations(call, layer, direction);
     RecurrenceResult result = recur(call, layer);
     // The specification leaves the last state of an empty sequence open. ONNX Runtime's is zero, not the initial one.
+    Dim const hasSteps = isLess(0, input.dim(0));
     for (auto const& [last, initial] : {std::pair{&result.hidden, layer.hidden}, {&result.memory, layer.memory}}) {
-        if (layer.lengths && initial && *last) {
-            *last = call.emit(where(unsqueeze(call, layer.lengths, {1}) > 0, *last, 0));
+        if ((layer.lengths || hasSteps != 1) && initial && *last) {
+            Value const lengths = layer.lengths ? unsqueeze(call, layer.lengths, {1}) : scalarOf(call, hasSteps);
+            *last = call.emit(where(lengths > 0, *last, 0));
         }
     }
     return result;

@@ -29,7 +29,8 @@ public:
 
     Value interpolated(Value input, int64_t axis) const {
         int const radius = mSchema.interpolation == Interpolation::kCubic ? 2 : 1;
-        Term const stretch = mSchema.antialias ? clamp(1 / mScale, 1, mFrom) : 1;
+        // Half a pixel is the least that rounds to one.
+        Term const stretch = mSchema.antialias ? clamp(1 / mScale, 1, mFrom * 2) : 1;
         Dim const count = mSchema.antialias ? lengthOf(mCall, ceiling(stretch * (2 * radius))) : 2 * radius;
         Term const center = unsqueeze(mCall, mCoordinates, {1});
         Term const taps =

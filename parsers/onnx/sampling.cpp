@@ -73,7 +73,10 @@ public:
         for (int64_t const axis : mAxes) {
             if (known) {
                 setScale(axis, known.real());
-                schema.sizes[axis] = std::llround(known.real() * static_cast<double>(toInt(mInput.dim(axis))));
+                double const length = known.real() * static_cast<double>(toInt(mInput.dim(axis)));
+                schema.sizes[axis] = std::llround(length);
+                // The op's filter is never stretched beyond its input.
+                mNeedsGathers = mNeedsGathers || (length < 1 && mCall.flag("antialias"));
             } else {
                 scaleAxisInRun(axis, scale, 0.5);
             }

@@ -36,10 +36,21 @@ def test_a_selecting_mask_hides_keys_that_are_not_finite(kiln, model, floats, en
     np.testing.assert_allclose(y, v[[0, 0]], 1e-5)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 5), (3, 5), (4, 4)])
+UNIDIRECTIONAL = """(float[1, n, 4] q, float[1, m, 4] k) => (float[] y) {
+    y = com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1>(q, k, k) }"""
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(3, 5), (3, 1)])
+def test_unidirectional_queries_without_a_place_are_refused(kiln, model, floats, queries, keys):
+    kiln("build", model(UNIDIRECTIONAL), "-o", "model.plan")
+    np.savez("in.npz", q=floats(1, queries, 4), k=floats(1, keys, 4))
+    for path in ("model.onnx", "model.plan"):
+        assert "one query, or one for each new key" in kiln.error("run", path, "--inputs", "in.npz")
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 5), (4, 4)])
 def test_unidirectional_queries_stand_at_the_last_keys(kiln, model, floats, queries, keys):
-    node = "com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1>(q, k, k)"
-    path = model(f"(float[1, n, 4] q, float[1, m, 4] k) => (float[] y) {{ y = {node} }}")
+    path = model(UNIDIRECTIONAL)
     q, k = floats(1, queries, 4), floats(1, keys, 4)
     weights = np.exp(q[0] @ k[0].T / 2) * np.tri(queries, keys, keys - queries)
     np.testing.assert_allclose(kiln.run(path, q=q, k=k)["y"], weights / weights.sum(1, keepdims=True) @ k, atol=1e-5)
@@ -52,6 +63,14 @@ def test_corners_meet_those_of_the_rounded_length(model, floats, matches_onnx_ru
     region, scales = np.float32([0, 0, 0, 0, 1, 1, 1, 1]), np.float32([1, 1, 0.6, 1.45])
     path = model(f"(float[1, 2, 7, 6] x) => (float[] y) {{ y = {node} }}", region=region, scales=scales)
     matches_onnx_runtime(path, x=floats(1, 2, 7, 6))
+
+
+@pytest.mark.parametrize("mapping", ["half_pixel", "align_corners"])
+def test_an_axis_shrinks_to_less_than_a_pixel(model, floats, matches_onnx_runtime, mapping):
+    attributes = 'mode = "linear", antialias = 1, axes = [2, 3], keep_aspect_ratio_policy = "not_larger"'
+    node = f'Resize<{attributes}, coordinate_transformation_mode = "{mapping}">(x, "", "", sizes)'
+    path = model(f"(float[1, 2, 20, 3] x) => (float[] y) {{ y = {node} }}", sizes=[4, 4])
+    matches_onnx_runtime(path, x=floats(1, 2, 20, 3))
 
 
 def test_zeros_are_quantized_with_a_scale_of_one(kiln, model):
@@ -70,3 +89,15 @@ def test_a_sequence_of_length_zero(model, floats, matches_onnx_runtime, cell, ga
         w=floats(2, 4 * gates, 3), r=floats(2, 4 * gates, 4), h0=floats(2, 2, 4),
     )  # fmt: skip
     matches_onnx_runtime(path, x=floats(3, 2, 3), n=np.int32(lengths))
+
+
+@pytest.mark.parametrize(("cell", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_no_steps_are_a_length_of_zero(kiln, model, floats, cell, gates):
+    nodes = f'y, h = {cell}<hidden_size = 4>(x, w, r, "", "", h0)'
+    weights = {"w": floats(1, 4 * gates, 3), "r": floats(1, 4 * gates, 4), "h0": floats(1, 2, 4)}
+    path = model(f"(float[n, 2, 3] x) => (float[] y, float[] h) {{ {nodes} }}", **weights)
+    kiln("build", path, "-o", "model.plan")
+    for each in (path, "model.plan"):
+        np.testing.assert_array_equal(kiln.run(each, x=floats(0, 2, 3))["h"], np.zeros((1, 2, 4)))
+    outputs = kiln.run("model.plan", x=floats(2, 2, 3))
+    assert outputs["h"].all() and (outputs["h"] == outputs["y"][-1]).all()
