@@ -76,6 +76,13 @@ int64_t usualLength(size_t axis, size_t rank) {
     return rank == 1 ? 1024 : axis == 0 ? 1 : kByRank[std::min(rank, std::size(kByRank) - 1)];
 }
 
+/// A list says least about its length: it may have an entry for each sample of another input.
+std::vector<ValueInfo const*> listsLast(Span<ValueInfo const*> inputs) {
+    std::vector<ValueInfo const*> ordered(inputs.begin(), inputs.end());
+    std::ranges::stable_partition(ordered, [](ValueInfo const* input) { return input->shape.size() > 1; });
+    return ordered;
+}
+
 /// Finds optima at which the graph runs, and is of a moderate size.
 class Guesser {
 public:
@@ -88,6 +95,9 @@ public:
     }
 
     void improve() {
+        // Where two lengths must be equal, the larger guess gives way.
+        std::ranges::stable_sort(mGuessed, std::greater(),
+                                 [&](Atom const* symbol) { return mNarrowed.at(symbol).optimum; });
         Score best = score();
         for (Atom const* symbol : mGuessed) {
             for (size_t next = 0; best != Score() && next < std::size(kOtherGuesses); ++next) {
@@ -131,7 +141,7 @@ void completeBounds(GraphImpl const& graph, Narrowed& narrowed) {
     Factors unlimited;
     std::vector<std::pair<Atom const*, int64_t>> guesses;
     std::unordered_set<Atom const*> seen;
-    for (ValueInfo const* input : graph.inputs()) {
+    for (ValueInfo const* input : listsLast(graph.inputs())) {
         for (size_t axis = 0; axis < input->shape.size(); ++axis) {
             Atom const* const symbol = asSymbol(input->shape[axis]);
             if (symbol == nullptr || !seen.insert(symbol).second) {

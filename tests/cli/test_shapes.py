@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from PIL import Image
 
 NO_LIMIT = 2**63 - 1
@@ -115,3 +116,14 @@ def test_calibration_pictures_keep_their_size_and_colour(kiln, save_model):
     for model in (["[n, 3, h, w]"], ["[3, h, w]", unbatched]):
         words = save_convolution(save_model, *model)
         assert abs(kiln.json("inspect", *words)["ranges"]["x"] - 1) < 0.01
+
+
+@pytest.mark.parametrize(
+    "inputs", ["float[a, 3, h, w] x, float[b] t", "float[b] t, float[a, 3, h, w] x", "float[n] t, float[n, 3, h, w] x"]
+)
+def test_a_number_for_each_sample_leaves_the_guessed_batch_at_one(kiln, save_model, inputs):
+    path = save_model(f"""({inputs}) => (float[] y) <int64[2] pixels = {{2, 3}}, int64[1] one = {{1}}> {{
+        means = ReduceMean<keepdims = 0>(x, pixels)
+        column = Unsqueeze(t, one) y = Concat<axis = 1>(means, column) }}""")
+    bindings = kiln.json("inspect", path, "--effort", "0")["profiles"][0]["bindings"]
+    assert {each["name"]: each["opt"] for each in bindings if each["input"]} == {"x": [1, 3, 256, 256], "t": [1]}
