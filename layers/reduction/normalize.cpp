@@ -72,7 +72,9 @@ public:
     void reference(Node node, Run run) const override {
         auto const normalize = node.as<ops::Normalize>();
         Type const type = normalize.prologue.empty() ? run.input().type : normalize.prologue.back().type;
-        TensorShape const shape = linearShape(type, dimsOf(run.output()));
+        // As in the kernels, a prologue's result is not rounded to 16 bits on its way into the norm.
+        bool const widens = !normalize.prologue.empty() && sizeOf(type) == 2;
+        TensorShape const shape = linearShape(widens ? Type::kFloat32 : type, dimsOf(run.output()));
         std::vector<char> computed;
         void const* x = nullptr;
         if (normalize.prologue.empty()) {
@@ -83,13 +85,15 @@ public:
             x = computed.data();
         }
         std::vector<double> numbers(volume(shape));
-        load(x, type, 1, std::ssize(numbers), numbers.data());
+        load(x, shape.type, 1, std::ssize(numbers), numbers.data());
         size_t const length = volume(shape, normalize.firstAxis);
         for (size_t first = 0; first < numbers.size(); first += length) {
             normalizeRow(normalize, std::span(numbers).subspan(first, length));
         }
         storeThroughEpilogue(node, run, normalize.sourceCount(), normalize.epilogue, type, numbers);
-        if (normalize.alsoGivesInput) {
+        if (normalize.alsoGivesInput && widens) {
+            interpret(normalize.prologue, operandsOf(run, 0, normalize.sourceCount()), {run.output(1), run.out(1)});
+        } else if (normalize.alsoGivesInput) {
             copyBytes(run.out(1), x, bytesOf(shape));
         }
         if (size_t const last = node.outputCount() - 1; !normalize.twin.empty()) {

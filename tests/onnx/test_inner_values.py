@@ -92,6 +92,13 @@ def test_a_product_of_constants_is_scaled_before_it_is_rounded(kiln):
     assert kiln.run("model.onnx", "--backend=cpu", x=x)["y"].tolist() == [[321, 321]] * 2
 
 
+def test_a_sum_of_constants_is_normalized_before_it_is_rounded(kiln):
+    arrays = {"x": np.ones((1, 1, 2)), "w": np.array([[[40000.0, 60000.0]]]), "g": np.ones(2)}
+    model, x = graph_of("Add(p, x) p = com.microsoft.SkipLayerNormalization(w, w, g)", arrays, "e")
+    onnx.save(model, "model.onnx")
+    assert kiln.run("model.onnx", "--backend=cpu", x=x)["y"].tolist() == [[[0, 2]]]
+
+
 def steps_on_a_gpu(kiln, nodes, type, **arrays):
     """The op of each step, and the type in which it writes."""
     if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
