@@ -3,7 +3,6 @@
 #include "parsers/common/node_count.h"
 
 #include <boost/algorithm/string/replace.hpp>
-#include <boost/locale/encoding_utf.hpp>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -18,15 +17,6 @@ using google::protobuf::io::Tokenizer;
 
 constexpr int kMaxNesting = 32;
 
-std::string utf8Text(std::string_view contents) {
-    if (contents.starts_with("\xff\xfe")) {
-        std::u16string wide(contents.size() / 2, u'\0');
-        std::memcpy(wide.data(), contents.data(), wide.size() * 2);
-        return boost::locale::conv::utf_to_utf<char>(wide.substr(1));
-    }
-    return std::string(contents.substr(contents.starts_with("\xef\xbb\xbf") ? 3 : 0, INT_MAX));
-}
-
 /// The tokenizer only ends a comment at a line feed.
 std::string withLineFeeds(std::string contents) {
     boost::replace_all(contents, "\r\n", "\n");
@@ -37,7 +27,7 @@ std::string withLineFeeds(std::string contents) {
 class Reader final : google::protobuf::io::ErrorCollector {
 public:
     explicit Reader(Source const& source)
-        : mLabel(source.label()), mText(withLineFeeds(utf8Text(source.contents()))),
+        : mLabel(source.label()), mText(withLineFeeds(source.utf8Text(INT_MAX))),
           mStream(mText.data(), static_cast<int>(mText.size())), mTokens(&mStream, this) {
         mTokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
         mTokens.set_allow_f_after_float(true);

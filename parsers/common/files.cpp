@@ -1,10 +1,12 @@
 #include "parsers/common/files.h"
 
+#include <boost/locale/encoding_utf.hpp>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/message_lite.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <system_error>
 
 #include <fcntl.h>
@@ -120,12 +122,19 @@ ModelFormat Source::detectFormat() const {
     return isPrototxt ? ModelFormat::kCaffe : ModelFormat::kOnnx;
 }
 
-std::string_view Source::withoutByteOrderMark() const {
-    return contents().substr(contents().starts_with("\xef\xbb\xbf") ? 3 : 0);
+std::string Source::utf8Text(size_t mostBytes) const {
+    std::string_view const start = contents().substr(0, mostBytes);
+    if (start.starts_with("\xff\xfe")) {
+        std::u16string wide(start.size() / 2, u'\0');
+        std::memcpy(wide.data(), start.data(), wide.size() * 2);
+        return boost::locale::conv::utf_to_utf<char>(wide.substr(1));
+    }
+    return std::string(start.substr(start.starts_with("\xef\xbb\xbf") ? 3 : 0));
 }
 
 OnnxText Source::onnxText() const {
-    std::string_view start = withoutByteOrderMark().substr(0, kSniffedBytes);
+    std::string const sniffed = utf8Text(kSniffedBytes);
+    std::string_view start = sniffed;
     if (!isText(start.substr(0, 256))) {
         return OnnxText::kNone;
     }

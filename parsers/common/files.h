@@ -27,7 +27,8 @@ struct Source {
     explicit Source(ModelSource const& source);
 
     std::string_view contents() const { return {bytes.span.data(), bytes.span.size()}; }
-    std::string_view withoutByteOrderMark() const;
+    /// Its first bytes as UTF-8, without a byte order mark.
+    std::string utf8Text(size_t mostBytes) const;
     /// The quoted path, or "the model".
     std::string label() const;
     /// Fails for a file that users often mistake for a model, saying what it is.

@@ -71,7 +71,7 @@ Source inBinaryForm(Source source) {
     protobuf::DescriptorPool pool;
     protobuf::DynamicMessageFactory factory(&pool);
     std::unique_ptr<protobuf::Message> const model(factory.GetPrototype(describeModel(pool))->New());
-    std::string const contents(source.withoutByteOrderMark());
+    std::string const contents = source.utf8Text(INT_MAX);
     bool const isJson = form == OnnxText::kJson;
     if (std::string const problem = (isJson ? readJson : readTextFormat)(contents, *model); !problem.empty()) {
         fail(source.label(), " is not an ONNX model in ", isJson ? "JSON" : "protobuf's text format", ": ", problem);

@@ -108,11 +108,12 @@ def test_a_model_that_is_cut_short(kiln, model):
 
 
 @pytest.mark.parametrize("name", ["model.textproto", "model.json", "model.onnx", "model.prototxt"])
-@pytest.mark.parametrize(("form", "start"), [("textproto", b"# notes\n"), ("json", b"\xef\xbb\xbf")])
-def test_a_model_saved_as_text(kiln, model, name, form, start):
+@pytest.mark.parametrize(("form", "start"), [("textproto", "# notes\n"), ("json", "")])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_model_saved_as_text(kiln, model, name, form, start, encoding):
     nodes = 's = Add(x, w) r = LeakyRelu<alpha = 0.5>(s) y = Pad<mode = "edge">(r, pads)'
     onnx.save(onnx.load(model(f"(float[3] x) => (float[] y) {{ {nodes} }}", w=-2 * X, pads=[1, 0])), name, form)
-    Path(name).write_bytes(start + Path(name).read_bytes().replace(b"\n", b"\r\n"))
+    Path(name).write_text(start + Path(name).read_text(), encoding, newline="\r\n")
     assert kiln.run(name, x=X)["y"].tolist() == [-0.5, -0.5, -1, -1.5]
     Path(name).write_bytes(Path(name).read_bytes()[:150])
     assert "is not an ONNX model in " in kiln.error("inspect", name)
