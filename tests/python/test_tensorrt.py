@@ -36,7 +36,7 @@ class Calibrator(trt.IInt8EntropyCalibrator2):
         return self.cache
 
     def write_calibration_cache(self, cache):
-        self.cache = bytes(cache)
+        self.cache = cache.tobytes()
 
 
 @pytest.fixture(autouse=True)

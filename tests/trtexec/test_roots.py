@@ -29,7 +29,7 @@ def test_a_program_builds_against_a_root_alone(kiln, version, printed):
     root = Path(kiln("tensorrt-root", version).stdout.strip())
     Path("app.cpp").write_text(PROGRAM)
     names = ["nvinfer", "nvinfer_plugin", "nvinfer_lean", "nvinfer_dispatch", "nvinfer_vc_plugin", "nvonnxparser"]
-    flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", *(f"-l{name}" for name in names)]
+    flags = [f"-isystem{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", *(f"-l{name}" for name in names)]
     output_of(os.environ.get("CXX", "c++"), "-std=c++11", "-Wall", "-Werror", "app.cpp", *flags)
     assert output_of("./a.out") == printed
     assert f"#define NV_TENSORRT_MAJOR {version}\n" in (root / "include/NvInferVersion.h").read_text()

@@ -11,10 +11,16 @@ ln -s "$build/tools/trtexec/trtexec" "$eight/bin"
 ln -s "$source/tools/roots/alias8.py" "$eight/python/tensorrt.py"
 ln -s "$build/tools/python/tensorkiln" "$eight/python"
 
-# File by file, so that each finds this folder's version header.
-cp -rs "$source/core/include" "$ten/include"
-rm -r "$ten"/include/{kiln,NvCaffeParser.h,NvUffParser.h,NvUtils.h}
-mv "$ten/include/nvinfer/version10.h" "$ten/include/NvInferVersion.h"
+# Not links: under -isystem a compiler follows those, and would find the version header of 8.6 beside their targets.
+mkdir -p "$ten/include/nvinfer"
+version=$ten/include/NvInferVersion.h
+cp "$source/core/include/nvinfer/version10.h" "$version"
+for header in "$source"/core/include/{Nv,nvinfer/}*.h; do
+    case ${header##*/} in
+    NvCaffeParser.h | NvInferVersion.h | NvUffParser.h | NvUtils.h) ;;
+    *) printf '#include "%s"\n' "$version" "$header" >"$ten/include/${header#"$source"/core/include/}" ;;
+    esac
+done
 ln -s "$build/core/api/v10" "$ten/lib"
 ln -s "$build/tools/roots/trtexec" "$ten/bin"
 ln -s "$source/tools/roots/alias10.py" "$ten/python/tensorrt.py"

@@ -71,7 +71,8 @@ public:
 
     void writeCalibrationCache(void const* cache, size_t size) noexcept override {
         callPython(base(), [&](nb::handle self) {
-            return self.attr("write_calibration_cache")(nb::bytes(cache, size)).is_valid();
+            return self.attr("write_calibration_cache")(inPackage("_values", "_CacheBytes")(nb::bytes(cache, size)))
+                .is_valid();
         });
     }
 

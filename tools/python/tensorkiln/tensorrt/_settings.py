@@ -28,6 +28,7 @@ class Field(enum.IntEnum):
 class ILayer(_nvinfer.Layer):
     """As `get_layer` gives it. Set its `__class__` to that of its type to reach the settings."""
 
+    _TYPE: Any = None
     _network: Any = None
 
     def __eq__(self, other: object) -> bool:

@@ -183,6 +183,13 @@ class SubGraphCollection(list[tuple[NodeIndices, bool]]):
     pass
 
 
+class _CacheBytes(bytes):
+    """What a calibrator is given to keep. Scripts also take it for a memoryview."""
+
+    def tobytes(self) -> bytes:
+        return bytes(self)
+
+
 FallbackString = str
 
 
