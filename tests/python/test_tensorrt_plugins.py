@@ -167,6 +167,32 @@ def test_plugins_serve_a_models_nodes(bench10, creators, kiln, save_model):
     assert bench10.run().tolist() == X.repeat(2, 0)[X.repeat(2, 0) > 0.5].tolist()
 
 
+def test_a_node_gives_a_plugin_shape_inputs(bench10, kiln, save_model):
+    class Cropped(Above):
+        plugin_name, num_outputs = "Cropped", 1
+
+        def get_output_data_types(self, input_types):
+            return input_types
+
+        def get_output_shapes(self, inputs, shape_inputs, builder):
+            return shape_inputs
+
+        def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+            view(output_desc[0], outputs[0])[...] = view(input_desc[0], inputs[0])[
+                tuple(map(slice, output_desc[0].dims))
+            ]
+
+    creator = AboveCreator()
+    creator.name, creator.create_plugin = "Cropped", lambda *arguments: Cropped(0).clone()
+    assert bench10.builder.get_plugin_registry().register_creator(creator)
+    node = "example.Cropped<tensorrt_plugin_shape_input_indices = [0]>(s, x0)"
+    model = save_model(f"(float[3, 4] x0) => (float[2, 3] y) <int64[2] s = {{2, 3}}> {{ y = {node} }}")
+    assert trt.OnnxParser(bench10.network, bench10.logger).parse_from_file(model)
+    bench10.arrays["x0"] = X
+    engine = bench10.builder.build_engine_with_config(bench10.network, bench10.config)
+    assert_close(bench10.execute(engine.create_execution_context()), X[:2, :3])
+
+
 def test_a_plugins_exception_comes_out_of_the_call(bench10, creators):
     with_rows(bench10, 3)
     with pytest.raises(ArithmeticError, match="no limit"):

@@ -81,9 +81,6 @@ IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Att
 }
 
 PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes) {
-    if (attributeOf(attributes, "tensorrt_plugin_shape_input_indices") != nullptr) {
-        fail("a model's node cannot give a plugin shape inputs; add it with addPluginV3");
-    }
     Fields const fields(attributes, creator.getFieldNames());
     PluginFieldCollection const collection = fields.collection();
     IPluginV2* const plugin = creator.createPlugin(name, &collection);
@@ -91,6 +88,11 @@ PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute
         fail("createPlugin of '", creator.getPluginName(), "' gave null");
     }
     return owned(plugin);
+}
+
+Ints shapeInputsOf(Span<Attribute> attributes) {
+    Attribute const* const indices = attributeOf(attributes, "tensorrt_plugin_shape_input_indices");
+    return indices != nullptr ? toInts(itemsOf<Dim>(*indices, AttributeKind::kDims)) : Ints();
 }
 
 PluginPtr cloneOf(IPluginV2 const& plugin) {

@@ -15,6 +15,8 @@ IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Att
                            std::string const& space);
 /// Gives the creator the attributes that it has fields for.
 PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes);
+/// Which of a node's inputs a V3 plugin gets as shape inputs.
+Ints shapeInputsOf(Span<Attribute> attributes);
 
 PluginPtr cloneOf(IPluginV2 const& plugin);
 size_t outputCountOf(IPluginV2 const& plugin);

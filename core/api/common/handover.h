@@ -34,7 +34,8 @@ public:
     virtual nvinfer1::IPluginRegistry& registry() noexcept = 0;
     virtual nvinfer1::ILogger& logger() noexcept = 0;
     /// Adds a clone of `plugin` to such a graph or to one of its subgraphs.
-    virtual Values addPlugin(Graph const& graph, nvinfer1::IPluginV2 const& plugin, Values const& inputs) = 0;
+    virtual Values addPlugin(Graph const& graph, nvinfer1::IPluginV2 const& plugin, Values const& inputs,
+                             Ints const& shapeInputs) = 0;
     /// Gives the tensor for each of the request's.
     virtual std::map<std::string, nvinfer1::ITensor*> import(ImportRequest request) = 0;
 

@@ -12,7 +12,8 @@ public:
     Owned<VGraph> createGraph() override;
     IPluginRegistry& registry() noexcept override;
     ILogger& logger() noexcept override;
-    Values addPlugin(Graph const& graph, IPluginV2 const& plugin, Values const& inputs) override;
+    Values addPlugin(Graph const& graph, IPluginV2 const& plugin, Values const& inputs,
+                     Ints const& shapeInputs) override;
     std::map<std::string, ITensor*> import(ImportRequest request) override;
 
     std::deque<ImportedGraph> const& graphs() const { return mGraphs; }

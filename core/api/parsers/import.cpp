@@ -74,7 +74,7 @@ void ModelImport::addPlugin(CustomNode const& node, Graph const& graph, IPluginV
     if (plugin.getNbOutputs() < static_cast<int64_t>(node.outputCount)) {
         fail("the plugin has ", plugin.getNbOutputs(), " outputs, but the node has ", node.outputCount);
     }
-    Values const results = mImporter.addPlugin(graph, plugin, inputs);
+    Values const results = mImporter.addPlugin(graph, plugin, inputs, shapeInputsOf(node.attributes));
     for (size_t index = 0; index < node.outputCount; ++index) {
         outputs[index] = moveChannels(results[index], 1, 3).info();
     }

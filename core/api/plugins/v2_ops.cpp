@@ -71,7 +71,10 @@ void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& crea
 }
 
 Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs,
-                     [[maybe_unused]] std::vector<Shape> const& shapeValues) {
+                     std::vector<Shape> const& shapeValues) {
+    if (!shapeValues.empty() && KILN_BY_VERSION(true, V3Plugin::from(plugin) == nullptr)) {
+        fail("only an IPluginV3 takes shape inputs");
+    }
     if (StockPlugin const* const stock = StockPlugin::from(plugin)) {
         return stock->addTo(graph, inputs);
     }
