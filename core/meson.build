@@ -25,6 +25,7 @@ libkiln = shared_library(
   'builder/chooser.cpp',
   'builder/expansion.cpp',
   'builder/free_axes.cpp',
+  'builder/homes.cpp',
   'builder/independence.cpp',
   'builder/joining.cpp',
   'builder/kernels.cpp',

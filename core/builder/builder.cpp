@@ -2,6 +2,7 @@
 
 #include "core/builder/calibration/calibration.h"
 #include "core/builder/calibration/moments.h"
+#include "core/builder/homes.h"
 #include "core/builder/kernels.h"
 #include "core/builder/ladder.h"
 #include "core/builder/profile.h"
@@ -15,8 +16,8 @@
 namespace kiln::core {
 namespace {
 
-/// Every build spells it out and its plan keeps it, because the kernels stored in a plan without it do not watch.
-constexpr char const* kReportsSaturation = "report-saturation";
+/// Every build spells these out and its plan keeps them, because a plan that lacks one was made without it.
+constexpr char const* kOnInNewPlans[] = {"report-saturation", kSharesWindows};
 
 std::vector<Profile> profilesOf(BuildRequest const& request) {
     return request.profiles.empty() ? std::vector<Profile>(1)
@@ -137,7 +138,9 @@ void build(Bench const& bench, std::optional<Findings> const& findings, VByteSin
     if (findings && target.environment().flag(kMadeUpSetting)) {
         plan.settings[kMadeUpSetting] = "true";
     }
-    plan.settings[kReportsSaturation] = target.environment().value(kReportsSaturation);
+    for (char const* const key : kOnInNewPlans) {
+        plan.settings[key] = target.environment().value(key);
+    }
     TimingCache ownCache;
     CodeStore trialCode;
     CodeStore code({}, &trialCode);
@@ -157,8 +160,11 @@ void build(Bench const& bench, std::optional<Findings> const& findings, VByteSin
 
 Target targetFor(std::shared_ptr<Platform> const& platform, BuildRequest const& request) {
     EnvironmentImpl const environment = platform->environment().with(settingsOf(request.settings));
-    return {platform, environment.with({{kReportsSaturation, environment.value(kReportsSaturation, "true")}}),
-            request.memory};
+    Settings spelledOut;
+    for (char const* const key : kOnInNewPlans) {
+        spelledOut[key] = environment.value(key, "true");
+    }
+    return {platform, environment.with(spelledOut), request.memory};
 }
 
 } // namespace

@@ -4,25 +4,14 @@ namespace kiln::core {
 namespace {
 
 /// That of the first input that is computed, as it is likely that of the others.
-Layout layoutFor(NodeImpl const& node, StepList const& steps) {
+Layout layoutFor(NodeImpl const& node, StepList const& steps, Homes const& homes) {
     for (ValueInfo const* input : node.inputs) {
         if (input->data == nullptr) {
-            Layout const layout = steps.peek(input, Side::kDevice).layout;
+            Layout const layout = homes.layoutAround(input).value_or(steps.peek(input, Side::kDevice).layout);
             return Task::isBlocked(layout) || layout == Layout::kChannelsLast ? Layout::kChannelsLast : Layout::kLinear;
         }
     }
     return Layout::kLinear;
-}
-
-/// Whether `window` differs from the whole in nothing but shorter rows.
-bool onlyWidensRows(Placement const& whole, Placement const& window, int64_t alignment) {
-    Ints const order = axisOrder(whole.layout, whole.strides.size());
-    for (int64_t const axis : order) {
-        if (axis != order.back() && Value(whole.value).dim(axis) != Value(window.value).dim(axis)) {
-            return false;
-        }
-    }
-    return !order.empty() && isMultipleOf(Value(whole.value).dim(order.back()) * whole.elementBytes(), alignment);
 }
 
 bool writeInPlace(Placement const& source, Placement const& whole, Placement const& window, int64_t alignment,
@@ -55,23 +44,45 @@ bool isJoin(NodeImpl const& node) {
     return !node.inputs.empty() && node.definition->place(node, 0, origin);
 }
 
-bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedule, StepList& steps) {
+std::vector<Shape> originsOf(NodeImpl const& join) {
+    std::vector<Shape> origins;
+    Dim origin[kMaxRank];
+    for (size_t index = 0; index < join.inputs.size(); ++index) {
+        join.definition->place(join, index, origin);
+        origins.emplace_back(origin, origin + join.outputs[0]->shape.size());
+    }
+    return origins;
+}
+
+bool onlyWidensRows(Placement const& whole, Placement const& window, int64_t alignment) {
+    Ints const order = axisOrder(whole.layout, whole.strides.size());
+    for (int64_t const axis : order) {
+        if (axis != order.back() && Value(whole.value).dim(axis) != Value(window.value).dim(axis)) {
+            return false;
+        }
+    }
+    return !order.empty() && isMultipleOf(Value(whole.value).dim(order.back()) * whole.elementBytes(), alignment);
+}
+
+bool scheduleJoin(NodeImpl const& node, Scheduling& scheduling, Schedule& schedule, StepList& steps, Homes& homes) {
     if (!isJoin(node)) {
         return false;
     }
+    if (std::optional<Placement> const view = homes.viewOf(node)) {
+        steps.put(*view);
+        return true;
+    }
     ValueInfo const* const output = node.outputs[0];
-    Format const format{scheduling.target.storageOf(*output, Side::kDevice), layoutFor(node, steps)};
-    Placement const whole = steps.allocate(Placement::dense(output, format, Side::kDevice));
+    Placement const whole =
+        homes.roomFor(output, {scheduling.target.storageOf(*output, Side::kDevice), layoutFor(node, steps, homes)});
     int64_t const alignment = scheduling.target.traits().alignment;
-    Dim origin[kMaxRank];
+    std::vector<Shape> const origins = originsOf(node);
     for (size_t index = 0; index < node.inputs.size(); ++index) {
         ValueInfo const* const input = node.inputs[index];
-        node.definition->place(node, index, origin);
-        Dim start = 0;
-        for (size_t axis = 0; axis < whole.strides.size(); ++axis) {
-            start = start + origin[axis] * whole.strides[axis];
+        Placement const window = whole.windowAt(input, origins[index], alignment);
+        if (homes.liesAt(input, window)) {
+            continue;
         }
-        Placement const window = whole.window(input, whole.strides, start, alignment);
         Placement const source =
             steps.fetch(input, {steps.peek(input, Side::kDevice).type, Layout::kStrided}, Side::kDevice, labelOf(node));
         if (!scheduling.isEarly(output->shape) || !writeInPlace(source, whole, window, alignment, schedule, steps)) {

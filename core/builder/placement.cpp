@@ -48,6 +48,14 @@ Placement Placement::window(ValueInfo const* other, Span<Dim> otherStrides, Dim 
     return result;
 }
 
+Placement Placement::windowAt(ValueInfo const* part, Span<Dim> origin, int64_t alignment) const {
+    Dim start = 0;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+        start = start + origin[axis] * strides[axis];
+    }
+    return window(part, strides, start, alignment);
+}
+
 bool Placement::fillsBuffer() const {
     return layout != Layout::kStrided && offset == 0 && capacity == dense(value, {type, layout}, side).capacity;
 }

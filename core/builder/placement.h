@@ -34,6 +34,8 @@ struct Placement {
     /// Another value within the same buffer. It is dense if its strides are and it starts at a multiple
     /// of `alignment` bytes.
     Placement window(ValueInfo const* other, Span<Dim> otherStrides, Dim start, int64_t alignment) const;
+    /// That of a part of its own value, which starts at the coordinates `origin`.
+    Placement windowAt(ValueInfo const* part, Span<Dim> origin, int64_t alignment) const;
     bool fillsBuffer() const;
 
     Dim elementBytes() const { return static_cast<int64_t>(sizeOf(type)); }

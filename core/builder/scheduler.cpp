@@ -22,16 +22,20 @@ class Scheduler {
 public:
     Scheduler(GraphImpl& graph, Scheduling& scheduling, Symbols& inScope)
         : mGraph(graph), mScheduling(scheduling), mTarget(scheduling.target), mInScope(inScope),
-          mSteps(scheduling, *mSchedule) {}
+          mSteps(scheduling, *mSchedule), mHomes(scheduling, mSteps) {}
 
     std::unique_ptr<Schedule> run() {
         mSchedule->graph = &mGraph;
         std::ranges::for_each(mGraph.inputs(), [this](ValueInfo const* input) { addInput(input); });
         std::vector<NodeImpl*> const order = mGraph.runningOrder();
         std::for_each(order.rbegin(), order.rend(), [this](NodeImpl const* node) { passStorageBack(*node); });
+        if (!mTarget.isReference()) {
+            std::for_each(order.rbegin(), order.rend(), [this](NodeImpl const* node) { mHomes.settle(*node); });
+        }
         for (NodeImpl const* node : order) {
             throwIfCancelled();
             addNode(*node, node->name, 0);
+            std::ranges::for_each(node->outputs, [this](ValueInfo const* output) { mHomes.bringHome(output); });
         }
         std::ranges::for_each(mGraph.outputs(), [this](GraphOutput const& output) { addOutput(output); });
         std::ranges::for_each(mSchedule->steps, [this](Step const& step) { checkSymbols(step); });
@@ -106,7 +110,7 @@ private:
             std::ranges::all_of(node.outputs, [](ValueInfo const* output) { return output->data != nullptr; })) {
             return;
         }
-        if (!mTarget.isReference() && (addView(node) || scheduleJoin(node, mScheduling, *mSchedule, mSteps))) {
+        if (!mTarget.isReference() && (addView(node) || scheduleJoin(node, mScheduling, *mSchedule, mSteps, mHomes))) {
             return;
         }
         std::string const name = mScheduling.uniqueName(wantedName);
@@ -206,7 +210,10 @@ private:
             }
         }
         for (Option& option : options) {
+            bool const missesHome = !option.offer.allowsPitch && !mTarget.traits().isHost &&
+                                    mHomes.admits(operation.outputs[0].value, option.offer.outputs[0]);
             option.extraMicroseconds = microsecondsToFetch(operation, option.offer) +
+                                       (missesHome ? mSteps.microsecondsToConvert(operation.outputs[0].value) : 0) +
                                        later.at({option.offer.outputs[0].type, option.offer.outputs[0].layout});
         }
     }
@@ -231,10 +238,15 @@ private:
             input = mSteps.fetch(input.value, {input.type, input.layout}, side, labelOf(node));
         }
         for (Placement& output : operation.outputs) {
-            output = mSteps.allocate(output);
+            Format const format{output.type, output.layout};
+            bool const goesHome = &output == operation.outputs.data() && side == Side::kDevice &&
+                                  option->offer.allowsPitch && mHomes.admits(output.value, format);
+            output = goesHome ? mHomes.moveIn(output.value, format) : mSteps.allocate(output);
             if (output.value->data == nullptr) {
                 mSteps.put(output);
             }
+            // To its writer, a window has the layout that was offered.
+            output.layout = format.layout;
         }
         Step& step = mSteps.add(std::move(operation), std::move(*option));
         for (GraphImpl* subgraph : node.subgraphs) {
@@ -277,6 +289,7 @@ private:
     Symbols& mInScope;
     std::unique_ptr<Schedule> mSchedule = std::make_unique<Schedule>();
     StepList mSteps;
+    Homes mHomes;
 };
 
 } // namespace

@@ -45,6 +45,7 @@ constexpr BuiltInKey kBuiltInKeys[] = {
     {"quantize.weights", OptionKind::kText, KeyUse::kBuild},
     {"reference", OptionKind::kFlag, KeyUse::kBuild},
     {"report-saturation", OptionKind::kFlag, KeyUse::kBuild},
+    {"share-windows", OptionKind::kFlag, KeyUse::kBuild},
     {"shape", OptionKind::kTexts},
     {"tf32", OptionKind::kFlag, KeyUse::kBuild},
     {"threads", OptionKind::kInteger},

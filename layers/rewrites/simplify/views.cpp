@@ -91,6 +91,24 @@ Value simplerPad(Node node, Graph const& /*graph*/) {
     return allAre(pad.before, 0) && allAre(pad.after, 0) ? node.input() : Value();
 }
 
+/// One slice for two that are neighbours along `axis` in their source; else null.
+Value rejoined(Graph const& graph, Value first, Value second, int64_t axis) {
+    Node const one = source<ops::Slice>(first);
+    Node const other = source<ops::Slice>(second);
+    if (!one || !other || one.input() != other.input()) {
+        return {};
+    }
+    auto slice = one.as<ops::Slice>();
+    auto const next = other.as<ops::Slice>();
+    Shape end = slice.starts;
+    end[axis] = end[axis] + slice.sizes[axis];
+    if (end != next.starts || !allAre(slice.steps, 1) || !allAre(next.steps, 1)) {
+        return {};
+    }
+    slice.sizes[axis] = slice.sizes[axis] + next.sizes[axis];
+    return graph.add(slice, {one.input()});
+}
+
 Value simplerConcat(Node node, Graph const& graph) {
     int64_t const axis = node.as<ops::Concat>().axis;
     Values parts;
@@ -99,6 +117,8 @@ Value simplerConcat(Node node, Graph const& graph) {
         if (inner && inner.as<ops::Concat>().axis == axis && inner.inputCount() <= kMaxInlinedParts &&
             input.info()->users.size() == 1) {
             std::ranges::copy(inner.inputs(), std::back_inserter(parts));
+        } else if (Value const both = parts.empty() ? Value() : rejoined(graph, parts.back(), input, axis)) {
+            parts.back() = both;
         } else if (input.dim(axis) != 0) {
             parts.push_back(input);
         }
