@@ -12,6 +12,8 @@ cuda_dep = declare_dependency(
 
 cuda_sources = files(
   'attention.cpp',
+  'attention_node.cpp',
+  'attention_pipelined.cpp',
   'branches.cpp',
   'checks.cpp',
   'compiler.cpp',

@@ -8,6 +8,8 @@ namespace {
 /// Coordinates have 32 bits, and the last tile may overhang.
 constexpr int64_t kMostRows = INT32_MAX - 1024;
 
+constexpr int64_t kSmallBytes = int64_t{128} * 1024;
+
 /// Drivers up to CUDA 13.1 set a bit in the maps of small tensors with which the copy engine can fault.
 bool mishandlesSmallTensors() {
     int version = 0;
@@ -70,7 +72,23 @@ RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int row
         addAxis(axis + 2, product.strides[axis]);
     }
     addAxis(0, 1);
-    mIsSmall = extent < int64_t{128} * 1024;
+    mIsSmall = extent < kSmallBytes;
+}
+
+RowMapper::RowMapper(TensorShape const& heads, int boxTokens)
+    : mLengths{static_cast<cuuint64_t>(heads.dims[3])}, mSteps{1, 1, 1, 1}, mIsImage(false),
+      mBox{64, static_cast<cuuint32_t>(boxTokens), 1, 1}, mType(CU_TENSOR_MAP_DATA_TYPE_UINT16),
+      mSwizzle(CU_TENSOR_MAP_SWIZZLE_128B) {
+    int64_t extent = 2 * heads.dims[3];
+    for (int const axis : {1, 2, 0}) {
+        if (heads.dims[axis] > kMostRows) {
+            fail("attention was given heads of the shape ", dimsOf(heads), "; no axis may be longer than ", kMostRows);
+        }
+        mLengths[mRank] = heads.dims[axis];
+        mStrides[mRank++ - 1] = heads.dims[axis] == 1 ? extent : 2 * heads.strides[axis];
+        extent += (heads.dims[axis] - 1) * 2 * heads.strides[axis];
+    }
+    mIsSmall = extent < kSmallBytes;
 }
 
 CUtensorMap RowMapper::mapAt(void const* image) const {

@@ -14,6 +14,8 @@ bool fitsTensorMap(Product const& product);
 class RowMapper {
 public:
     RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes);
+    /// Or 16-bit heads [batch, token, head, feature], in boxes of 64 features of one head.
+    RowMapper(TensorShape const& heads, int boxTokens);
 
     CUtensorMap mapAt(void const* image) const;
 
@@ -28,7 +30,7 @@ private:
     /// For each spatial axis, where the windows' corners begin and end relative to the image.
     std::array<int, 2> mLowerCorner{};
     std::array<int, 2> mUpperCorner{};
-    cuuint32_t mBox[2];
+    cuuint32_t mBox[4];
     CUtensorMapDataType mType;
     CUtensorMapSwizzle mSwizzle;
     bool mIsSmall;

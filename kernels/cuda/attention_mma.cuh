@@ -4,16 +4,6 @@
 
 #include "attention_tile.cuh"
 
-/// The result of one product is, narrowed, laid out as the left operand of the next.
-template <int kKeys>
-__device__ inline void narrow(Fragment<kKeys> const& weights, Operand16 (&narrowed)[kKeys / 16]) {
-#pragma unroll
-    for (int eight = 0; eight < kKeys / 8; ++eight) {
-        narrowed[eight / 2][eight % 2 * 2] = narrowPair<Element>(weights[eight][0], weights[eight][1]);
-        narrowed[eight / 2][eight % 2 * 2 + 1] = narrowPair<Element>(weights[eight][2], weights[eight][3]);
-    }
-}
-
 struct MmaProducts {
     static constexpr int kTeamQueries = 16;
 

@@ -5,8 +5,9 @@
 
 /// A positive scale keeps the order of unmasked scores, so it can wait for the exponent and save a multiplication.
 constexpr bool kScalesLate = !kHasMask && kScale > 0;
+constexpr float kLog2OfE = 1.44269504F;
 /// Takes a difference of scores to base 2. Scaled before the subtraction, a large finite mask would overflow.
-constexpr float kToBaseTwo = 1.44269504F * (kScalesLate ? kScale : 1);
+constexpr float kToBaseTwo = kLog2OfE * (kScalesLate ? kScale : 1);
 
 /// For each of a lane's two rows: the largest score so far, and sums of weights and weighted values relative to it.
 struct RunningSoftmax {
@@ -25,6 +26,10 @@ struct RunningSoftmax {
         peak[row] = fmaxf(old, candidate);
         float const decay = weightOf(old, row);
         total[row] *= decay;
+        decaySums(row, decay);
+    }
+
+    __device__ void decaySums(int row, float decay) {
 #pragma unroll
         for (auto& sum : sums) {
             sum[row * 2] *= decay;
@@ -32,18 +37,23 @@ struct RunningSoftmax {
         }
     }
 
+    template <int kKeys>
+    __device__ static float highestOf(Fragment<kKeys> const& scores, int row) {
+        float highest = -infinity();
+#pragma unroll
+        for (auto const& score : scores) {
+            highest = fmaxf(highest, fmaxf(score[row * 2], score[row * 2 + 1]));
+        }
+        highest = fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 1));
+        return fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 2));
+    }
+
     /// Turns scores into weights, which the caller then adds to `sums`.
     template <int kKeys>
     __device__ void weigh(Fragment<kKeys>& scores) {
 #pragma unroll
         for (int row = 0; row < 2; ++row) {
-            float highest = -infinity();
-#pragma unroll
-            for (auto const& score : scores) {
-                highest = fmaxf(highest, fmaxf(score[row * 2], score[row * 2 + 1]));
-            }
-            highest = fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 1));
-            raisePeak(row, fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, 2)));
+            raisePeak(row, highestOf<kKeys>(scores, row));
 #pragma unroll
             for (auto& score : scores) {
                 score[row * 2] = weightOf(score[row * 2], row);
@@ -51,6 +61,43 @@ struct RunningSoftmax {
                 total[row] += score[row * 2] + score[row * 2 + 1];
             }
         }
+    }
+
+    /// In place of weigh(), for scores that `factor` has yet to scale. It gives each row's decay, which the caller
+    /// applies to `sums` once they are at rest. That is mostly 1, as the peak only follows a score that is well above
+    /// it.
+    template <int kKeys>
+    __device__ Pack<float, 2> weighLazily(Fragment<kKeys>& scores, float factor) {
+        constexpr float kLeeway = 5;
+        // Up to here, a peak loses nothing by being scaled apart from its scores, which saves an instruction on each.
+        constexpr float kModerate = 256;
+        Pack<float, 2> decay;
+        float base[2];
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+            float const old = peak[row];
+            float const highest = __fmul_rn(highestOf<kKeys>(scores, row), factor);
+            peak[row] = highest - old > kLeeway ? highest : old;
+            base[row] = peak[row] == -infinity() ? 0 : peak[row];
+            decay[row] = quickExp2((old - base[row]) * kLog2OfE);
+            total[row] *= decay[row];
+        }
+        if (__any_sync(kWholeWarp, fmaxf(fabsf(base[0]), fabsf(base[1])) > kModerate)) {
+#pragma unroll
+            for (int index = 0; index < kKeys / 2; ++index) {
+                float& score = scores[index / 4][index % 4];
+                score = __fmul_rn(score, factor) - base[index / 2 % 2];
+            }
+            factor = 1;
+            base[0] = base[1] = 0;
+        }
+#pragma unroll
+        for (int index = 0; index < kKeys / 2; ++index) {
+            float& score = scores[index / 4][index % 4];
+            score = quickExp2(fmaf(score, factor * kLog2OfE, base[index / 2 % 2] * -kLog2OfE));
+            total[index / 2 % 2] += score;
+        }
+        return decay;
     }
 
     /// Leaves the state at `slot`, in float4s that lie `kThreads` apart.

@@ -11,11 +11,12 @@ template <int kRows, int kColumns>
 struct Tile {
     static constexpr int kChunks = kColumns / kChunk;
     static constexpr int kPanels = (kChunks + 7) / 8;
-    static constexpr int kBytes = kPanels * kRows * 128;
+    static constexpr int kPanelBytes = kRows * 128;
+    static constexpr int kBytes = kPanels * kPanelBytes;
 
     char* base;
 
-    __device__ char* at(int row, int chunk) const { return base + chunk / 8 * kRows * 128 + swizzled<128>(row, chunk); }
+    __device__ char* at(int row, int chunk) const { return base + chunk / 8 * kPanelBytes + swizzled<128>(row, chunk); }
     /// The same tile from a later row on, which is a multiple of 8.
     __device__ Tile from(int row) const { return {base + row * 128}; }
 
@@ -55,3 +56,13 @@ using QueryTile = Tile<kBlockQueries, kHeadColumns>;
 using KeyTile = Tile<kStageKeys, kHeadColumns>;
 using ValueTile = Tile<kStageKeys, kValueColumns>;
 using OutputTile = Tile<kBlockQueries, kValueColumns>;
+
+/// The result of one product is, narrowed, laid out as the left operand of the next.
+template <int kKeys>
+__device__ inline void narrow(Fragment<kKeys> const& weights, Operand16 (&narrowed)[kKeys / 16]) {
+#pragma unroll
+    for (int eight = 0; eight < kKeys / 8; ++eight) {
+        narrowed[eight / 2][eight % 2 * 2] = narrowPair<Element>(weights[eight][0], weights[eight][1]);
+        narrowed[eight / 2][eight % 2 * 2 + 1] = narrowPair<Element>(weights[eight][2], weights[eight][3]);
+    }
+}

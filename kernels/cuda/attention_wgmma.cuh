@@ -58,10 +58,7 @@ struct WgmmaProducts : MmaProducts {
     __device__ void accumulate(Fragment<kKeys> const& weights, ValueTile values, Fragment<kValueColumns>& sums) const {
         Operand16 narrowed[kKeys / 16];
         narrow<kKeys>(weights, narrowed);
-#pragma unroll
-        for (Operand16& left : narrowed) {
-            asm volatile("" : "+r"(left[0]), "+r"(left[1]), "+r"(left[2]), "+r"(left[3]));
-        }
+        pin(narrowed);
         beginProducts<kValueColumns>(sums);
 #pragma unroll
         for (int step = 0; step < kKeys / 16; ++step) {

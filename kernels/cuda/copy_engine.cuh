@@ -112,6 +112,15 @@ __device__ inline void copyPixels(char* to, TensorMap const& map, WindowCorner f
                  : "memory");
 }
 
+/// 64 columns of the tokens of one head, from `token` on. What lies outside the tensor becomes zero.
+__device__ inline void copyTokens(char* to, TensorMap const& map, int batch, int head, int token, int column,
+                                  Barrier& barrier) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(sharedAddress(to)),
+                 "l"(&map), "r"(column), "r"(token), "r"(head), "r"(batch), "r"(sharedAddress(&barrier))
+                 : "memory");
+}
+
 /// Writes to `to` in the block `rank`, and counts the 16 bytes on that block's `barrier`.
 __device__ inline void sendToBlock(int rank, void* to, uint4 word, Barrier& barrier) {
     asm volatile(

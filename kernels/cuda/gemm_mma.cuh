@@ -92,17 +92,8 @@ __device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, 
 #pragma unroll
             for (int slab = 0; slab < kSlabs; ++slab) {
                 loadMatrices(left[slab], own + slab * 16 * kStepBytes);
-                if constexpr (kSame<Element, Float32> && kPanels == 1) {
-                    for (unsigned& bits : left[slab]) {
-                        bits = roundToTf32(bits);
-                    }
-                }
             }
-            if constexpr (char const* const panel = stage + kRowsBytes + column * kStepBytes; kPanels > 1) {
-                multiplyCorrected(sums, left, panel, kWeightsBytes, chunk);
-            } else {
-                multiplyChunks(sums, left, panel, chunk);
-            }
+            multiplyChunks(sums, left, stage + kRowsBytes + column * kStepBytes, kWeightsBytes, chunk);
         }
     }
 }

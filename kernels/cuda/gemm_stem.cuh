@@ -3,15 +3,16 @@
 // A persistent block keeps kColumns filters in shared memory, and takes tiles of 16 pixels across and kSlabs down for
 // each warp. It converts a tile's inputs once, into a patch with kPixelChannels channels a pixel. One line of a window
 // is then contiguous and 16-byte aligned there, so ldmatrix reads the overlapping windows in place. Lines are padded
-// to kLineSteps steps of 16 elements. Bound by mma.sync for large windows, else by memory.
+// to kLineSteps steps of 32 bytes. Bound by mma.sync for large windows, else by memory.
 #pragma once
 
 #include "gemm_warp.cuh"
 
 constexpr int kTileHeight = kThreads / kWarpSize * kSlabs;
-constexpr int kPixelBytes = kPixelChannels * 2;
+constexpr int kPixelBytes = kPixelChannels * sizeof(Element);
 constexpr int kPatchPixels = kPatchHeight * kPatchWidth;
-constexpr int kWeightsBytes = kColumns * kStepBytes;
+constexpr int kPanelBytes = kColumns * kStepBytes;
+constexpr int kWeightsBytes = kPanels * kPanelBytes;
 constexpr int kThreadPixels = (kPatchPixels + kThreads - 1) / kThreads;
 
 /// A thread's pixels of a patch, on their way from global to shared memory.
@@ -64,11 +65,11 @@ __device__ inline void multiplyLine(Sums& sums, Arguments const& a, char const* 
             // Weights of zero would not do for a line's padding: it holds pixels, which may be infinite.
 #pragma unroll
             for (int word = 0; word < 4; ++word) {
-                bool const isInside = step * 16 + word / 2 * 8 + lane() % 4 * 2 < a.window()[1] * kPixelChannels;
+                bool const isInside = step * 32 + word / 2 * 16 + lane() % 4 * 4 < a.window()[1] * kPixelBytes;
                 left[slab][word] = isInside ? left[slab][word] : 0;
             }
         }
-        multiplyChunks(sums, left, weights + step * kWeightsBytes, 0);
+        multiplyChunks(sums, left, weights + step * kWeightsBytes, kPanelBytes, 0);
     }
 }
 

@@ -8,9 +8,13 @@ endif
 # They include each other by their bare names.
 cuda_device_sources = files(
   'attention.cuh',
+  'attention_float.cuh',
   'attention_fma.cuh',
   'attention_mma.cuh',
+  'attention_pipelined.cuh',
+  'attention_rows.cuh',
   'attention_softmax.cuh',
+  'attention_survey.cuh',
   'attention_tile.cuh',
   'attention_wgmma.cuh',
   'block.cuh',

@@ -7,8 +7,9 @@
 template <int kRowBytes>
 class Panel {
 public:
-    __device__ explicit Panel(char const* start)
-        : mLowWord((sharedAddress(start) & 0x3ffffU) / 16 | kEightRows << 16) {}
+    /// An operand whose rows run along the depth goes on `nextPanel` bytes later, once it is wider than a row.
+    __device__ explicit Panel(char const* start, unsigned nextPanel = 16 * kEightRows)
+        : mLowWord((sharedAddress(start) & 0x3ffffU) / 16 | nextPanel / 16 << 16) {}
 
     /// `count` times `bytes`, which is a multiple of 16, further on.
     __device__ Panel moved(int bytes, int count = 1) const {

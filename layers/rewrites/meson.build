@@ -1,5 +1,6 @@
 rewrite_sources = files(
   'finish/gathers_into_norm.cpp',
+  'finish/heads_first.cpp',
   'finish/inner_values.cpp',
   'finish/output_scale.cpp',
   'finish/rounding.cpp',

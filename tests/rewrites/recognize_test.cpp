@@ -132,7 +132,7 @@ TEST_F(Attention, RepeatedHeadsBecomeGroups) {
 TEST_F(Attention, TiledHeadsAreNotGroups) {
     auto const tiled = [&] { return net.in({1, 1, 2, 5, 8}).expand({2, 1, 1, 1}).reshape({1, 4, 5, 8}); };
     net.out(net.in({1, 4, 2, 8}).matmul(tiled().transpose({0, 1, 3, 2})).softmax().matmul(tiled()));
-    EXPECT_EQ(work(), Steps{"attention"});
+    EXPECT_EQ(work({{"disable-rewrites", "attention-heads-as-batch"}}), Steps{"attention"});
     EXPECT_EQ(find("attention").input(1).dim(2), 4);
 }
 

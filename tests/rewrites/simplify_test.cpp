@@ -2,6 +2,7 @@
 
 #include <kiln/ops/control.h>
 #include <kiln/ops/indexing.h>
+#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/quantized.h>
@@ -78,6 +79,26 @@ TEST_F(Simplify, DropsWhatDoesNothing) {
     Wire const joined = net.node(ops::Concat{1}, {same, net.in({batch, 0, 6})});
     net.out((joined * 1 + 0).apply(kNegate).apply(kNegate).cast(Type::kFloat64).cast(Type::kFloat32).apply(kExp));
     EXPECT_EQ(nodes(), Steps{"{exp(#0)}"});
+}
+
+TEST_F(Simplify, RejoinsNeighbouringSlices) {
+    Wire const x = net.in({batch, 6, 4});
+    net.out(net.node(ops::Concat{1}, {x.slice(1, 0, 2), x.slice(1, 2, 1), x.slice(1, 3, 3)}).relu());
+    EXPECT_EQ(nodes(), Steps{"{relu(#0)}"});
+}
+
+TEST_F(Simplify, KeepsSlicesApartThatAreNoNeighbours) {
+    Wire const x = net.in({6, 4});
+    net.out(net.node(ops::Concat{0}, {x.slice(0, 2, 2), x.slice(0, 0, 2), x.slice(0, 2, 2, 2)}));
+    net.out(net.node(ops::Concat{0}, {x.slice(0, 0, 1).slice(1, 0, 2), x.slice(0, 1, 3).slice(1, 2, 2)}));
+    EXPECT_EQ(std::ranges::count(nodes(), "slice"), 5);
+}
+
+TEST_F(Simplify, TakesHeadsThatLieFirstAsTheBatch) {
+    auto const heads = [&] { return net.in({batch, 3, length, 8}).transpose({0, 2, 1, 3}); };
+    net.out(net.node(ops::Attention{0.3, true}, {heads(), heads(), heads(), net.in({1, 1, 1, length})})
+                .transpose({0, 2, 1, 3}));
+    EXPECT_EQ(std::ranges::count(nodes(), "transpose"), 0);
 }
 
 TEST_F(Simplify, KeepsCastsThatRoundOrSaturate) {

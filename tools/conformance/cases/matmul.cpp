@@ -185,6 +185,37 @@ auto padded(double hidden, bool zeroesNan, bool zeroesMaskedRows = false) {
     };
 }
 
+/// A causal window of 150 keys. The second item starts with padding, whose queries see no key but hidden ones.
+auto windowed(double hidden, int64_t length, bool causal) {
+    return [=](Scene& s) {
+        std::vector<double> mask;
+        for (int64_t index = 0; index < 2 * length * length; ++index) {
+            int64_t const query = index / length % length;
+            int64_t const key = index % length;
+            bool const isPadding = index >= length * length && key < 200;
+            mask.push_back((key > query && !causal) || key + 150 <= query || isPadding ? hidden : 0);
+        }
+        Values inputs = projections(s, {2, length, length, 2, 1, 16});
+        inputs.push_back(s.given(floatsOf({2, 1, length, length}, mask)));
+        s.test(Attention{0.25, causal}, inputs);
+    };
+}
+
+/// Each row's peak keeps rising, up to scores that a float cannot scale apart from it.
+void risingScores(Scene& s) {
+    constexpr int64_t kKeys = 600;
+    std::vector<double> keys;
+    for (int64_t index = 0; index < kKeys * 8; ++index) {
+        keys.push_back(static_cast<double>(index / 8 / 20));
+    }
+    std::vector<double> queries;
+    for (int64_t index = 0; index < int64_t{48} * 8; ++index) {
+        queries.push_back(std::ldexp(index / 8 % 2 == 0 ? 1 : -1, static_cast<int>(index / 16) - 9));
+    }
+    s.test(Attention{0.3}, {s.given(floatsOf({1, 48, 1, 8}, queries)), s.given(floatsOf({1, kKeys, 1, 8}, keys)),
+                            s.input({1, kKeys, 1, 8})});
+}
+
 /// The hidden keys hold NaN, and the second item sees no key.
 void hiddenGarbage(Scene& s) {
     constexpr int64_t kKeys = 70;
@@ -224,6 +255,21 @@ CaseTable const
                    {"infinite_mask", padded(-INFINITY, false)},
                    {"infinite_mask_zeroed", padded(-INFINITY, true)},
                    {"masked_rows_zeroed", padded(-INFINITY, false, true)},
+                   {"lowest_window", windowed(-3.4028234663852886e38, 600, false)},
+                   {"infinite_window", windowed(-INFINITY, 451, true)},
+                   {"window_for_all_items",
+                    [](Scene& s) {
+                        std::vector<double> mask;
+                        for (int64_t index = 0; index < int64_t{400} * 400; ++index) {
+                            mask.push_back(std::abs(index / 400 - index % 400) > 40 ? -1e9 : 0);
+                        }
+                        Values inputs = projections(s, {3, 400, 400, 1, 1, 16});
+                        inputs.push_back(s.given(floatsOf({1, 1, 400, 400}, mask)));
+                        s.test(Attention{0.25}, inputs);
+                    }},
+                   {"rising_scores", risingScores},
+                   {"more_jobs_than_blocks", attend({9, 200, 70, 17, 1, 8}, true)},
+                   {"heads_of_128", attend({1, 200, 400, 2, 1, 128})},
                    {"hidden_garbage", hiddenGarbage},
                    {"bias_for_each_head",
                     [](Scene& s) {

@@ -1,0 +1,216 @@
+// The tactic over kernels/cuda/attention_pipelined.cuh, and the survey of a mask that comes before it.
+#include "backends/cuda/attention_node.h"
+#include "backends/cuda/tensor_map.h"
+#include "backends/cuda/wgmma_source.h"
+
+#include <kiln/ops/matmul.h>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kGroupThreads = 128;
+constexpr int kBarrierBytes = 256;
+/// Below this many queries or keys, starting the pipeline takes longer than it saves.
+constexpr int64_t kShortestSequence = 160;
+
+/// Variants are named after these numbers, so a row may go but must not change.
+struct Form {
+    int groups;
+    int keys;
+
+    int queries() const { return 64 * groups; }
+    int producerRegisters() const { return groups == 2 ? 40 : 32; }
+    int consumerRegisters() const { return groups == 2 ? 232 : 160; }
+    std::string variant() const { return text(queries(), "x", keys); }
+};
+
+constexpr Form kForms[] = {{2, 64}, {2, 128}, {2, 176}, {2, 208}, {3, 64}, {3, 96}, {3, 128}};
+
+/// A form applied to a node.
+class Pipeline {
+public:
+    Pipeline(Task const& task, Form const& form)
+        : mTask(task), mForm(form), mSizes(task, multipliedType(task), 16), mScores(scoreSpace(task)),
+          mGpu(propertiesOf(task)) {}
+
+    bool fits() const {
+        int const bookkeeping = mTask.inputs.size() > kAttentionMask ? 54 : 30;
+        // Sums, scores, and the weights of the step before.
+        return mSizes.valueColumns / 2 + mForm.keys / 2 + mForm.keys / 4 + bookkeeping <= mForm.consumerRegisters() &&
+               stages() >= 2;
+    }
+
+    /// The constants are fitted to the times of each variant that `kiln build --verbose` gives on an H100.
+    double microseconds() const {
+        constexpr double kClocksPerMicrosecond = 1500;
+        constexpr double kStepClocks = 120;
+        constexpr double kJobClocks = 600;
+        // The exponentials take as long as so many columns. A third group hides more of them.
+        int64_t const columns =
+            std::max<int64_t>(mSizes.headColumns + mSizes.valueColumns, mForm.groups == 2 ? 176 : 140);
+        double const stepClocks = kStepClocks + static_cast<double>(mForm.keys * columns) / 32;
+        auto steps = static_cast<double>(optimumOf(ceilDiv(mScores.shape[3], mForm.keys)));
+        if (mTask.as<ops::Attention>().causal) {
+            steps = std::min(steps, (steps + 1 + static_cast<double>(mForm.queries()) / mForm.keys) / 2);
+        }
+        auto const rounds = static_cast<double>(ceilDiv(optimumOf(jobs()), mGpu.multiprocessors).value);
+        return mTask.device->traits().launchMicroseconds * (isSurveyed() ? 4 : 2) +
+               rounds * mForm.groups * (kJobClocks + steps * stepClocks) / kClocksPerMicrosecond;
+    }
+
+    Dim workspaceBytes() const { return volume(lists().shape) * 4; }
+
+    /// A mask that differs from head to head is a bias, which hides nothing.
+    bool isSurveyed() const {
+        return mTask.inputs.size() > kAttentionMask && !variesAlong(inputOf(mTask, kAttentionMask), mScores, 1);
+    }
+
+    Step compileSurvey() const {
+        constexpr int kThreads = 1024;
+        Generator generator(mTask, workspaceBytes());
+        addMask(generator);
+        generator.constant("kBlockQueries", mForm.queries());
+        generator.constant("kWarpKeys", mForm.keys);
+        generator.constant("kSurveyWidth", widthDividing(mScores.shape[3], 8));
+        generator.tensor("lists", lists());
+        return generator.compile("attention_survey", {{lists().shape[0] * queryTiles(), 1, 1}, kThreads});
+    }
+
+    Step compile() const {
+        Type const type = multipliedType(mTask);
+        Generator generator(mTask, workspaceBytes());
+        addAttention(generator, mSizes);
+        generator.tensor("lists", lists());
+        generator.constant("kIsSurveyed", isSurveyed());
+        generator.constant("kSectionPlanes", mGpu.multiprocessors / 4);
+        generator.constant("kQueryWarps", 4 * mForm.groups);
+        generator.constant("kKeyWarps", 1);
+        generator.constant("kWarpKeys", mForm.keys);
+        generator.constant("kStages", stages());
+        generator.constant("kStagesOutput", stagesOutput());
+        generator.constant("kProducerRegisters", mForm.producerRegisters());
+        generator.constant("kConsumerRegisters", mForm.consumerRegisters());
+        auto const sharedBytes = static_cast<uint32_t>(fixedBytes(stagesOutput()) + stages() * stageBytes());
+        generator.constant("kSharedBytes", sharedBytes);
+        generator.define(Wgmma{type, mForm.keys, LeftOperand::kInPanel, false, true}.source("startScoring"));
+        generator.define(
+            Wgmma{type, static_cast<int>(mSizes.valueColumns), LeftOperand::kInRegisters, true, true}.source(
+                "startWeighting"));
+        return generator.compile(
+            "attention_pipelined",
+            {{minOf(jobs(), mGpu.multiprocessors), 1, 1}, (mForm.groups + 1) * kGroupThreads, sharedBytes});
+    }
+
+private:
+    Dim queryTiles() const { return ceilDiv(mScores.shape[2], mForm.queries()); }
+    Dim jobs() const { return mScores.shape[0] * mScores.shape[1] * queryTiles(); }
+    /// [batch, tile of queries, entry]. Items of the batch that share their mask share their lists.
+    Operand lists() const {
+        if (!isSurveyed()) {
+            return scratch(Type::kInt32, {0, 0, 0});
+        }
+        Dim const batches = variesAlong(inputOf(mTask, kAttentionMask), mScores, 0) ? mScores.shape[0] : 1;
+        Operand lists = scratch(Type::kInt32, {batches, queryTiles(), ceilDiv(mScores.shape[3], mForm.keys) + 1});
+        lists.strides[0] = batches == 1 ? 0 : lists.strides[0];
+        return lists;
+    }
+
+    int64_t stageBytes() const { return mForm.keys * (mSizes.headRowBytes + mSizes.valueRowBytes); }
+    int64_t fixedBytes(bool withOutput) const {
+        return kBarrierBytes + mForm.queries() * (mSizes.headRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
+    }
+    bool stagesOutput() const { return fixedBytes(true) + 2 * stageBytes() <= mGpu.sharedBytes; }
+    /// A power of two keeps the ring's arithmetic short.
+    int stages() const {
+        int64_t const most = (mGpu.sharedBytes - fixedBytes(stagesOutput())) / stageBytes();
+        return most >= 4 ? 4 : most >= 2 ? 2 : 0;
+    }
+
+    Task mTask;
+    Form mForm;
+    HeadSizes mSizes;
+    Space mScores;
+    Properties mGpu;
+};
+
+class PipelinedKernel final : public Kernel {
+public:
+    PipelinedKernel(Task const& task, Form const& form) : mForm(form), mStep(Pipeline(task, form).compile()) {
+        if (Pipeline const pipeline(task, form); pipeline.isSurveyed()) {
+            mSurvey = pipeline.compileSurvey();
+        }
+    }
+
+    void load(Site /*site*/) override {
+        mStep.load();
+        if (mSurvey) {
+            mSurvey->load();
+        }
+    }
+
+    Launcher configure(Shapes shapes, Site /*site*/) const override {
+        std::optional<Launch> survey;
+        if (mSurvey) {
+            survey.emplace(*mSurvey, shapes);
+        }
+        return [survey, attend = Launch(mStep, shapes), queries = RowMapper(shapes.input(0), mForm.queries()),
+                keys = RowMapper(shapes.input(1), mForm.keys), values = RowMapper(shapes.input(2), mForm.keys),
+                hasKeys = volume(shapes.input(1)) > 0](Run run) {
+            if (survey) {
+                (*survey)(run);
+            }
+            attend(run, queries.mapAt(run.in(0)), hasKeys ? keys.mapAt(run.in(1)) : CUtensorMap(),
+                   hasKeys ? values.mapAt(run.in(2)) : CUtensorMap());
+        };
+    }
+
+private:
+    Form mForm;
+    Step mStep;
+    std::optional<Step> mSurvey;
+};
+
+/// Whether a tensor map can describe an input in the format that is asked for.
+bool canBeMapped(Task const& task, size_t index, Format format) {
+    Operand const operand =
+        format.layout == Layout::kStrided ? inputOf(task, index) : scratch(format.type, task.input(index).shape());
+    return hasAlignedRows(operand) && std::ranges::equal(operand.shape, operand.strides, [](Dim length, Dim stride) {
+               return length == 1 || (stride != 0 && rangeOf(stride).min >= 0);
+           });
+}
+
+Proposals offer(Task const& task) {
+    std::optional<Proposal> proposal = proposeAttention(task);
+    if (!proposal || propertiesOf(task).architecture != 90 || sizeOf(multipliedType(task)) != 2 ||
+        static_cast<float>(task.as<ops::Attention>().scale) <= 0) {
+        return {};
+    }
+    bool isWanted = task.effort == 3 || task.storedVariant != nullptr ||
+                    std::min(optimumOf(task.input(0).dim(1)), optimumOf(task.input(1).dim(1))) >= kShortestSequence;
+    for (size_t index = 0; index < kAttentionMask; ++index) {
+        isWanted = isWanted && canBeMapped(task, index, proposal->inputs[index]);
+    }
+    Proposals proposals;
+    for (Form const& form : kForms) {
+        if (Pipeline const pipeline(task, form); isWanted && pipeline.fits()) {
+            proposal->variant = form.variant();
+            proposal->microseconds = pipeline.microseconds();
+            proposal->workspaceBytes = optimumOf(pipeline.workspaceBytes());
+            proposals.push_back(*proposal);
+        }
+    }
+    return proposals;
+}
+
+KernelPtr create(Task const& task, std::string const& variant) {
+    auto const* const form = std::ranges::find(kForms, variant, &Form::variant);
+    if (form == std::end(kForms) || !Pipeline(task, *form).fits()) {
+        fail("pipelined attention has no variant '", variant, "' for heads of this size");
+    }
+    return std::make_unique<PipelinedKernel>(task, *form);
+}
+
+KILN_REGISTER(registry) { addTactic<ops::Attention>(registry, create, offer, ".pipelined"); }
+
+} // namespace
+} // namespace kiln::cuda
