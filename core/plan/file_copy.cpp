@@ -1,5 +1,6 @@
 // A file's contents, safe from whoever writes to it. Even a private mapping would show a later write, and end the
-// process once the file is cut. A large copy lies in a temporary file without a name, so that it need not take memory.
+// process once the file is cut. A large copy lies in temporary files without names, so that it need not take memory.
+#include "core/builder/parallel.h"
 #include "core/plan/envelope.h"
 
 #include <algorithm>
@@ -16,6 +17,8 @@ namespace kiln::core {
 namespace {
 
 constexpr size_t kLeastBytesOnDisk = size_t{32} << 20;
+/// Only one thread at a time can write to a file, so each of these has its own.
+constexpr size_t kPieceBytes = size_t{512} << 20;
 constexpr size_t kBlockBytes = size_t{1} << 20;
 
 class File {
@@ -70,29 +73,42 @@ int openTemporaryFile(size_t size) {
     return descriptor;
 }
 
-/// Empty where that cannot be done.
-Bytes copyToDisk(File const& file, size_t size) {
-    File const copy(openTemporaryFile(size));
+/// Maps a copy of the piece that starts at `first` in place of what `whole` has there. False where that cannot be done.
+bool copyPiece(File const& file, size_t first, char* whole, size_t size) {
+    size_t const end = std::min(first + kPieceBytes, size);
+    File const copy(openTemporaryFile(size - first));
     std::vector<char> block(kBlockBytes);
-    for (size_t done = 0; done < size;) {
+    for (size_t done = first; done < end;) {
         // Within one file system the kernel copies, or shares the blocks until either file is written to.
         auto offset = static_cast<off_t>(done);
-        ssize_t count = copy_file_range(file.descriptor, &offset, copy.descriptor, nullptr, size - done, 0);
+        ssize_t count = copy_file_range(file.descriptor, &offset, copy.descriptor, nullptr, end - done, 0);
         if (count <= 0) {
-            size_t const got = file.read(block.data(), done, std::min(kBlockBytes, size - done));
+            size_t const got = file.read(block.data(), done, std::min(kBlockBytes, end - done));
             count = write(copy.descriptor, block.data(), got);
         }
         if (count <= 0) {
-            return {};
+            return false;
         }
         done += static_cast<size_t>(count);
     }
-    void* const start = mmap(nullptr, size, PROT_READ, MAP_SHARED, copy.descriptor, 0);
+    return mmap(whole + first, end - first, PROT_READ, MAP_SHARED | MAP_FIXED, copy.descriptor, 0) != MAP_FAILED;
+}
+
+/// Empty where that cannot be done.
+Bytes copyToDisk(File const& file, size_t size) {
+    void* const start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
         return {};
     }
     auto const unmap = [size](char const* mapped) { munmap(const_cast<char*>(mapped), size); };
-    return {Blob(static_cast<char const*>(start), unmap), size, true};
+    Bytes const whole{Blob(static_cast<char const*>(start), unmap), size, true};
+    std::atomic<bool> isCopied = true;
+    parallelFor((size + kPieceBytes - 1) / kPieceBytes, [&](size_t piece) {
+        if (isCopied && !copyPiece(file, piece * kPieceBytes, static_cast<char*>(start), size)) {
+            isCopied = false;
+        }
+    });
+    return isCopied ? whole : Bytes();
 }
 
 } // namespace
