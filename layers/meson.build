@@ -30,8 +30,10 @@ layer_families = {
   ),
   'generation': files(
     'generation/cache.cpp',
+    'generation/fused_linear.cpp',
     'generation/linear.cpp',
     'generation/rotary.cpp',
+    'generation/rules.cpp',
     'generation/sample.cpp',
     'generation/state.cpp',
   ),

@@ -84,17 +84,26 @@ void Generator::view(std::string const& name, Operand const& operand, Space cons
     method(name, isWatched(mTask, operand) ? watched(*this, operand, plain) : plain);
 }
 
-void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                        Space const& space, Lookups const& lookups) {
-    addProgram(name, program, operands, space, lookups, false);
+void Generator::view(std::string const& name, Operand const& operand) {
+    Space space{operand.shape, {}};
+    for (int64_t axis = 0; axis < std::ssize(operand.shape); ++axis) {
+        space.groups.push_back({axis});
+    }
+    view(name, operand, space);
 }
 
-void Generator::epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space) {
+void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
+                        Space const& space, Lookups const& lookups) {
+    addProgram(name, program, operands, space, lookups, 0);
+}
+
+void Generator::epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space,
+                         size_t results) {
     std::vector<Operand> operands;
-    for (size_t input = 1; input < inputCount(program); ++input) {
-        operands.push_back(inputOf(mTask, firstOperand + input - 1));
+    for (size_t input = results; input < inputCount(program); ++input) {
+        operands.push_back(inputOf(mTask, firstOperand + input - results));
     }
-    addProgram(name, program, operands, space, {}, true);
+    addProgram(name, program, operands, space, {}, results);
 }
 
 Step Generator::compile(std::string const& kernel, Grid const& grid) const {
@@ -200,7 +209,7 @@ std::string Generator::lookupExpression(Operand const& table, Operand const& ind
 }
 
 void Generator::addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                           Space const& space, Lookups const& lookups, bool takesResult) {
+                           Space const& space, Lookups const& lookups, size_t results) {
     std::vector<Type> types;
     std::string loads;
     for (Operand const& operand : operands) {
@@ -215,7 +224,7 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
         return sizeOf(port.type) == 2 ||
                (sizeOf(port.type) == 1 && port.type != Type::kBool && sizeOf(mTask.precision) == 2);
     });
-    define(programSource(name + "Function", program, types, takesResult, givesNarrow));
+    define(programSource(name + "Function", program, types, results, givesNarrow));
     mMethods += text("template <int kLanes> ", name, "Function<kLanes> ", name, "(", coordinateList(space, "Index i"),
                      ") const { return {", loads, "}; }\n");
 }

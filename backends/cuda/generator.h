@@ -50,6 +50,8 @@ public:
     void tensor(std::string const& name, Operand const& operand);
     /// a.name() gives a View of views.cuh, with a coordinate for each group of `space`.
     void view(std::string const& name, Operand const& operand, Space const& space);
+    /// Likewise, with a coordinate for each axis.
+    void view(std::string const& name, Operand const& operand);
 
     /// a.name<kWidth>(coordinates...) loads a pack of each operand, by the rules of View::load, and gives a
     /// function object. Calling that with nothing gives the Pack of results, in their Wide type, or as
@@ -57,8 +59,9 @@ public:
     void program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
                  Space const& space, Lookups const& lookups = {});
     /// Like program(), but the function object takes input 0 as a Pack of any type. Input 1 is the node's input
-    /// `firstOperand`, and so on. An empty program gives its input back.
-    void epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space);
+    /// `firstOperand`, and so on. An empty program gives its input back. With more `results`, it takes as many inputs.
+    void epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space,
+                  size_t results = 1);
 
     /// a.name() gives the value of `expression`, which may call the methods before it.
     void method(std::string const& name, std::string const& expression);
@@ -77,7 +80,7 @@ private:
     std::string viewExpression(Operand const& operand, Space const& space);
     std::string lookupExpression(Operand const& table, Operand const& indices, Space const& space);
     void addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                    Space const& space, Lookups const& lookups, bool takesResult);
+                    Space const& space, Lookups const& lookups, size_t results);
     void noteMagnitude(Dim value);
 
     Task mTask;

@@ -1,8 +1,6 @@
-// Linear nodes, whose weights every kernel reads as they lie in the plan. A variant of the tensor cores' tactic is
-// "COLUMNSxTOKENS.WARPS": a block's tile, and the warps that split its depth.
-#include "backends/cuda/tactic.h"
-
-#include <kiln/ops/linear.h>
+// Linear nodes on any GPU, whose weights go straight from memory into registers. A variant of the tensor cores' tactic
+// is "COLUMNSxTOKENS.WARPS": a block's tile, and the warps that split its depth.
+#include "backends/cuda/linear_node.h"
 
 namespace kiln::cuda {
 namespace {
@@ -19,89 +17,45 @@ struct Tiling {
 constexpr Tiling kTilings[] = {{16, 8, 8, 4},  {16, 8, 4, 4},  {32, 8, 8, 2}, {16, 16, 8, 4},
                                {32, 16, 8, 2}, {32, 32, 8, 2}, {64, 32, 4, 2}};
 
-Space tokensBy(Shape const& shape) { return {shape, {axesBetween(0, std::ssize(shape) - 1), {std::ssize(shape) - 1}}}; }
-Dim tokensOf(Task const& task) { return tokensBy(task.input().shape()).length(0); }
-
-double flopsOf(Task const& task) {
-    return 2 * static_cast<double>(optimumOf(task.output().count())) * static_cast<double>(toInt(task.input().dim(-1)));
-}
-
-Generator describeLinear(Task const& task) {
-    auto const linear = task.as<ops::Linear>();
-    WeightRows const rows = linear.rowsOf(toInt(task.input().dim(-1)));
-    Operand const weights = inputOf(task, 1);
-    Space const results = tokensBy(task.output().shape());
-    Generator generator(task);
-    generator.constant("kBits", rows.bits);
-    generator.constant("kIsFloat8", rows.float8);
-    generator.constant("kDepth", rows.depth);
-    generator.constant("kGroup", rows.group);
-    generator.constant("kScalesOffset", rows.scalesOffset());
-    generator.constant("kZerosOffset", rows.zerosOffset());
-    generator.constant("kColumns", toInt(weights.shape[0]));
-    generator.constant("kRowBytes", toInt(weights.shape[1]) * sizeOf(weights.type));
-    generator.size("tokens", tokensOf(task));
-    generator.view("x", inputOf(task), tokensBy(task.input().shape()));
-    generator.view("weights", weights, flatSpace(weights.shape));
-    generator.view("y", outputOf(task), results);
-    generator.epilogue("epilogue", linear.epilogue, 2, results);
-    return generator;
-}
-
-Dim blocksFor(Task const& task, int columns, int tokens) {
-    return ceilDiv(task.output().dim(-1), columns) * ceilDiv(tokensOf(task), tokens);
-}
-
 Proposal offerDirect(Task const& task) {
     Proposal proposal = proposeRowMajor(task);
     Type const own = task.input(1).type();
     proposal.inputs[1] = {sizeOf(own) < sizeOf(task.inputs[1].type) ? own : task.inputs[1].type, Layout::kLinear};
     proposal.microseconds =
-        task.estimate(flopsOf(task) * kTensorCoreGain, sizeOf(multipliedType(task)) == 2 ? 0.2 : 0.6);
+        task.estimate(LinearNode(task).flops() * kTensorCoreGain, sizeOf(multipliedType(task)) == 2 ? 0.2 : 0.6);
     return proposal;
 }
 
 Step createDirect(Task const& task) {
-    int const tokens = powerOfTwoFor(optimumOf(tokensOf(task)), 8);
-    Generator generator = describeLinear(task);
+    LinearNode const node(task);
+    int const tokens = powerOfTwoFor(optimumOf(node.tokens), 8);
+    Generator generator = node.describe(task, LinearNode::Reads::kInput);
     generator.type("Weight", task.inputs[1].type);
     generator.constant("kTokens", tokens);
-    generator.constant("kWidth", widthDividing(task.input().dim(-1), 8));
-    return generator.compile("linear_direct", {{blocksFor(task, 8, tokens), 1, 1}, 256});
+    generator.constant("kWidth", widthDividing(node.rows.depth, 8));
+    return generator.compile("linear_direct", {{ceilDiv(node.tokens, tokens) * node.tiles(8), 1, 1}, 256});
 }
 
 Proposals offerMma(Task const& task) {
-    Type const type = multipliedType(task);
-    bool const isPlain = task.as<ops::Linear>().bits == 0;
-    bool const mayRoundWeights = task.input().type() == Type::kFloat32 || task.input(1).type() == type;
-    if (sizeOf(type) != 2 || !task.input(1).isConstant() || !isMultipleOf(task.input().dim(-1), 8) ||
-        (isPlain && !mayRoundWeights)) {
+    LinearNode const node(task);
+    std::optional<Proposal> proposal = node.proposeForTensorCores(task);
+    if (!proposal || yieldsToHopperKernels(task)) {
         return {};
     }
-    Proposal proposal = proposeRowMajor(task);
-    proposal.inputs[0] = {type, Layout::kLinear};
-    proposal.inputs[1] = {isPlain ? type : Type::kUInt8, Layout::kLinear};
-    int const tokens = std::max(powerOfTwoFor(optimumOf(tokensOf(task)), 32), 8);
+    int const tokens = std::max(powerOfTwoFor(optimumOf(node.tokens), 32), 8);
     Proposals proposals;
     for (Tiling const& tiling : kTilings) {
         if (tiling.tokens == tokens || task.hasStored(tiling.name())) {
-            proposal.variant = tiling.name();
+            proposal->variant = tiling.name();
             // Wider tiles read x less often, which is what bounds many tokens.
-            proposal.microseconds =
-                std::max(task.estimate(0, 0.9), task.estimate(flopsOf(task) * 400 / tiling.columns));
-            proposals.push_back(proposal);
+            proposal->microseconds =
+                std::max(node.memoryMicroseconds(task) / 0.9,
+                         task.device->traits().launchMicroseconds +
+                             node.flops() * 400 / tiling.columns / task.device->traits().flopsPerMicrosecond);
+            proposals.push_back(*proposal);
         }
     }
     return proposals;
-}
-
-Step mmaStep(Task const& task, Tiling const& tiling) {
-    Generator generator = describeLinear(task);
-    generator.type("Element", task.inputs[0].type);
-    generator.constant("kSlabs", tiling.columns / 16);
-    generator.constant("kTiles", tiling.tokens / 8);
-    generator.constant("kStages", tiling.stages);
-    return generator.compile("linear_mma", {{blocksFor(task, tiling.columns, tiling.tokens), 1, 1}, tiling.warps * 32});
 }
 
 KernelPtr createMma(Task const& task, std::string const& variant) {
@@ -109,12 +63,23 @@ KernelPtr createMma(Task const& task, std::string const& variant) {
     if (tiling == std::end(kTilings)) {
         fail("there is no tiling '", variant, "'");
     }
-    return kernelOf({mmaStep(task, *tiling)});
+    LinearNode const node(task);
+    Generator generator = node.describe(task, LinearNode::Reads::kNormalized);
+    generator.constant("kSlabs", tiling->columns / 16);
+    generator.constant("kTiles", tiling->tokens / 8);
+    generator.constant("kStages", tiling->stages);
+    Dim const blocks = ceilDiv(node.tokens, tiling->tokens) * node.tiles(tiling->columns);
+    std::vector<Step> steps{generator.compile("linear_mma", {{blocks, 1, 1}, tiling->warps * 32})};
+    if (node.schema.normalizes) {
+        steps.insert(steps.begin(), node.normStep(task));
+    }
+    return node.afterCopyOfCache(task, kernelOf(std::move(steps)));
 }
 
 KILN_REGISTER(registry) {
     addTactic<ops::Linear>(registry, createDirect, offerDirect, ".direct");
     addTactic<ops::Linear>(registry, createMma, offerMma, ".mma");
+    addTactic<ops::FusedLinear>(registry, createMma, offerMma, ".mma");
 }
 
 } // namespace

@@ -80,13 +80,16 @@ Ending endingOf(Program const& program) {
 } // namespace
 
 std::string programSource(std::string const& name, Program const& program, std::vector<Type> const& operands,
-                          bool takesResult, bool isQuick) {
+                          size_t results, bool isQuick) {
     std::string source = "template <int kLanes> struct " + name + " {\n";
     for (size_t index = 0; index < operands.size(); ++index) {
-        source += text("Pack<", deviceName(operands[index]), ", kLanes> input", index + (takesResult ? 1 : 0), ";\n");
+        source += text("Pack<", deviceName(operands[index]), ", kLanes> input", index + results, ";\n");
     }
-    source += takesResult ? "template <typename T> auto operator()(Pack<T, kLanes> const& input0) const {\n"
-                          : "auto operator()() const {\n";
+    source += results > 0 ? "template <typename T> auto operator()(" : "auto operator()(";
+    for (size_t index = 0; index < results; ++index) {
+        source += text(index == 0 ? "" : ", ", "Pack<T, kLanes> const& input", index);
+    }
+    source += ") const {\n";
     if (program.empty()) {
         return source + "return widen(input0);\n}\n};";
     }

@@ -26,6 +26,11 @@ Type multipliedType(Task const& task) {
     return own == Type::kFloat32 && sizeOf(task.precision) == 2 ? task.precision : own;
 }
 
+bool yieldsToHopperKernels(Task const& task) {
+    bool const showsAll = task.effort == 3 && !task.settings().flag("timing", true);
+    return propertiesOf(task).architecture == 90 && task.storedVariant == nullptr && !showsAll;
+}
+
 Layout layoutOf(Operand const& operand) {
     int64_t const rank = std::ssize(operand.shape);
     int64_t const axis = contiguousAxis(operand);

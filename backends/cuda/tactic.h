@@ -13,6 +13,10 @@ constexpr double kTensorCoreGain = 16;
 /// The type in which tensor cores multiply input 0: its own, or for FP32 that of a 16-bit build.
 Type multipliedType(Task const& task);
 
+/// Whether a tactic for any GPU makes no offer, because one for sm_90 does better. Plans that stored it still get it,
+/// and so does a build that only wants to see all offers.
+bool yieldsToHopperKernels(Task const& task);
+
 /// The dense layout with the same contiguous axis.
 Layout layoutOf(Operand const& operand);
 

@@ -25,6 +25,18 @@ CUtensorMapDataType mapTypeOf(Product const& product) {
     return product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
 }
 
+CUtensorMapDataType elementOf(int64_t bytes) {
+    return bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+           : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                        : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+}
+
+CUtensorMapSwizzle swizzleOf(int64_t rowBytes) {
+    return rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+           : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                            : CU_TENSOR_MAP_SWIZZLE_32B;
+}
+
 Dim upperCorner(Product const& product, size_t axis) {
     return product.padsAfter[axis] - (product.window[axis] - 1) * product.dilations[axis];
 }
@@ -50,9 +62,7 @@ bool fitsTensorMap(Product const& product) {
 RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes)
     : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1}, mIsImage(!product.window.empty()),
       mBox{static_cast<cuuint32_t>(rowBytes / product.elementBytes()), static_cast<cuuint32_t>(boxRows)},
-      mType(mapTypeOf(product)), mSwizzle(rowBytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                          : rowBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                           : CU_TENSOR_MAP_SWIZZLE_32B) {
+      mType(mapTypeOf(product)), mSwizzle(swizzleOf(rowBytes)) {
     if (int64_t const rows = volume(shapes.output()) / product.space.shape[product.space.groups[1][0]].value;
         rows > kMostRows) {
         fail("these shapes give the product ", rows, " rows; without a range that says so, the limit is ", kMostRows);
@@ -91,20 +101,32 @@ RowMapper::RowMapper(TensorShape const& heads, int boxTokens)
     mIsSmall = extent < kSmallBytes;
 }
 
+RowMapper::RowMapper(BoxedMatrix const& matrix)
+    : mLengths{static_cast<cuuint64_t>(matrix.rowBytes / matrix.elementBytes), static_cast<cuuint64_t>(matrix.rows)},
+      mSteps{1, 1}, mRank(2), mIsImage(false), mStrides{static_cast<cuuint64_t>(matrix.pitchBytes)},
+      mBox{static_cast<cuuint32_t>(matrix.boxBytes / matrix.elementBytes), static_cast<cuuint32_t>(matrix.boxRows)},
+      mType(elementOf(matrix.elementBytes)),
+      mSwizzle(matrix.isSwizzled ? swizzleOf(matrix.boxBytes) : CU_TENSOR_MAP_SWIZZLE_NONE),
+      mPromotion(CU_TENSOR_MAP_L2_PROMOTION_L2_256B),
+      mIsSmall((matrix.rows - 1) * matrix.pitchBytes + matrix.rowBytes < kSmallBytes) {
+    if (matrix.rows > kMostRows) {
+        fail("these shapes give the product ", matrix.rows, " rows; the limit is ", kMostRows);
+    }
+}
+
 CUtensorMap RowMapper::mapAt(void const* image) const {
     static auto const encodeTiled = KILN_DRIVER(cuTensorMapEncodeTiled);
     static auto const encodeIm2col = KILN_DRIVER(cuTensorMapEncodeIm2col);
     static bool const needsMending = mishandlesSmallTensors();
     constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
-    constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
     CUtensorMap map;
     void* const address = const_cast<void*>(image);
     CUresult const status = !mIsImage ? encodeTiled(&map, mType, mRank, address, mLengths.data(), mStrides.data(), mBox,
-                                                    mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill)
+                                                    mSteps.data(), kInterleave, mSwizzle, mPromotion, kZeroFill)
                                       : encodeIm2col(&map, mType, mRank, address, mLengths.data(), mStrides.data(),
                                                      mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
-                                                     mSteps.data(), kInterleave, mSwizzle, kPromotion, kZeroFill);
+                                                     mSteps.data(), kInterleave, mSwizzle, mPromotion, kZeroFill);
     check(status, "describe a tensor to the copy engine");
     if (mIsSmall && needsMending) {
         map.opaque[1] &= ~(uint64_t{1} << 21U);

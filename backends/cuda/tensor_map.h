@@ -10,12 +10,25 @@ namespace kiln::cuda {
 /// Whether a tensor map can describe the product's windows, at all its shapes.
 bool fitsTensorMap(Product const& product);
 
+/// A matrix whose rows are swizzled() in a box if that is 32, 64 or 128 bytes wide and `isSwizzled`.
+struct BoxedMatrix {
+    /// 1, 2 or 8. A box has at most 256 elements each way.
+    int64_t elementBytes;
+    int64_t rows;
+    int64_t rowBytes;
+    int64_t pitchBytes;
+    int64_t boxRows;
+    int64_t boxBytes;
+    bool isSwizzled;
+};
+
 /// The image of a product at a context's shapes, cut into boxes of swizzled() rows.
 class RowMapper {
 public:
     RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes);
     /// Or 16-bit heads [batch, token, head, feature], in boxes of 64 features of one head.
     RowMapper(TensorShape const& heads, int boxTokens);
+    explicit RowMapper(BoxedMatrix const& matrix);
 
     CUtensorMap mapAt(void const* image) const;
 
@@ -33,6 +46,8 @@ private:
     cuuint32_t mBox[4];
     CUtensorMapDataType mType;
     CUtensorMapSwizzle mSwizzle;
+    /// How much of a row L2 fetches at once.
+    CUtensorMapL2promotion mPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     bool mIsSmall;
 };
 

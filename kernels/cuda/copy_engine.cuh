@@ -21,6 +21,26 @@ __device__ inline int clusterRank() {
     return rank;
 }
 
+__device__ inline int clusterSize() {
+    int size;
+    asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
+    return size;
+}
+
+__device__ inline int dynamicSharedBytes() {
+    int bytes;
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+    return bytes;
+}
+
+/// Like clusterAddress(), but for ordinary loads.
+template <typename T>
+__device__ T const* inBlock(int rank, T const* own) {
+    T const* other;
+    asm("mapa.u64 %0, %1, %2;" : "=l"(other) : "l"(own), "r"(rank));
+    return other;
+}
+
 /// Where the block `rank` of the cluster keeps what this one keeps at `own`.
 __device__ inline unsigned clusterAddress(void const* own, int rank) {
     unsigned address;
@@ -31,6 +51,11 @@ __device__ inline unsigned clusterAddress(void const* own, int rank) {
 /// All threads of the cluster call it. It orders no memory but the barriers that were published before it.
 __device__ inline void syncCluster() {
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/// Likewise, but what any thread wrote before it, all can read after it.
+__device__ inline void shareWithCluster() {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
 /// Lives in shared memory. A phase ends when all arrivals and all expected bytes have come.

@@ -1,6 +1,5 @@
-// What the kernels of paged attention share. A warp takes one split of a token's pages. For each head it leaves the
-// greatest score, in powers of two, the sum of the weights and the weighted sum of the values; paged_join.cuh adds
-// those.
+// What the kernels of paged attention share. Where a warp takes one split of a token's pages, it leaves for each head
+// the greatest score, in powers of two, the sum of the weights and the weighted sum of the values.
 #pragma once
 
 constexpr float kLog2E = 1.4426950408889634F;
@@ -15,6 +14,13 @@ struct Stretch {
 
 __device__ inline Stretch keysSeenFrom(int position) {
     return {kWindow == 0 ? 0 : max(position + 1 - int(kWindow), 0), position + 1};
+}
+
+/// A run is tokens that follow each other in one sequence, within a multiple of kRunTokens and the next.
+__device__ inline bool continuesRun(Arguments const& a, Index token) {
+    return token % int(kRunTokens) != 0 && token < a.tokens() && a.positions().get(token) > 0 &&
+           a.positions().get(token) - 1 == a.positions().get(token - 1) &&
+           a.sequences().get(token) == a.sequences().get(token - 1);
 }
 
 /// What some token from `firstPosition` to `lastPosition` sees. Empty for a fault.

@@ -47,7 +47,7 @@ KILN_KERNEL(paged_direct) {
             for (int distance = 1; distance < kWarpSize; distance *= 2) {
                 score += __shfl_xor_sync(kWholeWarp, score, distance);
             }
-            score *= float(kScale * kLog2E);
+            score *= float(kScoreScale * kLog2E);
             float const earlier = greatest;
             greatest = fmaxf(greatest, score);
             float const kept = exp2f(earlier - shiftFor(greatest));

@@ -1,8 +1,10 @@
-// A block draws one row's token, in passes over its logits, which stay in L2. Greedy takes one pass. Top-k bisects the
-// logits' bits. Top-p needs no threshold: while the winner is not kept, the draw is repeated among the larger logits.
+// A cluster of kRanks blocks draws one row's token, in passes over its logits, which stay in L2. Greedy takes one pass.
+// Top-k bisects the logits' bits. Top-p needs no threshold: while the winner is not kept, the draw is repeated among
+// the larger logits.
 #pragma once
 
 #include "block.cuh"
+#include "copy_engine.cuh"
 
 struct Candidate {
     float score;
@@ -24,17 +26,32 @@ __device__ inline float gumbelNoise(UInt64 seed, int token) {
 }
 
 __device__ inline float logitOf(Arguments const& a, int token) {
-    return fmaxf(a.logits().get(Index(blockIdx.x), token), -infinity());
+    return fmaxf(a.logits().get(Index(blockIdx.x / int(kRanks)), token), -infinity());
 }
 
 /// Combines term(logit, token) over the row.
 template <typename T, typename Term, typename Combine>
 __device__ T overRow(Arguments const& a, T own, Term term, Combine combine) {
-#pragma unroll 8
-    for (int token = threadIdx.x; token < kVocabulary; token += kThreads) {
+#pragma unroll 16
+    for (int token = blockIdx.x % int(kRanks) * kThreads + threadIdx.x; token < kVocabulary;
+         token += kRanks * kThreads) {
         own = combine(own, term(logitOf(a, token), token));
     }
-    return blockScan(own, combine).total;
+    T total = blockScan(own, combine).total;
+    if constexpr (kRanks > 1) {
+        __shared__ T ofBlock;
+        if (threadIdx.x == 0) {
+            ofBlock = total;
+        }
+        shareWithCluster();
+        total = *inBlock(0, &ofBlock);
+#pragma unroll
+        for (int rank = 1; rank < kRanks; ++rank) {
+            total = combine(total, *inBlock(rank, &ofBlock));
+        }
+        shareWithCluster();
+    }
+    return total;
 }
 
 template <typename Term>
@@ -68,7 +85,7 @@ __device__ inline unsigned leastRankOfTop(Arguments const& a, int count) {
 
 KILN_KERNEL(sample) {
     beginKernel();
-    Index const row = blockIdx.x;
+    Index const row = blockIdx.x / int(kRanks);
     float const temperature = a.temperatures().get(row);
     Candidate winner = bestOfRow(a, [](float logit, int) { return logit; });
     if (float const largest = winner.score; temperature > 0 && fabsf(largest) != infinity()) {
@@ -89,7 +106,7 @@ KILN_KERNEL(sample) {
             least = rankOf(logitOf(a, winner.token)) + 1;
         } while (topP < 1 && least <= rankOf(largest) && massFrom(least) >= limit);
     }
-    if (threadIdx.x == 0) {
+    if (threadIdx.x == 0 && blockIdx.x % int(kRanks) == 0) {
         a.y().set(winner.token, row);
     }
 }

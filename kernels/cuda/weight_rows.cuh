@@ -6,8 +6,9 @@ struct Levels {
     float zero;
 };
 
-__device__ inline UInt8 const* weightRow(Arguments const& a, int column) {
-    return reinterpret_cast<UInt8 const*>(a.weights().data) + Int64(min(column, int(kColumns) - 1)) * kRowBytes;
+__device__ inline UInt8 const* weightRow(Arguments const& a, int column, int matrix = 0) {
+    void const* const start = matrix == 0 ? a.weights().data : a.lastWeights().data;
+    return static_cast<UInt8 const*>(start) + Int64(min(column, int(kColumns) - 1)) * kRowBytes;
 }
 
 __device__ inline Levels levelsAt(UInt8 const* row, int position) {

@@ -11,15 +11,6 @@
 namespace kiln::layers {
 namespace {
 
-void expectCache(Value cache) {
-    expectNarrowFloat(cache, "the cache");
-    expectRank(cache, 5, "the cache");
-    expectWithin(toInt(cache.dim(1)), 2, 2, "axis 1 of the cache");
-    for (int64_t axis = 2; axis < 5; ++axis) {
-        expectWithin(toInt(cache.dim(axis)), 1, 1 << 16, "the heads, tokens and features of a page");
-    }
-}
-
 /// The first feature of a token's key, or with `part` 1 of its value.
 int64_t offsetOf(TensorShape const& cache, int64_t slot, int64_t part, int64_t group) {
     int64_t const length = cache.dims[3];

@@ -12,39 +12,13 @@
 namespace kiln::layers {
 namespace {
 
-void expectCodes(Value weights, WeightRows const& rows) {
-    if ((rows.bits != 4 && rows.bits != 8) || (rows.float8 && (rows.bits != 8 || rows.group != rows.depth))) {
-        fail("weights have 4 or 8 bits, and float8 ones have 8 bits and no groups");
-    }
-    if (rows.group <= 0 || rows.group % WeightRows::kBlock != 0 || rows.depth % rows.group != 0) {
-        fail("a group of ", rows.group, " weights must be a multiple of 32 that divides the depth, ", rows.depth);
-    }
-    expectType(weights, Type::kUInt8, "the weights");
-    if (!weights.isConstant() || weights.dim(1) != rows.bytes()) {
-        fail("the weights must be a constant with ", rows.bytes(), " bytes in a row, but are ", weights.shape());
-    }
-}
-
 class LinearOp final : public Op {
 public:
     void infer(Node node, Inference result) const override {
         auto const linear = node.as<ops::Linear>();
         expectAtLeastInputs(node, 2);
-        Value const input = node.input();
-        Value const weights = node.input(1);
-        expectNarrowFloat(input, "the input");
-        expectAtLeastRank(input, 2, "the input");
-        expectRank(weights, 2, "the weights");
-        int64_t const depth = toInt(input.dim(-1));
-        expectWithin(depth, 1, 1 << 30, "the depth");
-        if (linear.bits != 0 || linear.float8 || linear.group != 0) {
-            expectCodes(weights, linear.rowsOf(depth));
-        } else {
-            expectNarrowFloat(weights, "the weights");
-            requireEqual(result, weights.dim(1), depth, "the depths of the weights and of the input");
-        }
-        inferEpilogue(node, result, 2, linear.epilogue, input.type(),
-                      joined(axesOf(input, 0, input.rank() - 1), {toInt(weights.dim(0))}));
+        inferEpilogue(node, result, 2, linear.epilogue, node.input().type(),
+                      requireProduct(result, linear, node.input(), node.input(1)));
     }
 
     void reference(Node node, Run run) const override {

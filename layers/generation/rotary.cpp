@@ -18,10 +18,7 @@ public:
         expectNarrowFloat(heads, "the heads");
         expectRank(heads, 3, "the heads");
         for (Value const table : {node.input(1), node.input(2)}) {
-            expectType(table, Type::kFloat32, "the cosines and sines");
-            expectRank(table, 2, "the cosines and sines");
-            requireEqual(result, table.dim(0), heads.dim(0), "the tokens of the angles and of the heads");
-            requireEqual(result, table.dim(1) * 2, heads.dim(2), "twice the angles and the features of a head");
+            requireAngles(result, table, heads.dim(0), heads.dim(2));
         }
         result.output(heads.type(), heads.shape());
     }

@@ -3,6 +3,8 @@
 
 #include "layers/common/rules.h"
 
+#include <kiln/ops/linear.h>
+
 namespace kiln::layers {
 
 /// The types that lose nothing in FP32 arithmetic, but for float8.
@@ -17,5 +19,11 @@ inline void requireList(Inference result, Value list, Type type, Dim length, cha
     expectRank(list, 1, role);
     result.require(isEqual(list.dim(0), length), role, " must have the length ", length, ", not ", list.dim(0));
 }
+
+void expectCache(Value cache);
+/// `table` has the cosines or the sines for heads of so many features.
+void requireAngles(Inference result, Value table, Dim tokens, Dim features);
+/// Gives the shape of the product.
+Shape requireProduct(Inference result, ops::Linear const& linear, Value input, Value weights);
 
 } // namespace kiln::layers

@@ -1,4 +1,5 @@
 rewrite_sources = files(
+  'finish/around_linear.cpp',
   'finish/gathers_into_norm.cpp',
   'finish/heads_first.cpp',
   'finish/inner_values.cpp',

@@ -50,6 +50,29 @@ def test_a_step_has_few_kernels_and_no_copy(kiln):
     assert [ops.count(op) for op in ("linear", "rotary", "cacheWrite", "pagedAttention")] == [11, 2, 2, 2]
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fused_products_mean_the_same(kiln, family):
+    """The precision brings the fusions, and the CPU runs their expansions in FP32."""
+    config = config_of(family)
+    folder = write_checkpoint("model", config)
+    log = kiln("build", folder, "-o", "a.plan", "--backend=cpu", "--precision=bf16", "-v").stderr
+    assert log.count("'gate-into-linear' changed") == 2 and "'norm-into-fused-linear' changed" in log
+    expected = plain_logits(config, weights_of(config), TOKENS)
+    actual = logits_in_pieces(tensorkiln.load("a.plan"), config, TOKENS, PIECES)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_a_layer_on_a_gpu_is_four_products_and_attention(kiln, architecture):
+    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
+        pytest.skip("built without CUDA")
+    flags = ["--backend=cuda", f"--set=cuda.offline={architecture}", "--precision=bf16", "--effort=0"]
+    folder = write_checkpoint("model", config_of("llama", head_dim=64))
+    steps = kiln.json("inspect", folder, *flags, "--shape=tokens=1")["profiles"][0]["steps"]
+    layer = ["fusedLinear", "pagedAttention", "linear", "fusedLinear", "linear"]
+    assert [step["op"] for step in steps[-13:]] == [*layer, *layer, "gatherNormalize", "linear", "sample"]
+
+
 def refusal(kiln, folder="model", *flags):
     return kiln.error("build", folder, "-o", "model.plan", "--backend=cpu", *flags)
 

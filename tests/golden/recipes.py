@@ -322,6 +322,18 @@ class Decoder:
         return write_checkpoint(folder / "model", self.config, weights).name
 
 
+class FusedDecoder:
+    """The precision brings the fused products. The CPU still computes in FP32, but a GPU does not."""
+
+    tolerance = 1e-2
+    config = Decoder.config | {"head_dim": 16}
+    flags = ["--backend=cpu", "--precision=fp16"]
+    runs = [step_inputs(np.arange(5), 0, [1, 0]) | empty_caches(config, 2, fill=0)]
+
+    def save(self, folder):
+        return write_checkpoint(folder / "model", self.config).name
+
+
 RECIPES = {
     "arithmetic": ARITHMETIC,
     "movement": MOVEMENT,
@@ -339,5 +351,6 @@ RECIPES = {
     "parts": PARTS,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),
     "decoder-fp8": Decoder("fp8", np.array([-4, -2, -1, 0, 1, 2, 4]) / 16),
+    "decoder-fused": FusedDecoder(),
     "masked": MASKED,
 }

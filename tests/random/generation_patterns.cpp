@@ -2,8 +2,8 @@
 #include "tests/random/weaver.h"
 
 #include <kiln/ops/checked.h>
+#include <kiln/ops/fused_linear.h>
 #include <kiln/ops/generation.h>
-#include <kiln/ops/linear.h>
 #include <kiln/sdk/program.h>
 
 namespace kiln::test {
@@ -12,6 +12,10 @@ namespace {
 Wire storedWeights(Weaver& weaver) {
     Wire const x = weaver.pick(2, 3, 1);
     Wire const weights = weaver.net.weights({weaver.between(1, 9), toInt(x.dim(-1))}, -0.5, 0.5);
+    if (isMultipleOf(weights.dim(0), 3)) {
+        ops::FusedLinear const normed{.normalizes = true, .epsilon = 1};
+        return withTail(weaver, weaver.net.node(normed, {x, weights, weaver.net.weights({toInt(x.dim(-1))})}));
+    }
     return withTail(weaver, weaver.net.node(ops::Linear(), {x, weights}));
 }
 

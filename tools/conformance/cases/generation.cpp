@@ -76,8 +76,8 @@ void attendAmidGarbage(Scene& s) {
         numbers[index] = position < 9 || position > 20 ? NAN : numbers[index];
     }
     s.test(ops::PagedAttention{0.2, 10},
-           {s.input({3, 2, kFeatures}), s.staged(s.given(floatsOf(cache.shape, numbers))),
-            s.given(integersOf(kInt32, {1, 3}, {0, 1, -1})), listOf(s, {0, 0, 0}), listOf(s, {18, 19, 20})});
+           {s.input({5, 2, kFeatures}), s.staged(s.given(floatsOf(cache.shape, numbers))),
+            s.given(integersOf(kInt32, {1, 3}, {0, 1, -1})), listOf(s, Ints(5, 0)), listOf(s, {18, 19, 20, 20, 18})});
 }
 
 CaseTable const kPagedAttention(
@@ -87,6 +87,8 @@ CaseTable const kPagedAttention(
         {"prompts", attended({0.4}, 9, {3, 16, 64}, 5, {{1, 70, 1}, {0, 0, 37}, {2, 29, 23}}), kAll},
         {"window", attended({0.1, 21}, 4, {1, 16, 256}, 9, {{0, 130, 14}, {1, 15, 9}})},
         {"ungrouped", attended({0.5}, 2, {2, 16, 64}, 3, {{1, 3, 40}})},
+        {"many_heads", attended({0.2}, 24, {2, 16, 128}, 30, {{0, 477, 3}, {1, 200, 1}, {2, 150, 11}}), kAll},
+        {"long_runs", attended({0.3, 150}, 1, {1, 16, 128}, 30, {{0, 200, 130}, {1, 5, 1}, {2, 0, 150}})},
         {"odd_sizes", attended({0.5, 7}, 6, {2, 5, 10}, 8, {{0, 2, 12}, {2, 39, 1}, {1, -1, 1}})},
         {"garbage", attendAmidGarbage},
         {"dynamic",
@@ -116,6 +118,7 @@ CaseTable const kSample(ops::Sample::op(),
                             {"temperature", drawn(5003, {0.1, 2}, {0, 0}, {1, 1})},
                             {"top_k", drawn(3000, {1, 3}, {1, 40}, {1, 1})},
                             {"top_p", drawn(2100, {0.5, 3}, {0, 0}, {0, 1})},
+                            {"large_vocabulary", drawn(33001, {0, 2}, {0, 60}, {0.2, 1.1}), kFp32},
                             {"both", drawn(70, {0.5, 3}, {0, 90}, {0.2, 1.1})},
                             {"not_finite",
                              [](Scene& s) {
