@@ -1,4 +1,4 @@
-"""tools/benchmark and tools/bundle."""
+"""The benchmarks and tools/bundle."""
 
 import json
 import subprocess
@@ -42,6 +42,15 @@ def test_benchmark_compares_with_onnx_runtime(kiln, digits):
     assert row["ratio"] == row["peers_ms"]["onnxruntime"] / row["kiln_ms"] and row["error"] < 1e-4
     assert "--shape image=" in script("benchmark", *words, status=1).stderr
     assert "no file absent.onnx" in script("benchmark", "cpu", "absent.onnx", status=1).stderr
+
+
+def test_generation_benchmark_takes_the_best_peer_but_not_the_floor(kiln):
+    Path("peer.py").write_text("""print('{"case": "tiny:2", "floor": 0.5, "slow": 8.0, "fast": 2.0}')""")
+    sizes = ["--context=40", "--long-prompt=50", "--requests=3"]
+    words = ["tiny:2", "tiny:1:int4", "--peer=peer.py", "--backend=cpu", "--kiln", kiln.path, *sizes]
+    plain, rounded = map(json.loads, script("benchmark_generation", *words).stdout.splitlines())
+    assert (plain["case"], plain["weights"], plain["peer_ms"], plain["agreement"]) == ("tiny:2", "bf16", 2, 1)
+    assert (rounded["case"], rounded["weights"], rounded["agreement"]) == ("tiny:1", "int4", 1)
 
 
 def test_benchmark_takes_the_ratio_to_the_best_peer(against_peers):
