@@ -9,7 +9,22 @@ namespace kiln::parsers::onnx {
 
 namespace {
 
-enum Input { kPastKeys = 3, kPastValues, kLastPositions, kTotalLength, kCosines, kSines, kPositions, kBias, kInputs };
+enum Input {
+    kPastKeys = 3,
+    kPastValues,
+    kLastPositions,
+    kTotalLength,
+    kCosines,
+    kSines,
+    kPositions,
+    kBias,
+    kSinks,
+    kKeyScale,
+    kValueScale,
+    kQueryGains,
+    kKeyGains,
+    kInputs
+};
 
 Values headsOf(Call const& call) {
     if (call.hasInput(1)) {
@@ -23,14 +38,22 @@ Values headsOf(Call const& call) {
     return split(call, ops::reshape(call, call[0], shape), 2, counts);
 }
 
+/// The rows of each head of `cache` at `places`, [batch, 1, row, 1]. The run fails for a sequence that `fits` denies.
+Value rowsAt(Call const& call, Value cache, Term const& places, Term const& fits) {
+    Value const table = mergeAxes(call, cache, 0, 3);
+    Value const heads =
+        ops::reshape(call, ops::iota(call, cache.dim(0) * cache.dim(1)), {cache.dim(0), cache.dim(1), 1, 1});
+    Term const rows = Term(heads) * scalarOf(call, cache.dim(2)) + places;
+    return ops::checkedGather(call, table,
+                              squeeze(call, call.emit(where(fits, rows, scalarOf(call, table.dim(0)))), {3}), 0);
+}
+
 /// [batch, head, `length`, width]: the past up to `starts`, then the new heads, then zeros.
 Value cacheWith(Call const& call, Value past, Value heads, Value starts, Dim length) {
     Value const rows = swapAxes(call, heads, 1, 2);
-    Dim const batch = rows.dim(0);
-    Dim const groups = rows.dim(1);
     Dim const count = rows.dim(2);
     Dim const width = rows.dim(3);
-    Values parts{rows, filled(call, {batch, groups, 1, width}, 0, rows.type())};
+    Values parts{rows, filled(call, {rows.dim(0), rows.dim(1), 1, width}, 0, rows.type())};
     if (past) {
         // Exports give the width a name, and what follows needs the number.
         call.require(isEqual(past.dim(3), width),
@@ -41,13 +64,9 @@ Value cacheWith(Call const& call, Value past, Value heads, Value starts, Dim len
     Term const firstNew = scalarOf(call, all.dim(2) - count - 1);
     Term const places = positions(call, length, 2);
     Term const sources = where(places < starts, places, firstNew + min(places - starts, scalarOf(call, count)));
-    Term const firstRows =
-        Term(ops::reshape(call, ops::iota(call, batch * groups), {batch, groups, 1, 1})) * scalarOf(call, all.dim(2));
-    Value const table = mergeAxes(call, all, 0, 3);
-    // A sequence that claims more than the past holds, or than the present has room for, fails the gather's check.
-    Term const fits = (Term(starts) >= 0) & (Term(starts) <= min(firstNew, scalarOf(call, length - count)));
-    Value const indices = call.emit(where(fits, firstRows + sources, scalarOf(call, table.dim(0))));
-    return ops::checkedGather(call, table, squeeze(call, indices, {3}), 0);
+    // A sequence cannot have more than the past holds, or than the present has room for.
+    return rowsAt(call, all, sources,
+                  (Term(starts) >= 0) & (Term(starts) <= min(firstNew, scalarOf(call, length - count))));
 }
 
 Value turned(Call const& call, Value heads, Value cosines, Value sines) {
@@ -63,17 +82,45 @@ Value turned(Call const& call, Value heads, Value cosines, Value sines) {
     return ops::reshape(call, result, heads.shape());
 }
 
+Value normalized(Call const& call, Value heads, Input gains, char const* epsilonAttribute) {
+    double const epsilon = call.real(epsilonAttribute, call.real("qk_norm_epsilon", 1e-6));
+    return call.hasInput(gains) ? call.emit(Term(normalize(call, heads, -1, epsilon, false)) * call[gains]) : heads;
+}
+
+/// How many of a sequence's first `tokens` a windowed cache has dropped. When it is full, it drops all that lie outside
+/// the next token's window.
+Value droppedOf(Call const& call, Term const& tokens) {
+    Dim const capacity = call[kPastKeys].dim(2);
+    Dim const atOnce = capacity - call.positive("local_window_size") + 1;
+    call.require(isLess(0, atOnce), "with sliding_window_cache, the past must be at least as long as the window");
+    Term const step = scalarOf(call, maxOf(atOnce, 1));
+    return call.emit((max(tokens - scalarOf(call, capacity), 0) + step - 1) / step * step);
+}
+
+/// The rows of `cache` from `first` on, as many as the past has. Those after its end repeat its last.
+Value windowOf(Call const& call, Value cache, Term const& first) {
+    Term const places = min(first + positions(call, call[kPastKeys].dim(2), 2), scalarOf(call, cache.dim(2) - 1));
+    return rowsAt(call, cache, places, first >= 0);
+}
+
 Values groupQueryAttention(Call const& call) {
     refuseInputsFrom(call, kInputs);
     if (call.integer("smooth_softmax", 0) > 0 || !call.flag("causal", true)) {
         unsupported("a smooth softmax, and attention that is not causal, are not supported");
     }
+    bool const isWindowed = call.flag("sliding_window_cache");
+    if (call.hasInput(kSinks) || call.hasInput(kKeyScale) || call.hasInput(kValueScale) ||
+        (isWindowed && call.hasInput(kBias))) {
+        unsupported("sinks, a quantized cache, and a bias with a windowed cache are not supported");
+    }
     Values heads = headsOf(call);
+    heads[0] = normalized(call, heads[0], kQueryGains, "q_norm_epsilon");
+    heads[1] = normalized(call, heads[1], kKeyGains, "k_norm_epsilon");
     Dim const count = heads[0].dim(1);
     Dim const total = call.dim(kTotalLength);
-    Term const ends = Term(ops::reshape(call, call[kLastPositions], {heads[0].dim(0), 1, 1, 1})).as(Type::kInt64) + 1;
+    Term ends = Term(ops::reshape(call, call[kLastPositions], {heads[0].dim(0), 1, 1, 1})).as(Type::kInt64) + 1;
     // A first prompt is padded on the right. Later tokens follow each sequence's own past.
-    Value const starts = call.emit((ends - scalarOf(call, count)) * scalarOf(call, 1 - isEqual(total, count)));
+    Value starts = call.emit((ends - scalarOf(call, count)) * scalarOf(call, 1 - isEqual(total, count)));
     if (call.flag("do_rotary")) {
         Value const places = call.hasInput(kPositions) ? call[kPositions]
                                                        : call.emit(mergeAxes(call, starts, 1) + positions(call, count));
@@ -84,7 +131,16 @@ Values groupQueryAttention(Call const& call) {
         }
     }
     // A past that is as long as the total is a buffer with room for the new tokens.
-    Dim const length = call.hasInput(kPastKeys) ? maxOf(total, call[kPastKeys].dim(2)) : total;
+    Dim length = call.hasInput(kPastKeys) ? maxOf(total, call[kPastKeys].dim(2)) : total;
+    Value shift;
+    if (isWindowed) {
+        // From here on, positions count from the past's first row, and the step's own drops wait until its end.
+        Value const dropped = droppedOf(call, starts);
+        shift = call.emit(Term(droppedOf(call, ends)) - dropped);
+        starts = call.emit(Term(starts) - dropped);
+        ends = ends - dropped;
+        length = call[kPastKeys].dim(2) + count;
+    }
     Value const keys = cacheWith(call, call.optional(kPastKeys), heads[1], starts, length);
     Value const values = cacheWith(call, call.optional(kPastValues), heads[2], starts, length);
 
@@ -97,13 +153,16 @@ Values groupQueryAttention(Call const& call) {
     if (call.hasInput(kBias)) {
         parts.addBias(padAxis(call, call[kBias], -1, 0, length - call[kBias].dim(-1)));
     }
-    return {fromHeads(call, parts.attend(call), 3), keys, values};
+    Value const result = fromHeads(call, parts.attend(call), 3);
+    return isWindowed ? Values{result, windowOf(call, keys, shift), windowOf(call, values, shift)}
+                      : Values{result, keys, values};
 }
 
 constexpr Rule kRules[] = {
     {"com.microsoft.GroupQueryAttention", groupQueryAttention,
-     "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap",
-     "Causal. No sinks, norms or quantized cache"},
+     "causal do_rotary k_norm_epsilon kv_num_heads local_window_size num_heads q_norm_epsilon qk_norm_epsilon "
+     "rotary_interleaved scale sliding_window_cache smooth_softmax softcap",
+     "Causal. No sinks, quantized cache or query_seqlens"},
 };
 
 } // namespace

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tensorkiln
 from onnxruntime import quantization
 
 RANDOM = np.random.default_rng(0)
@@ -131,6 +132,47 @@ def test_group_query_attention(model, floats, matches_onnx_runtime, count, past,
     cache = {name: floats(batch, 2, past, 16) for name in "kv"}
     lengths = {"last": np.int32(ends) - 1, "total": np.array(max(ends), np.int32)}
     matches_onnx_runtime(path, x=floats(batch, count, 128), **cache, **lengths)
+
+
+GROUPED = """(float[b, n, 128] x, float[b, 2, p, w] k, float[b, 2, p, w] v, int32[b] last, int32 total)
+    => (float[] y, float[] keys, float[] values) {{
+    y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1, {}>
+        (x, "", "", k, v, last, total, cos, sin{}) }}"""
+
+
+@pytest.mark.parametrize("capacity", [4, 7])
+def test_a_windowed_cache(model, floats, capacity):
+    text = GROUPED.format("local_window_size = 4, sliding_window_cache = 1", "")
+    path = model(text, cos=floats(40, 8), sin=floats(40, 8))
+    engine, session = tensorkiln.build(path, backend="cpu", effort=0), onnxruntime.InferenceSession(path)
+    past, total = dict.fromkeys("kv", np.zeros((1, 2, capacity, 16), np.float32)), 0
+    for count in (3, 1, 1, 1, 1, 1, 1, 11, 1, 2):
+        total += count
+        inputs = past | {"x": floats(1, count, 128), "last": np.int32([total - 1]), "total": np.array(total, np.int32)}
+        actual, (y, keys, values) = engine.run(inputs), session.run(None, inputs)
+        held = total - math.ceil(max(total - capacity, 0) / (capacity - 3)) * (capacity - 3)
+        np.testing.assert_allclose(actual["y"], y, atol=1e-5)
+        np.testing.assert_allclose(actual["keys"][:, :, :held], keys[:, :, :held], atol=1e-5)
+        np.testing.assert_array_equal(actual["values"][:, :, :held], values[:, :, :held])
+        past = {"k": actual["keys"], "v": actual["values"]}
+
+
+def test_normalized_heads_and_a_past_that_is_too_short(kiln, model, floats):
+    """ONNX Runtime normalizes on a GPU alone."""
+    weights = {"cos": floats(9, 8), "sin": floats(9, 8), "g": floats(16), "h": floats(16)}
+    inputs = {name: floats(1, 2, 3, 16) for name in "kv"} | {"last": np.int32([4]), "total": np.array(5, np.int32)}
+    heads = floats(1, 2, 8, 16)
+    normal = heads / np.sqrt(np.mean(heads**2, -1, keepdims=True) + 0.25)
+    normal = np.concatenate([normal[:, :, :4] * weights["g"], normal[:, :, 4:6] * weights["h"], heads[:, :, 6:]], 2)
+    session = onnxruntime.InferenceSession(model(GROUPED.format("scale = 0.25", ""), **weights))
+    expected = session.run(None, inputs | {"x": normal.reshape(1, 2, 128)})
+    path = model(GROUPED.format("qk_norm_epsilon = 0.25", ', "", "", "", "", "", g, h'), **weights)
+    engine = tensorkiln.build(path, backend="cpu", effort=0)
+    inputs["x"] = heads.reshape(1, 2, 128)
+    for actual, wanted in zip(engine.run(inputs).values(), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-5)
+    with pytest.raises(tensorkiln.Error, match="out of range"):
+        engine.run(inputs | {"last": np.int32([5]), "total": np.array(6, np.int32)})
 
 
 def test_the_operators_of_a_diffusion_model(kiln, model, floats):
