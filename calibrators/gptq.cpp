@@ -16,7 +16,7 @@ KILN_DESCRIBED_PLUGIN("gptq", manifest) { manifest.option("gptq.damping", kiln::
 namespace kiln::calibrators {
 namespace {
 
-constexpr double kDefaultDamping = 0.1;
+constexpr double kDefaultDamping = 0.4;
 
 /// What the data says of a product's inputs.
 struct Inputs {

@@ -10,7 +10,7 @@ from checkpoints import config_of, logits_in_pieces, write_checkpoint
 
 RANDOM = np.random.default_rng(0)
 DEPTH = 70
-DAMPING = 0.1
+DAMPING = 0.4
 WEIGHTS = RANDOM.standard_normal((DEPTH, 45), np.float32)
 MIXING = RANDOM.standard_normal((12, DEPTH), np.float32) * RANDOM.uniform(0.2, 3, DEPTH).astype(np.float32)
 FLAGS = ["--backend=cpu", "--effort=0", "--quantize-weights=int4"]
