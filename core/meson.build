@@ -18,6 +18,7 @@ libkiln = shared_library(
   'builder/calibration/cache.cpp',
   'builder/calibration/calibration.cpp',
   'builder/calibration/error_budget.cpp',
+  'builder/calibration/fp32_tensors.cpp',
   'builder/calibration/measure.cpp',
   'builder/calibration/moments.cpp',
   'builder/calibration/origin.cpp',

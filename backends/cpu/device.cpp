@@ -92,7 +92,7 @@ class Device final : public Implements<VDevice> {
 public:
     explicit Device(Environment settings)
         : mThreads(threadCount(settings)), mEmulatesFloat8(settings.flag("cpu.emulate-fp8")),
-          mIdentity(text(processorName(), ", threads: ", mThreads)) {}
+          mEmulatesHalves(settings.flag("emulate-16-bit")), mIdentity(text(processorName(), ", threads: ", mThreads)) {}
 
     /// Estimates only rank offers, so the figures are those of a typical core.
     DeviceTraits traits() const noexcept override {
@@ -105,7 +105,8 @@ public:
                 .launchMicroseconds = 1};
     }
     bool computesIn(Type type) const noexcept override {
-        return type == Type::kFloat32 || type == Type::kInt8 || (type == Type::kFloat8 && mEmulatesFloat8);
+        return type == Type::kFloat32 || type == Type::kInt8 || (type == Type::kFloat8 && mEmulatesFloat8) ||
+               (isFloat(type) && sizeOf(type) == 2 && mEmulatesHalves);
     }
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
@@ -129,6 +130,7 @@ public:
 private:
     int mThreads;
     bool mEmulatesFloat8;
+    bool mEmulatesHalves;
     std::string mIdentity;
 };
 

@@ -1,6 +1,8 @@
 #include "core/builder/builder.h"
 
 #include "core/builder/calibration/calibration.h"
+#include "core/builder/calibration/error_budget.h"
+#include "core/builder/calibration/fp32_tensors.h"
 #include "core/builder/calibration/moments.h"
 #include "core/builder/homes.h"
 #include "core/builder/kernels.h"
@@ -43,12 +45,16 @@ std::unique_ptr<GraphImpl> optimized(Bench const& bench, Profile const& profile,
     Target const& target = bench.target;
     std::unique_ptr<GraphImpl> const graph = merged(bench.source, profile, target);
     Moments moments(bench, *graph, [&] { return merged(bench.source, bench.profile, target); });
-    if (findings) {
+    if (findings && target.eightBitType()) {
         Ranges ranges(*target.eightBitType(), *findings);
         applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, &ranges, &moments);
         plan.remarks.merge(ranges.remarks);
         plan.ranges = findings->ranges;
     } else if (!target.isReference()) {
+        if (findings) {
+            nameTensorsUniquely(*graph);
+            keepInFp32(*graph, findings->keptInFp32);
+        }
         applyRewrites(*graph, target, Phase::kCalibrate, kAfterAllPhases, nullptr, &moments);
     }
     // The copy has just the shapes and names that loading the plan will give.
@@ -62,6 +68,11 @@ Bench benchFor(std::shared_ptr<Platform> const& platform, GraphImpl const& graph
 }
 
 std::optional<Findings> findingsFor(Bench const& bench) {
+    if (searchesFp32Tensors(bench)) {
+        std::unique_ptr<GraphImpl> const graph = merged(bench.source, bench.profile, bench.target);
+        nameTensorsUniquely(*graph);
+        return Findings{.keptInFp32 = findFp32Tensors(bench, *graph, *errorLimit(bench.target.environment()))};
+    }
     return bench.target.eightBitType() ? calibrate(bench, *merged(bench.source, bench.profile, bench.target))
                                        : std::nullopt;
 }
@@ -135,7 +146,7 @@ void build(Bench const& bench, std::optional<Findings> const& findings, VByteSin
     for (char const* key : kPlanSettings) {
         plan.settings[key] = target.environment().value(key);
     }
-    if (findings && target.environment().flag(kMadeUpSetting)) {
+    if (findings && target.eightBitType() && target.environment().flag(kMadeUpSetting)) {
         plan.settings[kMadeUpSetting] = "true";
     }
     for (char const* const key : kOnInNewPlans) {

@@ -252,7 +252,20 @@ private:
         for (GraphImpl* subgraph : node.subgraphs) {
             step.bodies.push_back(Scheduler(*subgraph, mScheduling, mInScope).run());
         }
+        if (mTarget.environment().flag("emulate-16-bit")) {
+            roundAsStored(node, side);
+        }
         return true;
+    }
+
+    /// A tactic may give more bits than were asked for, as the CPU's always do.
+    void roundAsStored(NodeImpl const& node, Side side) {
+        for (ValueInfo const* output : node.outputs) {
+            if (Type const stored = mTarget.storageOf(*output, side);
+                output->data == nullptr && stored != output->type) {
+                mSteps.put(mSteps.fetch(output, {stored, Layout::kLinear}, side, "emulate-16-bit"));
+            }
+        }
     }
 
     std::optional<Expansion> usefulExpansion(NodeImpl const& node, int depth) {

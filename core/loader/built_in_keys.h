@@ -29,6 +29,7 @@ constexpr BuiltInKey kBuiltInKeys[] = {
     {"disable-rewrites", OptionKind::kTexts, KeyUse::kBuild},
     {"disable-tactics", OptionKind::kTexts, KeyUse::kBuild},
     {"effort", OptionKind::kInteger, KeyUse::kBuild},
+    {"emulate-16-bit", OptionKind::kFlag},
     {"image-crop", OptionKind::kInteger},
     {"image-mean", OptionKind::kNumbers},
     {"image-order", OptionKind::kText},

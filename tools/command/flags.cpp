@@ -67,7 +67,7 @@ Flags const& allFlags() {
          "calibration.algorithm"},
         {kBuildFlags, "calibration-cache", "FILE", "take the ranges from FILE, or write them there",
          "calibration.cache"},
-        {kBuildFlags, "max-error", "E", "keep layers in float until 8 bits add at most this relative error",
+        {kBuildFlags, "max-error", "E", "keep layers wider until 8 or 16 bits add at most this relative error",
          "max-error", checkAtLeast<double, 0>},
         {kBuildFlags, "keep-fp32", "TENSOR", "keep it in FP32 at any precision; repeatable", "keep-fp32", nullptr,
          kList},

@@ -28,15 +28,6 @@ std::vector<std::string> missingFrom(Findings const& findings, Questions const& 
     return missing;
 }
 
-std::optional<double> errorLimit(EnvironmentImpl const& environment) {
-    std::string const given = environment.value("max-error");
-    double const limit = Environment(environment).number("max-error", 0);
-    if (limit < 0) {
-        fail("max-error must be a number from 0 up, not '", given, "'");
-    }
-    return given.empty() ? std::nullopt : std::optional(limit);
-}
-
 class Calibration {
 public:
     Calibration(Bench const& bench, GraphImpl const& graph, Questions const& questions)

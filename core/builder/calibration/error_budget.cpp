@@ -18,11 +18,6 @@ struct Layer {
     double error;
 };
 
-std::string rounded(double number) {
-    char digits[32];
-    return {digits, std::to_chars(digits, std::end(digits), number, std::chars_format::general, 3).ptr};
-}
-
 double measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings, int64_t weightLimit) {
     Target const& target = bench.target;
     std::unique_ptr<GraphImpl> const quantized = copyGraph(graph);
@@ -81,6 +76,20 @@ std::vector<Layer> rankedByError(Bench const& bench, GraphImpl const& graph, std
 
 } // namespace
 
+std::string roundedText(double number) {
+    char digits[32];
+    return {digits, std::to_chars(digits, std::end(digits), number, std::chars_format::general, 3).ptr};
+}
+
+std::optional<double> errorLimit(EnvironmentImpl const& environment) {
+    std::string const given = environment.value("max-error");
+    double const limit = Environment(environment).number("max-error", 0);
+    if (limit < 0) {
+        fail("max-error must be a number from 0 up, not '", given, "'");
+    }
+    return given.empty() ? std::nullopt : std::optional(limit);
+}
+
 void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,
                     Findings& findings) {
     double const before = measureError(bench, graph, findings, INT64_MAX);
@@ -94,8 +103,8 @@ void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::st
         findings.keptInFloat.clear();
         for (Layer const& layer : std::span(ranked).first(count)) {
             findings.keptInFloat[layer.name] =
-                text("max-error is ", rounded(limit), " and it alone adds ", rounded(layer.error), ", ",
-                     rounded(100 * layer.error * layer.error / squares), "% of all layers' squared error");
+                text("max-error is ", roundedText(limit), " and it alone adds ", roundedText(layer.error), ", ",
+                     roundedText(100 * layer.error * layer.error / squares), "% of all layers' squared error");
         }
     };
     // With all in float there is no error, so `enough` has always been seen to meet the limit.
@@ -110,8 +119,8 @@ void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::st
     }
     keepFirst(enough);
     bench.target.environment().say(Severity::kInfo, enough, " of ", ranked.size(),
-                                   " layers stay in float, which takes the error from ", rounded(before), " to ",
-                                   rounded(after));
+                                   " layers stay in float, which takes the error from ", roundedText(before), " to ",
+                                   roundedText(after));
 }
 
 } // namespace kiln::core

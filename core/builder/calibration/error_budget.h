@@ -6,6 +6,10 @@
 
 namespace kiln::core {
 
+std::optional<double> errorLimit(EnvironmentImpl const& environment);
+/// To three digits.
+std::string roundedText(double number);
+
 /// Fills findings.keptInFloat from among `layers`, so that the relative L2 error which 8 bits add to each output of
 /// `graph`, over the calibration data, is at most `limit`.
 void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,

@@ -19,6 +19,8 @@ struct Findings {
     std::map<TensorAxis, std::vector<float>> channelMeans;
     /// Why the layer that gives the tensor must stay in float.
     std::map<std::string, std::string> keptInFloat;
+    /// All that a 16-bit build finds.
+    std::set<std::string> keptInFp32;
 };
 
 /// What the rewrites asked for, by tensor name.

@@ -34,12 +34,25 @@ bool learnsRounding(Host const& host) {
            (rounding.empty() ? !isEightBit(host) : rounding != "nearest");
 }
 
+bool boundsSixteenBits(Host const& host) {
+    Environment const environment(*host.raw().environment());
+    std::string const precision = environment.setting("precision");
+    return (precision == "fp16" || precision == "bf16") && !environment.setting("max-error").empty() &&
+           environment.setting("quantize.weights").empty();
+}
+
 void warnOfIdleCalibration(Host const& host, bool hasBatches) {
     Environment const environment(*host.raw().environment());
+    bool const isBounded = boundsSixteenBits(host);
+    if (isBounded && !hasBatches && environment.setting("calibration.data").empty()) {
+        environment.log(Severity::kWarning, "'max-error' has no effect without calibration data");
+    }
     for (BuiltInKey const& key : kBuiltInKeys) {
         bool const isData = std::string_view(key.name) == "calibration.data";
         bool const isGiven = !environment.setting(key.name).empty() || (hasBatches && isData);
-        if (!isEightBit(host) && key.use == KeyUse::kEightBitBuild && isGiven && !(isData && learnsRounding(host))) {
+        bool const isUsed =
+            isData ? isBounded || learnsRounding(host) : isBounded && std::string_view(key.name) == "max-error";
+        if (!isEightBit(host) && key.use == KeyUse::kEightBitBuild && isGiven && !isUsed) {
             environment.log(Severity::kWarning, "'", key.name,
                             "' has no effect, as the precision is neither int8 nor fp8");
         }

@@ -12,5 +12,7 @@ void warnOfIdleCalibration(Host const& host, bool hasBatches);
 bool isEightBit(Host const& host);
 /// Whether calibration data would serve the rounding of weights.
 bool learnsRounding(Host const& host);
+/// Whether it would serve "max-error" in a 16-bit build.
+bool boundsSixteenBits(Host const& host);
 
 } // namespace kiln::driver

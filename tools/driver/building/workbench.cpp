@@ -21,7 +21,9 @@ std::optional<Arrays> Workbench::readBatch(size_t index) const {
                     !setting("max-error").empty() || !setting("calibration.cache").empty() || learnsRounding(mHost));
 }
 
-bool Workbench::calibrates() const { return (isEightBit(mHost) || learnsRounding(mHost)) && hasData(); }
+bool Workbench::calibrates() const {
+    return (isEightBit(mHost) || learnsRounding(mHost) || boundsSixteenBits(mHost)) && hasData();
+}
 
 void Workbench::build(VGraph const& graph, BuildOptions options, PictureUse const& pictures, VByteSink& plan) const {
     options.timingCache = mTimings.get();

@@ -42,7 +42,7 @@ public:
     bool hasBatches() const { return mBatches != nullptr; }
     bool hasData() const { return hasBatches() || !setting("calibration.data").empty(); }
     std::optional<Arrays> readBatch(size_t index) const;
-    /// Whether a build has data to run, for its 8-bit ranges or for the rounding of its weights.
+    /// Whether a build has data to run, for its 8-bit ranges, the rounding of its weights or "max-error".
     bool calibrates() const;
 
     /// Builds with the timing cache that "timing-cache" names, and adds the new timings to that file.
