@@ -7,7 +7,7 @@
 // as in the packed weights (backends/cuda/weight_packing.cpp). Both types have the range of FP32.
 //
 // Tensor cores cut their sums off instead of rounding them, which adds up to a bias. So they only sum a few terms, and
-// an FP32 addition takes those to the total.
+// an FP32 addition takes those to the total. The correction comes last, or its own overflow would decide the sign.
 #pragma once
 
 #include "tensor_core.cuh"
@@ -42,8 +42,8 @@ template <typename Sum>
 __device__ void addCorrected(Sum (&sum)[4], Operand16 const& left, Operand16 const& leftCorrections,
                              unsigned const* right, unsigned const* rightCorrections) {
     float part[4] = {};
-    multiplyAdd<BFloat16>(part, leftCorrections, rightCorrections[0], rightCorrections[1]);
     multiplyAdd<Float32>(part, left, right[0], right[1]);
+    multiplyAdd<BFloat16>(part, leftCorrections, rightCorrections[0], rightCorrections[1]);
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
         sum[index] += part[index];

@@ -229,7 +229,7 @@ struct Consumer {
         memcpy(results, sums, sizeof sums);
     }
 
-    /// The corrections come first, while the sums are small. A template, as only FP32 kernels have these products.
+    /// A template, as only FP32 kernels have these products.
     template <typename Bits>
     __device__ void startCorrectedStep(Bits& sums, char const* rows, StepPanel weights) const {
         constexpr int kDepths = kStepBytes / 32;
@@ -247,14 +247,13 @@ struct Consumer {
             int const slab = item % kSlabs;
             splitOperand(rounded[depth][slab], corrections[depth][slab]);
             fenceProducts();
-            startCorrection(sums[slab], corrections[depth][slab], weights.moved(kPanelBytes + depth * 32).descriptor(),
-                            depth > 0);
+            startRounded(sums[slab], rounded[depth][slab], weights.moved(depth * 32).descriptor(), depth > 0);
         }
         fenceProducts();
 #pragma unroll
         for (int item = 0; item < kDepths * kSlabs; ++item) {
-            startRounded(sums[item % kSlabs], rounded[item / kSlabs][item % kSlabs],
-                         weights.moved(item / kSlabs * 32).descriptor(), true);
+            startCorrection(sums[item % kSlabs], corrections[item / kSlabs][item % kSlabs],
+                            weights.moved(kPanelBytes + item / kSlabs * 32).descriptor(), true);
         }
         commitProducts();
     }

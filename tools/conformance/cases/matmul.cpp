@@ -104,6 +104,8 @@ CaseTable const kMatMul(
         {"infinite_weight", beside(1, -INFINITY), kAll},
         {"largest_input", beside(FLT_MAX, 1), kFp32},
         {"largest_weight", beside(1, -FLT_MAX), kFp32},
+        // The rests of both factors beyond TF32 are negative.
+        {"overflowing_product", bounded(8, {0x1.fffp99, 0x1.fff8p99}, {0x1.fffp99, 0x1.fff8p99}), kFp32},
         {"tiny_inputs", bounded(40, {-1e-30, 1e-30}, {-1e20, 1e20}), kFp32},
         // Tensor cores cut their sums off, which would add up to 1e-4 here.
         {"deep_of_one_sign", bounded(16384, {0.5, 1}, {0.5, 1}), kFp32},
