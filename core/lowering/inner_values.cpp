@@ -49,7 +49,9 @@ public:
     }
 
     bool roundsOnItsWay() const {
-        return std::ranges::any_of(mNodes, [this](Node node) { return castsEarly(node) || leavesHalfTensor(node); });
+        auto const projectsInHalf = [](Node node) { return node.is<ops::MatMul>() && isHalf(node.output().type()); };
+        return std::ranges::any_of(mNodes, [this](Node node) { return castsEarly(node) || leavesHalfTensor(node); }) ||
+               (std::ranges::any_of(mNodes, isOneOf<ops::Attention>) && std::ranges::any_of(mNodes, projectsInHalf));
     }
 
     void mark(VInnerValues& marks) const {
@@ -115,7 +117,7 @@ private:
                          : node.is<ops::Pointwise>() ? kInPointwise
                          : node.is<ops::Normalize>() ? kInNorm
                                                      : kElsewhere;
-        // Attention takes its heads in 16 bits, as it does where the model projects them with operators of their own.
+        // In a 16-bit build attention takes its heads in 16 bits, and their saturation is reported like any tensor's.
         for (Value const input : node.is<ops::Attention>() ? Values() : node.inputs()) {
             mFacts[input.info()].uses |= uses;
         }

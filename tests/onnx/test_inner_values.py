@@ -99,6 +99,17 @@ def test_a_sum_of_constants_is_normalized_before_it_is_rounded(kiln):
     assert kiln.run("model.onnx", "--backend=cpu", x=x)["y"].tolist() == [[[0, 2]]]
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_the_projections_of_an_attention_operator_do_not_overflow(kiln, backend):
+    kiln.skip_without(backend)
+    # Queries and keys of 8 * 300 * 300 are equal for all tokens, so each gets the mean of the values, 8 * 300 / 100.
+    weights = np.concatenate([np.full((8, 16), 300.0), np.full((8, 8), 0.01)], 1)
+    arrays = {"x": np.full((1, 3, 8), 300.0), "w": weights, "b": np.zeros(24)}
+    model, x = graph_of("com.microsoft.Attention<num_heads = 2>(x, w, b)", arrays, "e")
+    onnx.save(model, "model.onnx")
+    np.testing.assert_allclose(kiln.run("model.onnx", "--backend", backend, x=x)["y"], 24, 2e-3)
+
+
 def steps_on_a_gpu(kiln, nodes, type, **arrays):
     """The op of each step, and the type in which it writes."""
     if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
