@@ -36,12 +36,23 @@ Json partJson(Option const& part) {
     return {{"tactic", part.tactic->name()}, {"variant", part.offer.variant}, {"most_elements", part.mostElements}};
 }
 
+/// Whether the value grows with the first axis of one of its graph's inputs.
+bool isBatched(ValueInfo const& value, GraphImpl const& graph) {
+    return std::ranges::any_of(graph.inputs(), [&](ValueInfo const* input) {
+        auto const usesBatch = [&](Dim dim) {
+            return std::ranges::count(symbolsOf(dim), asSymbol(input->shape[0])) > 0;
+        };
+        return !input->shape.empty() && std::ranges::any_of(value.shape, usesBatch);
+    });
+}
+
 Json stepsJson(Schedule const& schedule, Plan const& plan) {
     auto const operandJson = [&](Placement const& operand) {
         return Json{{"name", operand.value->name},
                     {"type", toText(operand.type)},
                     {"layout", toText(operand.layout)},
                     {"shape", listOf(operand.value->shape, optimumOf)},
+                    {"batched", isBatched(*operand.value, *schedule.graph)},
                     {"constant", operand.value->data != nullptr},
                     {"buffer", bufferJson(schedule, operand.buffer)}};
     };

@@ -150,6 +150,7 @@ def test_waiting_requests_share_a_run_unless_they_differ_or_have_left():
         ("n = Size(x) k = Cast<to = 1>(n) y = Div(x, k)", False),
         ("q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", False),
         ("y = Concat<axis = 0>(x, x)", False),
+        ("k = Constant<value_float = 255.0>() m = ReduceMax(x) d = Max(m, k) y = Div(x, d)", False),
     ],
 )
 def test_only_rows_that_are_independent_are_batched(body, is_batched):

@@ -110,6 +110,12 @@ int64_t mostRows(VEngine const& engine) {
     return most;
 }
 
+/// Such as a maximum over the batch, which may decide something only on data that no trial has.
+bool condensesRows(nlohmann::json const& step) {
+    auto const isBatched = [](nlohmann::json const& operand) { return operand.at("batched").get<bool>(); };
+    return std::ranges::any_of(step.at("inputs"), isBatched) && !std::ranges::all_of(step.at("outputs"), isBatched);
+}
+
 } // namespace
 
 int64_t largestSharedBatch(VEngine const& engine) {
@@ -117,7 +123,11 @@ int64_t largestSharedBatch(VEngine const& engine) {
     if (most <= 1) {
         return 1;
     }
-    bool const isFp32 = nlohmann::json::parse(describe(engine)).at("precision") == "fp32";
+    nlohmann::json const description = nlohmann::json::parse(describe(engine));
+    if (std::ranges::any_of(description.at("profiles").at(0).at("steps"), condensesRows)) {
+        return 1;
+    }
+    bool const isFp32 = description.at("precision") == "fp32";
     for (int64_t const length : kTrialLengths) {
         try {
             return Trial(engine, length).keepsRowsApart(isFp32 ? kRoundingInFp32 : kRoundingInFewerBits) ? most : 1;
