@@ -7,7 +7,7 @@
 namespace kiln::calibrators {
 
 std::optional<ops::Linear> wantedForm(Node node, Environment environment, std::string const& name) {
-    constexpr int64_t kGroupOfInt4 = 128;
+    constexpr int64_t kGroupOfIntegers = 128;
     std::string const type = environment.setting("quantize.weights");
     auto form = node.as<ops::Linear>();
     Value const weights = node.input(1);
@@ -22,7 +22,7 @@ std::optional<ops::Linear> wantedForm(Node node, Environment environment, std::s
     }
     form.bits = type == "int4" ? 4 : 8;
     form.float8 = type == "fp8";
-    int64_t const group = environment.integer("quantize.group", form.bits == 4 ? kGroupOfInt4 : 0, 0, 1 << 30);
+    int64_t const group = environment.integer("quantize.group", form.float8 ? 0 : kGroupOfIntegers, 0, 1 << 30);
     if (group % WeightRows::kBlock != 0 || (form.float8 && group != 0)) {
         fail("the setting 'quantize.group' is ", group, "; it must be a multiple of 32, and 0 for fp8");
     }

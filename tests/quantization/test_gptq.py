@@ -37,7 +37,12 @@ def test_the_weights_are_those_of_the_paper(kiln):
     """The paper goes from the first weight on, with the inverse of the moments."""
     x = inputs(200)
     engine = tensorkiln.build(
-        save(), backend="cpu", quantize_weights="int8", calibration=[x], shape={"x": "1x70:50x70:70x70"}
+        save(),
+        backend="cpu",
+        quantize_weights="int8",
+        settings={"quantize.group": 0},
+        calibration=[x],
+        shape={"x": "1x70:50x70:70x70"},
     )
     moments = x.T.astype(np.float64) @ x
     energies = np.diag(moments) + DAMPING * np.sort(np.diag(moments))[DEPTH // 2]

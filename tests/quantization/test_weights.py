@@ -39,7 +39,8 @@ def rounded(weights, kind, group):
 @pytest.mark.parametrize(
     ("kind", "depth", "group", "flags"),
     [
-        ("int8", 70, 96, []),
+        ("int8", 70, 32, []),
+        ("int8", 70, 96, ["--set=quantize.group=0"]),
         ("fp8", 256, 256, []),
         ("int4", 256, 128, []),
         ("int4", 192, 64, []),
