@@ -76,6 +76,7 @@ libkiln = shared_library(
   'runtime/engine.cpp',
   'runtime/executor.cpp',
   'runtime/fault_watch.cpp',
+  'runtime/overlaps.cpp',
   'runtime/retirement.cpp',
   'runtime/step_run.cpp',
   'runtime/storage.cpp',

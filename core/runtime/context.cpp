@@ -1,6 +1,7 @@
 #include "core/runtime/context.h"
 
 #include "core/runtime/executor.h"
+#include "core/runtime/overlaps.h"
 
 #include <list>
 
@@ -31,7 +32,7 @@ public:
     ContextImpl(std::shared_ptr<LoadedPlan const> loaded, bool withMemory)
         : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost),
           mWatch(*mWorkplace.sites[Side::kDevice].queue(), mLoaded->target->environment(), mLoaded->warnings),
-          mHasOwnArena(withMemory), mStates(mLoaded->variants[0].bindings.size()) {
+          mHasOwnArena(withMemory), mStates(mLoaded->variants[0].bindings.size()), mOverlaps(mStates.size()) {
         if (withMemory && mLoaded->memoryBytes > 0) {
             mOwnArena.reserve(mLoaded->memoryBytes, mLoaded->target->memory(), mWorkplace.retirement);
         }
@@ -276,6 +277,7 @@ private:
         size_t const buffer =
             index < inputCount() ? schedule().inputs[index] : schedule().outputs[index - inputCount()];
         mWorkplace.storageOf(schedule()).setAddress(buffer, address);
+        mOverlaps.note(index, info(index), address, bytes);
     }
 
     Executor& prepare() {
@@ -300,7 +302,9 @@ private:
     }
 
     void run() {
-        prepare().run();
+        Executor& executor = prepare();
+        mOverlaps.copyInputsAside(schedule(), mWorkplace);
+        executor.run();
         mWorkplace.retirement.collect();
     }
 
@@ -313,6 +317,7 @@ private:
     void* mGivenArena = nullptr;
     size_t mProfile = 0;
     std::vector<BindingState> mStates;
+    Overlaps mOverlaps;
     Ints mKey;
     /// The most recently used comes first.
     std::list<Configuration> mConfigurations;

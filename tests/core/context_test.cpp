@@ -1,6 +1,7 @@
 #include "tests/core/fixtures.h"
 #include "tests/core/heap.h"
 
+#include <kiln/ops/movement.h>
 #include <kiln/sdk/plugin.h>
 
 namespace kiln::test {
@@ -18,6 +19,28 @@ std::vector<float> classify(VContext& context, int64_t batch) {
     checked(context.setAddress(1, y.data(), checked));
     checked(context.enqueue(nullptr, checked));
     return y;
+}
+
+TEST(OneBuffer, HoldsAPastAndThePresentThatGrowsFromIt) {
+    constexpr int64_t kHeads = 3;
+    constexpr int64_t kSteps = 5;
+    TestGraph graph;
+    Value const past = graph.input("past", Type::kFloat32, {kHeads, graph.symbol("length")});
+    graph.output(ops::concat(graph, {past, graph.input("new", Type::kFloat32, {kHeads, 1})}, 1), "present");
+    Owned<VEngine> const engine = sharedHost().load(sharedHost().build(graph.raw(), {{{"backend", "cpu"}}}));
+    Owned<VContext> const context = contextOf(*engine);
+    std::vector<float> buffer(kHeads * kSteps);
+    std::vector<float> added{0, 10, 20};
+    Checked checked;
+    for (int64_t length = 0; length < kSteps; ++length) {
+        checked(context->setInputShape(0, Ints{kHeads, length}, checked));
+        checked(context->setAddress(0, buffer.data(), checked));
+        checked(context->setAddress(1, added.data(), checked));
+        checked(context->setAddress(2, buffer.data(), checked));
+        checked(context->enqueue(nullptr, checked));
+        std::ranges::for_each(added, [](float& number) { ++number; });
+    }
+    EXPECT_EQ(buffer, (std::vector<float>{0, 1, 2, 3, 4, 10, 11, 12, 13, 14, 20, 21, 22, 23, 24}));
 }
 
 class Contexts : public testing::Test {

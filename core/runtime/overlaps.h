@@ -1,0 +1,36 @@
+// Keeps a run right when the program gives an input and an output the same memory, as for a past and a present tensor.
+#pragma once
+
+#include "core/runtime/executor.h"
+
+namespace kiln::core {
+
+class Overlaps {
+public:
+    explicit Overlaps(size_t bindings) : mBindings(bindings) {}
+
+    /// Before each run, for each input, and each output whose place is known by then.
+    void note(size_t binding, BindingInfo const& info, void const* address, size_t bytes);
+    /// Kernels write outputs before they have read all of the inputs. So this queues a copy of each input that an
+    /// output overlaps, other than by updating it, and has the schedule read that.
+    void copyInputsAside(Schedule const& schedule, Workplace& workplace);
+
+private:
+    struct Bound {
+        BindingInfo const* info = nullptr;
+        void const* address = nullptr;
+        size_t bytes = 0;
+        GrowingBlock copy;
+
+        uintptr_t start() const { return reinterpret_cast<uintptr_t>(address); }
+        uintptr_t end() const { return start() + bytes; }
+    };
+
+    bool isOverwritten(Bound const& input) const;
+
+    std::vector<Bound> mBindings;
+    /// Those of this run that have bytes, by address.
+    std::vector<Bound const*> mOutputs;
+};
+
+} // namespace kiln::core
