@@ -29,6 +29,7 @@ ARROWS = {
         "backends/vendor/",
         "backends/cuda/handles.h",
         "backends/cuda/kernel_cache.h",
+        "backends/cuda/masks.h",
         "backends/cuda/status.h",
     ],
     "backends/cublas/": ["backends/cublas/", "backends/vendor/", "backends/cuda/owner.h"],
