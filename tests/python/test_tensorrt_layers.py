@@ -315,6 +315,7 @@ def test_a_cache_is_updated_where_it_lies(bench10, packed):
     assert np.array_equal(cache, expected)
     starts[0] = 5
     assert not context.execute_v2(addresses) and "outside the cache" in bench10.errors[-1]
+    assert bench10.plan(bench10.network.add_identity(layer.get_input(0))) is None and "in place" in bench10.errors[-1]
 
 
 @pytest.mark.parametrize("scale_type", ["FLOAT", "E8M0", "FP8"])

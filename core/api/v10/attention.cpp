@@ -186,6 +186,15 @@ Values rules::cacheUpdate(LayerSite& site) {
     bool const packed = isPacked(site, Field::kKeyForm);
     Value const cache = site.input();
     requireRank(cache, 4, "the cache");
+    // The program may give the input and the output one address, and no order of the steps is promised.
+    TensorImpl const* const source = site.layer.inputs[0];
+    for (LayerImpl const& other : site.layer.network.layers) {
+        if (source->producer == nullptr && &other != &site.layer && other.type != LayerType::kSHAPE &&
+            std::ranges::count(other.inputs, source) > 0) {
+            fail("it changes the input '", source->name, "' in place, so ", other.label(),
+                 " must read its output instead");
+        }
+    }
     requireRank(site.input(2), 1, "the positions to write at");
     Value const rows = squeeze(graph, inOneRow(graph, site.input(1), packed), {0});
     Tokens const tokens = tokensOf(site, 1, packed ? 3 : SIZE_MAX, packed);
