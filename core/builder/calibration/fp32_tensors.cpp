@@ -65,7 +65,8 @@ template <typename Function>
 void runAll(Probe& probe, Function const& afterBatch) {
     probe.build("fp32");
     int64_t total = 0;
-    for (size_t batch = 0; int64_t const weight = probe.run(batch); ++batch) {
+    size_t batch = 0;
+    for (int64_t weight = probe.run(batch); weight > 0; weight = probe.run(++batch)) {
         afterBatch(total += weight);
     }
     if (total == 0) {
