@@ -7,6 +7,7 @@
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace kiln::api {
