@@ -162,16 +162,19 @@ void FusedNode::run(KernelContext* context) {
 
 FusedNode::Variant& FusedNode::variantFor(Ranks const& ranks) {
     std::scoped_lock const lock(mMutex);
-    std::shared_ptr<Variant>& variant = mDeclared[ranks];
-    if (!variant) {
+    auto& [variant, refusal] = mDeclared[ranks];
+    if (!variant && refusal.empty()) {
         std::string const bytes = withRanks(mModel, ranks);
         driver::Model model = mWorkshop.optionsFor(mInputs);
         model.bytes = bytes;
         try {
             variant = std::make_shared<Variant>(*this, mWorkshop.engineFor(model));
         } catch (Error const& error) {
-            throw Misfit(error.what()); // With the lengths known, it may yet be read.
+            refusal = error.what();
         }
+    }
+    if (!variant) {
+        throw Misfit(refusal); // With the lengths known, it may yet be built.
     }
     return *variant;
 }

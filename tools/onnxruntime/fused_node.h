@@ -34,7 +34,8 @@ private:
     std::map<std::string, size_t> mOutputNumbers;
     std::string mModel;
     std::mutex mMutex;
-    std::map<Ranks, std::shared_ptr<Variant>> mDeclared;
+    /// The engine, or why there is none.
+    std::map<Ranks, std::pair<std::shared_ptr<Variant>, std::string>> mDeclared;
     /// The newest comes first.
     std::deque<std::shared_ptr<Variant>> mOthers;
 };

@@ -129,6 +129,8 @@ def conversation_in(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 def tokens_of(prompt: Any, scheduler: Scheduler) -> list[int]:
     if is_ids(prompt):
+        if len(prompt) > scheduler.context:
+            raise Refusal(f"a prompt of {len(prompt)} tokens cannot fit the context of {scheduler.context}")
         return prompt
     text = prompt if type(prompt) is str else " ".join(turn["content"] for turn in prompt)
     if len(text) > CHARACTERS_PER_TOKEN * scheduler.context:
