@@ -34,7 +34,7 @@ kiln_command = executable(
   ),
   cpp_args: [
     '-DKILN_VERSION="@0@"'.format(meson.project_version()),
-    '-DKILN_TEMPLATES="../@0@/kiln/templates"'.format(get_option('datadir')),
+    '-DKILN_TEMPLATES="../@0@/kiln/templates"'.format(get_option('wheel') ? 'share' : get_option('datadir')),
   ],
   dependencies: [console_dep, conformance_dep, report_page_dep],
   override_options: unoptimised,

@@ -8,8 +8,9 @@ onnxruntime_provider = shared_module(
   ),
   cpp_args: '-DKILN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [driver_dep, json_dep, dependency('protobuf')],
-  install_rpath: '$ORIGIN',
+  install_dir: get_option('libdir') / 'kiln-onnxruntime',
+  install_rpath: '$ORIGIN/..',
   # Before Meson 1.6, a wheel gets the build tree's search paths instead.
-  build_rpath: '$ORIGIN',
+  build_rpath: '$ORIGIN/..',
   kwargs: integration_kwargs,
 )

@@ -4,6 +4,7 @@
 #include <kiln/sdk/cancellation.h>
 #include <nanobind/nanobind.h>
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -44,7 +45,7 @@ private:
         if (!mRaised && Clock::now() >= mNextLook) {
             mNextLook = Clock::now() + kPeriod;
             // Python only handles signals on its main thread.
-            if (gettid() == getpid()) {
+            if (syscall(SYS_gettid) == getpid()) {
                 nanobind::gil_scoped_acquire const locked;
                 if (PyErr_CheckSignals() != 0) {
                     mRaised = std::make_exception_ptr(nanobind::python_error());

@@ -4,8 +4,9 @@ endif
 
 python = import('python').find_installation(get_option('python'), pure: false, modules: 'nanobind')
 nanobind_root = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true).stdout().strip()
+has_stable_abi = get_option('wheel') and get_option('python.allow_limited_api')
 nanobind_dep = declare_dependency(
-  compile_args: ['-isystem' + nanobind_root / 'include', '-DNDEBUG'],
+  compile_args: ['-isystem' + nanobind_root / 'include', '-DNDEBUG', has_stable_abi ? '-DPy_LIMITED_API=0x030c0000' : []],
   dependencies: python.dependency().as_system(),
 )
 nanobind = static_library(

@@ -10,7 +10,7 @@ trtexec10 = executable(
   build_rpath: '$ORIGIN/../lib:$ORIGIN/../..',
 )
 
-tensorrt8_root = get_option('libdir') / tensorrt_folder + '-8'
+tensorrt8_root = get_option('libdir') / (tensorrt_folder + '-8')
 foreach link, target : {
   'include': '..' / sdk_paths['up'] / get_option('includedir') / tensorrt_folder,
   'lib': '..' / tensorrt_folder,

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from . import _generate_command
+from ._commands import sdk_folder
 from ._native import Error
 from ._serving import command
 
@@ -13,6 +14,8 @@ def main() -> None:
     commands = parser.add_subparsers(required=True, dest="command")
     _generate_command.add_arguments(commands.add_parser("generate", help="print a language model's answer"))
     command.add_arguments(commands.add_parser("serve", help="put engines behind HTTP"))
+    sdk = commands.add_parser("sdk", help="print the folder with the headers and libraries for C++")
+    sdk.set_defaults(run=lambda _: print(sdk_folder()))
     arguments = parser.parse_args()
     try:
         arguments.run(arguments)

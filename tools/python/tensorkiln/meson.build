@@ -27,7 +27,7 @@ endforeach
 
 # meson-python puts all that belongs in the library folder into this one, beside the package.
 wheel_libraries = '$ORIGIN/../.tensorkiln.mesonpy.libs'
-staged_libraries = meson.current_build_dir() / '../.tensorkiln.mesonpy.libs'
+staged_libraries = meson.current_build_dir() / '../.tensorkiln.mesonpy.libs/kiln-onnxruntime'
 run_command('mkdir', '-p', staged_libraries, check: true)
 run_command('ln', '-sf', onnxruntime_provider.full_path(), staged_libraries, check: true)
 wheel_rpath = wheel_libraries + ':' + wheel_libraries / tensorrt_folder
@@ -41,6 +41,9 @@ module_kwargs = {
   'build_rpath': wheel_rpath,
   'subdir': 'tensorkiln',
 }
+if has_stable_abi
+  module_kwargs += {'limited_api': '3.12'}
+endif
 native_module = python.extension_module(
   '_native',
   files('../native/generator.cpp', '../native/module.cpp', '../native/screening.cpp', '../native/session.cpp'),

@@ -21,7 +21,7 @@ __all__ = ["LIBRARY", "NAME", "add_to", "add_to_every_session"]
 
 NAME = "KilnExecutionProvider"
 #: The plugin library, which programs in other languages can register too.
-LIBRARY = (LIBRARIES / "libonnxruntime_providers_kiln.so").resolve()
+LIBRARY = (LIBRARIES / "kiln-onnxruntime/libonnxruntime_providers_kiln.so").resolve()
 
 REGISTERING = threading.Lock()
 
