@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,6 +46,16 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def await_listener(port):
+    """Triton says that it has started before it listens."""
+    deadline = time.monotonic() + 30
+    while True:
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 @pytest.fixture(scope="module")
 def address(tmp_path_factory, build_folder):
     """Runs the manual's commands, with more models in the repository and on a free port."""
@@ -65,6 +76,7 @@ def address(tmp_path_factory, build_folder):
         try:
             assert any(print(line, end="") or f"HTTPService at 127.0.0.1:{port}" in line for line in server.stderr)
             ThreadPoolExecutor(1).submit(server.stderr.read)  # A full pipe would stall it.
+            await_listener(port)
             yield f"127.0.0.1:{port}"
         finally:
             server.terminate()

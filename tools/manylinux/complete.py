@@ -42,9 +42,10 @@ def forget_this_machine(root: Path) -> None:
 
 
 def add_licences(toolchain: Path, onednn: Path, folder: Path) -> None:
-    sources = {
+    nanobind_files = importlib.metadata.files("nanobind") or []
+    sources: dict[str, list[Path]] = {
         "highway": [Path("/usr/share/doc/libhwy-dev/copyright")],
-        "nanobind": [each.locate() for each in importlib.metadata.files("nanobind") or [] if each.name == "LICENSE"],
+        "nanobind": [Path(each.locate()) for each in nanobind_files if each.name == "LICENSE"],
         "onednn": [*onednn.glob("share/doc/onednn/*")],
         "stb": [Path("/usr/share/doc/libstb-dev/copyright")],
     }
@@ -53,7 +54,7 @@ def add_licences(toolchain: Path, onednn: Path, folder: Path) -> None:
         if any(".so" in name or "include/" in name for name in package["files"]):
             sources[package["name"]] = [*Path(package["extracted_package_dir"]).glob("info/licenses/**/*")]
     for name, files in sources.items():
-        for file in filter(Path.is_file, map(Path, files)):
+        for file in filter(Path.is_file, files):
             (folder / name).mkdir(parents=True, exist_ok=True)
             shutil.copy(file, folder / name)
 
