@@ -184,7 +184,6 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
     proposal.configureMicroseconds = task.input(1).isConstant() ? kCheckMicroseconds : 0;
     if (native) {
         native->setFormats(proposal);
-        proposal.microseconds += vendor::estimateWatch(task, task.outputs[0].type);
     } else {
         proposal.microseconds += vendor::estimatePass(task);
         proposal.workspaceBytes = usesWorkspace(task) ? vendor::workspaceFor(task.output().count(), Type::kFloat32) : 0;

@@ -216,8 +216,7 @@ public:
         if (native) {
             Proposal fused = base;
             fused.variant = "fused";
-            fused.microseconds = prefersSplit ? 1.05 * split.microseconds
-                                              : base.microseconds + vendor::estimateWatch(task, arithmetic->type);
+            fused.microseconds = prefersSplit ? 1.05 * split.microseconds : base.microseconds;
             native->setFormats(fused);
             addInputForms(task, fused, proposals);
         }
