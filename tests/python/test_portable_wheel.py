@@ -19,8 +19,8 @@ PROGRAM = """
 int main() { std::printf("%d", getInferLibVersion() == NV_TENSORRT_VERSION ? NV_TENSORRT_MAJOR : -1); }
 """
 SCRIPT = """
-import numpy, onnxruntime, tensorkiln.onnxruntime_provider as provider, tensorkiln.tensorrt as trt
-assert trt.Builder(trt.Logger())
+import numpy, onnxruntime, tensorkiln.onnxruntime_provider as provider, tensorkiln.tensorrt, tensorkiln.tensorrt10
+assert all(trt.Builder(trt.Logger()) for trt in (tensorkiln.tensorrt, tensorkiln.tensorrt10))
 options = onnxruntime.SessionOptions()
 provider.add_to(options)
 session = onnxruntime.InferenceSession("model.onnx", options)

@@ -12,12 +12,18 @@ nvinfer10_stub = custom_target(
   kwargs: stub_kwargs,
 )
 tensorrt10_modules = tensorrt_modules + ['_expressions.py', '_plugins.py', '_version10.py']
-foreach name : tensorrt10_modules + ['plugin']
+foreach name : get_option('wheel') ? [] : tensorrt10_modules + ['plugin']
   run_command('ln', '-sf', tensorrt_package / name, meson.current_build_dir(), check: true)
 endforeach
 if get_option('wheel')
+  # Copies, as a wheel gets each source only once.
   foreach name : tensorrt10_modules
-    python.install_sources('../tensorrt' / name, subdir: 'tensorkiln/tensorrt10')
+    import('fs').copyfile(
+      '../tensorrt' / name,
+      install: true,
+      install_dir: python.get_install_dir(subdir: 'tensorkiln/tensorrt10'),
+      install_tag: 'python-runtime',
+    )
   endforeach
   install_subdir(
     '../tensorrt/plugin',
