@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorkiln
+import tokenizers
 from checkpoints import config_of, weights_of, write_checkpoint, write_tokenizer
 from plain_decoder import plain_logits
 from tensorkiln._text import TextStream, Tokenizer
@@ -147,8 +148,15 @@ def test_text_and_conversations(generator):
     expected = [tokenizer.decode(new) for new in generator.generate([ids, tokenizer.encode(chat)], **forty)]
     assert generator.generate(["Good day", chat], **forty) == expected
     assert "".join(generator.stream(chat, **forty)) == expected[1]
+    assert generator.generate("Good day", stop=None, **forty) == expected[0]
     stop = expected[0][9:12]
     assert generator.generate("Good day", stop=stop, **forty) == expected[0].split(stop)[0]
+
+
+@pytest.mark.parametrize("prompt", [b"hi", {"role": "user", "content": "hi"}, None, ["hi", 1]])
+def test_what_is_no_prompt_is_refused(generator, prompt):
+    with pytest.raises(TypeError, match="a prompt is a str, a list of messages or a list of token ids"):
+        generator.generate(prompt, max_tokens=1)
 
 
 def test_rounding_is_learned_from_text(kiln, folder, generator):
@@ -166,6 +174,31 @@ def test_text_is_held_back_until_it_is_final(generator):
     stream = TextStream(generator.tokenizer, [], ["abc"])
     pieces = [stream.add(token, False) for token in generator.tokenizer.encode("é🙂abxabc")[1:]]
     assert pieces == ["", "é", "", "", "", "🙂", "", "", "abx", "", "", ""] and stream.has_stopped
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "expected"),
+    [
+        ("窯窯", "窯 a".encode(), "窯 a"),
+        ("a🙂\n", b"\n a", "\n a"),
+        ("窯窯", "窯窯".encode()[:4], "窯\N{REPLACEMENT CHARACTER}"),
+    ],
+)
+def test_text_goes_on_after_characters_that_are_spelled_in_bytes(tmp_path, prompt, answer, expected):
+    """As the tokenizers of Llama 2, Mistral and Gemma spell those that have no token."""
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    library = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    library.decoder = tokenizers.decoders.ByteFallback()
+    library.save(str(tmp_path / "tokenizer.json"))
+    stream = TextStream(Tokenizer(tmp_path), list(prompt.encode()), [])
+    assert "".join(stream.add(byte, count == len(answer)) for count, byte in enumerate(answer, 1)) == expected
+
+
+def test_a_template_may_mark_the_words_of_the_assistant(tmp_path):
+    template = "{% for m in messages %}<{% generation %}{{ m.content }}{% endgeneration %}>{% endfor %}"
+    (write_tokenizer(tmp_path) / "chat_template.jinja").write_text(template)
+    tokenizer = Tokenizer(tmp_path)
+    assert tokenizer.decode(tokenizer.encode([{"role": "assistant", "content": "hi"}])) == "<hi>"
 
 
 @pytest.mark.parametrize(

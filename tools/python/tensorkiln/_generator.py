@@ -33,7 +33,7 @@ class Sampling(TypedDict, total=False):
     temperature: float
     top_k: int
     top_p: float
-    stop: str | Sequence[str]
+    stop: str | Sequence[str] | None
     stop_tokens: Sequence[int] | None
 
 
@@ -146,10 +146,10 @@ class Generator:
         temperature: float = 0,
         top_k: int = 0,
         top_p: float = 1,
-        stop: str | Sequence[str] = (),
+        stop: str | Sequence[str] | None = None,
         stop_tokens: Sequence[int] | None = None,
     ) -> tuple[int, Answer]:
-        stops = [stop] if isinstance(stop, str) else list(stop)
+        stops = [stop] if isinstance(stop, str) else list(stop or ())
         if "" in stops or (stops and not is_text(prompt)):
             raise ValueError("a stop string cannot be empty, and needs a prompt of text; for ids, give stop_tokens")
         ids = self.tokenizer.encode(prompt) if is_text(prompt) else token_ids(prompt)

@@ -5,7 +5,7 @@ import functools
 import importlib
 import json
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,7 +22,9 @@ def package(name: str) -> Any:
 
 
 def is_text(prompt: Any) -> bool:
-    return isinstance(prompt, str) or (len(prompt) > 0 and isinstance(prompt[0], Mapping))
+    if isinstance(prompt, bytes | bytearray | Mapping) or not isinstance(prompt, Collection):
+        raise TypeError(f"a prompt is a str, a list of messages or a list of token ids, not {type(prompt).__name__}")
+    return isinstance(prompt, str) or isinstance(next(iter(prompt), None), Mapping)
 
 
 def token_ids(tokens: Iterable[Any]) -> list[int]:
@@ -118,8 +120,17 @@ def template_sandbox() -> Any:
     def raise_exception(message: str) -> NoReturn:
         raise ValueError(message)
 
+    class Generation(package("jinja2.ext").Extension):  # type: ignore[misc]
+        """The tag marks the assistant's words for training, and changes no text."""
+
+        tags = frozenset(["generation"])
+
+        def parse(self, parser: Any) -> Any:
+            next(parser.stream)
+            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
     sandbox = package("jinja2.sandbox").ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", Generation]
     )
     sandbox.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
     sandbox.globals["raise_exception"] = raise_exception
@@ -130,21 +141,21 @@ def template_sandbox() -> Any:
 class TextStream:
     """Gives the text of new tokens once it is final: whole characters that are not the start of a stop string."""
 
-    #: What a token means, such as whether it starts with a space, depends on those before it.
-    CONTEXT = 4
-
     def __init__(self, tokenizer: Tokenizer, prompt: list[int], stops: Sequence[str]) -> None:
         self.has_stopped = False
         self._tokenizer = tokenizer
         self._stops = stops
-        self._context = prompt[-self.CONTEXT :]
+        # A token's text depends on those before it. Any shorter end of the prompt could start amid a character.
+        self._context = prompt
         self._undecoded: list[int] = []
         self._held = ""
 
     def add(self, token: int, is_last: bool) -> str:
         self._undecoded.append(token)
         known = self._tokenizer.decode(self._context)
-        decoded = self._tokenizer.decode(self._context + self._undecoded)[len(known) :]
+        joined = self._tokenizer.decode(self._context + self._undecoded)
+        # Where bytes are tokens, an unfinished character spoils all those in the same run of bytes.
+        decoded = joined[len(known) :] if joined.startswith(known) else self._tokenizer.decode(self._undecoded)
         if is_last or (decoded and not decoded.endswith("\N{REPLACEMENT CHARACTER}")):
             self._held += decoded
             self._context, self._undecoded = self._undecoded, []
