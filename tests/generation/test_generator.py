@@ -119,6 +119,17 @@ def test_a_refused_prompt_leaves_nothing_behind(generator, prompt, keywords, cau
     assert len(generator.generate([5], max_tokens=1)) == 1 and generator._native.available_pages() == 256
 
 
+def test_logits_of_nan_fail_their_sequence_alone(tmp_path, generator):
+    weights = weights_of(CONFIG)
+    weights["model.embed_tokens.weight"][256] = np.nan
+    damaged = tensorkiln.Generator(write_checkpoint(tmp_path, CONFIG, weights), effort=0, cache_tokens=256)
+    sound = damaged.stream([1, 2], max_tokens=4)
+    first = next(sound)
+    with pytest.raises(tensorkiln.Error, match="logits are NaN"):
+        damaged.generate([1, 256], max_tokens=4, temperature=1)
+    assert [first, *sound] == generator.generate([1, 2], max_tokens=4)
+
+
 def test_a_sequence_larger_than_the_cache_is_refused(generator):
     with pytest.raises(tensorkiln.Error, match="the cache holds 32"):
         tensorkiln.Generator(generator.engine, cache_tokens=32).generate([1] * 30, max_tokens=3)

@@ -57,9 +57,12 @@ class Answer:
         self.text = text
         self.pieces: collections.deque[Any] = collections.deque()
         self.has_ended = False
+        self.fault: Exception | None = None
 
     def add(self, token: int, is_last: bool) -> None:
-        if self.text is None:
+        if token < 0:
+            self.fault = _native.Error("the model's logits are NaN: its weights are damaged, or it overflows fp16")
+        elif self.text is None:
             self.pieces.append(token)
         elif piece := self.text.add(token, is_last):
             self.pieces.append(piece)
@@ -172,6 +175,8 @@ class Generator:
             with self._lock:
                 if not answer.has_ended and not answer.pieces:
                     self._step()
+        if answer.fault:
+            raise answer.fault
 
     def _step(self) -> None:
         while self._cancelled:

@@ -22,7 +22,10 @@ struct GenerationRequest {
     std::vector<int32_t> stopTokens;
 };
 
-enum class Ending { kNone, kStopToken, kMaxTokens };
+enum class Ending { kNone, kStopToken, kMaxTokens, kNotANumber };
+
+/// In place of a token, with Ending::kNotANumber: the sequence's logits were NaN.
+constexpr int32_t kNoToken = -1;
 
 struct GeneratedToken {
     int64_t sequence;
@@ -161,6 +164,9 @@ private:
 
     static Ending endingOf(Sequence const& sequence) {
         GenerationRequest const& request = sequence.request;
+        if (sequence.tokens.back() == kNoToken) {
+            return Ending::kNotANumber;
+        }
         if (std::count(request.stopTokens.begin(), request.stopTokens.end(), sequence.tokens.back()) > 0) {
             return Ending::kStopToken;
         }

@@ -4,6 +4,8 @@
 #include <kiln/sdk/batcher.h>
 #include <kiln/sdk/runner.h>
 
+#include <cmath>
+
 namespace kiln {
 
 struct GeneratorOptions {
@@ -49,6 +51,7 @@ public:
             upload(mBatcher.plan());
             mRunner.enqueue();
             drawn = mRunner.output("next_tokens");
+            markRowsOfNan(drawn);
         } catch (...) {
             mBatcher.abandon();
             throw;
@@ -90,6 +93,23 @@ private:
     }
 
     VQueue& queue() const { return *mRunner.context().queue(); }
+
+    /// The sampler gives token 0 for a row without a number, so only such rows need a look.
+    void markRowsOfNan(Array& drawn) {
+        for (int64_t row = 0; row < drawn.count(); ++row) {
+            if (drawn.data<int32_t>()[row] != 0) {
+                continue;
+            }
+            TensorView const logits = mRunner.outputView("logits");
+            Array first = Array::zeros(logits.type(), {1});
+            char const* const start = static_cast<char const*>(logits.data()) + logits.bytes() / drawn.count() * row;
+            Checked checked;
+            checked(queue().copy(first.bytes.data(), start, first.bytes.size(), Direction::kToHost, checked));
+            if (std::isnan(first.real(0))) {
+                drawn.setReal(row, kNoToken);
+            }
+        }
+    }
 
     void* allocateCache(size_t bytes) {
         mCaches.emplace_back(*mRunner.engine().device(), nullptr);

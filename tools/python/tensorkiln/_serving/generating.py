@@ -101,6 +101,10 @@ class Scheduler:
             job.accepted.set_exception(error)
 
     def _hand_out(self) -> None:
+        for job, _, answer in self._running.values():
+            if answer.fault:
+                job.arrivals.put_nowait(answer.fault)
+                job.close()
         arrived = [(number, *entry) for number, entry in self._running.items() if entry[2].pieces]
         self._count_step(len(arrived))
         for number, job, index, answer in arrived:
