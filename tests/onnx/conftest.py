@@ -4,8 +4,6 @@ import onnxruntime
 import pytest
 from text_models import build_model
 
-onnxruntime.set_default_logger_severity(3)
-
 
 @pytest.fixture
 def model(kiln):
