@@ -208,7 +208,8 @@ void risingScores(Scene& s) {
     constexpr int64_t kKeys = 600;
     std::vector<double> keys;
     for (int64_t index = 0; index < kKeys * 8; ++index) {
-        keys.push_back(static_cast<double>(index / 8 / 20));
+        const int64_t height = index / 8 / 20;
+        keys.push_back(static_cast<double>(height));
     }
     std::vector<double> queries;
     for (int64_t index = 0; index < int64_t{48} * 8; ++index) {
