@@ -1,0 +1,1 @@
+"""The code of tools/benchmark. docs/benchmarks.md describes it."""
