@@ -9,12 +9,13 @@ from pathlib import Path
 from commands import call
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(
     r"^(?:<!-- (?:needs (?P<needs>\w+)|run by (?P<runner>\S+)) -->\n)?```(?P<language>\w*)\n(?P<code>.*?)^```\n"
-    r"(?:\n```text\n(?P<output>.*?)^```\n)?",
+    r"(?:\n(?P<varies><!-- varies -->\n)?```text\n(?P<output>.*?)^```\n)?",
     re.MULTILINE | re.DOTALL,
 )
+FIRST_WORD = re.compile(r"^ *(\S+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,15 @@ class Sample:
     code: str
     needs: str | None
     runner: str | None
+    varies: str | None
     output: str | None
+
+    def is_shown_in(self, printed):
+        """Whether it has the sample's output. Of one that varies, the lines need only start with the same words."""
+        if not self.varies:
+            return (self.output or "") in printed
+        found = iter(FIRST_WORD.findall(printed))
+        return all(word in found for word in FIRST_WORD.findall(self.output))
 
     def __str__(self):
         return f"{self.page}:{self.line}"
@@ -45,11 +54,15 @@ def prose_of(page):
 SAMPLES = [sample for page in PAGES for sample in samples_of(page)]
 
 
-def script_for(test_file):
+def samples_for(test_file):
     """The samples that name a test file as the one that runs them."""
-    samples = [sample.code for sample in SAMPLES if sample.runner and ROOT / sample.runner == Path(test_file).resolve()]
+    samples = [sample for sample in SAMPLES if sample.runner and ROOT / sample.runner == Path(test_file).resolve()]
     assert samples
-    return "".join(samples)
+    return samples
+
+
+def script_for(test_file):
+    return "".join(sample.code for sample in samples_for(test_file))
 
 
 def stage_checkout(build_folder):

@@ -107,7 +107,7 @@ def test_image_classifier(check, name):
     check(model, "image=1x3x224x224:2x3x224x224:32x3x224x224", map(pictures, (1, 5, 32)))
 
 
-def test_readme_example(kiln, build_folder, monkeypatch):
+def test_the_manuals_example(kiln, build_folder, monkeypatch):
     manual.stage_checkout(build_folder)
     monkeypatch.chdir(manual.run("sh", manual.script_for(__file__) + "pwd").splitlines()[-1])
     expected = onnxruntime.InferenceSession("onnx/model.onnx").run(None, dict(np.load("sentence.npz")))[0]

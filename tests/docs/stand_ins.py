@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from caffe import test_caffe
 from checkpoints import config_of, write_checkpoint
-from manual import ROOT
+from manual import ROOT, SAMPLES
 from PIL import Image
 from uff import test_uff
 
@@ -41,6 +41,15 @@ def for_benchmarks(kiln):
     Path("stand-ins/kiln").chmod(0o755)
 
 
+def for_command_line(kiln):
+    save_image_model("classifier.onnx", 1)
+    Image.radial_gradient("L").save("photo.jpg")
+
+
+def for_cpp(kiln):
+    Path("main.cpp").write_text(next(sample.code for sample in SAMPLES if sample.page == "cpp.md"))
+
+
 def for_models(kiln):
     deploy, _, weights = test_caffe.save(test_caffe.INPUT + test_caffe.layer("Softmax", tops="prob"))
     Path(deploy).rename("deploy.prototxt")
@@ -64,7 +73,10 @@ def for_tensorrt_10(kiln):
 
 
 BY_PAGE = {
+    "README.md": for_tensorrt_10,
     "benchmarks.md": for_benchmarks,
+    "command-line.md": for_command_line,
+    "cpp.md": for_cpp,
     "generation.md": lambda kiln: write_checkpoint("my-model", config_of("llama")),
     "models.md": for_models,
     "quantization.md": for_quantization,

@@ -43,7 +43,7 @@ def test_no_sample_escapes(page):
         if sample.needs:
             assert f"| `{sample.needs}=" in (ROOT / "CONTRIBUTING.md").read_text()
         if sample.runner:
-            assert "script_for(__file__)" in (ROOT / sample.runner).read_text()
+            assert re.search(r"(script|samples)_for\(__file__\)", (ROOT / sample.runner).read_text())
 
 
 @pytest.mark.parametrize(("page", "needs"), [*{(each.page, each.needs): None for each in written_in("sh")}])
@@ -53,7 +53,7 @@ def test_the_commands_of_a_page_run_in_order(kiln, checkout, page, needs):
         stand_ins.BY_PAGE[page](kiln)
     samples = [sample for sample in written_in("sh") if (sample.page, sample.needs) == (page, needs)]
     printed = manual.run("sh", LONG_COUNT.sub("3", "".join(sample.code for sample in samples)))
-    assert all(sample.output in printed for sample in samples if sample.output), printed
+    assert all(sample.is_shown_in(printed) for sample in samples), printed
 
 
 @pytest.mark.parametrize("sample", written_in("python"), ids=str)

@@ -36,7 +36,7 @@ Host const& host() {
 }
 
 std::string resealed(std::string_view file) {
-    // As in docs/plan-format.md.
+    // As in docs/internals/plan-format.md.
     constexpr size_t kSizeOffset = 8;
     constexpr size_t kChecksumOffset = 24;
     std::string bytes(file);

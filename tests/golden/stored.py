@@ -1,4 +1,4 @@
-"""Reads Kiln's files by docs/plan-format.md and plan.fbs, without Kiln."""
+"""Reads Kiln's files by docs/internals/plan-format.md and plan.fbs, without Kiln."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-// Makes a test of each trial on each back end, named like cuda_conv.depthwise_fp16. See docs/ops.md.
+// Makes a test of each trial on each back end, named like cuda_conv.depthwise_fp16. See docs/internals/ops.md.
 #include "tests/support/support.h"
 #include "tools/conformance/checker.h"
 

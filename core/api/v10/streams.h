@@ -32,7 +32,7 @@ std::string readPlan(Read const& read) {
             plan.resize(start + static_cast<size_t>(got));
         }
     };
-    // See docs/plan-format.md.
+    // See docs/internals/plan-format.md.
     constexpr size_t kSizeOffset = 8;
     uint64_t size = 0;
     readUpTo(kSizeOffset + sizeof size);
