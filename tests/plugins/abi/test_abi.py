@@ -7,7 +7,7 @@ import pytest
 from facts import HEADER_FACTS, exported_symbols
 from pin import HERE, INCLUDE, read
 
-ADVICE = "see 'The binary interface' in docs/plugins.md"
+ADVICE = "see docs/internals/binary-interface.md"
 
 
 def broken(name, facts):
