@@ -37,6 +37,12 @@ bool areKin(Option const& first, Option const& second) {
            (!packs || (!one.packing.empty() && one.packing == other.packing));
 }
 
+bool areAlternatives(std::vector<Option> const& options) {
+    return options.size() > 1 && std::ranges::all_of(options, [&](Option const& option) {
+               return option.offer.runsOnHost && option.tactic == options[0].tactic;
+           });
+}
+
 Option Chooser::choose(Operation const& /*operation*/, std::vector<Option> options, Offerer const& /*offerAgain*/) {
     return std::move(*std::ranges::min_element(options, {}, microsecondsOf));
 }

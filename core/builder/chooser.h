@@ -15,6 +15,10 @@ double microsecondsOf(Option const& option);
 /// Whether the two can serve parts of one step: all around it stays the same, and its weights lie on the device once.
 bool areKin(Option const& first, Option const& second);
 
+/// Several offers of one tactic that runs on the host are a plugin's own alternatives. No estimate ranks them, so all
+/// are timed, and as the plugin may keep state, one serves the whole range.
+bool areAlternatives(std::vector<Option> const& options);
+
 /// Asks the tactics for their offers at the tuning point of the moment.
 using Offerer = std::function<std::vector<Option>()>;
 

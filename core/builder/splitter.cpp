@@ -148,6 +148,7 @@ Option Splitter::choose(Operation const& operation, std::vector<Option> options,
     Factors const symbols = operation.usedSymbols();
     bool const splits =
         !mLadder.empty() && !symbols.empty() && operation.side == Side::kDevice && !operation.hasSubgraphs() &&
+        !areAlternatives(options) &&
         std::ranges::all_of(symbols, [&](Atom const* symbol) { return mInputSymbols.contains(symbol); });
     options = rate(operation, std::move(options));
     Option chosen = *std::ranges::min_element(options, {}, microsecondsOf);

@@ -1,6 +1,11 @@
 #include "core/builder/stopwatch.h"
 
 namespace kiln::core {
+namespace {
+
+constexpr int kUnrecordedRuns = 5;
+
+} // namespace
 
 class Stopwatch::Trial final : public BasicRun, public VWork {
 public:
@@ -17,7 +22,7 @@ private:
     Stopwatch& mOwner;
 };
 
-Stopwatch::Stopwatch(Target& target) : mSite(target.device(), target.memory()) {}
+Stopwatch::Stopwatch(Target& target) : mSite(target.device(), target.memory()), mIsHost(target.traits().isHost) {}
 
 void* Stopwatch::zeros(Scratch& scratch, size_t bytes) {
     if (scratch.block == nullptr || bytes > scratch.bytes) {
@@ -43,7 +48,7 @@ void* Stopwatch::memoryFor(Placement const& operand, Scratch& scratch) {
     return block.get();
 }
 
-double Stopwatch::time(Operation const& operation, VKernel& kernel) {
+double Stopwatch::time(Operation const& operation, VKernel& kernel, bool runsOnHost) {
     DimValues optimum = DimValues::atOptimum();
     Trial trial(*this, optimum);
     auto const bind = [&](std::vector<Placement> const& operands, std::deque<Scratch>& pool,
@@ -63,7 +68,15 @@ double Stopwatch::time(Operation const& operation, VKernel& kernel) {
     trial.launcher.reset(checked(kernel.configure(trial, mSite, checked)));
     checked(trial.launch(checked));
     mSite.synchronize();
-    return checked(mSite.queue()->measure(trial, true, checked));
+    if (!runsOnHost || mIsHost) {
+        return checked(mSite.queue()->measure(trial, true, checked));
+    }
+    // A device would record the repeats, which such a kernel does not allow.
+    double fastest = INFINITY;
+    for (int run = 0; run < kUnrecordedRuns; ++run) {
+        fastest = std::min(fastest, checked(mSite.queue()->measure(trial, false, checked)));
+    }
+    return fastest;
 }
 
 } // namespace kiln::core

@@ -11,7 +11,7 @@ public:
     explicit Stopwatch(Target& target);
 
     /// Milliseconds. `operation` has its operands as the kernel asked.
-    double time(Operation const& operation, VKernel& kernel);
+    double time(Operation const& operation, VKernel& kernel, bool runsOnHost);
     /// Frees the constants of the operations so far.
     void forgetConstants() { mConstants.clear(); }
 
@@ -27,6 +27,7 @@ private:
     void* memoryFor(Placement const& operand, Scratch& scratch);
 
     SiteImpl mSite;
+    bool mIsHost;
     /// Apart from the outputs, so that inputs stay zero, which is a valid index.
     std::deque<Scratch> mInputs;
     std::deque<Scratch> mOutputs;

@@ -55,11 +55,13 @@ Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore&
       mMeasures(target.effort() > 0 && target.traits().canRun && !target.isReference() &&
                 target.environment().flag("timing", true)) {}
 
-bool Tuner::canTime(Operation const& operation, Option const& option) const {
+bool Tuner::canTime(Operation const& operation, std::vector<Option> const& options) const {
+    bool const isHost = mTarget.traits().isHost;
+    auto const runsOnHost = [](Option const& option) { return option.offer.runsOnHost; };
     // On the host, the zeros that stand in for the data could fail a check.
-    return measures() && !(mTarget.traits().isHost && isChecked(*operation.node)) && operation.side == Side::kDevice &&
-           (!option.offer.runsOnHost || mTarget.traits().isHost) && operation.node->symbols.empty() &&
-           !operation.hasSubgraphs();
+    return measures() && !(isHost && isChecked(*operation.node)) && operation.side == Side::kDevice &&
+           (isHost || std::ranges::none_of(options, runsOnHost) || areAlternatives(options)) &&
+           operation.node->symbols.empty() && !operation.hasSubgraphs();
 }
 
 void Tuner::keepPromising(std::vector<Option>& options) const {
@@ -148,7 +150,8 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
                 fail(trial.failure);
             }
             Stopwatch& stopwatch = mStopwatch ? *mStopwatch : mStopwatch.emplace(mTarget);
-            double const milliseconds = mCache.store(key, stopwatch.time(trial.operation, *trial.kernel));
+            double const milliseconds =
+                mCache.store(key, stopwatch.time(trial.operation, *trial.kernel, trial.option.offer.runsOnHost));
             mTarget.environment().say(Severity::kVerbose, "timed ", label, ": ", milliseconds * 1000, " us, estimated ",
                                       trial.option.offer.microseconds);
         } catch (Error const& error) {
@@ -190,12 +193,10 @@ void Tuner::select(Operation const& operation, std::vector<Option>& options) con
 std::vector<Option> Tuner::rate(Operation const& operation, std::vector<Option> options) {
     // A selector is shown every offer, with its time, unless it only watches.
     bool const isShown = options[0].point == nullptr ? mSelector != nullptr : obeysSelector();
-    if (!obeysSelector()) {
+    if (!obeysSelector() && !areAlternatives(options)) {
         keepPromising(options);
     }
-    if ((options.size() > 1 || isShown) &&
-        std::ranges::all_of(options, [&](Option const& option) { return canTime(operation, option); }) &&
-        fitsAtOptimum(operation)) {
+    if ((options.size() > 1 || isShown) && canTime(operation, options) && fitsAtOptimum(operation)) {
         measure(operation, options);
     }
     if (isShown && !mIsRehearsing) {

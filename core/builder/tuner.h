@@ -38,7 +38,7 @@ private:
         std::string failure;
     };
 
-    bool canTime(Operation const& operation, Option const& option) const;
+    bool canTime(Operation const& operation, std::vector<Option> const& options) const;
     void keepPromising(std::vector<Option>& options) const;
     std::string keyOf(Operation const& offered, Option const& option) const;
     void compile(std::vector<Trial>& trials, char const* stage);

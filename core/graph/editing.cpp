@@ -3,6 +3,7 @@
 
 #include <kiln/abi/calibration.h>
 #include <kiln/abi/inner_values.h>
+#include <kiln/abi/macro.h>
 #include <kiln/abi/moments.h>
 #include <kiln/abi/subgraphs.h>
 
@@ -126,6 +127,10 @@ void GraphImpl::clearOutputs() {
 void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
     if (std::strcmp(id, kSubgraphId) == 0 && version == 1) {
         return isSubgraph() ? static_cast<VGraph*>(this) : nullptr;
+    }
+    if (std::string_view(id).starts_with(kMacroId)) {
+        VOp const* const op = findOp(id + std::strlen(kMacroId));
+        return op != nullptr ? const_cast<VOp*>(op)->queryInterface(kMacroId, version) : nullptr;
     }
     static InnerValues innerValues;
     if (std::strcmp(id, kInnerValuesId) == 0 && version == 1) {

@@ -27,7 +27,7 @@ struct BindingState {
     VOutputAllocator* allocator = nullptr;
 };
 
-class ContextImpl final : public Implements<VContext> {
+class ContextImpl final : public Implements<VContext>, private VContextOptions {
 public:
     ContextImpl(std::shared_ptr<LoadedPlan const> loaded, bool withMemory)
         : mLoaded(std::move(loaded)), mWorkplace(*mLoaded->target, mLoaded->usesHost),
@@ -111,8 +111,15 @@ public:
     }
 
     VQueue* queue() noexcept override { return &mWatch; }
+    void* queryInterface(char const* id, uint32_t version) noexcept override {
+        return std::strcmp(id, kContextOptionsId) == 0 && version == 1 ? static_cast<VContextOptions*>(this) : nullptr;
+    }
 
 private:
+    void setObserver(VTensorObserver* observer) noexcept override { mWorkplace.observer = observer; }
+    void setMarkers(bool areOn) noexcept override { mWorkplace.usesMarkers = areOn; }
+    void setTemporaryMemory(VMemory* memory) noexcept override { mWorkplace.temporaryMemory = memory; }
+
     LoadedPlan::Variant const& variant() const { return mLoaded->variants[mProfile]; }
     Schedule const& schedule() const { return *variant().schedule; }
     size_t inputCount() const { return schedule().inputs.size(); }
@@ -304,8 +311,31 @@ private:
     void run() {
         Executor& executor = prepare();
         mOverlaps.copyInputsAside(schedule(), mWorkplace);
-        executor.run();
+        try {
+            executor.run();
+        } catch (...) {
+            returnLoans();
+            throw;
+        }
+        returnLoans();
         mWorkplace.retirement.collect();
+    }
+
+    void returnLoans() {
+        if (mWorkplace.temporaryMemory == nullptr) {
+            return;
+        }
+        bool hadLoans = false;
+        for (auto& [owner, storage] : mWorkplace.storages) {
+            hadLoans = storage.returnLoans() || hadLoans;
+        }
+        if (hadLoans) {
+            // With new numbers for their sizes, all steps reserve their outputs again.
+            for (Configuration& configuration : mConfigurations) {
+                configuration.sizes.id = ++mSizesCount;
+            }
+            mWorkplace.retirement.flush();
+        }
     }
 
     std::shared_ptr<LoadedPlan const> mLoaded;

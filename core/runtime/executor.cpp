@@ -177,19 +177,23 @@ void Executor::replayInPieces(size_t first, size_t end) {
 }
 
 void Executor::run() {
+    bool const isStepwise = mWorkplace.profiler != nullptr || mWorkplace.observer != nullptr;
     Checked checked;
     for (size_t first = 0; first < mSteps.size();) {
         Step const& step = mSchedule.steps[first];
         VQueue& queue = *mWorkplace.sites[step.side].queue();
-        size_t const end = mWorkplace.profiler == nullptr ? std::max(stretchEnd(first), first + 1) : first + 1;
+        size_t const end = isStepwise ? first + 1 : std::max(stretchEnd(first), first + 1);
         Stretch stretch(*this, first, end);
         if (mWorkplace.profiler != nullptr) {
             stretch.prepare();
             mWorkplace.profiler->record(step.name.c_str(), checked(queue.measure(stretch, false, checked)));
-        } else if (step.isRecordable()) {
+        } else if (step.isRecordable() && !isStepwise) {
             replay(first, end);
         } else {
             checked(stretch.launch(checked));
+        }
+        if (mWorkplace.observer != nullptr && step.conversion == nullptr) {
+            mSteps[first]->showOutputs(*mWorkplace.observer);
         }
         first = end;
     }

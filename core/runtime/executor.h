@@ -6,6 +6,7 @@
 #include "core/runtime/storage.h"
 
 #include <kiln/abi/branches.h>
+#include <kiln/abi/context_options.h>
 #include <kiln/abi/host.h>
 #include <kiln/abi/markers.h>
 
@@ -30,6 +31,10 @@ struct Workplace {
     std::unordered_map<Step const*, Habits> habits;
     std::map<Schedule const*, Storage> storages;
     VProfiler* profiler = nullptr;
+    VTensorObserver* observer = nullptr;
+    bool usesMarkers = true;
+    /// See VContextOptions::setTemporaryMemory.
+    VMemory* temporaryMemory = nullptr;
     /// Sets the address of an output of the top graph whose shape has just become known.
     std::function<void(size_t output)> placeLateOutput;
 };

@@ -49,7 +49,8 @@ Executor::StepRun::StepRun(Step const& step, Executor& owner)
 
 void Executor::StepRun::launch() {
     throwIfCancelled();
-    MarkedRange const range(mStep.side == Side::kDevice ? mOwner.mWorkplace.markers : nullptr, mStep.name.c_str());
+    bool const isMarked = mStep.side == Side::kDevice && mOwner.mWorkplace.usesMarkers;
+    MarkedRange const range(isMarked ? mOwner.mWorkplace.markers : nullptr, mStep.name.c_str());
     if (mStep.isLate() || mSizesId != mOwner.mSizes.id) {
         prepare();
     }
@@ -63,6 +64,16 @@ void Executor::StepRun::launch() {
             }
         }
     });
+}
+
+void Executor::StepRun::showOutputs(VTensorObserver& observer) const {
+    mOwner.mWorkplace.sites[mStep.side].synchronize();
+    for (size_t index = 0; index < outputs.size(); ++index) {
+        if (Checked checked; volume(outputs[index].shape) > 0) {
+            checked(observer.observe(mStep.outputs[index].value->name, outputs[index], mStep.side == Side::kDevice,
+                                     checked));
+        }
+    }
 }
 
 void* Executor::StepRun::workspace(size_t bytes, VErrorSink& error) noexcept {
@@ -125,7 +136,7 @@ void Executor::StepRun::placeOutputs() {
         Buffer const& buffer = schedule.buffers[root];
         if (buffer.kind == Buffer::Kind::kGrowing ||
             (buffer.kind == Buffer::Kind::kOutput && schedule.graph->isSubgraph())) {
-            mStorage.reserve(root, static_cast<size_t>(values()(buffer.bytes)));
+            mStorage.reserve(root, static_cast<size_t>(values()(buffer.bytes)), mOwner.mWorkplace.temporaryMemory);
         }
     }
 }

@@ -18,6 +18,8 @@ public:
     }
     /// Not while the queue records, unless the step is recordable and prepared.
     void launch();
+    /// Waits for its launch.
+    void showOutputs(VTensorObserver& observer) const;
     /// Adds the bases of the prepared step's operands.
     void listBases(std::vector<size_t>& bases) const;
     size_t bytes() const;

@@ -46,6 +46,24 @@ void Storage::grow(size_t base, Side side, size_t bytes) {
     mBases[base] = reinterpret_cast<uintptr_t>(mBlocks[base].get());
 }
 
+void Storage::reserve(size_t buffer, size_t bytes, VMemory* lender) {
+    size_t const base = mBaseOf[buffer];
+    Side const side = mSchedule.buffers[buffer].side;
+    if (lender == nullptr || side != Side::kDevice) {
+        return grow(base, side, bytes);
+    }
+    mLoans.insert(base);
+    mBlocks[base].reserve(bytes, *lender, mRetirement);
+    mBases[base] = reinterpret_cast<uintptr_t>(mBlocks[base].get());
+}
+
+bool Storage::returnLoans() {
+    for (size_t const base : mLoans) {
+        mBlocks[base].release(mRetirement);
+    }
+    return !std::exchange(mLoans, {}).empty();
+}
+
 void* Storage::spareWorkspace(Side side, size_t bytes) {
     grow(spareBase(side), side, bytes);
     return address({spareBase(side), 0});

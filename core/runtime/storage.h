@@ -4,6 +4,8 @@
 #include "core/builder/target.h"
 #include "core/runtime/retirement.h"
 
+#include <set>
+
 namespace kiln::core {
 
 /// An address, as a base that may move and the bytes from it.
@@ -26,7 +28,10 @@ public:
         mBases[mBaseOf[buffer]] = reinterpret_cast<uintptr_t>(address);
     }
     /// Gives a buffer outside the arena a block of at least this size. A larger block starts out empty.
-    void reserve(size_t buffer, size_t bytes) { grow(mBaseOf[buffer], mSchedule.buffers[buffer].side, bytes); }
+    /// On the device, it comes from `lender` unless that is null.
+    void reserve(size_t buffer, size_t bytes, VMemory* lender);
+    /// Retires the blocks that were reserved with a lender. False when there are none.
+    bool returnLoans();
     /// For a step that needs more than its offer said.
     void* spareWorkspace(Side side, size_t bytes);
 
@@ -49,6 +54,8 @@ private:
     std::vector<size_t> mBaseOf;
     std::vector<uintptr_t> mBases;
     std::vector<GrowingBlock> mBlocks;
+    /// The bases that were reserved with a lender.
+    std::set<size_t> mLoans;
     /// Kept for its capacity.
     std::vector<uintptr_t> mHashed;
 };

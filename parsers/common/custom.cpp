@@ -3,6 +3,8 @@
 #include "parsers/common/import.h"
 #include "parsers/common/scope.h"
 
+#include <kiln/abi/macro.h>
+
 namespace kiln::parsers {
 
 namespace {
@@ -64,7 +66,9 @@ struct Parts {
     std::vector<Attribute> attributes;
 };
 
-std::optional<Values> askClient(Call const& call, Parts const& parts, VParseClient& client) {
+/// `add` has the form of VParseClient::addCustomNode.
+template <typename Add>
+std::optional<Values> handOver(Call const& call, Parts const& parts, Add const& add) {
     SourceNode const& node = call.node();
     std::vector<ValueInfo const*> const inputs = infosOf(parts.inputs);
     std::vector<ValueInfo const*> const weights = infosOf(parts.weights);
@@ -73,7 +77,7 @@ std::optional<Values> askClient(Call const& call, Parts const& parts, VParseClie
     CustomNode const custom{sizeof(CustomNode), node.name.c_str(), node.domain.c_str(), type.c_str(), inputs,
                             parts.attributes,   weights,           outputs.size()};
     Checked checked;
-    if (!checked(client.addCustomNode(custom, call.raw(), outputs.data(), checked))) {
+    if (!checked(add(custom, call.raw(), outputs.data(), checked))) {
         return std::nullopt;
     }
     return Values(outputs.begin(), outputs.end());
@@ -106,8 +110,13 @@ std::optional<Values> lowerCustomNode(Call const& call) {
 
     Parts parts(call);
     std::optional<Values> outputs =
-        import.client() != nullptr ? askClient(call, parts, *import.client()) : std::nullopt;
-    if (!outputs && hasOp) {
+        import.client() != nullptr
+            ? handOver(call, parts, std::bind_front(&VParseClient::addCustomNode, import.client()))
+            : std::nullopt;
+    auto const* const macro = static_cast<VMacro const*>(call.raw().queryInterface((kMacroId + op).c_str(), 1));
+    if (!outputs && macro != nullptr) {
+        outputs = handOver(call, parts, std::bind_front(&VMacro::addNodes, macro));
+    } else if (!outputs && hasOp) {
         parts.inputs.insert(parts.inputs.end(), parts.weights.begin(), parts.weights.end());
         outputs = call.addNode(op, parts.attributes, parts.inputs).outputs();
     }

@@ -62,6 +62,14 @@ std::string Import::lastVersion(std::string const& name) const {
     return mModel.lastVersions.contains(name) ? mModel.lastVersions.at(name) : name;
 }
 
+bool Import::admitsForeign(std::string const& name, std::string const& type) const {
+    if (type != "int4" || mRequest.int4Tensors == nullptr) {
+        return false;
+    }
+    mRequest.int4Tensors->write(name.data(), name.size());
+    return true;
+}
+
 void Import::addInputs(Scope& scope, Names const& wanted) {
     std::vector<SourceInput> inputs = mModel.graph.inputs;
     std::ranges::copy_if(mModel.graph.optionalInputs, std::back_inserter(inputs), [&](SourceInput const& input) {
@@ -85,7 +93,7 @@ void Import::addInputs(Scope& scope, Names const& wanted) {
 }
 
 Value Import::addInput(Graph const& graph, SourceInput const& input) {
-    if (!input.foreignType.empty()) {
+    if (!input.foreignType.empty() && !admitsForeign(input.name, input.foreignType)) {
         fail("input '", input.name, "' is of type ", input.foreignType, ", which Kiln does not support");
     }
     auto const* given = std::ranges::find(mRequest.shapes, input.name, &InputShape::input);
@@ -150,7 +158,7 @@ void Import::addOutputs(Scope& scope, Names const& outputs) {
     for (std::string const& name : outputs) {
         if (marked.insert(name).second) {
             if (auto const foreign = mModel.graph.foreignOutputs.find(name);
-                foreign != mModel.graph.foreignOutputs.end()) {
+                foreign != mModel.graph.foreignOutputs.end() && !admitsForeign(name, foreign->second)) {
                 fail("output '", name, "' is of type ", foreign->second, ", which Kiln does not support");
             }
             Value const value = scope.value(lastVersion(name));
@@ -185,6 +193,11 @@ void Import::announceTensors(Scope& scope, Names const& wanted) const {
             client()->tensor(name.c_str(), value);
         }
     }
+}
+
+bool Import::mayOverride(SourceNode const& node) const {
+    return mDialect.offersEveryNode || node.attributes.contains("plugin_namespace") ||
+           std::ranges::count(mRequest.overriddenTypes, node.type) > 0;
 }
 
 void Import::warn(std::string const& message) {

@@ -38,6 +38,8 @@ public:
     Dialect const& dialect() const { return mDialect; }
     Model const& model() const { return mModel; }
     VParseClient* client() const { return mRequest.client; }
+    /// Whether a plugin may take the place of the parser's own rule for this node.
+    bool mayOverride(SourceNode const& node) const;
     void warn(std::string const& message);
 
     /// Between these two, nodes are lowered on trial: a failure is thrown, and warnings wait for the verdict.
@@ -72,6 +74,8 @@ private:
         Value value;
     };
 
+    /// Whether the caller takes an input or output of a type that Kiln lacks. It is told the name if so.
+    bool admitsForeign(std::string const& name, std::string const& type) const;
     void addInputs(Scope& scope, Names const& wanted);
     Value addInput(Graph const& graph, SourceInput const& input);
     /// What the caller gave for this symbol in any input, or else the symbol.

@@ -218,7 +218,7 @@ Operands Scope::outputsOf(Call const& call) {
         return callFunction(call, function->second);
     }
     Rule const* const rule = mImport->dialect().find(type);
-    if (rule == nullptr || mImport->dialect().offersEveryNode) {
+    if (rule == nullptr || mImport->mayOverride(call.node())) {
         if (std::optional<Values> const outputs = lowerCustomNode(call)) {
             markInnerValues(call, givenTensors(call), *outputs);
             return operandsOf(*outputs);

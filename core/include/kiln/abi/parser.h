@@ -62,8 +62,8 @@ public:
     /// the input's type, or gives false. It stays an input, but the graph is only right for that value.
     virtual bool inputValue(ValueInfo const& input, VByteSink& elements) noexcept = 0;
     /// Adds what `node` means to `graph` and writes node.outputCount values. False with no error declines,
-    /// and the op named "domain.Type" is tried. Asked first for every Caffe layer, and else only for nodes
-    /// without a rule.
+    /// and the op named "domain.Type" is tried. Asked first for every Caffe layer, for ParseRequest::overriddenTypes
+    /// and for a node with the attribute plugin_namespace, and else only for nodes without a rule.
     virtual bool addCustomNode(CustomNode const& node, VGraph& graph, ValueInfo const** outputs,
                                VErrorSink& error) noexcept = 0;
     /// Once for each tensor name that the top graph's inputs and nodes define, after a successful parse.
@@ -100,6 +100,11 @@ struct ParseRequest {
     size_t* nodeCount;
     /// ONNX: `shapes` win over the constant lengths that the model states, instead of having to agree with them.
     bool overridesShapes;
+    /// The client is asked first for the nodes of these types, although the parser has rules for them.
+    Span<char const*> overriddenTypes;
+    /// ONNX: unless null, inputs and outputs of the type int4 are accepted as INT8, and each write gives the name of
+    /// one.
+    VByteSink* int4Tensors;
 };
 
 /// Takes a tensor that lives for the call.

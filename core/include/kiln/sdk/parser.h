@@ -42,6 +42,8 @@ struct ParseOptions {
     bool roundsWeightsToHalf = false;
     size_t* nodeCount = nullptr;
     bool overridesShapes = false;
+    std::vector<std::string> overriddenTypes;
+    VByteSink* int4Tensors = nullptr;
 };
 
 inline void parseModel(ParseOptions const& options, VGraph& graph) {
@@ -61,6 +63,7 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
     }
     std::vector<char const*> const outputs = pointersTo(options.outputs);
     std::vector<char const*> const extraOutputs = pointersTo(options.extraOutputs);
+    std::vector<char const*> const overriddenTypes = pointersTo(options.overriddenTypes);
     ParseRequest const request = {sizeof(ParseRequest),
                                   options.format,
                                   {options.path.c_str(), options.bytes},
@@ -73,7 +76,9 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
                                   options.bindsInt64AsInt32,
                                   options.roundsWeightsToHalf,
                                   options.nodeCount,
-                                  options.overridesShapes};
+                                  options.overridesShapes,
+                                  overriddenTypes,
+                                  options.int4Tensors};
     Checked checked;
     checked(kilnParseModel(&request, &graph, &checked));
 }
