@@ -3,6 +3,7 @@ tensorrt_folder = 'kiln-tensorrt'
 tensorrt_exports = meson.current_source_dir() / 'exports.map'
 # These are compiled for each version of the API.
 tensorrt_common_sources = files(
+  'common/codings.cpp',
   'common/constants.cpp',
   'common/convert.cpp',
   'common/creation.cpp',

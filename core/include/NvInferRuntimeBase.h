@@ -74,7 +74,7 @@ constexpr int32_t EnumMax() noexcept {
     return impl::EnumMaxImpl<Enum>::kVALUE;
 }
 
-/// Kiln has kBF16 and kINT64 in 8.6 too. It refuses kFP4, and holds kE8M0 as kFLOAT.
+/// Kiln has kBF16 and kINT64 in 8.6 too. It refuses kFP4.
 enum class DataType : int32_t {
     kFLOAT = 0,
     kHALF = 1,

@@ -26,6 +26,7 @@ public:
     virtual bool deregisterCreator(IPluginCreator const& creator) noexcept = 0;
     /// Holds until the registry next changes.
     virtual IPluginCreator* const* getPluginCreatorList(int32_t* count) const noexcept = 0;
+    /// Null also for a creator that is no IPluginCreator.
     virtual IPluginCreator* getPluginCreator(char const* name, char const* version,
                                              char const* pluginNamespace = "") noexcept = 0;
     virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;

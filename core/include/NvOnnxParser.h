@@ -48,7 +48,7 @@ constexpr int32_t EnumMax<ErrorCode>() {
 }
 
 #ifdef KILN_TENSORRT_10
-/// Instance normalization is always native. The parser refuses the other flags.
+/// Instance normalization is always native. The parser refuses the flags for the DLA.
 enum class OnnxParserFlag : int32_t {
     kNATIVE_INSTANCENORM = 0,
     kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA = 1,

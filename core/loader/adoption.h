@@ -1,4 +1,4 @@
-// How a library without a descriptor becomes a plugin. A TensorRT V2 plugin library links our nvinfer, so a lookup
+// How a library without a descriptor becomes a plugin. A TensorRT plugin library links our nvinfer, so a lookup
 // in it also finds this function there, and libkiln needs to know nothing of that API.
 #pragma once
 

@@ -69,6 +69,10 @@ void loadPlugin(fs::path const& path, Catalog& catalog, EnvironmentImpl const& e
             catalog.add({name, path}, std::bind_front(adopt, path.c_str()));
             return;
         }
+        if (!library.has(kPluginSymbol) && (library.has("getCreators") || library.has("getPluginCreators"))) {
+            fail("it lists TensorRT plugin creators, but does not link Kiln's nvinfer; link it with -Wl,--no-as-needed "
+                 "-lnvinfer");
+        }
         PluginDescriptor const& descriptor = descriptorOf(library);
         if (descriptor.abiMajor == kAbiMajor && descriptor.name != nullptr) {
             name = descriptor.name;

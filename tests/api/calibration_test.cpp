@@ -1,5 +1,6 @@
 #include "tests/api/plugins.h"
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 #include <utility>
@@ -150,6 +151,16 @@ TEST(Calibration, DynamicRangesNeedNoCalibratorAndOutlastARefit) {
     ASSERT_TRUE(refitter->setWeights("dense", WeightsRole::kKERNEL, net.weights(diagonal(2))) &&
                 refitter->refitCudaEngine());
     EXPECT_TRUE(isNear(run(*context, kProbe)["y"], inWholeSteps(2)));
+
+    std::vector<char const*> names(refitter->getTensorsWithDynamicRange(0, nullptr));
+    refitter->getTensorsWithDynamicRange(static_cast<int32_t>(names.size()), names.data());
+    EXPECT_EQ(std::ranges::count(names, std::string_view("x")), 1);
+    EXPECT_EQ(refitter->getDynamicRangeMin("x"), -127);
+    ASSERT_TRUE(refitter->setDynamicRange("x", -254, 254) && refitter->refitCudaEngine());
+    // In steps of 2, nothing is clipped.
+    EXPECT_TRUE(isNear(run(*context, kProbe)["y"], {{1, 16, 1, 1}, ramp(16, 0, 32)}));
+    EXPECT_FALSE(refitter->setDynamicRange("z", -1, 1));
+    EXPECT_TRUE(net.log.reported("no range for 'z'"));
 }
 
 TEST(Calibration, Int8BindingsTakeTheirScalesFromTheCacheAndKeepIt) {

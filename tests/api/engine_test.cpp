@@ -182,11 +182,26 @@ TEST(Engine, TheInspectorFollowsTheVerbosity) {
         return std::string(inspector->getEngineInformation(LayerInformationFormat::kONELINE));
     };
     std::string const detailed = information(ProfilingVerbosity::kDETAILED);
-    for (char const* const words : {R"("LayerType":"matmul")", "from the model", R"("y":[3,3])"}) {
+    for (char const* const words : {"Name: product, LayerType: matmul, ", "from the model", "y: [3,3]"}) {
         EXPECT_NE(detailed.find(words), std::string::npos) << detailed;
     }
     EXPECT_NE(information(ProfilingVerbosity::kLAYER_NAMES_ONLY).find("\nproduct\n"), std::string::npos);
     EXPECT_EQ(information(ProfilingVerbosity::kNONE).find("product"), std::string::npos);
+}
+
+TEST(Engine, ItsVerbosityBoundsThatOfNvtx) {
+    Net net;
+    addSimilarity(net);
+    auto const engine = net.build();
+    Context const context(engine->createExecutionContext());
+    EXPECT_FALSE(context->setNvtxVerbosity(ProfilingVerbosity::kDETAILED));
+    EXPECT_TRUE(net.log.reported("lower profiling verbosity"));
+    EXPECT_EQ(context->getNvtxVerbosity(), ProfilingVerbosity::kLAYER_NAMES_ONLY);
+    EXPECT_TRUE(context->setNvtxVerbosity(ProfilingVerbosity::kNONE));
+    EXPECT_EQ(context->getNvtxVerbosity(), ProfilingVerbosity::kNONE);
+    context->setPersistentCacheLimit(1);
+    EXPECT_TRUE(net.log.warned("persistent cache"));
+    EXPECT_EQ(context->getPersistentCacheLimit(), 1U);
 }
 
 TEST(Engine, ARecorderIsInheritedAndCounted) {
@@ -214,9 +229,8 @@ TEST(Engine, ARecorderIsInheritedAndCounted) {
     Context context(engine->createExecutionContext());
     EXPECT_EQ(recorder.references, 3);
     EXPECT_FALSE(context->setInputShape("z", Dims2(1, 2)));
-    context->setPersistentCacheLimit(1);
     EXPECT_EQ(runtime->loadRuntime("lean.so"), nullptr);
-    ASSERT_EQ(recorder.getNbErrors(), 3);
+    ASSERT_EQ(recorder.getNbErrors(), 2);
     EXPECT_EQ(recorder.getErrorCode(0), ErrorCode::kINVALID_ARGUMENT);
     EXPECT_STREQ(recorder.getErrorDesc(0), "setInputShape: the engine has no input or output named 'z'");
     EXPECT_EQ(recorder.getErrorCode(1), ErrorCode::kUNSUPPORTED_STATE);

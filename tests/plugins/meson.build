@@ -3,6 +3,12 @@ test_plugin_kwargs = test_kwargs + {'name_prefix': ''}
 shared_module('misfit', 'misfit_plugin.cpp', dependencies: sdk_dep, kwargs: test_plugin_kwargs)
 shared_module('times', 'v2_library.cpp', dependencies: tensorrt_dep, kwargs: test_plugin_kwargs)
 shared_module(
+  'positives',
+  'v3_library.cpp',
+  dependencies: tensorrt10_dep,
+  kwargs: test_plugin_kwargs + {'override_options': unoptimised + ['b_asneeded=false']},
+)
+shared_module(
   'veteran',
   'abi/veteran_plugin.cpp',
   include_directories: 'abi/1.0',

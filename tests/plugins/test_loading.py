@@ -106,6 +106,21 @@ def test_a_tensorrt_library_serves_an_onnx_node_and_its_plan(kiln, drop_in, save
     assert "no creator of the node's plugin_version" in kiln.error("inspect", other, *flags)
 
 
+def test_a_v3_library_takes_shape_inputs_and_gives_lengths(kiln, drop_in, save_model, build_folder, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_folder / "core/api/v10"), prepend=":")
+    flags = [*drop_in("tests/plugins/positives.so"), "--backend", "cpu"]
+    model = save_model(
+        """(float[n] x, float[m] room) => (float[k] y) {
+            most = Shape(room)
+            kept, count = example.Positives<tensorrt_plugin_shape_input_indices = [1]>(x, most)
+            y = Neg(kept) }"""
+    )
+    kiln("build", model, "-o", "p.plan", "--shape", "x=1:4:8", "--shape", "room=1:4:8", *flags)
+    x = np.float32([1, -2, 3, 4, -5])
+    for room, expected in [(8, [-1, -3, -4]), (2, [-1, -3])]:
+        assert kiln.run("p.plan", *flags, x=x, room=np.zeros(room, np.float32))["y"].tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("fault", "finding"),
     [

@@ -11,10 +11,12 @@ class Bench:
     def __init__(self, trt, flags=1):
         class Recorder(trt.ILogger):
             def log(self, severity, msg):
+                log.append(msg)
                 if severity <= trt.ILogger.ERROR:
                     errors.append(msg)
 
         self.errors = errors = []
+        self.log = log = []
         self.trt, self.logger, self.arrays = trt, Recorder(), {}
         self.builder = trt.Builder(self.logger)
         self.network, self.config = self.builder.create_network(flags), self.builder.create_builder_config()

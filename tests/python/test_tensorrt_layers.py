@@ -330,7 +330,8 @@ def test_dynamic_quantization(bench10, scale_type):
         expected = (expected * 32).astype(float8).astype(np.float32) / 32
     elif scale_type == "E8M0":
         expected = 2 ** np.ceil(np.log2(np.maximum(expected, 2**-126)))
-    found = bench10.run(network.add_identity(scales), network.add_dequantize(layer.get_output(0), scales, trt.float32))
+    shown = network.add_cast(scales, trt.float32)
+    found = bench10.run(shown, network.add_dequantize(layer.get_output(0), scales, trt.float32))
     np.testing.assert_allclose(found[0], expected, rtol=1e-6)
     steps = expected.repeat(4, 1)
     assert_close(found[1], (x / np.maximum(steps, 1e-30)).clip(-448, 448).astype(float8).astype(np.float32) * steps)

@@ -4,6 +4,7 @@
 import copy
 import gc
 import json
+import time
 
 import numpy as np
 import numpy.typing as npt
@@ -191,6 +192,99 @@ def test_a_node_gives_a_plugin_shape_inputs(bench10, kiln, save_model):
     bench10.arrays["x0"] = X
     engine = bench10.builder.build_engine_with_config(bench10.network, bench10.config)
     assert_close(bench10.execute(engine.create_execution_context()), X[:2, :3])
+
+
+class Stamp(Above):
+    """Fills its output with its tactic. All tactics but one are slow."""
+
+    plugin_name, num_outputs = "Stamp", 1
+
+    def get_output_data_types(self, input_types):
+        return input_types
+
+    def get_output_shapes(self, inputs, shape_inputs, builder):
+        return inputs
+
+    def get_valid_tactics(self):
+        return range(1, 13)
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        time.sleep(0 if self.tactic == self.limit else 0.02)
+        view(output_desc[0], outputs[0])[...] = self.tactic
+
+
+@pytest.fixture
+def register():
+    registry, made = trt.get_plugin_registry(), []
+
+    def add(plugin, name=None):
+        """Under another name, the plugin becomes a subclass that has it."""
+        plugin = type(plugin.__name__, (plugin,), {"plugin_name": name}) if name else plugin
+
+        class Creator(AboveCreator):
+            name = plugin.plugin_name
+
+            def create_plugin(self, name, fields, phase):
+                return plugin(fields[0].data.item() if fields else 0).clone()
+
+        made.append(Creator())
+        assert registry.register_creator(made[-1], "")
+
+    yield add
+    assert all(map(registry.deregister_creator, made))
+
+
+def test_the_fastest_tactic_is_kept_for_all_shapes_and_through_a_refit(bench10, register):
+    register(Stamp)
+    bench10.config.builder_optimization_level = 3
+    bench10.config.set_flag(trt.BuilderFlag.REFIT)
+    with_rows(bench10, 4096)
+    engine = bench10.load(bench10.plan(bench10.network.add_plugin_v3([bench10.input(X, (-1, 4))], [], Stamp(11))))
+    assert (bench10.execute(engine.create_execution_context()) == 11).all()
+    assert trt.Refitter(engine, bench10.logger).refit_cuda_engine()
+    assert (bench10.execute(engine.create_execution_context()) == 11).all()
+
+
+def test_without_its_creator_a_plugin_gets_its_first_tactic(bench10, register):
+    bench10.config.builder_optimization_level = 3
+    plan = bench10.plan(bench10.network.add_plugin_v3([bench10.input(X)], [], Stamp(11)))
+    assert any("cannot be timed" in line for line in bench10.log)
+    register(Stamp)
+    assert (bench10.execute(bench10.load(plan).create_execution_context()) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "attribute", "expected"), [(False, "", -X), (True, "", 1), (False, '<plugin_namespace = "">', 1)]
+)
+def test_a_plugin_takes_an_operators_place_only_when_asked(
+    bench10, register, kiln, save_model, overrides, attribute, expected
+):
+    register(Stamp, "Neg")
+    parser = trt.OnnxParser(bench10.network, bench10.logger)
+    if overrides:
+        parser.set_flag(trt.OnnxParserFlag.ENABLE_PLUGIN_OVERRIDE)
+    assert parser.parse_from_file(save_model(f"(float[3, 4] x0) => (float[3, 4] y) {{ y = Neg{attribute}(x0) }}"))
+    bench10.arrays["x0"] = X
+    assert (bench10.run() == expected).all()
+
+
+def test_a_plugin_sees_int4_elements_in_pairs(bench10, register):
+    class Swap(Stamp):
+        """Swaps the two elements of each byte."""
+
+        plugin_name = "Swap"
+
+        def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+            assert (input_desc[0].type, input_desc[0].dims, output_desc[0].type) == (trt.int4, (4,), trt.int4)
+            given, wanted = (trt.Weights(trt.uint8, address, 2).numpy() for address in inputs + outputs)
+            wanted[...] = given << 4 | given >> 4
+
+    register(Swap)
+    network, one = bench10.network, bench10.constant(np.float32(1))
+    codes = network.add_quantize(bench10.input(np.float32([1, -2, 7, -8])), one, trt.int4).get_output(0)
+    swapped = network.add_plugin_v3([codes], [], Swap(0)).get_output(0)
+    assert swapped.dtype == trt.int4
+    assert bench10.run(network.add_dequantize(swapped, one, trt.float32)).tolist() == [-2, 1, -8, 7]
 
 
 def test_a_plugins_exception_comes_out_of_the_call(bench10, creators):

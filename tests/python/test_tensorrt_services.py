@@ -274,3 +274,57 @@ def test_a_miss_in_the_timing_cache_can_fail_the_build(bench10):
     assert bench10.plan()
     config.set_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
     assert bench10.plan()
+
+
+def test_unfused_tensors_are_shown_in_row_major_order(bench10):
+    trt, network, seen = bench10.trt, bench10.network, {}
+
+    class Listener(trt.IDebugListener):
+        def process_debug_tensor(self, addr, location, type, shape, name, stream):
+            seen[name] = trt.Weights(type, addr, trt.volume(shape)).numpy().reshape(shape).copy()
+
+    image, kernel = random(2, 8, 5, 5), random(24, 8, 1, 1)
+    mixed = network.add_convolution_nd(bench10.input(image), 24, (1, 1), kernel).get_output(0)
+    positive = network.add_activation(mixed, trt.ActivationType.RELU).get_output(0)
+    mixed.name, positive.name = "mixed", "positive"
+    pooling = network.add_pooling_nd(positive, trt.PoolingType.MAX, (2, 2))
+    plain = bench10.load(bench10.plan(pooling))
+    refusing = plain.create_execution_context()
+    refusing.unfused_tensors_debug_state = True
+    assert not refusing.unfused_tensors_debug_state and "built without" in bench10.errors[-1]
+
+    assert network.mark_unfused_tensors_as_debug_tensors()
+    context = bench10.load(bench10.plan()).create_execution_context()
+    assert context.engine.num_layers == plain.num_layers
+    context.set_debug_listener(Listener())
+    context.unfused_tensors_debug_state = True
+    assert np.array_equal(bench10.execute(context), bench10.execute(refusing))
+    assert "mixed" not in seen
+    assert_close(seen["positive"], np.einsum("nchw,oc->nohw", image, kernel[..., 0, 0]).clip(0))
+
+
+def test_temporaries_of_unknown_size_are_borrowed_for_one_run(bench, kiln, save_model):
+    blocks, sizes = {}, []
+
+    class Allocator(bench.trt.IGpuAllocator):
+        def allocate(self, size, alignment, flags):
+            block = np.empty(size + alignment, np.uint8)
+            address = -(-block.ctypes.data // alignment) * alignment
+            blocks[address] = block
+            sizes.append(size)
+            return address
+
+        def deallocate(self, memory):
+            blocks.pop(memory)[...] = 255
+            return True
+
+    model = """(float[1] x0) => (float[1] y) <float zero = {0}, float one = {1}> {
+        limit = ReduceSum<keepdims = 0>(x0) steps = Range(zero, limit, one) y = ReduceSum(steps) }"""
+    assert bench.trt.OnnxParser(bench.network, bench.logger).parse_from_file(save_model(model))
+    context = bench.load(bench.plan()).create_execution_context()
+    context.temporary_allocator = Allocator()
+    for count in (100, 100, 1000):
+        bench.arrays["x0"] = np.float32([count])
+        sizes.clear()
+        assert bench.execute(context) == count * (count - 1) / 2
+        assert max(sizes) >= 4 * count and not blocks

@@ -35,7 +35,7 @@ std::map<TensorImpl const*, double> cachedBindingRanges(NetworkImpl const& netwo
     std::vector<TensorImpl const*> wanted(network.outputs.begin(), network.outputs.end());
     wanted.insert(wanted.end(), network.inputs.begin(), network.inputs.end());
     std::erase_if(wanted, [](TensorImpl const* tensor) {
-        return tensor->type != Type::kInt8 || tensor->range ||
+        return tensor->type != Type::kInt8 || tensor->coding != Coding::kPlain || tensor->range ||
                (tensor->producer == nullptr && isTakenAsIntegers(*tensor));
     });
     size_t size = 0;

@@ -1,6 +1,9 @@
 #include "core/api/builder/config.h"
 
 #include "core/api/common/memory.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/editable_cache.h"
+#endif
 
 #include <nvinfer/core_engine.h>
 
@@ -27,17 +30,15 @@ public:
     }
     bool reset() noexcept override { return timings->clear(), true; }
 #ifdef KILN_TENSORRT_10
-    int64_t queryKeys(TimingCacheKey* /*keys*/, int64_t /*capacity*/) const noexcept override {
-        return mErrors.refuse(kNoEdits), -1;
+    int64_t queryKeys(TimingCacheKey* keys, int64_t capacity) const noexcept override {
+        return mErrors.valueOr(int64_t{-1}, [&] { return CacheEditor(*timings).queryKeys(keys, capacity); });
     }
-    TimingCacheValue query(TimingCacheKey const& /*key*/) const noexcept override {
-        return mErrors.refuse(kNoEdits), TimingCacheValue{TimingCacheValue::kINVALID_TACTIC_HASH, -1};
+    TimingCacheValue query(TimingCacheKey const& key) const noexcept override {
+        return CacheEditor(*timings).query(key);
     }
-    bool update(TimingCacheKey const& /*key*/, TimingCacheValue const& /*value*/) noexcept override {
-        return mErrors.refuse(kNoEdits), false;
+    bool update(TimingCacheKey const& key, TimingCacheValue const& value) noexcept override {
+        return mErrors.succeeds([&] { CacheEditor(*timings).update(key, value); });
     }
-
-    static constexpr char const* kNoEdits = "Kiln's timing caches cannot be edited; use an IAlgorithmSelector";
 #endif
 
     std::shared_ptr<kiln::VTimingCache> const timings;
@@ -195,11 +196,14 @@ public:
     bool setL2LimitForTiling(int64_t bytes) noexcept override { return values.tilingBytes = bytes, true; }
     int64_t getL2LimitForTiling() const noexcept override { return values.tilingBytes; }
     bool setRemoteAutoTuningConfig(char const* config) noexcept override {
-        return config == nullptr || *config == 0 || (mErrors.refuse("Kiln tunes only on this machine"), false);
+        return config == nullptr || *config == 0 ||
+               (mErrors.refuse("remote tuning serves safety engines, which Kiln does not build"), false);
     }
     bool setBuildRoute(char const* route) noexcept override {
-        return route == nullptr || *route == 0 || (mErrors.refuse("Kiln has no build routes"), false);
+        return mErrors.succeeds([&] { values.route = parseBuildRoute(required(route, "the route")); });
     }
+    char const* getBuildRoute() const noexcept override { return values.route.spelling.c_str(); }
+    char const* getAllBuildRoutes() const noexcept override { return describeBuildRoutes(); }
 #endif
 
     ConfigValues values;

@@ -2,6 +2,9 @@
 
 #include "core/api/builder/profile.h"
 #include "core/api/common/session.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/build_routes.h"
+#endif
 
 namespace kiln::api {
 
@@ -39,6 +42,7 @@ struct ConfigValues {
     int32_t mostTactics = -1;
     TilingOptimizationLevel tiling = TilingOptimizationLevel::kNONE;
     int64_t tilingBytes = -1;
+    BuildRoute route;
 #endif
 
     bool has(BuilderFlag flag) const { return (flags & apiv::bitOf(flag)) != 0; }

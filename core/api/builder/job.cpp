@@ -6,6 +6,8 @@
 #include "core/api/common/memory.h"
 #include "core/api/plugins/stock.h"
 #ifdef KILN_TENSORRT_10
+#include "core/api/v10/editable_cache.h"
+#include "core/api/v10/independence.h"
 #include "core/api/v10/progress.h"
 #endif
 
@@ -23,7 +25,6 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
     {BuilderFlag::kDIRECT_IO, "kDIRECT_IO: inputs and outputs are converted wherever a kernel needs it"},
     {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
 #ifdef KILN_TENSORRT_10
-    {BuilderFlag::kEDITABLE_TIMING_CACHE, "kEDITABLE_TIMING_CACHE: use an IAlgorithmSelector"},
     {BuilderFlag::kMONITOR_MEMORY, "kMONITOR_MEMORY: the build does not report its memory"},
     {BuilderFlag::kDISABLE_COMPILATION_CACHE, "kDISABLE_COMPILATION_CACHE: see the setting cuda.cache-dir"},
 #endif
@@ -34,7 +35,6 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
 constexpr std::pair<BuilderFlag, char const*> kRefusedFlags[] = {
     {BuilderFlag::kFP4, "kFP4: it has no 4-bit floats"},
     {BuilderFlag::kWEIGHT_STREAMING, "kWEIGHT_STREAMING: all weights lie on the device"},
-    {BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE, "kDISTRIBUTIVE_INDEPENDENCE: its kernels choose their own order of sums"},
 };
 
 /// A build that adds to a copy of the cache has timed something.
@@ -131,6 +131,19 @@ Settings BuildJob::settings() const {
             disable("disable-tactics", text(prefix, "*"));
         }
     }
+#ifdef KILN_TENSORRT_10
+    for (auto const& [key, value] : mConfig.route.settings) {
+        settings[key] = value;
+    }
+    for (std::string const& tactics : mConfig.route.disabledTactics) {
+        disable("disable-tactics", tactics);
+    }
+    if (mConfig.has(BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE)) {
+        for (char const* const tactics : kDependentTactics) {
+            disable("disable-tactics", tactics);
+        }
+    }
+#endif
     return settings;
 }
 
@@ -220,7 +233,7 @@ ShapeRanges BuildJob::rangesOf(ProfileImpl const* profile) const {
                  " for it");
         }
         range = range.value_or(ShapeRange{input.lengths, input.lengths, input.lengths});
-        TensorFormat const format = mLowering.notes.tensors[index].format;
+        TensorNote const& note = mLowering.notes.tensors[index];
         for (Ints* const lengths : {&range->min, &range->opt, &range->max}) {
             // Padding would hide a wrong number of channels from core.
             if (!isShape && !std::ranges::equal(input.lengths, *lengths,
@@ -230,7 +243,7 @@ ShapeRanges BuildJob::rangesOf(ProfileImpl const* profile) const {
             }
             lengths->insert(lengths->begin(), mNetwork.batchAxes(),
                             lengths == &range->min || input.isBroadcast ? 1 : mBuilder.maxBatchSize);
-            *lengths = toInts(packedShape(format, toShape(*lengths)));
+            *lengths = boundLengths(note, *lengths);
         }
         ranges[input.name] = *range;
     }
@@ -293,11 +306,18 @@ std::string BuildJob::buildPlan() const {
 
 std::string BuildJob::run() {
     AllocatorMemory memory(mBuilder.allocator);
+    SelectorChain selectors;
+#ifdef KILN_TENSORRT_10
+    OwnTacticsOnly ownTactics(mErrors);
+    if (mConfig.has(BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE)) {
+        selectors.add(ownTactics);
+    }
+#endif
     std::unique_ptr<SelectorAdapter> selector;
     if (mConfig.selector != nullptr) {
         selector = std::make_unique<SelectorAdapter>(*mConfig.selector, mConfig.rejectsEmptySelections(), mErrors);
+        selectors.add(*selector);
     }
-    mOptions.selector = selector.get();
     mOptions.timingCache = mConfig.has(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : mConfig.timings.get();
     mOptions.memory = memory.orNull();
     mOptions.notes = notes();
@@ -314,7 +334,14 @@ std::string BuildJob::run() {
     if (mConfig.has(BuilderFlag::kERROR_ON_TIMING_CACHE_MISS)) {
         mOptions.timingCache = misses.emplace(mNetwork.session->host().raw(), mOptions.timingCache).copy.get();
     }
+    std::optional<CachedChoices> cachedChoices;
+    if (mConfig.has(BuilderFlag::kEDITABLE_TIMING_CACHE)) {
+        std::string const target = text(mNetwork.session->host().device(mOptions.settings).traits().identity, "\n",
+                                        mOptions.settings.at("precision"), "\n", mOptions.settings.at("tf32"));
+        selectors.add(cachedChoices.emplace(mOptions.timingCache, target, mErrors));
+    }
 #endif
+    mOptions.selector = selectors.orNull();
     std::string plan = buildPlan();
 #ifdef KILN_TENSORRT_10
     if (misses && misses->hasAny()) {

@@ -182,4 +182,27 @@ void SelectorAdapter::finish() {
     mSelector.reportAlgorithms(contexts.data(), algorithms.data(), static_cast<int32_t>(contexts.size()));
 }
 
+void SelectorChain::select(ChoicePoint const& point, Span<Candidate> candidates, bool* allowed) noexcept {
+    for (VSelector* const selector : mSelectors) {
+        std::vector<Candidate> left;
+        std::ranges::copy_if(candidates, std::back_inserter(left),
+                             [&](Candidate const& candidate) { return allowed[&candidate - candidates.data()]; });
+        if (left.empty()) {
+            return;
+        }
+        auto const verdicts = std::make_unique<bool[]>(left.size());
+        std::fill_n(verdicts.get(), left.size(), true);
+        selector->select(point, left, verdicts.get());
+        for (size_t index = 0, shown = 0; index < candidates.size(); ++index) {
+            allowed[index] = allowed[index] && verdicts[shown++];
+        }
+    }
+}
+
+void SelectorChain::report(ChoicePoint const& point, Candidate const& winner) noexcept {
+    for (VSelector* const selector : mSelectors) {
+        selector->report(point, winner);
+    }
+}
+
 } // namespace kiln::api

@@ -1,6 +1,7 @@
 #include "core/api/common/convert.h"
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -16,7 +17,7 @@ constexpr Type kTypes[] = {Type::kFloat32, Type::kFloat16, Type::kInt8,     Type
 Type toType(DataType type) {
     auto const index = static_cast<size_t>(checkedEnum(type, "data type"));
     if (index >= std::size(kTypes)) {
-        fail("Kiln has no kFP4, and kINT4 and kE8M0 only for constant and quantize layers");
+        fail("Kiln has no kFP4, and computes nothing in kINT4 or kE8M0; use a quantize or dequantize layer");
     }
     return kTypes[index];
 }
@@ -85,6 +86,12 @@ void checkWeights(Weights const& weights) {
     }
     if (weights.count > 0) {
         checkedEnum(weights.type, "data type");
+    }
+}
+
+void checkRange(std::string const& tensor, float min, float max) {
+    if (!std::isfinite(min) || !std::isfinite(max) || min > max) {
+        fail("the range of '", tensor, "' is from ", min, " to ", max, ", but must be finite and rising");
     }
 }
 

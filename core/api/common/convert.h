@@ -39,6 +39,8 @@ Ints knownLengths(Span<Dim> shape);
 char const* required(char const* text, char const* what);
 size_t checkedIndex(int64_t index, size_t count, char const* what);
 void checkWeights(Weights const& weights);
+/// A tensor's dynamic range.
+void checkRange(std::string const& tensor, float min, float max);
 /// At least 1.
 int32_t checkedCount(int32_t count, char const* what);
 /// The machine's, for 0.

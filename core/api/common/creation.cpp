@@ -76,8 +76,8 @@ PluginPtr owned(IPluginV2* plugin) {
 
 IPluginCreator* creatorFor(IPluginRegistry& registry, char const* type, Span<Attribute> attributes,
                            std::string const& space) {
-    return registry.getPluginCreator(type, textOf(attributes, "plugin_version", "1").c_str(),
-                                     textOf(attributes, "plugin_namespace", space).c_str());
+    return static_cast<Creators&>(registry).findAsV2(type, textOf(attributes, "plugin_version", "1").c_str(),
+                                                     textOf(attributes, "plugin_namespace", space).c_str());
 }
 
 PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute> attributes) {
@@ -93,6 +93,19 @@ PluginPtr createPlugin(IPluginCreator& creator, char const* name, Span<Attribute
 Ints shapeInputsOf(Span<Attribute> attributes) {
     Attribute const* const indices = attributeOf(attributes, "tensorrt_plugin_shape_input_indices");
     return indices != nullptr ? toInts(itemsOf<Dim>(*indices, AttributeKind::kDims)) : Ints();
+}
+
+std::vector<Shape> takeShapeInputs(Graph const& graph, Values& inputs, Ints const& indices) {
+    std::vector<Shape> shapeValues;
+    for (int64_t const index : indices) {
+        shapeValues.push_back(graph.readElements(inputs[checkedIndex(index, inputs.size(), "shape input")]));
+    }
+    for (int64_t index = std::ssize(inputs) - 1; index >= 0; --index) {
+        if (std::ranges::count(indices, index) > 0) {
+            inputs.erase(inputs.begin() + index);
+        }
+    }
+    return shapeValues;
 }
 
 PluginPtr cloneOf(IPluginV2 const& plugin) {
@@ -121,7 +134,7 @@ PluginNote serializePlugin(IPluginV2 const& plugin) {
 
 PluginPtr deserializePlugin(IPluginRegistry& registry, PluginNote const& note, char const* layer) {
     IPluginCreator* const creator =
-        registry.getPluginCreator(note.type.c_str(), note.version.c_str(), note.space.c_str());
+        static_cast<Creators&>(registry).findAsV2(note.type.c_str(), note.version.c_str(), note.space.c_str());
     if (creator == nullptr) {
         fail("no creator is registered for the plugin '", note.type, "' of version ", note.version,
              " in the namespace '", note.space, "'; load its library first");

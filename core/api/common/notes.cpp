@@ -59,15 +59,26 @@ void from_json(nlohmann::json const& json, PluginNote& note) {
 // These members' names are the stored keys.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channels, isBound, isStaged, isAlsoData,
                                                 isBroadcast, isShapeOutput, shapeOutputLengths, shapeOutputType,
-                                                aliasedInput)
+                                                aliasedInput, coding, halvedAxis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count, staysInPlan)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Recipe, backend, shapes, choices, ranges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
-                                                settings, weights, plugins, debugTensors, missing, recipe)
+                                                settings, weights, plugins, debugTensors, showsUnfusedTensors, missing,
+                                                recipe)
+
+Ints boundLengths(TensorNote const& note, Ints const& lengths) {
+    try {
+        return toInts(halved(packedShape(note.format, toShape(lengths)), note.halvedAxis));
+    } catch (Error const& error) {
+        fail("input '", note.name, "': ", error.what());
+    }
+}
 
 std::string elementOutputName(std::string const& tensor, int64_t element) {
     return text(tensor, " [element ", element, "]");
 }
+
+std::string dequantizedInputName(std::string const& input) { return text(input, "/dequantized"); }
 
 std::string debugOutputName(std::string const& tensor) { return text(tensor, " [debug]"); }
 

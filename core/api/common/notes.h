@@ -1,9 +1,9 @@
 // What the API keeps in a plan beside the engine: the line "kiln.tensorrt", a 64-bit length, that many bytes of CBOR,
-// and then the source graph of a refittable engine. Enums are stored by name. A reader skips the keys that it does
-// not know, so the version only rises for a change that an older release must not overlook.
+// and then the source graph of a refittable engine. The API's enums are stored by name. A reader skips the keys that it
+// does not know, so the version only rises for a change that an older release must not overlook.
 #pragma once
 
-#include "core/api/common/convert.h"
+#include "core/api/common/codings.h"
 
 #include <map>
 
@@ -27,10 +27,19 @@ struct TensorNote {
     Type shapeOutputType = Type::kInt32;
     /// For the output of a cache update: the input whose address it may share.
     std::string aliasedInput;
+    /// Unless it is plain, core's binding has bytes. See halvedAxisOf.
+    Coding coding = Coding::kPlain;
+    int64_t halvedAxis = -1;
 };
+
+/// From an input's lengths, with any implicit batch, to those of core's binding.
+Ints boundLengths(TensorNote const& note, Ints const& lengths);
 
 /// An element e of a shape output is the shape [0, max(e, 0), max(-e, 0)] of the output with this name.
 std::string elementOutputName(std::string const& tensor, int64_t element);
+
+/// The floating value that an INT8 input with a range stands for.
+std::string dequantizedInputName(std::string const& input);
 
 /// A tensor that was marked for debugging is an output of this name.
 std::string debugOutputName(std::string const& tensor);
@@ -74,6 +83,7 @@ struct EngineNotes {
     /// Inputs, then outputs. Empty for a plan that the API did not build.
     std::vector<TensorNote> tensors;
     std::vector<std::string> debugTensors;
+    bool showsUnfusedTensors = false;
     /// By layer name.
     std::map<std::string, std::string> metadata;
 

@@ -239,7 +239,13 @@ Values rules::plugin(LayerSite& site) {
         inputs[index] = ops::cast(site.graph, inputs[index], site.typeOf(index));
     }
     site.givesExactTypes = keepsTypes;
-    return addPluginCall(site.graph, plugin, number, inputs, shapeValues);
+    std::vector<Coding> codings;
+    while (codings.size() < inputs.size()) {
+        codings.push_back(site.codingOfInput(codings.size()));
+    }
+    PluginResults results = addPluginCall(site.graph, plugin, number, inputs, shapeValues, codings);
+    site.codings = std::move(results.codings);
+    return results.values;
 }
 
 } // namespace kiln::api

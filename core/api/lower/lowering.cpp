@@ -34,6 +34,22 @@ Value rescale(Graph const& graph, Value value, std::optional<double> range) {
     return graph.add(Schema(), {value, graph.scalar(scale, Type::kFloat32), graph.scalar(0, Type::kInt8)});
 }
 
+void requireLinear(TensorImpl const& tensor) {
+    if ((tensor.formats & apiv::bitOf(TensorFormat::kLINEAR)) == 0) {
+        fail("kINT4 and kE8M0 can only be bound in kLINEAR");
+    }
+}
+
+void addCodedOutput(Graph const& graph, Lowered const& lowered, TensorNote& note) {
+    // Any INT8 tensor may be narrowed, as a parsed model holds its int4 tensors so.
+    if (note.coding == Coding::kInt4 ? lowered.type != Type::kInt8 : lowered.coding != note.coding) {
+        fail("it is ", lowered.type, ", which only a quantize layer turns into kINT4 or kE8M0");
+    }
+    Shape const shape = lowered.value.shape();
+    note.halvedAxis = note.coding == Coding::kInt4 ? halvedAxisOf(shape) : -1;
+    graph.output(encode(graph, lowered.value, note.coding, halved(shape, note.halvedAxis)), note.name);
+}
+
 void addShapeOutput(Graph const& graph, Value value, TensorNote& note) {
     if ((value.type() != Type::kInt32 && value.type() != Type::kInt64) || value.rank() > 1) {
         fail("a shape output must be INT32 or INT64 with at most one axis, but is ", value.type(), " ", value.shape());
@@ -94,6 +110,9 @@ void Lowering::addInput(TensorImpl const& tensor) {
         shape.push_back(varies ? graph.symbol(name != nullptr ? name : text(tensor.name, "[", axis, "]"))
                                : tensor.lengths[axis]);
     }
+    if (tensor.coding != Coding::kPlain) {
+        return addCodedInput(tensor, shape);
+    }
     TensorFormat const format = isPreview() ? TensorFormat::kLINEAR : formatOf(tensor, shape);
     int64_t const channels = channelsOf(format, shape);
     Value const value =
@@ -104,11 +123,27 @@ void Lowering::addInput(TensorImpl const& tensor) {
         isScaled ? Lowered{rescale<ops::Dequantize>(graph, value, rangeOf(tensor))} : Lowered{value, *tensor.type};
     if (isScaled) {
         // Ranges go by name, and the input's own is taken.
-        graph.raw().setName(lowered.value.info(), text(tensor.name, "/dequantized").c_str());
+        graph.raw().setName(lowered.value.info(), dequantizedInputName(tensor.name).c_str());
     }
     mTop.bind(tensor, lowered);
     notes.tensors.push_back(
         {.name = tensor.name, .format = format, .channels = channels, .isBroadcast = tensor.isBroadcast});
+}
+
+void Lowering::addCodedInput(TensorImpl const& tensor, Shape shape) {
+    requireLinear(tensor);
+    Graph const graph = mTop.graph.named(tensor.name);
+    int64_t const axis = tensor.coding == Coding::kInt4 ? halvedAxisOf(shape) : -1;
+    Shape bytesShape = halved(shape, axis);
+    if (axis >= 0 && !shape[axis].isConstant()) {
+        // An input's length must be a bare symbol.
+        bytesShape[axis] = graph.symbol(text(shape[axis], " in pairs"));
+        shape[axis] = bytesShape[axis] * 2;
+    }
+    Value const bytes = graph.input(tensor.name, Type::kUInt8, bytesShape);
+    mTop.bind(tensor, {decode(graph.named(text(tensor.name, "/decoded")), bytes, tensor.coding, shape), *tensor.type,
+                       tensor.coding});
+    notes.tensors.push_back({.name = tensor.name, .coding = tensor.coding, .halvedAxis = axis});
 }
 
 void Lowering::addOutput(TensorImpl const& tensor) {
@@ -126,6 +161,11 @@ void Lowering::addOutput(TensorImpl const& tensor) {
         note.aliasedInput = tensor.producer->inputs[0]->name;
     }
 #endif
+    note.coding = tensor.type ? tensor.coding : lowered.coding;
+    if (note.coding != Coding::kPlain) {
+        requireLinear(tensor);
+        return addCodedOutput(graph, lowered, note);
+    }
     Type const type = tensor.type.value_or(lowered.type);
     bool const narrows = lowered.value.type() == Type::kInt64 && lowered.type == Type::kInt32;
     Value value = lowered.value.type() == type ? lowered.value
@@ -176,6 +216,7 @@ void Lowering::finish() {
         graph.output(ops::cast(graph, lowered.value, lowered.type), debugOutputName(tensor->name));
         notes.debugTensors.push_back(tensor->name);
     }
+    notes.showsUnfusedTensors = network.showsUnfusedTensors;
     for (ImportedGraph const& imported : network.importer.graphs()) {
         mTop.applyEdits(imported);
     }

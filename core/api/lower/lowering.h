@@ -96,6 +96,7 @@ public:
 
 private:
     void addInput(TensorImpl const& tensor);
+    void addCodedInput(TensorImpl const& tensor, Shape shape);
     void addOutput(TensorImpl const& tensor);
     bool admits(Type constraint, LayerImpl const& layer);
 

@@ -84,7 +84,9 @@ Value linearSpace(Graph const& graph, Shape const& shape, Value start, Value ste
 
 Values rules::constant(LayerSite& site) {
     Shape const shape = joined(Shape(site.batchAxes, 1), site.list(Field::kDimensions));
-    return {site.constant(site.field(Field::kConstant).weights, shape, WeightsRole::kCONSTANT)};
+    Weights const weights = site.field(Field::kConstant).weights;
+    site.codings = {codingOf(weights.type)};
+    return {site.constant(weights, shape, WeightsRole::kCONSTANT)};
 }
 
 Values rules::fill(LayerSite& site) {

@@ -163,12 +163,11 @@ Values rules::cast(LayerSite& site) {
 
 Values rules::quantize(LayerSite& site) {
     auto const stated = site.choice<DataType>(Field::kType);
-#ifdef KILN_TENSORRT_10
-    if (stated == DataType::kINT4) {
+    if (codingOf(stated) == Coding::kInt4 || site.layer.wantedCoding(0) == Coding::kInt4) {
+        site.codings = {Coding::kInt4};
         Term const steps = apply(Opcode::kRound, site.input() / perChannel(site, 1)) + zeroPoint(site, Type::kFloat32);
         return {emit(site.graph, clamp(steps, -8, 7).as(Type::kInt8))};
     }
-#endif
     Type const type = site.layer.wantedType(0) == Type::kFloat8 ? Type::kFloat8 : toType(stated);
     return {site.graph.add(ops::Quantize(), {site.input(), perChannel(site, 1), zeroPoint(site, type)})};
 }

@@ -20,11 +20,28 @@ bool isComputable(Type type) { return isFloat(type) && type != Type::kFloat8; }
 Type floatTypeOf(std::vector<Lowered> const& inputs) {
     std::set<Type> types;
     for (Lowered const& input : inputs) {
-        if (input.value && isComputable(input.type)) {
+        if (input.value && isComputable(input.type) && input.coding == Coding::kPlain) {
             types.insert(input.type);
         }
     }
     return types.size() == 1 ? *types.begin() : Type::kFloat32;
+}
+
+/// The coding that a layer passes on because it only moves its elements about.
+Coding movedCoding(LayerImpl const& layer, std::vector<Lowered> const& inputs, Value result) {
+    using enum LayerType;
+    constexpr LayerType kMoving[] = {kIDENTITY,
+                                     kSHUFFLE,
+                                     kSLICE,
+                                     kGATHER,
+                                     kCONCATENATION,
+                                     KILN_BY_VERSION(kSHUFFLE, kSQUEEZE),
+                                     KILN_BY_VERSION(kSHUFFLE, kUNSQUEEZE)};
+    if (std::ranges::count(kMoving, layer.type) == 0 || result.type() != inputs[0].type) {
+        return Coding::kPlain;
+    }
+    auto const differs = [&](Lowered const& input) { return input.coding != inputs[0].coding; };
+    return layer.type == kCONCATENATION && std::ranges::any_of(inputs, differs) ? Coding::kPlain : inputs[0].coding;
 }
 
 /// What a layer's outputs follow from. A recurrence's second input is left out, as it leads in a circle.
@@ -62,9 +79,9 @@ Lowered Scope::get(TensorImpl const& tensor) {
         return known->second;
     }
     if (mParent != nullptr && !isInside(tensor)) {
-        Lowered const outer = mParent->get(tensor);
-        return mValues[&tensor] = {mCaptures != nullptr ? mCaptures->inside(outer.value, mBranch) : outer.value,
-                                   outer.type};
+        Lowered outer = mParent->get(tensor);
+        outer.value = mCaptures != nullptr ? mCaptures->inside(outer.value, mBranch) : outer.value;
+        return mValues[&tensor] = outer;
     }
     if (tensor.producer != nullptr) {
         lower(*tensor.producer);
@@ -130,13 +147,16 @@ void Scope::applyRule(LayerImpl const& layer) {
         fail(layer.label(), ": ", error.what());
     }
     for (size_t index = 0; index < results.size(); ++index) {
-        bool const inherits = results[index].type() == Type::kFloat32 && !site.givesExactTypes;
         // Calibration caches know tensors by name.
         if (results[index].producer() && std::ranges::count(given, results[index]) == 0) {
             graph.raw().setName(results[index].info(), layer.outputs[index].name.c_str());
         }
+        Coding const coding =
+            index < site.codings.size() ? site.codings[index] : movedCoding(layer, inputs, results[index]);
+        bool const inherits =
+            results[index].type() == Type::kFloat32 && !site.givesExactTypes && coding == Coding::kPlain;
         bind(layer.outputs[index],
-             {results[index], inherits ? site.shownType.value_or(floatTypeOf(inputs)) : results[index].type()});
+             {results[index], inherits ? site.shownType.value_or(floatTypeOf(inputs)) : results[index].type(), coding});
     }
     kiln::lowering::markInnerValues(graph, given, results);
     // A strongly typed network computes in the types that its tensors show.

@@ -98,20 +98,17 @@ Value LayerSite::constant(Weights const& weights, Shape const& shape, WeightsRol
     }
 #ifdef KILN_TENSORRT_10
     if (weights.type == DataType::kINT4) {
-        // Two to a byte, the first in the low half. They are kept as INT8, and cannot be refitted.
+        // Neither these nor the next can be refitted.
         std::vector<int8_t> numbers(static_cast<size_t>(weights.count));
         for (size_t index = 0; index < numbers.size(); ++index) {
-            int const bits = static_cast<uint8_t const*>(weights.values)[index / 2] >> (index % 2 * 4) & 15;
-            numbers[index] = static_cast<int8_t>(bits < 8 ? bits : bits - 16);
+            numbers[index] = fromInt4(static_cast<uint8_t const*>(weights.values)[index / 2] >> (index % 2 * 4));
         }
         return graph.constant(Type::kInt8, shape, std::move(numbers));
     }
     if (weights.type == DataType::kE8M0) {
-        // Biased exponents of two. They are kept as FP32, and cannot be refitted.
         std::vector<float> numbers(static_cast<size_t>(weights.count));
         std::ranges::transform(Span<uint8_t>(static_cast<uint8_t const*>(weights.values), numbers.size()),
-                               numbers.begin(),
-                               [](int bits) { return bits == UINT8_MAX ? NAN : std::ldexp(1.F, bits - 127); });
+                               numbers.begin(), fromE8M0);
         return graph.constant(Type::kFloat32, shape, std::move(numbers));
     }
 #endif

@@ -19,6 +19,7 @@ public:
     Values inputs();
     /// As the API shows it.
     Type typeOf(size_t index) const { return mInputs.at(index).type; }
+    Coding codingOfInput(size_t index) const { return mInputs.at(index).coding; }
     /// All inputs, which must have one rank.
     Values inputsOfOneRank();
     /// Of input 0, as the API counts it.
@@ -59,6 +60,8 @@ public:
     bool givesExactTypes = false;
     /// Takes the place of that type of the inputs.
     std::optional<Type> shownType;
+    /// Of the results, as far as a rule sets them.
+    std::vector<Coding> codings;
 
 private:
     Lowering& mLowering;

@@ -172,18 +172,10 @@ IPluginRegistry& Importer::registry() noexcept { return mNetwork.session->regist
 ILogger& Importer::logger() noexcept { return mNetwork.session->logger(); }
 
 Values Importer::addPlugin(Graph const& graph, IPluginV2 const& plugin, Values const& inputs, Ints const& shapeInputs) {
-    std::vector<Shape> shapeValues;
-    for (int64_t const index : shapeInputs) {
-        shapeValues.push_back(graph.readElements(inputs[checkedIndex(index, inputs.size(), "shape input")]));
-    }
-    Values data;
-    for (int64_t index = 0; index < std::ssize(inputs); ++index) {
-        if (std::ranges::count(shapeInputs, index) == 0) {
-            data.push_back(inputs[index]);
-        }
-    }
+    Values data = inputs;
+    std::vector<Shape> const shapeValues = takeShapeInputs(graph, data, shapeInputs);
     mNetwork.plugins.push_back(cloneOf(plugin));
-    return addPluginCall(graph, *mNetwork.plugins.back(), mNetwork.plugins.size() - 1, data, shapeValues);
+    return addPluginCall(graph, *mNetwork.plugins.back(), mNetwork.plugins.size() - 1, data, shapeValues).values;
 }
 
 std::map<std::string, ITensor*> Importer::import(ImportRequest request) {

@@ -87,9 +87,16 @@ void LayerImpl::removeInput(size_t slot) {
 
 std::optional<Type> LayerImpl::wantedType(size_t output) const {
     if (auto const found = outputTypes.find(output); found != outputTypes.end()) {
-        return found->second;
+        return heldType(found->second);
     }
     return outputs[output].isOutput ? std::nullopt : outputs[output].type;
+}
+
+Coding LayerImpl::wantedCoding(size_t output) const {
+    auto const found = outputTypes.find(output);
+    return found != outputTypes.end() ? codingOf(found->second)
+           : outputs[output].isOutput ? Coding::kPlain
+                                      : outputs[output].coding;
 }
 
 bool LayerImpl::givesWantedType() const {
@@ -169,7 +176,7 @@ ITensor* LayerImpl::getOutput(int32_t index) const noexcept {
 void LayerImpl::setPrecision(DataType const* newType) noexcept {
     network.errors().succeeds([&] {
         network.requireWeakTypes();
-        precision = newType != nullptr ? std::optional(toType(*newType)) : std::nullopt;
+        precision = newType != nullptr ? std::optional(heldType(*newType)) : std::nullopt;
     });
 }
 
@@ -177,7 +184,7 @@ void LayerImpl::setOutputType(int32_t index, DataType const* newType) noexcept {
     network.errors().succeeds([&] {
         network.requireWeakTypes();
         if (newType != nullptr) {
-            outputTypes.insert_or_assign(outputIndex(index), toType(*newType));
+            outputTypes.insert_or_assign(outputIndex(index), toDataType(heldType(*newType), codingOf(*newType)));
         } else {
             outputTypes.erase(outputIndex(index));
         }
@@ -187,7 +194,7 @@ void LayerImpl::setOutputType(int32_t index, DataType const* newType) noexcept {
 
 DataType LayerImpl::getOutputType(int32_t index) const noexcept {
     return network.errors().valueOr(DataType::kFLOAT, [&] {
-        return outputTypeIsSet(index) ? toDataType(outputTypes.at(index)) : outputs[outputIndex(index)].getType();
+        return outputTypeIsSet(index) ? outputTypes.at(index) : outputs[outputIndex(index)].getType();
     });
 }
 

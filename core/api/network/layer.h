@@ -31,6 +31,7 @@ public:
     void assign(Field field, FieldValue const& value);
     /// Its output type, or else the type given to a tensor that is no output of the network.
     std::optional<Type> wantedType(size_t output) const;
+    Coding wantedCoding(size_t output) const;
     /// Whether its rule gives wantedType(). For other layers that is only how a build stores the result.
     bool givesWantedType() const;
     /// All boundary layers of its loop or conditional, or else itself alone.
@@ -75,7 +76,7 @@ public:
     std::vector<TensorImpl*> inputs;
     mutable std::deque<TensorImpl> outputs;
     std::optional<Type> precision;
-    std::map<size_t, Type> outputTypes;
+    std::map<size_t, DataType> outputTypes;
     std::map<Gate, Weights> gates;
     /// For a boundary layer, its loop or conditional.
     Construct* construct = nullptr;

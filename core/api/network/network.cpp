@@ -65,10 +65,11 @@ TensorImpl& NetworkImpl::makeInput(std::string const& inputName, DataType type, 
     if (std::ranges::count(inputs, inputName, &TensorImpl::name) > 0) {
         fail("two inputs are named '", inputName, "'");
     }
-    Type const elementType = toType(type);
+    Type const elementType = heldType(type);
     Ints lengths = inputLengths(dims, hasImplicitBatchDimension());
     TensorImpl& tensor = mInputTensors.emplace_back(*this, nullptr, inputName);
     tensor.type = elementType;
+    tensor.coding = codingOf(type);
     tensor.lengths = std::move(lengths);
     inputs.push_back(&tensor);
     forgetPreview();
@@ -264,10 +265,6 @@ bool NetworkImpl::markDebug(ITensor& tensor) noexcept {
 
 bool NetworkImpl::isDebugTensor(ITensor const& tensor) const noexcept {
     return std::ranges::any_of(debugTensors, [&](ITensor const* marked) { return marked == &tensor; });
-}
-
-bool NetworkImpl::markUnfusedTensorsAsDebugTensors() noexcept {
-    return mErrors.refuse("Kiln shows only the tensors of markDebug"), false;
 }
 
 bool NetworkImpl::markWeightsRefittable(char const* weightsName) noexcept {

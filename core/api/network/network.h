@@ -16,6 +16,7 @@ class Lowering;
 struct Lowered {
     Value value;
     Type type = Type::kFloat32;
+    Coding coding = Coding::kPlain;
 };
 
 class NetworkImpl final : public Facade<INetworkDefinition, apiv::VNetworkDefinition> {
@@ -72,7 +73,8 @@ public:
     bool markDebug(ITensor& tensor) noexcept override;
     bool unmarkDebug(ITensor& tensor) noexcept override { return std::erase(debugTensors, &tensor) > 0; }
     bool isDebugTensor(ITensor const& tensor) const noexcept override;
-    bool markUnfusedTensorsAsDebugTensors() noexcept override;
+    bool markUnfusedTensorsAsDebugTensors() noexcept override { return showsUnfusedTensors = true, true; }
+    bool unmarkUnfusedTensorsAsDebugTensors() noexcept override { return showsUnfusedTensors = false, true; }
     bool markWeightsRefittable(char const* weightsName) noexcept override;
     bool unmarkWeightsRefittable(char const* weightsName) noexcept override {
         return weightsName != nullptr && mRefittable.erase(weightsName) > 0;
@@ -87,6 +89,7 @@ public:
     std::vector<TensorImpl*> inputs;
     std::vector<TensorImpl*> outputs;
     std::vector<TensorImpl*> debugTensors;
+    bool showsUnfusedTensors = false;
     std::deque<LayerImpl> layers;
     Plugins plugins;
     /// By the weights' address and count.

@@ -78,14 +78,17 @@ char const* TensorImpl::getDimensionName(int32_t axis) const noexcept {
 
 void TensorImpl::setType(DataType newType) noexcept {
     network.errors().succeeds([&] {
-        type = toType(newType);
+        type = heldType(newType);
+        coding = codingOf(newType);
         network.noteNewType(*this);
     });
 }
 
 DataType TensorImpl::getType() const noexcept {
-    return network.errors().valueOr(DataType::kFLOAT,
-                                    [&] { return toDataType(type ? *type : network.preview(*this).type); });
+    return network.errors().valueOr(DataType::kFLOAT, [&] {
+        Lowered const shown = type ? Lowered{{}, *type, coding} : network.preview(*this);
+        return toDataType(shown.type, shown.coding);
+    });
 }
 
 void TensorImpl::setAllowedFormats(TensorFormats allowed) noexcept {
@@ -125,9 +128,7 @@ bool TensorImpl::getBroadcastAcrossBatch() const noexcept {
 
 bool TensorImpl::setDynamicRange(float min, float max) noexcept {
     return network.errors().succeeds([&] {
-        if (!std::isfinite(min) || !std::isfinite(max) || min > max) {
-            fail("the range of '", name, "' is from ", min, " to ", max, ", but must be finite and rising");
-        }
+        checkRange(name, min, max);
         range = {min, max};
         if (type == Type::kInt8) {
             network.noteNewType(*this);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/api/common/convert.h"
+#include "core/api/common/codings.h"
 
 #include <map>
 #include <optional>
@@ -45,6 +45,8 @@ public:
     std::string name;
     /// Always set for an input.
     std::optional<Type> type;
+    /// What was set with `type`.
+    Coding coding = Coding::kPlain;
     TensorFormats formats = apiv::bitOf(TensorFormat::kLINEAR);
     std::optional<std::pair<float, float>> range;
     bool isOutput = false;

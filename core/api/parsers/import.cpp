@@ -13,6 +13,9 @@ ModelImport::ModelImport(INetworkDefinition& network, ModelFormat format, std::s
     options.client = this;
     options.batch = batch();
     options.bindsInt64AsInt32 = true;
+    if (kIsVersion10) {
+        options.int4Tensors = this;
+    }
 }
 
 Dim ModelImport::batch() const {
@@ -28,17 +31,23 @@ std::map<std::string, ITensor*> ModelImport::run() {
             value = lowering::unsqueeze(Graph(*mGraph, name), value, {2, 3});
         }
     }
-    return mImporter.import({std::move(mGraph), mTensors, !isCaffe, !options.bindsInt64AsInt32,
-                             options.format == ModelFormat::kOnnx ? reparser() : nullptr});
+    auto tensors = mImporter.import({std::move(mGraph), mTensors, !isCaffe, !options.bindsInt64AsInt32,
+                                     options.format == ModelFormat::kOnnx ? reparser() : nullptr});
+    for (std::string const& name : mInt4Tensors) {
+        tensors.at(name)->setType(toDataType(Type::kInt8, Coding::kInt4));
+    }
+    return tensors;
 }
 
 Reparse ModelImport::reparser() const {
     return [&network = mNetwork, path = options.path, bytes = std::string(options.bytes.begin(), options.bytes.end()),
-            narrows = options.bindsInt64AsInt32](std::map<std::string, Shape> const& shapes, VGraph& graph) {
+            narrows = options.bindsInt64AsInt32,
+            overridden = options.overriddenTypes](std::map<std::string, Shape> const& shapes, VGraph& graph) {
         ModelImport again(network, ModelFormat::kOnnx);
         again.options.path = path;
         again.options.bytes = bytes;
         again.options.bindsInt64AsInt32 = narrows;
+        again.options.overriddenTypes = overridden;
         again.options.shapes = shapes;
         again.options.overridesShapes = true;
         parseModel(again.options, graph);

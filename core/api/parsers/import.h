@@ -9,7 +9,7 @@
 namespace kiln::api {
 
 /// Looks nodes without a rule up in the plugin registry.
-class ModelImport : public ParseClient {
+class ModelImport : public ParseClient, private VByteSink {
 public:
     struct Problem {
         ProblemKind kind;
@@ -39,6 +39,10 @@ protected:
 
 private:
     Reparse reparser() const;
+    /// Takes the name of an int4 input or output.
+    void write(void const* name, size_t length) noexcept override {
+        mInt4Tensors.emplace_back(static_cast<char const*>(name), length);
+    }
     void tensor(char const* name, ValueInfo const* value) noexcept override { mTensors[name] = value; }
     void problem(ParseProblem const& problem) noexcept override {
         problems.push_back({problem.kind, problem.index, problem.type, problem.message, problem.node});
@@ -49,6 +53,7 @@ private:
     VImporter& mImporter;
     Owned<VGraph> mGraph;
     std::map<std::string, Value> mTensors;
+    std::vector<std::string> mInt4Tensors;
 };
 
 /// Whether a Caffe or UFF model's weights are to be rounded to FP16.

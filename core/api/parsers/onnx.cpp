@@ -1,3 +1,4 @@
+#include "core/api/common/creation.h"
 #include "core/api/parsers/import.h"
 #ifdef KILN_TENSORRT_10
 #include "core/api/v10/parsed_layers.h"
@@ -69,7 +70,7 @@ public:
     }
     bool supportsOperator(char const* type) const override {
         return type != nullptr && (kilnSupportsOperator(ModelFormat::kOnnx, type) ||
-                                   mNetwork.getImporter().registry().getPluginCreator(type, "1") != nullptr);
+                                   creatorFor(mNetwork.getImporter().registry(), type, {}, "") != nullptr);
     }
 
     int getNbErrors() const override { return static_cast<int>(mErrors.size()); }
@@ -85,8 +86,9 @@ public:
                 fail("the mask ", flags, " has a bit that is no flag");
             }
 #ifdef KILN_TENSORRT_10
-            if ((flags & ~apiv::bitOf(OnnxParserFlag::kNATIVE_INSTANCENORM)) != 0) {
-                fail("Kiln has no DLA, and plugins cannot take the place of its own operators");
+            if ((flags & ~apiv::bitOf(OnnxParserFlag::kNATIVE_INSTANCENORM) &
+                 ~apiv::bitOf(OnnxParserFlag::kENABLE_PLUGIN_OVERRIDE)) != 0) {
+                fail("Kiln has no DLA");
             }
 #endif
             mFlags = flags;
@@ -162,6 +164,11 @@ private:
         import.options.bytes = bytes.value_or(Span<char>());
         import.options.bindsInt64AsInt32 = KILN_BY_VERSION(!getFlag(OnnxParserFlag::kKEEP_INT64), false);
         import.options.nodeCount = &(mNodeCount = 0);
+#ifdef KILN_TENSORRT_10
+        if (getFlag(OnnxParserFlag::kENABLE_PLUGIN_OVERRIDE)) {
+            import.options.overriddenTypes = static_cast<Creators&>(mNetwork.getImporter().registry()).pluginNames();
+        }
+#endif
         try {
             if (mNetwork.hasImplicitBatchDimension() || (bytes ? bytes->empty() : path == nullptr)) {
                 fail("it needs a model, and a network that was created with kEXPLICIT_BATCH");

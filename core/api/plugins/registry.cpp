@@ -100,7 +100,40 @@ std::optional<PluginRegistry::Entry> PluginRegistry::find(char const* name, char
 }
 
 IPluginCreator* PluginRegistry::getPluginCreator(char const* name, char const* version, char const* space) noexcept {
-    return mErrors.orNull([&] { return find(name, version, space).value_or(Entry{}).creator.get(); });
+    return mErrors.orNull([&] {
+        Entry const entry = find(name, version, space).value_or(Entry{});
+        return entry.creator.get() == entry.given ? entry.creator.get() : nullptr;
+    });
+}
+
+IPluginCreator* PluginRegistry::findAsV2(char const* name, char const* version, char const* space) const {
+    return find(name, version, space).value_or(Entry{}).creator.get();
+}
+
+std::vector<std::string> PluginRegistry::pluginNames() const {
+    std::vector<std::string> names;
+    if (mParent != nullptr && mSearchesParent) {
+        names = static_cast<PluginRegistry*>(mParent)->pluginNames();
+    }
+    std::scoped_lock const lock(mMutex);
+    std::ranges::transform(mEntries, std::back_inserter(names), &Entry::name);
+    return names;
+}
+
+std::set<std::string> PluginRegistry::pluginNamesIn(PluginLibraryHandle library) const {
+    // A copy, as the loader takes its own lock before ours when it runs a library's registrars.
+    std::unique_lock lock(mMutex);
+    std::vector<Entry> const entries = mEntries;
+    lock.unlock();
+    std::set<std::string> names;
+    for (Entry const& entry : entries) {
+        Dl_info symbol{};
+        if (dladdr(vtableOf(*entry.given), &symbol) != 0 &&
+            dlopen(symbol.dli_fname, RTLD_NOW | RTLD_NOLOAD) == library) {
+            names.insert(entry.name);
+        }
+    }
+    return names;
 }
 
 IPluginRegistry::PluginLibraryHandle PluginRegistry::loadLibrary(char const* path) noexcept {

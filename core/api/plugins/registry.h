@@ -1,14 +1,16 @@
 #pragma once
 
+#include "core/api/common/creation.h"
 #include "core/api/common/reporter.h"
 
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 namespace kiln::api {
 
-class PluginRegistry final : public IPluginRegistry, private ILoggerFinder {
+class PluginRegistry final : public Creators, private ILoggerFinder {
 public:
     /// Both are null for the global one.
     PluginRegistry(ILogger* logger, IPluginRegistry* parent) : mErrors(logger), mParent(parent) {}
@@ -24,6 +26,10 @@ public:
     void setParentSearchEnabled(bool enabled) noexcept override { mSearchesParent = enabled; }
     PluginLibraryHandle loadLibrary(char const* path) noexcept override;
     void deregisterLibrary(PluginLibraryHandle library) noexcept override;
+    IPluginCreator* findAsV2(char const* name, char const* version, char const* space) const override;
+    std::vector<std::string> pluginNames() const override;
+    /// Of the creators whose code lies in that library, whoever registered them.
+    std::set<std::string> pluginNamesIn(PluginLibraryHandle library) const;
 #ifdef KILN_TENSORRT_10
     bool registerCreator(IPluginCreatorInterface& creator, char const* space) noexcept override;
     bool deregisterCreator(IPluginCreatorInterface const& creator) noexcept override;

@@ -14,7 +14,9 @@ public:
     void infer(Node node, Inference result) const override {
         auto const schema = node.as<Schema>();
         for (size_t index = node.inputCount(); index < schema.size(); ++index) {
-            result.output(schema.type(index), packedShape(schema.format(index), schema.shape(index)));
+            bool const isCoded = std::is_same_v<Schema, StoredPlugin> && schema.coding(index) != Coding::kPlain;
+            result.output(isCoded ? Type::kUInt8 : schema.type(index),
+                          isCoded ? schema.bytesShape(index) : packedShape(schema.format(index), schema.shape(index)));
         }
     }
     bool hasReference() const override { return false; }
@@ -38,7 +40,7 @@ public:
             auto const store = [&](auto const& call, VRanges* ranges) {
                 PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
                 return storePlugin(&node, Graph(graph, node.name), Environment(environment), *clone, call,
-                                   StoredPlugin::op(), call.number, ranges);
+                                   {StoredPlugin::op(), mSession.registry(), call.number, ranges});
             };
             if (!mQuantizes) {
                 return store(Node(&node).as<PluginCall>(), nullptr);
@@ -70,25 +72,43 @@ void addStoredOp(Registry registry, std::string const& op, IPluginRegistry& crea
     registry.addTactic<PluginTactic>(op, op, "*", creators);
 }
 
-Values addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs,
-                     std::vector<Shape> const& shapeValues) {
-    if (!shapeValues.empty() && KILN_BY_VERSION(true, V3Plugin::from(plugin) == nullptr)) {
-        fail("only an IPluginV3 takes shape inputs");
-    }
-    if (StockPlugin const* const stock = StockPlugin::from(plugin)) {
-        return stock->addTo(graph, inputs);
-    }
-    Values const operands = V2Plugin(plugin, inputs.size()).seesBatch() ? inputs : withOneBatch(graph, inputs);
-    auto const call = [&] {
-        return graph.addNode(PluginCall{signatureOf(plugin, operands), static_cast<int64_t>(number)}, operands)
-            .outputs();
-    };
+void setShapeInputs(IPluginV2& plugin [[maybe_unused]], std::vector<Shape> const& shapeValues) {
 #ifdef KILN_TENSORRT_10
     if (V3Plugin* const newer = V3Plugin::from(plugin)) {
-        return newer->addTo(graph, shapeValues, call);
+        return newer->setShapeValues(shapeValues);
+    }
+#endif
+    if (!shapeValues.empty()) {
+        fail("only an IPluginV3 takes shape inputs");
+    }
+}
+
+Values addWithShapeInputs(Graph const& graph [[maybe_unused]], IPluginV2& plugin, std::vector<Shape> const& shapeValues,
+                          std::function<Values()> const& call) {
+    setShapeInputs(plugin, shapeValues);
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin const* const newer = V3Plugin::from(plugin)) {
+        return newer->cutToLengths(graph, call());
     }
 #endif
     return call();
+}
+
+PluginResults addPluginCall(Graph const& graph, IPluginV2& plugin, size_t number, Values const& inputs,
+                            std::vector<Shape> const& shapeValues, std::vector<Coding> const& inputCodings) {
+    PluginResults results;
+    results.values = addWithShapeInputs(graph, plugin, shapeValues, [&] {
+        if (StockPlugin const* const stock = StockPlugin::from(plugin)) {
+            return stock->addTo(graph, inputs);
+        }
+        Values const operands = V2Plugin(plugin, inputs.size()).seesBatch() ? inputs : withOneBatch(graph, inputs);
+        PluginCall const call{signatureOf(plugin, operands, inputCodings), static_cast<int64_t>(number)};
+        for (size_t index = operands.size(); index < call.codings.size(); ++index) {
+            results.codings.push_back(call.coding(index));
+        }
+        return graph.addNode(call, operands).outputs();
+    });
+    return results;
 }
 
 size_t pluginNumberOf(Node call) { return static_cast<size_t>(call.as<PluginCall>().number); }

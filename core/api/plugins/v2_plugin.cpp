@@ -53,7 +53,7 @@ std::vector<Shape> V2Plugin::outputShapes(std::vector<Shape> const& inputs) cons
             fail("input ", index, " has the shape ", shape,
                  ", but only an IPluginV2DynamicExt takes lengths that vary");
         }
-        fixed.push_back(describe(shape, Type::kFloat32, TensorFormat::kLINEAR).desc.dims);
+        fixed.push_back(describe(shape, DataType::kFLOAT, TensorFormat::kLINEAR).desc.dims);
     }
     std::vector<Shape> shapes;
     for (int32_t index = 0; index < mOutputs; ++index) {
@@ -90,9 +90,26 @@ Ints V2Plugin::aliasedInputs() const {
     return {};
 }
 
-DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, Type type, TensorFormat format) const {
+Ints V2Plugin::tactics() const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        return newer->tactics();
+    }
+#endif
+    return {};
+}
+
+void V2Plugin::setTactic(int64_t tactic [[maybe_unused]]) const {
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        newer->setTactic(static_cast<int32_t>(tactic));
+    }
+#endif
+}
+
+DynamicPluginTensorDesc V2Plugin::describe(Shape const& shape, DataType type, TensorFormat format) const {
     Span<Dim> const shown = seesBatch() ? Span<Dim>(shape) : Span<Dim>(shape.data() + 1, shape.size() - 1);
-    DynamicPluginTensorDesc tensor{{toDims(knownLengths(shown)), toDataType(type), format, 1}};
+    DynamicPluginTensorDesc tensor{{toDims(knownLengths(shown)), type, format, 1}};
     tensor.min = tensor.max = tensor.desc.dims;
 #ifdef KILN_TENSORRT_10
     tensor.opt = tensor.desc.dims;

@@ -23,9 +23,12 @@ public:
     DataType outputType(size_t index, Span<DataType> inputTypes) const;
     /// For each output, the input that it starts as, or -1. It may be empty.
     Ints aliasedInputs() const;
+    /// Those of an IPluginV3 that was configured for a build.
+    Ints tactics() const;
+    void setTactic(int64_t tactic) const;
 
     /// Describes a tensor to the plugin: -1 and a range where its shape varies.
-    DynamicPluginTensorDesc describe(Shape const& shape, Type type, TensorFormat format) const;
+    DynamicPluginTensorDesc describe(Shape const& shape, DataType type, TensorFormat format) const;
     /// Gives each tensor a type and a format that the plugin supports. `floats` are the types to try first for
     /// the floating ones; with none, they keep their own.
     void negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const;

@@ -47,10 +47,25 @@ Ints checkedAliases(Ints aliases, PluginSignature const& call, PluginTensors con
     return aliases;
 }
 
+/// A tactic is timed on a plugin that the creator makes from the stored state.
+Ints timableTactics(Ints tactics, PluginNote const& plugin, IPluginRegistry& creators, Environment environment) {
+    if (tactics.size() > 1 && static_cast<Creators&>(creators).findAsV2(plugin.type.c_str(), plugin.version.c_str(),
+                                                                        plugin.space.c_str()) == nullptr) {
+        environment.log(Severity::kWarning, "the plugin '", plugin.type,
+                        "' has no creator in the registry, so its tactics cannot be timed, and the first is taken");
+        tactics.resize(1);
+    }
+    return tactics;
+}
+
 } // namespace
 
-void PluginSignature::add(Shape const& shape, Type type, TensorFormat format) {
-    types.push_back(static_cast<int64_t>(type));
+void PluginSignature::add(Shape const& shape, DataType type, TensorFormat format) {
+    if (codingOf(type) != Coding::kPlain) {
+        codings.resize(types.size());
+        codings.push_back(static_cast<int64_t>(codingOf(type)));
+    }
+    types.push_back(static_cast<int64_t>(heldType(type)));
     ranks.push_back(std::ssize(shape));
     lengths.insert(lengths.end(), shape.begin(), shape.end());
     formats += text(traitsOf(format).name, "\n");
@@ -66,6 +81,11 @@ Shape PluginSignature::shape(size_t index) const {
     return found;
 }
 
+Shape PluginSignature::bytesShape(size_t index) const {
+    Dim const count = volume(packedShape(format(index), shape(index)));
+    return {coding(index) == Coding::kInt4 ? floorDiv(count, 2) : count};
+}
+
 TensorFormat PluginSignature::format(size_t index) const {
     size_t start = 0;
     for (; index > 0; --index) {
@@ -79,7 +99,7 @@ int32_t maxBatchOf(PluginSignature const& signature) {
     return first.empty() ? 1 : static_cast<int32_t>(std::min<int64_t>(rangeOf(first[0]).max, INT32_MAX));
 }
 
-PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
+PluginSignature signatureOf(IPluginV2& plugin, Values const& operands, std::vector<Coding> const& codings) {
     V2Plugin const adapter(plugin, operands.size());
     PluginSignature call;
     std::vector<Shape> shapes;
@@ -88,13 +108,13 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
         if (!kIsVersion10 && (operand.type() == Type::kBool || operand.type() == Type::kUInt8)) {
             fail("a plugin takes no ", operand.type(), " tensor; add a cast layer");
         }
-        call.add(shapes.emplace_back(operand.shape()), operand.type());
-        types.push_back(toDataType(operand.type()));
+        types.push_back(toDataType(operand.type(), codings.empty() ? Coding::kPlain : codings[types.size()]));
+        call.add(shapes.emplace_back(operand.shape()), types.back());
     }
     // A plugin may keep its types for when it works its shapes out.
-    std::vector<Type> outputTypes;
+    std::vector<DataType> outputTypes;
     while (outputTypes.size() < outputCountOf(plugin)) {
-        outputTypes.push_back(toType(adapter.outputType(outputTypes.size(), types)));
+        outputTypes.push_back(adapter.outputType(outputTypes.size(), types));
     }
     for (Shape const& shape : adapter.outputShapes(shapes)) {
         call.add(shape, outputTypes[call.size() - operands.size()]);
@@ -103,19 +123,20 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands) {
 }
 
 bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
-                 PluginSignature const& call, std::string const& storedOp, int64_t number, VRanges* ranges) {
+                 PluginSignature const& call, StoreRequest const& request) {
+    VRanges* const ranges = request.ranges;
     bool const prefersHalf = node.info()->hasPrecision ? node.info()->precision == Type::kFloat16
                                                        : environment.setting("precision") == "fp16";
     V2Plugin const plugin(instance, node.inputCount());
     PluginTensors tensors;
     for (size_t index = 0; index < call.size(); ++index) {
-        tensors.push_back(plugin.describe(call.shape(index), call.type(index), TensorFormat::kLINEAR));
+        tensors.push_back(plugin.describe(call.shape(index), call.dataType(index), TensorFormat::kLINEAR));
     }
     StoredPlugin stored;
-    stored.number = number;
+    stored.number = request.number;
     std::vector<DataType> inputTypes;
     for (Value const input : node.inputs()) {
-        inputTypes.push_back(toDataType(input.type()));
+        inputTypes.push_back(toDataType(input.type(), call.coding(inputTypes.size())));
     }
     // In a refit the plugin is a new one, which has not seen them yet.
     plugin.outputType(0, inputTypes);
@@ -142,23 +163,31 @@ bool storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     stored.aliases = checkedAliases(plugin.aliasedInputs(), call, tensors, node.inputCount());
     plugin.initialize();
     stored.plugin = serializePlugin(instance);
+    stored.tactics = timableTactics(plugin.tactics(), stored.plugin, request.creators, environment);
     instance.terminate();
 
     Values inputs = node.inputs();
     for (size_t index = 0; index < call.size(); ++index) {
-        stored.add(call.shape(index), toType(tensors[index].desc.type), tensors[index].desc.format);
+        stored.add(call.shape(index), tensors[index].desc.type, tensors[index].desc.format);
         if (index < inputs.size()) {
             Value const value = rescaled(ops::Quantize(), inputs[index], index);
             inputs[index] = pack(graph, ops::cast(graph, value, stored.type(index)), stored.format(index));
+            if (stored.coding(index) != Coding::kPlain) {
+                inputs[index] = encode(graph, inputs[index], stored.coding(index), stored.bytesShape(index));
+            }
         }
     }
     std::vector<OwnedAttribute> const owned = writeAttributes(stored);
     std::vector<Attribute> attributes(owned.size());
     std::ranges::transform(owned, attributes.begin(), &OwnedAttribute::view);
-    Node const made = graph.addNode(storedOp, attributes, inputs);
+    Node const made = graph.addNode(request.storedOp, attributes, inputs);
     for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
         TensorFormat const format = stored.format(index);
-        Value const value = unpack(graph, made.output(output), format, channelsOf(format, call.shape(index)));
+        Value packed = made.output(output);
+        if (stored.coding(index) != Coding::kPlain) {
+            packed = decode(graph, packed, stored.coding(index), packedShape(format, call.shape(index)));
+        }
+        Value const value = unpack(graph, packed, format, channelsOf(format, call.shape(index)));
         graph.replace(node.output(output),
                       ops::cast(graph, rescaled(ops::Dequantize(), value, index), call.type(index)));
     }

@@ -47,9 +47,9 @@ public:
 
 class PluginKernel final : public Kernel {
 public:
-    PluginKernel(Node node, IPluginRegistry& registry, bool isOnHost)
-        : mName(node.name()), mStored(node.as<StoredPlugin>()), mInputCount(node.inputCount()), mRegistry(registry),
-          mIsOnHost(isOnHost) {}
+    PluginKernel(Node node, int64_t tactic, IPluginRegistry& registry, bool isOnHost)
+        : mName(node.name()), mStored(node.as<StoredPlugin>()), mTactic(tactic), mInputCount(node.inputCount()),
+          mRegistry(registry), mIsOnHost(isOnHost) {}
     ~PluginKernel() override {
         if (mPlugin) {
             mPlugin->terminate();
@@ -67,7 +67,7 @@ public:
         V2Plugin const& plugin = attached.plugin;
         PluginTensors tensors;
         for (size_t index = 0; index < mStored.size(); ++index) {
-            tensors.push_back(plugin.describe(toShape(shapes.evaluate(mStored.shape(index))), mStored.type(index),
+            tensors.push_back(plugin.describe(toShape(shapes.evaluate(mStored.shape(index))), mStored.dataType(index),
                                               mStored.format(index)));
             tensors.back().desc.scale = mStored.scales.empty() ? 1 : static_cast<float>(mStored.scales.at(index));
         }
@@ -77,6 +77,7 @@ public:
         return [this, &attached, batch, tensors, lengths, descs = descsOf(tensors),
                 addresses = std::vector<void*>(tensors.size())](Run run) mutable {
             if (attached.lengths != lengths) {
+                attached.plugin.setTactic(mTactic);
                 attached.plugin.configure(tensors, maxBatchOf(mStored));
                 attached.workspaceBytes = attached.plugin.workspaceBytes(tensors, maxBatchOf(mStored));
                 attached.lengths = lengths;
@@ -106,6 +107,7 @@ private:
     std::string const mKey = text("tensorrt.plugin.", ++sCount);
     std::string mName;
     StoredPlugin mStored;
+    int64_t mTactic;
     size_t mInputCount;
     IPluginRegistry& mRegistry;
     bool mIsOnHost;
@@ -118,16 +120,22 @@ Proposals PluginTactic::offer(Task const& task) const {
     auto const stored = task.as<StoredPlugin>();
     Proposal proposal = task.propose(Layout::kLinear);
     for (size_t index = 0, inputs = proposal.inputs.size(); index < stored.size(); ++index) {
-        (index < inputs ? proposal.inputs[index] : proposal.outputs[index - inputs]).type = stored.type(index);
+        (index < inputs ? proposal.inputs[index] : proposal.outputs[index - inputs]).type =
+            stored.coding(index) == Coding::kPlain ? stored.type(index) : Type::kUInt8;
     }
     proposal.workspaceBytes = static_cast<uint64_t>(stored.workspaceBytes);
     // A plugin may wait or allocate, so it cannot be recorded.
     proposal.runsOnHost = true;
-    return {proposal};
+    Proposals proposals(std::max<size_t>(stored.tactics.size(), 1), proposal);
+    for (size_t index = 0; index < stored.tactics.size(); ++index) {
+        proposals[index].variant = text(stored.tactics[index]);
+    }
+    return proposals;
 }
 
-KernelPtr PluginTactic::create(Task const& task, std::string const& /*variant*/) const {
-    return std::make_unique<PluginKernel>(task.self(), mRegistry, task.device->traits().isHost);
+KernelPtr PluginTactic::create(Task const& task, std::string const& variant) const {
+    return std::make_unique<PluginKernel>(task.self(), variant.empty() ? 0 : std::stoll(variant), mRegistry,
+                                          task.device->traits().isHost);
 }
 
 } // namespace kiln::api

@@ -1,10 +1,20 @@
 #include "core/api/runtime/execution.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/unfused_tensors.h"
+#endif
 
 #include <algorithm>
 #include <utility>
 
 namespace kiln::api {
 namespace {
+
+/// kNONE, then the names, then all.
+int rankOf(ProfilingVerbosity verbosity) {
+    return checkedEnum(verbosity, "verbosity") == ProfilingVerbosity::kNONE ? 0
+           : verbosity == ProfilingVerbosity::kDETAILED                     ? 2
+                                                                            : 1;
+}
 
 class ContextImpl final : public Facade<IExecutionContext, apiv::VExecutionContext> {
 public:
@@ -146,25 +156,27 @@ public:
     }
 
     bool setTemporaryStorageAllocator(IGpuAllocator* allocator) noexcept override {
-        if (allocator != nullptr) {
-            mErrors.refuse("all memory comes from the allocator of the runtime or builder; see setGpuAllocator");
-        }
-        return allocator == nullptr;
+        mTemporaryAllocator = allocator;
+        mTemporaryMemory = AllocatorMemory(allocator);
+        return true;
     }
-    IGpuAllocator* getTemporaryStorageAllocator() const noexcept override { return nullptr; }
+    IGpuAllocator* getTemporaryStorageAllocator() const noexcept override { return mTemporaryAllocator; }
     void setPersistentCacheLimit(size_t bytes) noexcept override {
+        mPersistentCacheLimit = bytes;
         if (bytes > 0) {
-            mErrors.refuse("Kiln keeps no activations in a persistent cache");
+            mErrors.warn("setPersistentCacheLimit has no effect: Kiln keeps no activations in a persistent cache");
         }
     }
-    size_t getPersistentCacheLimit() const noexcept override { return 0; }
+    size_t getPersistentCacheLimit() const noexcept override { return mPersistentCacheLimit; }
     bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept override {
-        if (verbosity != getNvtxVerbosity()) {
-            mErrors.refuse("Kiln's NVTX ranges always hold the layers' names, and nothing more");
-        }
-        return verbosity == getNvtxVerbosity();
+        return mErrors.succeeds([&] {
+            if (rankOf(verbosity) > rankOf(mLoaded.notes().verbosity)) {
+                fail("the engine was built with a lower profiling verbosity");
+            }
+            mNvtxVerbosity = verbosity;
+        });
     }
-    ProfilingVerbosity getNvtxVerbosity() const noexcept override { return ProfilingVerbosity::kLAYER_NAMES_ONLY; }
+    ProfilingVerbosity getNvtxVerbosity() const noexcept override { return mNvtxVerbosity; }
     void setAuxStreams(cudaStream_t* /*streams*/, int32_t count) noexcept override {
         if (count > 0) {
             mErrors.warn("setAuxStreams: the engine uses no auxiliary stream");
@@ -200,8 +212,14 @@ public:
         return true;
     }
     bool setUnfusedTensorsDebugState(bool isOn) noexcept override {
-        return !isOn || (mErrors.refuse("Kiln shows only the tensors of markDebug"), false);
+        return mErrors.succeeds([&] {
+            if (isOn && !mLoaded.notes().showsUnfusedTensors) {
+                fail("the network was built without markUnfusedTensorsAsDebugTensors");
+            }
+            mShowsUnfusedTensors = isOn;
+        });
     }
+    bool getUnfusedTensorsDebugState() const noexcept override { return mShowsUnfusedTensors; }
     bool setCommunicator(void* /*communicator*/) noexcept override {
         return mErrors.refuse("an engine runs on one device"), false;
     }
@@ -253,6 +271,7 @@ private:
 
     mutable IRuntimeConfig mConfig;
     IDebugListener* mListener = nullptr;
+    bool mShowsUnfusedTensors = false;
 #endif
 
     Dims strides(Slot const& of) const {
@@ -307,6 +326,15 @@ private:
             if (call.bindings) {
                 bind(*call.bindings);
             }
+            VContextOptions& options = mExecution.options();
+            options.setMarkers(mNvtxVerbosity != ProfilingVerbosity::kNONE);
+            options.setTemporaryMemory(mTemporaryMemory.orNull());
+#ifdef KILN_TENSORRT_10
+            std::optional<UnfusedTensors> unfused;
+            options.setObserver(mListener != nullptr && mShowsUnfusedTensors
+                                    ? &unfused.emplace(mLoaded, mExecution.queue(), *mListener)
+                                    : nullptr);
+#endif
             bool const waits = call.waits || KILN_BY_VERSION(false, isListenedTo());
             mExecution.enqueue(call.stream, call.inputConsumed != nullptr ? *call.inputConsumed : nullptr, waits);
 #ifdef KILN_TENSORRT_10
@@ -322,12 +350,16 @@ private:
     }
 
     ICudaEngine const& mEngine;
-    LoadedEngine const& mLoaded;
+    LoadedEngine& mLoaded;
+    IGpuAllocator* mTemporaryAllocator = nullptr;
+    AllocatorMemory mTemporaryMemory{nullptr};
     /// The API's getters are const, but work shapes out.
     mutable Execution mExecution;
     std::string mName;
     cudaEvent_t mInputConsumed = nullptr;
     IProfiler* mProfiler = nullptr;
+    ProfilingVerbosity mNvtxVerbosity = mLoaded.notes().verbosity;
+    size_t mPersistentCacheLimit = 0;
     bool mEmitsProfile = true;
     bool mIsDebugging = false;
     bool mHasWarnedOfBatch = false;

@@ -9,7 +9,7 @@ namespace kiln::api {
 namespace {
 
 // What can be asked of a tensor, whether it is found by name or by binding.
-DataType typeOf(IOTensor const& tensor) { return toDataType(tensor.type); }
+DataType typeOf(IOTensor const& tensor) { return toDataType(tensor.type, tensor.coding); }
 TensorLocation locationOf(IOTensor const& tensor) {
     return tensor.isOnHost() ? TensorLocation::kHOST : TensorLocation::kDEVICE;
 }

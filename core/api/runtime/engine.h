@@ -18,7 +18,8 @@ IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& paren
 
 /// By the name of their constant in the engine's source graph.
 using NewWeights = std::map<std::string, Weights>;
-void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads);
+void refit(LoadedEngine& engine, NewWeights const& weights, std::map<std::string, double> const& ranges,
+           int32_t threads);
 Recipe recipeOf(LoadedEngine const& loaded);
 /// A saved graph, with other weights.
 std::string sourceWith(Session const& session, Span<char> sourceGraph, NewWeights const& weights);

@@ -97,10 +97,10 @@ void Execution::setMemory(void* block) {
 
 void Execution::pushLengths(Slot const& input) {
     if (input.lengths) {
-        Shape shape = toShape(*input.lengths);
+        Ints shape = *input.lengths;
         shape.insert(shape.begin(), mEngine->batchAxes(), input.tensor.isBroadcast ? 1 : mBatch);
         Checked checked;
-        checked(core().setInputShape(input.tensor.binding, toInts(packedShape(input.tensor.format, shape)), checked));
+        checked(core().setInputShape(input.tensor.binding, boundLengths(input.tensor, shape), checked));
         mIsInferred = false;
     }
 }
@@ -115,6 +115,10 @@ void Execution::setLengths(Slot& input, Ints const& lengths) {
              rangeText(min, max));
     }
     if (input.lengths != lengths) {
+        if (input.tensor.halvedAxis >= 0) {
+            // An odd length must not take the place of the last good one.
+            boundLengths(input.tensor, lengths);
+        }
         input.lengths = lengths;
         pushLengths(input);
     }

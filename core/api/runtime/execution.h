@@ -4,6 +4,7 @@
 #include "core/api/runtime/debug_output.h"
 #include "core/api/runtime/engine.h"
 
+#include <kiln/abi/context_options.h>
 #include <kiln/abi/late_times.h>
 
 #include <deque>
@@ -58,6 +59,10 @@ public:
     Ints lengthsOf(Slot const& slot);
     void readShapeValues(Slot const& slot, void* values, Type type);
     int64_t maxBytesOf(Slot const& output);
+
+    /// These hold until the next refit.
+    VQueue& queue() { return *core().queue(); }
+    VContextOptions& options() { return *static_cast<VContextOptions*>(core().queryInterface(kContextOptionsId, 1)); }
 
     void enqueue(void* stream, void* inputConsumed, bool waits);
     enum class Timing { kNone, kWaiting, kLate };

@@ -70,7 +70,17 @@ private:
     static std::string dump(Json const& json, int indent = -1) {
         return json.dump(indent, ' ', false, Json::error_handler_t::replace);
     }
-    static std::string line(Json const& json) { return json.is_string() ? json.get<std::string>() : dump(json); }
+    /// An object becomes "Key: value, Key: value".
+    static std::string line(Json const& json) {
+        if (!json.is_object()) {
+            return json.is_string() ? json.get<std::string>() : dump(json);
+        }
+        std::string members;
+        for (auto const& member : json.items()) {
+            members += text(members.empty() ? "" : ", ", member.key(), ": ", line(member.value()));
+        }
+        return members;
+    }
 
     static std::string lines(Json const& whole) {
         std::string joined;

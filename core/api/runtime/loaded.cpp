@@ -6,7 +6,11 @@
 namespace kiln::api {
 namespace {
 
-std::string describeFormat(TensorFormat format, Type type) {
+std::string typeName(IOTensor const& tensor) {
+    return tensor.coding == Coding::kInt4 ? "int4" : tensor.coding == Coding::kE8M0 ? "e8m0" : toText(tensor.type);
+}
+
+std::string describeFormat(TensorFormat format, std::string const& type) {
     FormatTraits const& traits = traitsOf(format);
     if (format == TensorFormat::kLINEAR) {
         return text("Row major linear ", type, " format");
@@ -69,6 +73,10 @@ size_t LoadedEngine::bindingNamed(std::string const& name) const {
 
 IOTensor LoadedEngine::describe(TensorNote const& note) const {
     IOTensor tensor{note};
+    if (!kIsVersion10) {
+        // 8.6 has neither coded type, and shows the bytes.
+        tensor.halvedAxis = -1;
+    }
     tensor.binding = SIZE_MAX;
     tensor.type = note.shapeOutputType;
     for (int64_t element = 0; note.isShapeOutput && element < toInt(volume(toShape(note.shapeOutputLengths)));
@@ -85,7 +93,7 @@ IOTensor LoadedEngine::describe(TensorNote const& note) const {
             fail("'", note.name, "' is ", info.type, ", for which this API has no DataType");
         }
     }
-    tensor.formatDescription = describeFormat(note.format, tensor.type);
+    tensor.formatDescription = describeFormat(note.format, typeName(tensor));
     for (size_t profile = 0; profile < profileCount(); ++profile) {
         ProfiledTensor& made = tensor.profiles.emplace_back();
         made.bindingName = profile == 0 ? note.name : text(note.name, " [profile ", profile, "]");
@@ -119,6 +127,10 @@ std::pair<size_t, size_t> LoadedEngine::locate(int32_t binding) const {
 
 Ints LoadedEngine::shownLengths(IOTensor const& tensor, Span<int64_t> shape) const {
     Ints lengths = unpackedLengths(tensor.format, shape, tensor.channels);
+    if (tensor.halvedAxis >= 0) {
+        int64_t& pairs = lengths.at(tensor.halvedAxis);
+        pairs = pairs < 0 ? pairs : std::min(pairs, INT64_MAX / 2) * 2;
+    }
     lengths.erase(lengths.begin(), lengths.begin() + static_cast<ptrdiff_t>(std::min(batchAxes(), lengths.size())));
     return lengths;
 }

@@ -94,7 +94,8 @@ std::string buildAgain(Session& session, EngineNotes const& notes, Recipe const&
     return session.build(*graph, options, plugins);
 }
 
-void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads) {
+void refit(LoadedEngine& engine, NewWeights const& weights, std::map<std::string, double> const& ranges,
+           int32_t threads) {
     EngineNotes notes = engine.notes();
     for (WeightsNote const& note : notes.weights) {
         if (isMissing(notes, note) && !weights.contains(note.constant)) {
@@ -106,7 +107,11 @@ void refit(LoadedEngine& engine, NewWeights const& weights, int32_t threads) {
     notes.sourceGraph = source;
     notes.missing.clear();
     notes.recipe = {};
-    engine.replace(buildAgain(engine.session(), notes, recipeOf(engine), engine.memory(), threads));
+    Recipe recipe = recipeOf(engine);
+    for (auto const& [tensor, range] : ranges) {
+        recipe.ranges[tensor] = range;
+    }
+    engine.replace(buildAgain(engine.session(), notes, recipe, engine.memory(), threads));
 }
 
 } // namespace kiln::api

@@ -15,6 +15,14 @@ public:
             fail("the engine was built without BuilderFlag::kREFIT");
         }
         mErrors.setRecorder(engine.getErrorRecorder());
+        mRanges = recipeOf(*mLoaded).ranges;
+        for (IOTensor const& tensor : mLoaded->tensors()) {
+            // The scale of such a binding is part of the source graph.
+            if (tensor.type == Type::kInt8) {
+                mRanges.erase(tensor.name);
+                mRanges.erase(dequantizedInputName(tensor.name));
+            }
+        }
     }
 
     bool setWeights(char const* layer, WeightsRole role, Weights weights) noexcept override {
@@ -51,7 +59,8 @@ public:
             for (std::string const& constant : mOnDevice) {
                 weights.at(constant).values = mCopies.emplace_back(download(weights.at(constant))).data();
             }
-            refit(*mLoaded, weights, getMaxThreads());
+            refit(*mLoaded, weights, mNewRanges, getMaxThreads());
+            mNewRanges.clear();
             mWeights.clear();
             mOnDevice.clear();
             mCopies.clear();
@@ -59,14 +68,24 @@ public:
         return mErrors.succeeds(run, ErrorCode::kFAILED_INITIALIZATION);
     }
 
-    int32_t getTensorsWithDynamicRange(int32_t /*capacity*/, char const** /*names*/) const noexcept override {
-        return 0;
+    int32_t getTensorsWithDynamicRange(int32_t capacity, char const** names) const noexcept override {
+        size_t count = 0;
+        for (auto const& [tensor, range] : mRanges) {
+            put(names, capacity, count++, tensor.c_str());
+        }
+        return static_cast<int32_t>(count);
     }
-    bool setDynamicRange(char const* /*tensor*/, float /*min*/, float /*max*/) noexcept override {
-        return mErrors.refuse(kNoRanges), false;
+    bool setDynamicRange(char const* tensor, float min, float max) noexcept override {
+        return mErrors.succeeds([&] {
+            rangeNamed(tensor);
+            checkRange(tensor, min, max);
+            mRanges[tensor] = mNewRanges[tensor] = std::max(std::abs(min), std::abs(max));
+        });
     }
-    float getDynamicRangeMin(char const* /*tensor*/) const noexcept override { return mErrors.refuse(kNoRanges), NAN; }
-    float getDynamicRangeMax(char const* /*tensor*/) const noexcept override { return mErrors.refuse(kNoRanges), NAN; }
+    float getDynamicRangeMin(char const* tensor) const noexcept override { return -getDynamicRangeMax(tensor); }
+    float getDynamicRangeMax(char const* tensor) const noexcept override {
+        return mErrors.valueOr(NAN, [&] { return static_cast<float>(rangeNamed(tensor)); });
+    }
 
     ILogger* getLogger() const noexcept override { return mErrors.logger(); }
     bool setMaxThreads(int32_t threads) noexcept override {
@@ -184,7 +203,14 @@ private:
         return bytes;
     }
 
-    static constexpr char const* kNoRanges = "dynamic ranges cannot be refitted; build the engine again";
+    double rangeNamed(char const* tensor) const {
+        auto const found = mRanges.find(required(tensor, "the name"));
+        if (found == mRanges.end()) {
+            fail("the engine has no range for '", tensor,
+                 "' that can be refitted; getTensorsWithDynamicRange lists them");
+        }
+        return found->second;
+    }
 
     template <typename Item>
     static void put(Item* list, int32_t capacity, size_t index, Item item) {
@@ -215,6 +241,9 @@ private:
 
     EnginePtr mLoaded;
     NewWeights mWeights;
+    /// By tensor: all largest magnitudes, and those that were set since the last refit.
+    std::map<std::string, double> mRanges;
+    std::map<std::string, double> mNewRanges;
     /// Those of mWeights whose values lie there.
     std::set<std::string> mOnDevice;
     std::deque<std::vector<char>> mCopies;

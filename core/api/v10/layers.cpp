@@ -128,6 +128,7 @@ Values rules::dynamicQuantize(LayerSite& site) {
     }
     Value const scaled = ops::reshape(graph, emit(graph, where(divisors > 0, grouped / divisors, 0)), input.shape());
     site.givesExactTypes = true;
+    site.codings = {Coding::kPlain, codingOf(scaleType)};
     return {graph.add(ops::Quantize(), {scaled, one, zero}), ops::reshape(graph, scales, blocks)};
 }
 

@@ -7,8 +7,8 @@
 namespace kiln::api {
 namespace {
 
-// A plan keeps 64-bit numbers and sized texts: the tactic, the workspace, the number of outputs, and then each field's
-// name, type, length and bytes. A state that holds no more than the fields has 0 outputs, and is for another build.
+// A plan keeps 64-bit numbers and sized texts: the workspace, the number of outputs, and then each field's name, type,
+// length and bytes. A state that holds no more than the fields has 0 outputs, and is for another build.
 
 void putNumber(std::string& state, int64_t number) {
     state.append(reinterpret_cast<char const*>(&number), sizeof number);
@@ -44,8 +44,9 @@ size_t bytesIn(PluginField const& field) {
 
 } // namespace
 
-V3Plugin::V3Plugin(IPluginV3* plugin, std::string space, std::optional<Choices> choices)
-    : mPlugin(plugin), mSpace(std::move(space)), mIsBuilding(!choices), mChoices(choices.value_or(Choices())) {
+V3Plugin::V3Plugin(IPluginV3* plugin, std::string space, std::optional<uint64_t> workspaceBytes)
+    : mPlugin(plugin), mSpace(std::move(space)), mIsBuilding(!workspaceBytes),
+      mWorkspaceBytes(workspaceBytes.value_or(0)) {
     if (plugin == nullptr || plugin->getCapabilityInterface(PluginCapabilityType::kCORE) == nullptr ||
         plugin->getCapabilityInterface(PluginCapabilityType::kRUNTIME) == nullptr) {
         fail("the plugin or its clone is null, or lacks its core or its runtime capability");
@@ -79,9 +80,7 @@ void V3Plugin::check(int32_t status, char const* method) const {
     }
 }
 
-Values V3Plugin::addTo(Graph const& graph, std::vector<Shape> const& shapeValues, std::function<Values()> const& call) {
-    mShapeValues = shapeValues;
-    Values const bounded = call();
+Values V3Plugin::cutToLengths(Graph const& graph, Values const& bounded) const {
     Values outputs = bounded;
     std::map<int32_t, Dim> sizes;
     for (size_t index = 0; index < outputs.size(); ++index) {
@@ -155,28 +154,35 @@ bool V3Plugin::supportsFormatCombination(int32_t position, PluginTensorDesc cons
 
 void V3Plugin::configure(PluginTensors const& tensors, int32_t inputs) {
     if (!mIsBuilding) {
-        if (!mIsAttached) {
-            fail("attachToContext of the plugin '", getPluginType(), "' gave null");
-        }
         std::vector<PluginTensorDesc> const descs = descsOf(tensors);
-        check(runtime().setTactic(static_cast<int32_t>(mChoices.tactic)), "setTactic");
         return check(runtime().onShapeChange(descs.data(), inputs, descs.data() + inputs, mOutputCount),
                      "onShapeChange");
     }
     check(build().configurePlugin(tensors.data(), inputs, tensors.data() + inputs, mOutputCount), "configurePlugin");
-    mChoices = {0, build().getWorkspaceSize(tensors.data(), inputs, tensors.data() + inputs, mOutputCount)};
-    if (std::vector<int32_t> tactics(static_cast<size_t>(std::max(build().getNbTactics(), 0))); !tactics.empty()) {
-        check(build().getValidTactics(tactics.data(), static_cast<int32_t>(tactics.size())), "getValidTactics");
-        mChoices.tactic = tactics[0];
-    }
+    mWorkspaceBytes = build().getWorkspaceSize(tensors.data(), inputs, tensors.data() + inputs, mOutputCount);
     mIsConfigured = true;
+}
+
+Ints V3Plugin::tactics() const {
+    std::vector<int32_t> given(static_cast<size_t>(std::max(build().getNbTactics(), 0)));
+    if (!given.empty()) {
+        check(build().getValidTactics(given.data(), static_cast<int32_t>(given.size())), "getValidTactics");
+    }
+    return {given.begin(), given.end()};
+}
+
+void V3Plugin::setTactic(int32_t tactic) {
+    if (!mIsAttached) {
+        fail("attachToContext of the plugin '", getPluginType(), "' gave null");
+    }
+    check(runtime().setTactic(tactic), "setTactic");
 }
 
 int32_t V3Plugin::initialize() noexcept {
     auto const takeState = [&] {
         mState.clear();
-        for (int64_t const number : {mChoices.tactic, static_cast<int64_t>(mChoices.workspaceBytes),
-                                     int64_t{mIsConfigured ? mOutputCount : 0}}) {
+        for (int64_t const number :
+             {static_cast<int64_t>(mWorkspaceBytes), int64_t{mIsConfigured ? mOutputCount : 0}}) {
             putNumber(mState, number);
         }
         PluginFieldCollection const* const fields = runtime().getFieldsToSerialize();
@@ -220,7 +226,7 @@ IPluginV2* V3Creator::createPlugin(char const* name, PluginFieldCollection const
 IPluginV2* V3Creator::deserializePlugin(char const* name, void const* data, size_t size) noexcept {
     return Reporter().orNull([&] {
         std::string_view state(static_cast<char const*>(data), size);
-        V3Plugin::Choices const choices{takeNumber(state), static_cast<uint64_t>(takeNumber(state))};
+        auto const workspaceBytes = static_cast<uint64_t>(takeNumber(state));
         auto const outputs = static_cast<int32_t>(takeNumber(state));
         // The plugin may point into its fields for as long as it lives.
         auto const texts = std::make_shared<std::deque<std::string>>();
@@ -241,7 +247,7 @@ IPluginV2* V3Creator::deserializePlugin(char const* name, void const* data, size
         bool const isForRuns = outputs > 0;
         auto* const plugin = new V3Plugin(
             mCreator.createPlugin(name, &collection, isForRuns ? TensorRTPhase::kRUNTIME : TensorRTPhase::kBUILD),
-            required(getPluginNamespace(), "the namespace"), isForRuns ? std::optional(choices) : std::nullopt);
+            required(getPluginNamespace(), "the namespace"), isForRuns ? std::optional(workspaceBytes) : std::nullopt);
         plugin->mOutputCount = isForRuns ? outputs : plugin->mOutputCount;
         plugin->mFieldTexts = texts;
         return plugin;

@@ -6,21 +6,14 @@
 
 #include <kiln/sdk/graph.h>
 
-#include <functional>
 #include <optional>
 
 namespace kiln::api {
 
 class V3Plugin final : public IPluginV2DynamicExt, private IPluginResourceContext {
 public:
-    /// What the build works out, and the plan keeps beside the plugin's fields.
-    struct Choices {
-        int64_t tactic = 0;
-        uint64_t workspaceBytes = 0;
-    };
-
-    /// Takes `plugin` over. One that comes from a plan has its `choices`.
-    V3Plugin(IPluginV3* plugin, std::string space, std::optional<Choices> choices = {});
+    /// Takes `plugin` over. One that comes from a plan has the size of its workspace from there.
+    V3Plugin(IPluginV3* plugin, std::string space, std::optional<uint64_t> workspaceBytes = {});
     static PluginPtr cloning(IPluginV3& plugin);
     /// Null for any other plugin.
     static V3Plugin* from(IPluginV2& plugin) {
@@ -28,8 +21,11 @@ public:
     }
 
     IPluginV3& wrapped() const { return *mPlugin; }
-    /// `call` adds the plugin's node, whose outputs are at their bounds. This cuts them to the lengths that it gives.
-    Values addTo(Graph const& graph, std::vector<Shape> const& shapeValues, std::function<Values()> const& call);
+    void setShapeValues(std::vector<Shape> const& shapeValues) { mShapeValues = shapeValues; }
+    /// Its node gives the outputs at their bounds, which outputShapes() has worked out.
+    Values cutToLengths(Graph const& graph, Values const& bounded) const;
+    Ints tactics() const;
+    void setTactic(int32_t tactic);
 
     // These take the place of V2 methods that could not report a failure.
     std::vector<Shape> outputShapes(std::vector<Shape> const& inputs);
@@ -47,7 +43,7 @@ public:
                                    int32_t outputs) noexcept override;
     size_t getWorkspaceSize(PluginTensorDesc const*, int32_t, PluginTensorDesc const*,
                             int32_t) const noexcept override {
-        return mChoices.workspaceBytes;
+        return mWorkspaceBytes;
     }
     /// Takes the fields to serialize, in a build.
     int32_t initialize() noexcept override;
@@ -94,7 +90,7 @@ private:
     std::string mSpace;
     bool mIsBuilding;
     bool mIsConfigured = false;
-    Choices mChoices;
+    uint64_t mWorkspaceBytes;
     int32_t mOutputCount = 0;
     std::string mState;
     std::vector<Shape> mShapeValues;

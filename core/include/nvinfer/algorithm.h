@@ -159,11 +159,14 @@ public:
     bool reset() noexcept { return mImpl->reset(); }
 
 #ifdef KILN_TENSORRT_10
-    /// Kiln refuses these three: steer its choices with an IAlgorithmSelector.
+    /// An entry is either the time of one kernel, with the tactic hash 0, or the choice for one layer, which only
+    /// builds with kEDITABLE_TIMING_CACHE write and follow. This gives the number of entries, also for null `keys`.
     int64_t queryKeys(TimingCacheKey* keys, int64_t capacity) const noexcept {
         return mImpl->queryKeys(keys, capacity);
     }
+    /// kINVALID_TACTIC_HASH for an unknown key.
     TimingCacheValue query(TimingCacheKey const& key) const noexcept { return mImpl->query(key); }
+    /// Changes an entry that exists, or removes it if the time is NaN.
     bool update(TimingCacheKey const& key, TimingCacheValue const& value) noexcept { return mImpl->update(key, value); }
 #endif
 

@@ -224,6 +224,8 @@ public:
     virtual int64_t getL2LimitForTiling() const noexcept = 0;
     virtual bool setRemoteAutoTuningConfig(char const* config) noexcept = 0;
     virtual bool setBuildRoute(char const* route) noexcept = 0;
+    virtual char const* getBuildRoute() const noexcept = 0;
+    virtual char const* getAllBuildRoutes() const noexcept = 0;
 #endif
 };
 } // namespace apiv
@@ -338,14 +340,14 @@ public:
     TilingOptimizationLevel getTilingOptimizationLevel() const noexcept { return mImpl->getTilingOptimizationLevel(); }
     bool setL2LimitForTiling(int64_t bytes) noexcept { return mImpl->setL2LimitForTiling(bytes); }
     int64_t getL2LimitForTiling() const noexcept { return mImpl->getL2LimitForTiling(); }
-    /// Kiln has neither remote tuning nor build routes, and takes only the empty text for them.
+    /// Remote tuning serves safety engines, so Kiln takes only the empty text.
     bool setRemoteAutoTuningConfig(char const* config) noexcept { return mImpl->setRemoteAutoTuningConfig(config); }
-    bool setBuildRoute(char const* route) noexcept { return mImpl->setBuildRoute(route); }
-#endif
-#ifdef KILN_TENSORRT_10
     char const* getRemoteAutoTuningConfig() const noexcept { return ""; }
-    char const* getBuildRoute() const noexcept { return ""; }
-    char const* getAllBuildRoutes() const noexcept { return ""; }
+    /// Options with spaces between them, such as "-effort=2 -tactics:cudnn=off". False for one that Kiln lacks.
+    bool setBuildRoute(char const* route) noexcept { return mImpl->setBuildRoute(route); }
+    char const* getBuildRoute() const noexcept { return mImpl->getBuildRoute(); }
+    /// Kiln's options, as JSON.
+    char const* getAllBuildRoutes() const noexcept { return mImpl->getAllBuildRoutes(); }
 #endif
 
 protected:

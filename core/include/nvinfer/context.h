@@ -113,6 +113,7 @@ public:
     virtual bool setAllTensorsDebugState(bool isOn) noexcept = 0;
     virtual bool setUnfusedTensorsDebugState(bool isOn) noexcept = 0;
     virtual bool setCommunicator(void* communicator) noexcept = 0;
+    virtual bool getUnfusedTensorsDebugState() const noexcept = 0;
 #endif
 };
 } // namespace apiv
@@ -194,15 +195,18 @@ public:
     void setDebugSync(bool sync) noexcept { mImpl->setDebugSync(sync); }
     bool getDebugSync() const noexcept { return mImpl->getDebugSync(); }
 
-    /// Kiln refuses a temporary allocator and a persistent cache, has one NVTX verbosity and no auxiliary stream.
+    /// For the temporaries whose sizes depend on data and have no useful bound. A run that needs any waits for them.
     bool setTemporaryStorageAllocator(IGpuAllocator* allocator) noexcept {
         return mImpl->setTemporaryStorageAllocator(allocator);
     }
     IGpuAllocator* getTemporaryStorageAllocator() const noexcept { return mImpl->getTemporaryStorageAllocator(); }
+    /// Kiln keeps nothing in a persistent cache, whatever the limit.
     void setPersistentCacheLimit(size_t bytes) noexcept { mImpl->setPersistentCacheLimit(bytes); }
     size_t getPersistentCacheLimit() const noexcept { return mImpl->getPersistentCacheLimit(); }
+    /// At most the engine's verbosity. Except under kNONE, a range holds a layer's name.
     bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept { return mImpl->setNvtxVerbosity(verbosity); }
     ProfilingVerbosity getNvtxVerbosity() const noexcept { return mImpl->getNvtxVerbosity(); }
+    /// Kiln uses none.
     void setAuxStreams(cudaStream_t* streams, int32_t count) noexcept { mImpl->setAuxStreams(streams, count); }
 
 #ifdef KILN_TENSORRT_10
@@ -220,12 +224,11 @@ public:
     bool setTensorDebugState(char const* name, bool isOn) noexcept { return mImpl->setTensorDebugState(name, isOn); }
     bool getDebugState(char const* name) const noexcept { return mImpl->getDebugState(name); }
     bool setAllTensorsDebugState(bool isOn) noexcept { return mImpl->setAllTensorsDebugState(isOn); }
-    /// Kiln refuses to turn this on, and takes no communicator.
+    /// Whether the listener also gets the output of every step. It needs markUnfusedTensorsAsDebugTensors at the build.
     bool setUnfusedTensorsDebugState(bool isOn) noexcept { return mImpl->setUnfusedTensorsDebugState(isOn); }
+    bool getUnfusedTensorsDebugState() const noexcept { return mImpl->getUnfusedTensorsDebugState(); }
+    /// Refused: an engine runs on one device.
     bool setCommunicator(void* communicator) noexcept { return mImpl->setCommunicator(communicator); }
-#endif
-#ifdef KILN_TENSORRT_10
-    bool getUnfusedTensorsDebugState() const noexcept { return false; }
 #endif
 
 protected:

@@ -78,6 +78,7 @@ public:
     virtual bool markWeightsRefittable(char const* name) noexcept = 0;
     virtual bool unmarkWeightsRefittable(char const* name) noexcept = 0;
     virtual bool areWeightsMarkedRefittable(char const* name) const noexcept = 0;
+    virtual bool unmarkUnfusedTensorsAsDebugTensors() noexcept = 0;
 #endif
 };
 
@@ -306,15 +307,13 @@ public:
     bool markDebug(ITensor& tensor) noexcept { return mImpl->markDebug(tensor); }
     bool unmarkDebug(ITensor& tensor) noexcept { return mImpl->unmarkDebug(tensor); }
     bool isDebugTensor(ITensor const& tensor) const noexcept { return mImpl->isDebugTensor(tensor); }
-    /// Refused.
+    /// Lets a context show the tensors that are left after fusion. The engine's steps stay the same.
     bool markUnfusedTensorsAsDebugTensors() noexcept { return mImpl->markUnfusedTensorsAsDebugTensors(); }
+    bool unmarkUnfusedTensorsAsDebugTensors() noexcept { return mImpl->unmarkUnfusedTensorsAsDebugTensors(); }
     /// By a name from setWeightsName. Under kREFIT_INDIVIDUAL the other weights can be refitted too.
     bool markWeightsRefittable(char const* name) noexcept { return mImpl->markWeightsRefittable(name); }
     bool unmarkWeightsRefittable(char const* name) noexcept { return mImpl->unmarkWeightsRefittable(name); }
     bool areWeightsMarkedRefittable(char const* name) const noexcept { return mImpl->areWeightsMarkedRefittable(name); }
-#endif
-#ifdef KILN_TENSORRT_10
-    bool unmarkUnfusedTensorsAsDebugTensors() noexcept { return true; }
     bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept { return (getFlags() & apiv::bitOf(flag)) != 0; }
 
     // With the type of a result.

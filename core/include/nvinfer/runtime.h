@@ -146,7 +146,7 @@ public:
     /// No context of the engine may be running. Each takes the new weights at its next run.
     bool refitCudaEngine() noexcept { return mImpl->refitCudaEngine(); }
 
-    /// No dynamic range can be refitted.
+    /// The ranges of an 8-bit engine, without those of its INT8 inputs and outputs. Each is symmetric about 0.
     int32_t getTensorsWithDynamicRange(int32_t capacity, char const** names) const noexcept {
         return mImpl->getTensorsWithDynamicRange(capacity, names);
     }

@@ -125,6 +125,7 @@ TEST(PluginV3, StandsForAnOnnxNode) {
     IPluginCreatorInterface const* const creator = getPluginRegistry()->getCreator("Filter", "1");
     ASSERT_NE(creator, nullptr);
     EXPECT_STREQ(creator->getInterfaceInfo().kind, "PLUGIN CREATOR_V3ONE");
+    EXPECT_EQ(getPluginRegistry()->getPluginCreator("Filter", "1"), nullptr);
 
     Net net;
     ASSERT_TRUE(parse(net, onnxModel(onnxInput("x", kOnnxFloat, field(1, 3)) + onnxNode("Filter", {"x"}, "y"))));

@@ -130,6 +130,35 @@ TEST(Services10, AListenerSeesMarkedTensors) {
     EXPECT_TRUE(listener.seen.empty());
 }
 
+TEST(Services10, AListenerSeesUnfusedTensorsOnceAsked) {
+    Net net;
+    addSimilarity(net);
+    out(layerNamed(net, "product")).setName("scores");
+    ASSERT_TRUE(net->markUnfusedTensorsAsDebugTensors());
+    auto const engine = net.build();
+    Context const context(engine->createExecutionContext());
+    Listener listener;
+    context->setDebugListener(&listener);
+    run(*context, {{"x", kOnes}});
+    EXPECT_TRUE(listener.seen.empty());
+    ASSERT_TRUE(context->setUnfusedTensorsDebugState(true));
+    EXPECT_TRUE(isNear(run(*context, {{"x", kOnes}})["y"], kHalves));
+    EXPECT_TRUE(isNear(listener.seen["scores"], {{2, 2}, {2, 2, 2, 2}}));
+}
+
+TEST(Services10, ACacheListsNoMoreKeysThanFit) {
+    Net net;
+    addSimilarity(net);
+    std::unique_ptr<ITimingCache> const cache(net.config->createTimingCache(nullptr, 0));
+    net.config->setTimingCache(*cache, false);
+    net.config->setFlag(BuilderFlag::kEDITABLE_TIMING_CACHE);
+    ASSERT_NE(net.plan(), "");
+    TimingCacheKey keys[2] = {};
+    EXPECT_GE(cache->queryKeys(keys, 1), 2);
+    EXPECT_GE(cache->query(keys[0]).timingMSec, 0);
+    EXPECT_EQ(cache->query(keys[1]).tacticHash, TimingCacheValue::kINVALID_TACTIC_HASH);
+}
+
 TEST(Services10, AProgramManagesAContextsMemory) {
     Net net;
     addSimilarity(net);

@@ -35,6 +35,13 @@ void bindNewerBuilding() {
         .def_prop_rw("tiling_optimization_level", &Config::getTilingOptimizationLevel,
                      &Config::setTilingOptimizationLevel)
         .def_prop_rw("l2_limit_for_tiling", &Config::getL2LimitForTiling, &Config::setL2LimitForTiling)
+        .def_prop_rw("build_route", &Config::getBuildRoute,
+                     [](Config& self, char const* route) {
+                         if (!self.setBuildRoute(route)) {
+                             throw nb::value_error("Kiln has no such build route; the log says why");
+                         }
+                     })
+        .def_prop_ro("all_build_routes", &Config::getAllBuildRoutes)
         .def_prop_rw("remote_auto_tuning_config", &Config::getRemoteAutoTuningConfig,
                      &Config::setRemoteAutoTuningConfig);
     boundClass<IBuilder>().def(

@@ -57,9 +57,10 @@ public:
                                     DynamicPluginTensorDesc const* /*outputs*/, int32_t /*nbOutputs*/) const noexcept {
         return 0;
     }
-    /// Kiln takes the first tactic, and times none.
+    /// Kiln times all of them, on inputs of zeros, and the plan keeps the fastest.
     virtual int32_t getNbTactics() noexcept { return 0; }
     virtual int32_t getValidTactics(int32_t* /*tactics*/, int32_t /*count*/) noexcept { return 0; }
+    /// Kiln does not ask: its timing caches tell plugins apart by their fields to serialize.
     virtual char const* getTimingCacheID() noexcept { return nullptr; }
     virtual int32_t getFormatCombinationLimit() noexcept { return kDEFAULT_FORMAT_COMBINATION_LIMIT; }
     virtual char const* getMetadataString() noexcept { return nullptr; }
