@@ -1,10 +1,12 @@
 """The folders that `kiln tensorrt-root` prints."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 # It includes every header that a program names, and declares a class ahead as real ones do.
@@ -41,6 +43,32 @@ def test_each_trtexec_runs_the_others_plan(kiln, adder):
         output_of(maker, f"--onnx={adder}", "--saveEngine=m.plan", "--skipInference", *flags)
         last = output_of(user, "--loadEngine=m.plan", "--duration=0", "--warmUp=0").splitlines()[-1]
         assert last.startswith(f"&&&& PASSED TensorRT.trtexec [TensorRT v{101600 if user == ten else 8601}]")
+
+
+def test_neither_trtexec_runs_a_stripped_plan(kiln, save_model):
+    eight, ten = (Path(kiln("tensorrt-root", version).stdout.strip(), "bin/trtexec") for version in (8, 10))
+    model = save_model("(float[2] x) => (float[2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }")
+    output_of(
+        ten, f"--onnx={model}", "--stripWeights", "--setBuildRoute=-effort=0", "--saveEngine=m.plan", "--skipInference"
+    )
+    for trtexec in (eight, ten):
+        done = subprocess.run([trtexec, "--loadEngine=m.plan", "--dumpOutput"], capture_output=True, text=True)
+        assert done.returncode == 1 and "stripped of its weights" in done.stdout + done.stderr
+
+
+def test_trtexec_loads_a_library_that_lists_its_creators(kiln, save_model, build_folder, monkeypatch):
+    monkeypatch.setenv("KILN_BACKEND", "cpu")
+    ten = Path(kiln("tensorrt-root", 10).stdout.strip(), "bin/trtexec")
+    model = save_model("""(float[4] x) => (float[k] y) <int64[1] most = {2}> {
+        y, count = example.Positives<tensorrt_plugin_shape_input_indices = [1]>(x, most) }""")
+    np.float32([-1, 5, 6, 7]).tofile("x.bin")
+    flags = [
+        f"--dynamicPlugins={build_folder}/tests/plugins/positives.so",
+        "--loadInputs=x:x.bin",
+        "--exportOutput=y.json",
+    ]
+    output_of(ten, f"--onnx={model}", "--duration=0", "--warmUp=0", *flags)
+    assert json.loads(Path("y.json").read_text())[0]["values"] == [5, 6]
 
 
 def test_the_command_loads_neither_version_and_refuses_others(kiln):

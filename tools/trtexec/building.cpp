@@ -86,20 +86,31 @@ void setLimits(Arguments const& arguments, IBuilderConfig& config) {
 
 void setFlags(Arguments const& arguments, IBuilderConfig& config) {
     std::string const constraints = arguments.value("precisionConstraints");
-    for (auto const& [flag, isSet] : {std::pair{BuilderFlag::kFP16, arguments.has("fp16") || arguments.has("best")},
-                                      {BuilderFlag::kINT8, arguments.has("int8") || arguments.has("best")},
-                                      {BuilderFlag::kBF16, arguments.has("bf16")},
-                                      {BuilderFlag::kFP8, arguments.has("fp8")},
-                                      {BuilderFlag::kREFIT, arguments.has("refit")},
-                                      {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible")},
-                                      {BuilderFlag::kDISABLE_TIMING_CACHE, arguments.has("noBuilderCache")},
-                                      {BuilderFlag::kSPARSE_WEIGHTS, arguments.value("sparsity") == "enable"},
-                                      {BuilderFlag::kDIRECT_IO, arguments.has("directIO")},
-                                      {BuilderFlag::kTF32, !arguments.has("noTF32")},
-                                      {BuilderFlag::kOBEY_PRECISION_CONSTRAINTS, constraints == "obey"},
-                                      {BuilderFlag::kPREFER_PRECISION_CONSTRAINTS, constraints == "prefer"}}) {
+    for (auto const& [flag, isSet] :
+         {std::pair{BuilderFlag::kFP16, arguments.has("fp16") || arguments.has("best")},
+          {BuilderFlag::kINT8, arguments.has("int8") || arguments.has("best")},
+          {BuilderFlag::kBF16, arguments.has("bf16")},
+          {BuilderFlag::kFP8, arguments.has("fp8")},
+          {BuilderFlag::kREFIT, arguments.has("refit")},
+          {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible")},
+          {BuilderFlag::kDISABLE_TIMING_CACHE, arguments.has("noBuilderCache")},
+          {BuilderFlag::kSPARSE_WEIGHTS, arguments.value("sparsity") == "enable"},
+          {BuilderFlag::kDIRECT_IO, arguments.has("directIO")},
+#ifdef KILN_TENSORRT_10
+          {BuilderFlag::kSTRIP_PLAN, arguments.has("stripWeights")},
+          {BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE, arguments.has("distributiveIndependence")},
+          {BuilderFlag::kERROR_ON_TIMING_CACHE_MISS, arguments.has("errorOnTimingCacheMiss")},
+#endif
+          {BuilderFlag::kTF32, !arguments.has("noTF32")},
+          {BuilderFlag::kOBEY_PRECISION_CONSTRAINTS, constraints == "obey"},
+          {BuilderFlag::kPREFER_PRECISION_CONSTRAINTS, constraints == "prefer"}}) {
         isSet ? config.setFlag(flag) : config.clearFlag(flag);
     }
+#ifdef KILN_TENSORRT_10
+    if (!config.setBuildRoute(arguments.value("setBuildRoute").c_str())) {
+        throw UsageError(text("--setBuildRoute takes these options: ", config.getAllBuildRoutes()));
+    }
+#endif
     config.setBuilderOptimizationLevel(
         arguments.has("heuristic")
             ? 0

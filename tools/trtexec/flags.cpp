@@ -33,6 +33,11 @@ command::Flags const& allFlags() {
         {kBuildFlags, "best", nullptr, "allow FP16 and INT8"},
 #ifdef KILN_TENSORRT_10
         {kBuildFlags, "stronglyTyped", nullptr, "keep to the model's own types"},
+        {kBuildFlags, "stripWeights", nullptr, "leave the weights out of the plan, which then runs only after a refit"},
+        {kBuildFlags, "distributiveIndependence", nullptr, "take only kernels that give equal rows equal bits"},
+        {kBuildFlags, "errorOnTimingCacheMiss", nullptr, "fail if anything has to be timed"},
+        {kBuildFlags, "enablePluginOverride", nullptr, "let plugins take the place of ONNX's own operators"},
+        {kBuildFlags, "setBuildRoute", "OPTIONS", "such as \"-effort=2 -tactics:cudnn=off\""},
 #endif
         {kBuildFlags, "noTF32", nullptr, "forbid TF32"},
         {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8 or FP8"},
@@ -91,6 +96,8 @@ command::Flags const& allFlags() {
         {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, checkAtLeast<int32_t, 0>},
         {kCommonFlags, "plugins", "FILE", "a library of plugins; repeatable", nullptr, nullptr, kList},
         {kCommonFlags, "staticPlugins", "FILE", "the same", nullptr, nullptr, kList},
+        {kCommonFlags, "dynamicPlugins", "FILE", "a library that lists its creators, for loadLibrary", nullptr, nullptr,
+         kList},
         {kCommonFlags, "verbose", nullptr, "log each decision"},
         {.group = kCommonFlags, .name = "help", .placeholder = nullptr, .help = "show this text", .letter = 'h'},
     };

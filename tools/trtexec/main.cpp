@@ -23,6 +23,7 @@ Strings pluginPaths(Arguments const& arguments) {
 
 void checkFiles(Arguments const& arguments) {
     Strings sources = pluginPaths(arguments);
+    std::ranges::copy(arguments.values("dynamicPlugins"), std::back_inserter(sources));
     for (char const* flag : {"onnx", "deploy", "model", "uff", "loadEngine", "calib"}) {
         sources.push_back(arguments.value(flag));
     }
@@ -61,11 +62,28 @@ void selectDevice(size_t ordinal) {
 
 void loadPlugins(Arguments const& arguments, ILogger& logger) {
     initLibNvInferPlugins(&logger, "");
+    // dlopen does not look for a bare name in the working directory.
+    auto const located = [](std::string const& path) {
+        return path.find('/') == std::string::npos && driver::fileExists(path) ? "./" + path : path;
+    };
     for (std::string const& path : pluginPaths(arguments)) {
-        // dlopen does not look for a bare name in the working directory.
-        std::string const file = path.find('/') == std::string::npos && driver::fileExists(path) ? "./" + path : path;
-        if (dlopen(file.c_str(), RTLD_NOW) == nullptr) {
+        if (dlopen(located(path).c_str(), RTLD_NOW) == nullptr) {
             fail("--plugins: ", dlerror());
+        }
+    }
+    for (std::string const& path : arguments.values("dynamicPlugins")) {
+        if (getPluginRegistry()->loadLibrary(located(path).c_str()) == nullptr) {
+            fail("--dynamicPlugins: '", path, "' could not be loaded");
+        }
+    }
+}
+
+/// The runs go past the API's context, which would refuse them itself.
+void requireWeights(ICudaEngine& engine, ILogger& logger) {
+    if (engine.isRefittable()) {
+        auto const refitter = required(createInferRefitter(engine, logger), "Refitter creation failed");
+        if (refitter->getMissing(0, nullptr, nullptr) > 0 || refitter->getMissingWeights(0, nullptr) > 0) {
+            fail("the plan was stripped of its weights, so it cannot run; add --skipInference");
         }
     }
 }
@@ -164,6 +182,7 @@ void perform(Arguments const& arguments) {
     if (arguments.has("skipInference") || arguments.has("buildOnly")) {
         warnOfIdleFlags(arguments, kInferenceFlags, "inference is skipped");
     } else {
+        requireWeights(*engine, logger);
         infer(arguments, *engine);
     }
 }

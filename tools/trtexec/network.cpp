@@ -32,6 +32,11 @@ std::vector<Part*> listOf(INetworkDefinition const& network, int32_t count,
 
 void readOnnx(Arguments const& arguments, INetworkDefinition& network, ILogger& logger) {
     auto const parser = required(nvonnxparser::createParser(network, logger), "there is no ONNX parser");
+#ifdef KILN_TENSORRT_10
+    if (arguments.has("enablePluginOverride")) {
+        parser->setFlag(nvonnxparser::OnnxParserFlag::kENABLE_PLUGIN_OVERRIDE);
+    }
+#endif
     if (!parser->parseFromFile(arguments.value("onnx").c_str(), 0)) {
         fail("Failed to parse onnx file");
     }
