@@ -5,8 +5,10 @@ shared_module('times', 'v2_library.cpp', dependencies: tensorrt_dep, kwargs: tes
 shared_module(
   'positives',
   'v3_library.cpp',
-  dependencies: tensorrt10_dep,
-  kwargs: test_plugin_kwargs + {'override_options': unoptimised + ['b_asneeded=false']},
+  dependencies: [sdk_dep, tensorrt10_args],
+  link_args: ['-Wl,--no-as-needed', '-L' + meson.project_build_root() / 'core/api/v10', '-lnvinfer'],
+  link_depends: nvinfer10,
+  kwargs: test_plugin_kwargs,
 )
 shared_module(
   'veteran',

@@ -78,7 +78,8 @@ def test_odd_numbers_of_int4_elements_are_refused(bench10):
 
 
 def test_a_models_int4_input_and_output(bench10, kiln, save_model):
-    model = """<ir_version: 10, opset_import: ["": 21]> doubles (int4[24] x) => (int4[24] y) <float one = {1}, float two = {2}> {
+    model = """<ir_version: 10, opset_import: ["": 21]>
+        doubles (int4[24] x) => (int4[24] y) <float one = {1}, float two = {2}> {
         wide = DequantizeLinear(x, two) y = QuantizeLinear<output_dtype = 22>(wide, one) }"""
     parser = trt.OnnxParser(bench10.network, bench10.logger)
     assert parser.parse(pytest.importorskip("onnx.parser").parse_model(model).SerializeToString()), bench10.errors
