@@ -18,7 +18,7 @@ NEVER_STORED = {"convert", "histogram", "channelPeaks", "channelSums", "deviatio
 def tables():
     """Every stored table, by its type."""
     roots = [("Plan", plan.read_bytes()) for plan in FILES.glob("*.plan")]
-    roots += [("Timings", (FILES / "timing.cache").read_bytes())]
+    roots += [("Timings", cache.read_bytes()) for cache in FILES.glob("*timing.cache")]
     roots += [("Graph", saved_graph_in((FILES / "api-plugin.plan").read_bytes()))]
     schema = schema_fields()
     found = {table: [] for table in schema}

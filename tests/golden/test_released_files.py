@@ -61,6 +61,15 @@ def test_timing_cache_keeps_its_timings(kiln):
     assert old and all(timing in new for timing in old)
 
 
+def test_edited_timing_cache_keeps_its_edit(kiln):
+    shutil.copy(FILES / "edited-timing.cache", "timing.cache")
+    Path("model.onnx").write_bytes(RECIPES["fused"].model())
+    kiln("build", "model.onnx", "-o", "new.plan", *RECIPES["fused"].flags)
+    saved = metadata_of(Path("timing.cache").read_bytes())
+    (entry,) = saved["choices"]
+    assert saved["timings"] and (entry["choice"], entry["timing"]["milliseconds"], entry["is_edited"]) == (5, 2, True)
+
+
 @pytest.mark.parametrize(("name", "cache"), [("calibrated", "calibration.cache"), ("encoder", "encoder.cache")])
 def test_calibration_cache_gives_its_ranges(kiln, name, cache):
     build_again(kiln, name, cache)

@@ -1,6 +1,6 @@
 """Writes the golden plans that are missing, with their caches and expected outputs. It changes none that is there.
 
-Usage: ninja -C build command tests/golden/golden && python tests/golden/write.py build
+Usage: ninja -C build command python-package tests/golden/golden && python tests/golden/write.py build
 """
 
 import os
@@ -40,12 +40,33 @@ def write(kiln, name, recipe, work):
         shutil.copy(min(kernels, key=os.path.getsize), FILES / f"{name}-kernel.cache")
 
 
+def write_edited_cache(build):
+    """Its one entry is a layer's choice, edited to the tactic hash 5 and 2 ms."""
+    sys.path.append(str(build / "tools/python"))
+    os.environ["KILN_BACKEND"] = "cpu"
+    import tensorkiln.tensorrt10 as trt
+
+    builder = trt.Builder(trt.Logger())
+    network, config = builder.create_network(), builder.create_builder_config()
+    layer = network.add_unary(network.add_input("x", trt.float32, (4,)), trt.UnaryOperation.NEG)
+    network.mark_output(layer.get_output(0))
+    config.builder_optimization_level = 0
+    config.set_flag(trt.BuilderFlag.EDITABLE_TIMING_CACHE)
+    config.set_timing_cache(cache := config.create_timing_cache(b""), False)
+    assert builder.build_serialized_network(network, config)
+    (key,) = cache.queryKeys()
+    assert cache.update(key, trt.TimingCacheValue(5, 2))
+    (FILES / "edited-timing.cache").write_bytes(cache.serialize())
+
+
 def main(build):
     FILES.mkdir(exist_ok=True)
     for name, recipe in RECIPES.items():
         if not (FILES / f"{name}.plan").exists():
             with tempfile.TemporaryDirectory() as work:
                 write(build / "tools/kiln", name, recipe, Path(work))
+    if not (FILES / "edited-timing.cache").exists():
+        write_edited_cache(build)
     settings = {"KILN_BACKEND": "cpu", "KILN_TEST_WRITE_GOLDEN": "1"}
     subprocess.run([build / "tests/golden/golden"], env=os.environ | settings, check=True)
 
