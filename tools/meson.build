@@ -1,20 +1,9 @@
 configure_file(output: 'places.h', configuration: {'KILN_LIBRARIES': '"@0@"'.format(get_option('wheel') ? '..' : '..' / get_option('libdir'))})
 
 subdir('conformance')
-subdir('driver')
+subdir('lib/driver')
+subdir('lib/console')
 subdir('command/report')
-
-# Arguments and reports take no time to speak of, and the JSON library compiles twice as fast this way.
-unoptimised = ['optimization=0']
-console_dep = declare_dependency(
-  link_with: static_library(
-    'console',
-    files('command/arguments.cpp', 'command/console.cpp'),
-    dependencies: [driver_dep, fmt_dep, dependency('boost', modules: ['program_options'])],
-    override_options: unoptimised,
-  ),
-  dependencies: [driver_dep, fmt_dep, json_dep],
-)
 
 kiln_command = executable(
   'kiln',
@@ -55,9 +44,9 @@ integration_kwargs = {
 }
 subdir('onnxruntime')
 subdir('triton')
-subdir('sdk')
+subdir('packaging/sdk')
 subdir('trtexec')
-subdir('roots')
+subdir('packaging/tensorrt_roots')
 subdir('python')
 
 # The command with every plugin, and no tests.

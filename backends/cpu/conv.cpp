@@ -32,7 +32,7 @@ protected:
     }
 
     template <typename Convolution>
-    static Plan planOf(Convolution const& convolution) {
+    static Routine routineOf(Convolution const& convolution) {
         return {convolution.scratchSize(), std::bind_front(&Convolution::run, convolution)};
     }
 
@@ -63,8 +63,8 @@ private:
     void pack(TensorShape const& weights, void const* data, float* packed) const override {
         GemmConv::pack(filterOf(weights), data, packed, threads());
     }
-    Plan plan(Shapes shapes) const override {
-        return planOf(GemmConv(window(shapes), filterOf(shapes.input(1)).groups, threads()));
+    Routine routineFor(Shapes shapes) const override {
+        return routineOf(GemmConv(window(shapes), filterOf(shapes.input(1)).groups, threads()));
     }
 };
 
@@ -116,7 +116,9 @@ private:
     void pack(TensorShape const& weights, void const* data, float* packed) const override {
         WinogradConv::pack(filterOf(weights), mTile, data, packed, threads());
     }
-    Plan plan(Shapes shapes) const override { return planOf(WinogradConv(window(shapes), mTile, threads())); }
+    Routine routineFor(Shapes shapes) const override {
+        return routineOf(WinogradConv(window(shapes), mTile, threads()));
+    }
 
     int mTile;
 };
@@ -141,7 +143,7 @@ private:
         int64_t const taps = volume(weights, 2);
         copyPlane(data, {weights.type, 1, taps}, packed, {Type::kFloat32, weights.dims[0], 1}, taps, weights.dims[0]);
     }
-    Plan plan(Shapes shapes) const override {
+    Routine routineFor(Shapes shapes) const override {
         return {0,
                 [this, shape = window(shapes)](float const* input, float const* packed, Result const& result, float*) {
                     blendWindows(shape, Blend::kWeighted, input, packed, result, threads());

@@ -28,7 +28,7 @@ private:
         packRows(mWeights, data, packed, threads());
     }
 
-    Plan plan(Shapes shapes) const override {
+    Routine routineFor(Shapes shapes) const override {
         return {linearScratchSize(mWeights),
                 [this, tokens = volume(shapes.input()) / mWeights.rows.depth](float const* input, float const* packed,
                                                                               Result const& result, float* scratch) {

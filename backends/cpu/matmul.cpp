@@ -68,7 +68,7 @@ private:
         });
     }
 
-    Plan plan(Shapes shapes) const override {
+    Routine routineFor(Shapes shapes) const override {
         Grid const grid = rowGrid(shapes);
         int64_t const depth = columnsOf(shapes.input());
         int64_t const columns = columnsOf(shapes.output());

@@ -26,13 +26,13 @@ int64_t WeightedKernel::scratchOffset(Shapes shapes) const {
 }
 
 Launcher WeightedKernel::configure(Shapes shapes, Site /*site*/) const {
-    return [this, planned = plan(shapes), offset = scratchOffset(shapes),
+    return [this, routine = routineFor(shapes), offset = scratchOffset(shapes),
             epilogue = Epilogue::Configured(mEpilogue, shapes)](Run run) {
-        float* const workspace = floatWorkspace(run, offset + planned.scratchSize);
+        float* const workspace = floatWorkspace(run, offset + routine.scratchSize);
         if (!mPacked) {
             pack(run.input(1), run.in(1), workspace);
         }
-        planned.run(run.in<float>(), mPacked ? static_cast<float const*>(mPacked.get()) : workspace,
+        routine.run(run.in<float>(), mPacked ? static_cast<float const*>(mPacked.get()) : workspace,
                     epilogue.resultOf(run), workspace + offset);
     };
 }
@@ -43,7 +43,7 @@ Proposal WeightedKernel::propose(Task const& task, double microseconds, std::str
     double const packing = 2.0 * sizeof(float) * static_cast<double>(scratchOffset(shapes));
     Proposal proposal =
         mEpilogue.propose(task, microseconds + packing / task.device->traits().bytesPerMicrosecond, std::move(variant));
-    proposal.workspaceBytes = (scratchOffset(shapes) + plan(shapes).scratchSize) * sizeof(float);
+    proposal.workspaceBytes = (scratchOffset(shapes) + routineFor(shapes).scratchSize) * sizeof(float);
     proposal.packing = form();
     return proposal;
 }

@@ -18,7 +18,7 @@ public:
     Proposal propose(Task const& task, double microseconds, std::string variant = "") const;
 
 protected:
-    struct Plan {
+    struct Routine {
         /// In floats.
         int64_t scratchSize;
         std::function<void(float const* input, float const* packed, Result const& result, float* scratch)> run;
@@ -29,7 +29,7 @@ protected:
     /// In floats.
     virtual int64_t packedSize(TensorShape const& weights) const = 0;
     virtual void pack(TensorShape const& weights, void const* data, float* packed) const = 0;
-    virtual Plan plan(Shapes shapes) const = 0;
+    virtual Routine routineFor(Shapes shapes) const = 0;
 
     int threads() const { return mThreads; }
 

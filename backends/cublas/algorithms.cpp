@@ -25,7 +25,7 @@ std::string faultOf(Algorithm const& algorithm, Gemm const& gemm, bool depthVari
     int64_t const splits = std::max(settingOf(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM), 1);
     std::vector<Gemm> const specimens = specimensOf(gemm, depthVaries, splits);
     for (Gemm const& specimen : specimens) {
-        Product const product(specimen, site);
+        LtProduct const product(specimen, site);
         auto const adopted = product.adopt(algorithm);
         if (!adopted && &specimen == specimens.data()) {
             return "it does not take the probe's sizes";
@@ -43,13 +43,13 @@ std::string faultOf(Algorithm const& algorithm, Gemm const& gemm, bool depthVari
 
 } // namespace
 
-Algorithms::Algorithms(Task const& task, vendor::Choice const& choice, Ranges const& ranges)
+Algorithms::Algorithms(Task const& task, vendor::Variant const& variant, Ranges const& ranges)
     : mVerdicts(*task.environment, text("cuBLASLt ", cublasLtGetVersion()), task.device->traits().identity),
-      mRank(choice.rank()), mScratchBytes(choice.scratchBytes()), mRanges(ranges) {}
+      mRank(variant.rank()), mScratchBytes(variant.scratchBytes()), mRanges(ranges) {}
 
 bool Algorithms::prepare(Gemm const& optimum, Site site) {
     auto const survey = [&](Gemm const& gemm, size_t rank) {
-        return Landmark{gemm.form(), gemm.sizes(), search(Product(gemm, site), rank, site)};
+        return Landmark{gemm.form(), gemm.sizes(), search(LtProduct(gemm, site), rank, site)};
     };
     mLandmarks.push_back(survey(optimum, mRank));
     for (Gemm const& gemm : landmarksOf(optimum, mRanges)) {
@@ -58,7 +58,7 @@ bool Algorithms::prepare(Gemm const& optimum, Site site) {
     return std::ranges::all_of(mLandmarks, [](Landmark const& landmark) { return landmark.algorithm.has_value(); });
 }
 
-std::optional<Algorithm> Algorithms::find(Product const& product, Site site) const {
+std::optional<Algorithm> Algorithms::find(LtProduct const& product, Site site) const {
     auto const form = product.gemm().form();
     Sizes const sizes = product.gemm().sizes();
     std::vector<std::pair<double, Landmark const*>> nearby;
@@ -81,7 +81,7 @@ std::optional<Algorithm> Algorithms::find(Product const& product, Site site) con
     return search(product, 0, site);
 }
 
-std::optional<Algorithm> Algorithms::search(Product const& product, size_t rank, Site site) const {
+std::optional<Algorithm> Algorithms::search(LtProduct const& product, size_t rank, Site site) const {
     auto const isRight = [&](Algorithm const& algorithm) { return passes(algorithm, product.gemm(), site); };
     std::vector<Algorithm> found = product.suggestions(rank + 1, mScratchBytes);
     if (!found.empty() && isRight(found.back())) {

@@ -9,12 +9,12 @@ namespace kiln::cublas {
 
 class Algorithms {
 public:
-    Algorithms(Task const& task, vendor::Choice const& choice, Ranges const& ranges);
+    Algorithms(Task const& task, vendor::Variant const& variant, Ranges const& ranges);
 
     /// False when it finds no algorithm at some size.
     bool prepare(Gemm const& optimum, Site site);
     /// Empty when the library has none, or none that computes the epilogue rightly.
-    std::optional<Algorithm> find(Product const& product, Site site) const;
+    std::optional<Algorithm> find(LtProduct const& product, Site site) const;
 
 private:
     struct Landmark {
@@ -23,7 +23,7 @@ private:
         std::optional<Algorithm> algorithm;
     };
 
-    std::optional<Algorithm> search(Product const& product, size_t rank, Site site) const;
+    std::optional<Algorithm> search(LtProduct const& product, size_t rank, Site site) const;
     bool passes(Algorithm const& algorithm, Gemm const& gemm, Site site) const;
 
     vendor::Verdicts mVerdicts;

@@ -38,7 +38,7 @@ public:
         proposal.inputs[0] = {arithmetic->type, Layout::kChannelsLast};
         proposal.inputs[1] = {arithmetic->type, Layout::kLinear};
         Proposals proposals;
-        vendor::addChoices(task, proposal, proposals);
+        vendor::addVariants(task, proposal, proposals);
         return proposals;
     }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/cublas/batches.h"
-#include "backends/vendor/choice.h"
 #include "backends/vendor/probe.h"
+#include "backends/vendor/variant.h"
 
 #include <array>
 

@@ -58,7 +58,7 @@ Ranges rangesOf(Extents<Dim> const& sizes) {
 /// The calls of the library for one set of shapes.
 struct Calls {
     Batches batches;
-    Product product;
+    LtProduct product;
     Algorithm algorithm;
     float sumScale;
 
@@ -83,11 +83,12 @@ struct Calls {
 
 class ProductKernel final : public Kernel {
 public:
-    ProductKernel(Task const& task, Lowering const& lowering, vendor::Choice const& choice)
+    ProductKernel(Task const& task, Lowering const& lowering, vendor::Variant const& variant)
         : mBatchesAt(lowering.batchesAt), mArithmetic(vendor::Arithmetic::of(task, task.inputs[0].type)),
           mOffsets{task.inputs[0].offset, task.inputs[1].offset}, mOptimum(task),
-          mNative(choice.form().starts_with("fused") ? nativeEpilogue(task, lowering, mArithmetic.type) : std::nullopt),
-          mFused(task, choice, rangesOf(lowering.sizes)), mPlain(mFused),
+          mNative(variant.form().starts_with("fused") ? nativeEpilogue(task, lowering, mArithmetic.type)
+                                                      : std::nullopt),
+          mFused(task, variant, rangesOf(lowering.sizes)), mPlain(mFused),
           mSeparate(task, lowering.epilogue, usesWorkspace(task)), mAfterNative(task) {}
 
     void load(Site site) override {
@@ -145,7 +146,7 @@ private:
 
     std::shared_ptr<Calls> findCalls(Shapes shapes, Site site, bool isFused) const {
         Batches batches = mBatchesAt(shapes);
-        Product product(gemmOf(batches, shapes, isFused), site);
+        LtProduct product(gemmOf(batches, shapes, isFused), site);
         auto const algorithm = (isFused ? mFused : mPlain).find(product, site);
         if (!algorithm) {
             return nullptr;
@@ -192,7 +193,7 @@ Proposal proposeProduct(Task const& task, Lowering const& lowering, vendor::Arit
 }
 
 KernelPtr createProduct(Task const& task, Lowering const& lowering, std::string const& variant) {
-    return std::make_unique<ProductKernel>(task, lowering, vendor::Choice(task, variant));
+    return std::make_unique<ProductKernel>(task, lowering, vendor::Variant(task, variant));
 }
 
 } // namespace kiln::cublas

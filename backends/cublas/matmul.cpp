@@ -64,7 +64,7 @@ public:
             proposal.variant += suffix;
             proposal.microseconds +=
                 2 * task.device->traits().launchMicroseconds * static_cast<double>(callCount(task, proposal) - 1);
-            vendor::addChoices(task, proposal, proposals);
+            vendor::addVariants(task, proposal, proposals);
         };
         add(base, "");
         if (task.input(1).isConstant()) {
@@ -98,7 +98,7 @@ public:
         proposal.inputs[0] = {Type::kFloat8, Layout::kLinear};
         proposal.inputs[1] = {Type::kFloat8, Layout::kTransposed};
         Proposals proposals;
-        vendor::addChoices(task, proposal, proposals);
+        vendor::addVariants(task, proposal, proposals);
         return proposals;
     }
 };

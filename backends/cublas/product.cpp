@@ -42,12 +42,12 @@ void check(cublasStatus_t status, char const* action) {
 }
 
 template <typename Value>
-void Product::set(cublasLtMatmulDescAttributes_t attribute, Value value) const {
+void LtProduct::set(cublasLtMatmulDescAttributes_t attribute, Value value) const {
     check(cublasLtMatmulDescSetAttribute(mOperation.get(), attribute, static_cast<void const*>(&value), sizeof(Value)),
           "describe a product");
 }
 
-Product::Product(Gemm const& gemm, Site site)
+LtProduct::LtProduct(Gemm const& gemm, Site site)
     : mGemm(gemm), mLibrary(site.state<Library>("cublas.library").handle.get()) {
     cublasLtMatmulDesc_t operation = nullptr;
     check(cublasLtMatmulDescCreate(
@@ -70,7 +70,7 @@ Product::Product(Gemm const& gemm, Site site)
     }
 }
 
-Product::MatrixLayout Product::describe(Matrix const& matrix, Type type, int64_t batchStride) const {
+LtProduct::MatrixLayout LtProduct::describe(Matrix const& matrix, Type type, int64_t batchStride) const {
     auto const count = static_cast<int32_t>(mGemm.batch.length);
     if (count != mGemm.batch.length) {
         fail("cuBLASLt cannot multiply a batch of ", mGemm.batch.length, " matrices");
@@ -88,7 +88,7 @@ Product::MatrixLayout Product::describe(Matrix const& matrix, Type type, int64_t
     return owned;
 }
 
-std::vector<Algorithm> Product::suggestions(size_t most, size_t scratchBytes) const {
+std::vector<Algorithm> LtProduct::suggestions(size_t most, size_t scratchBytes) const {
     char const* const action = "search for algorithms";
     cublasLtMatmulPreferenceOpaque_t wishes;
     check(cublasLtMatmulPreferenceInit(&wishes), action);
@@ -117,7 +117,7 @@ std::vector<Algorithm> Product::suggestions(size_t most, size_t scratchBytes) co
     return found;
 }
 
-std::optional<Algorithm> Product::adopt(Algorithm const& algorithm) const {
+std::optional<Algorithm> LtProduct::adopt(Algorithm const& algorithm) const {
     Algorithm adopted{};
     if (cublasLtMatmulAlgoCheck(mLibrary, mOperation.get(), mRight.get(), mLeft.get(), mResult.get(), mResult.get(),
                                 &algorithm.algo, &adopted) != CUBLAS_STATUS_SUCCESS) {
@@ -127,8 +127,8 @@ std::optional<Algorithm> Product::adopt(Algorithm const& algorithm) const {
     return adopted;
 }
 
-void Product::launch(Algorithm const& algorithm, float sumScale, vendor::Addresses const& addresses,
-                     cudaStream_t stream) const {
+void LtProduct::launch(Algorithm const& algorithm, float sumScale, vendor::Addresses const& addresses,
+                       cudaStream_t stream) const {
     if (mGemm.epilogue.bias) {
         set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addresses.bias);
     }

@@ -15,10 +15,10 @@ using Algorithm = cublasLtMatmulHeuristicResult_t;
 /// `action` completes "could not ...".
 void check(cublasStatus_t status, char const* action);
 
-class Product {
+class LtProduct {
 public:
     /// It is for the site's context alone.
-    Product(Gemm const& gemm, Site site);
+    LtProduct(Gemm const& gemm, Site site);
 
     Gemm const& gemm() const { return mGemm; }
     /// Up to `most`, the best first.

@@ -65,7 +65,7 @@ public:
         return mTask.inputs.size() > kAttentionMask && !variesAlong(inputOf(mTask, kAttentionMask), mScores, 1);
     }
 
-    Step compileSurvey() const {
+    Dispatch compileSurvey() const {
         constexpr int kThreads = 1024;
         Generator generator(mTask, workspaceBytes());
         addMask(generator);
@@ -76,7 +76,7 @@ public:
         return generator.compile("attention_survey", {{lists().shape[0] * queryTiles(), 1, 1}, kThreads});
     }
 
-    Step compile() const {
+    Dispatch compile() const {
         Type const type = multipliedType(mTask);
         Generator generator(mTask, workspaceBytes());
         addAttention(generator, mSizes);
@@ -135,14 +135,14 @@ private:
 
 class PipelinedKernel final : public Kernel {
 public:
-    PipelinedKernel(Task const& task, Form const& form) : mForm(form), mStep(Pipeline(task, form).compile()) {
+    PipelinedKernel(Task const& task, Form const& form) : mForm(form), mDispatch(Pipeline(task, form).compile()) {
         if (Pipeline const pipeline(task, form); pipeline.isSurveyed()) {
             mSurvey = pipeline.compileSurvey();
         }
     }
 
     void load(Site /*site*/) override {
-        mStep.load();
+        mDispatch.load();
         if (mSurvey) {
             mSurvey->load();
         }
@@ -153,7 +153,7 @@ public:
         if (mSurvey) {
             survey.emplace(*mSurvey, shapes);
         }
-        return [survey, attend = Launch(mStep, shapes), queries = RowMapper(shapes.input(0), mForm.queries()),
+        return [survey, attend = Launch(mDispatch, shapes), queries = RowMapper(shapes.input(0), mForm.queries()),
                 keys = RowMapper(shapes.input(1), mForm.keys), values = RowMapper(shapes.input(2), mForm.keys),
                 hasKeys = volume(shapes.input(1)) > 0](Run run) {
             if (survey) {
@@ -166,8 +166,8 @@ public:
 
 private:
     Form mForm;
-    Step mStep;
-    std::optional<Step> mSurvey;
+    Dispatch mDispatch;
+    std::optional<Dispatch> mSurvey;
 };
 
 /// Whether a tensor map can describe an input in the format that is asked for.

@@ -49,7 +49,7 @@ std::string watched(Generator& generator, Operand const& operand, std::string co
     return text("watch(", plain, ", ", narrowingOf(generator, value), ")");
 }
 
-Step overflowWatchStep(Task const& task) {
+Dispatch overflowWatchDispatch(Task const& task) {
     constexpr int kPacks = 4;
     Operand output = outputOf(task);
     output.keepsFinite = false;

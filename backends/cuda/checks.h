@@ -21,6 +21,6 @@ std::string narrowingOf(Generator& generator, Value value);
 /// An expression of the view or tensor `plain` of a watched operand, which stores through its Narrowing.
 std::string watched(Generator& generator, Operand const& operand, std::string const& plain);
 /// Warns of infinities in the watched output 0, after a kernel that gives them for numbers beyond FP16.
-Step overflowWatchStep(Task const& task);
+Dispatch overflowWatchDispatch(Task const& task);
 
 } // namespace kiln::cuda

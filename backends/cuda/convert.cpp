@@ -18,7 +18,7 @@ Ints axesInside(Operand const& operand, Ints const& stops) {
     return {stop.base(), order.end()};
 }
 
-Step interleaveStep(Task const& task, Space const& source, Operand const& input, Operand const& output) {
+Dispatch interleaveDispatch(Task const& task, Space const& source, Operand const& input, Operand const& output) {
     Ints mixed = source.groups[2];
     mixed.insert(mixed.end(), source.groups[1].begin(), source.groups[1].end());
     int const width = widthDividing(source.length(2), std::min(vectorWidth(output.type), 8));
@@ -32,7 +32,7 @@ Step interleaveStep(Task const& task, Space const& source, Operand const& input,
     return generator.compile("interleave", gridFor(source.length(0) * floorDiv(source.length(2), width), 128));
 }
 
-Step transposeStep(Task const& task, Space const& source, Operand const& input, Operand const& output) {
+Dispatch transposeDispatch(Task const& task, Space const& source, Operand const& input, Operand const& output) {
     Space const target{source.shape, {source.groups[0], source.groups[2], source.groups[1]}};
     Shape const tiles{source.length(0), ceilDiv(source.length(1), kTile), ceilDiv(source.length(2), kTile)};
     Generator generator(task);
@@ -47,23 +47,23 @@ Step transposeStep(Task const& task, Space const& source, Operand const& input, 
     return generator.compile("transpose", {{volume(tiles), 1, 1}});
 }
 
-Step createConvert(Task const& task) {
+Dispatch createConvert(Task const& task) {
     Operand const input = inputOf(task);
     Operand const output = outputOf(task);
     int64_t const written = contiguousAxis(output);
     if (written < 0 || contiguousAxis(input) < 0 || input.strides[written] == 0) {
-        return copyStep(task, input, output);
+        return copyDispatch(task, input, output);
     }
     Ints const columns = axesInside(input, {written});
     Ints const rows = axesInside(output, columns);
     Space const source{output.shape, {without(without(memoryOrder(output), rows), columns), rows, columns}};
     if (optimumOf(source.length(2)) < kShortSide || source.length(1) == 1) {
-        return copyStep(task, input, output);
+        return copyDispatch(task, input, output);
     }
     if (source.length(1).isConstant() && source.length(1).value > 1 && source.length(1).value <= kShortSide) {
-        return interleaveStep(task, source, input, output);
+        return interleaveDispatch(task, source, input, output);
     }
-    return transposeStep(task, source, input, output);
+    return transposeDispatch(task, source, input, output);
 }
 
 KILN_REGISTER(registry) { addTactic<ops::Convert>(registry, createConvert); }

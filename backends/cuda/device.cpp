@@ -140,7 +140,7 @@ public:
 
     VKernel* createEpilogue(Problem const& problem, Epilogue const& epilogue, VErrorSink& error) noexcept override {
         return guard(error,
-                     [&] { return new detail::KernelAdapter(kernelOf({epilogueStep(Task(problem), epilogue)})); });
+                     [&] { return new detail::KernelAdapter(kernelOf({epilogueDispatch(Task(problem), epilogue)})); });
     }
 
 private:

@@ -79,8 +79,8 @@ public:
         generator.view("y", output, channelSpace(output.shape));
         generator.epilogue("epilogue", mConv.epilogue, 2, channelSpace(output.shape));
         Grid const grid = addWindow(generator, mTask, mConv, width, addLines(generator, width, share->pixels));
-        Step const step = generator.compile("direct_conv", grid);
-        return w.home == Operand::Home::kPacked ? kernelOf({step}, loader()) : kernelOf({step});
+        Dispatch const dispatch = generator.compile("direct_conv", grid);
+        return w.home == Operand::Home::kPacked ? kernelOf({dispatch}, loader()) : kernelOf({dispatch});
     }
 
 private:

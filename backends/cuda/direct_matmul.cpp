@@ -27,7 +27,7 @@ void addFactor(Generator& generator, std::string const& name, Operand const& ope
                        isLeft == (operand.strides.back() == 1));
 }
 
-Step createMatMul(Task const& task) {
+Dispatch createMatMul(Task const& task) {
     Operand const output = outputOf(task);
     int64_t const rank = task.output().rank();
     Space const space{output.shape, {axesBetween(0, rank - 2), {rank - 2}, {rank - 1}}};

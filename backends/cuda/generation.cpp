@@ -8,7 +8,7 @@
 namespace kiln::cuda {
 namespace {
 
-Step createRotary(Task const& task) {
+Dispatch createRotary(Task const& task) {
     Dim const half = task.input(1).dim(1);
     int const width = widthDividing(half, 4);
     Shape const threads{task.input().dim(0), task.input().dim(1), floorDiv(half, width)};
@@ -46,7 +46,7 @@ KernelPtr createCacheWrite(Task const& task) {
     generator.view("values", inputOf(task, 2));
     generator.view("slots", inputOf(task, 3));
     generator.method("fault", errorWord(generator, ops::CacheWrite::fault()));
-    return makeKernel([copy = copyStep(task, inputOf(task), cache),
+    return makeKernel([copy = copyDispatch(task, inputOf(task), cache),
                        write = generator.compile("cache_write", gridFor(maxOf(volume(threads), 1)))](Shapes shapes,
                                                                                                      Site) -> Launcher {
         return [copyAll = Launch(copy, shapes), writeSlots = Launch(write, shapes)](Run run) {
@@ -58,7 +58,7 @@ KernelPtr createCacheWrite(Task const& task) {
     });
 }
 
-Step createSample(Task const& task) {
+Dispatch createSample(Task const& task) {
     constexpr int64_t kLargeVocabulary = 32000;
     int64_t const vocabulary = toInt(task.input().dim(1));
     uint32_t const ranks = propertiesOf(task).architecture == 90 && vocabulary >= kLargeVocabulary ? 8 : 1;

@@ -106,7 +106,7 @@ void Generator::epilogue(std::string const& name, Program const& program, size_t
     addProgram(name, program, operands, space, {}, results);
 }
 
-Step Generator::compile(std::string const& kernel, Grid const& grid) const {
+Dispatch Generator::compile(std::string const& kernel, Grid const& grid) const {
     // Neither array of Arguments may be empty.
     std::vector<Operand> const pointers = mPointers.empty() ? std::vector{outputOf(mTask)} : mPointers;
     Shape const sizes = mSizes.empty() ? Shape{0} : mSizes;
@@ -122,21 +122,21 @@ Step Generator::compile(std::string const& kernel, Grid const& grid) const {
         return checked(services.compile(whole.c_str(), kernel.c_str(), code, checked));
     };
     auto const isLarge = [](Dim dim) { return needsWideIndex(optimumOf(dim)); };
-    Step step{nullptr, grid, mWorkspaceBytes, pointers, sizes, mChecks};
+    Dispatch dispatch{nullptr, grid, mWorkspaceBytes, pointers, sizes, mChecks};
     // The node's own symbols have no values yet when a launch is set up.
     bool const isWide =
         std::ranges::any_of(mLargeDims, isLarge) || (!mLargeDims.empty() && !mTask.node->symbols.empty());
-    step.function = compileWith(isWide ? "long long" : "int", mTask.code);
+    dispatch.function = compileWith(isWide ? "long long" : "int", mTask.code);
     if (!isWide && !mLargeDims.empty()) {
-        step.magnitudes = mLargeDims;
-        step.wideFunction = [compileWith] { return compileWith("long long", nullptr); };
+        dispatch.magnitudes = mLargeDims;
+        dispatch.wideFunction = [compileWith] { return compileWith("long long", nullptr); };
         // A plan holds every kernel that its ranges call for. Without a limit, the rare run that needs this compiles
         // it.
         if (std::ranges::none_of(mLargeDims, [](Dim dim) { return rangeOf(dim).max == INT64_MAX; })) {
             compileWith("long long", mTask.code);
         }
     }
-    return step;
+    return dispatch;
 }
 
 std::string Generator::expression(Dim value) {

@@ -4,7 +4,7 @@
 // `Index` is int, but in the runs where a size or a tensor needs more.
 #pragma once
 
-#include "backends/cuda/step.h"
+#include "backends/cuda/dispatch.h"
 
 #include <kiln/sdk/program.h>
 
@@ -26,7 +26,7 @@ public:
     /// The indices of those operands that are tables, by the operands' numbers.
     using Lookups = std::map<size_t, Operand>;
 
-    /// `workspaceBytes` covers the scratch() operands, and must be the same for all steps of a kernel.
+    /// `workspaceBytes` covers the scratch() operands, and must be the same for all dispatches of a kernel.
     explicit Generator(Task const& task, Dim workspaceBytes = 0);
 
     /// A constexpr integer `name`; also for bools and enums.
@@ -72,7 +72,7 @@ public:
     Task const& task() const { return mTask; }
 
     /// Compiles `kernel`.cuh, whose KILN_KERNEL has the same name.
-    Step compile(std::string const& kernel, Grid const& grid) const;
+    Dispatch compile(std::string const& kernel, Grid const& grid) const;
 
 private:
     std::string expressions(Shape const& values);

@@ -30,7 +30,7 @@ KernelPtr createHistogram(Task const& task) {
     generator.tensor("weight", inputOf(task, 1));
     generator.tensor("state", outputOf(task));
     Grid const grid = gridFor(minOf(space.length(0), propertiesOf(task).multiprocessors * kThreadsPerMultiprocessor));
-    return kernelOf({copyStep(task, inputOf(task, 2), outputOf(task), 0), generator.compile("histogram", grid)});
+    return kernelOf({copyDispatch(task, inputOf(task, 2), outputOf(task), 0), generator.compile("histogram", grid)});
 }
 
 KILN_REGISTER(registry) { addTactic<Histogram>(registry, createHistogram, offerHistogram); }

@@ -16,7 +16,7 @@ Space splitAt(Shape const& shape, int64_t first, int64_t last) {
 /// The indices of a checked node get another name, and addCheckedIndices() puts its own in their place.
 char const* indicesName(bool checked) { return checked ? "uncheckedIndices" : "indices"; }
 
-Step createGather(Task const& task) {
+Dispatch createGather(Task const& task) {
     auto const [axis, checked] = task.as<ops::Gather>();
     Operand const indices = inputOf(task, 1);
     Operand const output = outputOf(task);
@@ -65,7 +65,7 @@ Generator slicePoints(Task const& task, int64_t batchAxes, bool checked) {
     return generator;
 }
 
-Step gatherPoints(Task const& task, Generator generator) {
+Dispatch gatherPoints(Task const& task, Generator generator) {
     generator.size("count", task.output().count());
     generator.tensor("x", inputOf(task));
     generator.view("y", outputOf(task), flatSpace(task.output().shape()));
@@ -84,7 +84,8 @@ KernelPtr scatterPoints(Task const& task, Generator generator, ops::Combine comb
     if (narrows) {
         generator.method("updates", text("narrowSource(wideUpdates(), ", narrowingOf(generator, task.output()), ")"));
     }
-    return kernelOf({copyStep(task, inputOf(task), output), generator.compile("scatter", gridFor(updates.count()))});
+    return kernelOf(
+        {copyDispatch(task, inputOf(task), output), generator.compile("scatter", gridFor(updates.count()))});
 }
 
 /// Updates are combined in the output, which therefore keeps the graph's type.
@@ -97,12 +98,12 @@ Proposal offerScatter(Task const& task) {
     return proposal;
 }
 
-Step createGatherElements(Task const& task) {
+Dispatch createGatherElements(Task const& task) {
     auto const gather = task.as<ops::GatherElements>();
     return gatherPoints(task, elementPoints(task, gather.axis, gather.checked));
 }
 
-Step createGatherNd(Task const& task) {
+Dispatch createGatherNd(Task const& task) {
     auto const gather = task.as<ops::GatherNd>();
     return gatherPoints(task, slicePoints(task, gather.batchAxes, gather.checked));
 }

@@ -26,7 +26,7 @@ Proposal offerDirect(Task const& task) {
     return proposal;
 }
 
-Step createDirect(Task const& task) {
+Dispatch createDirect(Task const& task) {
     LinearNode const node(task);
     int const tokens = powerOfTwoFor(optimumOf(node.tokens), 8);
     Generator generator = node.describe(task, LinearNode::Reads::kInput);
@@ -69,11 +69,11 @@ KernelPtr createMma(Task const& task, std::string const& variant) {
     generator.constant("kTiles", tiling->tokens / 8);
     generator.constant("kStages", tiling->stages);
     Dim const blocks = ceilDiv(node.tokens, tiling->tokens) * node.tiles(tiling->columns);
-    std::vector<Step> steps{generator.compile("linear_mma", {{blocks, 1, 1}, tiling->warps * 32})};
+    std::vector<Dispatch> dispatches{generator.compile("linear_mma", {{blocks, 1, 1}, tiling->warps * 32})};
     if (node.schema.normalizes) {
-        steps.insert(steps.begin(), node.normStep(task));
+        dispatches.insert(dispatches.begin(), node.normDispatch(task));
     }
-    return node.afterCopyOfCache(task, kernelOf(std::move(steps)));
+    return node.afterCopyOfCache(task, kernelOf(std::move(dispatches)));
 }
 
 KILN_REGISTER(registry) {

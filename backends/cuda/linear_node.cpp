@@ -15,7 +15,7 @@ Space tokensBy(Shape const& shape) { return {shape, {axesBetween(0, std::ssize(s
 
 class KernelAfterCopy final : public Kernel {
 public:
-    KernelAfterCopy(Step copy, size_t input, KernelPtr kernel)
+    KernelAfterCopy(Dispatch copy, size_t input, KernelPtr kernel)
         : mCopy(std::move(copy)), mInput(input), mKernel(std::move(kernel)) {}
 
     void load(Site site) override { mKernel->load(site); }
@@ -32,7 +32,7 @@ public:
     }
 
 private:
-    Step mCopy;
+    Dispatch mCopy;
     size_t mInput;
     KernelPtr mKernel;
 };
@@ -149,7 +149,7 @@ Generator LinearNode::describe(Task const& task, Reads reads) const {
     return generator;
 }
 
-Step LinearNode::normStep(Task const& task) const {
+Dispatch LinearNode::normDispatch(Task const& task) const {
     int const threads = 32 * powerOfTwoFor(toInt(ceilDiv(rows.depth, 512)), 32);
     return describe(task, Reads::kInput).compile("linear_norm", {{tokens, 1, 1}, threads});
 }
@@ -158,7 +158,7 @@ KernelPtr LinearNode::afterCopyOfCache(Task const& task, KernelPtr kernel) const
     if (!schema.writesCache) {
         return kernel;
     }
-    return std::make_unique<KernelAfterCopy>(copyStep(task, inputOf(task, schema.cacheInput()), outputOf(task)),
+    return std::make_unique<KernelAfterCopy>(copyDispatch(task, inputOf(task, schema.cacheInput()), outputOf(task)),
                                              schema.cacheInput(), std::move(kernel));
 }
 

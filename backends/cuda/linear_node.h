@@ -10,7 +10,8 @@
 namespace kiln::cuda {
 
 struct LinearNode {
-    /// What a kernel gets as a.x(), where the node has a norm: the input, or what normStep() leaves in the workspace.
+    /// What a kernel gets as a.x(), where the node has a norm: the input, or what normDispatch() leaves in the
+    /// workspace.
     enum class Reads { kInput, kNormalized };
 
     explicit LinearNode(Task const& task);
@@ -25,7 +26,7 @@ struct LinearNode {
     std::optional<Proposal> proposeForTensorCores(Task const& task) const;
     /// In create(), the constants and tensors of every kernel.
     Generator describe(Task const& task, Reads reads) const;
-    Step normStep(Task const& task) const;
+    Dispatch normDispatch(Task const& task) const;
     /// Gives `kernel` an output that starts as the cache, where a run does not update that in place.
     KernelPtr afterCopyOfCache(Task const& task, KernelPtr kernel) const;
 

@@ -1,4 +1,4 @@
-// Linear nodes on sm_90, whose weights the copy engine brings through a ring in shared memory.
+// Linear nodes on sm_90, whose weights the TMA brings through a ring in shared memory.
 //
 // The tactic has one variant, and each run takes the tiling for its number of tokens. These kernels start while the one
 // before them runs, and their weights never stay in L2, so timing one by itself would misrank them.
@@ -52,7 +52,7 @@ public:
     /// The tiles of the busiest multiprocessor.
     int64_t rounds(int64_t tokens) const { return toInt(ceilDiv(tiles(tokens), mGpu.multiprocessors)); }
 
-    Step compile(Task const& task) const {
+    Dispatch compile(Task const& task) const {
         Generator generator = mNode->describe(task, LinearNode::Reads::kInput);
         generator.constant("kTokens", mTokens);
         generator.constant("kTileRows", mTileRows);
@@ -189,18 +189,18 @@ public:
                 mTilings.push_back(tiling);
             }
         }
-        std::vector<std::future<Step>> compiling;
+        std::vector<std::future<Dispatch>> compiling;
         for (Tiling const& tiling : mTilings) {
             compiling.push_back(std::async(std::launch::async, [&] { return tiling.compile(task); }));
         }
         if (mNode.schema.normalizes && !mTilings.back().streams()) {
-            mNorm = mNode.normStep(task);
+            mNorm = mNode.normDispatch(task);
         }
-        std::ranges::transform(compiling, std::back_inserter(mSteps), &std::future<Step>::get);
+        std::ranges::transform(compiling, std::back_inserter(mDispatches), &std::future<Dispatch>::get);
     }
 
     void load(Site /*site*/) override {
-        std::ranges::for_each(mSteps, &Step::load);
+        std::ranges::for_each(mDispatches, &Dispatch::load);
         if (mNorm) {
             mNorm->load();
         }
@@ -214,13 +214,14 @@ public:
         if (mNorm && !tiling.streams()) {
             norm.emplace(*mNorm, shapes);
         }
-        return [norm, multiply = ShapedLaunch(mSteps[chosen], tiling.gridFor(std::max<int64_t>(tokens, 1)), shapes),
-                mapsOf = tiling.mapperFor(tokens)](Run run) {
-            if (norm) {
-                (*norm)(run);
-            }
-            multiply(run, mapsOf(run));
-        };
+        return
+            [norm, multiply = ShapedLaunch(mDispatches[chosen], tiling.gridFor(std::max<int64_t>(tokens, 1)), shapes),
+             mapsOf = tiling.mapperFor(tokens)](Run run) {
+                if (norm) {
+                    (*norm)(run);
+                }
+                multiply(run, mapsOf(run));
+            };
     }
 
 private:
@@ -240,10 +241,10 @@ private:
     }
 
     LinearNode mNode;
-    /// Those that the range of the tokens can reach, each with its step.
+    /// Those that the range of the tokens can reach, each with its dispatch.
     std::vector<Tiling> mTilings;
-    std::vector<Step> mSteps;
-    std::optional<Step> mNorm;
+    std::vector<Dispatch> mDispatches;
+    std::optional<Dispatch> mNorm;
 };
 
 Proposals offerRing(Task const& task) {

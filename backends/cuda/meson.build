@@ -47,7 +47,7 @@ cuda_sources = files(
   'sampling.cpp',
   'search.cpp',
   'stem.cpp',
-  'step.cpp',
+  'dispatch.cpp',
   'tactic.cpp',
   'tensor_map.cpp',
   'tiled.cpp',

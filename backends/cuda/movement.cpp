@@ -6,7 +6,7 @@
 namespace kiln::cuda {
 namespace {
 
-Step createPad(Task const& task) {
+Dispatch createPad(Task const& task) {
     auto const pad = task.as<ops::Pad>();
     Ints const order = memoryOrder(outputOf(task));
     Shape added;
@@ -36,7 +36,7 @@ Generator fillerOf(Task const& task) {
     return generator;
 }
 
-Step createLiteral(Task const& task) {
+Dispatch createLiteral(Task const& task) {
     Shape const elements = task.as<ops::Literal>().elements;
     Generator generator = fillerOf(task);
     generator.constant("kCount", elements.size());
@@ -44,7 +44,7 @@ Step createLiteral(Task const& task) {
     return generator.compile("literal", gridFor(1, 1));
 }
 
-Step createIota(Task const& task) { return fillerOf(task).compile("iota", gridFor(task.output().count())); }
+Dispatch createIota(Task const& task) { return fillerOf(task).compile("iota", gridFor(task.output().count())); }
 
 /// The Counters of random.cuh, for one node in one context.
 struct NoiseCounters {
@@ -57,10 +57,10 @@ KernelPtr createRandom(Task const& task) {
     auto const random = task.as<ops::Random>();
     Generator generator = fillerOf(task);
     generator.constant("kNormal", random.normal);
-    return makeKernel([step = generator.compile("random", gridFor(task.output().count())), seed = random.seed,
+    return makeKernel([dispatch = generator.compile("random", gridFor(task.output().count())), seed = random.seed,
                        key = "cuda.random:" + task.self().name()](Shapes shapes, Site site) -> Launcher {
         void* const counters = site.state<NoiseCounters>(key.c_str(), site).block.get();
-        return [launch = Launch(step, shapes), seed, counters](Run run) { launch(run, seed, counters); };
+        return [launch = Launch(dispatch, shapes), seed, counters](Run run) { launch(run, seed, counters); };
     });
 }
 

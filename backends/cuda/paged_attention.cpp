@@ -90,7 +90,7 @@ Generator describeAttention(Task const& task, Paged const& paged, int64_t rows, 
     return generator;
 }
 
-Step joinSplits(Task const& task, Paged const& paged) {
+Dispatch joinSplits(Task const& task, Paged const& paged) {
     Generator generator(task, paged.workspaceBytes());
     generator.constant("kMostSplits", Paged::kMostSplits);
     generator.constant("kHeads", paged.heads);
@@ -184,8 +184,8 @@ private:
     Properties mGpu;
     Dim mHasRuns;
     Dim mClusters;
-    Step mSingles;
-    std::optional<Step> mRuns;
+    Dispatch mSingles;
+    std::optional<Dispatch> mRuns;
 };
 
 KernelPtr createClusters(Task const& task) { return std::make_unique<ClusterKernel>(task); }

@@ -7,8 +7,8 @@
 
 namespace kiln::cuda {
 
-Step pointwiseStep(Task const& task, Program const& program, std::vector<Operand> const& inputs, Operand const& output,
-                   Dim workspaceBytes) {
+Dispatch pointwiseDispatch(Task const& task, Program const& program, std::vector<Operand> const& inputs,
+                           Operand const& output, Dim workspaceBytes) {
     Space const space{output.shape, {memoryOrder(output)}};
     int const width = std::min({contiguousWidth(output, space), vectorWidth(output.type), 8});
     Dim const count = space.length(0);
@@ -20,10 +20,10 @@ Step pointwiseStep(Task const& task, Program const& program, std::vector<Operand
     return generator.compile("pointwise", gridFor(floorDiv(count, width) + floorMod(count, width)));
 }
 
-Step epilogueStep(Task const& task, Epilogue const& epilogue) {
+Dispatch epilogueDispatch(Task const& task, Epilogue const& epilogue) {
     Operand const output = outputOf(task);
     if (epilogue.program.empty() && !epilogue.readsWorkspace && isWatched(task, output)) {
-        return overflowWatchStep(task);
+        return overflowWatchDispatch(task);
     }
     std::vector<Operand> inputs{output};
     Dim workspaceBytes = 0;
@@ -32,16 +32,16 @@ Step epilogueStep(Task const& task, Epilogue const& epilogue) {
         workspaceBytes = volume(output.shape) * static_cast<int64_t>(sizeOf(epilogue.workspaceType));
     }
     if (epilogue.program.empty()) {
-        return copyStep(task, inputs[0], output, workspaceBytes);
+        return copyDispatch(task, inputs[0], output, workspaceBytes);
     }
     while (inputs.size() < inputCount(epilogue.program)) {
         inputs.push_back(inputOf(task, epilogue.firstOperand + inputs.size() - 1));
     }
-    return pointwiseStep(task, {epilogue.program.begin(), epilogue.program.end()}, inputs, output, workspaceBytes);
+    return pointwiseDispatch(task, {epilogue.program.begin(), epilogue.program.end()}, inputs, output, workspaceBytes);
 }
 
-Step copyStep(Task const& task, Operand const& input, Operand const& output, Dim workspaceBytes) {
-    return pointwiseStep(task, passThrough(input.type), {input}, output, workspaceBytes);
+Dispatch copyDispatch(Task const& task, Operand const& input, Operand const& output, Dim workspaceBytes) {
+    return pointwiseDispatch(task, passThrough(input.type), {input}, output, workspaceBytes);
 }
 
 namespace {
@@ -61,11 +61,12 @@ Proposal offerPointwise(Task const& task) {
     return proposal;
 }
 
-Step createPointwise(Task const& task) {
-    return pointwiseStep(task, task.as<ops::Pointwise>().program, inputsOf(task, task.inputs.size()), outputOf(task));
+Dispatch createPointwise(Task const& task) {
+    return pointwiseDispatch(task, task.as<ops::Pointwise>().program, inputsOf(task, task.inputs.size()),
+                             outputOf(task));
 }
 
-Step createCheckedPointwise(Task const& task) {
+Dispatch createCheckedPointwise(Task const& task) {
     auto const schema = task.as<ops::CheckedPointwise>();
     Space const space = flatSpace(task.output().shape());
     Generator generator(task);

@@ -5,7 +5,7 @@ namespace {
 
 Proposal offerPool(Task const& task) { return proposeAsLying(task, windowLayout(inputOf(task))); }
 
-Step createPool(Task const& task) {
+Dispatch createPool(Task const& task) {
     auto const pool = task.as<ops::Pool>();
     int64_t const taps = volume(toShape(pool.window)).value;
     int const width = pool.givesIndices ? 1 : std::min(channelWidth(inputOf(task)), channelWidth(outputOf(task)));

@@ -49,8 +49,8 @@ Dim partialBytes(Task const& task) {
 Type reduceAccumulator(Type type) { return isFloat(type) ? accumulatorFor(type) : Type::kInt64; }
 
 /// Reduces the columns of `input` into a.y(), which `generator` has.
-Step reduceStep(Generator generator, ops::Reduction kind, Operand const& input, Space const& space,
-                ReduceShares const& shares) {
+Dispatch reduceDispatch(Generator generator, ops::Reduction kind, Operand const& input, Space const& space,
+                        ReduceShares const& shares) {
     generator.type("Element", input.type);
     generator.type("Accumulator", reduceAccumulator(input.type));
     generator.constant("kKind", kind);
@@ -82,17 +82,17 @@ KernelPtr createReduce(Task const& task) {
     Generator first = last;
     last.view("y", outputOf(task), {space.shape, {space.groups[0]}});
     if (shares.splits == 1) {
-        return kernelOf({reduceStep(last, reduce.kind, input, space, shares)});
+        return kernelOf({reduceDispatch(last, reduce.kind, input, space, shares)});
     }
     Operand const partials = scratch(reduceAccumulator(input.type), {shares.splits, space.length(0)});
     Space const partialSpace{partials.shape, {{1}, {0}}};
     first.view("y", partials, flatSpace(partials.shape));
     ops::Reduction const firstKind = reduce.kind == ops::Reduction::kMean ? ops::Reduction::kSum : reduce.kind;
-    return kernelOf({reduceStep(first, firstKind, input, space, shares),
-                     reduceStep(last, reduce.kind, partials, partialSpace, {task, partials, partialSpace, false})});
+    return kernelOf({reduceDispatch(first, firstKind, input, space, shares),
+                     reduceDispatch(last, reduce.kind, partials, partialSpace, {task, partials, partialSpace, false})});
 }
 
-Step createScan(Task const& task) {
+Dispatch createScan(Task const& task) {
     auto const scan = task.as<ops::Scan>();
     Operand const input = inputOf(task);
     Space const space = rowsAcross(input, {scan.axis});

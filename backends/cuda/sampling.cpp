@@ -7,7 +7,7 @@
 namespace kiln::cuda {
 namespace {
 
-Step createResize(Task const& task) {
+Dispatch createResize(Task const& task) {
     auto const resize = task.as<ops::Resize>();
     Ints const order = memoryOrder(outputOf(task));
     Operand const input = permuted(inputOf(task), order);
@@ -60,7 +60,7 @@ Generator samplerOf(Task const& task) {
     return generator;
 }
 
-Step createGridSample(Task const& task) {
+Dispatch createGridSample(Task const& task) {
     auto const sampling = task.as<ops::GridSample>();
     Generator generator = samplerOf(task);
     generator.constant("kInterpolation", sampling.interpolation);
@@ -71,7 +71,7 @@ Step createGridSample(Task const& task) {
     return generator.compile("grid_sample", gridFor(task.output().count()));
 }
 
-Step createRoiAlign(Task const& task) {
+Dispatch createRoiAlign(Task const& task) {
     auto const align = task.as<ops::RoiAlign>();
     Generator generator = samplerOf(task);
     generator.constant("kSamples", align.samples);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kChunk = 4096;
 
-Step createTopK(Task const& task) {
+Dispatch createTopK(Task const& task) {
     auto const topK = task.as<ops::TopK>();
     Operand const input = inputOf(task);
     std::vector<Ints> const groups{without(axesBetween(0, task.input().rank()), {topK.axis}), {topK.axis}};
@@ -32,7 +32,7 @@ Step createTopK(Task const& task) {
 Operand listCounts(Dim lists) { return scratch(Type::kInt64, {lists + 1}); }
 
 /// Runs `count`, replaces each list's count by its start, resolves the node's symbol to the total, runs `write`.
-KernelPtr listKernel(Task const& task, Step const& count, Step const& write) {
+KernelPtr listKernel(Task const& task, Dispatch const& count, Dispatch const& write) {
     return makeKernel([count, write, symbol = task.self().symbols()[0]](Shapes, Site) -> Launcher {
         return [&](Run run) {
             Launch const counting(count, run);

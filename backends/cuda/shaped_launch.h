@@ -1,15 +1,15 @@
 // A launch whose grid is chosen for the shapes of a run.
 #pragma once
 
-#include "backends/cuda/step.h"
+#include "backends/cuda/dispatch.h"
 
 namespace kiln::cuda {
 
 /// For kernels that read the size of their cluster, block or shared memory, so that one serves for all.
 class ShapedLaunch {
 public:
-    ShapedLaunch(Step const& step, Grid const& grid, Shapes shapes)
-        : mStep(withGrid(step, grid)), mLaunch(*mStep, shapes) {}
+    ShapedLaunch(Dispatch const& dispatch, Grid const& grid, Shapes shapes)
+        : mDispatch(withGrid(dispatch, grid)), mLaunch(*mDispatch, shapes) {}
 
     template <typename... Extra>
     void operator()(Run run, Extra const&... extra) const {
@@ -17,12 +17,12 @@ public:
     }
 
 private:
-    static std::shared_ptr<Step const> withGrid(Step step, Grid const& grid) {
-        step.grid = grid;
-        return std::make_shared<Step const>(std::move(step));
+    static std::shared_ptr<Dispatch const> withGrid(Dispatch dispatch, Grid const& grid) {
+        dispatch.grid = grid;
+        return std::make_shared<Dispatch const>(std::move(dispatch));
     }
 
-    std::shared_ptr<Step const> mStep;
+    std::shared_ptr<Dispatch const> mDispatch;
     Launch mLaunch;
 };
 

@@ -35,7 +35,7 @@ using CreateFunction = std::function<KernelPtr(Task const&, std::string const& v
 void addFunctionTactic(Registry registry, std::string const& name, char const* op, OfferFunction offer,
                        CreateFunction create);
 
-/// Registers "cuda.<op><suffix>". `create` gives a Step or a KernelPtr, and may take the variant after the task.
+/// Registers "cuda.<op><suffix>". `create` gives a Dispatch or a KernelPtr, and may take the variant after the task.
 /// `offer` gives a Proposal or several.
 template <typename Schema, typename Create, typename Offer = decltype(&proposeRowMajor)>
 void addTactic(Registry registry, Create create, Offer offer = proposeRowMajor, char const* suffix = "") {
@@ -44,7 +44,7 @@ void addTactic(Registry registry, Create create, Offer offer = proposeRowMajor, 
         return Proposals{offer(task)};
     };
     auto const createKernel = [create](Task const& task, [[maybe_unused]] std::string const& variant) {
-        if constexpr (std::is_invocable_r_v<Step, Create, Task>) {
+        if constexpr (std::is_invocable_r_v<Dispatch, Create, Task>) {
             return kernelOf({create(task)});
         } else if constexpr (std::is_invocable_v<Create, Task>) {
             return create(task);

@@ -10,7 +10,7 @@ constexpr int64_t kMostRows = INT32_MAX - 1024;
 
 constexpr int64_t kSmallBytes = int64_t{128} * 1024;
 
-/// Drivers up to CUDA 13.1 set a bit in the maps of small tensors with which the copy engine can fault.
+/// Drivers up to CUDA 13.1 set a bit in the maps of small tensors with which the TMA can fault.
 bool mishandlesSmallTensors() {
     int version = 0;
     check(cudaDriverGetVersion(&version), "tell the driver's version");
@@ -127,7 +127,7 @@ CUtensorMap RowMapper::mapAt(void const* image) const {
                                       : encodeIm2col(&map, mType, mRank, address, mLengths.data(), mStrides.data(),
                                                      mLowerCorner.data(), mUpperCorner.data(), mBox[0], mBox[1],
                                                      mSteps.data(), kInterleave, mSwizzle, mPromotion, kZeroFill);
-    check(status, "describe a tensor to the copy engine");
+    check(status, "describe a tensor to the TMA");
     if (mIsSmall && needsMending) {
         map.opaque[1] &= ~(uint64_t{1} << 21U);
     }

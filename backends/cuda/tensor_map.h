@@ -1,4 +1,4 @@
-// Describes the rows of a product to sm_90's copy engine.
+// Describes the rows of a product to sm_90's TMA.
 #pragma once
 
 #include "backends/cuda/product.h"

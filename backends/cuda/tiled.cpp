@@ -39,7 +39,7 @@ TiledProduct unfolded(Product const& product) {
     return {std::move(flat), product.rows() * depth * product.elementBytes()};
 }
 
-Step compileUnfolding(Product const& product, Operand const& matrix, Dim workspaceBytes) {
+Dispatch compileUnfolding(Product const& product, Operand const& matrix, Dim workspaceBytes) {
     Generator generator(product.task, workspaceBytes);
     product.addWindow(generator);
     generator.constant("kTaps", product.taps());
@@ -106,7 +106,7 @@ KernelPtr create(Task const& task, std::string const& variant) {
     for (Tiling const& tiling : tilingsOf(tiled)) {
         if (tiling.variant == variant) {
             if (needsUnfolding(product)) {
-                tiled.firstSteps = {compileUnfolding(product, tiled.image, tiling.workspaceBytes)};
+                tiled.firstDispatches = {compileUnfolding(product, tiled.image, tiling.workspaceBytes)};
             }
             return tiling.create(tiled);
         }

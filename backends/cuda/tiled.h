@@ -10,7 +10,7 @@ struct TiledProduct : Product {
     /// The bytes of the workspace that hold the image, where a first kernel unfolds it there.
     Dim unfoldedBytes = 0;
     /// That kernel, once compiled.
-    std::vector<Step> firstSteps;
+    std::vector<Dispatch> firstDispatches;
 
     /// Of one tap: 32, 64 or 128.
     int stepBytes() const;

@@ -41,7 +41,7 @@ uint32_t sharedBytesOf(TiledProduct const& product, Form const& form) {
     return form.stages * (form.rows() + product.panels() * form.columns()) * product.stepBytes();
 }
 
-Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
+Dispatch compile(TiledProduct const& product, Form const& form, bool addsParts) {
     Generator generator(product.task, workspaceBytes(product, form));
     product.addTiles(generator, form.warp, rowTiles(product, form), form.columns(), product.prefersRowsFirst());
     generator.constant("kWarpsDown", form.warpsDown);
@@ -57,12 +57,12 @@ Step compile(TiledProduct const& product, Form const& form, bool addsParts) {
 }
 
 KernelPtr create(TiledProduct const& product, Form const& form) {
-    std::vector<Step> steps = product.firstSteps;
-    steps.push_back(compile(product, form, false));
+    std::vector<Dispatch> dispatches = product.firstDispatches;
+    dispatches.push_back(compile(product, form, false));
     if (form.splits > 1) {
-        steps.push_back(compile(product, form, true));
+        dispatches.push_back(compile(product, form, true));
     }
-    return kernelOf(std::move(steps), product.packed(form.warp, product.packing()));
+    return kernelOf(std::move(dispatches), product.packed(form.warp, product.packing()));
 }
 
 Tiling tilingOf(TiledProduct const& product, Form const& form) {

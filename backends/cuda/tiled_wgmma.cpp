@@ -52,9 +52,9 @@ constexpr int kBarrierBytes = 512;
 constexpr int kReservedBytes = 1024;
 
 /// A form applied to a product.
-class Plan {
+class Arrangement {
 public:
-    Plan(TiledProduct const& product, Form const& form)
+    Arrangement(TiledProduct const& product, Form const& form)
         : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)),
           mRowTiles(ceilDiv(product.rows(), form.rows())), mTiles(mRowTiles * product.columnTiles(form.columns)),
           mClusters(mGpu.multiprocessors * form.residentBlocks / form.splits) {
@@ -110,7 +110,7 @@ public:
         return kLatency + std::max(working, memory) + 0.1 * std::min(working, memory);
     }
 
-    Step compile() const {
+    Dispatch compile() const {
         Generator generator(mProduct.task, mProduct.unfoldedBytes);
         mProduct.addTiles(generator, warpTile(), mRowTiles, mForm.columns,
                           !mKeepsWeights && mProduct.prefersRowsFirst());
@@ -183,21 +183,21 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mTileRows(form.rows()), mStep(Plan(mProduct, form).compile()),
-          mLoadWeights(mProduct.packed(Plan(mProduct, form).warpTile(), mProduct.packing())) {}
+        : mProduct(std::move(product)), mTileRows(form.rows()), mDispatch(Arrangement(mProduct, form).compile()),
+          mLoadWeights(mProduct.packed(Arrangement(mProduct, form).warpTile(), mProduct.packing())) {}
 
     void load(Site site) override {
         mWeights = std::exchange(mLoadWeights, nullptr)(site);
-        std::ranges::for_each(mProduct.firstSteps, &Step::load);
-        mStep.load();
+        std::ranges::for_each(mProduct.firstDispatches, &Dispatch::load);
+        mDispatch.load();
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
         std::optional<Launch> unfold;
-        if (!mProduct.firstSteps.empty()) {
-            unfold.emplace(mProduct.firstSteps.front(), shapes);
+        if (!mProduct.firstDispatches.empty()) {
+            unfold.emplace(mProduct.firstDispatches.front(), shapes);
         }
-        return [unfold, multiply = Launch(mStep, shapes, mWeights.get()),
+        return [unfold, multiply = Launch(mDispatch, shapes, mWeights.get()),
                 mapper = RowMapper(mProduct, shapes, mTileRows, mProduct.stepBytes()),
                 unfoldedBytes = shapes.evaluate(mProduct.unfoldedBytes)](Run run) {
             if (unfold) {
@@ -211,7 +211,7 @@ private:
     /// Its task has ended by the time of load() and configure().
     TiledProduct mProduct;
     int mTileRows;
-    Step mStep;
+    Dispatch mDispatch;
     WeightLoader mLoadWeights;
     std::shared_ptr<void> mWeights;
 };
@@ -225,10 +225,11 @@ std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
     }
     for (Form const& form : product.isCorrected() ? std::span<Form const>(kCorrectedForms) : kForms) {
         if (form.splits <= product.steps()) {
-            Plan const plan(product, form);
-            tilings.push_back(
-                {plan.variant(), plan.microseconds(), plan.isPlausible(), product.unfoldedBytes, plan.warpTile(),
-                 [&form](TiledProduct const& tiled) { return std::make_unique<WgmmaKernel>(tiled, form); }});
+            Arrangement const arrangement(product, form);
+            tilings.push_back({arrangement.variant(), arrangement.microseconds(), arrangement.isPlausible(),
+                               product.unfoldedBytes, arrangement.warpTile(), [&form](TiledProduct const& tiled) {
+                                   return std::make_unique<WgmmaKernel>(tiled, form);
+                               }});
         }
     }
     return tilings;

@@ -85,14 +85,14 @@ struct Staging {
 class ConvKernel final : public Kernel {
 public:
     ConvKernel(Task const& task, std::string const& variant)
-        : mConv(task.as<ops::Conv>()), mWeights(task.input(1)), mChoice(task, variant),
+        : mConv(task.as<ops::Conv>()), mWeights(task.input(1)), mVariant(task, variant),
           mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)),
-          mNative(mChoice.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
-          mSumType(sumTypeOf(mArithmetic.type, mConv.epilogue)), mOptimum(task), mEngines(task, mChoice),
-          mSummation(task, mChoice, mSumType, toInt(mWeights.dim(1))),
+          mNative(mVariant.form().starts_with("fused") ? nativeEpilogue(task, mArithmetic.type) : std::nullopt),
+          mSumType(sumTypeOf(mArithmetic.type, mConv.epilogue)), mOptimum(task), mEngines(task, mVariant),
+          mSummation(task, mVariant, mSumType, toInt(mWeights.dim(1))),
           mSeparate(task, mConv.epilogue, mSumType != mArithmetic.type), mAfterNative(task) {
-        bool const isFolded = mChoice.form().ends_with(".folded");
-        if (isFolded || mChoice.form().ends_with(".staged")) {
+        bool const isFolded = mVariant.form().ends_with(".folded");
+        if (isFolded || mVariant.form().ends_with(".staged")) {
             mStaging.emplace(task, isFolded);
             Restage::Form form{task.inputs[0].type, mArithmetic.type, toInt(task.input().dim(1)),
                                toInt(mStaging->input[1]), mStaging->folds};
@@ -177,7 +177,7 @@ private:
 
     ops::Conv mConv;
     Value mWeights;
-    vendor::Choice mChoice;
+    vendor::Variant mVariant;
     vendor::Arithmetic mArithmetic;
     std::optional<NativeEpilogue> mNative;
     Type mSumType;
@@ -236,7 +236,7 @@ private:
         if (padsEvenly(task)) {
             Proposal direct = base;
             direct.microseconds *= isRagged ? 2 : 1;
-            vendor::addChoices(task, direct, proposals);
+            vendor::addVariants(task, direct, proposals);
         }
         if (isRagged || !padsEvenly(task) || vendor::hasStoredForm(task, base.variant + ".staged")) {
             addStaged(task, base, false, proposals);
@@ -259,7 +259,7 @@ private:
         }
         proposal.workspaceBytes += vendor::workspaceFor(volume(staging.input), type);
         proposal.microseconds += vendor::estimatePass(task, volume(staging.input), type);
-        vendor::addChoices(task, proposal, proposals);
+        vendor::addVariants(task, proposal, proposals);
     }
 };
 

@@ -1,8 +1,8 @@
 // One convolution at known shapes. Nothing here needs cuDNN or a GPU.
 #pragma once
 
-#include "backends/vendor/choice.h"
 #include "backends/vendor/probe.h"
+#include "backends/vendor/variant.h"
 
 namespace kiln::cudnn {
 

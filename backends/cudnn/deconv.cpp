@@ -42,12 +42,12 @@ Shape uncroppedShape(Task const& task) {
 class DeconvKernel final : public Kernel {
 public:
     DeconvKernel(Task const& task, std::string const& variant)
-        : mDeconv(task.as<ops::Deconv>()), mUncropped(uncroppedShape(task)), mChoice(task, variant),
+        : mDeconv(task.as<ops::Deconv>()), mUncropped(uncroppedShape(task)), mVariant(task, variant),
           mArithmetic(vendor::Arithmetic::of(task, task.outputs[0].type)),
           mSumType(sumTypeOf(mArithmetic.type, mDeconv.epilogue)), mOptimum(task),
-          mSummation(task, mChoice, mSumType, toInt(task.input().dim(1))),
+          mSummation(task, mVariant, mSumType, toInt(task.input().dim(1))),
           mEpilogue(task, mDeconv.epilogue, mSumType != mArithmetic.type) {
-        if (mChoice.form() == "cropped") {
+        if (mVariant.form() == "cropped") {
             int64_t const channels = toInt(task.output().dim(1));
             mCrop.emplace(task, Restage::Form{mSumType, mSumType, channels, channels, {}});
         }
@@ -108,7 +108,7 @@ private:
 
     ops::Deconv mDeconv;
     Shape mUncropped;
-    vendor::Choice mChoice;
+    vendor::Variant mVariant;
     vendor::Arithmetic mArithmetic;
     Type mSumType;
     vendor::OptimumShapes mOptimum;
@@ -136,7 +136,7 @@ public:
                 vendor::workspaceFor(volume(uncroppedShape(task)), sumTypeOf(arithmetic->type, epilogue));
         }
         Proposals proposals;
-        vendor::addChoices(task, proposal, proposals);
+        vendor::addVariants(task, proposal, proposals);
         return proposals;
     }
 

@@ -104,16 +104,17 @@ bool hasUsableSize(Convolution const& convolution) {
 
 } // namespace
 
-Engines::Engines(Task const& task, vendor::Choice const& choice)
+Engines::Engines(Task const& task, vendor::Variant const& variant)
     : mVerdicts(*task.environment, text("cuDNN ", cudnnGetVersion()), task.device->traits().identity),
-      mRank(choice.rank()), mScratchBytes(choice.scratchBytes()) {}
+      mRank(variant.rank()), mScratchBytes(variant.scratchBytes()) {}
 
-std::optional<Plan> Engines::find(Convolution const& convolution, Convolution const& optimum, Site site) const {
+std::optional<ExecutionPlan> Engines::find(Convolution const& convolution, Convolution const& optimum,
+                                           Site site) const {
     auto const found = recall(convolution, optimum, site, mScratchBytes);
     return found ? std::optional(found->plan) : std::nullopt;
 }
 
-Plan Engines::require(Convolution const& convolution, Convolution const& optimum, Site site) const {
+ExecutionPlan Engines::require(Convolution const& convolution, Convolution const& optimum, Site site) const {
     for (size_t const limit : {mScratchBytes, SIZE_MAX}) {
         if (auto const found = recall(convolution, optimum, site, limit)) {
             return found->plan;
@@ -157,7 +158,7 @@ std::optional<Found> Engines::search(Convolution const& convolution, Site site, 
             Descriptor const engine =
                 configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
             auto const plan = isAcceptable(engine, convolution.arithmetic)
-                                  ? Plan::of(configuration, convolution.epilogue, library)
+                                  ? ExecutionPlan::of(configuration, convolution.epilogue, library)
                                   : std::nullopt;
             if (!plan || plan->scratchBytes() > scratchBytes) {
                 continue;

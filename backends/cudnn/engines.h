@@ -7,19 +7,19 @@ namespace kiln::cudnn {
 
 struct Found {
     Recipe recipe;
-    Plan plan;
+    ExecutionPlan plan;
 };
 
 class Engines {
 public:
-    Engines(Task const& task, vendor::Choice const& choice);
+    Engines(Task const& task, vendor::Variant const& variant);
 
-    /// At the optimum, the choice's suggestion among those that are right and fit in its scratch memory, or the last
+    /// At the optimum, the variant's suggestion among those that are right and fit in its scratch memory, or the last
     /// such. Other shapes take the same engine if they can. The context keeps its latest answers, for equal steps and
     /// for shapes that come back.
-    std::optional<Plan> find(Convolution const& convolution, Convolution const& optimum, Site site) const;
+    std::optional<ExecutionPlan> find(Convolution const& convolution, Convolution const& optimum, Site site) const;
     /// Like find(), but takes more scratch memory where it must, and fails where even that is no help.
-    Plan require(Convolution const& convolution, Convolution const& optimum, Site site) const;
+    ExecutionPlan require(Convolution const& convolution, Convolution const& optimum, Site site) const;
 
 private:
     std::optional<Found> recall(Convolution const& convolution, Convolution const& optimum, Site site,

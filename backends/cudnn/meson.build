@@ -19,7 +19,7 @@ cudnn_plugin = shared_module(
   'descriptor.cpp',
   'engines.cpp',
   'graph.cpp',
-  'plan.cpp',
+  'execution_plan.cpp',
   'recipe.cpp',
   'restage.cpp',
   'summation.cpp',

@@ -3,7 +3,7 @@
 namespace kiln::cudnn {
 namespace {
 
-vendor::Launch launchOf(Plan const& plan, void* idle) {
+vendor::Launch launchOf(ExecutionPlan const& plan, void* idle) {
     return [plan, idle](vendor::Addresses const& addresses, cudaStream_t stream) {
         Checked checked;
         bool const launched = guard(checked, [&] { return plan.launch(addresses, stream), true; });
@@ -41,7 +41,7 @@ std::string Recipe::name() const {
     return name;
 }
 
-std::optional<Plan> Recipe::planFor(Convolution const& convolution, cudnnHandle_t library) const {
+std::optional<ExecutionPlan> Recipe::planFor(Convolution const& convolution, cudnnHandle_t library) const {
     auto const graph = graphOf(convolution, library);
     Descriptor const engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     if (!graph || !engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, *graph)
@@ -61,10 +61,10 @@ std::optional<Plan> Recipe::planFor(Convolution const& convolution, cudnnHandle_
     if (!knobs.empty()) {
         configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
     }
-    return configuration.tryFinalize() ? Plan::of(configuration, convolution.epilogue, library) : std::nullopt;
+    return configuration.tryFinalize() ? ExecutionPlan::of(configuration, convolution.epilogue, library) : std::nullopt;
 }
 
-bool Recipe::isRight(Plan const& plan, Convolution const& convolution, vendor::Verdicts const& verdicts,
+bool Recipe::isRight(ExecutionPlan const& plan, Convolution const& convolution, vendor::Verdicts const& verdicts,
                      void* idle) const {
     // An engine picks its kernels by the shapes, and one may be right where another is wrong.
     std::string const kernels = vendor::kernelsOf(launchOf(plan, idle));

@@ -6,8 +6,8 @@ namespace kiln::cudnn {
 
 Type sumTypeOf(Type operands, Program const& epilogue) { return epilogue.empty() ? operands : Type::kFloat32; }
 
-Summation::Summation(Task const& task, vendor::Choice const& choice, Type sumType, int64_t channels)
-    : mEngines(task, choice), mWidth(std::gcd<int64_t>(channels, 4)) {
+Summation::Summation(Task const& task, vendor::Variant const& variant, Type sumType, int64_t channels)
+    : mEngines(task, variant), mWidth(std::gcd<int64_t>(channels, 4)) {
     if (Type const operands = task.outputs[0].type; operands != sumType) {
         mWiden.emplace(task, Restage::Form{operands, sumType, mWidth, mWidth, {}});
     }

@@ -21,9 +21,9 @@ public:
     private:
         friend class Summation;
 
-        explicit Launch(Plan plan) : mPlan(std::move(plan)) {}
+        explicit Launch(ExecutionPlan plan) : mPlan(std::move(plan)) {}
 
-        Plan mPlan;
+        ExecutionPlan mPlan;
         std::optional<Restage::Launch> mWidenInput;
         std::optional<Restage::Launch> mWidenWeights;
         size_t mInputBytes = 0;
@@ -31,7 +31,7 @@ public:
     };
 
     /// `channels` divides the number of elements of both operands.
-    Summation(Task const& task, vendor::Choice const& choice, Type sumType, int64_t channels);
+    Summation(Task const& task, vendor::Variant const& variant, Type sumType, int64_t channels);
 
     Launch configure(Convolution convolution, Convolution optimum, Site site) const;
 

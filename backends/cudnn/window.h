@@ -1,7 +1,7 @@
 // What the conv and deconv tactics share.
 #pragma once
 
-#include "backends/vendor/choice.h"
+#include "backends/vendor/variant.h"
 
 namespace kiln::cudnn {
 

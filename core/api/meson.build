@@ -62,9 +62,7 @@ nvinfer_sources = files(
 )
 onnx_parser_sources = files('parsers/import.cpp', 'parsers/onnx.cpp')
 nvinfer_kwargs = {
-  # A network's INT8 inputs and outputs need their scales before core sees its graph.
-  'objects': libkiln.extract_objects('builder/calibration/cache.cpp'),
-  'dependencies': [kiln_dep, lowering_dep, json_dep, threads_dep, xxhash_dep, dependency('dl')],
+  'dependencies': [kiln_dep, calibration_cache_dep, lowering_dep, json_dep, threads_dep, dependency('dl')],
 }
 
 # Most of the time for a source goes into its headers, so they are compiled in groups.

@@ -4,16 +4,16 @@
 #include "core/builder/calibration/error_budget.h"
 #include "core/builder/calibration/fp32_tensors.h"
 #include "core/builder/calibration/moments.h"
-#include "core/builder/homes.h"
-#include "core/builder/kernels.h"
-#include "core/builder/ladder.h"
 #include "core/builder/profile.h"
 #include "core/builder/rewrite_driver.h"
-#include "core/builder/scheduler.h"
 #include "core/builder/splitter.h"
 #include "core/graph/cancellation.h"
 #include "core/graph/checks.h"
 #include "core/graph/copy.h"
+#include "core/schedule/homes.h"
+#include "core/schedule/kernels.h"
+#include "core/schedule/ladder.h"
+#include "core/schedule/scheduler.h"
 
 namespace kiln::core {
 namespace {
@@ -104,12 +104,12 @@ void warnOfUnknownNames(char const* key, std::vector<Item const*> const& items, 
     }
 }
 
-Choice choiceOf(Option const& option, Factors const& inputSymbols) {
-    Choice choice{option.tactic->name(), option.offer.variant, {}, option.mostElements};
-    for (size_t index = 0; option.point != nullptr && index < inputSymbols.size(); ++index) {
-        choice.point.push_back(option.point->at(inputSymbols[index]));
+Choice choiceOf(RatedOffer const& offer, Factors const& inputSymbols) {
+    Choice choice{offer.tactic->name(), offer.proposal.variant, {}, offer.mostElements};
+    for (size_t index = 0; offer.point != nullptr && index < inputSymbols.size(); ++index) {
+        choice.point.push_back(offer.point->at(inputSymbols[index]));
     }
-    for (Option const& part : option.parts) {
+    for (RatedOffer const& part : offer.parts) {
         choice.parts.push_back(choiceOf(part, inputSymbols));
     }
     return choice;
@@ -132,7 +132,7 @@ Choices chooseTactics(PlanProfile const& profile, Target& target, Tuner& tuner, 
     for (Step const* step : schedule->allSteps()) {
         // A copy between the sides is no choice.
         if (step->conversion == nullptr || step->inputs[0].side == step->outputs[0].side) {
-            choices[step->name] = choiceOf(step->option, inputSymbols);
+            choices[step->name] = choiceOf(step->offer, inputSymbols);
             tuner.report(*step);
         }
     }

@@ -1,7 +1,7 @@
 #include "core/builder/free_axes.h"
 
-#include "core/builder/ladder.h"
 #include "core/graph/limits.h"
+#include "core/schedule/ladder.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "core/builder/profile.h"
 
 #include "core/builder/free_axes.h"
-#include "core/builder/ladder.h"
+#include "core/schedule/ladder.h"
 
 #include <algorithm>
 

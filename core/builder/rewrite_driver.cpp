@@ -1,7 +1,7 @@
 #include "core/builder/rewrite_driver.h"
 
-#include "core/builder/expansion.h"
 #include "core/graph/cancellation.h"
+#include "core/schedule/expansion.h"
 
 #include <kiln/abi/moments.h>
 

@@ -1,7 +1,7 @@
 // Runs the plugins' rewrites to a fixed point.
 #pragma once
 
-#include "core/builder/target.h"
+#include "core/schedule/target.h"
 
 namespace kiln::core {
 

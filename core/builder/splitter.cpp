@@ -1,6 +1,6 @@
 #include "core/builder/splitter.h"
 
-#include "core/builder/ladder.h"
+#include "core/schedule/ladder.h"
 
 namespace kiln::core {
 namespace {
@@ -20,19 +20,19 @@ constexpr double kMostConfigureShare = 0.5;
 /// A second copy of a smaller constant does not matter.
 constexpr int64_t kLeastWeights = 4096;
 
-bool isSameVariant(Option const& first, Option const& second) {
-    return first.tactic == second.tactic && first.offer.variant == second.offer.variant;
+bool isSameVariant(RatedOffer const& first, RatedOffer const& second) {
+    return first.tactic == second.tactic && first.proposal.variant == second.proposal.variant;
 }
 
-std::string weightFormOf(Operation const& operation, Option const& option) {
+std::string weightFormOf(Operation const& operation, RatedOffer const& offer) {
     std::string form;
     for (size_t index = 0; operation.conversion == nullptr && index < operation.inputs.size(); ++index) {
         ValueInfo const& value = *operation.inputs[index].value;
         if (value.data != nullptr && volume(value.shape).value >= kLeastWeights) {
-            Format const format = option.offer.inputs[index];
+            Format const format = offer.proposal.inputs[index];
             form += text(format.type, format.layout == Layout::kStrided ? Layout::kLinear : format.layout, " ");
             if (format.layout == Layout::kPacked) {
-                form += option.offer.packing.empty() ? option.tactic->name() : option.offer.packing;
+                form += offer.proposal.packing.empty() ? offer.tactic->name() : offer.proposal.packing;
             }
         }
     }
@@ -40,12 +40,12 @@ std::string weightFormOf(Operation const& operation, Option const& option) {
 }
 
 /// Null when none of them can share a step with `main`.
-Option const* bestKinOf(Option const& main, std::vector<Option> const& options) {
-    Option const* best = nullptr;
-    for (Option const& option : options) {
-        if ((areKin(main, option) || isSameVariant(main, option)) &&
-            (best == nullptr || microsecondsOf(option) < microsecondsOf(*best))) {
-            best = &option;
+RatedOffer const* bestKinOf(RatedOffer const& main, std::vector<RatedOffer> const& offers) {
+    RatedOffer const* best = nullptr;
+    for (RatedOffer const& offer : offers) {
+        if ((areKin(main, offer) || isSameVariant(main, offer)) &&
+            (best == nullptr || microsecondsOf(offer) < microsecondsOf(*best))) {
+            best = &offer;
         }
     }
     return best;
@@ -62,20 +62,20 @@ void Splitter::beginProfile(GraphImpl const& graph) {
     }
 }
 
-std::vector<Option> Splitter::rate(Operation const& operation, std::vector<Option> options) {
+std::vector<RatedOffer> Splitter::rate(Operation const& operation, std::vector<RatedOffer> offers) {
     if (!operation.usedSymbols().empty()) {
-        for (Option& option : options) {
-            option.extraMicroseconds +=
-                std::min(option.offer.configureMicroseconds, kMostConfigureShare * option.offer.microseconds);
+        for (RatedOffer& offer : offers) {
+            offer.extraMicroseconds +=
+                std::min(offer.proposal.configureMicroseconds, kMostConfigureShare * offer.proposal.microseconds);
         }
     }
     if (auto const form = mWeightForms.find(operation.name); form != mWeightForms.end() && !mTuner.obeysSelector()) {
-        auto const differs = [&](Option const& option) { return weightFormOf(operation, option) != form->second; };
-        if (!std::ranges::all_of(options, differs)) {
-            std::erase_if(options, differs);
+        auto const differs = [&](RatedOffer const& offer) { return weightFormOf(operation, offer) != form->second; };
+        if (!std::ranges::all_of(offers, differs)) {
+            std::erase_if(offers, differs);
         }
     }
-    return mTuner.rate(operation, std::move(options));
+    return mTuner.rate(operation, std::move(offers));
 }
 
 Splitter::Rungs Splitter::climb(Operation const& operation, Rung optimum, Offerer const& offerAgain) {
@@ -86,14 +86,14 @@ Splitter::Rungs Splitter::climb(Operation const& operation, Rung optimum, Offere
         if (std::ranges::count(rungs, optimumOf(elements), &Rung::elements) > 0) {
             continue;
         }
-        std::vector<Option> options = offerAgain();
-        auto const isLong = [](Option const& option) { return option.offer.microseconds > kLongestMicroseconds; };
-        if (options.empty() || (std::ranges::all_of(options, isLong) && optimumOf(elements) > rungs[0].elements)) {
+        std::vector<RatedOffer> offers = offerAgain();
+        auto const isLong = [](RatedOffer const& offer) { return offer.proposal.microseconds > kLongestMicroseconds; };
+        if (offers.empty() || (std::ranges::all_of(offers, isLong) && optimumOf(elements) > rungs[0].elements)) {
             continue;
         }
-        std::ranges::for_each(options, [&](Option& option) { option.point = point; });
+        std::ranges::for_each(offers, [&](RatedOffer& offer) { offer.point = point; });
         try {
-            rungs.push_back({optimumOf(elements), rate(operation, std::move(options))});
+            rungs.push_back({optimumOf(elements), rate(operation, std::move(offers))});
         } catch (Error const& error) {
             // The device may lack the memory for a size that no run will ever have.
             mTarget.environment().say(Severity::kInfo, "left out a tuning point: ", error.what());
@@ -103,36 +103,36 @@ Splitter::Rungs Splitter::climb(Operation const& operation, Rung optimum, Offere
     return rungs;
 }
 
-Option const& Splitter::bestOverall(Rungs const& rungs, size_t optimum) {
-    auto const lossOf = [&](Option const& main) {
+RatedOffer const& Splitter::bestOverall(Rungs const& rungs, size_t optimum) {
+    auto const lossOf = [&](RatedOffer const& main) {
         double total = 0;
         for (Rung const& rung : rungs) {
             bool const isOptimum = &rung == &rungs[optimum];
-            Option const* const own = isOptimum ? &main : bestKinOf(main, rung.options);
-            double const best = microsecondsOf(*std::ranges::min_element(rung.options, {}, microsecondsOf));
+            RatedOffer const* const own = isOptimum ? &main : bestKinOf(main, rung.offers);
+            double const best = microsecondsOf(*std::ranges::min_element(rung.offers, {}, microsecondsOf));
             double const loss = own != nullptr ? microsecondsOf(*own) / std::max(best, 1e-3) : kUntimedLoss;
             total += loss * (isOptimum ? kOptimumWeight : 1);
         }
         return total;
     };
-    return *std::ranges::min_element(rungs[optimum].options, {}, lossOf);
+    return *std::ranges::min_element(rungs[optimum].offers, {}, lossOf);
 }
 
-std::vector<Option> Splitter::partsFor(Rungs const& rungs, size_t optimum, Option const& main) const {
-    std::deque<Option> parts{main};
+std::vector<RatedOffer> Splitter::partsFor(Rungs const& rungs, size_t optimum, RatedOffer const& main) const {
+    std::deque<RatedOffer> parts{main};
     parts[0].mostElements = rungs[optimum].elements;
     for (bool const upwards : {false, true}) {
         int64_t tunedElements = rungs[optimum].elements;
         for (size_t index = optimum; upwards ? ++index < rungs.size() : index-- > 0;) {
             Rung const& rung = rungs[index];
-            Option const& neighbour = upwards ? parts.back() : parts.front();
-            Option const* const best = bestKinOf(main, rung.options);
-            auto const isAsGood = [&](Option const& option) {
-                return isSameVariant(option, neighbour) && microsecondsOf(option) <= kTolerance * microsecondsOf(*best);
+            RatedOffer const& neighbour = upwards ? parts.back() : parts.front();
+            RatedOffer const* const best = bestKinOf(main, rung.offers);
+            auto const isAsGood = [&](RatedOffer const& offer) {
+                return isSameVariant(offer, neighbour) && microsecondsOf(offer) <= kTolerance * microsecondsOf(*best);
             };
             bool const isFar = !mTarget.traits().isHost && std::max(rung.elements, tunedElements) / kWidestPart >=
                                                                std::min(rung.elements, tunedElements);
-            if (best != nullptr && areKin(main, *best) && (isFar || std::ranges::none_of(rung.options, isAsGood))) {
+            if (best != nullptr && areKin(main, *best) && (isFar || std::ranges::none_of(rung.offers, isAsGood))) {
                 (upwards ? parts.emplace_back(*best) : parts.emplace_front(*best)).mostElements = rung.elements;
                 tunedElements = rung.elements;
             } else if (upwards) {
@@ -144,17 +144,17 @@ std::vector<Option> Splitter::partsFor(Rungs const& rungs, size_t optimum, Optio
     return {parts.begin(), parts.end()};
 }
 
-Option Splitter::choose(Operation const& operation, std::vector<Option> options, Offerer const& offerAgain) {
+RatedOffer Splitter::choose(Operation const& operation, std::vector<RatedOffer> offers, Offerer const& offerAgain) {
     Factors const symbols = operation.usedSymbols();
     bool const splits =
         !mLadder.empty() && !symbols.empty() && operation.side == Side::kDevice && !operation.hasSubgraphs() &&
-        !areAlternatives(options) &&
+        !areAlternatives(offers) &&
         std::ranges::all_of(symbols, [&](Atom const* symbol) { return mInputSymbols.contains(symbol); });
-    options = rate(operation, std::move(options));
-    Option chosen = *std::ranges::min_element(options, {}, microsecondsOf);
+    offers = rate(operation, std::move(offers));
+    RatedOffer chosen = *std::ranges::min_element(offers, {}, microsecondsOf);
     if (splits && operation.node->symbols.empty()) {
         int64_t const elements = optimumOf(operation.elements());
-        Rungs const rungs = climb(operation, {elements, std::move(options)}, offerAgain);
+        Rungs const rungs = climb(operation, {elements, std::move(offers)}, offerAgain);
         auto const optimum = static_cast<size_t>(std::ranges::find(rungs, elements, &Rung::elements) - rungs.begin());
         chosen = bestOverall(rungs, optimum);
         chosen.setParts(partsFor(rungs, optimum, chosen));

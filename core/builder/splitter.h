@@ -10,22 +10,22 @@ public:
     Splitter(Target& target, Tuner& tuner) : mTarget(target), mTuner(tuner) {}
 
     void beginProfile(GraphImpl const& graph);
-    Option choose(Operation const& operation, std::vector<Option> options, Offerer const& offerAgain) override;
+    RatedOffer choose(Operation const& operation, std::vector<RatedOffer> offers, Offerer const& offerAgain) override;
 
 private:
-    /// The options at one tuning point, with their times.
+    /// The offers at one tuning point, with their times.
     struct Rung {
         int64_t elements;
-        std::vector<Option> options;
+        std::vector<RatedOffer> offers;
     };
     using Rungs = std::vector<Rung>;
 
     /// By rising size, with `optimum` among them.
     Rungs climb(Operation const& operation, Rung optimum, Offerer const& offerAgain);
-    std::vector<Option> rate(Operation const& operation, std::vector<Option> options);
-    /// Of the options at the optimum, the best among those whose kin do best over all rungs.
-    static Option const& bestOverall(Rungs const& rungs, size_t optimum);
-    std::vector<Option> partsFor(Rungs const& rungs, size_t optimum, Option const& main) const;
+    std::vector<RatedOffer> rate(Operation const& operation, std::vector<RatedOffer> offers);
+    /// Of the offers at the optimum, the best among those whose kin do best over all rungs.
+    static RatedOffer const& bestOverall(Rungs const& rungs, size_t optimum);
+    std::vector<RatedOffer> partsFor(Rungs const& rungs, size_t optimum, RatedOffer const& main) const;
 
     Target& mTarget;
     Tuner& mTuner;

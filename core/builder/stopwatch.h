@@ -1,8 +1,8 @@
 // Times one kernel at the optimum shapes, on its real constants and otherwise on zeros.
 #pragma once
 
-#include "core/builder/target.h"
 #include "core/graph/basic_run.h"
+#include "core/schedule/target.h"
 
 namespace kiln::core {
 

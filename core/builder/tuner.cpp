@@ -1,8 +1,8 @@
 #include "core/builder/tuner.h"
 
-#include "core/builder/parallel.h"
 #include "core/graph/cancellation.h"
 #include "core/graph/checks.h"
+#include "core/graph/parallel.h"
 
 namespace kiln::core {
 namespace {
@@ -42,9 +42,9 @@ struct Described {
         std::ranges::transform(offered.inputs, std::back_inserter(inputs), shapeOf);
         std::ranges::transform(offered.outputs, std::back_inserter(outputs), shapeOf);
     }
-    Candidate candidate(Option const& option) const {
-        return {option.tactic->name(),       option.offer.variant.c_str(), inputs, outputs,
-                option.offer.workspaceBytes, option.milliseconds};
+    Candidate candidate(RatedOffer const& offer) const {
+        return {offer.tactic->name(), offer.proposal.variant.c_str(), inputs, outputs, offer.proposal.workspaceBytes,
+                offer.milliseconds};
     }
 };
 
@@ -55,30 +55,29 @@ Tuner::Tuner(Target& target, TimingCache& cache, VSelector* selector, CodeStore&
       mMeasures(target.effort() > 0 && target.traits().canRun && !target.isReference() &&
                 target.environment().flag("timing", true)) {}
 
-bool Tuner::canTime(Operation const& operation, std::vector<Option> const& options) const {
+bool Tuner::canTime(Operation const& operation, std::vector<RatedOffer> const& offers) const {
     bool const isHost = mTarget.traits().isHost;
-    auto const runsOnHost = [](Option const& option) { return option.offer.runsOnHost; };
+    auto const runsOnHost = [](RatedOffer const& offer) { return offer.proposal.runsOnHost; };
     // On the host, the zeros that stand in for the data could fail a check.
     return measures() && !(isHost && isChecked(*operation.node)) && operation.side == Side::kDevice &&
-           (isHost || std::ranges::none_of(options, runsOnHost) || areAlternatives(options)) &&
+           (isHost || std::ranges::none_of(offers, runsOnHost) || areAlternatives(offers)) &&
            operation.node->symbols.empty() && !operation.hasSubgraphs();
 }
 
-void Tuner::keepPromising(std::vector<Option>& options) const {
+void Tuner::keepPromising(std::vector<RatedOffer>& offers) const {
     Breadth const breadth = kBreadths[mTarget.effort()];
-    std::ranges::stable_sort(options, {}, microsecondsOf);
-    double const limit = microsecondsOf(options.front()) + options.front().offer.microseconds * (breadth.slack - 1);
+    std::ranges::stable_sort(offers, {}, microsecondsOf);
+    double const limit = microsecondsOf(offers.front()) + offers.front().proposal.microseconds * (breadth.slack - 1);
     std::map<VTactic const*, size_t> taken;
-    options.erase(std::remove_if(options.begin() + 1, options.end(),
-                                 [&](Option const& option) {
-                                     return microsecondsOf(option) > limit ||
-                                            ++taken[option.tactic] > breadth.perTactic;
-                                 }),
-                  options.end());
+    offers.erase(std::remove_if(offers.begin() + 1, offers.end(),
+                                [&](RatedOffer const& offer) {
+                                    return microsecondsOf(offer) > limit || ++taken[offer.tactic] > breadth.perTactic;
+                                }),
+                 offers.end());
 }
 
-std::string Tuner::keyOf(Operation const& offered, Option const& option) const {
-    std::string key = text(mTarget.traits().identity, "\n", option.tactic->name(), "\n", option.offer.variant, "\n",
+std::string Tuner::keyOf(Operation const& offered, RatedOffer const& offer) const {
+    std::string key = text(mTarget.traits().identity, "\n", offer.tactic->name(), "\n", offer.proposal.variant, "\n",
                            mTarget.precisionOf(offered), mTarget.allowsTf32());
     for (Attribute const& attribute : offered.node->attributes) {
         key += text("\n", attribute.name, "=");
@@ -100,7 +99,7 @@ void Tuner::compile(std::vector<Trial>& trials, char const* stage) {
     parallelFor(trials.size(), [&](size_t index) {
         Trial& trial = trials[index];
         try {
-            trial.kernel = mTarget.create(trial.operation, trial.option, mCode);
+            trial.kernel = mTarget.create(trial.operation, trial.offer, mCode);
         } catch (Error const& error) {
             trial.failure = error.what();
         }
@@ -120,19 +119,19 @@ void Tuner::endRehearsal() {
     mExpected += trials.size();
 }
 
-void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
+void Tuner::measure(Operation const& operation, std::vector<RatedOffer>& offers) {
     std::vector<std::string> keys;
     std::vector<Trial> trials;
-    for (Option const& option : options) {
-        Operation offered = asOffered(operation, option.offer);
-        keys.push_back(keyOf(offered, option));
+    for (RatedOffer const& offer : offers) {
+        Operation offered = asOffered(operation, offer.proposal);
+        keys.push_back(keyOf(offered, offer));
         if (mCache.find(keys.back()) || mFailures.contains(keys.back())) {
             continue;
         }
         if (mIsRehearsing) {
-            mRehearsed.try_emplace(keys.back(), Trial{std::move(offered), option});
+            mRehearsed.try_emplace(keys.back(), Trial{std::move(offered), offer});
         } else {
-            trials.push_back({std::move(offered), option});
+            trials.push_back({std::move(offered), offer});
         }
     }
     if (mIsRehearsing) {
@@ -142,18 +141,18 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
     Owned<VKernel> previous;
     for (Trial& trial : trials) {
         throwIfCancelled();
-        std::string const key = keyOf(trial.operation, trial.option);
+        std::string const key = keyOf(trial.operation, trial.offer);
         std::string const label =
-            text(trial.option.tactic->name(), " '", trial.option.offer.variant, "' on '", operation.name, "'");
+            text(trial.offer.tactic->name(), " '", trial.offer.proposal.variant, "' on '", operation.name, "'");
         try {
             if (trial.kernel == nullptr) {
                 fail(trial.failure);
             }
             Stopwatch& stopwatch = mStopwatch ? *mStopwatch : mStopwatch.emplace(mTarget);
             double const milliseconds =
-                mCache.store(key, stopwatch.time(trial.operation, *trial.kernel, trial.option.offer.runsOnHost));
+                mCache.store(key, stopwatch.time(trial.operation, *trial.kernel, trial.offer.proposal.runsOnHost));
             mTarget.environment().say(Severity::kVerbose, "timed ", label, ": ", milliseconds * 1000, " us, estimated ",
-                                      trial.option.offer.microseconds);
+                                      trial.offer.proposal.microseconds);
         } catch (Error const& error) {
             mFailures[key] = error.what();
             mTarget.environment().say(Severity::kInfo, "dropped ", label, ": ", error.what());
@@ -166,48 +165,48 @@ void Tuner::measure(Operation const& operation, std::vector<Option>& options) {
     if (mStopwatch) {
         mStopwatch->forgetConstants();
     }
-    for (size_t index = 0; index < options.size(); ++index) {
-        options[index].milliseconds = mCache.find(keys[index]).value_or(-1);
+    for (size_t index = 0; index < offers.size(); ++index) {
+        offers[index].milliseconds = mCache.find(keys[index]).value_or(-1);
     }
-    if (std::erase_if(options, [](Option const& option) { return option.milliseconds < 0; }) == keys.size()) {
+    if (std::erase_if(offers, [](RatedOffer const& offer) { return offer.milliseconds < 0; }) == keys.size()) {
         fail("every tactic failed on ", labelOf(*operation.node), "; the first: ", mFailures.at(keys[0]));
     }
 }
 
-void Tuner::select(Operation const& operation, std::vector<Option>& options) const {
+void Tuner::select(Operation const& operation, std::vector<RatedOffer>& offers) const {
     std::deque<Described> described;
     std::vector<Candidate> candidates;
-    for (Option const& option : options) {
-        candidates.push_back(described.emplace_back(asOffered(operation, option.offer)).candidate(option));
+    for (RatedOffer const& offer : offers) {
+        candidates.push_back(described.emplace_back(asOffered(operation, offer.proposal)).candidate(offer));
     }
-    auto const allowed = std::make_unique<bool[]>(options.size());
-    std::fill_n(allowed.get(), options.size(), true);
+    auto const allowed = std::make_unique<bool[]>(offers.size());
+    std::fill_n(allowed.get(), offers.size(), true);
     mSelector->select({operation.name.c_str(), operation.node, mProfile}, candidates, allowed.get());
-    std::erase_if(options,
-                  [&](Option const& option) { return !allowed[static_cast<size_t>(&option - options.data())]; });
-    if (options.empty()) {
+    std::erase_if(offers,
+                  [&](RatedOffer const& offer) { return !allowed[static_cast<size_t>(&offer - offers.data())]; });
+    if (offers.empty()) {
         fail("the selector allows no tactic for '", operation.name, "'");
     }
 }
 
-std::vector<Option> Tuner::rate(Operation const& operation, std::vector<Option> options) {
+std::vector<RatedOffer> Tuner::rate(Operation const& operation, std::vector<RatedOffer> offers) {
     // A selector is shown every offer, with its time, unless it only watches.
-    bool const isShown = options[0].point == nullptr ? mSelector != nullptr : obeysSelector();
-    if (!obeysSelector() && !areAlternatives(options)) {
-        keepPromising(options);
+    bool const isShown = offers[0].point == nullptr ? mSelector != nullptr : obeysSelector();
+    if (!obeysSelector() && !areAlternatives(offers)) {
+        keepPromising(offers);
     }
-    if ((options.size() > 1 || isShown) && canTime(operation, options) && fitsAtOptimum(operation)) {
-        measure(operation, options);
+    if ((offers.size() > 1 || isShown) && canTime(operation, offers) && fitsAtOptimum(operation)) {
+        measure(operation, offers);
     }
     if (isShown && !mIsRehearsing) {
-        select(operation, options);
+        select(operation, offers);
     }
-    return options;
+    return offers;
 }
 
 void Tuner::report(Step const& step) const {
     if (mSelector != nullptr) {
-        mSelector->report({step.name.c_str(), step.node, mProfile}, Described(step).candidate(step.option));
+        mSelector->report({step.name.c_str(), step.node, mProfile}, Described(step).candidate(step.offer));
     }
 }
 

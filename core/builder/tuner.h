@@ -1,10 +1,10 @@
 // Times the offers of tactics, within what the program's selector allows.
 #pragma once
 
-#include "core/builder/chooser.h"
 #include "core/builder/stopwatch.h"
 #include "core/plan/code_store.h"
 #include "core/plan/timing_cache.h"
+#include "core/schedule/chooser.h"
 
 namespace kiln::core {
 
@@ -26,24 +26,24 @@ public:
     bool isRehearsing() const { return mIsRehearsing; }
     void setProfile(int32_t profile) { mProfile = profile; }
 
-    /// The options that are promising and allowed, timed where that is possible. It never gives none.
-    std::vector<Option> rate(Operation const& operation, std::vector<Option> options);
+    /// The offers that are promising and allowed, timed where that is possible. It never gives none.
+    std::vector<RatedOffer> rate(Operation const& operation, std::vector<RatedOffer> offers);
     void report(Step const& step) const;
 
 private:
     struct Trial {
         Operation operation;
-        Option option;
+        RatedOffer offer;
         Owned<VKernel> kernel;
         std::string failure;
     };
 
-    bool canTime(Operation const& operation, std::vector<Option> const& options) const;
-    void keepPromising(std::vector<Option>& options) const;
-    std::string keyOf(Operation const& offered, Option const& option) const;
+    bool canTime(Operation const& operation, std::vector<RatedOffer> const& offers) const;
+    void keepPromising(std::vector<RatedOffer>& offers) const;
+    std::string keyOf(Operation const& offered, RatedOffer const& offer) const;
     void compile(std::vector<Trial>& trials, char const* stage);
-    void measure(Operation const& operation, std::vector<Option>& options);
-    void select(Operation const& operation, std::vector<Option>& options) const;
+    void measure(Operation const& operation, std::vector<RatedOffer>& offers);
+    void select(Operation const& operation, std::vector<RatedOffer>& offers) const;
 
     Target& mTarget;
     TimingCache& mCache;

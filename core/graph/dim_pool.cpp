@@ -18,7 +18,7 @@ Polynomial termsOf(Dim dim) {
     return dim.value == 0 ? Polynomial{} : Polynomial{{{}, dim.value}};
 }
 
-Atom const* asAtom(Term const& term) {
+Atom const* asAtom(Monomial const& term) {
     return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0] : nullptr;
 }
 
@@ -160,7 +160,7 @@ Dim DimPool::divideByConstant(Polynomial const& dividend, int64_t divisor) {
     Polynomial rest;
     int64_t constant = 0;
     int64_t common = divisor;
-    for (Term const& term : dividend) {
+    for (Monomial const& term : dividend) {
         if (term.factors.empty()) {
             constant = term.coefficient;
         } else if (term.coefficient % divisor == 0) {
@@ -174,7 +174,7 @@ Dim DimPool::divideByConstant(Polynomial const& dividend, int64_t divisor) {
     if (rest.empty()) {
         return outside;
     }
-    for (Term& term : rest) {
+    for (Monomial& term : rest) {
         term.coefficient /= common;
     }
     int64_t const offset = (constant % divisor + (constant % divisor < 0 ? divisor : 0)) / common;
@@ -237,7 +237,7 @@ Dim DimPool::intern(Polynomial terms) {
         return terms.empty() ? 0 : terms.front().coefficient;
     }
     std::vector<int64_t> key;
-    for (Term const& term : terms) {
+    for (Monomial const& term : terms) {
         key.insert(key.end(), {term.coefficient, static_cast<int64_t>(term.factors.size())});
         for (Atom const* atom : term.factors) {
             key.push_back(static_cast<int64_t>(atom->id));
@@ -246,7 +246,7 @@ Dim DimPool::intern(Polynomial terms) {
     Expression const*& known = mExpressionIndex[key];
     if (known == nullptr) {
         Factors symbols;
-        for (Term const& term : terms) {
+        for (Monomial const& term : terms) {
             for (Atom const* atom : term.factors) {
                 if (atom->isSymbol) {
                     symbols.push_back(atom);

@@ -10,7 +10,7 @@ constexpr int kMaxQuotientTerms = 32;
 
 bool byId(Atom const* left, Atom const* right) { return left->id < right->id; }
 
-bool precedes(Term const& left, Term const& right) {
+bool precedes(Monomial const& left, Monomial const& right) {
     if (left.factors.size() != right.factors.size()) {
         return left.factors.size() > right.factors.size();
     }
@@ -20,14 +20,14 @@ bool precedes(Term const& left, Term const& right) {
 Polynomial normalized(Polynomial terms) {
     std::ranges::sort(terms, precedes);
     Polynomial merged;
-    for (Term& term : terms) {
+    for (Monomial& term : terms) {
         if (!merged.empty() && merged.back().factors == term.factors) {
             merged.back().coefficient = applyToConstants(DimOp::kAdd, merged.back().coefficient, term.coefficient);
         } else {
             merged.push_back(std::move(term));
         }
     }
-    std::erase_if(merged, [](Term const& term) { return term.coefficient == 0; });
+    std::erase_if(merged, [](Monomial const& term) { return term.coefficient == 0; });
     return merged;
 }
 
@@ -82,8 +82,8 @@ Polynomial product(Polynomial const& left, Polynomial const& right) {
         return first == second && first->range.min >= 0 && first->range.max <= 1;
     };
     Polynomial terms;
-    for (Term const& first : left) {
-        for (Term const& second : right) {
+    for (Monomial const& first : left) {
+        for (Monomial const& second : right) {
             Factors factors;
             std::ranges::merge(first.factors, second.factors, std::back_inserter(factors), byId);
             factors.erase(std::unique(factors.begin(), factors.end(), sameCondition), factors.end());
@@ -98,10 +98,10 @@ Polynomial negated(Polynomial const& polynomial) { return product(polynomial, {{
 
 std::optional<Polynomial> exactQuotient(Polynomial dividend, Polynomial const& divisor) {
     Polynomial quotient;
-    Term const& unit = divisor.front();
+    Monomial const& unit = divisor.front();
     for (int step = 0; step < kMaxQuotientTerms && !dividend.empty(); ++step) {
-        Term const& lead = dividend.front();
-        Term part{{}, applyToConstants(DimOp::kFloorDivide, lead.coefficient, unit.coefficient)};
+        Monomial const& lead = dividend.front();
+        Monomial part{{}, applyToConstants(DimOp::kFloorDivide, lead.coefficient, unit.coefficient)};
         if (applyToConstants(DimOp::kMultiply, part.coefficient, unit.coefficient) != lead.coefficient ||
             !std::ranges::includes(lead.factors, unit.factors, byId)) {
             break;

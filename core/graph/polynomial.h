@@ -22,13 +22,13 @@ struct Atom {
 /// Sorted by id.
 using Factors = std::vector<Atom const*>;
 
-struct Term {
+struct Monomial {
     Factors factors;
     int64_t coefficient = 0;
 };
 
 /// In graded lexicographic order, so the constant term is last. No coefficient is 0.
-using Polynomial = std::vector<Term>;
+using Polynomial = std::vector<Monomial>;
 
 Polynomial sum(Polynomial const& left, Polynomial const& right);
 Polynomial product(Polynomial const& left, Polynomial const& right);
@@ -44,7 +44,7 @@ template <typename Domain>
 auto fold(Polynomial const& polynomial, Domain& domain) {
     using Result = decltype(domain.constant(0));
     std::optional<Result> total;
-    for (Term const& term : polynomial) {
+    for (Monomial const& term : polynomial) {
         std::optional<Result> part;
         if (term.coefficient != 1 || term.factors.empty()) {
             part = domain.constant(term.coefficient);

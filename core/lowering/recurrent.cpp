@@ -14,9 +14,9 @@ namespace kiln::lowering {
 namespace {
 
 /// One step, inside the loop. `mLayer` holds values of the body.
-class Step {
+class TimeStep {
 public:
-    Step(Iteration const& iteration, Recurrence layer, Value time)
+    TimeStep(Iteration const& iteration, Recurrence layer, Value time)
         : mGraph(iteration.graph), mState(iteration.state), mLayer(std::move(layer)), mUnits(mLayer.weights.dim(1)) {
         mLayer.projected = iteration.element(mLayer.projected, time);
         for (Value* value : {&mLayer.weights, &mLayer.bias, &mLayer.peepholes}) {
@@ -135,7 +135,7 @@ RecurrenceResult recur(Graph const& graph, Recurrence const& recurrence) {
         Graph const& body = iteration.graph;
         Value const time =
             recurrence.backward ? emit(body, scalarOf(body, steps - 1) - iteration.number) : iteration.number;
-        Values next = Step(iteration, recurrence, time).nextState();
+        Values next = TimeStep(iteration, recurrence, time).nextState();
         next.push_back(next[0]);
         if (recurrence.lengths) {
             Value const lengths = ops::reshape(body, iteration.captures.inside(recurrence.lengths), {stateShape[0], 1});

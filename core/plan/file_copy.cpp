@@ -1,6 +1,6 @@
 // A file's contents, safe from whoever writes to it. Even a private mapping would show a later write, and end the
 // process once the file is cut. A large copy lies in temporary files without names, so that it need not take memory.
-#include "core/builder/parallel.h"
+#include "core/graph/parallel.h"
 #include "core/plan/envelope.h"
 
 #include <algorithm>

@@ -7,11 +7,15 @@
 
 namespace kiln::core {
 
+/// Says that a build's ranges are only good for timing. The plan keeps it among its settings.
+constexpr char const* kMadeUpSetting = "calibration.made-up";
+
+/// The offer that won a step, as a plan stores it.
 struct Choice {
     std::string tactic;
     std::string variant;
-    /// Of a part: the values of the inputs' symbols at which it was tuned, or none for the optimum, and its Option's
-    /// limit.
+    /// Of a part: the values of the inputs' symbols at which it was tuned, or none for the optimum, and its
+    /// RatedOffer's limit.
     Ints point;
     int64_t mostElements = INT64_MAX;
     std::vector<Choice> parts;

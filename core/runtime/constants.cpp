@@ -1,6 +1,6 @@
 #include "core/runtime/constants.h"
 
-#include "core/builder/parallel.h"
+#include "core/graph/parallel.h"
 
 namespace kiln::core {
 namespace {

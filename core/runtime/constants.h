@@ -1,7 +1,7 @@
 // Putting the constants of schedules where their steps read them.
 #pragma once
 
-#include "core/builder/target.h"
+#include "core/schedule/target.h"
 
 namespace kiln::core {
 

@@ -32,8 +32,8 @@ std::string reasonFor(Step const& step, Plan const& plan) {
     return remark != plan.remarks.end() ? remark->second : step.reason;
 }
 
-Json partJson(Option const& part) {
-    return {{"tactic", part.tactic->name()}, {"variant", part.offer.variant}, {"most_elements", part.mostElements}};
+Json partJson(RatedOffer const& part) {
+    return {{"tactic", part.tactic->name()}, {"variant", part.proposal.variant}, {"most_elements", part.mostElements}};
 }
 
 /// Whether the value grows with the first axis of one of its graph's inputs.
@@ -63,12 +63,12 @@ Json stepsJson(Schedule const& schedule, Plan const& plan) {
         }
         return Json{{"name", step.name},
                     {"op", step.node->op},
-                    {"tactic", step.option.tactic->name()},
-                    {"variant", step.option.offer.variant},
-                    {"parts", listOf(step.option.parts, partJson)},
+                    {"tactic", step.offer.tactic->name()},
+                    {"variant", step.offer.proposal.variant},
+                    {"parts", listOf(step.offer.parts, partJson)},
                     {"host", step.side == Side::kHost},
                     {"reason", reasonFor(step, plan)},
-                    {"workspace_bytes", step.option.offer.workspaceBytes},
+                    {"workspace_bytes", step.offer.proposal.workspaceBytes},
                     {"workspace_buffer", bufferJson(schedule, step.workspace)},
                     {"inputs", listOf(step.inputs, operandJson)},
                     {"outputs", listOf(step.outputs, operandJson)},

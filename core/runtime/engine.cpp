@@ -1,14 +1,13 @@
 #include "core/runtime/engine.h"
 
-#include "core/builder/calibration/calibration.h"
-#include "core/builder/kernels.h"
-#include "core/builder/scheduler.h"
-#include "core/builder/states.h"
 #include "core/graph/checks.h"
 #include "core/runtime/constants.h"
 #include "core/runtime/context.h"
 #include "core/runtime/describe.h"
 #include "core/runtime/sites.h"
+#include "core/schedule/kernels.h"
+#include "core/schedule/scheduler.h"
+#include "core/schedule/states.h"
 
 #include <algorithm>
 
@@ -67,7 +66,7 @@ std::unique_ptr<Schedule> scheduleAgain(Plan const& plan, PlanProfile const& pro
 
 void loadKernels(Step const& step, Sites& sites) {
     for (size_t index = 0; index < step.kernels.size(); ++index) {
-        Option const& part = step.parts()[index];
+        RatedOffer const& part = step.parts()[index];
         AtPoint const scope(part.point.get());
         try {
             Checked checked;
@@ -101,6 +100,13 @@ public:
 private:
     std::shared_ptr<LoadedPlan const> mLoaded;
 };
+
+void refuseMadeUpRanges(Settings const& ofPlan, EnvironmentImpl const& environment) {
+    if (ofPlan.contains(kMadeUpSetting) && !environment.flag("allow-made-up-ranges")) {
+        fail("the plan's 8-bit ranges were made up for timing, so its results mean nothing; build it with calibration "
+             "(trtexec's --calib), or set allow-made-up-ranges = true");
+    }
+}
 
 } // namespace
 

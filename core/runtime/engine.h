@@ -1,10 +1,10 @@
 // A loaded plan, behind VEngine.
 #pragma once
 
-#include "core/builder/target.h"
 #include "core/plan/code_store.h"
 #include "core/plan/plan.h"
 #include "core/runtime/fault_watch.h"
+#include "core/schedule/target.h"
 
 namespace kiln::core {
 

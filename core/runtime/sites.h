@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/builder/target.h"
 #include "core/graph/basic_run.h"
+#include "core/schedule/target.h"
 
 namespace kiln::core {
 

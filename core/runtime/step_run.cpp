@@ -79,7 +79,7 @@ void Executor::StepRun::showOutputs(VTensorObserver& observer) const {
 void* Executor::StepRun::workspace(size_t bytes, VErrorSink& error) noexcept {
     // A smaller request after a larger one in the same launch must still give the same block.
     bool const isPlanned =
-        !mHasSpareWorkspace && mStep.workspace != kNoBuffer && bytes <= mStep.option.offer.workspaceBytes;
+        !mHasSpareWorkspace && mStep.workspace != kNoBuffer && bytes <= mStep.offer.proposal.workspaceBytes;
     mHasSpareWorkspace = !isPlanned;
     mUsesSharedState = mUsesSharedState || (!isPlanned && bytes > 0);
     return isPlanned ? mStorage.address(mWorkspace)
@@ -146,7 +146,7 @@ void Executor::StepRun::configure() {
     if (mStep.node->symbols.empty() && hasNothingToWrite()) {
         return;
     }
-    Span<Option> const parts = mStep.parts();
+    Span<RatedOffer> const parts = mStep.parts();
     int64_t const size = values()(mStep.size);
     for (mPart = 0; mPart + 1 < parts.size() && size > parts[mPart].mostElements;) {
         ++mPart;
@@ -238,7 +238,7 @@ Effects Executor::StepRun::effects() const {
         return {};
     }
     Effects effects{footprintsOf(mStep.inputs, inputs), footprintsOf(mStep.outputs, outputs), mUsesSharedState};
-    effects.writes.emplace_back(mStorage.address(mWorkspace), mStep.option.offer.workspaceBytes);
+    effects.writes.emplace_back(mStorage.address(mWorkspace), mStep.offer.proposal.workspaceBytes);
     return effects;
 }
 

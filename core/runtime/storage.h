@@ -1,8 +1,8 @@
 // The memory of one schedule in one context.
 #pragma once
 
-#include "core/builder/target.h"
 #include "core/runtime/retirement.h"
+#include "core/schedule/target.h"
 
 #include <set>
 

@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t kBlockQueries = 48;
 
 /// Where a worker keeps what, in floats from its packed keys.
-struct ScratchPlan {
-    explicit ScratchPlan(AttentionShape const& shape)
+struct ScratchLayout {
+    explicit ScratchLayout(AttentionShape const& shape)
         : values(packedSize(shape.keySize, shape.keys)), scores(values + packedSize(shape.keys, shape.valueSize)),
           scoreStride(spreadStride(roundUp(shape.keys, panelWidth()))),
           size(WorkerScratch::sizeFor(scores + kBlockQueries * scoreStride)) {}
@@ -57,11 +57,11 @@ void attendWithOneQuery(AttentionShape const& shape, AttentionTensors const& ten
 
 } // namespace
 
-int64_t attentionScratchSize(AttentionShape const& shape, int threads) { return threads * ScratchPlan(shape).size; }
+int64_t attentionScratchSize(AttentionShape const& shape, int threads) { return threads * ScratchLayout(shape).size; }
 
 void attend(AttentionShape const& shape, AttentionTensors const& tensors, float* scratch, int threads) {
-    ScratchPlan const plan(shape);
-    WorkerScratch const parts(scratch, plan.size, threads);
+    ScratchLayout const layout(shape);
+    WorkerScratch const parts(scratch, layout.size, threads);
     int64_t const blocks = divideUp(shape.queries, kBlockQueries);
     parallelTasks(threads, shape.batch * shape.heads * blocks, [&](int64_t task, int worker) {
         Range const queries = partOf(shape.queries, blocks, task % blocks);
@@ -69,8 +69,8 @@ void attend(AttentionShape const& shape, AttentionTensors const& tensors, float*
         int64_t const batch = task / blocks / shape.heads;
         int64_t const group = head / (shape.heads / shape.groups);
         float* const packedKeys = parts.of(worker);
-        float* const packedValues = packedKeys + plan.values;
-        float* const scores = packedKeys + plan.scores;
+        float* const packedValues = packedKeys + layout.values;
+        float* const scores = packedKeys + layout.scores;
         if (shape.queries == 1 && shape.k.feature == 1 && shape.v.feature == 1) {
             return attendWithOneQuery(shape, tensors, batch, head, scores);
         }
@@ -89,13 +89,13 @@ void attend(AttentionShape const& shape, AttentionTensors const& tensors, float*
         int64_t const keys = keysSeenBy(queries.last - 1);
         multiply({tensors.q + offsetOf(shape.q, batch, queries.first, head), shape.q.position, packedKeys,
                   shape.keySize, queries.size(), roundUp(keys, panelWidth()), shape.keySize},
-                 {scores, plan.scoreStride});
+                 {scores, layout.scoreStride});
         for (int64_t query = queries.first; query < queries.last; ++query) {
-            weigh(shape, scores + (query - queries.first) * plan.scoreStride, keysSeenBy(query), keys,
+            weigh(shape, scores + (query - queries.first) * layout.scoreStride, keysSeenBy(query), keys,
                   tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, query, head) : nullptr);
         }
         int64_t const row = (batch * shape.queries + queries.first) * shape.heads + head;
-        multiply({scores, plan.scoreStride, packedValues, shape.keys, queries.size(), shape.valueSize, keys},
+        multiply({scores, layout.scoreStride, packedValues, shape.keys, queries.size(), shape.valueSize, keys},
                  {tensors.output + row * shape.valueSize, shape.heads * shape.valueSize});
     });
 }

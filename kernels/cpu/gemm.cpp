@@ -74,7 +74,7 @@ void multiplySlice(Slice const& slice, float const* upcoming, int64_t rows, int6
 
 int64_t widthOfPanels() { return kWidth; }
 
-void multiplyBlock(Product const& product, Destination const& destination) {
+void multiplyBlock(FloatProduct const& product, Destination const& destination) {
     int64_t const slices = std::max<int64_t>(divideUp(product.depth, kMaxSliceDepth), 1);
     for (int64_t index = 0; index < slices; ++index) {
         Range const depth = partOf(product.depth, slices, index);
@@ -106,7 +106,7 @@ HWY_EXPORT(multiplyBlock);
 
 int64_t panelWidth() { return HWY_DYNAMIC_DISPATCH(widthOfPanels)(); }
 
-void multiply(Product const& product, Destination const& destination) {
+void multiply(FloatProduct const& product, Destination const& destination) {
     HWY_DYNAMIC_DISPATCH(multiplyBlock)(product, destination);
 }
 

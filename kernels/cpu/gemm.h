@@ -18,7 +18,7 @@ inline int64_t packedSize(int64_t depth, int64_t columns) { return depth * round
 /// Packs `depth` rows of B, at `to`, into panels that hold `panelDepth` rows each.
 void packPanels(void const* from, Plane source, int64_t depth, int64_t columns, float* to, int64_t panelDepth);
 
-struct Product {
+struct FloatProduct {
     float const* a;
     int64_t aRowStride;
     float const* panels;
@@ -30,7 +30,7 @@ struct Product {
 };
 
 /// One block, on the calling thread.
-void multiply(Product const& product, Destination const& destination);
+void multiply(FloatProduct const& product, Destination const& destination);
 
 /// Cuts equal products into blocks that suit the L2 cache and keep the threads busy.
 /// Blocks with the same rows are neighbours.

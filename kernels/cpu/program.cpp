@@ -99,23 +99,23 @@ CompiledProgram::CompiledProgram(Span<Instruction> given) {
         if (freeRegisters.empty()) {
             freeRegisters.push_back(registers++);
         }
-        Step step{.kind = {instruction.opcode, instruction.type, {}}, .target = freeRegisters.back()};
+        Pass pass{.kind = {instruction.opcode, instruction.type, {}}, .target = freeRegisters.back()};
         freeRegisters.pop_back();
         for (int operand = 0; operand < 3; ++operand) {
-            // Unused operands repeat the first, so that a step may load all three.
+            // Unused operands repeat the first, so that a pass may load all three.
             int32_t const source = instruction.operands[operand < operandCount(instruction.opcode) ? operand : 0];
-            step.operands[operand] = places[source];
-            step.kind.operandTypes[operand] = program[source].type;
+            pass.operands[operand] = places[source];
+            pass.kind.operandTypes[operand] = program[source].type;
             if (lastUse[source] == number && operandCount(program[source].opcode) > 0 &&
                 std::ranges::count(freeRegisters, places[source].index) == 0) {
                 freeRegisters.push_back(places[source].index);
             }
         }
-        StepFunction const vectorized =
-            carrierOf(step.kind.operandTypes[0]) == Type::kInt64 ? integerStep(step.kind) : vectorStep(step.kind);
-        step.function = vectorized != nullptr ? vectorized : scalarStep;
-        places.push_back({step.target, false});
-        mSteps.push_back(step);
+        PassFunction const vectorized =
+            carrierOf(pass.kind.operandTypes[0]) == Type::kInt64 ? integerPass(pass.kind) : vectorPass(pass.kind);
+        pass.function = vectorized != nullptr ? vectorized : scalarPass;
+        places.push_back({pass.target, false});
+        mPasses.push_back(pass);
     }
     mResult = places.back();
     int64_t const fitting = kStackBytes / (std::max(registers, 1) * widest) / kMinBlockElements * kMinBlockElements;
@@ -141,16 +141,16 @@ public:
         Plane const target = mPlanes.back();
         char* const output = static_cast<char*>(mTensors.output) + byteOffset(target, row, column);
         bool const writesInPlace = target.type == mProgram.mResultCarrier && isContiguous(target, rows, columns);
-        for (Step const& step : mProgram.mSteps) {
-            StepOperand const operands[3] = {operandAt(step.operands[0]), operandAt(step.operands[1]),
-                                             operandAt(step.operands[2])};
-            bool const isResult = &step == &mProgram.mSteps.back() && !mProgram.mResult.isConstant &&
-                                  step.target == mProgram.mResult.index;
-            char* const result = isResult && writesInPlace ? output : memoryOf(step.target);
-            step.function(step.kind, operands, result, rows * columns);
-            mValues[step.target] = result;
+        for (Pass const& pass : mProgram.mPasses) {
+            PassOperand const operands[3] = {operandAt(pass.operands[0]), operandAt(pass.operands[1]),
+                                             operandAt(pass.operands[2])};
+            bool const isResult = &pass == &mProgram.mPasses.back() && !mProgram.mResult.isConstant &&
+                                  pass.target == mProgram.mResult.index;
+            char* const result = isResult && writesInPlace ? output : memoryOf(pass.target);
+            pass.function(pass.kind, operands, result, rows * columns);
+            mValues[pass.target] = result;
         }
-        StepOperand const result = operandAt(mProgram.mResult);
+        PassOperand const result = operandAt(mProgram.mResult);
         if (result.data != output) {
             copyPlane(result.data, {mProgram.mResultCarrier, columns & result.mask, 1 & result.mask}, output, target,
                       rows, columns);
@@ -167,9 +167,9 @@ private:
 
     char* memoryOf(int32_t index) { return mMemory + index * mProgram.mRegisterBytes; }
 
-    StepOperand operandAt(Place place) const {
-        return place.isConstant ? StepOperand{&mProgram.mConstants[place.index], 0}
-                                : StepOperand{mValues[place.index], -1};
+    PassOperand operandAt(Place place) const {
+        return place.isConstant ? PassOperand{&mProgram.mConstants[place.index], 0}
+                                : PassOperand{mValues[place.index], -1};
     }
 
     void fetch(Load const& load, void const* source, int64_t rows, int64_t columns) {

@@ -2,11 +2,11 @@
 //
 // The plane is cut into blocks of up to 1,024 elements. Each instruction is one pass over a block, between
 // registers that lie on the stack and stay in the L1 cache. A tensor that is contiguous over a block is read or
-// written in place; any other goes through a register. Memory bandwidth bounds short programs, the steps long ones.
+// written in place; any other goes through a register. Memory bandwidth bounds short programs, the passes long ones.
 #pragma once
 
 #include "kernels/cpu/copy.h"
-#include "kernels/cpu/steps.h"
+#include "kernels/cpu/passes.h"
 
 #include <array>
 
@@ -41,9 +41,9 @@ private:
         Type carrier;
         int32_t target;
     };
-    struct Step {
-        StepFunction function;
-        StepKind kind;
+    struct Pass {
+        PassFunction function;
+        PassKind kind;
         std::array<Place, 3> operands;
         int32_t target;
     };
@@ -53,7 +53,7 @@ private:
     class Evaluation;
 
     std::vector<Load> mLoads;
-    std::vector<Step> mSteps;
+    std::vector<Pass> mPasses;
     std::vector<Constant> mConstants;
     Place mResult{};
     Type mResultCarrier;

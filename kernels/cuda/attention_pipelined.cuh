@@ -1,6 +1,6 @@
 // Flash attention for long sequences on sm_90a, in which the softmax and the products overlap.
 //
-// A persistent block takes jobs of 16 * kQueryWarps queries of one head. One thread has the copy engine fill a ring of
+// A persistent block takes jobs of 16 * kQueryWarps queries of one head. One thread has the TMA fill a ring of
 // keys and a ring of values, kWarpKeys at a time. Each warpgroup starts the scores of one step and the weighted values
 // of the step before, and computes the new weights while those run. The groups take turns at starting their products,
 // so that their exponentials do not fall together either. Heads of up to 64 are bound by the exponentials, and larger
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "attention_rows.cuh"
-#include "copy_engine.cuh"
+#include "tma.cuh"
 #include "warpgroup.cuh"
 
 constexpr int kGroups = kQueryWarps / 4;

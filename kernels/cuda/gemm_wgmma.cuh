@@ -1,7 +1,7 @@
 // Matrix products and implicit-GEMM convolutions with packed weights on sm_90a.
 //
 // A tile has 64 * kSlabs rows for each of a team's kTeamGroups warpgroups, and kColumns columns. One thread has the
-// copy engine fill a ring of kStages stages, each kStepBytes deep: rows come through a tensor map (in im2col mode for
+// TMA fill a ring of kStages stages, each kStepBytes deep: rows come through a tensor map (in im2col mode for
 // windows), and weights as they were packed, the first ones while the previous kernel still runs. Blocks are
 // persistent. With two teams, one multiplies while the other runs its epilogue.
 //
@@ -12,9 +12,9 @@
 // In FP32 a step has two panels of weights, and the rows pass through registers to be split: see corrected.cuh.
 #pragma once
 
-#include "copy_engine.cuh"
 #include "corrected.cuh"
 #include "gemm_epilogue.cuh"
+#include "tma.cuh"
 #include "warpgroup.cuh"
 
 constexpr int kTeamWarps = 4 * kTeamGroups;

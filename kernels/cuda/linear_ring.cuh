@@ -1,11 +1,11 @@
-// The ring of stages in shared memory through which sm_90's copy engine brings a linear node's weights as they lie.
+// The ring of stages in shared memory through which sm_90's TMA brings a linear node's weights as they lie.
 //
 // A stage has kStepBytes of each row of a tile, which are kStepDepth weights, and zeros past a row's end. Their scales
 // and zero points come along in windows of kWindowBytes, which start at multiples of 16 bytes.
 #pragma once
 
-#include "copy_engine.cuh"
 #include "linear_tile.cuh"
+#include "tma.cuh"
 #include "weight_codes.cuh"
 
 constexpr int kStepDepth = kStepBytes / 16 * kChunkWeights;

@@ -1,6 +1,6 @@
 // A linear node for up to four tokens on sm_90, which is bound by reading its weights and tries never to stop.
 //
-// Each multiprocessor has one block, which takes tiles of 16 rows in turn. One warp has the copy engine fill a ring, as
+// Each multiprocessor has one block, which takes tiles of 16 rows in turn. One warp has the TMA fill a ring, as
 // soon as the previous product has left the multiprocessor. kWarps warps hold x in shared memory, and each multiplies
 // 128 bytes of a stage's rows with mma.sync. The last warp adds up their sums and finishes the tile.
 //

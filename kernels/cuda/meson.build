@@ -20,7 +20,7 @@ cuda_device_sources = files(
   'block.cuh',
   'cache_write.cuh',
   'checked_pointwise.cuh',
-  'copy_engine.cuh',
+  'tma.cuh',
   'corrected.cuh',
   'direct_conv.cuh',
   'direct_matmul.cuh',

@@ -5,8 +5,8 @@
 // a.skipsRuns(), the runs of tokens are left to paged_prompt.cuh.
 #pragma once
 
-#include "copy_engine.cuh"
 #include "paged_page.cuh"
+#include "tma.cuh"
 
 constexpr int kMostShares = 8;
 constexpr int kLaneRows = kGroupHeads > 8 ? 2 : 1;

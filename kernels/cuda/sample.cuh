@@ -4,9 +4,9 @@
 #pragma once
 
 #include "block.cuh"
-#include "copy_engine.cuh"
+#include "tma.cuh"
 
-struct Candidate {
+struct ScoredToken {
     float score;
     int token;
 };
@@ -61,11 +61,11 @@ __device__ auto sumOverRow(Arguments const& a, Term term) {
 }
 
 template <typename Score>
-__device__ Candidate bestOfRow(Arguments const& a, Score score) {
+__device__ ScoredToken bestOfRow(Arguments const& a, Score score) {
     return overRow(
-        a, Candidate{-infinity(), int(kVocabulary)},
-        [&](float logit, int token) { return Candidate{score(logit, token), token}; },
-        [](Candidate left, Candidate right) {
+        a, ScoredToken{-infinity(), int(kVocabulary)},
+        [&](float logit, int token) { return ScoredToken{score(logit, token), token}; },
+        [](ScoredToken left, ScoredToken right) {
             return right.score > left.score || (right.score == left.score && right.token < left.token) ? right : left;
         });
 }
@@ -87,7 +87,7 @@ KILN_KERNEL(sample) {
     beginKernel();
     Index const row = blockIdx.x / int(kRanks);
     float const temperature = a.temperatures().get(row);
-    Candidate winner = bestOfRow(a, [](float logit, int) { return logit; });
+    ScoredToken winner = bestOfRow(a, [](float logit, int) { return logit; });
     if (float const largest = winner.score; temperature > 0 && fabsf(largest) != infinity()) {
         int const topK = a.topK().get(row);
         float const topP = a.topP().get(row);

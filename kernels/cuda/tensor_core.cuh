@@ -9,7 +9,7 @@ __device__ inline int warpNumber() { return __shfl_sync(kWholeWarp, threadIdx.x 
 __device__ inline unsigned sharedAddress(void const* pointer) { return __cvta_generic_to_shared(pointer); }
 
 /// The offset of a row's 16-byte chunk in a panel whose rows are kRowBytes long: 32, 64 or 128. The permutation
-/// spreads any eight rows over all banks, and is the one that wgmma reads and the copy engine writes.
+/// spreads any eight rows over all banks, and is the one that wgmma reads and the TMA writes.
 template <int kRowBytes>
 __device__ int swizzled(int row, int chunk) {
     return row * kRowBytes + ((chunk ^ row / (128 / kRowBytes)) & (kRowBytes / 16 - 1)) * 16;

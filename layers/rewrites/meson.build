@@ -47,7 +47,7 @@ rewrite_sources = files(
   'support/quantized.cpp',
   'support/ramp.cpp',
   'support/rewrite.cpp',
-  'support/term.cpp',
+  'support/subexpression.cpp',
 )
 
 # Matching is a small part of a build's time, and compiles much faster this way.

@@ -13,8 +13,8 @@ struct Formula {
 };
 
 constexpr Formula kFormulas[] = {
-    {Opcode::kInput, "inputs[step.input]"},
-    {Opcode::kConstant, "step.number"},
+    {Opcode::kInput, "inputs[line.input]"},
+    {Opcode::kConstant, "line.number"},
     {Opcode::kNegate, "-a"},
     {Opcode::kAbs, "fabs(a)"},
     {Opcode::kSqrt, "sqrt(a)"},
@@ -36,7 +36,7 @@ constexpr Formula kFormulas[] = {
 
 char const* const kSource = R"(
 typedef struct { long rank, dims[MAX_RANK], strides[MAX_RANK]; } View;
-typedef struct { int opcode, first, second, input; float number; } Step;
+typedef struct { int opcode, first, second, input; float number; } ProgramLine;
 
 #define PLACE(name) global char* name##Buffer, long name##Offset
 #define AS(Type, name) ((global Type*)(name##Buffer + name##Offset))
@@ -61,19 +61,19 @@ kernel void copy(COMMON, PLACE(x)) {
     for (long byte = 0; byte < width; ++byte) yBuffer[to + byte] = xBuffer[from + byte];
 }
 
-// A step with a negative opcode ends the program.
+// A line with a negative opcode ends the program.
 kernel void pointwise(COMMON, PLACE(x1), PLACE(x2), PLACE(x3), PLACE(x4), PLACE(x5), PLACE(x6), PLACE(x7),
                       PLACE(x8)) {
     BEGIN
 #define LOAD(number) x##number##Buffer ? FLOATS(x##number)[POSITION(number)] : 0
     float const inputs[] = {LOAD(1), LOAD(2), LOAD(3), LOAD(4), LOAD(5), LOAD(6), LOAD(7), LOAD(8)};
-    float results[MAX_STEPS] = {0};
-    global Step const* steps = AS(Step, parameters);
+    float results[MAX_LINES] = {0};
+    global ProgramLine const* lines = AS(ProgramLine, parameters);
     int done = 0;
-    for (; steps[done].opcode >= 0; ++done) {
-        Step const step = steps[done];
-        float const a = results[step.first], b = results[step.second];
-        switch (step.opcode) { CASES }
+    for (; lines[done].opcode >= 0; ++done) {
+        ProgramLine const line = lines[done];
+        float const a = results[line.first], b = results[line.second];
+        switch (line.opcode) { CASES }
     }
     FLOATS(y)[index] = results[done - 1];
 }
@@ -117,7 +117,7 @@ kernel void conv(COMMON, PLACE(x), PLACE(w)) {
 } // namespace
 
 std::string kernelSource() {
-    std::string header = "#define MAX_RANK " + std::to_string(kiln::kMaxRank) + "\n#define MAX_STEPS " +
+    std::string header = "#define MAX_RANK " + std::to_string(kiln::kMaxRank) + "\n#define MAX_LINES " +
                          std::to_string(kMostInstructions) + "\n#define CASES";
     for (Formula const& formula : kFormulas) {
         header += " case " + std::to_string(static_cast<int>(formula.opcode)) +

@@ -17,7 +17,7 @@ namespace {
 struct View {
     cl_long rank, dims[kMaxRank], strides[kMaxRank];
 };
-struct Step {
+struct ProgramLine {
     cl_int opcode, first, second, input;
     cl_float number;
 };
@@ -137,11 +137,11 @@ bool acceptsPointwise(Task const& task) {
            std::all_of(program.begin(), program.end(), isSupported);
 }
 
-DeviceBlock steps(Node node, Shapes /*shapes*/, Site site) {
-    std::vector<Step> all;
-    for (Instruction const& step : node.as<ops::Pointwise>().program) {
-        all.push_back({static_cast<cl_int>(step.opcode), step.operands[0], step.operands[1],
-                       static_cast<cl_int>(step.integer), static_cast<cl_float>(step.real)});
+DeviceBlock lines(Node node, Shapes /*shapes*/, Site site) {
+    std::vector<ProgramLine> all;
+    for (Instruction const& line : node.as<ops::Pointwise>().program) {
+        all.push_back({static_cast<cl_int>(line.opcode), line.operands[0], line.operands[1],
+                       static_cast<cl_int>(line.integer), static_cast<cl_float>(line.real)});
     }
     all.push_back({-1, 0, 0, 0, 0});
     return upload(site, all);
@@ -171,7 +171,7 @@ KILN_REGISTER(registry) {
         registry.addTactic<RecipeTactic>(text("opencl.", op), op, "opencl", recipe);
     };
     add(kConvertOp, {"copy", 1, 0, acceptsCopy, elementWidth});
-    add(ops::Pointwise::op(), {"pointwise", kMostInputs, 0, acceptsPointwise, steps});
+    add(ops::Pointwise::op(), {"pointwise", kMostInputs, 0, acceptsPointwise, lines});
     add(ops::MatMul::op(), {"matmul", 2, 2, acceptsMatMul, nothing});
     add(ops::Conv::op(), {"conv", 2, 4, acceptsConv, window});
 }

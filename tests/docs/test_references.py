@@ -40,7 +40,7 @@ def test_paths_exist(page):
 def test_flags_exist(kiln):
     commands = re.findall(r"^  kiln ([a-z ]+?) [A-Z ]", kiln("--help").stdout, re.MULTILINE)
     helps = [kiln(*command.split(), "--help").stdout for command in ["", *commands]]
-    for folder in ("trtexec", "roots"):
+    for folder in ("trtexec", "packaging/tensorrt_roots"):
         helps.append(subprocess.check_output([kiln.path.parent / folder / "trtexec", "--help"], text=True))
     helps += [script.read_text() for script in (ROOT / "tools").iterdir() if script.is_file()]
     helps += [source.read_text() for source in (ROOT / "tools/python").rglob("*.py")]

@@ -23,7 +23,7 @@ endforeach
 fuzz_targets = {
   'caches': {
     'sources': files('../../backends/cuda/kernel_cache.cpp'),
-    'objects': [libkiln.extract_objects('builder/calibration/cache.cpp')],
+    'dependencies': [calibration_cache_dep],
   },
   'caffe': mutated['wire'],
   'npy': {'objects': [driver.extract_objects('tensor_files/conversion.cpp', 'tensor_files/npy.cpp')]},
@@ -51,7 +51,7 @@ foreach name, parts : fuzz_targets
     objects: parts.get('objects', []) + (is_fuzzing ? [] : [driver.extract_objects('files.cpp')]),
     link_whole: parts.get('link_whole', []) + [fuzz_main],
     link_args: is_fuzzing ? ['-fsanitize=fuzzer'] : [],
-    dependencies: fuzz_dependencies,
+    dependencies: fuzz_dependencies + parts.get('dependencies', []),
     kwargs: fuzz_kwargs,
   )
 endforeach

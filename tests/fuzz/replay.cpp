@@ -1,6 +1,6 @@
 // A target without libFuzzer. It reads the files that it is given, and ends each one's refusal, if any, with a NUL.
 #include "tests/fuzz/target.h"
-#include "tools/driver/files.h"
+#include "tools/lib/driver/files.h"
 
 #include <iostream>
 

@@ -11,12 +11,17 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 VENDOR = re.compile(r"cuda|cublas|cudnn|nvrtc|nvJitLink|dnnl|OpenCL", re.IGNORECASE)
 
+# The rooms of libkiln. Each may include itself and those before it.
+ROOMS = ["core/loader/", "core/graph/", "core/plan/", "core/schedule/", "core/runtime/", "core/builder/"]
 # Any file may include the installed headers. Beyond those: the longest entry that a file's path starts with.
 ARROWS = {
     "core/include/": [],
     "core/lowering/": ["core/lowering/"],
-    "core/api/": ["core/api/", "core/lowering/", "core/loader/adoption.h", "core/builder/calibration/cache.h"],
-    "core/": ["core/builder/", "core/graph/", "core/loader/", "core/plan/", "core/runtime/"],
+    "core/api/": ["core/api/", "core/lowering/", "core/loader/adoption.h", "core/calibration_cache/"],
+    "core/calibration_cache/": ["core/calibration_cache/"],
+    **{room: ROOMS[: index + 1] for index, room in enumerate(ROOMS)},
+    "core/builder/calibration/": [*ROOMS, "core/calibration_cache/"],
+    "core/host.cpp": ROOMS,
     "parsers/": ["parsers/", "core/lowering/"],
     "layers/": ["layers/"],
     "calibrators/": ["calibrators/"],
@@ -35,8 +40,20 @@ ARROWS = {
     "backends/cublas/": ["backends/cublas/", "backends/vendor/", "backends/cuda/owner.h"],
     "backends/cudnn/": ["backends/cudnn/", "backends/vendor/", "backends/cuda/owner.h", "kernels/cuda/"],
     "subprojects/": [],
-    "tools/driver/tensor_files/": ["tools/driver/tensor_files/", "tools/driver/files.h", "tools/driver/text.h"],
-    "tools/": ["tools/", "parsers/", "core/loader/built_in_keys.h"],
+    "tools/lib/driver/tensor_files/": [
+        "tools/lib/driver/tensor_files/",
+        "tools/lib/driver/files.h",
+        "tools/lib/driver/text.h",
+    ],
+    "tools/lib/driver/": ["tools/lib/driver/", "parsers/", "core/loader/built_in_keys.h"],
+    "tools/lib/console/": ["tools/lib/"],
+    "tools/conformance/": ["tools/conformance/"],
+    "tools/command/": ["tools/command/", "tools/conformance/", "tools/lib/", "parsers/"],
+    **{
+        f"tools/{product}/": [f"tools/{product}/", "tools/lib/", "parsers/"]
+        for product in ("onnxruntime", "python", "triton", "trtexec")
+    },
+    "tools/": [],
 }
 # Kernels know no graph type, and the binary interface nothing of the layer above it.
 FORBIDDEN = {
@@ -71,12 +88,28 @@ def test_includes_follow_the_arrows():
         ("layers/a.cpp", '"kernels/cpu/gemm.h"'),
         ("backends/cuda/a.cpp", '"../../core/graph/graph.h"'),
         ("core/builder/a.cpp", '"core/lowering/term.h"'),
+        ("core/runtime/a.cpp", '"core/builder/builder.h"'),
+        ("core/schedule/a.cpp", '"core/runtime/engine.h"'),
+        ("core/plan/a.cpp", '"core/schedule/schedule.h"'),
+        ("core/api/a.cpp", '"core/builder/calibration/ranges.h"'),
+        ("tools/lib/console/a.cpp", '"tools/command/job.h"'),
         ("kernels/cpu/a.cpp", "<kiln/sdk/graph.h>"),
         ("kernels/cuda/a.h", "<kiln/ops/window.h>"),
     ],
 )
 def test_an_include_against_the_arrows_is_found(path, name):
     assert list(wrong_includes(path, f"#include {name}\n"))
+
+
+def test_libkiln_stays_small():
+    sources = [ROOT / "core/host.cpp"]
+    sources += [file for room in [*ROOMS, "core/calibration_cache/"] for file in (ROOT / room).rglob("*.cpp")]
+    assert sum(len(file.read_text().splitlines()) for file in sources) < 12_000
+
+
+def test_only_tests_link_the_private_objects_of_libkiln():
+    recipes = [file for folder in ("core", "parsers", "tools") for file in (ROOT / folder).rglob("meson.build")]
+    assert recipes and [file for file in recipes if "libkiln.extract_" in file.read_text()] == []
 
 
 def output_of(*command):

@@ -1,6 +1,6 @@
 #include "tools/command/commands.h"
 #include "tools/command/report.h"
-#include "tools/driver/running/timing.h"
+#include "tools/lib/driver/running/timing.h"
 
 #include <fmt/core.h>
 

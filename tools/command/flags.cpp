@@ -1,6 +1,6 @@
 #include "tools/command/flags.h"
 
-#include "tools/driver/building/stated_shapes.h"
+#include "tools/lib/driver/building/stated_shapes.h"
 
 namespace kiln::command {
 namespace {

@@ -1,7 +1,7 @@
 // The kiln command's flags.
 #pragma once
 
-#include "tools/command/arguments.h"
+#include "tools/lib/console/arguments.h"
 
 namespace kiln::command {
 

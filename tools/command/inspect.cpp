@@ -1,5 +1,5 @@
 #include "tools/command/commands.h"
-#include "tools/command/json.h"
+#include "tools/lib/console/json.h"
 
 #include <fmt/core.h>
 #include <kiln/sdk/binding.h>

@@ -1,9 +1,9 @@
 #include "tools/command/job.h"
 
-#include "tools/driver/building/idle_settings.h"
-#include "tools/driver/building/sample_shapes.h"
-#include "tools/driver/running/made_up_inputs.h"
-#include "tools/driver/tensor_files/numpy.h"
+#include "tools/lib/driver/building/idle_settings.h"
+#include "tools/lib/driver/building/sample_shapes.h"
+#include "tools/lib/driver/running/made_up_inputs.h"
+#include "tools/lib/driver/tensor_files/numpy.h"
 
 #include <algorithm>
 

@@ -1,13 +1,13 @@
 // What the commands share: the way from their arguments to a model, its inputs and an engine.
 #pragma once
 
-#include "tools/command/arguments.h"
-#include "tools/command/console.h"
 #include "tools/command/flags.h"
-#include "tools/driver/building/model.h"
-#include "tools/driver/building/timings_watcher.h"
-#include "tools/driver/files.h"
-#include "tools/driver/tensor_files/inputs.h"
+#include "tools/lib/console/arguments.h"
+#include "tools/lib/console/console.h"
+#include "tools/lib/driver/building/model.h"
+#include "tools/lib/driver/building/timings_watcher.h"
+#include "tools/lib/driver/files.h"
+#include "tools/lib/driver/tensor_files/inputs.h"
 
 namespace kiln::command {
 

@@ -1,8 +1,8 @@
 // The page that `kiln bench --html` writes.
 #pragma once
 
-#include "tools/command/json.h"
-#include "tools/driver/building/timings_watcher.h"
+#include "tools/lib/console/json.h"
+#include "tools/lib/driver/building/timings_watcher.h"
 
 namespace kiln::command {
 

@@ -1,5 +1,5 @@
 #include "tools/command/commands.h"
-#include "tools/driver/running/inference.h"
+#include "tools/lib/driver/running/inference.h"
 
 namespace kiln::command {
 namespace {

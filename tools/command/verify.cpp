@@ -1,8 +1,8 @@
 #include "tools/command/commands.h"
-#include "tools/command/json.h"
-#include "tools/driver/running/inference.h"
-#include "tools/driver/running/made_up_inputs.h"
-#include "tools/driver/verifying/verifier.h"
+#include "tools/lib/console/json.h"
+#include "tools/lib/driver/running/inference.h"
+#include "tools/lib/driver/running/made_up_inputs.h"
+#include "tools/lib/driver/verifying/verifier.h"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #include "tools/onnxruntime/workshop.h"
 
-#include "tools/driver/building/plan_cache.h"
+#include "tools/lib/driver/building/plan_cache.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // What the pieces of a session share.
 #pragma once
 
-#include "tools/driver/building/model.h"
+#include "tools/lib/driver/building/model.h"
 #include "tools/onnxruntime/interface.h"
 
 namespace kiln::ort {

@@ -1,11 +1,11 @@
 #include "tools/triton/model.h"
 
-#include "tools/driver/building/idle_settings.h"
-#include "tools/driver/building/model.h"
-#include "tools/driver/building/plan_cache.h"
-#include "tools/driver/building/sources.h"
-#include "tools/driver/files.h"
-#include "tools/driver/running/independence.h"
+#include "tools/lib/driver/building/idle_settings.h"
+#include "tools/lib/driver/building/model.h"
+#include "tools/lib/driver/building/plan_cache.h"
+#include "tools/lib/driver/building/sources.h"
+#include "tools/lib/driver/files.h"
+#include "tools/lib/driver/running/independence.h"
 
 namespace kiln::triton {
 namespace {

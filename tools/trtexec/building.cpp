@@ -1,7 +1,7 @@
 #include "tools/trtexec/building.h"
 
-#include "tools/driver/building/timing_file.h"
-#include "tools/driver/files.h"
+#include "tools/lib/driver/building/timing_file.h"
+#include "tools/lib/driver/files.h"
 #include "tools/trtexec/log.h"
 #include "tools/trtexec/network.h"
 

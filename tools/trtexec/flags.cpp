@@ -1,6 +1,6 @@
 #include "tools/trtexec/flags.h"
 
-#include "tools/driver/building/stated_shapes.h"
+#include "tools/lib/driver/building/stated_shapes.h"
 
 namespace kiln::trtexec {
 namespace {

@@ -1,7 +1,7 @@
 // trtexec's flags, and the small languages of their values.
 #pragma once
 
-#include "tools/command/arguments.h"
+#include "tools/lib/console/arguments.h"
 
 namespace kiln::trtexec {
 

@@ -1,9 +1,9 @@
 #include "tools/trtexec/inference.h"
 
-#include "tools/driver/files.h"
-#include "tools/driver/running/made_up_inputs.h"
-#include "tools/driver/tensor_files/inputs.h"
-#include "tools/driver/tensor_files/numpy.h"
+#include "tools/lib/driver/files.h"
+#include "tools/lib/driver/running/made_up_inputs.h"
+#include "tools/lib/driver/tensor_files/inputs.h"
+#include "tools/lib/driver/tensor_files/numpy.h"
 
 #include <nvinfer/core_engine.h>
 

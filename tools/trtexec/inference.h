@@ -1,7 +1,7 @@
 // Running an engine as the inference flags say.
 #pragma once
 
-#include "tools/driver/running/inference.h"
+#include "tools/lib/driver/running/inference.h"
 #include "tools/trtexec/flags.h"
 
 #include <NvInfer.h>

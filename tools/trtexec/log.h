@@ -1,7 +1,7 @@
 // Lines as scripts expect them: "[12/31/2025-23:59:59] [I] text".
 #pragma once
 
-#include "tools/command/console.h"
+#include "tools/lib/console/console.h"
 
 #include <NvInfer.h>
 

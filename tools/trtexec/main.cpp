@@ -1,5 +1,5 @@
 // trtexec: builds through the TensorRT classes, and runs through the kiln command's driver.
-#include "tools/driver/files.h"
+#include "tools/lib/driver/files.h"
 #include "tools/trtexec/building.h"
 #include "tools/trtexec/log.h"
 #include "tools/trtexec/reports.h"

@@ -1,6 +1,6 @@
 #include "tools/trtexec/network.h"
 
-#include "tools/driver/building/stated_shapes.h"
+#include "tools/lib/driver/building/stated_shapes.h"
 #include "tools/trtexec/log.h"
 
 #include <NvOnnxParser.h>

@@ -1,6 +1,6 @@
 #include "tools/trtexec/reports.h"
 
-#include "tools/command/json.h"
+#include "tools/lib/console/json.h"
 #include "tools/trtexec/log.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 // What trtexec prints and exports. Scripts read these, so their words and keys are fixed.
 #pragma once
 
-#include "tools/driver/running/timing.h"
+#include "tools/lib/driver/running/timing.h"
 #include "tools/trtexec/inference.h"
 
 namespace kiln::trtexec {

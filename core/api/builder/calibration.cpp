@@ -1,6 +1,6 @@
 #include "core/api/builder/calibration.h"
 
-#include "core/builder/calibration/cache.h"
+#include "core/calibration_cache/cache.h"
 
 #include <algorithm>
 #include <charconv>

@@ -202,13 +202,6 @@ private:
 
 } // namespace
 
-void refuseMadeUpRanges(Settings const& ofPlan, EnvironmentImpl const& environment) {
-    if (ofPlan.contains(kMadeUpSetting) && !environment.flag("allow-made-up-ranges")) {
-        fail("the plan's 8-bit ranges were made up for timing, so its results mean nothing; build it with calibration "
-             "(trtexec's --calib), or set allow-made-up-ranges = true");
-    }
-}
-
 void nameTensorsUniquely(GraphImpl& graph) {
     std::map<std::string, size_t> uses;
     std::vector<ValueInfo const*> values = graph.computedValues();

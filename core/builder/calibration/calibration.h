@@ -6,12 +6,6 @@
 
 namespace kiln::core {
 
-/// Says that a build's ranges are only good for timing. The plan keeps it among its settings.
-constexpr char const* kMadeUpSetting = "calibration.made-up";
-
-/// Fails for a plan with that setting, unless `environment` allows it.
-void refuseMadeUpRanges(Settings const& ofPlan, EnvironmentImpl const& environment);
-
 /// Tells apart tensors of one name, in the same way for every profile. The last keeps it, as a blob does in Caffe.
 void nameTensorsUniquely(GraphImpl& graph);
 

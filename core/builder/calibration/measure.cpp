@@ -1,7 +1,7 @@
 #include "core/builder/calibration/measure.h"
 
-#include "core/builder/parallel.h"
 #include "core/graph/copy.h"
+#include "core/graph/parallel.h"
 
 namespace kiln::core {
 namespace {

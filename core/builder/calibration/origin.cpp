@@ -1,6 +1,6 @@
 #include "core/builder/calibration/origin.h"
 
-#include "core/builder/calibration/digest.h"
+#include "core/calibration_cache/digest.h"
 #include "core/version.h"
 
 #include <algorithm>

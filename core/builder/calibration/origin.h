@@ -1,8 +1,8 @@
 // What a calibration is made from, and whether a cache is from the same.
 #pragma once
 
-#include "core/builder/calibration/cache.h"
 #include "core/builder/calibration/probe.h"
+#include "core/calibration_cache/cache.h"
 
 #include <kiln/abi/calibration_origin.h>
 

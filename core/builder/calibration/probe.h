@@ -1,8 +1,8 @@
 // Runs a graph over the calibration data, with ops that watch its tensors and keep their state on the device.
 #pragma once
 
-#include "core/builder/target.h"
 #include "core/graph/basic_run.h"
+#include "core/schedule/target.h"
 
 #include <kiln/abi/calibration.h>
 #include <kiln/sdk/runner.h>

@@ -1,6 +1,7 @@
-// What calibration knows of a graph's tensors, and how the rewrites ask for it.
+// How the rewrites ask for the findings of calibration.
 #pragma once
 
+#include "core/calibration_cache/findings.h"
 #include "core/graph/graph.h"
 
 #include <kiln/abi/calibration.h>
@@ -8,20 +9,6 @@
 #include <set>
 
 namespace kiln::core {
-
-/// A tensor's name, and one of its axes.
-using TensorAxis = std::pair<std::string, size_t>;
-
-/// By tensor name.
-struct Findings {
-    std::map<std::string, double> ranges;
-    std::map<std::string, std::vector<float>> channelPeaks;
-    std::map<TensorAxis, std::vector<float>> channelMeans;
-    /// Why the layer that gives the tensor must stay in float.
-    std::map<std::string, std::string> keptInFloat;
-    /// All that a 16-bit build finds.
-    std::set<std::string> keptInFp32;
-};
 
 /// What the rewrites asked for, by tensor name.
 struct Questions {

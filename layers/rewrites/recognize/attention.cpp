@@ -4,7 +4,7 @@
 #include "layers/rewrites/support/formula.h"
 #include "layers/rewrites/support/mask.h"
 #include "layers/rewrites/support/rewrite.h"
-#include "layers/rewrites/support/term.h"
+#include "layers/rewrites/support/subexpression.h"
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
@@ -15,12 +15,12 @@ namespace {
 
 using enum Opcode;
 
-constexpr int kMaxSteps = 8;
+constexpr int kMaxChanges = 8;
 /// So low that a score added to it vanishes, as it does where a mask takes its place.
 constexpr double kAbsorbing = -1e30;
 
 /// Something done to the scores between the product and the softmax.
-struct Step {
+struct Change {
     enum Kind { kScale, kAddMask, kKeepWhere, kFillWhere, kRegroup } kind;
     /// The shape of the scores after it.
     Shape shape;
@@ -31,15 +31,15 @@ struct Step {
 
 struct Scores {
     Node product;
-    std::vector<Step> steps;
+    std::vector<Change> changes;
 
-    bool regroups() const { return std::ranges::count(steps, Step::kRegroup, &Step::kind) > 0; }
-    int64_t maskCount() const { return std::ssize(steps) - std::ranges::count(steps, Value(), &Step::operand); }
+    bool regroups() const { return std::ranges::count(changes, Change::kRegroup, &Change::kind) > 0; }
+    int64_t maskCount() const { return std::ssize(changes) - std::ranges::count(changes, Value(), &Change::operand); }
 };
 
 /// Skips a cast between floating types, as around a softmax that a 16-bit model keeps in FP32.
 Value uncast(Value value) {
-    Value const inner = Term(value).operandOf(kCast).value();
+    Value const inner = Subexpression(value).operandOf(kCast).value();
     return inner && value.soleUser() && isFloat(inner.type()) && isFloat(value.type()) && sizeOf(value.type()) > 1
                ? inner
                : value;
@@ -52,43 +52,43 @@ bool keepsMatrices(Node reshape) {
 }
 
 /// The ways in which `value` may have been made from earlier scores.
-std::vector<std::pair<Value, Step>> lastSteps(Value value) {
-    Term const term = value;
-    std::vector<std::pair<Value, Step>> ways;
-    auto const add = [&](Term scores, Step::Kind kind, Value operand, double number) {
+std::vector<std::pair<Value, Change>> lastChanges(Value value) {
+    Subexpression const term = value;
+    std::vector<std::pair<Value, Change>> ways;
+    auto const add = [&](Subexpression scores, Change::Kind kind, Value operand, double number) {
         ways.push_back({scores.value(), {kind, value.shape(), operand, number}});
     };
     if (auto const [scaled, factor] = term.scaling(); scaled && std::isnormal(factor) && factor > 0) {
-        add(scaled, Step::kScale, {}, factor);
+        add(scaled, Change::kScale, {}, factor);
     }
     for (auto const& [scores, mask] : term.eitherWay(kAdd)) {
         if (mask.value()) {
-            add(scores, Step::kAddMask, mask.value(), 0);
+            add(scores, Change::kAddMask, mask.value(), 0);
         }
     }
     for (int const kept : {1, 2}) {
         auto const fill = term.operandOf(kSelect, 3 - kept).scalar();
         if (fill && masksOut(*fill, value.type()) && term.operand().value()) {
-            add(term.operand(kept), kept == 1 ? Step::kKeepWhere : Step::kFillWhere, term.operand().value(), *fill);
+            add(term.operand(kept), kept == 1 ? Change::kKeepWhere : Change::kFillWhere, term.operand().value(), *fill);
         }
     }
     if (Node const reshape = source<ops::Reshape>(value); reshape && keepsMatrices(reshape)) {
-        add(reshape.input(), Step::kRegroup, {}, 0);
+        add(reshape.input(), Change::kRegroup, {}, 0);
     }
     return ways;
 }
 
 std::optional<Scores> findScores(Value value, int depth = 0) {
     value = uncast(value);
-    if (!value || !value.soleUser() || depth > kMaxSteps) {
+    if (!value || !value.soleUser() || depth > kMaxChanges) {
         return {};
     }
     if (Node const product = soleSource<ops::MatMul>(value)) {
         return product.as<ops::MatMul>().epilogue.empty() ? std::optional(Scores{product}) : std::nullopt;
     }
-    for (auto const& [earlier, step] : lastSteps(value)) {
+    for (auto const& [earlier, change] : lastChanges(value)) {
         if (std::optional<Scores> scores = findScores(earlier, depth + 1)) {
-            scores->steps.push_back(step);
+            scores->changes.push_back(change);
             return scores;
         }
     }
@@ -97,8 +97,8 @@ std::optional<Scores> findScores(Value value, int depth = 0) {
 
 /// p, when `value` is select(isNan(p), 0, p) and nothing else needs p.
 Value unguarded(Value value) {
-    Term const guard = value;
-    Term const test = guard.operandOf(kSelect, 0);
+    Subexpression const guard = value;
+    Subexpression const test = guard.operandOf(kSelect, 0);
     Value const p = guard.operandOf(kSelect, 2).value();
     if (!p || test.operandOf(kIsNan) != p || guard.operand(1).scalar() != 0) {
         return {};
@@ -117,8 +117,8 @@ Shape withMatrix(Shape shape, Dim rows, Dim columns) {
 /// [B, H, Q, K]. Where the model has merged batch and heads, its own split is taken, so that the reshapes cancel.
 Shape splitHeads(Scores const& scores, Shape const& shape) {
     std::vector<Shape> candidates{shape};
-    for (Step const& step : scores.steps) {
-        candidates.push_back(step.shape);
+    for (Change const& change : scores.changes) {
+        candidates.push_back(change.shape);
     }
     if (Node const merge = source<ops::Reshape>(scores.product.input()); merge && keepsMatrices(merge)) {
         candidates.push_back(withMatrix(merge.input().shape(), shape.end()[-2], shape.back()));
@@ -132,52 +132,52 @@ Shape splitHeads(Scores const& scores, Shape const& shape) {
     return {volume(shape, 0, batchAxes), volume(shape, batchAxes, shape.size() - 2), shape.end()[-2], shape.back()};
 }
 
-/// Gives each mask the shape in which it broadcasts to `heads`, the split of `shape`. False when the steps
+/// Gives each mask the shape in which it broadcasts to `heads`, the split of `shape`. False when the changes
 /// do not amount to one mask that is added.
 bool fitMasks(Scores& scores, Shape const& shape, Shape const& heads) {
     if (scores.regroups() && scores.product.output().count() != volume(shape)) {
         return false;
     }
-    for (Step& step : scores.steps) {
-        if (!step.operand) {
+    for (Change& change : scores.changes) {
+        if (!change.operand) {
             continue;
         }
-        auto const fitted = reshapedOperand(step.operand.shape(), scores.regroups() ? step.shape : shape, heads);
+        auto const fitted = reshapedOperand(change.operand.shape(), scores.regroups() ? change.shape : shape, heads);
         // A fill may only be lowered where no other mask competes with it.
-        if (!fitted || (step.kind != Step::kAddMask && step.number > kAbsorbing && scores.maskCount() > 1)) {
+        if (!fitted || (change.kind != Change::kAddMask && change.number > kAbsorbing && scores.maskCount() > 1)) {
             return false;
         }
-        step.shape = *fitted;
+        change.shape = *fitted;
     }
     return true;
 }
 
-/// What the steps add to the scaled scores. Null when they add nothing.
+/// What the changes add to the scaled scores. Null when they add nothing.
 Value buildMask(Graph const& graph, Scores const& scores) {
-    std::vector<Step> const& steps = scores.steps;
+    std::vector<Change> const& changes = scores.changes;
     if (scores.maskCount() == 0) {
         return {};
     }
     bool const isDouble = std::ranges::any_of(
-        steps, [](Step const& step) { return step.operand && step.operand.type() == Type::kFloat64; });
+        changes, [](Change const& change) { return change.operand && change.operand.type() == Type::kFloat64; });
     Type const type = isDouble ? Type::kFloat64 : Type::kFloat32;
     FormulaBuilder builder;
     int32_t const zero = builder.constant(0, type);
     int32_t mask = zero;
-    for (Step const& step : steps) {
-        if (step.kind == Step::kScale && mask != zero) {
-            mask = builder.apply(kMultiply, mask, builder.constant(step.number, type));
+    for (Change const& change : changes) {
+        if (change.kind == Change::kScale && mask != zero) {
+            mask = builder.apply(kMultiply, mask, builder.constant(change.number, type));
         }
-        if (!step.operand) {
+        if (!change.operand) {
             continue;
         }
-        int32_t const operand = builder.read(ops::reshape(graph, step.operand, step.shape));
-        if (step.kind == Step::kAddMask) {
+        int32_t const operand = builder.read(ops::reshape(graph, change.operand, change.shape));
+        if (change.kind == Change::kAddMask) {
             mask = scores.maskCount() == 1 ? operand : builder.apply(kAdd, mask, builder.cast(operand, type));
         } else {
-            int32_t const fill = builder.constant(std::min(step.number, kAbsorbing), type);
-            mask = step.kind == Step::kKeepWhere ? builder.apply(kSelect, operand, mask, fill)
-                                                 : builder.apply(kSelect, operand, fill, mask);
+            int32_t const fill = builder.constant(std::min(change.number, kAbsorbing), type);
+            mask = change.kind == Change::kKeepWhere ? builder.apply(kSelect, operand, mask, fill)
+                                                     : builder.apply(kSelect, operand, fill, mask);
         }
     }
     return emit(graph, builder.finish(mask));
@@ -221,10 +221,10 @@ bool recognizeAttention(Node node, Graph const& graph) {
         operands.push_back(mask);
     }
     ops::Attention attention{.zeroesNan = static_cast<bool>(guarded)};
-    for (Step const& step : scores->steps) {
-        attention.scale *= step.kind == Step::kScale ? step.number : 1;
+    for (Change const& change : scores->changes) {
+        attention.scale *= change.kind == Change::kScale ? change.number : 1;
         attention.maskReplaces =
-            attention.maskReplaces || step.kind == Step::kKeepWhere || step.kind == Step::kFillWhere;
+            attention.maskReplaces || change.kind == Change::kKeepWhere || change.kind == Change::kFillWhere;
     }
     Value const result = ops::transpose(graph, graph.add(attention, operands), swapHeads);
     return replace(graph, node.output(), ops::reshape(graph, result, node.output().shape()));

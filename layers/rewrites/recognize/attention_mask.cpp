@@ -56,7 +56,7 @@ struct TriangleFinder {
     Dim rows;
     Dim columns;
 
-    std::optional<Triangles> find(Term term, int depth = 0) const {
+    std::optional<Triangles> find(Subexpression term, int depth = 0) const {
         Value const value = term.value();
         if (auto const number = term.scalar()) {
             return Triangles{*number, *number};
@@ -95,7 +95,7 @@ private:
         return slice.starts.end()[-2] == slice.starts.back() && slice.steps.end()[-2] == 1 && slice.steps.back() == 1;
     }
 
-    std::optional<Triangles> comparison(Term term) const {
+    std::optional<Triangles> comparison(Subexpression term) const {
         // It is true where the margin is not negative.
         std::optional<Ramp> margin = combine(rampOf(term.operand(1)), rampOf(term.operand(0)), -1);
         if (!margin) {
@@ -111,7 +111,7 @@ private:
         return {};
     }
 
-    std::optional<Triangles> arithmetic(Term term, int depth) const {
+    std::optional<Triangles> arithmetic(Subexpression term, int depth) const {
         std::array<double, 3> lower{};
         std::array<double, 3> upper{};
         for (int index = 0; index < operandCount(term.opcode()); ++index) {

@@ -1,7 +1,7 @@
 // Attention takes over what a model does to q, k and v on their way in: scaling, and repeating heads.
 #include "layers/rewrites/support/axes.h"
 #include "layers/rewrites/support/rewrite.h"
-#include "layers/rewrites/support/term.h"
+#include "layers/rewrites/support/subexpression.h"
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
@@ -22,7 +22,7 @@ Value unscaled(Graph const& graph, Value value, double& scale, int depth = 0) {
         Value const inner = unscaled(graph, value.producer().input(), scale, depth + 1);
         return inner ? repeat(graph, value.producer(), {inner}) : inner;
     }
-    auto const [term, factor] = Term(value).scaling();
+    auto const [term, factor] = Subexpression(value).scaling();
     if (!term.value() || term.value().shape() != value.shape() || factor <= 0 ||
         !std::isnormal(static_cast<float>(scale * factor))) {
         return {};

@@ -1,6 +1,6 @@
 // GELU written out, in any order of its products: x / 2 * (1 + gate(a polynomial of x)).
 #include "layers/rewrites/support/rewrite.h"
-#include "layers/rewrites/support/term.h"
+#include "layers/rewrites/support/subexpression.h"
 
 #include <kiln/ops/pointwise.h>
 
@@ -19,9 +19,11 @@ constexpr double kTanhCubic = 0.044715;
 /// Coefficients, by the powers of x and of the gate.
 using Polynomial = std::map<std::pair<int, int>, double>;
 
-bool isArithmetic(Term term) { return term.opcode() == kAdd || term.opcode() == kMultiply || term.scaling().first; }
+bool isArithmetic(Subexpression term) {
+    return term.opcode() == kAdd || term.opcode() == kMultiply || term.scaling().first;
+}
 
-std::optional<Polynomial> expandTerm(Term term, Term x, Term gate, int depth = 0) {
+std::optional<Polynomial> expandTerm(Subexpression term, Subexpression x, Subexpression gate, int depth = 0) {
     if (term == x || term == gate) {
         return Polynomial{{{term == x, term == gate}, 1}};
     }
@@ -59,18 +61,18 @@ bool matches(std::optional<Polynomial> const& found, Polynomial const& wanted, T
 }
 
 /// The terms that sums and products lead to, the nearest first.
-std::vector<Term> ingredientsOf(Term root) {
+std::vector<Subexpression> ingredientsOf(Subexpression root) {
     constexpr size_t kMaxTerms = 16;
-    std::vector<Term> terms{root};
+    std::vector<Subexpression> terms{root};
     for (size_t index = 0; index < terms.size() && terms.size() < kMaxTerms; ++index) {
-        if (Term const term = terms[index]; isArithmetic(term)) {
+        if (Subexpression const term = terms[index]; isArithmetic(term)) {
             terms.insert(terms.end(), {term.operand(0), term.operand(1)});
         }
     }
     return terms;
 }
 
-bool isGelu(Term root, Term x, Term gate) {
+bool isGelu(Subexpression root, Subexpression x, Subexpression gate) {
     Polynomial const argument = gate.opcode() == kErf
                                     ? Polynomial{{{1, 0}, 1 / std::numbers::sqrt2}}
                                     : Polynomial{{{1, 0}, kTanhSlope}, {{3, 0}, kTanhSlope * kTanhCubic}};
@@ -79,13 +81,13 @@ bool isGelu(Term root, Term x, Term gate) {
 }
 
 bool recognizeGelu(Node node, Graph const& graph) {
-    Term const root = node.output();
-    std::vector<Term> const terms = ingredientsOf(root);
-    for (Term const& gate : terms) {
+    Subexpression const root = node.output();
+    std::vector<Subexpression> const terms = ingredientsOf(root);
+    for (Subexpression const& gate : terms) {
         if (gate.opcode() != kErf && gate.opcode() != kTanh) {
             continue;
         }
-        for (Term const& x : terms) {
+        for (Subexpression const& x : terms) {
             if (x.value() && x.value().shape() == node.output().shape() && isGelu(root, x, gate)) {
                 return replace(graph, node.output(),
                                ops::compute(graph, gate.opcode() == kErf ? kGelu : kGeluTanh, {x.value()}));

@@ -1,7 +1,7 @@
 // LayerNorm, RMSNorm and softmax written out as reductions and arithmetic.
 #include "layers/rewrites/support/axes.h"
 #include "layers/rewrites/support/rewrite.h"
-#include "layers/rewrites/support/term.h"
+#include "layers/rewrites/support/subexpression.h"
 
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
@@ -14,14 +14,14 @@ using enum Opcode;
 using ops::Reduction;
 
 struct Reduced {
-    Term input;
+    Subexpression input;
     Ints axes;
 
     bool operator==(Reduced const& other) const = default;
 };
 
 /// Its input is null unless `term` is a reduction of that kind.
-Reduced reducedBy(Reduction kind, Term term) {
+Reduced reducedBy(Reduction kind, Subexpression term) {
     Node const node = source<ops::Reduce>(term.value());
     if (!node || node.as<ops::Reduce>().kind != kind) {
         return {};
@@ -30,23 +30,23 @@ Reduced reducedBy(Reduction kind, Term term) {
 }
 
 /// x, when `term` is x minus a reduction of x over `axes`.
-Value shiftedBy(Reduction kind, Ints const& axes, Term term) {
-    Term const x = term.operandOf(kSubtract, 0);
+Value shiftedBy(Reduction kind, Ints const& axes, Subexpression term) {
+    Subexpression const x = term.operandOf(kSubtract, 0);
     return reducedBy(kind, term.operandOf(kSubtract, 1)) == Reduced{x, axes} ? x.value() : Value();
 }
 
-Term baseOf(Term term, double exponent) {
-    return term.operandOf(kPower, 1).scalar() == exponent ? term.operand() : Term();
+Subexpression baseOf(Subexpression term, double exponent) {
+    return term.operandOf(kPower, 1).scalar() == exponent ? term.operand() : Subexpression();
 }
 
-Term underRoot(Term term) { return term.opcode() == kSqrt ? term.operand() : baseOf(term, 0.5); }
+Subexpression underRoot(Subexpression term) { return term.opcode() == kSqrt ? term.operand() : baseOf(term, 0.5); }
 
-Term underOne(Term term) {
+Subexpression underOne(Subexpression term) {
     return term.operandOf(kDivide).scalar() == 1 ? term.operand(1) : term.operandOf(kReciprocal);
 }
 
 /// (a, b) when `term` is a / b, or a * (1 / b).
-std::pair<Term, Term> asQuotient(Term term) {
+std::pair<Subexpression, Subexpression> asQuotient(Subexpression term) {
     for (auto const& [dividend, factor] : term.eitherWay(kMultiply)) {
         if (underOne(factor)) {
             return {dividend, underOne(factor)};
@@ -56,7 +56,7 @@ std::pair<Term, Term> asQuotient(Term term) {
 }
 
 /// (a, b) when `term` is a / sqrt(b).
-std::pair<Term, Term> asQuotientOfRoot(Term term) {
+std::pair<Subexpression, Subexpression> asQuotientOfRoot(Subexpression term) {
     for (auto const& [dividend, factor] : term.eitherWay(kMultiply)) {
         if (baseOf(factor, -0.5)) {
             return {dividend, factor.operand()};

@@ -73,7 +73,7 @@ std::optional<Ramp> sliced(Ramp ramp, Shape const& from, ops::Slice const& slice
     return ramp;
 }
 
-std::optional<Ramp> follow(Term term, int depth) {
+std::optional<Ramp> follow(Subexpression term, int depth) {
     if (!term || depth > kMaxDepth || !isInteger(term.type())) {
         return {};
     }
@@ -114,7 +114,7 @@ std::optional<Ramp> follow(Term term, int depth) {
 
 } // namespace
 
-std::optional<Ramp> rampOf(Term term) { return follow(term, 0); }
+std::optional<Ramp> rampOf(Subexpression term) { return follow(term, 0); }
 
 std::optional<Ramp> rampOfColumn(Value indices, int64_t column) {
     Shape rows = indices.shape();

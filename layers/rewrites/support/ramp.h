@@ -1,7 +1,7 @@
 // Integer tensors that count along their axes, as positions and indices do.
 #pragma once
 
-#include "layers/rewrites/support/term.h"
+#include "layers/rewrites/support/subexpression.h"
 
 #include <map>
 
@@ -22,7 +22,7 @@ struct Ramp {
     std::map<int64_t, Slope> slopes;
 };
 
-std::optional<Ramp> rampOf(Term term);
+std::optional<Ramp> rampOf(Subexpression term);
 
 /// The ramp of indices[..., column], as a tensor without the last axis.
 std::optional<Ramp> rampOfColumn(Value indices, int64_t column);

@@ -1,6 +1,6 @@
 // Timing caches, compiled kernels and calibration caches, told apart by their first bytes.
 #include "backends/cuda/kernel_cache.h"
-#include "core/builder/calibration/cache.h"
+#include "core/calibration_cache/cache.h"
 #include "tests/fuzz/target.h"
 
 namespace kiln::fuzz {

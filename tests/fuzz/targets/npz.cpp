@@ -1,5 +1,5 @@
 #include "tests/fuzz/target.h"
-#include "tools/driver/tensor_files/numpy.h"
+#include "tools/lib/driver/tensor_files/numpy.h"
 
 #include <boost/crc.hpp>
 

@@ -1,7 +1,7 @@
 // Finds what is wrong with an ONNX model before its inputs are known.
 #pragma once
 
-#include "tools/driver/building/workbench.h"
+#include "tools/lib/driver/building/workbench.h"
 
 namespace kiln::python {
 

@@ -1,6 +1,6 @@
 #include "tools/python/native/session.h"
 
-#include "tools/driver/tensor_files/inputs.h"
+#include "tools/lib/driver/tensor_files/inputs.h"
 
 #include <kiln/cuda.h>
 #include <nanobind/stl/vector.h>

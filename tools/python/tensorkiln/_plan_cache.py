@@ -1,4 +1,4 @@
-"""Python's side of tools/driver/building/plan_cache.h."""
+"""Python's side of tools/lib/driver/building/plan_cache.h."""
 
 import weakref
 from collections.abc import Callable, Mapping

@@ -1,0 +1,60 @@
+#include "tools/lib/driver/running/description.h"
+
+#include <kiln/ops/quantized.h>
+#include <nlohmann/json.hpp>
+
+namespace kiln::driver {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// 0 for a step that is no product.
+double multiplyAddsOf(Json const& step) {
+    std::string const op = step.at("op");
+    auto const shape = [&](char const* side, size_t index) {
+        return toShape(step.at(side).at(index).at("shape").get<Ints>());
+    };
+    auto const count = [](Dim dim) { return static_cast<double>(dim.value); };
+    if (op == ops::Conv::op() || op == ops::QuantizedConv::op() || op == ops::Deconv::op()) {
+        return count(volume(shape(op == ops::Deconv::op() ? "inputs" : "outputs", 0))) *
+               count(volume(shape("inputs", 1), 1));
+    }
+    if (op == ops::MatMul::op() || op == ops::QuantizedMatMul::op()) {
+        return count(volume(shape("outputs", 0))) * count(shape("inputs", 0).back());
+    }
+    return op == ops::Attention::op()
+               ? count(volume(shape("inputs", 0)) + volume(shape("outputs", 0))) * count(shape("inputs", 1)[1])
+               : 0;
+}
+
+/// Adds a profile's share of multiply-adds in 8 bits, and a reason to each float product that has none yet.
+void addEightBitFacts(Json& profile) {
+    double all = 0;
+    double eightBit = 0;
+    for (Json& step : profile.at("steps")) {
+        double const work = multiplyAddsOf(step);
+        all += work;
+        if (step.at("op") == ops::QuantizedConv::op() || step.at("op") == ops::QuantizedMatMul::op()) {
+            eightBit += work;
+        } else if (work > 0 && step.at("reason").get<std::string>().empty()) {
+            step["reason"] = step.at("op") == ops::Attention::op()
+                                 ? "in float, as attention has no 8-bit form"
+                                 : "in float, as the model does not quantize both operands, or no tactic takes them so";
+        }
+    }
+    profile["eight_bit_share"] = all > 0 ? eightBit / all : 0;
+}
+
+} // namespace
+
+std::string describe(VEngine const& engine) {
+    StringSink sink;
+    engine.describe(sink);
+    Json description = Json::parse(sink.bytes);
+    if (description.at("precision") == "int8" || description.at("precision") == "fp8") {
+        std::ranges::for_each(description.at("profiles"), addEightBitFacts);
+    }
+    return description.dump();
+}
+
+} // namespace kiln::driver
