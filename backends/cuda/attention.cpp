@@ -12,14 +12,14 @@ struct Products {
     char const* structure;
     /// Value columns are padded to a multiple of this.
     int columns;
-    /// Of the device's peak, with the GPU full.
+    /// Of the device's peak, with the GPU full: see "Fitting the estimates" in docs/cuda.md.
     double efficiency;
 };
 
-constexpr Products kFma{"fma", "FmaProducts", 16, 0.025};
-constexpr Products kFloat{"float", "FloatProducts", 16, 0.04};
-constexpr Products kMma{"mma", "MmaProducts", 16, 0.3};
-constexpr Products kWgmma{"wgmma", "WgmmaProducts", 64, 0.4};
+constexpr Products kFma{.name = "fma", .structure = "FmaProducts", .columns = 16, .efficiency = 0.025};
+constexpr Products kFloat{.name = "float", .structure = "FloatProducts", .columns = 16, .efficiency = 0.04};
+constexpr Products kMma{.name = "mma", .structure = "MmaProducts", .columns = 16, .efficiency = 0.3};
+constexpr Products kWgmma{.name = "wgmma", .structure = "WgmmaProducts", .columns = 64, .efficiency = 0.4};
 
 struct Tiling {
     Products const* products;
@@ -39,10 +39,20 @@ struct Tiling {
 
 // Plans name these, so rows are only ever added.
 constexpr Tiling kTilings[] = {
-    {&kFma, 1, 4, 16, 2},   {&kFma, 2, 1, 16, 2},   {&kFma, 4, 1, 32, 2},   {&kMma, 1, 4, 32, 2},
-    {&kMma, 2, 4, 64, 2},   {&kMma, 4, 1, 32, 2},   {&kMma, 4, 1, 64, 2},   {&kWgmma, 4, 1, 64, 2},
-    {&kWgmma, 4, 1, 64, 3}, {&kWgmma, 4, 2, 64, 2}, {&kWgmma, 8, 1, 64, 4}, {&kFloat, 1, 4, 16, 2},
-    {&kFloat, 4, 1, 32, 2}, {&kFloat, 8, 1, 32, 2},
+    {.products = &kFma, .queryWarps = 1, .keyWarps = 4, .warpKeys = 16, .stages = 2},
+    {.products = &kFma, .queryWarps = 2, .keyWarps = 1, .warpKeys = 16, .stages = 2},
+    {.products = &kFma, .queryWarps = 4, .keyWarps = 1, .warpKeys = 32, .stages = 2},
+    {.products = &kMma, .queryWarps = 1, .keyWarps = 4, .warpKeys = 32, .stages = 2},
+    {.products = &kMma, .queryWarps = 2, .keyWarps = 4, .warpKeys = 64, .stages = 2},
+    {.products = &kMma, .queryWarps = 4, .keyWarps = 1, .warpKeys = 32, .stages = 2},
+    {.products = &kMma, .queryWarps = 4, .keyWarps = 1, .warpKeys = 64, .stages = 2},
+    {.products = &kWgmma, .queryWarps = 4, .keyWarps = 1, .warpKeys = 64, .stages = 2},
+    {.products = &kWgmma, .queryWarps = 4, .keyWarps = 1, .warpKeys = 64, .stages = 3},
+    {.products = &kWgmma, .queryWarps = 4, .keyWarps = 2, .warpKeys = 64, .stages = 2},
+    {.products = &kWgmma, .queryWarps = 8, .keyWarps = 1, .warpKeys = 64, .stages = 4},
+    {.products = &kFloat, .queryWarps = 1, .keyWarps = 4, .warpKeys = 16, .stages = 2},
+    {.products = &kFloat, .queryWarps = 4, .keyWarps = 1, .warpKeys = 32, .stages = 2},
+    {.products = &kFloat, .queryWarps = 8, .keyWarps = 1, .warpKeys = 32, .stages = 2},
 };
 
 /// A node's sizes under one tiling.

@@ -24,7 +24,10 @@ struct Form {
     std::string variant() const { return text(queries(), "x", keys); }
 };
 
-constexpr Form kForms[] = {{2, 64}, {2, 128}, {2, 176}, {2, 208}, {3, 64}, {3, 96}, {3, 128}};
+constexpr Form kForms[] = {
+    {.groups = 2, .keys = 64}, {.groups = 2, .keys = 128}, {.groups = 2, .keys = 176}, {.groups = 2, .keys = 208},
+    {.groups = 3, .keys = 64}, {.groups = 3, .keys = 96},  {.groups = 3, .keys = 128},
+};
 
 /// A form applied to a node.
 class Pipeline {
@@ -40,15 +43,16 @@ public:
                stages() >= 2;
     }
 
-    /// The constants are fitted to the times of each variant that `kiln build --verbose` gives on an H100.
+    /// The constants are fitted to an H100: see "Fitting the estimates" in docs/cuda.md.
     double microseconds() const {
         constexpr double kClocksPerMicrosecond = 1500;
         constexpr double kStepClocks = 120;
         constexpr double kJobClocks = 600;
+        constexpr double kKeyColumnsPerClock = 32;
         // The exponentials take as long as so many columns. A third group hides more of them.
-        int64_t const columns =
-            std::max<int64_t>(mSizes.headColumns + mSizes.valueColumns, mForm.groups == 2 ? 176 : 140);
-        double const stepClocks = kStepClocks + static_cast<double>(mForm.keys * columns) / 32;
+        int64_t const exponentialColumns = mForm.groups == 2 ? 176 : 140;
+        int64_t const columns = std::max<int64_t>(mSizes.headColumns + mSizes.valueColumns, exponentialColumns);
+        double const stepClocks = kStepClocks + static_cast<double>(mForm.keys * columns) / kKeyColumnsPerClock;
         auto steps = static_cast<double>(optimumOf(ceilDiv(mScores.shape[3], mForm.keys)));
         if (mTask.as<ops::Attention>().causal) {
             steps = std::min(steps, (steps + 1 + static_cast<double>(mForm.queries()) / mForm.keys) / 2);

@@ -13,7 +13,11 @@ struct Share {
     int pixels;
 };
 
-constexpr Share kShares[] = {{"8x4", 8, 4}, {"4x8", 4, 8}, {"2x16", 2, 16}, {"8x2", 8, 2}, {"4x1", 4, 1}};
+constexpr Share kShares[] = {
+    {.variant = "8x4", .channels = 8, .pixels = 4},   {.variant = "4x8", .channels = 4, .pixels = 8},
+    {.variant = "2x16", .channels = 2, .pixels = 16}, {.variant = "8x2", .channels = 8, .pixels = 2},
+    {.variant = "4x1", .channels = 4, .pixels = 1},
+};
 /// Of the inputs along the last axis that a thread holds at once.
 constexpr int64_t kLongestLine = 24;
 

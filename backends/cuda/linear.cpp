@@ -14,8 +14,12 @@ struct Tiling {
     std::string name() const { return text(columns, "x", tokens, ".", warps); }
 };
 
-constexpr Tiling kTilings[] = {{16, 8, 8, 4},  {16, 8, 4, 4},  {32, 8, 8, 2}, {16, 16, 8, 4},
-                               {32, 16, 8, 2}, {32, 32, 8, 2}, {64, 32, 4, 2}};
+constexpr Tiling kTilings[] = {
+    {.columns = 16, .tokens = 8, .warps = 8, .stages = 4},  {.columns = 16, .tokens = 8, .warps = 4, .stages = 4},
+    {.columns = 32, .tokens = 8, .warps = 8, .stages = 2},  {.columns = 16, .tokens = 16, .warps = 8, .stages = 4},
+    {.columns = 32, .tokens = 16, .warps = 8, .stages = 2}, {.columns = 32, .tokens = 32, .warps = 8, .stages = 2},
+    {.columns = 64, .tokens = 32, .warps = 4, .stages = 2},
+};
 
 Proposal offerDirect(Task const& task) {
     Proposal proposal = proposeRowMajor(task);

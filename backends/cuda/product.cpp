@@ -115,12 +115,16 @@ Proposal Product::propose() const {
 }
 
 double Product::epilogueMicroseconds(int elements) const {
+    // See "Fitting the estimates" in docs/cuda.md. The last three count the GPU's instructions for one element.
     constexpr double kInstructionsPerMicrosecond = 1.1e5;
-    double instructions = 5;
+    constexpr double kForStoring = 5;
+    constexpr double kForTranscendental = 5;
+    constexpr double kForArithmetic = 0.7;
+    double instructions = kForStoring;
     for (Instruction const& instruction : epilogue) {
         bool const isTranscendental = instruction.opcode >= Opcode::kSqrt && instruction.opcode <= Opcode::kGeluTanh &&
                                       instruction.opcode != Opcode::kRelu;
-        instructions += isTranscendental ? 5 : 0.7;
+        instructions += isTranscendental ? kForTranscendental : kForArithmetic;
     }
     return elements * instructions / kInstructionsPerMicrosecond;
 }

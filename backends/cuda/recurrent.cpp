@@ -55,12 +55,15 @@ std::vector<Sharing> sharingsOf(Task const& task) {
     return sharings;
 }
 
+/// See "Fitting the estimates" in docs/cuda.md.
 double estimate(Task const& task, Sharing const& sharing) {
     constexpr double kProductsPerMicrosecond = 100e3;
     constexpr double kStreamedBytesPerMicrosecond = 30e3;
+    constexpr double kBlockStepMicroseconds = 0.4;
+    constexpr double kClusterStepMicroseconds = 1.2;
     auto const products = static_cast<double>(sharing.units * sharing.share * sharing.lanes * (sharing.rows + 1));
     double const step =
-        (sharing.blocks > 1 ? 1.2 : 0.4) + products / kProductsPerMicrosecond +
+        (sharing.blocks > 1 ? kClusterStepMicroseconds : kBlockStepMicroseconds) + products / kProductsPerMicrosecond +
         (sharing.isResident ? 0 : static_cast<double>(sharing.weightBytes) / kStreamedBytesPerMicrosecond);
     // Half of the GPU is left to the layer's other direction.
     Dim const blocks = optimumOf(ceilDiv(task.input().dim(1), sharing.rows)) * sharing.blocks;

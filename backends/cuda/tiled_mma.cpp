@@ -18,8 +18,11 @@ struct Form {
 
 /// All fit the 99 KB of the smallest GPUs, except the first in FP32.
 constexpr Form kForms[] = {
-    {{4, 64, 255}, 2, 2, 3}, {{2, 64, 168}, 4, 1, 3},    {{2, 32, 128}, 2, 2, 4},
-    {{1, 32, 128}, 4, 1, 4}, {{1, 32, 128}, 4, 1, 4, 4},
+    {.warp = {.slabs = 4, .columns = 64, .registers = 255}, .warpsDown = 2, .warpsAcross = 2, .stages = 3},
+    {.warp = {.slabs = 2, .columns = 64, .registers = 168}, .warpsDown = 4, .warpsAcross = 1, .stages = 3},
+    {.warp = {.slabs = 2, .columns = 32, .registers = 128}, .warpsDown = 2, .warpsAcross = 2, .stages = 4},
+    {.warp = {.slabs = 1, .columns = 32, .registers = 128}, .warpsDown = 4, .warpsAcross = 1, .stages = 4},
+    {.warp = {.slabs = 1, .columns = 32, .registers = 128}, .warpsDown = 4, .warpsAcross = 1, .stages = 4, .splits = 4},
 };
 
 Dim rowTiles(TiledProduct const& product, Form const& form) { return ceilDiv(product.rows(), form.rows()); }
@@ -70,10 +73,14 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
     int64_t const blocks = optimumOf(tilesOf(product, form)) * form.splits;
     auto const blockSteps = static_cast<double>(ceilDiv(blocks, multiprocessors).value * multiprocessors *
                                                 ceilDiv(product.steps(), form.splits).value);
-    // Small tiles wait for their operands. A step's bytes stand for its operations: 8-bit ones take half as long.
-    double const area = form.rows() * form.columns() + 48 * (form.rows() + form.columns());
-    double const microseconds = product.task.estimate(blockSteps * area * product.panels() * product.stepBytes(), 0.6) +
-                                product.task.device->traits().launchMicroseconds * (form.splits > 1 ? 2 : 1);
+    // See "Fitting the estimates" in docs/cuda.md. Small tiles wait for their operands, so each row and column
+    // counts as more sums. A step's bytes stand for its operations: 8-bit ones take half as long.
+    constexpr int kSumsPerOperand = 48;
+    constexpr double kEfficiency = 0.6;
+    double const area = form.rows() * form.columns() + kSumsPerOperand * (form.rows() + form.columns());
+    double const microseconds =
+        product.task.estimate(blockSteps * area * product.panels() * product.stepBytes(), kEfficiency) +
+        product.task.device->traits().launchMicroseconds * (form.splits > 1 ? 2 : 1);
     bool const isPlausible = form.splits > 1 ? product.steps() >= 3 * form.splits && blocks <= 3 * multiprocessors
                                              : form.columns() == 32 || 2 * blocks >= multiprocessors;
     return {text("mma-", form.rows(), "x", form.columns(), form.splits > 1 ? text("-split", form.splits) : ""),

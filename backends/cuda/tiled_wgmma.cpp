@@ -8,41 +8,76 @@
 namespace kiln::cuda {
 namespace {
 
-/// See the kernel for the terms. Variants are named after these numbers, so a row may go but must not change.
+/// Variants are named after these numbers, so a row may go but must not change.
 struct Form {
+    /// Of 64 rows, for each warpgroup.
     int slabs;
+    /// The warpgroups that share a tile.
     int teamGroups;
     int columns;
+    /// With two, one multiplies while the other runs its epilogue.
     int teams;
     /// Two leave room for the next kernel to start, and to fetch its weights.
     int residentBlocks;
+    /// The blocks of a cluster, which share out the depth of one tile.
     int splits = 1;
 
     int rows() const { return 64 * slabs * teamGroups; }
     int groups() const { return teamGroups * teams; }
 };
 
-// clang-format off
 constexpr Form kForms[] = {
     // Small products.
-    {1, 1, 32, 1, 2}, {1, 1, 64, 1, 2}, {1, 1, 96, 1, 2}, {1, 1, 128, 1, 2}, {1, 2, 64, 1, 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 96, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 128, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 2, .columns = 64, .teams = 1, .residentBlocks = 2},
     // Deep ones of few tiles.
-    {1, 1, 32, 1, 2, 2}, {1, 1, 32, 1, 2, 4}, {1, 1, 32, 1, 2, 8}, {1, 1, 64, 1, 2, 4}, {1, 1, 64, 1, 2, 8},
-    {1, 1, 96, 1, 2, 2}, {1, 1, 96, 1, 2, 4}, {1, 2, 96, 1, 1, 4}, {1, 2, 128, 1, 1, 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 4},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 8},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2, .splits = 4},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2, .splits = 8},
+    {.slabs = 1, .teamGroups = 1, .columns = 96, .teams = 1, .residentBlocks = 2, .splits = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 96, .teams = 1, .residentBlocks = 2, .splits = 4},
+    {.slabs = 1, .teamGroups = 2, .columns = 96, .teams = 1, .residentBlocks = 1, .splits = 4},
+    {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 1, .residentBlocks = 1, .splits = 2},
     // About one tile for each multiprocessor.
-    {1, 2, 96, 1, 1}, {1, 2, 128, 1, 1}, {1, 2, 192, 1, 1}, {1, 2, 256, 1, 1}, {1, 3, 128, 1, 1}, {1, 3, 192, 1, 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 96, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 192, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 256, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 3, .columns = 128, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 3, .columns = 192, .teams = 1, .residentBlocks = 1},
     // Several.
-    {2, 1, 32, 2, 1}, {2, 1, 64, 2, 1}, {2, 1, 96, 2, 1}, {2, 1, 128, 2, 1}, {1, 2, 64, 2, 1}, {1, 2, 128, 2, 1},
+    {.slabs = 2, .teamGroups = 1, .columns = 32, .teams = 2, .residentBlocks = 1},
+    {.slabs = 2, .teamGroups = 1, .columns = 64, .teams = 2, .residentBlocks = 1},
+    {.slabs = 2, .teamGroups = 1, .columns = 96, .teams = 2, .residentBlocks = 1},
+    {.slabs = 2, .teamGroups = 1, .columns = 128, .teams = 2, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 64, .teams = 2, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 2, .residentBlocks = 1},
 };
 /// In FP32 a thread holds its sums twice, and its rows.
 constexpr Form kCorrectedForms[] = {
-    {1, 1, 32, 1, 2}, {1, 1, 64, 1, 2}, {1, 1, 96, 1, 2},
-    {1, 1, 32, 1, 2, 2}, {1, 1, 32, 1, 2, 4}, {1, 1, 32, 1, 2, 8}, {1, 1, 64, 1, 2, 2}, {1, 1, 64, 1, 2, 4},
-    {1, 2, 64, 1, 1, 4}, {1, 2, 128, 1, 1, 2},
-    {1, 2, 64, 1, 1}, {1, 2, 96, 1, 1}, {1, 2, 128, 1, 1}, {1, 3, 64, 1, 1}, {1, 3, 96, 1, 1}, {2, 2, 64, 1, 1},
-    {1, 1, 128, 2, 1},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 96, .teams = 1, .residentBlocks = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 4},
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .splits = 8},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2, .splits = 2},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2, .splits = 4},
+    {.slabs = 1, .teamGroups = 2, .columns = 64, .teams = 1, .residentBlocks = 1, .splits = 4},
+    {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 1, .residentBlocks = 1, .splits = 2},
+    {.slabs = 1, .teamGroups = 2, .columns = 64, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 96, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 3, .columns = 64, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 3, .columns = 96, .teams = 1, .residentBlocks = 1},
+    {.slabs = 2, .teamGroups = 2, .columns = 64, .teams = 1, .residentBlocks = 1},
+    {.slabs = 1, .teamGroups = 1, .columns = 128, .teams = 2, .residentBlocks = 1},
 };
-// clang-format on
 
 constexpr int kRegisterFile = 64 * 1024;
 constexpr int kGroupThreads = 128;
@@ -50,6 +85,25 @@ constexpr int kMostStages = 16;
 constexpr int kBarrierBytes = 512;
 /// The system keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
+
+/// The constants of Arrangement::microseconds(), fitted to an H200: see "Fitting the estimates" in docs/cuda.md.
+/// Times are in microseconds, and rates are those of one multiprocessor in a microsecond.
+namespace fitted {
+constexpr double kLatency = 1.3;
+constexpr double kLoadedBytes = 1.2e5;
+/// The bytes of a tile's rows, times its columns.
+constexpr double kMultipliedBytes = 7.0e6;
+constexpr double kTileChange = 0.1;
+/// Of rows that are fetched as windows.
+constexpr double kWindowSlowdown = 1.4;
+/// The share of the shorter of loop and epilogue that a second resident block hides. A second team hides all.
+constexpr double kResidentOverlap = 0.7;
+/// For a cluster to add up the parts of a split.
+constexpr double kJoin = 0.7;
+constexpr double kMemoryEfficiency = 0.9;
+/// The share of the shorter of work and memory traffic that the longer does not hide.
+constexpr double kUnhidden = 0.1;
+} // namespace fitted
 
 /// A form applied to a product.
 class Arrangement {
@@ -84,30 +138,26 @@ public:
         return mForm.teams == 1 || blocks > mGpu.multiprocessors;
     }
 
-    /// The constants are fitted to an H200, in microseconds and their reciprocals.
     double microseconds() const {
-        constexpr double kLatency = 1.3;
-        constexpr double kLoadedBytes = 1.2e5;
-        constexpr double kMultipliedBytes = 7.0e6;
-        constexpr double kTileChange = 0.1;
-        constexpr double kWindowSlowdown = 1.4;
         auto const rounds = static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.splits, mGpu.multiprocessors).value);
         int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
         // Narrow products wait for shared memory.
         int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
         double const multiplying =
-            static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / kMultipliedBytes;
+            static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / fitted::kMultipliedBytes;
         int64_t const prefetched = mForm.residentBlocks > 1 && rounds == 1 ? std::min(stages(), steps) / 2 : 0;
         double const bytes =
-            static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : kWindowSlowdown) +
+            static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : fitted::kWindowSlowdown) +
             static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
-        double const loop = std::max(multiplying, bytes / kLoadedBytes);
+        double const loop = std::max(multiplying, bytes / fitted::kLoadedBytes);
         double const epilogue = mProduct.epilogueMicroseconds(mForm.rows() * mForm.columns);
-        double const overlap = mForm.teams > 1 ? 1 : mForm.residentBlocks > 1 ? 0.7 : 0;
-        double const later = kTileChange + loop + epilogue - overlap * std::min(loop, epilogue);
-        double const working = loop + epilogue + (rounds - 1) * later + (mForm.splits > 1 ? 0.7 + epilogue : 0);
-        double const memory = mProduct.task.estimate(0, 0.9) - mProduct.task.device->traits().launchMicroseconds;
-        return kLatency + std::max(working, memory) + 0.1 * std::min(working, memory);
+        double const overlap = mForm.teams > 1 ? 1 : mForm.residentBlocks > 1 ? fitted::kResidentOverlap : 0;
+        double const later = fitted::kTileChange + loop + epilogue - overlap * std::min(loop, epilogue);
+        double const working =
+            loop + epilogue + (rounds - 1) * later + (mForm.splits > 1 ? fitted::kJoin + epilogue : 0);
+        double const memory =
+            mProduct.task.estimate(0, fitted::kMemoryEfficiency) - mProduct.task.device->traits().launchMicroseconds;
+        return fitted::kLatency + std::max(working, memory) + fitted::kUnhidden * std::min(working, memory);
     }
 
     Dispatch compile() const {
