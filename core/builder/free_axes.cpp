@@ -13,41 +13,24 @@ constexpr int64_t kOtherGuesses[] = {224, 256, 128, 512, 64, 32, 16, 8, 4, 3, 2,
 /// In elements of the largest tensor.
 constexpr int64_t kLargestGuess = int64_t{1} << 24;
 
-/// Simplifies Dims anew, with other bounds for their symbols.
-class Supposition {
-public:
-    explicit Supposition(Narrowed const& bounds) : mBounds(bounds) {}
-
-    static Dim constant(int64_t value) { return value; }
-    static Dim apply(DimOp op, Dim left, Dim right) { return applyToDims(op, left, right); }
-    Dim atom(Atom const& atom) {
-        if (!mImages.contains(&atom)) {
-            Dim const image = atom.isSymbol
-                                  ? symbol(atom)
-                                  : applyToDims(atom.op, foldDim(atom.left, *this), foldDim(atom.right, *this));
-            mImages[&atom] = image;
+/// Whether a condition simplifies to false, once its symbols have these bounds.
+bool provablyFails(Shape const& conditions, Narrowed const& narrowed) {
+    DimPool scratch;
+    DimMap supposed(scratch);
+    return std::ranges::any_of(conditions, [&](Dim condition) {
+        for (Atom const* symbol : symbolsOf(condition)) {
+            supposed.declare(*symbol, {narrowed.contains(symbol) ? narrowed.at(symbol).range : symbol->range, 0});
         }
-        return mImages[&atom];
-    }
-
-private:
-    Dim symbol(Atom const& atom) {
-        DimRange const range = mBounds.contains(&atom) ? mBounds.at(&atom).range : atom.range;
-        return range.min == range.max ? Dim(range.min) : mPool.addSymbol(atom.name, range, 0);
-    }
-
-    Narrowed const& mBounds;
-    DimPool mPool;
-    std::unordered_map<Atom const*, Dim> mImages;
-};
+        return supposed(condition) == 0;
+    });
+}
 
 /// Cuts off the ends of a symbol's range where one of the conditions provably fails.
 void tighten(Atom const* symbol, Shape const& conditions, Narrowed& narrowed) {
     DimRange& range = narrowed.at(symbol).range;
     auto const failsWithin = [&](DimRange tried) {
         std::swap(range, tried);
-        Supposition supposition(narrowed);
-        bool const fails = std::ranges::any_of(conditions, [&](Dim dim) { return foldDim(dim, supposition) == 0; });
+        bool const fails = provablyFails(conditions, narrowed);
         std::swap(range, tried);
         return fails;
     };

@@ -76,12 +76,22 @@ def test_photo_is_turned_upright(read_picture, orientation, file):
     np.testing.assert_allclose(found, ImageOps.exif_transpose(Image.open(file)), atol=3)
 
 
+@pytest.mark.parametrize("kind", [0xE1, 0xEC, 0xFE])
+def test_other_segments_may_come_before_the_exif_tags(read_picture, kind):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(PIXELS).save("photo.jpg", exif=exif)
+    saved = Path("photo.jpg").read_bytes()
+    Path("photo.jpg").write_bytes(saved[:2] + bytes([0xFF, kind, 0, 10]) + b"whatever" + saved[2:])
+    assert read_picture("photo.jpg", "uint8[h, w, 3]").shape == (20, 12, 3)
+
+
 def test_colour_fills_a_grey_input(read_picture):
     found = read_picture("picture.png", "float[1, 1, 12, 20]")[0, 0] * 255
     np.testing.assert_allclose(found, Image.open("picture.png").convert("F"), atol=1e-4)
 
 
-@pytest.mark.parametrize("size", [(12, 20), (5, 7), (30, 33)])
+@pytest.mark.parametrize("size", [(12, 20), (5, 7), (9, 15), (30, 33)])
 def test_picture_is_stretched_to_the_input(read_picture, size):
     planes = [Image.fromarray(plane) for plane in PIXELS.transpose(2, 0, 1).astype(np.float32) / 255]
     expected = [plane.resize(size[::-1], Image.Resampling.BILINEAR) for plane in planes]
@@ -125,3 +135,4 @@ def test_picture_that_cannot_be_used_is_explained(kiln, digits, adder):
     assert "does not fill an input of shape" in kiln.error("run", adder, "--input", "a=picture.png")
     assert "not 3" in kiln.error("run", digits, "--input", "picture.png", "--image-mean", "1,2,3")
     assert "image-std" in kiln.error("run", digits, "--input", "picture.png", "--image-std", "0")
+    assert "limit of 2 GiB" in kiln.error("run", digits, "--input", "picture.png", "--image-resize", "60000")

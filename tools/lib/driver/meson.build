@@ -29,12 +29,22 @@ driver = static_library(
     'tensor_files/inputs.cpp',
     'tensor_files/npy.cpp',
     'tensor_files/npz.cpp',
+    'tensor_files/resampling.cpp',
     'verifying/compare.cpp',
     'verifying/peaks.cpp',
     'verifying/verifier.cpp',
   ),
   include_directories: source_root,
-  dependencies: [kiln_dep, parsers_dep, fmt_dep, json_dep, xxhash_dep, dependency('libzip'), dependency('stb')],
+  dependencies: [
+    kiln_dep,
+    parsers_dep,
+    fmt_dep,
+    json_dep,
+    xxhash_dep,
+    dependency('libexif'),
+    dependency('libzip'),
+    dependency('stb', include_type: 'system'),
+  ],
 )
 driver_dep = declare_dependency(link_with: driver, include_directories: source_root, dependencies: [kiln_dep, parsers_dep])
 

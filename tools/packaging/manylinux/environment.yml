@@ -6,6 +6,7 @@ dependencies:
   - flatbuffers=2.0.8
   - fmt=9
   - gxx_linux-64=12
+  - libexif=0.6
   - libprotobuf=3.19.4
   - libzip=1.10
   - nlohmann_json=3.11

@@ -1,6 +1,7 @@
 #include "tools/lib/driver/tensor_files/image.h"
 
 #include "tools/lib/driver/tensor_files/exif.h"
+#include "tools/lib/driver/tensor_files/resampling.h"
 
 #include <stb_image.h>
 
@@ -82,36 +83,11 @@ Picture decodePicture(std::string_view file, int64_t channels) {
     return upright;
 }
 
-/// Gives each row `width` pixels, and swaps rows with columns, so that two calls resize a picture. The triangle
-/// filter widens when it shrinks, as in the bilinear resizing of the usual training pipelines.
-Picture resizeRowsAndTranspose(Picture const& source, int64_t width) {
-    Picture result{width, source.height, source.channels,
-                   std::vector<float>(byteCount(Ints{width, source.height}, source.channels))};
-    double const step = static_cast<double>(source.width) / static_cast<double>(width);
-    double const radius = std::max(step, 1.0);
-    for (int64_t column = 0; column < width; ++column) {
-        double const centre = (static_cast<double>(column) + 0.5) * step - 0.5;
-        auto const first = std::max<int64_t>(std::lround(std::ceil(centre - radius)), 0);
-        auto const last = std::min<int64_t>(std::lround(std::floor(centre + radius)), source.width - 1);
-        for (int64_t row = 0; row < source.height; ++row) {
-            for (int64_t channel = 0; channel < source.channels; ++channel) {
-                double sum = 0;
-                double weights = 0;
-                for (int64_t tap = first; tap <= last; ++tap) {
-                    double const weight = 1 - std::abs(static_cast<double>(tap) - centre) / radius;
-                    sum += weight * source.samples[(row * source.width + tap) * source.channels + channel];
-                    weights += weight;
-                }
-                result.samples[(column * source.height + row) * source.channels + channel] =
-                    static_cast<float>(sum / weights);
-            }
-        }
+Picture resized(Picture picture, int64_t height, int64_t width) {
+    if (height != picture.height || width != picture.width) {
+        picture.samples = resample(picture.samples, {picture.height, picture.width}, {height, width}, picture.channels);
     }
-    return result;
-}
-
-Picture resized(Picture const& source, int64_t height, int64_t width) {
-    return resizeRowsAndTranspose(resizeRowsAndTranspose(source, width), height);
+    return {height, width, picture.channels, std::move(picture.samples)};
 }
 
 Picture resizedAndCropped(Picture picture, ImageFormat const& format) {
@@ -179,7 +155,7 @@ Array decodeImage(std::string_view file, Type type, Ints const& shape, ImageForm
     int64_t& width = filled[rank - (channelsFirst ? 1 : 2)];
     height = height < 0 ? picture.height : height;
     width = width < 0 ? picture.width : width;
-    picture = resized(picture, height, width);
+    picture = resized(std::move(picture), height, width);
     if (isInteger(type) && sizeOf(type) > 1 && hasSixteenBits(file)) {
         std::ranges::for_each(picture.samples, [](float& sample) { sample *= kFineLevels; });
     }
