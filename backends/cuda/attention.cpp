@@ -12,7 +12,7 @@ struct Products {
     char const* structure;
     /// Value columns are padded to a multiple of this.
     int columns;
-    /// Of the device's peak, with the GPU full: see "Fitting the estimates" in docs/cuda.md.
+    /// Of the device's peak, with the GPU full: see "Fitting the estimates" in cuda-kernels.md.
     double efficiency;
 };
 

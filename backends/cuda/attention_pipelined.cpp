@@ -43,7 +43,7 @@ public:
                stages() >= 2;
     }
 
-    /// The constants are fitted to an H100: see "Fitting the estimates" in docs/cuda.md.
+    /// The constants are fitted to an H100: see "Fitting the estimates" in cuda-kernels.md.
     double microseconds() const {
         constexpr double kClocksPerMicrosecond = 1500;
         constexpr double kStepClocks = 120;

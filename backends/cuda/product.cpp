@@ -115,7 +115,7 @@ Proposal Product::propose() const {
 }
 
 double Product::epilogueMicroseconds(int elements) const {
-    // See "Fitting the estimates" in docs/cuda.md. The last three count the GPU's instructions for one element.
+    // See "Fitting the estimates" in cuda-kernels.md. The last three count the GPU's instructions for one element.
     constexpr double kInstructionsPerMicrosecond = 1.1e5;
     constexpr double kForStoring = 5;
     constexpr double kForTranscendental = 5;

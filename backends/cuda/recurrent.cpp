@@ -55,7 +55,7 @@ std::vector<Sharing> sharingsOf(Task const& task) {
     return sharings;
 }
 
-/// See "Fitting the estimates" in docs/cuda.md.
+/// See "Fitting the estimates" in cuda-kernels.md.
 double estimate(Task const& task, Sharing const& sharing) {
     constexpr double kProductsPerMicrosecond = 100e3;
     constexpr double kStreamedBytesPerMicrosecond = 30e3;

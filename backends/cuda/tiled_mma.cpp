@@ -73,7 +73,7 @@ Tiling tilingOf(TiledProduct const& product, Form const& form) {
     int64_t const blocks = optimumOf(tilesOf(product, form)) * form.splits;
     auto const blockSteps = static_cast<double>(ceilDiv(blocks, multiprocessors).value * multiprocessors *
                                                 ceilDiv(product.steps(), form.splits).value);
-    // See "Fitting the estimates" in docs/cuda.md. Small tiles wait for their operands, so each row and column
+    // See "Fitting the estimates" in cuda-kernels.md. Small tiles wait for their operands, so each row and column
     // counts as more sums. A step's bytes stand for its operations: 8-bit ones take half as long.
     constexpr int kSumsPerOperand = 48;
     constexpr double kEfficiency = 0.6;

@@ -86,7 +86,7 @@ constexpr int kBarrierBytes = 512;
 /// The system keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
 
-/// The constants of Arrangement::microseconds(), fitted to an H200: see "Fitting the estimates" in docs/cuda.md.
+/// The constants of Arrangement::microseconds(), fitted to an H200: see "Fitting the estimates" in cuda-kernels.md.
 /// Times are in microseconds, and rates are those of one multiprocessor in a microsecond.
 namespace fitted {
 constexpr double kLatency = 1.3;

@@ -3,11 +3,10 @@
 #include <kiln/sdk/manifest.h>
 
 KILN_DESCRIBED_PLUGIN("pictures", manifest) {
-    using enum kiln::OptionKind;
-    manifest.option("image-crop", kInteger);
-    manifest.option("image-mean", kNumbers);
-    manifest.option("image-order", kText);
-    manifest.option("image-resize", kInteger);
-    manifest.option("image-scale", kNumbers);
-    manifest.option("image-std", kNumbers);
+    manifest.option("image-crop", kiln::OptionKind::kInteger);
+    manifest.option("image-mean", kiln::OptionKind::kNumbers);
+    manifest.option("image-order", kiln::OptionKind::kText);
+    manifest.option("image-resize", kiln::OptionKind::kInteger);
+    manifest.option("image-scale", kiln::OptionKind::kNumbers);
+    manifest.option("image-std", kiln::OptionKind::kNumbers);
 }
