@@ -67,7 +67,8 @@ Options optionsOf(PluginDescriptor const& descriptor) {
     OptionList list;
     readManifest(descriptor, list);
     for (auto const& [key, kind] : list.options) {
-        if (key.find('.') == std::string::npos || kind < OptionKind::kText || kind > OptionKind::kNumbers) {
+        bool const isOwn = key.find('.') != std::string::npos || key.starts_with(text(descriptor.name, "-"));
+        if (!isOwn || kind < OptionKind::kText || kind > OptionKind::kNumbers) {
             fail("its option '", key, "' needs a kind, and a key such as '", descriptor.name, ".NAME'");
         }
     }

@@ -49,7 +49,7 @@ driver = static_library(
 driver_dep = declare_dependency(link_with: driver, include_directories: source_root, dependencies: [kiln_dep, parsers_dep])
 
 picture_keys = shared_module(
-  'pictures',
+  'image',
   'tensor_files/picture_keys.cpp',
   dependencies: sdk_dep,
   kwargs: plugin_kwargs,

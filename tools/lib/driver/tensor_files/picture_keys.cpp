@@ -2,7 +2,7 @@
 // those that read no pictures must accept these keys too.
 #include <kiln/sdk/manifest.h>
 
-KILN_DESCRIBED_PLUGIN("pictures", manifest) {
+KILN_DESCRIBED_PLUGIN("image", manifest) {
     manifest.option("image-crop", kiln::OptionKind::kInteger);
     manifest.option("image-mean", kiln::OptionKind::kNumbers);
     manifest.option("image-order", kiln::OptionKind::kText);
