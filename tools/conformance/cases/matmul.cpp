@@ -208,7 +208,7 @@ void risingScores(Scene& s) {
     constexpr int64_t kKeys = 600;
     std::vector<double> keys;
     for (int64_t index = 0; index < kKeys * 8; ++index) {
-        const int64_t height = index / 8 / 20;
+        int64_t const height = index / 8 / 20;
         keys.push_back(static_cast<double>(height));
     }
     std::vector<double> queries;
