@@ -36,6 +36,7 @@ def save_image_model(name, batch):
 def for_benchmarks(kiln):
     save_image_model("model.onnx", "batch")
     Path("peers.py").write_text(PEERS)
+    Path("docs").symlink_to(ROOT / "docs")
     Path("stand-ins").mkdir()
     Path("stand-ins/kiln").write_text(f'#!/bin/bash\nexec "{kiln.path}" "${{@/#cuda/cpu}}"\n')
     Path("stand-ins/kiln").chmod(0o755)

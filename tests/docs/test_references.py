@@ -44,7 +44,7 @@ def test_flags_exist(kiln):
         helps.append(subprocess.check_output([kiln.path.parent / folder / "trtexec", "--help"], text=True))
     helps += [script.read_text() for script in (ROOT / "tools").iterdir() if script.is_file()]
     helps += [source.read_text() for source in (ROOT / "tools/python").rglob("*.py")]
-    helps.append((ROOT / "tools/traffic/traffic.cpp").read_text())
+    helps += [source.read_text() for kind in ("*.py", "*.cpp") for source in (ROOT / "tools/benchmarks").rglob(kind)]
     flag = re.compile(r"(?<![\w-])--(?!gtest_)\w[\w-]*")
     known = set(flag.findall(" ".join(helps)))
     assert [(page.name, name) for page in PAGES for name in flag.findall(code_of(page)) if name not in known] == []

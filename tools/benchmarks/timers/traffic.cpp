@@ -11,8 +11,8 @@
 namespace kiln {
 namespace {
 
-constexpr char const* kUsage =
-    "usage: traffic_benchmark PLAN [--new-addresses] < SHAPES, with lines such as 'ids=3x77 mask=3x77'";
+constexpr char const* kUsage = "usage: traffic_benchmark PLAN [--new-addresses] [--set=KEY=VALUE]... < SHAPES, with "
+                               "lines such as 'ids=3x77 mask=3x77'";
 /// These calls are left out of the mean: they find the device idle and its libraries cold.
 constexpr size_t kWarmUpCalls = 10;
 /// By then a shape has its own recording, and the faster form of that is known.
@@ -151,16 +151,40 @@ void compare(VEngine const& engine, std::vector<Call> const& calls, size_t addre
               << R"(, "ratio": )" << meanOf(changing) / meanOf(repeated) << "}\n";
 }
 
+struct Options {
+    std::string plan;
+    size_t addressStep = 0;
+    Settings settings;
+};
+
+Options readOptions(std::vector<std::string> const& words) {
+    constexpr std::string_view kSet = "--set=";
+    Options options;
+    for (std::string const& word : words) {
+        size_t const equals = word.find('=', kSet.size());
+        if (word == "--new-addresses") {
+            options.addressStep = kAddressStep;
+        } else if (word.starts_with(kSet) && equals != std::string::npos) {
+            options.settings[word.substr(kSet.size(), equals - kSet.size())] = word.substr(equals + 1);
+        } else if (options.plan.empty() && !word.starts_with("--")) {
+            options.plan = word;
+        } else {
+            fail(kUsage);
+        }
+    }
+    if (options.plan.empty()) {
+        fail(kUsage);
+    }
+    return options;
+}
+
 } // namespace
 } // namespace kiln
 
 int main(int count, char** words) try {
-    bool const hasNewAddresses = count == 3 && std::string_view(words[2]) == "--new-addresses";
-    if (count != (hasNewAddresses ? 3 : 2)) {
-        kiln::fail(kiln::kUsage);
-    }
-    kiln::Owned<kiln::VEngine> const engine = kiln::Host().loadFile(words[1]);
-    kiln::compare(*engine, kiln::readCalls(std::cin), hasNewAddresses ? kiln::kAddressStep : 0);
+    kiln::Options const options = kiln::readOptions({words + 1, words + count});
+    kiln::Owned<kiln::VEngine> const engine = kiln::Host(options.settings).loadFile(options.plan);
+    kiln::compare(*engine, kiln::readCalls(std::cin), options.addressStep);
     return 0;
 } catch (std::exception const& error) {
     std::cerr << "traffic_benchmark: " << error.what() << '\n';
