@@ -184,6 +184,18 @@ def test_inference_mode(device, freeze):
             model[0].weight.neg_()
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_norms_that_a_gpu_would_give_to_cudnn(mode):
+    def norms(normalize, x, gain):
+        return normalize(x, gain, -gain, gain, gain.abs(), False), normalize(x[:1], gain, -gain, None, None, True)
+
+    fast = compiled(lambda *inputs: norms(lambda *each: torch.cudnn_batch_norm(*each, 0.1, 1e-5)[0], *inputs))
+    with mode():
+        inputs = torch.randn(2, 3, 4, 5), torch.randn(3)
+        expected = norms(lambda *each: torch.batch_norm(*each, 0.1, 1e-5, False), *inputs)
+        torch.testing.assert_close(fast(*inputs), expected, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("settings", [{}, {"norm_first": True, "activation": "gelu"}, {"batch_first": False}])
 def test_transformer_encoder(device, engines, settings):
     layer = nn.TransformerEncoderLayer(16, 2, 32, **{"batch_first": True, **settings})

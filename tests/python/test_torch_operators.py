@@ -136,13 +136,24 @@ def windows(x, i):
         *(F.max_pool2d(image, 3, 2, 1), F.max_pool2d(image[0], 2, ceil_mode=True), F.max_pool1d(x, 2, 1, dilation=2)),
         *(F.avg_pool2d(image, 3, 2, 1, True), F.avg_pool2d(image, 2, 2, 1, True, False), F.avg_pool3d(image, 2)),
         *(F.adaptive_avg_pool2d(image, 1), F.adaptive_avg_pool2d(image[..., :4, :4], 2), F.interpolate(image, None, 2)),
+        *(F.adaptive_avg_pool2d(image, (3, 7)), F.adaptive_avg_pool1d(x, 2)),
+        F.adaptive_avg_pool3d(image, (3, 2, None)),
         *(F.interpolate(image, (7, 9), mode="bilinear"), F.interpolate(image, None, 2, "bilinear", True)),
+    ]
+
+
+def rounded_lengths(x, i):
+    width = x.shape[2]
+    even = F.pad(x, (0, math.ceil(width / 2) * 2 - width))
+    return [
+        *(even.unflatten(2, (-1, 2)) * 2, x[..., : math.floor(width * 0.7)] * 2),
+        *(x.new_ones(round(width / 2)) + x.sum(), F.interpolate(x, None, 1.5), F.interpolate(x, None, 0.6, "linear")),
     ]
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("function", [arithmetic, movement, indexing, reductions, products, windows])
+@pytest.mark.parametrize("function", [arithmetic, movement, indexing, reductions, products, windows, rounded_lengths])
 def test_operators(device, function, dynamic):
     fast = compiled(function, dynamic)
     for shape in [(3, 4, 5), (6, 4, 9)][: 1 + dynamic]:

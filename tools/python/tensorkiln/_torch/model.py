@@ -34,6 +34,7 @@ REAL_OPERATORS = {
     "OpaqueUnaryFn_sqrt": "Sqrt",
     "ToFloat": "Identity",
 }
+ROUNDINGS = {"CeilToInt": "Ceil", "FloorToInt": "Floor", "RoundToInt": "Round", "TruncToInt": "Identity"}
 
 
 class Unsupported(Exception):
@@ -176,6 +177,9 @@ class Model:
             return self.scalar(float(expression), torch.float64)
         if expression.is_Symbol:
             return self.symbols.setdefault(expression, Value(self, f"symbol_{len(self.symbols)}", torch.int64))
+        # That is what `//` gives in SymPy.
+        if isinstance(expression, sympy.floor):
+            return self._floor_of_quotient(*expression.args[0].as_numer_denom())
         # PyTorch's own functions of SymPy are private, so they are told by their names.
         kind, operands = type(expression).__name__, [*map(self._evaluate, expression.args)]
         if not expression.is_integer:
@@ -185,6 +189,8 @@ class Model:
             return (
                 functools.reduce(lambda x, y: x.apply(operator, y), others, first) if others else first.apply(operator)
             )
+        if kind in ROUNDINGS:
+            return operands[0].to(torch.float64).apply(ROUNDINGS[kind]).to(torch.int64)
         if kind in ("Add", "Mul", "Min", "Max"):
             return functools.reduce(lambda left, right: left.apply(kind, right), operands)
         if kind in ("Pow", "PowByNatural") and expression.args[1].is_Integer and expression.args[1] > 0:
@@ -192,6 +198,10 @@ class Model:
         if kind in ("Mod", "PythonMod"):
             return operands[0].apply("Mod", operands[1])
         require(kind in ("FloorDiv", "CleanDiv"), f"a length is computed with {kind}")
-        dividend, divisor = operands
+        return self._floor_of_quotient(*expression.args)
+
+    def _floor_of_quotient(self, top: Any, bottom: Any) -> Value:
+        require(top.is_integer and bottom.is_integer, "a length is rounded from a real number")
+        dividend, divisor = self._evaluate(top), self._evaluate(bottom)
         # Div truncates, which differs only below zero.
-        return (dividend if expression.args[0].is_nonnegative else dividend - dividend.apply("Mod", divisor)) / divisor
+        return (dividend if top.is_nonnegative else dividend - dividend.apply("Mod", divisor)) / divisor

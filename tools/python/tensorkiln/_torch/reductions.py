@@ -151,3 +151,14 @@ def batch_norm_by_own_statistics(
     require(x.shape[0] == 1 and x.rank > 2, "it takes statistics across the batch")
     operands = with_affine(x, x.shape[1:2], weight, bias)
     return [out.model.add("InstanceNormalization", *operands, epsilon=float(eps))]
+
+
+@rule("native_batch_norm")
+def batch_norm_of_cudnn(
+    out: Value, x: Value, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float
+) -> list[Value]:
+    """In inference mode, the norms that PyTorch gives to cuDNN come as this."""
+    if not training:
+        return batch_norm(out, x, weight, bias, mean, variance, momentum, eps)
+    require(mean is None and variance is None, "it updates running statistics")
+    return batch_norm_by_own_statistics(out, x, weight, bias, training, momentum, eps)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .model import Shape, Value, is_fixed, require
-from .rules import require_fast_type, rule
+from .model import Length, Shape, Value, is_fixed, require, where
+from .movement import counting, with_length
+from .reductions import reduced
+from .rules import require_fast_type, rule, wide
 
 
 def for_each_axis(numbers: Any, count: int) -> list[int]:
@@ -55,6 +57,18 @@ def pooled(
     return result if has_batch else result.reshape(out.shape)
 
 
+def means_of_parts(x: Value, axis: int, parts: Length) -> Value:
+    """Adaptive pooling along one axis. The parts may overlap and differ in length, so each is read at the longest."""
+    whole, column = x.shape[axis], [parts, *[1] * (x.rank - axis)]
+    numbers = counting(x, parts).reshape(column)
+    starts, ends = numbers * whole / parts, ((numbers + 1) * whole + (parts - 1)) / parts
+    longest = whole // parts + 2
+    places = starts + counting(x, longest).reshape([longest, *column[2:]])
+    elements = x.apply("Gather", places.apply("Min", whole - 1).reshape([parts, longest]), axis=axis)
+    sums = reduced("ReduceSum", where(places < ends, elements, 0), [axis + 1])
+    return (sums / (ends - starts).to(x.dtype)).reshape(with_length(x.shape, axis, parts))
+
+
 def pools(count: int) -> None:
     @rule(f"max_pool{count}d_with_indices")
     def largest(
@@ -88,9 +102,13 @@ def pools(count: int) -> None:
 
     @rule(f"_adaptive_avg_pool{count}d")
     def adaptive_average(out: Value, x: Value, output_size: Shape) -> Value:
-        pairs = [*zip(for_each_axis(x.shape[-count:], count), for_each_axis(output_size, count), strict=True)]
-        require(all(whole % parts == 0 for whole, parts in pairs), "its windows differ in size")
-        return average(out, x, [whole // parts for whole, parts in pairs])
+        pairs = [*zip(x.shape[-count:], out.shape[-count:], strict=True)]
+        if all(is_fixed(whole) and is_fixed(parts) and whole % parts == 0 for whole, parts in pairs):
+            return average(out, x, [whole // parts for whole, parts in pairs])
+        x = x.to(wide(x.dtype))
+        for axis in range(x.rank - count, x.rank):
+            x = means_of_parts(x, axis, out.shape[axis])
+        return x
 
 
 pools(2)
