@@ -62,6 +62,15 @@ Value flattenToMatrix(Call const& call) {
     return ops::reshape(call, input, {volume(input.shape(), 0, first), volume(input.shape(), first)});
 }
 
+/// ONNX lets a crop reach through the whole input and into the other side's constant border. Kiln's op crops first.
+void cropBorder(Dim length, Dim& crop, Dim& border) {
+    if (rangeOf(crop).min < 0 && rangeOf(border).max > 0) {
+        Dim const excess = maxOf(-crop - length, 0);
+        crop = crop + excess;
+        border = border - excess;
+    }
+}
+
 Value pad(Call const& call) {
     using enum ops::PadMode;
     Value const input = call[0];
@@ -75,8 +84,12 @@ Value pad(Call const& call) {
                     call.choice<ops::PadMode>(
                         "mode", {{"constant", kConstant}, {"reflect", kReflect}, {"edge", kEdge}, {"wrap", kWrap}})};
     for (size_t index = 0; index < axes.size(); ++index) {
-        schema.before[axes[index]] = amounts[index];
-        schema.after[axes[index]] = amounts[index + axes.size()];
+        Dim& before = schema.before[axes[index]] = amounts[index];
+        Dim& after = schema.after[axes[index]] = amounts[index + axes.size()];
+        if (schema.mode == kConstant) {
+            cropBorder(input.dim(axes[index]), before, after);
+            cropBorder(input.dim(axes[index]), after, before);
+        }
     }
     return call.add(schema, {input, scalarInput(call, 2, call.real("value", 0), input.type())});
 }

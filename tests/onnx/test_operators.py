@@ -78,6 +78,17 @@ def test_transposed_convolution_pads(model, floats, matches_onnx_runtime, attrib
     matches_onnx_runtime(model(f"{IMAGE} {{ {nodes} }}", w=floats(4, 3, 3, 3), b=floats(6)), x=floats(2, 4, 5, 6))
 
 
+@pytest.mark.parametrize(
+    ("pads", "expected"), [((-4, 2), [9]), ((6, -5), [9, 9, 9, 9]), ((-2, 2), [3, 9, 9]), ((1, -1), [9, 1, 2])]
+)
+def test_a_crop_may_reach_into_a_constant_border(kiln, model, pads, expected):
+    path = model("(float[n] x) => (float[] y) { y = Pad(x, pads, fill) }", pads=ints(*pads), fill=np.float32(9))
+    kiln("build", path, "--shape", "x=3", "-o", "fixed.plan")
+    kiln("build", path, "-o", "any.plan")
+    for plan in ("fixed.plan", "any.plan"):
+        assert kiln.run(plan, x=np.float32([1, 2, 3]))["y"].tolist() == expected
+
+
 def test_group_norm_of_opset_18_has_a_gain_for_each_group(kiln, model, floats):
     x, gain, bias = floats(2, 4, 5, 6), floats(2), floats(2)
     groups = x.reshape(2, 2, -1)
