@@ -9,6 +9,14 @@
 namespace kiln::cuda {
 namespace {
 
+/// NVRTC opens this part of itself by name, and does not look where it was found through this plugin's search path.
+void openBuiltins(void* nvrtc) {
+    int major = 0;
+    int minor = 0;
+    reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(nvrtc, "nvrtcVersion"))(&major, &minor);
+    dlopen(text("libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 void* library() {
     static void* const handle = [] {
         std::string const name = text("libnvrtc.so.", CUDART_VERSION / 1000);
@@ -17,6 +25,7 @@ void* library() {
             fail("compiling CUDA kernels needs ", name, "; install it or add its folder to LD_LIBRARY_PATH (",
                  static_cast<char const*>(dlerror()), ")");
         }
+        openBuiltins(opened);
         return opened;
     }();
     return handle;

@@ -5,11 +5,16 @@ complete.py WHEEL INSTALLED_LIBRARIES TOOLCHAIN ONEDNN
 
 import importlib.metadata
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+#: Where the extra `cuda` puts NVIDIA's libraries, beside the package.
+NVIDIA_FOLDERS = ("nvidia/cu13/lib", "nvidia/cudnn/lib")
+CUDA_PLUGINS = ("cuda.so", "cublas.so", "cudnn.so")
 
 
 def output_of(*command: str | Path) -> str:
@@ -41,6 +46,13 @@ def forget_this_machine(root: Path) -> None:
                 output_of("patchelf", "--set-rpath", ":".join(own), file)
 
 
+def point_at_nvidia_packages(root: Path) -> None:
+    """For programs that load Kiln without Python, such as Triton."""
+    for plugin in (each for name in CUDA_PLUGINS for each in root.rglob(name)):
+        folders = (f"$ORIGIN/{os.path.relpath(root / each, plugin.parent)}" for each in NVIDIA_FOLDERS)
+        output_of("patchelf", "--add-rpath", ":".join(folders), plugin)
+
+
 def add_licences(toolchain: Path, onednn: Path, folder: Path) -> None:
     nanobind_files = importlib.metadata.files("nanobind") or []
     sources: dict[str, list[Path]] = {
@@ -68,6 +80,7 @@ def main() -> None:
         for second_copy in root.glob("*.data"):  # Of the command, which would replace its entry point.
             shutil.rmtree(second_copy)
         forget_this_machine(root)
+        point_at_nvidia_packages(root)
         add_licences(toolchain, onednn, next(root.glob("*.dist-info")) / "licenses")
         output_of(sys.executable, "-m", "wheel", "pack", "--dest-dir", wheel.parent, root)
 
