@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
+from manual import ROOT
 from servers import COMMAND, GRAPHS, model_of, serving
 
 tensorkiln = pytest.importorskip("tensorkiln")
@@ -183,7 +184,14 @@ def test_a_key_guards_all_but_health(models):
         assert server.ask("/v2/health/ready")[0] == 200
 
 
-@pytest.mark.parametrize(("words", "cause"), [(["absent.plan"], "absent.plan"), (["a/b=x"], "has a slash")])
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["absent.plan"], "absent.plan"),
+        (["a/b=x"], "has a slash"),
+        ([ROOT / "tools/digits/model.onnx", "--set", "effort=much"], "'much'"),
+    ],
+)
 def test_a_bad_start_is_told_why(words, cause):
     done = subprocess.run([*COMMAND, *words], capture_output=True, text=True)
     assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr

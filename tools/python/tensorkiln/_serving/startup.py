@@ -12,6 +12,7 @@ from .._building import LOG, build, load
 from .._engine import Engine
 from .._generator import Generator, is_hub_name
 from .._native import Error
+from .._settings import as_text
 
 KEY_VARIABLE = "KILN_API_KEY"
 
@@ -22,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for name in ("backend", "precision", "quantize-weights"):
         parser.add_argument(f"--{name}", help="as for kiln build")
+    parser.add_argument(
+        "--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="as for kiln build"
+    )
     parser.add_argument("--tokenizer", help="for the plan of a language model: the model's folder or name")
     parser.add_argument("--cache-tokens", type=positive, help="of each language model (default: 32768)")
     parser.add_argument(
@@ -35,6 +39,11 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError
     return int(text)
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, value = text.split("=", 1)
+    return key, value
 
 
 def package(name: str) -> Any:
@@ -81,14 +90,15 @@ def is_plan(source: str) -> bool:
 
 def open_model(source: str | bytes, arguments: argparse.Namespace) -> Engine | Generator:
     generating = {"tokenizer": arguments.tokenizer, "cache_tokens": arguments.cache_tokens}
+    settings = {key: [value for other, value in arguments.set if other == key] for key, _ in arguments.set}
     if isinstance(source, bytes) or is_plan(source):
-        settings = {"precision": arguments.precision, "quantize.weights": arguments.quantize_weights}
-        engine = load(source, backend=arguments.backend, settings=settings)
+        flags = {"precision": arguments.precision, "quantize.weights": arguments.quantize_weights}
+        engine = load(source, backend=arguments.backend, settings=as_text(settings, flags))
         return Generator(engine, **generating) if any(each.name == "cache.0" for each in engine.inputs) else engine
     building = {name: getattr(arguments, name) for name in ("backend", "precision", "quantize_weights")}
     if Path(source).is_file():
-        return build(source, **building)
-    return Generator(source, cache_tokens=arguments.cache_tokens, **building)
+        return build(source, settings=settings, **building)
+    return Generator(source, cache_tokens=arguments.cache_tokens, settings=settings, **building)
 
 
 def application_for(arguments: argparse.Namespace, sources: Mapping[str, str | bytes], key: str | None) -> Any:
