@@ -15,7 +15,20 @@ from benchmarks.kiln import Kiln
 from benchmarks.programs import FAILURES
 from benchmarks.published import SECTIONS
 from benchmarks.results import Result, bars_of, failed, table_of
-from benchmarks.suites import attention, card, costs, cpu, cpu_generation, generation, gpu, shapes, zoo
+from benchmarks.suites import (
+    attention,
+    card,
+    costs,
+    cpu,
+    cpu_generation,
+    generation,
+    gpu,
+    overhead,
+    serving,
+    shapes,
+    torch_compile,
+    zoo,
+)
 
 SUITES = {
     "cpu": cpu,
@@ -27,6 +40,9 @@ SUITES = {
     "generation": generation,
     "cpu-generation": cpu_generation,
     "card": card,
+    "torch-compile": torch_compile,
+    "overhead": overhead,
+    "serving": serving,
 }
 COMMON_FLAGS = ("kiln", "baseline", "set", "trial")
 
