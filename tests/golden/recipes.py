@@ -222,6 +222,17 @@ ENCODER = Recipe(
     tolerance=0.02,
 )
 
+PIXELS = np.arange(48, dtype=np.uint8).reshape(4, 4, 3) * 5
+# It is calibrated on those pixels, so that its cache has every record of its origin.
+PICTURE = Recipe(
+    "float[1, 3, 4, 4] x",
+    ["$c = Conv(x, widening) $ = Conv($c, w)"],
+    [{"x": np.float32(PIXELS.transpose(2, 0, 1)[None] / 255)}],
+    ["--backend=cpu", "--precision=int8", "--calibrator=minmax", "--calibration-cache=picture.cache"],
+    {"widening": waves(16, 3, 1, 1, phase=1), "w": waves(4, 16, 2, 2, phase=2)},
+    tolerance=0.02,
+)
+
 FLOAT8 = Recipe(
     "float[4, 16] x",
     ["MatMul(x, w)"],
@@ -353,4 +364,5 @@ RECIPES = {
     "decoder-fp8": Decoder("fp8", np.array([-4, -2, -1, 0, 1, 2, 4]) / 16),
     "decoder-fused": FusedDecoder(),
     "masked": MASKED,
+    "picture": PICTURE,
 }

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from stored import metadata_of, saved_graph_in, schema_fields, tables_in
 
-HEADERS = Path(__file__).resolve().parents[2] / "core/include/kiln"
+CORE = Path(__file__).resolve().parents[2] / "core"
+HEADERS = CORE / "include/kiln"
 FILES = Path(__file__).parent / "files"
 OPS = "".join(header.read_text() for header in sorted(HEADERS.glob("ops/*.h")))
 ABI = "".join(header.read_text() for header in sorted(HEADERS.glob("abi/*.h")))
@@ -101,3 +102,31 @@ def test_every_field_of_the_format(tables):
     ]
     assert missing == []
     assert max(len(plan["profiles"]) for plan in tables["Plan"]) > 1
+
+
+def test_every_attribute_of_a_stored_plugin(tables):
+    schema = (CORE / "api/plugins/v2_schema.h").read_text().partition('KILN_SCHEMA("tensorrt.pluginV2"')[2]
+    names = set(re.findall(r'(?:KILN_FIELD\(|visit\(")(\w+)', schema))
+    assert "state" in names and names - set().union(*attributes_of(tables, "tensorrt.pluginV2")) == set()
+
+
+def test_every_key_of_the_tensorrt_notes():
+    """Each has two values, so one that is not its default. In CBOR, a short key follows a byte with its length."""
+    lists = re.findall(r"DEFINE_TYPE\w+\(\w+,(.*?)\)", (CORE / "api/common/notes.cpp").read_text(), re.DOTALL)
+    # The recipe is a record, whose own keys are among these.
+    keys = set(re.findall(r"\w+", " ".join(lists))) - {"recipe"}
+    plans = b"".join(file.read_bytes() for file in FILES.glob("api*"))
+
+    def values_of(key):
+        """A text's first letters, or the byte that has the kind and the size of anything else."""
+        start = re.escape(b"%c%b" % (0x60 + len(key), key.encode()))
+        return set(re.findall(start + rb"(?s:[\x65-\x77].{5}|[\x61-\x64].|.)", plans))
+
+    assert "tensors" in keys and [key for key in keys if len(values_of(key)) < 2] == []
+
+
+def test_every_record_of_a_calibration_cache():
+    source = (CORE / "calibration_cache/cache.cpp").read_text()
+    records = set(re.findall(r'\{"(\w+)", &Origin::', source) + re.findall(r'recordEntry\("(\w+)"', source))
+    caches = b"".join(file.read_bytes() for file in FILES.glob("*.cache"))
+    assert "data" in records and records == {key.decode() for key in re.findall(rb"\[kiln (\w+) ", caches)}

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from recipes import RECIPES
 from stored import metadata_of
@@ -70,8 +71,19 @@ def test_edited_timing_cache_keeps_its_edit(kiln):
     assert saved["timings"] and (entry["choice"], entry["timing"]["milliseconds"], entry["is_edited"]) == (5, 2, True)
 
 
-@pytest.mark.parametrize(("name", "cache"), [("calibrated", "calibration.cache"), ("encoder", "encoder.cache")])
-def test_calibration_cache_gives_its_ranges(kiln, name, cache):
-    build_again(kiln, name, cache)
+@pytest.mark.parametrize("name", ["calibrated", "encoder", "float8", "picture"])
+def test_calibration_cache_gives_its_ranges(kiln, name):
+    build_again(kiln, name, "calibration.cache" if name == "calibrated" else f"{name}.cache")
     old, new = (metadata_of(plan.read_bytes())["ranges"] for plan in (FILES / f"{name}.plan", Path("new.plan")))
     assert old and old == new
+
+
+def test_calibration_cache_still_knows_its_origin(kiln):
+    build_again(kiln, "picture", "picture.cache")
+    flags = ["-o", "other.plan", *RECIPES["picture"].flags]
+    assert "was made from pictures with scale 1" in kiln.error("build", "model.onnx", *flags, "--image-scale=2")
+    model = onnx.load("model.onnx")
+    for weights in model.graph.initializer:
+        weights.CopyFrom(onnx.numpy_helper.from_array(2 * onnx.numpy_helper.to_array(weights), weights.name))
+    onnx.save(model, "model.onnx")
+    assert "was made with other weights" in kiln.error("build", "model.onnx", *flags)

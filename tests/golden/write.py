@@ -11,10 +11,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
+sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("", "python")]
 
-from recipes import RECIPES  # noqa: E402
+from recipes import PICTURE, PIXELS, RECIPES  # noqa: E402
 
 FILES = Path(__file__).resolve().parent / "files"
 
@@ -32,7 +33,11 @@ def write(kiln, name, recipe, work):
         arrays |= {f"{number}/output/{key}": value for key, value in np.load(work / "out.npz").items()}
     calibrates = any(flag.startswith("--calibration-cache") for flag in recipe.flags)
     effort = [] if any(flag.startswith("--effort") for flag in recipe.flags) else ["--effort=0"]
-    call("build", model, "-o", f"{name}.plan", *recipe.flags, *effort, *["--calibration-data=0.npz"] * calibrates)
+    data = "0.npz"
+    if recipe is PICTURE:
+        data = "picture.png"
+        Image.fromarray(PIXELS).save(work / data)
+    call("build", model, "-o", f"{name}.plan", *recipe.flags, *effort, *[f"--calibration-data={data}"] * calibrates)
     np.savez_compressed(FILES / f"{name}.npz", **arrays)
     for file in [work / f"{name}.plan", *work.glob("*.cache")]:
         shutil.copy(file, FILES)
@@ -40,10 +45,8 @@ def write(kiln, name, recipe, work):
         shutil.copy(min(kernels, key=os.path.getsize), FILES / f"{name}-kernel.cache")
 
 
-def write_edited_cache(build):
+def write_edited_cache():
     """Its one entry is a layer's choice, edited to the tactic hash 5 and 2 ms."""
-    sys.path.append(str(build / "tools/python"))
-    os.environ["KILN_BACKEND"] = "cpu"
     import tensorkiln.tensorrt10 as trt
 
     builder = trt.Builder(trt.Logger())
@@ -59,16 +62,26 @@ def write_edited_cache(build):
     (FILES / "edited-timing.cache").write_bytes(cache.serialize())
 
 
+def write_tensorrt10_plans():
+    import tensorrt10_recipes
+
+    for name in tensorrt10_recipes.RECIPES:
+        if not (FILES / name).exists():
+            (FILES / name).write_bytes(tensorrt10_recipes.build(name))
+
+
 def main(build):
     FILES.mkdir(exist_ok=True)
     for name, recipe in RECIPES.items():
         if not (FILES / f"{name}.plan").exists():
             with tempfile.TemporaryDirectory() as work:
                 write(build / "tools/kiln", name, recipe, Path(work))
+    sys.path.append(str(build / "tools/python"))
+    os.environ["KILN_BACKEND"] = "cpu"
     if not (FILES / "edited-timing.cache").exists():
-        write_edited_cache(build)
-    settings = {"KILN_BACKEND": "cpu", "KILN_TEST_WRITE_GOLDEN": "1"}
-    subprocess.run([build / "tests/golden/golden"], env=os.environ | settings, check=True)
+        write_edited_cache()
+    write_tensorrt10_plans()
+    subprocess.run([build / "tests/golden/golden"], env=os.environ | {"KILN_TEST_WRITE_GOLDEN": "1"}, check=True)
 
 
 if __name__ == "__main__":

@@ -10,19 +10,28 @@ from pin import HERE, INCLUDE, read
 ADVICE = "see docs/internals/binary-interface.md"
 
 
+def pinned(name):
+    facts = set().union(*map(read, HERE.glob(f"*/{name}.txt")))
+    assert facts
+    return facts
+
+
 def broken(name, facts):
-    pinned = set().union(*map(read, HERE.glob(f"*/{name}.txt")))
-    assert pinned
-    return sorted(f"{subject}: {statement}" for subject, statement in pinned - set(facts))
+    return sorted(f"{subject}: {statement}" for subject, statement in pinned(name) - set(facts))
+
+
+def check_pins(name, facts):
+    assert broken(name, facts) == [], ADVICE
+    assert set(facts) - pinned(name) == set(), f"these are new, so run pin.py; {ADVICE}"
 
 
 @pytest.mark.parametrize("name", HEADER_FACTS)
-def test_the_headers_keep_every_pinned_fact(name):
-    assert broken(name, HEADER_FACTS[name](INCLUDE)) == [], ADVICE
+def test_the_headers_keep_every_pinned_fact_and_have_no_other(name):
+    check_pins(name, HEADER_FACTS[name](INCLUDE))
 
 
 def test_the_libraries_keep_their_names_and_symbols(build_folder):
-    assert broken("symbols", exported_symbols(INCLUDE, build_folder)) == [], ADVICE
+    check_pins("symbols", list(exported_symbols(INCLUDE, build_folder)))
 
 
 NAME = "    virtual char const* name() const noexcept = 0;\n"
