@@ -45,7 +45,7 @@ def test_each_trtexec_runs_the_others_plan(kiln, adder):
         assert last.startswith(f"&&&& PASSED TensorRT.trtexec [TensorRT v{101600 if user == ten else 8601}]")
 
 
-def test_neither_trtexec_runs_a_stripped_plan(kiln, save_model):
+def test_trtexec_runs_a_stripped_plan_only_after_a_refit(kiln, save_model):
     eight, ten = (Path(kiln("tensorrt-root", version).stdout.strip(), "bin/trtexec") for version in (8, 10))
     model = save_model("(float[2] x) => (float[2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }")
     output_of(
@@ -54,6 +54,10 @@ def test_neither_trtexec_runs_a_stripped_plan(kiln, save_model):
     for trtexec in (eight, ten):
         done = subprocess.run([trtexec, "--loadEngine=m.plan", "--dumpOutput"], capture_output=True, text=True)
         assert done.returncode == 1 and "stripped of its weights" in done.stdout + done.stderr
+    np.float32([1, -1]).tofile("x.bin")
+    flags = ["--duration=0", "--warmUp=0", "--loadInputs=x:x.bin", "--exportOutput=y.json", "--dumpRefit"]
+    assert "Refittable weights: w" in output_of(ten, "--loadEngine=m.plan", f"--refitFromOnnx={model}", *flags)
+    assert json.loads(Path("y.json").read_text())[0]["values"] == [2, -3]
 
 
 def test_trtexec_loads_a_library_that_lists_its_creators(kiln, save_model, build_folder, monkeypatch):

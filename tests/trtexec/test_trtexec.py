@@ -75,6 +75,14 @@ def test_the_flags_that_8_6_renamed_and_chosen_percentiles(trtexec, adder):
     assert "has 30 queries" in done.stdout and re.search(line, done.stdout)
 
 
+def test_one_of_several_profiles_runs_with_rests(trtexec, adder):
+    profiles = ["--profile=0", "--optShapes=a:1x3,b:1x3", "--profile=1", "--optShapes=a:5x3,b:5x3", "--useProfile=1"]
+    files = ["--exportOutput=output.json", "--exportTimes=times.json", "--idleTime=5"]
+    done = trtexec(f"--onnx={adder}", *QUICK, *profiles, *files, "--dumpOptimizationProfile")
+    assert "Profile 1, input b: min=[5, 3]" in done.stdout and exported("output.json")[0]["dimensions"] == "5x3"
+    assert np.diff([run["startH2dMs"] for run in exported("times.json")]).min() >= 5
+
+
 def test_no_data_transfers(trtexec, adder):
     trtexec(f"--onnx={adder}", *QUICK, "--noDataTransfers", "--exportTimes=times.json")
     assert all(run["latencyMs"] == run["computeMs"] > 0 for run in exported("times.json"))
@@ -185,16 +193,22 @@ def test_external_data_is_never_overwritten(trtexec, scattered_model, flag):
 
 
 def test_flags_without_effect_are_named(trtexec, adder):
-    idle = ["--streams=2", "--sparsity=enable", "--directIO", "--avgTiming=4"]
+    idle = ["--streams=2", "--sparsity=enable", "--directIO", "--avgTiming=4", "--useManagedMemory"]
+    idle += ["--useDLACore=0", "--allowGPUFallback", "--hardwareCompatibilityLevel=ampere+", "--maxAuxStreams=0"]
     built = trtexec(f"--onnx={adder}", "--saveEngine=m.plan", "--buildOnly", *idle)
     assert all(cause in built.stderr for cause in ("--streams: no effect", "kSPARSE", "kDIRECT_IO", "timing iter"))
+    assert "--useManagedMemory: no effect" in built.stderr and "the DLA" in built.stderr
     assert "--fp16: no effect" in trtexec("--loadEngine=m.plan", "--fp16", *QUICK).stderr
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--useDLACore=0", "useDLACore"),
+        ("--useDLACore=0", "there is no DLA"),
+        ("--safe", "safe"),
+        ("--profile=1", "counts from 0"),
+        ("--optShapes=a:1x3 --optShapes=a:2x3", "once for each --profile"),
+        ("--useProfile=1", "last profile is 0"),
         ("--minShapes=a:1x3", "needs all of"),
         ("--shapes=c:1x3", "'c'"),
         ("--shapes=a:1xthree", "'three' is not"),

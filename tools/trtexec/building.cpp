@@ -92,12 +92,15 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
           {BuilderFlag::kBF16, arguments.has("bf16")},
           {BuilderFlag::kFP8, arguments.has("fp8")},
           {BuilderFlag::kREFIT, arguments.has("refit")},
-          {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible")},
+          {BuilderFlag::kVERSION_COMPATIBLE, arguments.has("versionCompatible") || arguments.has("vc")},
+          {BuilderFlag::kGPU_FALLBACK, arguments.has("allowGPUFallback")},
           {BuilderFlag::kDISABLE_TIMING_CACHE, arguments.has("noBuilderCache")},
           {BuilderFlag::kSPARSE_WEIGHTS, arguments.value("sparsity") == "enable"},
           {BuilderFlag::kDIRECT_IO, arguments.has("directIO")},
 #ifdef KILN_TENSORRT_10
-          {BuilderFlag::kSTRIP_PLAN, arguments.has("stripWeights")},
+          {BuilderFlag::kSTRIP_PLAN,
+           arguments.has("stripWeights") || arguments.has("weightless") || arguments.has("stripAllWeights")},
+          {BuilderFlag::kWEIGHT_STREAMING, arguments.has("allowWeightStreaming")},
           {BuilderFlag::kDISTRIBUTIVE_INDEPENDENCE, arguments.has("distributiveIndependence")},
           {BuilderFlag::kERROR_ON_TIMING_CACHE_MISS, arguments.has("errorOnTimingCacheMiss")},
 #endif
@@ -115,6 +118,12 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
         arguments.has("heuristic")
             ? 0
             : arguments.number("builderOptimizationLevel", config.getBuilderOptimizationLevel()));
+    config.setDLACore(arguments.number("useDLACore", -1));
+    if (arguments.has("hardwareCompatibilityLevel")) {
+        config.setHardwareCompatibilityLevel(static_cast<HardwareCompatibilityLevel>(
+            choiceOf(arguments.value("hardwareCompatibilityLevel"), "none|ampere+|sameComputeCapability",
+                     "hardwareCompatibilityLevel")));
+    }
     if (arguments.has("avgTiming")) {
         config.setAvgTimingIterations(arguments.number("avgTiming", 1));
     }
@@ -125,10 +134,26 @@ void setFlags(Arguments const& arguments, IBuilderConfig& config) {
             : ProfilingVerbosity::kLAYER_NAMES_ONLY);
 }
 
-ShapeRanges statedRanges(Arguments const& arguments) {
-    auto const mins = namedShapes(arguments, "minShapes");
-    auto const maxes = namedShapes(arguments, "maxShapes");
-    auto opts = namedShapes(arguments, "optShapes");
+size_t profileCount(Arguments const& arguments) {
+    Strings const numbers = arguments.values("profile");
+    for (size_t index = 0; index < numbers.size(); ++index) {
+        if (numbers[index] != text(index)) {
+            throw UsageError("--profile counts from 0 up, in order");
+        }
+    }
+    size_t const count = std::max<size_t>(numbers.size(), 1);
+    for (char const* flag : {"minShapes", "optShapes", "maxShapes"}) {
+        if (arguments.has(flag) && arguments.values(flag).size() != count) {
+            throw UsageError(text("--", flag, " must be given once for each --profile"));
+        }
+    }
+    return count;
+}
+
+ShapeRanges statedRanges(Arguments const& arguments, size_t profile) {
+    auto const mins = namedShapes(arguments, "minShapes", profile);
+    auto const maxes = namedShapes(arguments, "maxShapes", profile);
+    auto opts = namedShapes(arguments, "optShapes", profile);
     for (auto const* bounds : {&mins, &maxes}) {
         for (auto const& [name, shape] : *bounds) {
             if (!mins.contains(name) || !opts.contains(name) || !maxes.contains(name)) {
@@ -144,8 +169,7 @@ ShapeRanges statedRanges(Arguments const& arguments) {
     return ranges;
 }
 
-void addProfile(Arguments const& arguments, IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config) {
-    ShapeRanges ranges = statedRanges(arguments);
+void addProfile(ShapeRanges ranges, IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config) {
     std::set<std::string> shapeInputs;
     for (ITensor const* input : inputsOf(network)) {
         Dims const dims = input->getDimensions();
@@ -196,7 +220,9 @@ std::string buildPlan(Arguments const& arguments, ILogger& logger) {
     auto const config = required(builder->createBuilderConfig(), "Config creation failed");
     setFlags(arguments, *config);
     setLimits(arguments, *config);
-    addProfile(arguments, *builder, *network, *config);
+    for (size_t profile = 0, count = profileCount(arguments); profile < count; ++profile) {
+        addProfile(statedRanges(arguments, profile), *builder, *network, *config);
+    }
     if (network->hasImplicitBatchDimension()) {
         builder->setMaxBatchSize(arguments.number("maxBatch", arguments.number("batch", 1)));
     }

@@ -2,6 +2,8 @@
 
 #include "tools/lib/driver/building/stated_shapes.h"
 
+#include <NvInferRuntimeBase.h>
+
 namespace kiln::trtexec {
 namespace {
 
@@ -14,6 +16,7 @@ command::Flags const& allFlags() {
     using command::checkChoice;
     constexpr bool kList = true;
     constexpr auto kCount = checkAtLeast<int32_t, 1>;
+    constexpr auto kIndex = checkAtLeast<int32_t, 0>;
     constexpr auto kAmount = checkAtLeast<double, 0>;
     static command::Flags const flags = {
         {kBuildFlags, "onnx", "FILE", "an ONNX model"},
@@ -34,16 +37,34 @@ command::Flags const& allFlags() {
 #ifdef KILN_TENSORRT_10
         {kBuildFlags, "stronglyTyped", nullptr, "keep to the model's own types"},
         {kBuildFlags, "stripWeights", nullptr, "leave the weights out of the plan, which then runs only after a refit"},
+        {kBuildFlags, "weightless", nullptr, "the same"},
+        {kBuildFlags, "stripAllWeights", nullptr, "the same"},
+        {kCommonFlags, "refitFromOnnx", "FILE", "give the engine the weights of this model"},
+        {kBuildFlags, "int4", nullptr, "allow INT4, as Kiln always does"},
+        {kBuildFlags, "noCompilationCache", nullptr, "a timing cache never holds code"},
         {kBuildFlags, "distributiveIndependence", nullptr, "take only kernels that give equal rows equal bits"},
         {kBuildFlags, "errorOnTimingCacheMiss", nullptr, "fail if anything has to be timed"},
         {kBuildFlags, "enablePluginOverride", nullptr, "let plugins take the place of ONNX's own operators"},
         {kBuildFlags, "setBuildRoute", "OPTIONS", "such as \"-effort=2 -tactics:cudnn=off\""},
+        {kBuildFlags, "allowWeightStreaming", nullptr, "refused: all weights lie on the device"},
+        {kIdleFlags, "allocationStrategy", "static|profile|runtime", "no effect, as one arena serves all shapes",
+         nullptr, checkChoice},
+        {kIdleFlags, "maxTactics", "N", "no effect, as the optimization level decides what is timed"},
+        {kIdleFlags, "tilingOptimizationLevel", "N", "no effect, as the optimization level decides what is timed"},
+        {kIdleFlags, "monitorMemory", nullptr, "no effect, as the build does not report its memory"},
 #endif
         {kBuildFlags, "noTF32", nullptr, "forbid TF32"},
         {kBuildFlags, "calib", "FILE", "a calibration cache, for INT8 or FP8"},
-        {kBuildFlags, "minShapes", "NAME:1x3x8x8,...", "the smallest shapes of dynamic inputs"},
-        {kBuildFlags, "optShapes", "NAME:SHAPE,...", "the shapes to tune for"},
-        {kBuildFlags, "maxShapes", "NAME:SHAPE,...", "the largest shapes"},
+        {kBuildFlags, "minShapes", "NAME:1x3x8x8,...", "the smallest shapes of dynamic inputs", nullptr, nullptr,
+         kList},
+        {kBuildFlags, "optShapes", "NAME:SHAPE,...", "the shapes to tune for", nullptr, nullptr, kList},
+        {kBuildFlags, "maxShapes", "NAME:SHAPE,...", "the largest shapes", nullptr, nullptr, kList},
+        {kBuildFlags, "profile", "N", "starts the shapes of a further profile, counting from 0", nullptr, kIndex,
+         kList},
+        {kInferenceFlags, "useProfile", "N", "run the optimum shapes of that profile (default: 0)", nullptr, kIndex},
+        {kIdleFlags, "minShapesCalib", "NAME:SHAPE,...", "no effect, as the ranges come from a cache"},
+        {kIdleFlags, "optShapesCalib", "NAME:SHAPE,...", "no effect, as the ranges come from a cache"},
+        {kIdleFlags, "maxShapesCalib", "NAME:SHAPE,...", "no effect, as the ranges come from a cache"},
         {kCommonFlags, "shapes", "NAME:SHAPE,...", "the shapes to run, and to build for if no others are given"},
         {kCommonFlags, "batch", "N", "the implicit batch to run (default: 1)", nullptr, kCount},
         {kBuildFlags, "maxBatch", "N", "the largest implicit batch (default: --batch)", nullptr, kCount},
@@ -62,6 +83,15 @@ command::Flags const& allFlags() {
         {kBuildFlags, "heuristic", nullptr, "choose tactics by estimate, as level 0 does"},
         {kBuildFlags, "refit", nullptr, "make the engine refittable"},
         {kBuildFlags, "versionCompatible", nullptr, "a plan always opens in later releases"},
+        {kBuildFlags, "vc", nullptr, "the same"},
+        {kBuildFlags, "excludeLeanRuntime", nullptr, "a plan never holds a runtime"},
+        {kBuildFlags, "hardwareCompatibilityLevel",
+         KILN_BY_VERSION("none|ampere+", "none|ampere+|sameComputeCapability"), "a plan always opens on other GPUs",
+         nullptr, checkChoice},
+        {kBuildFlags, "maxAuxStreams", "N", "a run takes no stream but the caller's", nullptr, kIndex},
+        {kBuildFlags, "useDLACore", "N", "fails without --allowGPUFallback, as there is no DLA", nullptr, kIndex},
+        {kBuildFlags, "allowGPUFallback", nullptr, "build without the DLA"},
+        {kIdleFlags, "preview", "+FEATURE,-FEATURE", "no effect, as the features are always on; see --tacticSources"},
         {kBuildFlags, "noBuilderCache", nullptr, "reuse no timings"},
         {kBuildFlags, "sparsity", "disable|enable", "no effect: weights stay dense", nullptr, checkChoice},
         {kBuildFlags, "directIO", nullptr, "no effect: formats are converted where that is needed"},
@@ -81,7 +111,11 @@ command::Flags const& allFlags() {
          checkPercentiles},
         {kInferenceFlags, "avgRuns", "N", "print the mean of each N runs", nullptr, kCount},
         {kInferenceFlags, "useCudaGraph", nullptr, "Kiln always does"},
-        {kInferenceFlags, "useSpinWait", nullptr, "no effect: CUDA decides how to wait"},
+        {kInferenceFlags, "idleTime", "MS", "rest for this long between two runs", nullptr, kAmount},
+        {kInferenceFlags, "exposeDMA", nullptr, "a stream's copies never overlap its runs"},
+        {kIdleFlags, "useSpinWait", nullptr, "no effect, as CUDA decides how to wait"},
+        {kIdleFlags, "useManagedMemory", nullptr, "no effect, as tensors are copied to the device"},
+        {kIdleFlags, "useRuntime", "full|lean|dispatch", "no effect, as Kiln has one runtime", nullptr, checkChoice},
         {kInferenceFlags, "separateProfileRun", nullptr, "Kiln always profiles in runs of their own"},
         {kInferenceFlags, "noDataTransfers", nullptr, "leave out the copies to and from the device"},
         {kInferenceFlags, "loadInputs", "NAME:FILE,...", "raw elements or .npy files (default: made up)"},
@@ -90,10 +124,12 @@ command::Flags const& allFlags() {
         {kInferenceFlags, "exportTimes", "FILE", "write each run's times as JSON"},
         {kInferenceFlags, "exportProfile", "FILE", "write each layer's time as JSON"},
         {kInferenceFlags, "exportOutput", "FILE", "write the outputs as JSON"},
+        {kCommonFlags, "dumpRefit", nullptr, "print the names of the refittable weights"},
+        {kCommonFlags, "dumpOptimizationProfile", nullptr, "print the ranges of each profile"},
         {kCommonFlags, "dumpLayerInfo", nullptr, "print the engine's layers"},
         {kCommonFlags, "exportLayerInfo", "FILE", "write them as JSON"},
 
-        {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, checkAtLeast<int32_t, 0>},
+        {kCommonFlags, "device", "N", "the GPU (default: 0)", nullptr, kIndex},
         {kCommonFlags, "plugins", "FILE", "a library of plugins; repeatable", nullptr, nullptr, kList},
         {kCommonFlags, "staticPlugins", "FILE", "the same", nullptr, nullptr, kList},
         {kCommonFlags, "dynamicPlugins", "FILE", "a library that lists its creators, for loadLibrary", nullptr, nullptr,
@@ -104,9 +140,9 @@ command::Flags const& allFlags() {
     return flags;
 }
 
-std::map<std::string, std::string> namedValues(Arguments const& arguments, std::string const& flag) {
+std::map<std::string, std::string> namedValues(Arguments const& arguments, std::string const& flag, size_t occurrence) {
     std::map<std::string, std::string> values;
-    std::string const whole = arguments.value(flag);
+    std::string const whole = arguments.has(flag) ? arguments.values(flag).at(occurrence) : "";
     for (size_t start = 0; start < whole.size();) {
         size_t const afterName = whole[start] == '\'' ? whole.find('\'', start + 1) : start;
         size_t const end = std::min(whole.find(',', afterName), whole.size());
@@ -125,9 +161,9 @@ std::map<std::string, std::string> namedValues(Arguments const& arguments, std::
     return values;
 }
 
-std::map<std::string, Ints> namedShapes(Arguments const& arguments, std::string const& flag) {
+std::map<std::string, Ints> namedShapes(Arguments const& arguments, std::string const& flag, size_t occurrence) {
     std::map<std::string, Ints> shapes;
-    for (auto const& [name, lengths] : namedValues(arguments, flag)) {
+    for (auto const& [name, lengths] : namedValues(arguments, flag, occurrence)) {
         shapes[name] =
             driver::about(text("--", flag, " of '", name, "'"), [&] { return driver::parseLengths(lengths); });
     }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <future>
+#include <thread>
 
 namespace kiln::trtexec {
 namespace {
@@ -60,13 +61,14 @@ public:
     }
 
     /// Until `origin` it only warms up.
-    std::vector<Trace> run(Clock::time_point origin, size_t iterations, double milliseconds) {
+    std::vector<Trace> run(Clock::time_point origin, size_t iterations, double milliseconds, Milliseconds rest) {
         while (Clock::now() < origin) {
             infer(origin);
         }
         std::vector<Trace> traces;
         while (traces.size() < iterations || (traces.back().end() < milliseconds && traces.size() < kEnoughRuns)) {
             traces.push_back(infer(origin));
+            std::this_thread::sleep_for(rest);
         }
         return traces;
     }
@@ -148,8 +150,12 @@ Arrays makeInputs(Arguments const& arguments, nvinfer1::ICudaEngine const& engin
         Ints& shape = shapes[specs[index].name].opt = specs[index].shape;
         std::ranges::replace(shape, -1, batch);
     }
+    auto const profile = arguments.number<size_t>("useProfile", 0);
+    if (profile >= core.profileCount()) {
+        fail("--useProfile is ", profile, ", but the engine's last profile is ", core.profileCount() - 1);
+    }
     Arrays inputs = std::move(values);
-    inputs.merge(driver::makeUpInputs(core, 0, shapes));
+    inputs.merge(driver::makeUpInputs(core, profile, shapes));
     for (auto const& [name, path] : namedValues(arguments, "loadInputs")) {
         load(path, driver::findInput(specs, name).name, inputs[name]);
     }
@@ -165,9 +171,9 @@ std::vector<Trace> traceInferences(Arguments const& arguments, VEngine const& en
     auto const origin = Clock::now() + warmUp;
     std::vector<std::future<std::vector<Trace>>> running;
     for (auto const& stream : streams) {
-        running.push_back(std::async(std::launch::async, &Stream::run, stream.get(), origin,
-                                     arguments.number<size_t>("iterations", 10),
-                                     1000 * arguments.number("duration", 3.0)));
+        running.push_back(std::async(
+            std::launch::async, &Stream::run, stream.get(), origin, arguments.number<size_t>("iterations", 10),
+            1000 * arguments.number("duration", 3.0), Milliseconds(arguments.number("idleTime", 0.0))));
     }
     std::vector<Trace> traces;
     for (auto& result : running) {

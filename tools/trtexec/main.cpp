@@ -5,6 +5,7 @@
 #include "tools/trtexec/reports.h"
 
 #include <NvInferPlugin.h>
+#include <NvOnnxParser.h>
 #include <dlfcn.h>
 #include <nvinfer/core_engine.h>
 
@@ -24,7 +25,7 @@ Strings pluginPaths(Arguments const& arguments) {
 void checkFiles(Arguments const& arguments) {
     Strings sources = pluginPaths(arguments);
     std::ranges::copy(arguments.values("dynamicPlugins"), std::back_inserter(sources));
-    for (char const* flag : {"onnx", "deploy", "model", "uff", "loadEngine", "calib"}) {
+    for (char const* flag : {"onnx", "deploy", "model", "uff", "loadEngine", "calib", "refitFromOnnx"}) {
         sources.push_back(arguments.value(flag));
     }
     for (auto const& entry : namedValues(arguments, "loadInputs")) {
@@ -78,12 +79,30 @@ void loadPlugins(Arguments const& arguments, ILogger& logger) {
     }
 }
 
+void refit(Arguments const& arguments, ICudaEngine& engine, ILogger& logger) {
+    auto const refitter = required(createInferRefitter(engine, logger), "Refitter creation failed");
+    if (arguments.has("dumpRefit")) {
+        std::vector<char const*> names(static_cast<size_t>(refitter->getAllWeights(0, nullptr)));
+        refitter->getAllWeights(static_cast<int32_t>(names.size()), names.data());
+        inform(text("Refittable weights: ", driver::join({names.begin(), names.end()}, ", ")));
+    }
+#ifdef KILN_TENSORRT_10
+    if (arguments.has("refitFromOnnx")) {
+        auto const reader = required(nvonnxparser::createParserRefitter(*refitter, logger), "there is no ONNX parser");
+        if (!reader->refitFromFile(arguments.value("refitFromOnnx").c_str()) || !refitter->refitCudaEngine()) {
+            fail("--refitFromOnnx: the engine did not take the model's weights");
+        }
+    }
+#endif
+}
+
 /// The runs go past the API's context, which would refuse them itself.
 void requireWeights(ICudaEngine& engine, ILogger& logger) {
     if (engine.isRefittable()) {
         auto const refitter = required(createInferRefitter(engine, logger), "Refitter creation failed");
         if (refitter->getMissing(0, nullptr, nullptr) > 0 || refitter->getMissingWeights(0, nullptr) > 0) {
-            fail("the plan was stripped of its weights, so it cannot run; add --skipInference");
+            fail("the plan was stripped of its weights, so it cannot run; add ",
+                 KILN_BY_VERSION("", "--refitFromOnnx or "), "--skipInference");
         }
     }
 }
@@ -116,11 +135,18 @@ void reportLayers(Arguments const& arguments, ICudaEngine const& engine) {
              [&] { return inspector->getEngineInformation(LayerInformationFormat::kJSON); });
 }
 
+void reportProfiles(VEngine const& engine) {
+    for (size_t profile = 0; profile < engine.profileCount(); ++profile) {
+        for (size_t index = 0; engine.binding(index, profile)->isInput; ++index) {
+            BindingInfo const& input = *engine.binding(index, profile);
+            inform(text("Profile ", profile, ", input ", input.name, ": min=", input.min, ", opt=", input.opt,
+                        ", max=", input.max));
+        }
+    }
+}
+
 void infer(Arguments const& arguments, ICudaEngine const& engine) {
     VEngine const& core = *kilnCoreEngine(&engine);
-    if (arguments.has("useSpinWait")) {
-        warn("--useSpinWait: no effect, as CUDA decides how to wait");
-    }
     if (arguments.has("useCudaGraph") && core.device()->traits().isHost) {
         warn("--useCudaGraph: no effect, as the engine runs on the CPU");
     }
@@ -158,6 +184,11 @@ void perform(Arguments const& arguments) {
     if (arguments.has("streams") && arguments.has("infStreams")) {
         throw UsageError("--streams and --infStreams mean the same; give one");
     }
+    for (command::Flag const& flag : allFlags()) {
+        if (flag.group == kIdleFlags && arguments.has(flag.name)) {
+            warn(text("--", flag.name, ": ", flag.help));
+        }
+    }
     checkFiles(arguments);
     selectDevice(arguments.number<size_t>("device", 0));
     // The plugin registry keeps it until the program ends.
@@ -178,6 +209,12 @@ void perform(Arguments const& arguments) {
     }
     auto const engine = required(runtime->deserializeCudaEngine(plan.data(), plan.size()), "Engine set up failed");
     inform(text("Selected Device: ", kilnCoreEngine(engine.get())->device()->traits().identity));
+    if (arguments.has("dumpRefit") || arguments.has("refitFromOnnx")) {
+        refit(arguments, *engine, logger);
+    }
+    if (arguments.has("dumpOptimizationProfile")) {
+        reportProfiles(*kilnCoreEngine(engine.get()));
+    }
     reportLayers(arguments, *engine);
     if (arguments.has("skipInference") || arguments.has("buildOnly")) {
         warnOfIdleFlags(arguments, kInferenceFlags, "inference is skipped");
