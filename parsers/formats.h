@@ -12,7 +12,7 @@ struct NamedTensor {
 };
 
 namespace onnx {
-Model readModel(Source const& given);
+Model readModel(Source const& given, Span<GivenInitializer> initializers);
 NamedTensor readTensor(Source const& source);
 /// The paths of the external data of a model or a tensor.
 Names externalFiles(Source const& source);

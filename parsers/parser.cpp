@@ -62,7 +62,8 @@ private:
         if (isGiven(mRequest.weights)) {
             fail(mLabel, " is no Caffe prototxt, so it takes no separate weights");
         }
-        return mRequest.format == ModelFormat::kUff ? uff::readModel(source) : onnx::readModel(source);
+        return mRequest.format == ModelFormat::kUff ? uff::readModel(source)
+                                                    : onnx::readModel(source, mRequest.initializers);
     }
 
     Model readCaffe(Source const& prototxt) const {

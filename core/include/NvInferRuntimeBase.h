@@ -172,7 +172,7 @@ public:
     virtual bool deallocateAsync(void* memory, cudaStream_t /*stream*/) noexcept { return deallocate(memory); }
 };
 
-/// Kiln asks it on the default stream.
+/// Kiln asks it on the default stream, but for a run's temporary storage on the stream of that run.
 class IGpuAsyncAllocator : public IGpuAllocator {
 public:
     void* allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags,

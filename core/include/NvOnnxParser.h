@@ -125,7 +125,7 @@ public:
     virtual int64_t* getSubgraphNodes(int64_t index, int64_t& count) noexcept = 0;
     /// Copies the model, for parseModelProto.
     virtual bool loadModelProto(void const* model, size_t size, char const* path = nullptr) noexcept = 0;
-    /// Replaces weights that the model has too. They are borrowed until the build.
+    /// The model need not hold these elements. They are borrowed until the build, and checked by parseModelProto.
     virtual bool loadInitializer(char const* name, void const* data, size_t size) noexcept = 0;
     virtual bool parseModelProto() noexcept = 0;
     /// Parsing depends on no setting of the build.

@@ -51,11 +51,25 @@ SourceInput readInput(proto::ValueInfo const& info) {
 
 class Reader {
 public:
-    explicit Reader(std::string const& path) : mTensors(path) {}
+    Reader(std::string const& path, Span<GivenInitializer> initializers) : mTensors(path) {
+        for (GivenInitializer const& given : initializers) {
+            mGiven[given.name] = given.bytes;
+        }
+    }
+
+    void requireGivenWereUsed() const {
+        if (!mGiven.empty()) {
+            fail("the model has no initializer named '", mGiven.begin()->first, "'");
+        }
+    }
 
     SourceGraph readGraph(proto::Graph& message) {
         SourceGraph graph;
         for (proto::Tensor& tensor : *message.mutable_initializer()) {
+            if (auto const given = mGiven.extract(tensor.name())) {
+                tensor.clear_data_location();
+                tensor.mutable_raw_data()->assign(given.mapped().begin(), given.mapped().end());
+            }
             graph.constants[tensor.name()] = mTensors.read(tensor);
         }
         for (proto::SparseTensor& sparse : *message.mutable_sparse_initializer()) {
@@ -128,11 +142,13 @@ private:
     }
 
     TensorReader mTensors;
+    /// Those that have not been met yet.
+    std::map<std::string, Span<char>> mGiven;
 };
 
 } // namespace
 
-Model readModel(Source const& given) {
+Model readModel(Source const& given, Span<GivenInitializer> initializers) {
     Source const source = inBinaryForm(given);
     Survey const withinLimit(source.bytes.span);
     proto::Model message;
@@ -140,7 +156,7 @@ Model readModel(Source const& given) {
     if (!message.has_graph() || message.opset_import_size() == 0) {
         fail(source.label(), " is not an ONNX model: it has no ", message.has_graph() ? "opset" : "graph");
     }
-    Reader reader(source.path);
+    Reader reader(source.path, initializers);
     Model model{.opsets = readOpsets(message.opset_import(), {})};
     model.graph = reader.readGraph(*message.mutable_graph());
     for (proto::Function& function : *message.mutable_functions()) {
@@ -148,6 +164,7 @@ Model readModel(Source const& given) {
                                 .type = withOverload(function.name(), function.overload())};
         model.functions[caller.qualifiedType()] = reader.readFunction(function, model.opsets);
     }
+    reader.requireGivenWereUsed();
     return model;
 }
 

@@ -343,3 +343,12 @@ def test_constant_scales_that_are_powers_of_two(bench10):
     layer = bench10.network.add_dequantize(bench10.input(np.int8([3, -1])), scales, trt.float32)
     layer.axis = 0
     assert bench10.run(layer).tolist() == [1.5, -8]
+
+
+def test_attention_without_a_softmax_adds_its_mask(bench10):
+    x, mask = random(1, 2, 3, 8), random(1, 1, 3, 3)
+    attention = bench10.network.add_attention(*[bench10.input(x)] * 3, bench10.trt.AttentionNormalizationOp.NONE, False)
+    attention.mask = bench10.input(mask)
+    assert_close(bench10.run(attention), (x @ x.swapaxes(2, 3) + mask) @ x)
+    attention.causal = True
+    assert bench10.plan() is None and "hiding keys needs the softmax" in bench10.errors[-1]

@@ -1,4 +1,4 @@
-"""INT4 and E8M0 as inputs and outputs."""
+"""INT4 and E8M0 as inputs, outputs and refitted weights."""
 
 # ruff: noqa: F401, F811
 import numpy as np
@@ -106,3 +106,25 @@ def test_dynamic_quantization_gives_e8m0_scales(bench10):
         bench10, plan_for(bench10, scales, (2, 2)), (2, 2), np.float32([448, 1, 0, -449 * 4])
     )
     assert (dtype, shape, found.tolist()) == (trt.e8m0, (2, 1), [127, 130])
+
+
+@pytest.mark.parametrize("flag", ["REFIT", "STRIP_PLAN"])
+def test_int4_weights_and_e8m0_scales_are_refitted(bench10, flag):
+    network, codes = bench10.network, np.tile(CODES, 4)
+    arrays = [packed(codes), np.uint8([127]), packed(codes[::-1].copy()), np.uint8([129])]
+    old, old_scale, new, new_scale = (
+        trt.Weights(dtype, array.ctypes.data, count)
+        for (dtype, count), array in zip([(trt.int4, 96), (trt.e8m0, 1)] * 2, arrays, strict=True)
+    )
+    constants = network.add_constant([96], old).get_output(0), network.add_constant([], old_scale).get_output(0)
+    assert network.set_weights_name(old, "codes") and network.set_weights_name(old_scale, "scale")
+    weights = network.add_dequantize(*constants, trt.float32).get_output(0)
+    total = network.add_elementwise(bench10.input(np.ones(96, np.float32)), weights, trt.ElementWiseOperation.SUM)
+    bench10.config.set_flag(trt.BuilderFlag[flag])
+    engine = bench10.load(bench10.plan(total))
+    refitter = trt.Refitter(engine, bench10.logger)
+    assert refitter.get_weights_prototype("codes").dtype == trt.int4
+    assert not refitter.set_named_weights("codes", codes) and "96 of int4, not 96 of int8" in bench10.errors[-1]
+    assert refitter.set_named_weights("codes", new) and refitter.set_named_weights("scale", new_scale)
+    assert refitter.refit_cuda_engine()
+    assert bench10.execute(engine.create_execution_context()).tolist() == (codes[::-1] * 4 + 1).tolist()

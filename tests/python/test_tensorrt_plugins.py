@@ -245,6 +245,30 @@ def test_the_fastest_tactic_is_kept_for_all_shapes_and_through_a_refit(bench10, 
     assert (bench10.execute(engine.create_execution_context()) == 11).all()
 
 
+class Halve(Stamp):
+    """Takes only BF16, and at most 8 rows."""
+
+    plugin_name, metadata_string = "Halve", "by two"
+
+    def supports_format_combination(self, pos, in_out, num_inputs):
+        desc = in_out[pos].desc
+        return (desc.type, desc.format) == (trt.bfloat16, trt.TensorFormat.LINEAR) and 0 < in_out[pos].max[0] <= 8
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        x, y = (trt.Weights(trt.float16, address, X.size).numpy().view(np.uint16) for address in (*inputs, *outputs))
+        y[...] = x - (1 << 7)
+
+
+def test_a_plugin_chooses_by_its_ranges_and_may_want_bf16(bench10, register):
+    register(Halve)
+    with_rows(bench10, 8)
+    x = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
+    bench10.config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+    engine = bench10.load(bench10.plan(bench10.network.add_plugin_v3([bench10.input(x, (-1, 4))], [], Halve(0))))
+    assert np.array_equal(bench10.execute(engine.create_execution_context()), x / 2)
+    assert "by two" in engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
+
+
 def test_without_its_creator_a_plugin_gets_its_first_tactic(bench10, register):
     bench10.config.builder_optimization_level = 3
     plan = bench10.plan(bench10.network.add_plugin_v3([bench10.input(X)], [], Stamp(11)))

@@ -5,6 +5,7 @@ import gc
 import io
 
 import numpy as np
+import onnx
 import pytest
 from tensorrt_bench import assert_close, bench, bench8, bench10, random
 
@@ -225,6 +226,97 @@ def test_weights_come_from_another_model(bench10, kiln, save_model):
     assert bench10.execute(engine.create_execution_context()).tolist() == [4, -5]
 
 
+def test_weights_stay_set_until_they_are_unset(bench10):
+    bench10.config.set_flag(bench10.trt.BuilderFlag.REFIT)
+    engine = bench10.load(bench10.plan(product(bench10)))
+    refitter, context, weights = bench10.trt.Refitter(engine, bench10.logger), engine.create_execution_context(), 2 * W
+    assert refitter.set_named_weights("w", weights) and refitter.refit_cuda_engine()
+    weights *= 2
+    assert refitter.refit_cuda_engine()
+    assert_close(bench10.execute(context), X @ (4 * W))
+    assert refitter.unset_named_weights("w")
+    weights *= 2
+    assert refitter.refit_cuda_engine()
+    assert_close(bench10.execute(context), X @ (4 * W))
+
+
+def test_only_marked_weights_are_refitted_individually(bench10):
+    trt, network, offsets = bench10.trt, bench10.network, random(1, 100)
+    total = network.add_elementwise(
+        product(bench10).get_output(0), bench10.constant(offsets), trt.ElementWiseOperation.SUM
+    )
+    assert network.set_weights_name(offsets, "offsets") and network.mark_weights_refittable("offsets")
+    bench10.config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
+    engine = bench10.load(bench10.plan(total))
+    refitter = trt.Refitter(engine, bench10.logger)
+    assert refitter.get_all_weights() == ["offsets"] and not refitter.set_named_weights("w", W)
+    assert refitter.set_named_weights("offsets", -offsets) and refitter.refit_cuda_engine()
+    assert_close(bench10.execute(engine.create_execution_context()), X @ W - offsets)
+    assert engine.get_engine_stat(trt.EngineStat.STRIPPED_WEIGHTS_SIZE) == -1
+
+
+def test_initializers_may_come_from_memory_alone(bench10, kiln, save_model):
+    text = "(float[4] x0) => (float[a, b] y) <float[4] w = {0, 0, 0, 0}, int64[2] s = {1, 4}>"
+    model = onnx.load(save_model(text + "{ p = Mul(x0, w) y = Reshape(p, s) }"))
+    model.graph.initializer[0].ClearField("float_data")
+    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    model.graph.initializer[0].external_data.add(key="location", value="absent")
+    parser = bench10.trt.OnnxParser(bench10.network, bench10.logger)
+
+    def parses(**arrays):
+        assert parser.load_model_proto(model.SerializeToString())
+        assert all(parser.load_initializer(name, array.ctypes.data, array.nbytes) for name, array in arrays.items())
+        return parser.parse_model_proto()
+
+    w = np.float32([1, 2, 3, 4])
+    assert not parses(w=w[:3]) and "takes 16 bytes, but there are 12" in bench10.errors[-1]
+    assert not parses(w=w, v=w) and "no initializer named 'v'" in bench10.errors[-1]
+    assert parses(w=w, s=np.int64([2, 2]))
+    bench10.arrays["x0"] = np.float32([1, 1, 1, -1])
+    assert bench10.run().tolist() == [[1, 2], [3, -4]]
+
+
+def test_the_lean_runtime_opens_a_plan(bench, kiln):
+    root = kiln("tensorrt-root", bench.trt.__version__.partition(".")[0]).stdout.strip()
+    runtime = bench.trt.Runtime(bench.logger)
+    engine = runtime.load_runtime(f"{root}/lib/libnvinfer_lean.so").deserialize_cuda_engine(bench.plan(product(bench)))
+    assert_close(bench.execute(engine.create_execution_context()), X @ W)
+    assert runtime.load_runtime("libm.so.6") is None and "no runtime of Kiln's" in bench.errors[-1]
+
+
+def test_temporary_storage_is_asked_for_on_the_stream_of_the_run(bench10):
+    trt, blocks, streams = bench10.trt, [], []
+
+    class Allocator(trt.IGpuAsyncAllocator):
+        def allocate_async(self, size, alignment, flags, stream):
+            blocks.append(np.empty(size + alignment, np.uint8))
+            streams.append(stream)
+            return -(-blocks[-1].ctypes.data // alignment) * alignment
+
+        def deallocate_async(self, memory, stream):
+            streams.append(stream)
+            return True
+
+    network, x, y = bench10.network, np.float32([5000]), np.zeros((), np.float32)
+    ramp = network.add_fill([1], trt.FillOperation.LINSPACE, trt.float32)
+    ramp.set_input(0, network.add_cast(bench10.input(x), trt.int64).get_output(0))
+    found = network.add_non_zero(ramp.get_output(0)).get_output(0)
+    top = network.add_reduce(network.add_cast(found, trt.float32).get_output(0), trt.ReduceOperation.MAX, 3, False)
+    top.get_output(0).name = "y"
+    context = bench10.load(bench10.plan(top)).create_execution_context()
+    context.temporary_allocator = Allocator()
+    assert context.set_tensor_address("x0", x.ctypes.data) and context.set_tensor_address("y", y.ctypes.data)
+    assert context.execute_async_v3(42) and y == 4999 and set(streams) == {42}
+
+
+def test_no_identity_hides_a_nan(bench10):
+    trt, x = bench10.trt, bench10.input(np.float32([np.inf, np.nan]))
+    operations, zeros = trt.ElementWiseOperation, bench10.constant(np.zeros(2, np.float32))
+    pairs = [(x, operations.SUB), (x, operations.DIV), (zeros, operations.PROD)]
+    bench10.config.set_flag(trt.BuilderFlag.STRICT_NANS)
+    assert np.isnan(bench10.run(*(bench10.network.add_elementwise(x, *pair) for pair in pairs))).all()
+
+
 @pytest.mark.parametrize("when", ["build", "serialization"])
 def test_a_stripped_plan_runs_only_after_its_refit(bench10, bench8, when):
     trt, weights = bench10.trt, random(3, 20000)
@@ -266,10 +358,10 @@ def test_a_stripped_model_takes_its_weights_from_its_file(bench10, digits, pictu
 def test_a_miss_in_the_timing_cache_can_fail_the_build(bench10):
     trt, config = bench10.trt, bench10.config
     config.builder_optimization_level = 3
-    assert config.set_timing_cache(config.create_timing_cache(b""), False)
     config.set_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
     layer = bench10.network.add_convolution_nd(bench10.input(random(1, 32, 32, 32)), 32, (3, 3), random(32, 32, 3, 3))
-    assert bench10.plan(layer) is None and "cache lacks" in bench10.errors[-1]
+    assert bench10.plan(layer) and config.set_timing_cache(config.create_timing_cache(b""), False)
+    assert bench10.plan() is None and "cache lacks" in bench10.errors[-1]
     config.clear_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
     assert bench10.plan()
     config.set_flag(trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)

@@ -26,7 +26,6 @@ constexpr std::pair<BuilderFlag, char const*> kUnusedFlags[] = {
     {BuilderFlag::kDEBUG, "kDEBUG: use IExecutionContext::setDebugSync"},
 #ifdef KILN_TENSORRT_10
     {BuilderFlag::kMONITOR_MEMORY, "kMONITOR_MEMORY: the build does not report its memory"},
-    {BuilderFlag::kDISABLE_COMPILATION_CACHE, "kDISABLE_COMPILATION_CACHE: see the setting cuda.cache-dir"},
 #endif
 };
 
@@ -331,7 +330,7 @@ std::string BuildJob::run() {
     }
 #ifdef KILN_TENSORRT_10
     std::optional<CacheMisses> misses;
-    if (mConfig.has(BuilderFlag::kERROR_ON_TIMING_CACHE_MISS)) {
+    if (mConfig.has(BuilderFlag::kERROR_ON_TIMING_CACHE_MISS) && mConfig.timings) {
         mOptions.timingCache = misses.emplace(mNetwork.session->host().raw(), mOptions.timingCache).copy.get();
     }
     std::optional<CachedChoices> cachedChoices;

@@ -15,6 +15,11 @@ namespace {
 constexpr int kByteValues = 256;
 constexpr int kExponentBias = 127;
 
+float fromE8M0(int byte) { return byte == kByteValues - 1 ? NAN : std::ldexp(1.F, byte - kExponentBias); }
+
+/// The element in the low half of `bits`.
+int8_t fromInt4(int bits) { return static_cast<int8_t>(((bits & 15) ^ 8) - 8); }
+
 /// What each byte stands for.
 Value tableOf(Graph const& graph, Coding coding) {
     std::vector<int8_t> pairs;
@@ -41,6 +46,10 @@ DataType toDataType(Type type, Coding coding) {
 Coding codingOf(DataType /*type*/) { return Coding::kPlain; }
 DataType toDataType(Type type, Coding /*coding*/) { return toDataType(type); }
 #endif
+
+std::string nameOf(Type type, Coding coding) {
+    return coding == Coding::kInt4 ? "int4" : coding == Coding::kE8M0 ? "e8m0" : toText(type);
+}
 
 Type heldType(DataType type) {
     Coding const coding = codingOf(type);
@@ -94,8 +103,26 @@ Value decode(Graph const& graph, Value bytes, Coding coding, Shape const& shape)
     return ops::reshape(graph, graph.add(ops::Gather{0}, {tableOf(graph, coding), rows}), shape);
 }
 
-float fromE8M0(int byte) { return byte == kByteValues - 1 ? NAN : std::ldexp(1.F, byte - kExponentBias); }
+size_t byteCountOf(Weights const& weights) {
+    auto const count = static_cast<size_t>(weights.count);
+    Coding const coding = codingOf(weights.type);
+    return coding == Coding::kInt4   ? (count + 1) / 2
+           : coding == Coding::kE8M0 ? count
+                                     : count * sizeOf(toType(weights.type));
+}
 
-int8_t fromInt4(int bits) { return static_cast<int8_t>(((bits & 15) ^ 8) - 8); }
+std::vector<char> widened(Weights const& weights) {
+    Type const type = heldType(weights.type);
+    auto const* const bytes = static_cast<uint8_t const*>(weights.values);
+    std::vector<char> elements(static_cast<size_t>(weights.count) * sizeOf(type));
+    for (int64_t index = 0; index < weights.count; ++index) {
+        if (type == Type::kInt8) {
+            elements[index] = static_cast<char>(fromInt4(bytes[index / 2] >> (index % 2 * 4)));
+        } else {
+            storeElement(elements.data(), type, index, double{fromE8M0(bytes[index])});
+        }
+    }
+    return elements;
+}
 
 } // namespace kiln::api

@@ -15,6 +15,7 @@ Coding codingOf(DataType type);
 /// As toType, and for a coded type the one that holds its values.
 Type heldType(DataType type);
 DataType toDataType(Type type, Coding coding);
+std::string nameOf(Type type, Coding coding);
 
 /// For an INT4 input or output: the axis that core sees with half its length. One that is constant and even is taken
 /// before one that varies, which must then be even in each run.
@@ -26,8 +27,8 @@ Shape halved(Shape shape, int64_t axis);
 Value encode(Graph const& graph, Value value, Coding coding, Shape const& bytesShape);
 Value decode(Graph const& graph, Value bytes, Coding coding, Shape const& shape);
 
-float fromE8M0(int byte);
-/// The element in the low half of `bits`.
-int8_t fromInt4(int bits);
+size_t byteCountOf(Weights const& weights);
+/// The elements of coded weights, in the type that holds them.
+std::vector<char> widened(Weights const& weights);
 
 } // namespace kiln::api

@@ -23,26 +23,31 @@ private:
 
 class AllocatorMemory final : public VMemory {
 public:
-    explicit AllocatorMemory(IGpuAllocator* allocator) : mAllocator(allocator) {}
+    explicit AllocatorMemory(IGpuAllocator* allocator, cudaStream_t stream = nullptr)
+        : mAllocator(allocator), mStream(stream) {}
 
     /// What core takes: null leaves it to the device.
     VMemory* orNull() { return mAllocator != nullptr ? this : nullptr; }
 
     void* allocate(size_t bytes, VErrorSink& error) noexcept override {
-        void* const block = mAllocator->allocate(bytes, kDeviceAlignment, 0);
+        void* const block = mAllocator->KILN_BY_VERSION(allocate(bytes, kDeviceAlignment, 0),
+                                                        allocateAsync(bytes, kDeviceAlignment, 0, mStream));
         if (block == nullptr) {
             error.fail(text("the IGpuAllocator refused ", bytes, " bytes").c_str());
         } else if (reinterpret_cast<uintptr_t>(block) % kDeviceAlignment != 0) {
-            mAllocator->deallocate(block);
+            free(block);
             error.fail(text("the IGpuAllocator gave a block that is not aligned to ", kDeviceAlignment).c_str());
             return nullptr;
         }
         return block;
     }
-    void free(void* block) noexcept override { mAllocator->deallocate(block); }
+    void free(void* block) noexcept override {
+        mAllocator->KILN_BY_VERSION(deallocate(block), deallocateAsync(block, mStream));
+    }
 
 private:
     IGpuAllocator* mAllocator;
+    [[maybe_unused]] cudaStream_t mStream;
 };
 
 } // namespace kiln::api

@@ -60,7 +60,8 @@ void from_json(nlohmann::json const& json, PluginNote& note) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channels, isBound, isStaged, isAlsoData,
                                                 isBroadcast, isShapeOutput, shapeOutputLengths, shapeOutputType,
                                                 aliasedInput, coding, halvedAxis)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count, staysInPlan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count, coding,
+                                                staysInPlan)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Recipe, backend, shapes, choices, ranges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
                                                 settings, weights, plugins, debugTensors, showsUnfusedTensors, missing,

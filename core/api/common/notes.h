@@ -53,7 +53,9 @@ struct WeightsNote {
     std::string name;
     Type type = Type::kFloat32;
     int64_t count = 0;
-    /// Even a stripped plan has them.
+    /// As the program gives them. `type` is that of the constant.
+    Coding coding = Coding::kPlain;
+    /// They cannot be refitted, and even a stripped plan has them.
     bool staysInPlan = false;
 };
 

@@ -229,7 +229,7 @@ void Lowering::finish() {
 }
 
 void Lowering::noteWeights(Graph const& graph, Value constant, LayerImpl const& layer, WeightsRole role,
-                           std::string name) {
+                           std::string name, Coding coding) {
     // Small integer constants may have decided shapes.
     if (isPreview() || !mPolicy->keepsWeights || constant.hasElements()) {
         return;
@@ -239,7 +239,7 @@ void Lowering::noteWeights(Graph const& graph, Value constant, LayerImpl const& 
         graph.raw().setName(constant.info(), text(layer.name, " [weights ", notes.weights.size(), "]").c_str());
     }
     notes.weights.push_back(
-        {constant.name(), layer.name, role, std::move(name), constant.type(), toInt(constant.count())});
+        {constant.name(), layer.name, role, std::move(name), constant.type(), toInt(constant.count()), coding});
 }
 
 } // namespace kiln::api

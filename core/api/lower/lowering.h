@@ -87,7 +87,8 @@ public:
     void constrain(LayerImpl const& layer, Graph const& graph, Values const& inputs, Values const& results,
                    Type implied = Type::kFloat32);
     /// Lists a constant for refitting.
-    void noteWeights(Graph const& graph, Value constant, LayerImpl const& layer, WeightsRole role, std::string name);
+    void noteWeights(Graph const& graph, Value constant, LayerImpl const& layer, WeightsRole role, std::string name,
+                     Coding coding = Coding::kPlain);
 
     NetworkImpl const& network;
     EngineNotes notes;

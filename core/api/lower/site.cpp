@@ -2,9 +2,6 @@
 
 #include "core/api/network/kinds.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace kiln::api {
 
 LayerSite::LayerSite(Scope& scope, LayerImpl const& source, std::vector<Lowered> inputs)
@@ -96,26 +93,14 @@ Value LayerSite::constant(Weights const& weights, Shape const& shape, WeightsRol
     if (volume(shape) != weights.count) {
         fail("it needs ", volume(shape), " weights, of shape ", shape, ", but has ", weights.count);
     }
-#ifdef KILN_TENSORRT_10
-    if (weights.type == DataType::kINT4) {
-        // Neither these nor the next can be refitted.
-        std::vector<int8_t> numbers(static_cast<size_t>(weights.count));
-        for (size_t index = 0; index < numbers.size(); ++index) {
-            numbers[index] = fromInt4(static_cast<uint8_t const*>(weights.values)[index / 2] >> (index % 2 * 4));
-        }
-        return graph.constant(Type::kInt8, shape, std::move(numbers));
-    }
-    if (weights.type == DataType::kE8M0) {
-        std::vector<float> numbers(static_cast<size_t>(weights.count));
-        std::ranges::transform(Span<uint8_t>(static_cast<uint8_t const*>(weights.values), numbers.size()),
-                               numbers.begin(), fromE8M0);
-        return graph.constant(Type::kFloat32, shape, std::move(numbers));
-    }
-#endif
+    Coding const coding = codingOf(weights.type);
     // With an owner, even one that holds nothing, the graph borrows the program's memory.
-    Value const value = graph.constant(toType(weights.type), shape, weights.values, new Implements<VObject>);
+    Value const value = coding == Coding::kPlain
+                            ? graph.constant(toType(weights.type), shape, weights.values, new Implements<VObject>)
+                            : graph.constant(heldType(weights.type), shape, widened(weights));
     auto const name = layer.network.weightNames.find({weights.values, weights.count});
-    mLowering.noteWeights(graph, value, layer, role, name != layer.network.weightNames.end() ? name->second : "");
+    mLowering.noteWeights(graph, value, layer, role, name != layer.network.weightNames.end() ? name->second : "",
+                          coding);
     return value;
 }
 

@@ -249,6 +249,8 @@ IPluginV3Layer* NetworkImpl::addPluginV3(ITensor* const* given, int32_t count, I
         PluginPtr clone = V3Plugin::cloning(plugin);
         LayerImpl& layer = makeLayer(LayerType::kPLUGIN_V3, all, {}, outputCountOf(*clone));
         layer.pluginNumber = plugins.size();
+        char const* const metadata = V3Plugin::from(*clone)->metadata();
+        layer.metadata = metadata != nullptr ? metadata : "";
         layer.shapeInputCount = static_cast<size_t>(shapeCount);
         plugins.push_back(std::move(clone));
         return static_cast<IPluginV3Layer*>(&layer.view());

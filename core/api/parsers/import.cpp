@@ -41,13 +41,14 @@ std::map<std::string, ITensor*> ModelImport::run() {
 
 Reparse ModelImport::reparser() const {
     return [&network = mNetwork, path = options.path, bytes = std::string(options.bytes.begin(), options.bytes.end()),
-            narrows = options.bindsInt64AsInt32,
+            narrows = options.bindsInt64AsInt32, initializers = options.initializers,
             overridden = options.overriddenTypes](std::map<std::string, Shape> const& shapes, VGraph& graph) {
         ModelImport again(network, ModelFormat::kOnnx);
         again.options.path = path;
         again.options.bytes = bytes;
         again.options.bindsInt64AsInt32 = narrows;
         again.options.overriddenTypes = overridden;
+        again.options.initializers = initializers;
         again.options.shapes = shapes;
         again.options.overridesShapes = true;
         parseModel(again.options, graph);

@@ -126,13 +126,15 @@ public:
     }
     bool loadInitializer(char const* name, void const* data, size_t size) noexcept override {
         return mLog.succeeds([&] {
+            if (mLoaded.bytes.empty()) {
+                fail("call loadModelProto first");
+            }
             mLoaded.weights[required(name, "the name")] = {static_cast<char const*>(data), data != nullptr ? size : 0};
         });
     }
     bool parseModelProto() noexcept override {
         LoadedModel const model = std::exchange(mLoaded, {});
-        return parse(model.bytes.data(), model.bytes.size(), model.path.c_str()) &&
-               attempt([&] { replaceWeights(mNetwork, model.weights); });
+        return read(model.path.c_str(), Span<char>(model.bytes), model.weights);
     }
 
     /// A failure joins the parser's errors.
@@ -158,11 +160,13 @@ private:
     std::vector<std::pair<Ints, bool>> mParts;
 #endif
 
-    bool read(char const* path, std::optional<Span<char>> bytes, char const* method = __builtin_FUNCTION()) {
+    bool read(char const* path, std::optional<Span<char>> bytes, std::map<std::string, Span<char>> initializers = {},
+              char const* method = __builtin_FUNCTION()) {
         ModelImport import(mNetwork, ModelFormat::kOnnx);
         import.options.path = path != nullptr ? path : "";
         import.options.bytes = bytes.value_or(Span<char>());
         import.options.bindsInt64AsInt32 = KILN_BY_VERSION(!getFlag(OnnxParserFlag::kKEEP_INT64), false);
+        import.options.initializers = std::move(initializers);
         import.options.nodeCount = &(mNodeCount = 0);
 #ifdef KILN_TENSORRT_10
         if (getFlag(OnnxParserFlag::kENABLE_PLUGIN_OVERRIDE)) {

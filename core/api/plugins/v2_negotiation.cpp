@@ -1,6 +1,9 @@
 // Finding the types and formats that a plugin supports.
 #include "core/api/common/formats.h"
 #include "core/api/plugins/v2_plugin.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <algorithm>
 
@@ -11,7 +14,9 @@ class V2Plugin::Negotiation {
 public:
     Negotiation(V2Plugin const& plugin, std::vector<PluginTensorDesc>& descs, std::vector<DataType> floats,
                 int32_t formats)
-        : mPlugin(plugin), mDescs(descs), mFloats(std::move(floats)), mFormats(formats) {}
+        : mPlugin(plugin), mDescs(descs), mFloats(std::move(floats)), mFormats(formats) {
+        std::ranges::transform(descs, std::back_inserter(mOwnTypes), &PluginTensorDesc::type);
+    }
 
     bool run(size_t position = 0) {
         if (position == mDescs.size()) {
@@ -35,8 +40,8 @@ public:
 private:
     std::vector<DataType> typesFor(size_t position) const {
         auto const inputs = static_cast<size_t>(mPlugin.mInputs);
-        if (mFloats.empty() || !isFloating(mDescs[position].type)) {
-            return {mDescs[position].type};
+        if (mFloats.empty() || !isFloating(mOwnTypes[position])) {
+            return {mOwnTypes[position]};
         }
         if (position < inputs) {
             return mFloats;
@@ -51,12 +56,15 @@ private:
         if (mFloats[0] == DataType::kINT8) {
             return mFloats;
         }
-        return own == DataType::kHALF ? std::vector{DataType::kHALF, DataType::kFLOAT}
-                                      : std::vector{DataType::kFLOAT, DataType::kHALF};
+        if (own == DataType::kHALF || own == DataType::kBF16) {
+            return {own, DataType::kFLOAT};
+        }
+        return {DataType::kFLOAT, DataType::kHALF};
     }
 
     V2Plugin const& mPlugin;
     std::vector<PluginTensorDesc>& mDescs;
+    std::vector<DataType> mOwnTypes;
     std::vector<DataType> mFloats;
     int32_t mFormats;
     /// A plugin that only objects to its last tensor would make the search exponential.
@@ -82,11 +90,20 @@ bool V2Plugin::supports(size_t position, std::vector<PluginTensorDesc> const& de
 }
 
 void V2Plugin::negotiate(PluginTensors& tensors, std::vector<DataType> const& floats) const {
-    std::vector<PluginTensorDesc> descs = descsOf(tensors);
-    constexpr int32_t kAllFormats = EnumMax<TensorFormat>();
-    if (!Negotiation(*this, descs, floats, 1).run() && !Negotiation(*this, descs, floats, kAllFormats).run() &&
-        !Negotiation(*this, descs, {DataType::kFLOAT, DataType::kHALF}, kAllFormats).run()) {
-        fail("the plugin supports no combination of FP32 or FP16 and a format");
+#ifdef KILN_TENSORRT_10
+    if (V3Plugin* const newer = V3Plugin::from(mPlugin)) {
+        newer->setRanges(tensors);
+    }
+#endif
+    std::vector<PluginTensorDesc> descs;
+    auto const finds = [&](std::vector<DataType> const& types, int32_t formats = EnumMax<TensorFormat>()) {
+        descs = descsOf(tensors);
+        return Negotiation(*this, descs, types, formats).run();
+    };
+    bool const knowsBFloat16 = kIsVersion10 && seesScales();
+    if (!finds(floats, 1) && !finds(floats) && !finds({DataType::kFLOAT, DataType::kHALF}) &&
+        !(knowsBFloat16 && finds({DataType::kBF16, DataType::kFLOAT}))) {
+        fail("the plugin supports no combination of FP32", knowsBFloat16 ? ", BF16" : "", " or FP16 and a format");
     }
     for (size_t index = 0; index < descs.size(); ++index) {
         tensors[index].desc = descs[index];

@@ -156,9 +156,7 @@ public:
     }
 
     bool setTemporaryStorageAllocator(IGpuAllocator* allocator) noexcept override {
-        mTemporaryAllocator = allocator;
-        mTemporaryMemory = AllocatorMemory(allocator);
-        return true;
+        return mTemporaryAllocator = allocator, true;
     }
     IGpuAllocator* getTemporaryStorageAllocator() const noexcept override { return mTemporaryAllocator; }
     void setPersistentCacheLimit(size_t bytes) noexcept override {
@@ -328,6 +326,7 @@ private:
             }
             VContextOptions& options = mExecution.options();
             options.setMarkers(mNvtxVerbosity != ProfilingVerbosity::kNONE);
+            mTemporaryMemory = AllocatorMemory(mTemporaryAllocator, call.stream);
             options.setTemporaryMemory(mTemporaryMemory.orNull());
 #ifdef KILN_TENSORRT_10
             std::optional<UnfusedTensors> unfused;

@@ -222,7 +222,8 @@ public:
                 stripped += isMissing(loaded->notes(), note) ? note.count * static_cast<int64_t>(sizeOf(note.type)) : 0;
             }
             return checkedEnum(stat, "figure") == EngineStat::kTOTAL_WEIGHTS_SIZE ? weightBytes(loaded->core())
-                                                                                  : stripped;
+                   : stripped > 0                                                 ? stripped
+                                                                                  : -1;
         });
     }
     bool setWeightStreamingBudgetV2(int64_t /*bytes*/) noexcept override {

@@ -6,10 +6,6 @@
 namespace kiln::api {
 namespace {
 
-std::string typeName(IOTensor const& tensor) {
-    return tensor.coding == Coding::kInt4 ? "int4" : tensor.coding == Coding::kE8M0 ? "e8m0" : toText(tensor.type);
-}
-
 std::string describeFormat(TensorFormat format, std::string const& type) {
     FormatTraits const& traits = traitsOf(format);
     if (format == TensorFormat::kLINEAR) {
@@ -93,7 +89,7 @@ IOTensor LoadedEngine::describe(TensorNote const& note) const {
             fail("'", note.name, "' is ", info.type, ", for which this API has no DataType");
         }
     }
-    tensor.formatDescription = describeFormat(note.format, typeName(tensor));
+    tensor.formatDescription = describeFormat(note.format, nameOf(tensor.type, tensor.coding));
     for (size_t profile = 0; profile < profileCount(); ++profile) {
         ProfiledTensor& made = tensor.profiles.emplace_back();
         made.bindingName = profile == 0 ? note.name : text(note.name, " [profile ", profile, "]");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <functional>
 #include <set>
 
 namespace kiln::api {
@@ -15,7 +16,8 @@ public:
             fail("the engine was built without BuilderFlag::kREFIT");
         }
         mErrors.setRecorder(engine.getErrorRecorder());
-        mRanges = recipeOf(*mLoaded).ranges;
+        EngineNotes const& notes = mLoaded->notes();
+        mRanges = notes.missing.empty() ? calibratedRanges(mLoaded->core()) : notes.recipe.ranges;
         for (IOTensor const& tensor : mLoaded->tensors()) {
             // The scale of such a binding is part of the source graph.
             if (tensor.type == Type::kInt8) {
@@ -56,13 +58,21 @@ public:
     bool refitCudaEngine() noexcept override {
         auto const run = [&] {
             NewWeights weights = mWeights;
+            std::deque<std::vector<char>> converted;
             for (std::string const& constant : mOnDevice) {
-                weights.at(constant).values = mCopies.emplace_back(download(weights.at(constant))).data();
+                weights.at(constant).values = converted.emplace_back(download(weights.at(constant))).data();
+            }
+            for (auto& [constant, given] : weights) {
+                if (codingOf(given.type) != Coding::kPlain) {
+                    given = {toDataType(heldType(given.type)), converted.emplace_back(widened(given)).data(),
+                             given.count};
+                }
             }
             refit(*mLoaded, weights, mNewRanges, getMaxThreads());
             mNewRanges.clear();
-            mWeights.clear();
-            mOnDevice.clear();
+            // In version 10 a program's weights stay set, so that it can change them where they lie and refit again.
+            std::erase_if(mWeights,
+                          [&](auto const& entry) { return !kIsVersion10 || mCopies.contains(entry.second.values); });
             mCopies.clear();
         };
         return mErrors.succeeds(run, ErrorCode::kFAILED_INITIALIZATION);
@@ -107,9 +117,9 @@ public:
     bool copyNamedWeights(char const* name, Weights weights) noexcept override {
         auto const copy = [&] {
             auto const* const bytes = static_cast<char const*>(weights.values);
-            weights.values =
-                mCopies.emplace_back(bytes, bytes + weights.count * static_cast<int64_t>(sizeOf(toType(weights.type))))
-                    .data();
+            std::vector<char> kept(bytes, bytes + byteCountOf(weights));
+            weights.values = kept.data();
+            mCopies[weights.values] = std::move(kept);
         };
         return mErrors.succeeds([&] { checkWeights(weights), copy(); }) && setNamedWeights(name, weights);
     }
@@ -127,7 +137,7 @@ public:
         return mErrors.valueOr(Weights{}, [&] {
             auto const found = mWeights.find(named(name).constant);
             if (found == mWeights.end()) {
-                fail("the weights named '", name, "' have not been set since the last refit");
+                fail("the weights named '", name, "' have not been set");
             }
             return found->second;
         });
@@ -138,8 +148,9 @@ public:
                    : TensorLocation::kHOST;
     }
     Weights getWeightsPrototype(char const* name) const noexcept override {
-        return mErrors.valueOr(Weights{DataType::kFLOAT, nullptr, -1},
-                               [&] { return Weights{toDataType(named(name).type), nullptr, named(name).count}; });
+        return mErrors.valueOr(Weights{DataType::kFLOAT, nullptr, -1}, [&] {
+            return Weights{toDataType(named(name).type, named(name).coding), nullptr, named(name).count};
+        });
     }
     void setWeightsValidation(bool validates) noexcept override { mValidates = validates; }
     bool getWeightsValidation() const noexcept override { return mValidates; }
@@ -154,9 +165,16 @@ public:
 #endif
 
 private:
+    std::vector<std::reference_wrapper<WeightsNote const>> refittable() const {
+        std::vector<std::reference_wrapper<WeightsNote const>> notes;
+        std::ranges::copy_if(mLoaded->notes().weights, std::back_inserter(notes), std::logical_not(),
+                             &WeightsNote::staysInPlan);
+        return notes;
+    }
+
 #ifdef KILN_TENSORRT_10
     WeightsNote const& named(char const* name) const {
-        std::vector<WeightsNote> const& notes = mLoaded->notes().weights;
+        auto const notes = refittable();
         auto const found = std::ranges::find(notes, required(name, "the name"), &WeightsNote::name);
         if (found == notes.end() || *name == 0) {
             fail("the engine has no refittable weights named '", name, "'");
@@ -173,7 +191,7 @@ private:
 
     int32_t listRoles(bool onlyMissing, int32_t capacity, char const** layers, WeightsRole* roles) const {
         std::set<std::pair<std::string_view, WeightsRole>> seen;
-        for (WeightsNote const& note : mLoaded->notes().weights) {
+        for (WeightsNote const& note : refittable()) {
             if (note.role != WeightsRole::kANY && (!onlyMissing || isWanted(note)) &&
                 seen.emplace(note.layer, note.role).second) {
                 put(layers, capacity, seen.size() - 1, note.layer.c_str());
@@ -185,7 +203,7 @@ private:
 
     int32_t listNames(bool onlyMissing, int32_t capacity, char const** names) const {
         std::set<std::string_view> seen;
-        for (WeightsNote const& note : mLoaded->notes().weights) {
+        for (WeightsNote const& note : refittable()) {
             if (!note.name.empty() && (!onlyMissing || isWanted(note)) && seen.insert(note.name).second) {
                 put(names, capacity, seen.size() - 1, note.name.c_str());
             }
@@ -194,7 +212,7 @@ private:
     }
 
     std::vector<char> download(Weights const& weights) const {
-        std::vector<char> bytes(static_cast<size_t>(weights.count) * sizeOf(toType(weights.type)));
+        std::vector<char> bytes(byteCountOf(weights));
         Checked checked;
         Owned<VQueue> const queue(checked(mLoaded->core().device()->createQueue(checked)));
         checked(queue->useStream(nullptr, checked) &&
@@ -223,14 +241,17 @@ private:
     void assign(Matches const& matches, Weights const& weights, std::string const& which) {
         checkWeights(weights);
         std::vector<WeightsNote> notes;
-        std::ranges::copy_if(mLoaded->notes().weights, std::back_inserter(notes), matches);
+        std::ranges::copy_if(refittable(), std::back_inserter(notes), matches);
         if (notes.empty()) {
             fail("the engine has no refittable weights ", which);
         }
         for (WeightsNote const& note : notes) {
-            if (note.count != weights.count || note.type != toType(weights.type)) {
-                fail("the weights ", which, " are ", note.count, " of ", note.type, ", not ", weights.count, " of ",
-                     toType(weights.type));
+            // A parsed model's int4 weights are noted as INT8, and may be given as either.
+            bool const fits = note.type == heldType(weights.type) &&
+                              (note.coding == Coding::kPlain || weights.type == toDataType(note.type, note.coding));
+            if (note.count != weights.count || !fits) {
+                fail("the weights ", which, " are ", note.count, " of ", nameOf(note.type, note.coding), ", not ",
+                     weights.count, " of ", nameOf(heldType(weights.type), codingOf(weights.type)));
             }
         }
         for (WeightsNote const& note : notes) {
@@ -246,7 +267,8 @@ private:
     std::map<std::string, double> mNewRanges;
     /// Those of mWeights whose values lie there.
     std::set<std::string> mOnDevice;
-    std::deque<std::vector<char>> mCopies;
+    /// By their addresses.
+    std::map<void const*, std::vector<char>> mCopies;
     int32_t mThreads = 0;
 };
 

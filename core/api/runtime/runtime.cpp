@@ -3,6 +3,7 @@
 #include "core/api/v10/streams.h"
 #endif
 
+#include <dlfcn.h>
 #include <nvinfer/core_engine.h>
 
 #include <optional>
@@ -44,9 +45,16 @@ public:
     }
     int32_t getDLACore() const noexcept override { return -1; }
 
-    IRuntime* loadRuntime(char const* /*path*/) noexcept override {
-        mErrors.refuse("there is no other runtime to load; this one opens the plans of all earlier releases");
-        return nullptr;
+    /// Kiln's lean runtime is this one, which opens the plans of all earlier releases.
+    IRuntime* loadRuntime(char const* path) noexcept override {
+        auto const load = [&] {
+            std::unique_ptr<void, int (*)(void*)> const library(dlopen(required(path, "the path"), RTLD_LAZY), dlclose);
+            if (!library || dlsym(library.get(), "kilnCreateHost") == nullptr) {
+                fail("'", path, "' is no runtime of Kiln's: ", dlerror());
+            }
+            return new RuntimeImpl(*getLogger());
+        };
+        return mErrors.orNull(load, ErrorCode::kUNSUPPORTED_STATE);
     }
     void setEngineHostCodeAllowed(bool allowed) noexcept override { mAllowsHostCode = allowed; }
     bool getEngineHostCodeAllowed() const noexcept override { return mAllowsHostCode; }

@@ -123,8 +123,10 @@ Value attendInSteps(LayerSite& site, Values const& heads, Value mask, bool hasSo
     Dim const count = heads[0].dim(1);
     Value weights = ops::matmul(graph, heads[0], swapAxes(graph, forEachHead(graph, heads[1], count), 2, 3));
     if (mask) {
-        if (!hasSoftmax) {
-            fail("a mask needs the softmax");
+        bool const onlyAdds = site.hasInput(3) && site.input(3).type() != Type::kBool && !site.hasInput(6) &&
+                              site.choice<CausalMaskKind>(Field::kCausality) == CausalMaskKind::kNONE;
+        if (!hasSoftmax && !onlyAdds) {
+            fail("hiding keys needs the softmax");
         }
         weights = emit(graph, weights + mask);
     }

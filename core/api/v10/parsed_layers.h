@@ -39,22 +39,6 @@ inline std::map<std::string, IConstantLayer*> constantsOf(INetworkDefinition con
     return constants;
 }
 
-inline void replaceWeights(INetworkDefinition const& network, std::map<std::string, Span<char>> const& given) {
-    auto const constants = constantsOf(network);
-    for (auto const& [name, bytes] : given) {
-        if (!constants.contains(name)) {
-            fail("the network has no weights named '", name, "'");
-        }
-        Weights weights = constants.at(name)->getWeights();
-        if (size_t const size = static_cast<size_t>(weights.count) * sizeOf(toType(weights.type));
-            size != bytes.size()) {
-            fail("the weights '", name, "' take ", size, " bytes, not ", bytes.size());
-        }
-        weights.values = bytes.data();
-        constants.at(name)->setWeights(weights);
-    }
-}
-
 inline void giveWeights(INetworkDefinition const& network, IRefitter& refitter) {
     auto const constants = constantsOf(network);
     std::vector<char const*> names(static_cast<size_t>(refitter.getAllWeights(0, nullptr)));

@@ -145,11 +145,10 @@ Ints V3Plugin::aliasedInputs() const {
 
 bool V3Plugin::supportsFormatCombination(int32_t position, PluginTensorDesc const* tensors, int32_t inputs,
                                          int32_t outputs) noexcept {
-    PluginTensors described;
-    for (PluginTensorDesc const& desc : Span<PluginTensorDesc>(tensors, static_cast<size_t>(inputs) + outputs)) {
-        described.push_back({desc, desc.dims, desc.dims, desc.dims});
+    for (size_t index = 0; index < mRanges.size(); ++index) {
+        mRanges[index].desc = tensors[index];
     }
-    return build().supportsFormatCombination(position, described.data(), inputs, outputs);
+    return build().supportsFormatCombination(position, mRanges.data(), inputs, outputs);
 }
 
 void V3Plugin::configure(PluginTensors const& tensors, int32_t inputs) {

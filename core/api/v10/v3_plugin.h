@@ -22,6 +22,9 @@ public:
 
     IPluginV3& wrapped() const { return *mPlugin; }
     void setShapeValues(std::vector<Shape> const& shapeValues) { mShapeValues = shapeValues; }
+    /// For supportsFormatCombination, whose V2 form is told no ranges.
+    void setRanges(PluginTensors const& tensors) { mRanges = tensors; }
+    char const* metadata() const { return build().getMetadataString(); }
     /// Its node gives the outputs at their bounds, which outputShapes() has worked out.
     Values cutToLengths(Graph const& graph, Values const& bounded) const;
     Ints tactics() const;
@@ -94,6 +97,7 @@ private:
     int32_t mOutputCount = 0;
     std::string mState;
     std::vector<Shape> mShapeValues;
+    PluginTensors mRanges;
     /// For each axis of each output: the output that gives its length, or -1.
     std::vector<std::vector<int32_t>> mSizeOutputs;
     IGpuAllocator* mAllocator = nullptr;

@@ -310,7 +310,7 @@ public:
     /// Lets a context show the tensors that are left after fusion. The engine's steps stay the same.
     bool markUnfusedTensorsAsDebugTensors() noexcept { return mImpl->markUnfusedTensorsAsDebugTensors(); }
     bool unmarkUnfusedTensorsAsDebugTensors() noexcept { return mImpl->unmarkUnfusedTensorsAsDebugTensors(); }
-    /// By a name from setWeightsName. Under kREFIT_INDIVIDUAL the other weights can be refitted too.
+    /// By a name from setWeightsName. Under kREFIT_INDIVIDUAL no other weights can be refitted.
     bool markWeightsRefittable(char const* name) noexcept { return mImpl->markWeightsRefittable(name); }
     bool unmarkWeightsRefittable(char const* name) noexcept { return mImpl->unmarkWeightsRefittable(name); }
     bool areWeightsMarkedRefittable(char const* name) const noexcept { return mImpl->areWeightsMarkedRefittable(name); }

@@ -68,7 +68,7 @@ public:
     void setDLACore(int32_t core) noexcept { mImpl->setDLACore(core); }
     int32_t getDLACore() const noexcept { return mImpl->getDLACore(); }
 
-    /// Plans hold no host code, so loading one never needs these permissions, and loadRuntime refuses.
+    /// Plans hold no host code, so loading one never needs these permissions. The lean runtime is this one.
     IRuntime* loadRuntime(char const* path) noexcept { return mImpl->loadRuntime(path); }
     void setEngineHostCodeAllowed(bool allowed) noexcept { mImpl->setEngineHostCodeAllowed(allowed); }
     bool getEngineHostCodeAllowed() const noexcept { return mImpl->getEngineHostCodeAllowed(); }

@@ -132,11 +132,18 @@ private:
 class GpuAllocator final : public IGpuAllocator {
 public:
     void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept override {
-        return askAddress<IGpuAllocator>(this, "allocate_async", size, alignment, flags, 0);
+        return allocateAsync(size, alignment, flags, nullptr);
     }
-    bool deallocate(void* memory) noexcept override {
+    bool deallocate(void* memory) noexcept override { return deallocateAsync(memory, nullptr); }
+    void* allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags, cudaStream_t stream) noexcept
+        KILN_BY_VERSION(, override) {
+        return askAddress<IGpuAllocator>(this, "allocate_async", size, alignment, flags, Address{stream});
+    }
+    bool deallocateAsync(void* memory, cudaStream_t stream) noexcept KILN_BY_VERSION(, override) {
         auto const release = [&] {
-            return nb::find<IGpuAllocator const*>(this).attr("deallocate_async")(Address{memory}, 0).is_valid();
+            return nb::find<IGpuAllocator const*>(this)
+                .attr("deallocate_async")(Address{memory}, Address{stream})
+                .is_valid();
         };
         return cleanUpInPython(release);
     }

@@ -60,12 +60,15 @@ void bindRefitter(nb::module_& module) {
         .def("get_weights_prototype", &IRefitter::getWeightsPrototype, "weights_name"_a)
         .def("unset_named_weights", &IRefitter::unsetNamedWeights, "weights_name"_a)
         .def_prop_rw("weights_validation", &IRefitter::getWeightsValidation, &IRefitter::setWeightsValidation)
-        .def("_refit_async",
-             [](IRefitter& self, Address stream) {
-                 return runWithoutGil([&] { return self.refitCudaEngineAsync(stream); });
-             })
+        .def(
+            "refit_cuda_engine_async",
+            [](IRefitter& self, Address stream) {
+                return runWithoutGil([&] { return self.refitCudaEngineAsync(stream); });
+            },
+            "stream_handle"_a)
 #endif
-        .def("_refit", [](IRefitter& self) { return runWithoutGil([&] { return self.refitCudaEngine(); }); });
+        .def("refit_cuda_engine",
+             [](IRefitter& self) { return runWithoutGil([&] { return self.refitCudaEngine(); }); });
 }
 
 } // namespace kiln::python

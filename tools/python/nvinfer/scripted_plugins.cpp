@@ -271,6 +271,10 @@ public:
                             int32_t) const noexcept override {
         return mWorkspaceBytes;
     }
+    char const* getMetadataString() noexcept override {
+        mMetadata = inPython([&] { return nb::cast<std::string>(build("metadata_string")); });
+        return mMetadata.c_str();
+    }
     int32_t getNbTactics() noexcept override { return static_cast<int32_t>(mTactics.size()); }
     int32_t getValidTactics(int32_t* tactics, int32_t /*count*/) noexcept override {
         return std::ranges::copy(mTactics, tactics), 0;
@@ -338,6 +342,7 @@ private:
     int32_t mOutputs = 0;
     size_t mWorkspaceBytes = 0;
     std::vector<int32_t> mTactics;
+    std::string mMetadata;
 };
 
 template <typename Interface>

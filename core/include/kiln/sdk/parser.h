@@ -44,6 +44,7 @@ struct ParseOptions {
     bool overridesShapes = false;
     std::vector<std::string> overriddenTypes;
     VByteSink* int4Tensors = nullptr;
+    std::map<std::string, Span<char>> initializers;
 };
 
 inline void parseModel(ParseOptions const& options, VGraph& graph) {
@@ -64,6 +65,10 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
     std::vector<char const*> const outputs = pointersTo(options.outputs);
     std::vector<char const*> const extraOutputs = pointersTo(options.extraOutputs);
     std::vector<char const*> const overriddenTypes = pointersTo(options.overriddenTypes);
+    std::vector<GivenInitializer> initializers;
+    for (auto const& given : options.initializers) {
+        initializers.push_back({given.first.c_str(), given.second});
+    }
     ParseRequest const request = {sizeof(ParseRequest),
                                   options.format,
                                   {options.path.c_str(), options.bytes},
@@ -78,7 +83,8 @@ inline void parseModel(ParseOptions const& options, VGraph& graph) {
                                   options.nodeCount,
                                   options.overridesShapes,
                                   overriddenTypes,
-                                  options.int4Tensors};
+                                  options.int4Tensors,
+                                  initializers};
     Checked checked;
     checked(kilnParseModel(&request, &graph, &checked));
 }

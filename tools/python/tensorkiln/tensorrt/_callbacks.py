@@ -118,7 +118,7 @@ class IInt8LegacyCalibrator(_nvinfer.LegacyCalibrator):
 
 
 class IGpuAllocator(_nvinfer.GpuAllocator):
-    """Define `allocate`, and `deallocate` or `free`. The library calls their asynchronous forms, on stream 0."""
+    """Define `allocate`, and `deallocate` or `free`. The library calls their asynchronous forms."""
 
     def allocate(self, size: int, alignment: int, flags: int) -> int | None:
         raise _missing(self, "allocate")

@@ -10,34 +10,26 @@ from ._values import Weights, _as_weights
 
 class Refitter(_nvinfer.BaseRefitter):
     @functools.cached_property
-    def _borrowed(self) -> list[Weights]:
-        """The library reads these until the refit ends."""
-        return []
+    def _borrowed(self) -> dict[object, Weights]:
+        """What the library may still read, by name or by layer and role."""
+        return {}
 
-    def _hold(self, weights: Any) -> Weights:
-        self._borrowed.append(_as_weights(weights))
-        return self._borrowed[-1]
-
-    def _release_if(self, is_done: bool) -> bool:
-        if is_done:
-            self._borrowed.clear()
-        return is_done
+    def _hold_if(self, is_set: bool, key: object, weights: Weights) -> bool:
+        if is_set:
+            self._borrowed[key] = weights
+        return is_set
 
     def set_weights(self, layer_name: str, role: WeightsRole, weights: Any) -> bool:
-        return self._set_weights(layer_name, role, self._hold(weights))
+        held = _as_weights(weights)
+        return self._hold_if(self._set_weights(layer_name, role, held), (layer_name, role), held)
 
     def set_named_weights(self, name: str, weights: Any, location: TensorLocation | None = None) -> bool:
-        return self._set_named_weights(name, self._hold(weights), *[location] if location else [])
-
-    def refit_cuda_engine(self) -> bool:
-        return self._release_if(self._refit())
+        held = _as_weights(weights)
+        return self._hold_if(self._set_named_weights(name, held, *[location] if location else []), name, held)
 
     if VERSION_10:
 
-        def refit_cuda_engine_async(self, stream_handle: int) -> bool:
-            return self._release_if(self._refit_async(stream_handle))
-
         def get_named_weights(self, weights_name: str) -> Weights:
             weights = self._get_named_weights(weights_name)
-            weights._owner = list(self._borrowed)
+            weights._owner = list(self._borrowed.values())
             return weights

@@ -76,6 +76,12 @@ protected:
     ~VParseClient() = default;
 };
 
+/// The elements of an ONNX initializer, as its raw_data would hold them.
+struct GivenInitializer {
+    char const* name;
+    Span<char> bytes;
+};
+
 /// All but `size` and `model` may be left empty.
 struct ParseRequest {
     uint32_t size;
@@ -105,6 +111,8 @@ struct ParseRequest {
     /// ONNX: unless null, inputs and outputs of the type int4 are accepted as INT8, and each write gives the name of
     /// one.
     VByteSink* int4Tensors;
+    /// ONNX: they take the place of the model's own elements, which need not be there.
+    Span<GivenInitializer> initializers;
 };
 
 /// Takes a tensor that lives for the call.
