@@ -1,6 +1,7 @@
 """Help, exit statuses and the messages for bad models."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -95,3 +96,16 @@ def test_results_that_cannot_be_printed_are_a_failure(kiln):
     with open("/dev/full", "w") as full:
         done = subprocess.run([kiln.path, "plugins"], stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and "standard output" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "link"), [(["tensorrt-root", "10"], "kiln-tensorrt-10/lib"), (["triton-backends"], "kiln-triton/kiln")]
+)
+def test_a_build_of_the_command_alone_prints_no_empty_folder(kiln, build_folder, words, link):
+    for folder in ("tools", "empty", Path("lib", link).parent):
+        Path(folder).mkdir(parents=True)
+    for folder in ("core", "parsers"):
+        Path(folder).symlink_to(build_folder / folder)
+    Path("lib", link).symlink_to(Path("empty").resolve())
+    kiln.path = Path(shutil.copy(kiln.path, "tools")).resolve()
+    assert f"is not compiled yet; run 'ninja -C {Path.cwd()}'" in kiln.error(*words)
