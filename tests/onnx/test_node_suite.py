@@ -13,7 +13,7 @@ from closeness import agrees
 from onnx import TensorProto
 
 CASES = 1843
-PASSING = 1815
+PASSING = 1816
 #: Its expected values count the overhang of the last window as padding, which ONNX Runtime does not.
 JUDGED_BY_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
