@@ -108,6 +108,12 @@ Values groupQueryAttention(Call const& call) {
     if (call.integer("smooth_softmax", 0) > 0 || !call.flag("causal", true)) {
         unsupported("a smooth softmax, and attention that is not causal, are not supported");
     }
+    // ONNX Runtime writes these three into every node that it passes to a provider.
+    call.position("k_quant_type", {"NONE"});
+    call.position("v_quant_type", {"NONE"});
+    if (call.flag("qk_output")) {
+        unsupported("the scores cannot be an output");
+    }
     bool const isWindowed = call.flag("sliding_window_cache");
     if (call.hasInput(kSinks) || call.hasInput(kKeyScale) || call.hasInput(kValueScale) ||
         (isWindowed && call.hasInput(kBias))) {
@@ -160,8 +166,8 @@ Values groupQueryAttention(Call const& call) {
 
 constexpr Rule kRules[] = {
     {"com.microsoft.GroupQueryAttention", groupQueryAttention,
-     "causal do_rotary k_norm_epsilon kv_num_heads local_window_size num_heads q_norm_epsilon qk_norm_epsilon "
-     "rotary_interleaved scale sliding_window_cache smooth_softmax softcap",
+     "causal do_rotary k_norm_epsilon k_quant_type kv_num_heads local_window_size num_heads q_norm_epsilon "
+     "qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type",
      "Causal. No sinks, quantized cache or query_seqlens"},
 };
 

@@ -47,7 +47,7 @@ def keywords(request, kiln, build_folder):
 
 
 def model_of(graph):
-    header = '<ir_version: 8, opset_import: ["": 18, "ai.onnx.ml": 3]> graph '
+    header = '<ir_version: 8, opset_import: ["": 18, "ai.onnx.ml": 3, "com.microsoft": 1]> graph '
     return onnx.parser.parse_model(header + graph).SerializeToString()
 
 
@@ -109,6 +109,13 @@ def test_a_node_that_kiln_lacks_splits_the_model_with_one_warning(keywords, capf
             {"x": np.float32([0, 2, 0, 3])},
             {"kiln": 1},
             id="a shape that depends on data",
+        ),
+        pytest.param(
+            """(float[1, 3, 128] x, int32[1] last, int32 total) => (float[1, 3, 64] y) { y, keys, values =
+                com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(x, "", "", "", "", last, total) }""",
+            {"x": floats(1, 3, 128), "last": np.int32([2]), "total": np.array(3, np.int32)},
+            {"kiln": 1},
+            id="attributes that ONNX Runtime fills in",
         ),
         pytest.param(
             "(float[n] x, int64[2] s) => (float[a, b] y) { r = Reshape(x, s) y = Softmax(r) }",
