@@ -27,6 +27,9 @@ def test_a_bundle_runs_on_its_own_libraries(kiln, adder):
     ones = np.ones((2, 3), np.float32)
     np.testing.assert_array_equal(kiln.run(adder, "--backend", "cpu", a=ones, b=ones)["total"], 2 * ones)
 
+    np.savez("inputs.npz", a=ones, b=ones)
+    words = ["overhead", adder, "inputs.npz", "--trial", "--kiln", kiln.path]
+    assert "onnxruntime" in call(sys.executable, root / "tools/benchmark", *words, env=os.environ | {"PYTHONPATH": ""})
     words = ["generation", "llama-1b:1", "--no-peer", "--trial", "--json", "--kiln", kiln.path]
     printed = call(sys.executable, root / "tools/benchmark", *words, env=os.environ | {"PYTHONPATH": ""})
     assert json.loads(printed)["agreement"] == 1 and (root / "bin/traffic_benchmark").is_file()
