@@ -1,6 +1,7 @@
 #include "backends/cpu/chained_epilogue.h"
 
 #include "backends/cpu/support/epilogue_parts.h"
+#include "backends/cpu/support/gates.h"
 
 namespace kiln::cpu {
 namespace {
@@ -14,6 +15,18 @@ Program partGiving(Program const& program, int32_t number) {
     return restAfter({program.begin(), program.begin() + number + 1}, -1);
 }
 
+/// Zero points come as bytes that are cast.
+Program withFloatConstants(Program program) {
+    for (Instruction& instruction : program) {
+        if (Instruction const source = program[instruction.operands[0]];
+            instruction.opcode == kCast && instruction.type == Type::kFloat32 && source.opcode == kConstant &&
+            isByte(source.type)) {
+            instruction = {.opcode = kConstant, .type = Type::kFloat32, .real = static_cast<double>(source.integer)};
+        }
+    }
+    return program;
+}
+
 } // namespace
 
 bool ChainedEpilogue::accepts(Node node, Program const& program) {
@@ -21,7 +34,7 @@ bool ChainedEpilogue::accepts(Node node, Program const& program) {
 }
 
 ChainedEpilogue::ChainedEpilogue(Node node, Program program, Layout layout)
-    : mNode(node), mProgram(std::move(program)), mLayout(layout) {
+    : mNode(node), mProgram(withFloatConstants(std::move(program))), mLayout(layout) {
     if (mProgram.empty()) {
         return;
     }
@@ -29,14 +42,8 @@ ChainedEpilogue::ChainedEpilogue(Node node, Program program, Layout layout)
     int32_t done = -1;
     if (std::ranges::count_if(mProgram, isSums) == 1) {
         done = static_cast<int32_t>(std::ranges::find_if(mProgram, isSums) - mProgram.begin());
-        for (std::optional<int32_t> user; (user = soleUser(mProgram, done)) && mChain.length < kMaxLinks;
-             done = *user) {
-            Instruction const& next = mProgram[*user];
-            bool const isStore =
-                *user == last && next.opcode == kCast && isByte(next.type) && isFloat(mProgram[done].type);
-            if (!isStore && !extend(next, done)) {
-                break;
-            }
+        while (std::optional<int32_t> const next = mChain.length < kMaxLinks ? advance(done) : std::nullopt) {
+            done = *next;
         }
     }
     if (done == last) {
@@ -49,21 +56,81 @@ ChainedEpilogue::ChainedEpilogue(Node node, Program program, Layout layout)
     }
 }
 
+std::optional<int32_t> ChainedEpilogue::advance(int32_t running) {
+    if (std::optional<FoundGate> const found = gateAfter(mProgram, running); found && !mChain.gate) {
+        mChain.gate = found->gate;
+        mChain.gatePlace = mChain.length;
+        return found->result;
+    }
+    std::optional<int32_t> const user = soleUser(mProgram, running);
+    if (!user) {
+        return {};
+    }
+    Instruction const& next = mProgram[*user];
+    if (next.opcode != kCast || !isByte(next.type) || !isFloat(mProgram[running].type)) {
+        return extend(next, running) ? user : std::nullopt;
+    }
+    if (*user + 1 == std::ssize(mProgram)) {
+        mChain.zeroPoint = takeRounding();
+        return user;
+    }
+    return requantize(*user);
+}
+
+/// Takes a last rounding off the chain, and gives the zero point that was added to it.
+std::optional<int32_t> ChainedEpilogue::takeRounding() {
+    size_t length = mChain.length;
+    auto const endsIn = [&](LinkKind kind) {
+        return length > mChain.gatePlace && mChain.links[length - 1].kind == kind;
+    };
+    float zeroPoint = 0;
+    if (endsIn(LinkKind::kAdd) && (mOperands.empty() || mOperands.back().link + 1 != length)) {
+        zeroPoint = mChain.links[--length].number;
+    }
+    if (!endsIn(LinkKind::kRound) || zeroPoint != std::trunc(zeroPoint) || std::abs(zeroPoint) > UINT8_MAX) {
+        return {};
+    }
+    mChain.length = length - 1;
+    return static_cast<int32_t>(zeroPoint);
+}
+
+/// For a cast to bytes in the middle of the program, which must be cast back.
+std::optional<int32_t> ChainedEpilogue::requantize(int32_t bytes) {
+    std::optional<int32_t> const back = soleUser(mProgram, bytes);
+    bool const isCastBack = back && mProgram[*back].opcode == kCast && mProgram[*back].type == Type::kFloat32;
+    std::optional<int32_t> const zeroPoint = isCastBack ? takeRounding() : std::nullopt;
+    if (!isCastBack || !zeroPoint) {
+        return {};
+    }
+    auto const zero = static_cast<float>(*zeroPoint);
+    mChain.links[mChain.length++] = {.kind = LinkKind::kRequantize, .zero = zero, .type = mProgram[bytes].type};
+    if (std::optional<int32_t> const user = soleUser(mProgram, *back); user && mProgram[*user].opcode == kSubtract) {
+        if (Instruction const& taken = mProgram[mProgram[*user].operands[1]];
+            taken.opcode == kConstant && taken.real == zero) {
+            return user;
+        }
+    }
+    mChain.links[mChain.length++] = {LinkKind::kAdd, zero};
+    return back;
+}
+
 bool ChainedEpilogue::extend(Instruction const& user, int32_t running) {
     Type const from = mProgram[running].type;
     bool const isLeft = user.operands[0] == running;
     int32_t const other = user.operands[isLeft ? 1 : 0];
     if (user.opcode == kCast) {
         bool const isBetween = user.type == (from == Type::kInt32 ? Type::kFloat32 : Type::kInt32);
-        return isBetween && addLink(from == Type::kInt32 ? LinkKind::kToFloat : LinkKind::kToInteger, -1);
+        LinkKind const toInteger = isSums(mProgram[running]) ? LinkKind::kSumsToInteger : LinkKind::kToInteger;
+        return isBetween && addLink(from == Type::kInt32 ? LinkKind::kToFloat : toInteger, -1);
     }
     if (from == Type::kInt32) {
-        return (user.opcode == kAdd || (user.opcode == kSubtract && isLeft)) &&
-               addLink(user.opcode == kAdd ? LinkKind::kAddInteger : LinkKind::kSubtractInteger, other);
+        return user.opcode == kAdd
+                   ? addLink(LinkKind::kAddInteger, other) || addTensor({LinkKind::kAddIntegerTensor}, other)
+                   : user.opcode == kSubtract && isLeft && addLink(LinkKind::kSubtractInteger, other);
     }
     bool const isBound = mProgram[other].opcode == kConstant && !std::isnan(mProgram[other].real);
     switch (user.opcode) {
-    case kAdd: return addLink(LinkKind::kAdd, other) || addTensor(other);
+    case kAdd: return addLink(LinkKind::kAdd, other) || addScaledTensor(other);
     case kSubtract: return isLeft && addLink(LinkKind::kSubtract, other);
     case kMultiply: return addLink(LinkKind::kMultiply, other);
     case kDivide: return isLeft && addLink(LinkKind::kDivide, other);
@@ -90,7 +157,7 @@ bool ChainedEpilogue::addLink(LinkKind kind, int32_t operand) {
 }
 
 /// Takes a float tensor, or bytes that are dequantized by constants.
-bool ChainedEpilogue::addTensor(int32_t operand) {
+bool ChainedEpilogue::addScaledTensor(int32_t operand) {
     Link link{LinkKind::kAddTensor, 1};
     auto const peel = [&](Opcode opcode, float& number) {
         Instruction const& outer = mProgram[operand];
@@ -102,9 +169,12 @@ bool ChainedEpilogue::addTensor(int32_t operand) {
     peel(kMultiply, link.number);
     peel(kSubtract, link.zero);
     operand = mProgram[operand].opcode == kCast ? mProgram[operand].operands[0] : operand;
+    return (isByte(mProgram[operand].type) || mProgram[operand].type == Type::kFloat32) && addTensor(link, operand);
+}
+
+bool ChainedEpilogue::addTensor(Link link, int32_t operand) {
     Instruction const& read = mProgram[operand];
-    if (read.opcode != kInput || isSums(read) || !(isByte(read.type) || read.type == Type::kFloat32) ||
-        mNode.input(nodeInputOf(read)).shape() != mNode.output().shape()) {
+    if (read.opcode != kInput || isSums(read) || mNode.input(nodeInputOf(read)).shape() != mNode.output().shape()) {
         return false;
     }
     link.type = read.type;
@@ -159,7 +229,7 @@ ChainedEpilogue::Configured::Configured(ChainedEpilogue const& epilogue, Shapes 
 }
 
 ByteResult ChainedEpilogue::Configured::resultOf(Run run, float* scratch) const {
-    ByteResult result{mEpilogue->mChain, mRest ? &*mRest : nullptr, {{}, run.out()}};
+    ByteResult result{mEpilogue->mChain, mRest ? &*mRest : nullptr, {{}, run.out()}, run.output().type};
     result.chain.output = mRest ? nullptr : run.out();
     result.chain.rowStride = mColumns;
     for (size_t input = 1; input < mPlanes.size(); ++input) {

@@ -51,9 +51,14 @@ private:
         size_t input;
     };
 
+    /// Adds what follows the instruction `running` to the chain, and gives the instruction that has the result.
+    std::optional<int32_t> advance(int32_t running);
+    std::optional<int32_t> takeRounding();
+    std::optional<int32_t> requantize(int32_t bytes);
     bool extend(Instruction const& user, int32_t running);
     bool addLink(LinkKind kind, int32_t operand);
-    bool addTensor(int32_t operand);
+    bool addScaledTensor(int32_t operand);
+    bool addTensor(Link link, int32_t operand);
     bool isSameInAllRows(int32_t number) const;
 
     Node mNode;

@@ -4,6 +4,7 @@
 #include "backends/cpu/support/windows.h"
 #include "backends/cpu/weighted_kernel.h"
 #include "kernels/cpu/channelwise.h"
+#include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/winograd.h"
 
 #include <kiln/sdk/plugin.h>
@@ -138,16 +139,15 @@ public:
 
 private:
     std::string form() const override { return formOf("depthwise"); }
-    int64_t packedSize(TensorShape const& weights) const override { return volume(weights); }
+    int64_t packedSize(TensorShape const& weights) const override {
+        return depthwiseSize(weights.dims[0], volume(weights, 2));
+    }
     void pack(TensorShape const& weights, void const* data, float* packed) const override {
-        int64_t const taps = volume(weights, 2);
-        copyPlane(data, {weights.type, 1, taps}, packed, {Type::kFloat32, weights.dims[0], 1}, taps, weights.dims[0]);
+        packDepthwise(data, weights.type, weights.dims[0], volume(weights, 2), packed);
     }
     Routine routineFor(Shapes shapes) const override {
-        return {0,
-                [this, shape = window(shapes)](float const* input, float const* packed, Result const& result, float*) {
-                    blendWindows(shape, Blend::kWeighted, input, packed, result, threads());
-                }};
+        return {0, [this, shape = window(shapes)](float const* input, float const* packed, Result const& result,
+                                                  float*) { weighWindows(shape, input, packed, result, threads()); }};
     }
 };
 

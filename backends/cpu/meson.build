@@ -1,7 +1,7 @@
 # What the onednn plugin shares with this one.
 cpu_support = static_library(
   'cpu_support',
-  files('support/epilogue.cpp', 'support/tensors.cpp', 'support/threads.cpp'),
+  files('support/epilogue.cpp', 'support/gates.cpp', 'support/tensors.cpp', 'support/threads.cpp'),
   dependencies: [sdk_dep, cpu_kernels_dep],
   include_directories: source_root,
   gnu_symbol_visibility: 'inlineshidden',

@@ -36,7 +36,9 @@ public:
                 start += shapes.evaluate(before[axis]) * shapes.output().strides[axis];
             }
             return [=, copy = StridedCopy(grid, input.type, input.type)](Run run) {
-                std::memset(run.out(), *run.in<uint8_t>(1), bytesOf(run.output()));
+                parallelRanges(threads, volume(run.output()), 1, [&](Range part) {
+                    std::memset(run.out<uint8_t>() + part.first, *run.in<uint8_t>(1), part.size());
+                });
                 copy.run(run.in(), run.out<uint8_t>() + start, threads);
             };
         });

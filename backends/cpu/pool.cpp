@@ -10,16 +10,22 @@
 namespace kiln::cpu {
 namespace {
 
+bool isMaxOfBytes(Task const& task) {
+    Type const type = task.input().type();
+    return task.as<ops::Pool>().kind == ops::Pooling::kMax && (type == Type::kInt8 || type == Type::kUInt8);
+}
+
 class PoolTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
         auto const schema = task.as<ops::Pool>();
         Dim const taps = volume(toShape(schema.window));
-        if (schema.givesIndices || !fitsFloat32(task.input().type()) || !hasSupportedAxes(task.input()) ||
-            toInt(taps) > kMaxChannelwiseTaps) {
+        if (schema.givesIndices || !(fitsFloat32(task.input().type()) || isMaxOfBytes(task)) ||
+            !hasSupportedAxes(task.input()) || toInt(taps) > kMaxChannelwiseTaps) {
             return {};
         }
-        Proposal proposal = proposeFloat32(task, Layout::kChannelsLast);
+        Proposal proposal =
+            isMaxOfBytes(task) ? task.propose(Layout::kChannelsLast) : proposeFloat32(task, Layout::kChannelsLast);
         proposal.microseconds = task.estimate(poolFlops(task.self()), 0.8);
         return {proposal};
     }
@@ -30,8 +36,16 @@ public:
         Blend const blend = schema.kind == ops::Pooling::kMax ? Blend::kMax : average;
         return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
             return [blend, threads, shape = windowOf(schema, schema.window.data(), shapes)](Run run) {
-                blendWindows(shape, blend, run.in<float>(), nullptr, {{run.out<float>(), shape.outputChannels}},
-                             threads);
+                Type const type = run.input().type;
+                forOutputLines(shape, threads, [&](int64_t line) {
+                    int64_t const start = line * shape.axes.back().output * shape.outputChannels;
+                    if (type == Type::kFloat32) {
+                        blendLine(shape, blend, type, run.in(), nullptr, line,
+                                  {run.out<float>() + start, shape.outputChannels});
+                    } else {
+                        maxOfByteLine(shape, type, run.in(), line, run.out<uint8_t>() + start);
+                    }
+                });
             };
         });
     }

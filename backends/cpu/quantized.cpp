@@ -44,7 +44,7 @@ public:
         proposal.inputs[1].layout = Layout::kPacked;
         proposal.outputs[0].type = task.output().type();
         double const flops = mConv ? convFlops(mNode) : matMulFlops(mNode);
-        auto const gain = static_cast<double>(mFilter.depth()) / static_cast<double>(wordsFor(mFilter.depth()));
+        double const gain = byteFormat().method == ByteMethod::kDotProducts ? 4 : 2;
         proposal.microseconds = task.estimate(mFilter.isDepthwise() ? flops : flops / gain, 0.85);
         proposal.packing = form();
         mEpilogue.complete(task, proposal);
@@ -57,9 +57,9 @@ public:
 
     void load(Site site) override {
         mPacked = shareWeights(site, mNode.input(1), form(), [&] {
-            DeviceBlock block = site.allocate(ByteConv::packedSize(mFilter) * sizeof(int32_t));
-            ByteConv::pack(mFilter, mNode.input().type(), mNode.input(1).data<int8_t>(), block.get(), mThreads);
-            return block;
+            std::vector<int32_t> const words =
+                ByteConv::pack(mFilter, mNode.input().type(), mNode.input(1).data<int8_t>(), mThreads);
+            return site.upload(words.data(), words.size() * sizeof(int32_t));
         });
     }
 

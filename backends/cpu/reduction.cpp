@@ -7,7 +7,6 @@
 #include <kiln/ops/reduction.h>
 #include <kiln/sdk/plugin.h>
 
-#include <array>
 #include <optional>
 
 namespace kiln::cpu {
@@ -31,30 +30,40 @@ Proposals proposeAlong(Task const& task, Ints const& axes, double efficiency) {
     return proposals;
 }
 
-/// Makes a kernel that calls body(input, output, columns) on parts of its tensors.
-template <typename Body>
-KernelPtr kernelAlong(Task const& task, std::string const& variant, Ints const& axes, Body body) {
-    AxisSpan const span(layoutNamed(variant), task.input().rank(), axes);
-    return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
+/// Row-major [outer, length, inner], and the length of the result.
+struct Sheets {
+    Sheets(AxisSpan const& span, Shapes shapes)
+        : outer(span.outer(shapes.input())), length(span.length(shapes.input())), inner(span.inner(shapes.input())),
+          outputLength(span.length(shapes.output())) {}
+
+    /// Calls body(input, output, columns) on parts of the tensors.
+    template <typename Body>
+    void forColumns(float const* input, float* output, int threads, Body const& body) const {
         constexpr int64_t kPartColumns = 64;
-        int64_t const length = span.length(shapes.input());
-        int64_t const outputLength = span.length(shapes.output());
-        int64_t const inner = span.inner(shapes.input());
         int64_t const across = divideUp(inner, kPartColumns);
-        return [=, parts = span.outer(shapes.input()) * across](Run run) {
-            auto const* const input = run.in<float>();
-            auto* const output = run.out<float>();
-            parallelRanges(threads, parts, length * std::min(inner, kPartColumns), [&](Range range) {
-                for (int64_t part = range.first; part < range.last; ++part) {
-                    int64_t const column = part % across * kPartColumns;
-                    body(input + part / across * length * inner + column,
-                         output + part / across * outputLength * inner + column,
-                         Columns{length, inner, std::min(kPartColumns, inner - column)});
-                }
-            });
-        };
-    });
-}
+        parallelRanges(threads, outer * across, length * std::min(inner, kPartColumns), [&](Range range) {
+            for (int64_t part = range.first; part < range.last; ++part) {
+                int64_t const column = part % across * kPartColumns;
+                body(input + part / across * length * inner + column,
+                     output + part / across * outputLength * inner + column,
+                     Columns{length, inner, std::min(kPartColumns, inner - column)});
+            }
+        });
+    }
+
+    /// A long span is first folded in this many pieces. Each thread then reads the rows that it has just written.
+    int64_t pieces() const {
+        constexpr int64_t kLongRow = 8192;
+        int64_t const fewest = divideUp(length, inner == 1 ? kLongRow : kStretch);
+        constexpr int64_t kShortColumn = 32;
+        return fewest > 1 || (length > kShortColumn && length * inner > 2 * kLongRow) ? roundUp(fewest, 2) : 0;
+    }
+
+    int64_t outer;
+    int64_t length;
+    int64_t inner;
+    int64_t outputLength;
+};
 
 class SoftmaxTactic final : public Tactic {
 public:
@@ -68,58 +77,71 @@ public:
 
     KernelPtr create(Task const& task, std::string const& variant) const override {
         auto const schema = task.as<ops::Softmax>();
-        return kernelAlong(task, variant, {schema.axis}, [schema](float const* input, float* output, Columns shape) {
+        AxisSpan const span(layoutNamed(variant), task.input().rank(), {schema.axis});
+        auto const softmax = [schema](float const* input, float* output, Columns shape) {
             if (shape.stride == 1) {
                 softmaxRow(input, output, shape.length, schema.logarithm);
             } else {
                 softmaxColumns(input, output, shape, schema.logarithm);
             }
+        };
+        return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
+            return [=, sheets = Sheets(span, shapes)](Run run) {
+                sheets.forColumns(run.in<float>(), run.out<float>(), threads, softmax);
+            };
         });
     }
 };
 
 std::optional<Fold> foldOf(ops::Reduction kind) {
     switch (kind) {
-    case ops::Reduction::kSum: return Fold::kSum;
-    case ops::Reduction::kMean: return Fold::kMean;
+    case ops::Reduction::kSum:
+    case ops::Reduction::kMean: return Fold::kSum;
     case ops::Reduction::kMin: return Fold::kMin;
     case ops::Reduction::kMax: return Fold::kMax;
     default: return std::nullopt;
     }
 }
 
-/// The extreme of a whole tensor, which a dynamic quantization starts with. Threads take pieces of it.
-KernelPtr extremeKernel(Task const& task, Fold fold) {
-    return makeKernel([=, threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
-        return [=, count = volume(shapes.input())](Run run) {
-            constexpr int64_t kMostPieces = 64;
-            constexpr int64_t kShortestPiece = 8192;
-            int64_t const pieces = std::clamp<int64_t>(count / kShortestPiece, 1, kMostPieces);
-            auto const* const input = run.in<float>();
-            std::array<float, kMostPieces> extremes{};
-            parallelTasks(threads, pieces, [&](int64_t piece, int) {
-                Range const range = partOf(count, pieces, piece);
-                foldColumns(fold, input + range.first, &extremes[piece], {range.size(), 1, 1});
-            });
-            foldColumns(fold, extremes.data(), run.out<float>(), {pieces, 1, 1});
-        };
-    });
+void reduce(Run run, Sheets sheets, Fold fold, int64_t divisor, int threads) {
+    auto const* input = run.in<float>();
+    if (int64_t const pieces = sheets.pieces(); pieces > 0) {
+        float* const folded = floatWorkspace(run, sheets.outer * pieces * sheets.inner);
+        parallelRanges(threads, sheets.outer * pieces, sheets.length / pieces * sheets.inner, [&](Range range) {
+            for (int64_t piece = range.first; piece < range.last; ++piece) {
+                Range const rows = partOf(sheets.length, pieces, piece % pieces);
+                foldColumns(fold, 1, input + (piece / pieces * sheets.length + rows.first) * sheets.inner,
+                            folded + piece * sheets.inner, {rows.size(), sheets.inner, sheets.inner});
+            }
+        });
+        input = folded;
+        sheets.length = pieces;
+    }
+    sheets.forColumns(input, run.out<float>(), threads, std::bind_front(foldColumns, fold, divisor));
 }
 
 class ReduceTactic final : public Tactic {
 public:
     Proposals offer(Task const& task) const override {
         auto const schema = task.as<ops::Reduce>();
-        return foldOf(schema.kind) ? proposeAlong(task, schema.axes, 0.8) : Proposals();
+        Proposals proposals = foldOf(schema.kind) ? proposeAlong(task, schema.axes, 0.8) : Proposals();
+        for (Proposal& proposal : proposals) {
+            OptimumShapes const optimum(task.self());
+            Sheets const sheets({layoutNamed(proposal.variant), task.input().rank(), schema.axes}, Shapes(optimum));
+            proposal.workspaceBytes = sheets.outer * sheets.pieces() * sheets.inner * sizeof(float);
+        }
+        return proposals;
     }
 
     KernelPtr create(Task const& task, std::string const& variant) const override {
         auto const schema = task.as<ops::Reduce>();
-        Fold const fold = foldOf(schema.kind).value();
-        if ((fold == Fold::kMin || fold == Fold::kMax) && task.output().count() == 1) {
-            return extremeKernel(task, fold);
-        }
-        return kernelAlong(task, variant, schema.axes, std::bind_front(foldColumns, fold));
+        AxisSpan const span(layoutNamed(variant), task.input().rank(), schema.axes);
+        return makeKernel([=, fold = foldOf(schema.kind).value(),
+                           threads = threadCount(task.settings())](Shapes shapes, Site) -> Launcher {
+            return [=, sheets = Sheets(span, shapes)](Run run) {
+                reduce(run, sheets, fold, schema.kind == ops::Reduction::kMean ? sheets.length : 1, threads);
+            };
+        });
     }
 };
 

@@ -1,9 +1,17 @@
 #include "core/builder/stopwatch.h"
 
+#include <numeric>
+
 namespace kiln::core {
 namespace {
 
 constexpr int kUnrecordedRuns = 5;
+
+bool multipliesBytes(Operation const& operation) {
+    auto const& inputs = operation.inputs;
+    return inputs.size() > 1 && (inputs[0].type == Type::kInt8 || inputs[0].type == Type::kUInt8) &&
+           inputs[1].type == Type::kInt8 && inputs[1].value->data != nullptr;
+}
 
 } // namespace
 
@@ -12,7 +20,7 @@ public:
     Trial(Stopwatch& owner, DimValues& values) : BasicRun(values, owner.mSite), mOwner(owner) {}
 
     void* workspace(size_t bytes, VErrorSink& error) noexcept override {
-        return guard(error, [&] { return mOwner.zeros(mOwner.mWorkspace, bytes); });
+        return guard(error, [&] { return mOwner.filled(mOwner.mWorkspace, bytes); });
     }
     bool launch(VErrorSink& error) noexcept override { return launcher->run(*this, error); }
 
@@ -24,11 +32,15 @@ private:
 
 Stopwatch::Stopwatch(Target& target) : mSite(target.device(), target.memory()), mIsHost(target.traits().isHost) {}
 
-void* Stopwatch::zeros(Scratch& scratch, size_t bytes) {
+void* Stopwatch::filled(Scratch& scratch, size_t bytes) {
     if (scratch.block == nullptr || bytes > scratch.bytes) {
         mSite.synchronize();
+        std::vector<uint8_t> contents(bytes);
+        if (&scratch == &mSteps) {
+            std::iota(contents.begin(), contents.end(), uint8_t{0});
+        }
         scratch = {};
-        scratch = {Site(mSite).upload(std::vector<char>(bytes).data(), bytes), bytes};
+        scratch = {Site(mSite).upload(contents.data(), bytes), bytes};
     }
     return scratch.block.get();
 }
@@ -39,7 +51,7 @@ void* Stopwatch::memoryFor(Placement const& operand, Scratch& scratch) {
     }
     auto const bytes = static_cast<size_t>(optimumOf(operand.capacity));
     if (operand.value->data == nullptr || Task::isBlocked(operand.layout) || !operand.fillsBuffer()) {
-        return static_cast<char*>(zeros(scratch, bytes)) + optimumOf(operand.offset * operand.elementBytes());
+        return static_cast<char*>(filled(scratch, bytes)) + optimumOf(operand.offset * operand.elementBytes());
     }
     DeviceBlock& block = mConstants[{operand.value, operand.type, operand.layout}];
     if (block == nullptr) {
@@ -55,7 +67,8 @@ double Stopwatch::time(Operation const& operation, VKernel& kernel, bool runsOnH
                           std::vector<Tensor>& tensors) {
         pool.resize(std::max(pool.size(), operands.size()));
         for (Placement const& operand : operands) {
-            tensors.push_back({operand.shapeAt(optimum), memoryFor(operand, pool[tensors.size()])});
+            bool const isSteps = &operand == operation.inputs.data() && mIsHost && multipliesBytes(operation);
+            tensors.push_back({operand.shapeAt(optimum), memoryFor(operand, isSteps ? mSteps : pool[tensors.size()])});
         }
     };
     bind(operation.inputs, mInputs, trial.inputs);

@@ -1,4 +1,4 @@
-// Times one kernel at the optimum shapes, on its real constants and otherwise on zeros.
+// Times one kernel at the optimum shapes, on its real constants and otherwise mostly on zeros.
 #pragma once
 
 #include "core/graph/basic_run.h"
@@ -23,7 +23,7 @@ private:
         size_t bytes = 0;
     };
 
-    void* zeros(Scratch& scratch, size_t bytes);
+    void* filled(Scratch& scratch, size_t bytes);
     void* memoryFor(Placement const& operand, Scratch& scratch);
 
     SiteImpl mSite;
@@ -31,6 +31,8 @@ private:
     /// Apart from the outputs, so that inputs stay zero, which is a valid index.
     std::deque<Scratch> mInputs;
     std::deque<Scratch> mOutputs;
+    /// For the input of an 8-bit product on the host. It has every value, since some kernels are faster on small ones.
+    Scratch mSteps;
     Scratch mWorkspace;
     std::map<std::tuple<ValueInfo const*, Type, Layout>, DeviceBlock> mConstants;
 };

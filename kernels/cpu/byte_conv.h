@@ -1,9 +1,10 @@
 // Convolution of channels-last bytes with int8 weights. A matmul is one over images of a single pixel.
 //
-// A worker gathers and widens the windows of a block of outputs, leaves their sums in its scratch memory, and finishes
-// them there while they are in the cache. See byte_gemm.h and channelwise.h for what bounds the speed.
+// A worker gathers the windows of a block of outputs, leaves their sums in its scratch memory, and finishes
+// them there while they are in the cache. See byte_gemm.h and depthwise.h for what bounds the speed.
 #pragma once
 
+#include "kernels/cpu/byte_panels.h"
 #include "kernels/cpu/chain.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/window.h"
@@ -15,6 +16,8 @@ struct ByteResult {
     Chain chain;
     ElementMap const* rest;
     ProgramTensors tensors;
+    /// Of the output.
+    Type type;
 
     void finish(SumBlock const& block) const;
 };
@@ -34,19 +37,19 @@ struct ByteFilter {
 
 class ByteConv {
 public:
-    /// In words of 4 bytes, like scratchSize().
-    static int64_t packedSize(ByteFilter const& filter);
-    static void pack(ByteFilter const& filter, Type inputType, int8_t const* weights, void* packed, int threads);
+    static std::vector<int32_t> pack(ByteFilter const& filter, Type inputType, int8_t const* weights, int threads);
 
     ByteConv(WindowShape const& window, ByteFilter const& filter, Type inputType, int threads);
 
+    /// In floats.
     int64_t scratchSize() const { return mThreads * mWorkerScratch; }
     /// The row stride of every SumBlock.
     int64_t sumStride() const { return mSumStride; }
     void run(void const* input, void const* packed, ByteResult const& result, float* scratch) const;
 
 private:
-    void multiplyWindows(uint8_t const* input, int32_t const* packed, ByteResult const& result, float* scratch) const;
+    void makeRows(uint8_t const* input, Range pixels, uint8_t* rows) const;
+    void multiplyWindows(uint8_t const* input, BytePanel const* panels, ByteResult const& result, float* scratch) const;
     void weighLines(void const* input, float const* weights, ByteResult const& result, float* scratch) const;
 
     WindowShape mWindow;
@@ -56,9 +59,10 @@ private:
     Blocking mBlocking;
     /// Of a depthwise block.
     int64_t mBlockLines = 0;
+    /// Of the rows of A in scratch memory, in bytes. It is 0 where the input is read in place.
     int64_t mRowStride = 0;
     int64_t mSumStride;
-    /// A worker's scratch memory has the sums, then the rows of A, then the gathered bytes.
+    /// A worker's scratch memory has the sums, then the rows of A, then gathered bytes that are yet to be widened.
     int64_t mSumsSize;
     int64_t mWorkerScratch;
 };

@@ -6,124 +6,103 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/byte_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/gemm_steps.h"
+#include "kernels/cpu/byte_dots.h"
+#include "kernels/cpu/gemm_slices.h"
+#include "kernels/cpu/panel_width.h"
 
 #include <cstring>
-
-#if HWY_ARCH_ARM_A64
-#include <sys/auxv.h>
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-using Words = hn::Rebind<int32_t, Wide>;
-using WordVector = hn::Vec<Words>;
-
 constexpr int64_t kMaxSliceWords = 256;
 
-/// Adds the products of the two 16-bit integers of each word.
-struct Pairs {
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
-#if HWY_TARGET == HWY_SCALAR
-        sums.raw += static_cast<int16_t>(a.raw) * static_cast<int16_t>(b.raw) + (a.raw >> 16) * (b.raw >> 16);
-#else
-        hn::Repartition<int16_t, Words> const halves;
-        WordVector odd = hn::Zero(Words());
-        WordVector const even = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(halves, a), hn::BitCast(halves, b),
-                                                              hn::Zero(Words()), odd);
-        sums = sums + hn::RearrangeToOddPlusEven(even, odd);
-#endif
-#if HWY_TARGET == HWY_AVX2
-        // All 16 registers are taken. Left to itself, the compiler puts off the additions and spills their terms.
-        asm volatile("" : "+x"(sums.raw));
-#endif
-    }
-};
-
-#if HWY_TARGET == HWY_AVX3
-
-/// Adds the products of four unsigned bytes of `a` and signed ones of `b`.
-struct Quads {
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
-        asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
-    }
-};
-
-constexpr Type kQuadType = Type::kUInt8;
-bool hasQuads() { return __builtin_cpu_supports("avx512vnni"); }
-
-#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
-
-/// Adds the products of four signed bytes.
-struct Quads {
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
-#ifdef __ARM_FEATURE_DOTPROD
-        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
-#else
-        asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
-#endif
-    }
-};
-
-constexpr Type kQuadType = Type::kInt8;
-bool hasQuads() {
-    static bool const kHasDotProducts = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-    return kHasDotProducts;
-}
-
-#else
-
-using Quads = Pairs;
-constexpr Type kQuadType = Type::kInt8;
-bool hasQuads() { return false; }
-
-#endif
-
-/// A slice of one panel, and the columns of A that meet it.
+/// A slice of one panel, and the rows of A that meet it.
 struct Slice {
-    int32_t const* a;
+    uint8_t const* a;
     int64_t aRowStride;
-    int32_t const* b;
-    int64_t words;
-    /// What the sums start from, and the step from one row of that to the next.
-    int32_t const* start;
-    int64_t startStride;
+    BytePanel const* panel;
+    Range words;
     int32_t* sums;
     int64_t sumStride;
     bool isLast;
+    char const* results;
+    int64_t resultStride;
 };
 
-template <typename Dot, int kRows, int kVectors>
-HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetch) {
-    WordVector sums[kRows][kVectors];
-    int32_t const* lines[kRows];
-    KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-        lines[line] = slice.a + (row + line) * slice.aRowStride;
-        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-            sums[line][vector] = hn::LoadU(Words(), slice.start + (row + line) * slice.startStride + vector * kLanes);
+template <int kRows, int kVectors>
+struct TileSums {
+    /// Adds `Method::kWords` words from `word` on, for the vectors from `kFirst` up to `kLast`, whose weights are at
+    /// `b`.
+    template <typename Method, int kFirst = 0, int kLast = kVectors>
+    HWY_INLINE void add(int32_t const* b, int64_t word) {
+        WordVector weights[kVectors][Method::kWords];
+        KILN_UNROLL for (int vector = kFirst; vector < kLast; ++vector) {
+            KILN_UNROLL for (int index = 0; index < Method::kWords; ++index) {
+                weights[vector][index] = hn::LoadU(Words(), b + index * kWidth + (vector - kFirst) * kLanes);
+            }
+        }
+        KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+            WordVector words[Method::kWords];
+            KILN_UNROLL for (int index = 0; index < Method::kWords; ++index) {
+                int32_t bytes = 0;
+                std::memcpy(&bytes, lines[line] + (word + index) * sizeof bytes, sizeof bytes);
+                words[index] = hn::Set(Words(), bytes);
+            }
+            KILN_UNROLL for (int vector = kFirst; vector < kLast; ++vector) {
+                Method::accumulate(sums[line][vector], words, weights[vector]);
+            }
         }
     }
-    forSteps(slice.b, slice.words, prefetch,
-             [&](int32_t const* b, int64_t step) HWY_ATTR __attribute__((always_inline)) {
-                 WordVector weights[kVectors];
-                 KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-                     weights[vector] = hn::LoadU(Words(), b + vector * kLanes);
-                 }
-                 KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-                     WordVector const word = hn::Set(Words(), lines[line][step]);
-                     KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-                         Dot::accumulate(sums[line][vector], word, weights[vector]);
-                     }
-                 }
-             });
-    bool const isLast = slice.isLast;
+
+    template <typename Method, int kHalf>
+    HWY_INLINE void addExtraSteps(BytePanel const& panel, int32_t const*& steps) {
+        for (int32_t left = panel.extraSteps[kHalf]; left > 0; --left, steps += 1 + kLanes) {
+            add<Method, kHalf, kHalf + 1>(steps + 1, *steps);
+        }
+    }
+
+    WordVector sums[kRows][kVectors];
+    uint8_t const* lines[kRows];
+};
+
+template <typename Method, typename SingleWords, int kRows, int kVectors>
+HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetch) {
     int64_t const stride = slice.sumStride;
     int32_t* const to = slice.sums + row * stride;
+    int32_t const* b = slice.panel->rows();
+    bool const isFirst = slice.words.first == 0;
+    TileSums<kRows, kVectors> tile;
+    KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+        tile.lines[line] = slice.a + (row + line) * slice.aRowStride;
+        prefetchToWrite(slice.results + (row + line) * slice.resultStride);
+        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+            tile.sums[line][vector] = hn::LoadU(Words(), (isFirst ? b : to + line * stride) + vector * kLanes);
+        }
+    }
+    int64_t word = slice.words.first;
+    b += (word + 1) * kWidth;
+    for (; word + 1 < slice.words.last; word += 2, b += 2 * kWidth, prefetch.upcoming += prefetch.step) {
+        __builtin_prefetch(prefetch.upcoming, 0, 2);
+        KILN_UNROLL for (int index = 0; index < 2; index += Method::kWords) {
+            tile.template add<Method>(b + index * kWidth, word + index);
+        }
+    }
+    if (word < slice.words.last) {
+        tile.template add<SingleWords>(b, word);
+        b += kWidth;
+    }
+    if (slice.isLast) {
+        tile.template addExtraSteps<SingleWords, 0>(*slice.panel, b);
+        if constexpr (kVectors > 1) {
+            tile.template addExtraSteps<SingleWords, 1>(*slice.panel, b);
+        }
+    }
+    bool const isLast = slice.isLast;
     KILN_UNROLL for (int line = 0; line < kRows; ++line) {
         KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-            WordVector const sum = sums[line][vector];
+            WordVector const sum = tile.sums[line][vector];
             hn::StoreU(isLast ? hn::BitCast(Words(), hn::ConvertTo(Wide(), sum)) : sum, Words(),
                        to + line * stride + vector * kLanes);
         }
@@ -132,13 +111,18 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetc
 
 using TileFunction = void (*)(Slice const&, int64_t, Prefetch);
 
-template <typename Dot, int kVectors>
-constexpr TileFunction kTiles[kTileRows] = {multiplyTile<Dot, 1, kVectors>, multiplyTile<Dot, 2, kVectors>,
-                                            multiplyTile<Dot, 3, kVectors>, multiplyTile<Dot, 4, kVectors>,
-                                            multiplyTile<Dot, 5, kVectors>, multiplyTile<Dot, 6, kVectors>};
+template <typename Method, typename SingleWords, int kVectors>
+constexpr TileFunction kTiles[kTileRows] = {
+    multiplyTile<Method, SingleWords, 1, kVectors>, multiplyTile<Method, SingleWords, 2, kVectors>,
+    multiplyTile<Method, SingleWords, 3, kVectors>, multiplyTile<Method, SingleWords, 4, kVectors>,
+    multiplyTile<Method, SingleWords, 5, kVectors>, multiplyTile<Method, SingleWords, 6, kVectors>};
 
-void multiplySlice(Slice const& slice, int32_t const* upcoming, int64_t rows, TileFunction const* tilesByHeight) {
-    forTiles(rows, upcoming, slice.words, kWidth * sizeof(int32_t),
+void multiplySlice(Slice const& slice, int32_t const* upcoming, int64_t rows, bool isNarrow) {
+    TileFunction const* const tilesByHeight =
+        withMethod(slice.panel->method, [&]<typename Method, typename SingleWords>(Method, SingleWords) HWY_ATTR {
+            return isNarrow ? kTiles<Method, SingleWords, 1> : kTiles<Method, SingleWords, 2>;
+        });
+    forTiles(rows, upcoming, slice.words.size(), kWidth * sizeof(int32_t),
              [&](Range tile, Prefetch prefetch) { tilesByHeight[tile.size() - 1](slice, tile.first, prefetch); });
 }
 
@@ -172,26 +156,16 @@ HWY_INLINE void flipRow(uint8_t const* from, int64_t depth, uint8_t* to) {
 
 } // namespace
 
-int64_t stepsOfAWord() { return hasQuads() ? 4 : 2; }
-
-/// What prepareRows adds to each byte.
-int32_t offsetOfRows(Type type) {
-    if (!hasQuads() || type == kQuadType) {
-        return 0;
-    }
-    return type == Type::kInt8 ? 128 : -128;
-}
+ByteFormat formatOfBytes() { return formatOfTarget(); }
 
 // The end of a row's last word is left as it is: weights of zero meet it.
-void prepareRows(void const* from, int64_t fromStride, Type type, int64_t rows, int64_t depth, int32_t* to,
+void prepareRows(void const* from, int64_t fromStride, Type type, int64_t rows, int64_t depth, uint8_t* to,
                  int64_t toStride) {
-    bool const keepsBytes = hasQuads();
+    bool const widens = formatOfTarget().isWidened();
     auto const* row = static_cast<uint8_t const*>(from);
-    for (int32_t* const end = to + rows * toStride; to < end; to += toStride, row += fromStride) {
-        if (keepsBytes && type != kQuadType) {
-            flipRow(row, depth, reinterpret_cast<uint8_t*>(to));
-        } else if (keepsBytes) {
-            std::memcpy(to, row, depth);
+    for (uint8_t const* const end = to + rows * toStride; to < end; to += toStride, row += fromStride) {
+        if (!widens) {
+            flipRow(row, depth, to);
         } else if (type == Type::kInt8) {
             widenRow(reinterpret_cast<int8_t const*>(row), depth, reinterpret_cast<int16_t*>(to));
         } else {
@@ -201,26 +175,18 @@ void prepareRows(void const* from, int64_t fromStride, Type type, int64_t rows, 
 }
 
 void multiplyByteBlock(ByteProduct const& product, SumBlock const& block) {
-    bool const usesQuads = hasQuads();
     int64_t const slices = divideUp(product.words, kMaxSliceWords);
-    int64_t const panelWords = (product.words + 1) * kWidth;
-    for (int64_t index = 0; index < slices; ++index) {
-        Range const depth = partOf(product.words, slices, index);
-        bool const isLast = index + 1 == slices;
-        for (int64_t column = 0; column < block.columns.size(); column += kWidth) {
-            int32_t const* const panel = product.panels + column / kWidth * panelWords;
-            int32_t const* const b = panel + (depth.first + 1) * kWidth;
-            int32_t* const sums = reinterpret_cast<int32_t*>(block.sums) + column;
-            int32_t const* upcoming = b + panelWords;
-            if (column + kWidth >= block.columns.size()) {
-                upcoming = isLast ? panel + panelWords : product.panels + (depth.last + 1) * kWidth;
-            }
-            bool const isNarrow = block.columns.size() - column <= kLanes;
-            multiplySlice({product.a + depth.first, product.aRowStride, b, depth.size(), index == 0 ? panel : sums,
-                           index == 0 ? 0 : block.rowStride, sums, block.rowStride, isLast},
-                          upcoming, block.rows.size(),
-                          usesQuads ? (isNarrow ? kTiles<Quads, 1> : kTiles<Quads, 2>)
-                                    : (isNarrow ? kTiles<Pairs, 1> : kTiles<Pairs, 2>));
+    for (int64_t column = 0; column < block.columns.size(); column += kWidth) {
+        BytePanel const& panel = product.panels[column / kWidth];
+        for (int64_t index = 0; index < slices; ++index) {
+            // Words that share their short sums stay in one slice.
+            Range const pairs = partOf(divideUp(product.words, 2), slices, index);
+            Range const words{2 * pairs.first, std::min(2 * pairs.last, product.words)};
+            multiplySlice({product.a, product.aRowStride, &panel, words,
+                           reinterpret_cast<int32_t*>(block.sums) + column, block.rowStride, index + 1 == slices,
+                           product.results + column * product.resultBytes, product.resultStride},
+                          panel.rows() + (words.last + 1) * kWidth, block.rows.size(),
+                          block.columns.size() - column <= kLanes);
         }
     }
 }
@@ -231,37 +197,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(stepsOfAWord);
-HWY_EXPORT(offsetOfRows);
+HWY_EXPORT(formatOfBytes);
 HWY_EXPORT(prepareRows);
 HWY_EXPORT(multiplyByteBlock);
 
-int64_t wordsFor(int64_t depth) { return divideUp(depth, HWY_DYNAMIC_DISPATCH(stepsOfAWord)()); }
+ByteFormat byteFormat() { return HWY_DYNAMIC_DISPATCH(formatOfBytes)(); }
 
-int64_t packedByteWords(int64_t depth, int64_t columns) {
-    return (wordsFor(depth) + 1) * roundUp(columns, panelWidth());
-}
-
-void packBytePanel(int8_t const* from, Span<int64_t> steps, int64_t columnStride, int64_t columns, Type inputType,
-                   int32_t* to) {
-    int64_t const width = panelWidth();
-    int64_t const depth = std::ssize(steps);
-    int64_t const share = HWY_DYNAMIC_DISPATCH(stepsOfAWord)();
-    auto const bits = static_cast<uint32_t>(32 / share);
-    int32_t const offset = HWY_DYNAMIC_DISPATCH(offsetOfRows)(inputType);
-    std::fill_n(to, packedByteWords(depth, 1), 0);
-    for (int64_t step = 0; step < depth; ++step) {
-        auto* const words = reinterpret_cast<uint32_t*>(to) + (step / share + 1) * width;
-        auto const shift = static_cast<uint32_t>(step % share) * bits;
-        for (int64_t column = 0; column < columns; ++column) {
-            int32_t const weight = from[steps[step] + column * columnStride];
-            words[column] |= (static_cast<uint32_t>(weight) & ((1U << bits) - 1)) << shift;
-            to[column] -= offset * weight;
-        }
-    }
-}
-
-void prepareBytes(void const* from, int64_t fromStride, Type type, int64_t rows, int64_t depth, int32_t* to,
+void prepareBytes(void const* from, int64_t fromStride, Type type, int64_t rows, int64_t depth, uint8_t* to,
                   int64_t toStride) {
     HWY_DYNAMIC_DISPATCH(prepareRows)(from, fromStride, type, rows, depth, to, toStride);
 }

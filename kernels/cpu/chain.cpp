@@ -25,136 +25,212 @@ HWY_INLINE void withElement(Type type, Body const& body) {
     }
 }
 
-/// Where a tile lies in the tensors. Only a ragged one has fewer rows or columns than a whole tile.
-struct Tile {
-    int64_t column;
-    int64_t offset;
-    int64_t rows;
-    int64_t columns;
+constexpr int kRows = 6;
+
+/// Some of a chain's links, over a block.
+struct Stretch {
+    Chain const& chain;
+    Span<Link> links;
+    /// Null leaves the results in the block.
+    void* output;
+    SumBlock block;
 };
 
-#define KILN_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+/// How far a tile's rows are from its first. Where it is cut off below, the last stands in for those that are missing.
+struct RowOffsets {
+    RowOffsets(Stretch const& stretch, int64_t rows) {
+        for (int64_t line = 0, row = 0; line < kRows; row += ++line < rows ? 1 : 0) {
+            inSums[line] = row * stretch.block.rowStride;
+            inTensors[line] = row * stretch.chain.rowStride;
+        }
+    }
 
-template <bool kIsRagged>
+    int64_t inSums[kRows];
+    int64_t inTensors[kRows];
+};
+
+template <int kVectors, bool kIsRagged>
 class TileRun {
 public:
-    HWY_INLINE TileRun(Chain const& chain, Tile tile, float* sums, int64_t sumStride)
-        : mTile(tile), mStride(chain.rowStride) {
-        KILN_UNROLL for (int row = 0; row < kChainRows; ++row) {
-            // What lies past the last row could be denormal, and slow.
-            mValues[row] = kIsRagged && row >= tile.rows ? hn::Zero(Wide()) : hn::LoadU(Wide(), sums + row * sumStride);
+    /// `start` is the tile's place in the output and the tensors.
+    HWY_INLINE TileRun(Stretch const& stretch, RowOffsets const& offsets, float* sums, int64_t start, int64_t column)
+        : mOffsets(offsets.inTensors), mColumn(column), mColumns(stretch.block.columns.last - column) {
+        forEach([&](Vector& value, int line, int64_t across)
+                    KILN_INLINE_LAMBDA { value = hn::LoadU(Wide(), sums + offsets.inSums[line] + across); });
+        for (Link const& link : stretch.links) {
+            apply(link, start);
         }
-        for (size_t link = 0; link < chain.length; ++link) {
-            apply(chain.links[link]);
-        }
-        if (chain.output == nullptr) {
-            KILN_UNROLL for (int row = 0; row < kChainRows; ++row) {
-                hn::StoreU(mValues[row], Wide(), sums + row * sumStride);
-            }
+        if (stretch.output == nullptr) {
+            forEach([&](Vector value, int line, int64_t across)
+                        KILN_INLINE_LAMBDA { hn::StoreU(value, Wide(), sums + offsets.inSums[line] + across); });
         } else {
-            withElement(chain.outputType, [&]<typename Element>(Element)
-                                              KILN_INLINE_LAMBDA { store(static_cast<Element*>(chain.output)); });
+            withElement(stretch.chain.outputType, [&]<typename Element>(Element) KILN_INLINE_LAMBDA {
+                store(static_cast<Element*>(stretch.output) + start, stretch.chain.zeroPoint);
+            });
         }
     }
 
 private:
-    template <typename Change>
-    HWY_INLINE void update(Change const& change) {
-        KILN_UNROLL for (Vector& value : mValues) { value = change(value); }
+    template <typename Body>
+    HWY_INLINE void forEach(Body const& body) {
+        KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                body(mValues[line][vector], line, vector * kLanes);
+            }
+        }
     }
 
-    HWY_INLINE void apply(Link const& link) {
+    HWY_INLINE void apply(Link const& link, int64_t start) {
         using enum LinkKind;
-        if (link.kind == kAddTensor) {
+        auto const update = [&](auto const& change) KILN_INLINE_LAMBDA {
+            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                Vector const y =
+                    link.operand != nullptr
+                        ? hn::LoadU(Wide(), static_cast<float const*>(link.operand) + mColumn + vector * kLanes)
+                        : splat<Vector>(link.number);
+                KILN_UNROLL for (auto& line : mValues) { line[vector] = change(line[vector], y); }
+            }
+        };
+        auto const bits = [](Vector value) KILN_INLINE_LAMBDA { return hn::BitCast(Integers(), value); };
+        auto const floats = [](hn::Vec<Integers> value) KILN_INLINE_LAMBDA { return hn::BitCast(Wide(), value); };
+        switch (link.kind) {
+        case kAdd: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return x + y; });
+        case kSubtract: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return x - y; });
+        case kMultiply: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return x * y; });
+        case kDivide: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return x / y; });
+        case kAtLeast: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return atLeast(y, x); });
+        case kAtMost: return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return atMost(y, x); });
+        case kRound: return update([&](Vector x, Vector) KILN_INLINE_LAMBDA { return hn::Round(x); });
+        case kToInteger:
+            return update([&](Vector x, Vector) KILN_INLINE_LAMBDA { return floats(toIntegers(Wide(), x)); });
+        case kSumsToInteger:
+            return update([&](Vector x, Vector) KILN_INLINE_LAMBDA { return floats(toFittingIntegers(x)); });
+        case kAddInteger:
+            return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return floats(bits(x) + bits(y)); });
+        case kSubtractInteger:
+            return update([&](Vector x, Vector y) KILN_INLINE_LAMBDA { return floats(bits(x) - bits(y)); });
+        case kToFloat:
+            return update([&](Vector x, Vector) KILN_INLINE_LAMBDA { return hn::ConvertTo(Wide(), bits(x)); });
+        case kRequantize: return requantize(link);
+        case kAddIntegerTensor: return addTensor(link, static_cast<int32_t const*>(link.operand) + start);
+        case kAddTensor:
             return withElement(link.type, [&]<typename Element>(Element) KILN_INLINE_LAMBDA {
-                addTensor(link, static_cast<Element const*>(link.operand));
+                addTensor(link, static_cast<Element const*>(link.operand) + start);
             });
         }
-        Vector const y = link.operand != nullptr
-                             ? hn::LoadU(Wide(), static_cast<float const*>(link.operand) + mTile.column)
-                             : splat<Vector>(link.number);
-        auto const bits = [](Vector value) KILN_INLINE_LAMBDA { return hn::BitCast(Integers(), value); };
-        switch (link.kind) {
-        case kAdd: return update([&](Vector x) KILN_INLINE_LAMBDA { return x + y; });
-        case kSubtract: return update([&](Vector x) KILN_INLINE_LAMBDA { return x - y; });
-        case kMultiply: return update([&](Vector x) KILN_INLINE_LAMBDA { return x * y; });
-        case kDivide: return update([&](Vector x) KILN_INLINE_LAMBDA { return x / y; });
-        case kAtLeast: return update([&](Vector x) KILN_INLINE_LAMBDA { return atLeast(y, x); });
-        case kAtMost: return update([&](Vector x) KILN_INLINE_LAMBDA { return atMost(y, x); });
-        case kRound: return update([&](Vector x) KILN_INLINE_LAMBDA { return hn::Round(x); });
-        case kToInteger:
-            return update([&](Vector x) KILN_INLINE_LAMBDA { return hn::BitCast(Wide(), toIntegers(Wide(), x)); });
-        case kAddInteger:
-            return update([&](Vector x) KILN_INLINE_LAMBDA { return hn::BitCast(Wide(), bits(x) + bits(y)); });
-        case kSubtractInteger:
-            return update([&](Vector x) KILN_INLINE_LAMBDA { return hn::BitCast(Wide(), bits(x) - bits(y)); });
-        case kToFloat: return update([&](Vector x) KILN_INLINE_LAMBDA { return hn::ConvertTo(Wide(), bits(x)); });
-        case kAddTensor: break;
+    }
+
+    HWY_INLINE void requantize(Link const& link) {
+        float const lowest = (link.type == Type::kInt8 ? INT8_MIN : 0) - link.zero;
+        if (link.type == Type::kInt8) {
+            forEach([&](Vector& x, int, int64_t)
+                        KILN_INLINE_LAMBDA { x = hn::IfThenElse(hn::Eq(x, x), x, splat<Vector>(-link.zero)); });
         }
+        forEach([&](Vector& x, int, int64_t) KILN_INLINE_LAMBDA {
+            x = hn::Round(hn::Min(atLeastEvenNan(splat<Vector>(lowest), x), splat<Vector>(lowest + UINT8_MAX)));
+        });
     }
 
     template <typename Element>
     HWY_INLINE void addTensor(Link const& link, Element const* tensor) {
-        KILN_UNROLL for (int row = 0; row < kChainRows; ++row) {
-            if (kIsRagged && row >= mTile.rows) {
-                continue;
-            }
-            Element const* from = tensor + mTile.offset + row * mStride;
-            Element padded[kLanes];
-            if (kIsRagged && mTile.columns < kLanes) {
-                std::fill(std::copy_n(from, mTile.columns, padded), padded + kLanes, Element());
+        forEach([&](Vector& x, int line, int64_t across) KILN_INLINE_LAMBDA {
+            Element const* from = tensor + mOffsets[line] + across;
+            Element padded[kLanes] = {};
+            if constexpr (kIsRagged) {
+                std::copy_n(from, mColumns, padded);
                 from = padded;
             }
-            mValues[row] = hn::MulAdd(loadAsFloats(Wide(), from) - splat<Vector>(link.zero), splat<Vector>(link.number),
-                                      mValues[row]);
-        }
+            if constexpr (std::is_same_v<Element, int32_t>) {
+                x = hn::BitCast(Wide(), hn::BitCast(Integers(), x) + hn::LoadU(Integers(), from));
+            } else {
+                x = hn::MulAdd(loadAsFloats(Wide(), from) - splat<Vector>(link.zero), splat<Vector>(link.number), x);
+            }
+        });
     }
 
     template <typename Element>
-    HWY_INLINE void store(Element* output) const {
-        KILN_UNROLL for (int row = 0; row < kChainRows; ++row) {
-            if (kIsRagged && row >= mTile.rows) {
-                continue;
-            }
-            Element* const to = output + mTile.offset + row * mStride;
-            if (kIsRagged && mTile.columns < kLanes) {
-                Element padded[kLanes];
-                storeFloatsAs(Wide(), mValues[row], padded);
-                std::copy_n(padded, mTile.columns, to);
-            } else {
-                storeFloatsAs(Wide(), mValues[row], to);
+    HWY_INLINE void store(Element* output, std::optional<int32_t> zeroPoint) {
+        if constexpr (!std::is_same_v<Element, float>) {
+            if (zeroPoint) {
+                if constexpr (!kIsRagged) {
+                    KILN_UNROLL for (int line = 0; line < kRows; line += 2) {
+                        storeRounded(mValues[line], mValues[line + 1], *zeroPoint, output + mOffsets[line],
+                                     output + mOffsets[line + 1]);
+                    }
+                    return;
+                }
+                forEach([&](Vector& x, int, int64_t)
+                            KILN_INLINE_LAMBDA { x = hn::Round(x) + splat<Vector>(static_cast<float>(*zeroPoint)); });
             }
         }
+        forEach([&](Vector x, int line, int64_t across) KILN_INLINE_LAMBDA {
+            Element padded[kLanes];
+            storeFloatsAs(Wide(), x, kIsRagged ? padded : output + mOffsets[line] + across);
+            if constexpr (kIsRagged) {
+                std::copy_n(padded, mColumns, output + mOffsets[line]);
+            }
+        });
     }
 
-    Vector mValues[kChainRows];
-    Tile mTile;
-    int64_t mStride;
+    Vector mValues[kRows][kVectors];
+    int64_t const* mOffsets;
+    int64_t mColumn;
+    int64_t mColumns;
 };
 
-HWY_NOINLINE void runRaggedTile(Chain const& chain, Tile tile, float* sums, int64_t sumStride) {
-    TileRun<true> const run(chain, tile, sums, sumStride);
+template <int kVectors, bool kIsRagged>
+HWY_NOINLINE void runTiles(Stretch const stretch, Range columns) {
+    SumBlock const& block = stretch.block;
+    RowOffsets const whole(stretch, kRows);
+    RowOffsets const cutOff(stretch, block.rows.size() % kRows);
+    float* sums = block.sums - block.columns.first;
+    int64_t start = block.rows.first * stretch.chain.rowStride;
+    for (int64_t left = block.rows.size(); left > 0; left -= kRows) {
+        for (int64_t column = columns.first; column < columns.last; column += kVectors * kLanes) {
+            TileRun<kVectors, kIsRagged> const run(stretch, left < kRows ? cutOff : whole, sums + column,
+                                                   start + column, column);
+        }
+        sums += kRows * block.rowStride;
+        start += kRows * stretch.chain.rowStride;
+    }
+}
+
+void runStretch(Stretch const& stretch) {
+    auto const [first, last] = stretch.block.columns;
+    int64_t const paired = last - (last - first) % (2 * kLanes);
+    int64_t const whole = last - (last - first) % kLanes;
+    runTiles<2, false>(stretch, {first, paired});
+    if (paired < whole) {
+        runTiles<1, false>(stretch, {paired, whole});
+    }
+    if (whole < last) {
+        runTiles<1, true>(stretch, {whole, last});
+    }
 }
 
 } // namespace
 
 void runChainOnBlock(Chain const& chain, SumBlock const block) {
-    for (int64_t row = block.rows.first; row < block.rows.last; row += kChainRows) {
-        float* sums = block.sums + (row - block.rows.first) * block.rowStride;
-        for (int64_t column = block.columns.first; column < block.columns.last; column += kLanes, sums += kLanes) {
-            Tile const tile{column, row * chain.rowStride + column, block.rows.last - row, block.columns.last - column};
-            if (tile.rows >= kChainRows && tile.columns >= kLanes) {
-                TileRun<false> const run(chain, tile, sums, block.rowStride);
-            } else {
-                runRaggedTile(chain, tile, sums, block.rowStride);
-            }
-        }
+    if (chain.gate) {
+        runStretch({chain, {chain.links.data(), chain.gatePlace}, nullptr, block});
+        applyGate(chain.gate, block.sums, block.rowStride, block.rows.size(), block.columns.size());
     }
+    runStretch({chain, {chain.links.data() + chain.gatePlace, chain.length - chain.gatePlace}, chain.output, block});
 }
 
 void castRun(void const* from, Type fromType, void* to, Type toType, int64_t count) {
-    auto const cast = [count](auto const* source, auto* target) HWY_ATTR {
-        forVectors(0, count, [&](auto tag, int64_t index) KILN_INLINE_LAMBDA {
+    auto const cast = [count]<typename To>(auto const* source, To* target) HWY_ATTR {
+        int64_t first = 0;
+        if constexpr (!std::is_same_v<To, float>) {
+            for (; first + 4 * kLanes <= count; first += 4 * kLanes) {
+                auto const whole = [&](int vector) KILN_INLINE_LAMBDA {
+                    return hn::Trunc(hn::LoadU(Wide(), source + first + vector * kLanes));
+                };
+                storeRounded({whole(0), whole(1)}, {whole(2), whole(3)}, 0, target + first,
+                             target + first + 2 * kLanes);
+            }
+        }
+        forVectors(first, count, [&](auto tag, int64_t index) KILN_INLINE_LAMBDA {
             storeFloatsAs(tag, loadAsFloats(tag, source + index), target + index);
         });
     };
@@ -166,8 +242,6 @@ void castRun(void const* from, Type fromType, void* to, Type toType, int64_t cou
                                   HWY_ATTR { cast(static_cast<Element const*>(from), static_cast<float*>(to)); });
     }
 }
-
-#undef KILN_INLINE_LAMBDA
 
 } // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -85,9 +85,8 @@ int64_t paddedTaps(WindowAxis const& axis, int64_t position) {
 
 } // namespace
 
-/// `destination` starts at the line.
-void blendLine(WindowShape const& shape, Blend blend, Type type, void const* input, float const* weights,
-               Destination const& destination, int64_t index) {
+void blendLineOfTarget(WindowShape const& shape, Blend blend, Type type, void const* input, float const* weights,
+                       int64_t index, Destination const& destination) {
     WindowAxis const& width = shape.axes.back();
     Range const interior = shape.interior();
     int64_t const channels = shape.inputChannels;
@@ -131,23 +130,43 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(blendLine);
+HWY_EXPORT(blendLineOfTarget);
 
-void blendWindows(WindowShape const& shape, Blend blend, float const* input, float const* weights, Result const& result,
-                  int threads) {
-    int64_t const width = shape.axes.back().output;
-    parallelRanges(threads, shape.outputLines(), width * shape.outputChannels * shape.taps() / 2, [&](Range lines) {
-        for (int64_t line = lines.first; line < lines.last; ++line) {
-            HWY_DYNAMIC_DISPATCH(blendLine)(shape, blend, Type::kFloat32, input, weights,
-                                            result.destination.from(line * width, 0), line);
-            result.finish({line * width, (line + 1) * width}, {0, shape.outputChannels});
+namespace {
+
+template <typename Byte>
+void maxOfLine(WindowShape const& shape, Byte const* input, int64_t line, Byte* output) {
+    WindowAxis const& width = shape.axes.back();
+    int64_t const channels = shape.inputChannels;
+    std::fill_n(output, width.output * channels, std::numeric_limits<Byte>::min());
+    shape.forInputLines(shape.lineAt(line), [&](int64_t start) {
+        for (int64_t column = 0; start != kNowhere && column < width.output; ++column) {
+            Byte* const to = output + column * channels;
+            for (int64_t tap = 0; tap < width.taps; ++tap) {
+                if (int64_t const source = shape.source(width, column, tap); source != kNowhere) {
+                    Byte const* const from = input + (start + source) * channels;
+#pragma omp simd
+                    for (int64_t channel = 0; channel < channels; ++channel) {
+                        to[channel] = to[channel] > from[channel] ? to[channel] : from[channel];
+                    }
+                }
+            }
         }
     });
 }
 
-void weighByteLine(WindowShape const& shape, Type type, void const* input, float const* weights, int64_t line,
-                   Destination const& destination) {
-    HWY_DYNAMIC_DISPATCH(blendLine)(shape, Blend::kWeighted, type, input, weights, destination, line);
+} // namespace
+
+void blendLine(WindowShape const& shape, Blend blend, Type type, void const* input, float const* weights, int64_t line,
+               Destination const& destination) {
+    HWY_DYNAMIC_DISPATCH(blendLineOfTarget)(shape, blend, type, input, weights, line, destination);
+}
+
+void maxOfByteLine(WindowShape const& shape, Type type, void const* input, int64_t line, void* output) {
+    if (type == Type::kInt8) {
+        return maxOfLine(shape, static_cast<int8_t const*>(input), line, static_cast<int8_t*>(output));
+    }
+    maxOfLine(shape, static_cast<uint8_t const*>(input), line, static_cast<uint8_t*>(output));
 }
 
 } // namespace kiln::cpu

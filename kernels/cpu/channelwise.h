@@ -1,4 +1,4 @@
-// Windows that keep channels apart: depthwise convolution and pooling, of channels-last tensors.
+// Windows that keep channels apart: pooling and any depthwise convolution, of channels-last tensors.
 //
 // Vectors run along the channels. Inside a line of the image, pixels share one list of taps, and 4 pixels by
 // 2 vectors are summed in registers; at its ends each pixel has its own list. Loads from the L1 and L2 caches
@@ -15,15 +15,23 @@ constexpr int64_t kMaxChannelwiseTaps = 4096;
 
 enum class Blend { kWeighted, kMax, kAverage, kAverageWithPadding };
 
-/// `weights` is [tap][channel], for Blend::kWeighted.
-void blendWindows(WindowShape const& shape, Blend blend, float const* input, float const* weights, Result const& result,
-                  int threads);
+/// One line, on the calling thread. For Blend::kWeighted, `weights` is [tap][channel], and the input may be int8 or
+/// uint8 too. `destination` starts at the line.
+void blendLine(WindowShape const& shape, Blend blend, Type type, void const* input, float const* weights, int64_t line,
+               Destination const& destination);
 
-/// Floats hold the sums of this many products of bytes exactly.
-constexpr int64_t kMaxByteTaps = (1 << 24) / (255 * 128);
+/// One line of a maximum pooling of int8 or uint8. `output` starts at the line.
+void maxOfByteLine(WindowShape const& shape, Type type, void const* input, int64_t line, void* output);
 
-/// One line of a depthwise convolution of int8 or uint8, on the calling thread. `destination` starts at the line.
-void weighByteLine(WindowShape const& shape, Type type, void const* input, float const* weights, int64_t line,
-                   Destination const& destination);
+/// Calls body(line) for each line of the output, on all threads.
+template <typename Body>
+void forOutputLines(WindowShape const& shape, int threads, Body const& body) {
+    int64_t const elements = shape.axes.back().output * shape.outputChannels * shape.taps() / 2;
+    parallelRanges(threads, shape.outputLines(), elements, [&](Range lines) {
+        for (int64_t line = lines.first; line < lines.last; ++line) {
+            body(line);
+        }
+    });
+}
 
 } // namespace kiln::cpu

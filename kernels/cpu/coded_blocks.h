@@ -6,7 +6,8 @@
 #define KILN_CPU_CODED_BLOCKS_H
 #endif
 
-#include "kernels/cpu/gemm_steps.h"
+#include "kernels/cpu/gemm_slices.h"
+#include "kernels/cpu/panel_width.h"
 
 #include <kiln/sdk/weight_rows.h>
 

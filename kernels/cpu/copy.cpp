@@ -35,6 +35,13 @@ void transposeQuads(uint32_t const* from, int64_t fromStride, uint32_t* to, int6
 
 template <typename Word>
 void copyWords(void const* from, Plane source, void* to, Plane target, Range rows, Range columns) {
+    // The inner loop is the longer, as a picture has only three channels.
+    constexpr int64_t kFewColumns = 4;
+    if (source.columnStride != 1 && columns.size() <= kFewColumns && rows.size() > kFewColumns) {
+        std::swap(source.rowStride, source.columnStride);
+        std::swap(target.rowStride, target.columnStride);
+        std::swap(rows, columns);
+    }
     for (int64_t row = rows.first; row < rows.last; ++row) {
         Word const* const in = static_cast<Word const*>(from) + row * source.rowStride;
         Word* const out = static_cast<Word*>(to) + row * target.rowStride;
@@ -42,6 +49,7 @@ void copyWords(void const* from, Plane source, void* to, Plane target, Range row
             std::memcpy(out + columns.first, in + columns.first, columns.size() * sizeof(Word));
             continue;
         }
+#pragma GCC unroll 4
         for (int64_t column = columns.first; column < columns.last; ++column) {
             std::memcpy(out + column * target.columnStride, in + column * source.columnStride, sizeof(Word));
         }

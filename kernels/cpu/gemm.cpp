@@ -5,12 +5,27 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/gemm_steps.h"
+#include "kernels/cpu/gemm_slices.h"
+#include "kernels/cpu/panel_width.h"
 #include "kernels/cpu/result_vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
+
+/// Calls accumulate(row of the panel, step) for each step of a slice, and fetches a part of the next slice meanwhile.
+template <typename Accumulate>
+HWY_INLINE void forSteps(float const* b, int64_t steps, Prefetch prefetch, Accumulate const& accumulate) {
+    int64_t const paired = steps / 2 * 2;
+    for (int64_t step = 0; step < paired; step += 2, b += 2 * kWidth, prefetch.upcoming += prefetch.step) {
+        __builtin_prefetch(prefetch.upcoming, 0, 2);
+        accumulate(b, step);
+        accumulate(b + kWidth, step + 1);
+    }
+    if (paired < steps) {
+        accumulate(b, paired);
+    }
+}
 
 constexpr int64_t kMaxSliceDepth = 384;
 
@@ -29,7 +44,7 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetc
     float const* lines[kRows];
     KILN_UNROLL for (int line = 0; line < kRows; ++line) {
         lines[line] = slice.a + (row + line) * slice.aRowStride;
-        __builtin_prefetch(to.data + (row + line) * to.rowStride, 1);
+        prefetchToWrite(to.data + (row + line) * to.rowStride + kVectors * kLanes - 1);
         if (to.residual != nullptr) {
             __builtin_prefetch(to.residual + (row + line) * to.rowStride);
         }
@@ -130,10 +145,15 @@ Blocking::Blocking(int64_t products, int64_t rows, int64_t columns, int64_t dept
     constexpr int64_t kFewRows = 24;
     constexpr int64_t kBlocksPerThread = 4;
     constexpr int64_t kStepsWorthABlock = 100'000;
+    constexpr int64_t kFewWeights = 1 << 19;
     mRowBlocks = std::max<int64_t>(divideUp(rows, kMaxRows), 1);
     mColumnBlocks = std::max<int64_t>(divideUp(columns, kMaxColumns), 1);
     int64_t const worthwhile = products * roundUp(rows, kFewRows) * columns * depth / kStepsWorthABlock;
     int64_t const wanted = threads == 1 ? 1 : std::min(threads * kBlocksPerThread, worthwhile);
+    // A thread that keeps its rows from layer to layer finds them in its own cache, but must read all the weights.
+    if (wanted > 1 && products == 1 && columns * depth <= kFewWeights) {
+        mRowBlocks = std::max(mRowBlocks, std::min<int64_t>(threads, rows / kFewRows));
+    }
     while (count() > 0 && (count() < wanted || (wanted > 1 && count() % threads != 0))) {
         // Cutting the longer side adds the least traffic.
         bool const mayCutRows = rows / (mRowBlocks + 1) >= kFewRows;

@@ -21,6 +21,23 @@ constexpr Range partOf(int64_t count, int64_t parts, int64_t index) {
     return {count * index / parts, count * (index + 1) / parts};
 }
 
+/// Another core may hold the line that a result goes to. Asking for it early hides the time that it takes to come.
+[[gnu::always_inline]] inline void prefetchToWrite(void const* place) {
+#ifdef __x86_64__
+    // The built-in function would only read it, unless all the code is compiled for newer processors.
+    asm("prefetchw %0" : : "m"(*static_cast<char const*>(place)));
+#else
+    __builtin_prefetch(place, 1);
+#endif
+}
+
+inline void prefetchToWrite(void const* place, int64_t bytes) {
+    constexpr int64_t kLineBytes = 64;
+    for (int64_t offset = 0; offset < bytes; offset += kLineBytes) {
+        prefetchToWrite(static_cast<char const*>(place) + offset);
+    }
+}
+
 using TaskFunction = void (*)(void const* closure, int64_t task, int worker);
 
 void runTasks(int threads, int64_t tasks, TaskFunction function, void const* closure);

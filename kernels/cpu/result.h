@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/element_map.h"
+#include "kernels/cpu/gate.h"
 
 #include <cmath>
 
@@ -32,10 +33,15 @@ struct Destination {
 /// A destination, and the rest of the epilogue, which runs on each tile while that is in the cache.
 struct Result {
     Destination destination;
+    Gate gate;
     ElementMap const* rest;
     ProgramTensors tensors;
 
     void finish(Range rows, Range columns) const {
+        if (gate) {
+            applyGate(gate, destination.from(rows.first, columns.first).data, destination.rowStride, rows.size(),
+                      columns.size());
+        }
         if (rest != nullptr) {
             rest->runTile(tensors, rows, columns);
         }

@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kStretch = 128;
-
 /// The sum of term(tag, index) over a row.
 template <typename Term>
 HWY_INLINE double sumOfRow(int64_t length, Term const& term) {
@@ -51,6 +49,22 @@ HWY_INLINE hn::Vec<Tag> sumOfColumns(Tag tag, Columns shape, Term const& term) {
         total = next;
     }
     return total;
+}
+
+/// A single vector would wait for each of its additions.
+constexpr int kSideBySide = 4;
+
+void sumShortColumns(float const* input, Columns shape, float divisor, float* output) {
+    hn::Vec<Wide> sums[kSideBySide];
+    KILN_UNROLL for (auto& sum : sums) { sum = hn::Zero(Wide()); }
+    for (int64_t row = 0; row < shape.length; ++row, input += shape.stride) {
+        KILN_UNROLL for (int vector = 0; vector < kSideBySide; ++vector) {
+            sums[vector] = sums[vector] + hn::LoadU(Wide(), input + vector * kLanes);
+        }
+    }
+    KILN_UNROLL for (int vector = 0; vector < kSideBySide; ++vector) {
+        hn::StoreU(sums[vector] / hn::Set(Wide(), divisor), Wide(), output + vector * kLanes);
+    }
 }
 
 /// The maximum of sign * value down a vector of columns.
@@ -141,16 +155,20 @@ void normalize(float const* input, float* output, int64_t length, double epsilon
     shiftAndScale(input, output, length, mean, error, static_cast<float>(1 / std::sqrt(squares / count + epsilon)));
 }
 
-void fold(Fold kind, float const* input, float* output, Columns shape) {
-    bool const sums = kind == Fold::kSum || kind == Fold::kMean;
+void fold(Fold kind, float divisor, float const* input, float* output, Columns shape) {
+    bool const sums = kind == Fold::kSum;
     float const sign = kind == Fold::kMin ? -1 : 1;
-    float const divisor = kind == Fold::kMean ? static_cast<float>(shape.length) : 1;
     if (shape.stride == 1) {
         *output = sums ? static_cast<float>(sumOfShifted(input, shape.length, 0) / divisor)
                        : sign * maxOfRow(input, shape.length, sign);
         return;
     }
-    forVectors(0, shape.columns, [=](auto tag, int64_t column) HWY_ATTR {
+    int64_t first = 0;
+    for (; sums && shape.length <= kStretch && first + kSideBySide * kLanes <= shape.columns;
+         first += kSideBySide * kLanes) {
+        sumShortColumns(input + first, shape, divisor, output + first);
+    }
+    forVectors(first, shape.columns, [=](auto tag, int64_t column) HWY_ATTR {
         auto const load = [=](int64_t offset) HWY_ATTR { return hn::LoadU(tag, input + column + offset); };
         hn::StoreU(sums ? sumOfColumns(tag, shape, load) / hn::Set(tag, divisor)
                         : maxOfColumns(tag, input + column, shape.length, shape.stride, sign) * hn::Set(tag, sign),
@@ -186,8 +204,8 @@ void normalizeRow(float const* input, float* output, int64_t length, double epsi
     HWY_DYNAMIC_DISPATCH(normalize)(input, output, length, epsilon, centered);
 }
 
-void foldColumns(Fold kind, float const* input, float* output, Columns shape) {
-    HWY_DYNAMIC_DISPATCH(fold)(kind, input, output, shape);
+void foldColumns(Fold kind, int64_t divisor, float const* input, float* output, Columns shape) {
+    HWY_DYNAMIC_DISPATCH(fold)(kind, static_cast<float>(divisor), input, output, shape);
 }
 
 } // namespace kiln::cpu

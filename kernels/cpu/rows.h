@@ -9,6 +9,9 @@
 
 namespace kiln::cpu {
 
+/// This many floats are summed plainly.
+constexpr int64_t kStretch = 128;
+
 /// `length` rows, `stride` apart, of which `columns` are taken.
 struct Columns {
     int64_t length;
@@ -25,9 +28,9 @@ void scaleAndMaskRow(float* row, int64_t length, float scale, float const* mask,
 
 void normalizeRow(float const* input, float* output, int64_t length, double epsilon, bool centered);
 
-enum class Fold { kSum, kMean, kMin, kMax };
+enum class Fold { kSum, kMin, kMax };
 
-/// One output for each column. A stride of 1 makes it a row.
-void foldColumns(Fold kind, float const* input, float* output, Columns shape);
+/// One output for each column. A stride of 1 makes it a row. Only a sum is divided.
+void foldColumns(Fold kind, int64_t divisor, float const* input, float* output, Columns shape);
 
 } // namespace kiln::cpu

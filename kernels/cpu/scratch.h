@@ -16,7 +16,7 @@ constexpr int64_t spreadStride(int64_t floats) { return (divideUp(floats, kLineF
 class WorkerScratch {
 public:
     /// The size of one worker's part, for `floats` of contents.
-    static constexpr int64_t sizeFor(int64_t floats) { return kLineFloats + roundUp(floats, kLineFloats); }
+    static constexpr int64_t sizeFor(int64_t floats) { return kLineFloats + roundUp(floats, kLineFloats) + kGap; }
 
     /// Starts with every part empty.
     WorkerScratch(float* memory, int64_t partSize, int threads) : mMemory(memory), mPartSize(partSize) {
@@ -36,6 +36,9 @@ public:
     }
 
 private:
+    /// A core prefetches past the end of what it reads, and would take the next worker's lines from it.
+    static constexpr int64_t kGap = 1024;
+
     void label(int worker, int64_t contents) const {
         std::memcpy(mMemory + worker * mPartSize, &contents, sizeof contents);
     }

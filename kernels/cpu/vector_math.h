@@ -49,6 +49,14 @@ HWY_INLINE Vector expFlushed(Vector x) {
     return hn::IfThenZeroElse(hn::Lt(x, splat<Vector>(-87)), result);
 }
 
+/// 1 + exp(x), which is infinite from 88.4 on.
+template <typename Vector>
+HWY_INLINE Vector onePlusExp(Vector x) {
+    x = atMost(splat<Vector>(89), atLeast(splat<Vector>(-87), x));
+    Vector const rounded = hn::MulAdd(x, splat<Vector>(std::numbers::log2e_v<float>), splat<Vector>(kRounder));
+    return hn::MulAdd(expOfRest(x, rounded - splat<Vector>(kRounder)), powerOfTwo(rounded), splat<Vector>(1));
+}
+
 template <typename Vector>
 HWY_INLINE Vector exp(Vector x) {
     Vector const rounder = splat<Vector>(kRounder);

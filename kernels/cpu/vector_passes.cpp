@@ -59,11 +59,25 @@ HWY_NOINLINE void applyToVectors(PassOperand const* operands, float* result, int
     PassOperand const x = operands[0];
     PassOperand const y = operands[1];
     PassOperand const z = operands[2];
-    for (int64_t index = 0; index < count; index += kLanes) {
-        hn::StoreU(apply<kOpcode>(hn::LoadU(Wide(), static_cast<float const*>(x.data) + (index & x.mask)),
-                                  hn::LoadU(Wide(), static_cast<float const*>(y.data) + (index & y.mask)),
-                                  hn::LoadU(Wide(), static_cast<float const*>(z.data) + (index & z.mask))),
-                   Wide(), result + index);
+    auto const applyAt = [&](int64_t index, int vector) KILN_INLINE_LAMBDA {
+        auto const load = [&](PassOperand operand) KILN_INLINE_LAMBDA {
+            return hn::LoadU(Wide(), static_cast<float const*>(operand.data) + (index & operand.mask) +
+                                         vector * (kLanes & operand.mask));
+        };
+        return apply<kOpcode>(load(x), load(y), load(z));
+    };
+    // Several at a time, so that one polynomial runs while another waits for its last step.
+    constexpr int kTogether = 4;
+    int64_t index = 0;
+    for (; index + kTogether * kLanes <= count; index += kTogether * kLanes) {
+        Vector results[kTogether];
+        KILN_UNROLL for (int vector = 0; vector < kTogether; ++vector) { results[vector] = applyAt(index, vector); }
+        KILN_UNROLL for (int vector = 0; vector < kTogether; ++vector) {
+            hn::StoreU(results[vector], Wide(), result + index + vector * kLanes);
+        }
+    }
+    for (; index < count; index += kLanes) {
+        hn::StoreU(applyAt(index, 0), Wide(), result + index);
     }
 }
 

@@ -11,7 +11,8 @@
 #include <cmath>
 
 // Arrays of vectors only stay in registers when the loops over them are unrolled.
-#define KILN_UNROLL _Pragma("GCC unroll 8")
+#define KILN_UNROLL _Pragma("GCC unroll 32")
+#define KILN_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
@@ -46,6 +47,16 @@ HWY_INLINE Vector atLeast(Vector bound, Vector value) {
     return hn::Max(bound, value);
 #else
     return hn::IfThenElse(hn::Lt(value, bound), bound, value);
+#endif
+}
+
+/// The larger one, or `bound` for NaN.
+template <typename Vector>
+HWY_INLINE Vector atLeastEvenNan(Vector bound, Vector value) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    return hn::Max(value, bound);
+#else
+    return hn::IfThenElse(hn::Gt(value, bound), value, bound);
 #endif
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/support/epilogue.h"
 
 #include "backends/cpu/support/epilogue_parts.h"
+#include "backends/cpu/support/gates.h"
 
 namespace kiln::cpu {
 
@@ -19,6 +20,10 @@ Epilogue::Epilogue(Node node, Program const& program, Layout layout, Fusion fusi
                 break;
             }
             done = *user;
+        }
+        if (std::optional<FoundGate> const found = gateAfter(program, done); found && fusion == Fusion::kActivation) {
+            mGate = found->gate;
+            done = found->result;
         }
         mRestProgram = restAfter(program, done);
     }
@@ -42,7 +47,7 @@ bool Epilogue::absorb(Node node, Instruction const& user, Instruction const& oth
     }
     bool const isBound = other.opcode == Opcode::kConstant && other.type == Type::kFloat32 && !std::isnan(other.real);
     auto const bound = static_cast<float>(user.opcode == Opcode::kRelu ? 0 : other.real);
-    if (fusion < Fusion::kClamp || (user.opcode != Opcode::kRelu && !isBound) || bound < mLow || bound > mHigh) {
+    if (fusion < Fusion::kActivation || (user.opcode != Opcode::kRelu && !isBound) || bound < mLow || bound > mHigh) {
         return false;
     }
     if (user.opcode == Opcode::kRelu || user.opcode == Opcode::kMax) {
@@ -91,6 +96,7 @@ Result Epilogue::Configured::resultOf(Run run) const {
     auto const operand = [&](std::optional<size_t> input) { return input ? run.in<float>(*input) : nullptr; };
     Result result{{run.out<float>(), mColumns, operand(mEpilogue->mBias), operand(mEpilogue->mResidual),
                    mEpilogue->mLow, mEpilogue->mHigh},
+                  mEpilogue->mGate,
                   mRest ? &*mRest : nullptr,
                   {{run.out()}, run.out()}};
     for (size_t input = kOwnInputs; input < mEpilogue->mInputCount; ++input) {

@@ -1,5 +1,6 @@
 // The epilogue of a matmul or convolution. What it starts with, a bias, a residual and a clamp such as ReLU, is
-// done by the kernel as it stores its sums. The rest is a pointwise program over the output, in place.
+// done by the kernel as it stores its sums. A gated activation takes one pass over the output, in place, and the
+// rest is a pointwise program there.
 #pragma once
 
 #include "backends/cpu/support/tensors.h"
@@ -10,7 +11,7 @@
 namespace kiln::cpu {
 
 /// How much a kernel can do by itself. Each includes those before it.
-enum class Fusion { kBias, kResidual, kClamp };
+enum class Fusion { kBias, kResidual, kActivation };
 
 class Epilogue {
 public:
@@ -33,7 +34,7 @@ public:
     static bool accepts(Node node, Program const& program);
 
     /// `layout` is the output's; its innermost axis has the bias.
-    Epilogue(Node node, Program const& program, Layout layout, Fusion fusion = Fusion::kClamp);
+    Epilogue(Node node, Program const& program, Layout layout, Fusion fusion = Fusion::kActivation);
 
     /// Input 0 and the output are in the layout, and weights are packed or row-major. `microseconds` leaves out
     /// the rest of the epilogue.
@@ -53,6 +54,7 @@ private:
     std::optional<size_t> mResidual;
     float mLow = -INFINITY;
     float mHigh = INFINITY;
+    Gate mGate;
     Program mRestProgram;
     std::optional<CompiledProgram> mRest;
 };

@@ -16,8 +16,8 @@ inline bool isSums(Instruction const& instruction) {
     return instruction.opcode == Opcode::kInput && instruction.integer == 0;
 }
 
-/// The instruction that reads `value`, when there is one such operand in all the program.
-inline std::optional<int32_t> soleUser(Program const& program, int32_t value) {
+/// In order, and once for each operand that is `value`.
+inline std::vector<int32_t> usersOf(Program const& program, int32_t value) {
     std::vector<int32_t> users;
     for (int32_t number = 0; number < std::ssize(program); ++number) {
         for (int operand = 0; operand < operandCount(program[number].opcode); ++operand) {
@@ -26,6 +26,12 @@ inline std::optional<int32_t> soleUser(Program const& program, int32_t value) {
             }
         }
     }
+    return users;
+}
+
+/// The instruction that reads `value`, when there is one such operand in all the program.
+inline std::optional<int32_t> soleUser(Program const& program, int32_t value) {
+    std::vector<int32_t> const users = usersOf(program, value);
     return users.size() == 1 ? std::optional(users[0]) : std::nullopt;
 }
 
