@@ -16,6 +16,10 @@ constexpr int64_t kMaxLateBytes = int64_t{64} << 20;
 /// The steps of larger tensors fill a GPU by themselves, and gain from reusing memory that is in its cache.
 constexpr size_t kMaxSpreadBytes = size_t{2} << 20;
 
+constexpr size_t kLeastSplitBytes = size_t{256} << 10;
+/// About what a processor's last cache holds beside the weights.
+constexpr size_t kMaxRoomyArenaBytes = size_t{16} << 20;
+
 class Planner {
 public:
     Planner(Schedule& schedule, Scheduling const& scheduling)
@@ -48,7 +52,7 @@ public:
         std::vector<Tenant> slotted;
         std::ranges::copy_if(tenants, std::back_inserter(slotted), isSlotted);
         std::erase_if(tenants, isSlotted);
-        mSchedule.fixedBytes = placeTightly(tenants, peakOf(tenants, mSchedule.steps.size()));
+        mSchedule.fixedBytes = place(tenants);
         mSchedule.slots = shareSlots(std::move(slotted));
         DimValues optimum = DimValues::atOptimum();
         mSchedule.arenaBytes = {mSchedule.slotStarts(optimum).back(), placeAll(onHost)};
@@ -58,6 +62,19 @@ public:
     }
 
 private:
+    /// Threads split a tensor by position. Where tensors of other sizes take turns in the same memory, its lines move
+    /// from core to core, which can take a tenth of a small network's time.
+    size_t place(std::vector<Tenant> const& tenants) const {
+        Target const& target = mScheduling.target;
+        if (target.traits().isHost && target.environment().value("threads") != "1" && !tenants.empty() &&
+            tenants.front().bytes >= kLeastSplitBytes) {
+            if (size_t const bytes = placeBySize(tenants); bytes <= kMaxRoomyArenaBytes) {
+                return bytes;
+            }
+        }
+        return placeTightly(tenants, peakOf(tenants, mSchedule.steps.size()));
+    }
+
     bool needsSlot(Buffer const& buffer) const {
         return mScheduling.hasFreeAxes && !mSchedule.graph->isSubgraph() && buffer.side == Side::kDevice &&
                !buffer.bytes.isConstant() && mScheduling.isEarly({&buffer.bytes, 1});

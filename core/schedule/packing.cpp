@@ -104,6 +104,21 @@ size_t placeTightly(std::vector<Tenant> tenants, size_t peak) {
     return placeAll(best);
 }
 
+size_t placeBySize(std::vector<Tenant> tenants) {
+    std::ranges::stable_sort(tenants, {}, &Tenant::first);
+    // By size, and then by the last step of its present tenant: where a place starts.
+    std::multimap<std::pair<size_t, size_t>, size_t> places;
+    size_t end = 0;
+    for (Tenant const& tenant : tenants) {
+        auto const later = places.lower_bound({tenant.bytes, tenant.first});
+        bool const isFree = later != places.begin() && std::prev(later)->first.first == tenant.bytes;
+        tenant.buffer->start =
+            isFree ? places.extract(std::prev(later)).mapped() : std::exchange(end, end + tenant.bytes);
+        places.emplace(std::pair(tenant.bytes, tenant.last), tenant.buffer->start);
+    }
+    return end;
+}
+
 std::vector<Slot> shareSlots(std::vector<Tenant> tenants) {
     std::ranges::stable_sort(tenants, {}, &Tenant::first);
     std::vector<Slot> slots;

@@ -22,6 +22,9 @@ size_t placeAll(std::vector<Tenant>& tenants);
 /// Likewise, in rounds: tenants that end up above `peak` get to choose earlier in the next.
 size_t placeTightly(std::vector<Tenant> tenants, size_t peak);
 
+/// Lets only tenants of one size share memory, and gives the arena's size.
+size_t placeBySize(std::vector<Tenant> tenants);
+
 /// For tenants whose sizes only a run tells: gives each a slot, shared with others of about its size at the optimum.
 std::vector<Slot> shareSlots(std::vector<Tenant> tenants);
 
