@@ -89,6 +89,26 @@ Value addProduct(Graph const& graph, Schema schema, Steps const& input, Value we
     return emit(graph, sums);
 }
 
+/// For sums that could be too large: adds the products of the two halves of the summed axis.
+template <typename Multiply>
+Value inHalves(Graph const& graph, Steps const& input, int64_t inputAxis, Steps const& weights, int64_t weightsAxis,
+               Multiply const& multiply) {
+    constexpr int64_t kAlignment = 16;
+    int64_t const length = toInt(weights.value.dim(weightsAxis));
+    int64_t const middle = length / 2 / kAlignment * kAlignment;
+    if (middle == 0 || input.value.dim(inputAxis) != length) {
+        return {};
+    }
+    auto const part = [&](int64_t start, int64_t size) {
+        Value const own = graph.evaluate(ops::slice(graph, weights.value, weightsAxis, start, size));
+        return own ? multiply({ops::slice(graph, input.value, inputAxis, start, size), input.zero}, {own, weights.zero})
+                   : Value();
+    };
+    Value const first = part(0, middle);
+    Value const second = first ? part(middle, length - middle) : Value();
+    return second ? emit(graph, Term(first) + second) : Value();
+}
+
 } // namespace
 
 Value byteMatMul(Graph const& graph, Steps const& input, Steps const& weights) {
@@ -97,9 +117,12 @@ Value byteMatMul(Graph const& graph, Steps const& input, Steps const& weights) {
     }
     Shape const shape = weights.value.shape();
     Centered centered(weights, toInt(shape[1]), 1);
-    return centered.largestSum > kLargestExactSum ? Value()
-                                                  : addProduct(graph, ops::QuantizedMatMul(), input, weights.value,
-                                                               std::move(centered), {shape[0], 1}, {shape[1]});
+    if (centered.largestSum > kLargestExactSum) {
+        return inHalves(graph, input, -1, weights, 0,
+                        [&](Steps const& left, Steps const& right) { return byteMatMul(graph, left, right); });
+    }
+    return addProduct(graph, ops::QuantizedMatMul(), input, weights.value, std::move(centered), {shape[0], 1},
+                      {shape[1]});
 }
 
 Value byteConv(Graph const& graph, ops::Conv const& conv, Steps const& input, Steps const& weights) {
@@ -109,7 +132,8 @@ Value byteConv(Graph const& graph, ops::Conv const& conv, Steps const& input, St
     }
     Centered centered(weights, toInt(ones[0]), toInt(volume(ones, 1)));
     if (centered.largestSum > kLargestExactSum) {
-        return {};
+        return inHalves(graph, input, 1, weights, 1,
+                        [&](Steps const& left, Steps const& right) { return byteConv(graph, conv, left, right); });
     }
     ops::QuantizedConv schema{conv};
     Steps padded = input;

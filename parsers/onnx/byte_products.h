@@ -13,7 +13,8 @@ struct Steps {
     Value zero;
 };
 
-/// The exact int32 sums. Null where the weights are not constant, or their sums could be too large for a float.
+/// The exact int32 sums. Null where the weights are not constant, or cannot be split into parts whose sums a float
+/// holds.
 Value byteMatMul(Graph const& graph, Steps const& input, Steps const& weights);
 Value byteConv(Graph const& graph, ops::Conv const& conv, Steps const& input, Steps const& weights);
 

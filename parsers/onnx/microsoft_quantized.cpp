@@ -60,7 +60,9 @@ Value conv(Call const& call) {
 Value gemm(Call const& call) {
     auto const matrix = [&](size_t index, char const* transposes) {
         requireRank(call[index], 2, "a matrix");
-        return call.flag(transposes) ? swapAxes(call, call[index], 0, 1) : call[index];
+        Value const given = call.flag(transposes) ? swapAxes(call, call[index], 0, 1) : call[index];
+        // Only weights that are a constant themselves go to the 8-bit kernels.
+        return call[index].isConstant() ? call.evaluate(given) : given;
     };
     Value const sums = integerProduct(call, matrix(0, "transA"), call[2], matrix(3, "transB"), call[5]);
     Term const total = plus(sums, call.optional(6)).as(Type::kFloat32);
