@@ -10,9 +10,13 @@ double entropy2Range(Statistics const& statistics, Environment /*environment*/) 
     if (statistics.target != Type::kInt8) {
         return statistics.peak;
     }
-    Reals bins = Distribution(statistics).evenBins(kEntropyBins);
+    Distribution const distribution(statistics);
+    Reals bins = distribution.evenBins(kEntropyBins);
     bins[0] = bins[1];
-    return statistics.peak * static_cast<double>(leastDivergentLength(bins)) / kEntropyBins;
+    // The divergence counts how many values are clipped, but not by how much.
+    constexpr double kMostError = 1.5;
+    return std::max(statistics.peak * static_cast<double>(leastDivergentLength(bins)) / kEntropyBins,
+                    leastRangeWithin(distribution, statistics.peak, kMostError));
 }
 
 KILN_REGISTER(registry) { addCalibrator(registry, "entropy2", "EntropyCalibration2", {}, entropy2Range); }

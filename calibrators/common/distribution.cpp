@@ -31,6 +31,18 @@ double divergence(std::span<double const> kept, double clipped, double total) {
     return sum;
 }
 
+double squaredError(Distribution const& distribution, double range) {
+    double const step = range / kSteps;
+    double sum = 0;
+    for (Distribution::Bin const& bin : distribution.bins()) {
+        double const middle = (bin.start + bin.end) / 2;
+        // The exact error of the middle would reward a range whose steps happen to meet the middles.
+        double const rounding = middle < step / 2 ? middle * middle : step * step / 12;
+        sum += bin.share * (middle > range ? (middle - range) * (middle - range) + rounding : rounding);
+    }
+    return sum;
+}
+
 } // namespace
 
 Distribution::Distribution(Statistics const& statistics) {
@@ -79,6 +91,17 @@ Reals Distribution::evenBins(size_t count) const {
         }
     }
     return shares;
+}
+
+double leastRangeWithin(Distribution const& distribution, double peak, double factor) {
+    constexpr int kCandidates = 1024;
+    Reals errors;
+    for (int candidate = 1; candidate <= kCandidates; ++candidate) {
+        errors.push_back(squaredError(distribution, peak * candidate / kCandidates));
+    }
+    double const limit = factor * std::ranges::min(errors);
+    auto const found = std::ranges::find_if(errors, [&](double error) { return error <= limit; });
+    return peak * static_cast<double>(found - errors.begin() + 1) / kCandidates;
 }
 
 size_t leastDivergentLength(Reals const& bins) {

@@ -33,6 +33,9 @@ private:
     std::vector<Bin> mBins;
 };
 
+/// The smallest range whose squared error of rounding and clipping is at most `factor` times the least of any.
+double leastRangeWithin(Distribution const& distribution, double peak, double factor);
+
 /// The range, as a number of `bins`, whose int8 form has the least Kullback-Leibler divergence from them.
 size_t leastDivergentLength(Reals const& bins);
 

@@ -1,5 +1,6 @@
 #include "core/builder/rewrite_driver.h"
 
+#include "core/builder/calibration/ranges.h"
 #include "core/graph/cancellation.h"
 #include "core/schedule/expansion.h"
 
@@ -115,7 +116,7 @@ std::set<VOp const*> opsToExpand(Target const& target, std::vector<VRewrite cons
 
 } // namespace
 
-void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, VRanges* ranges, VMoments* moments) {
+void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase end, Ranges* ranges, VMoments* moments) {
     EnvironmentImpl const& environment = target.environment();
     std::vector<VRewrite const*> enabled = target.platform().catalog().rewrites();
     std::erase_if(enabled,
@@ -131,7 +132,8 @@ void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase en
             continue;
         }
         environment.progress("fusing", done - 1, phases.size());
-        graph.offerRanges(phase == Phase::kCalibrate ? ranges : nullptr);
+        Ranges* const offered = phase == Phase::kCalibrate ? ranges : nullptr;
+        graph.offerRanges(offered, offered);
         graph.offerMoments(phase == kLearnPhase ? moments : nullptr);
         std::vector<VRewrite const*> active;
         std::ranges::copy_if(enabled, std::back_inserter(active), [&](VRewrite const* rewrite) {
@@ -142,7 +144,7 @@ void applyRewrites(GraphImpl& graph, Target const& target, Phase first, Phase en
             Driver(std::move(active), environment, std::move(expanded)).settle(graph);
         }
     }
-    graph.offerRanges(nullptr);
+    graph.offerRanges(nullptr, nullptr);
     graph.offerMoments(nullptr);
 }
 

@@ -15,6 +15,7 @@ constexpr double kSteps = 127;
 constexpr char const* kLineEnds = "\r\n";
 constexpr char const* kPeakMark = " [channel ";
 constexpr char const* kMeanMark = " [mean ";
+constexpr std::string_view kRootMeanSquareMark = " [rms]";
 /// Nothing else tells that channels' numbers or records are missing. So a cache that has any ends with this.
 constexpr char const* kEndName = "[end]";
 /// A record, "[kiln KEY VALUE]: 0", is to other readers the scale of a tensor that the network does not have.
@@ -94,7 +95,9 @@ Entry parseEntry(std::string_view line, size_t number) {
 void addFinding(Entry const& entry, Findings& findings) {
     double const given = bitCast<float>(entry.bits) * kSteps;
     double const range = given > 0 && std::isfinite(static_cast<float>(given)) ? given : 0;
-    if (!addPeak(entry.name, range, findings) && !addMean(entry.name, static_cast<float>(given), findings)) {
+    if (entry.name.ends_with(kRootMeanSquareMark)) {
+        findings.rootMeanSquares[entry.name.substr(0, entry.name.size() - kRootMeanSquareMark.size())] = range;
+    } else if (!addPeak(entry.name, range, findings) && !addMean(entry.name, static_cast<float>(given), findings)) {
         findings.ranges[entry.name] = range;
     }
 }
@@ -147,6 +150,9 @@ std::vector<Entry> entriesOf(CalibrationCache const& cache) {
         for (size_t channel = 0; channel < means.size(); ++channel) {
             entries.push_back(scaleEntry(meanName(key, channel), means[channel]));
         }
+    }
+    for (auto const& [name, usual] : cache.findings.rootMeanSquares) {
+        entries.push_back(scaleEntry(name + std::string(kRootMeanSquareMark), usual));
     }
     for (auto const& [name, range] : cache.findings.ranges) {
         entries.push_back(scaleEntry(name, range));

@@ -14,6 +14,8 @@ using TensorAxis = std::pair<std::string, size_t>;
 /// By tensor name.
 struct Findings {
     std::map<std::string, double> ranges;
+    std::map<std::string, double> rootMeanSquares;
+    /// By peaksKeyOf.
     std::map<std::string, std::vector<float>> channelPeaks;
     std::map<TensorAxis, std::vector<float>> channelMeans;
     /// Why the layer that gives the tensor must stay in float.

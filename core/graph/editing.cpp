@@ -1,9 +1,9 @@
 // Ordering a graph, replacing its values and removing what falls out of use.
 #include "core/graph/graph.h"
 
-#include <kiln/abi/calibration.h>
 #include <kiln/abi/inner_values.h>
 #include <kiln/abi/macro.h>
+#include <kiln/abi/magnitudes.h>
 #include <kiln/abi/moments.h>
 #include <kiln/abi/subgraphs.h>
 
@@ -138,6 +138,9 @@ void* GraphImpl::queryInterface(char const* id, uint32_t version) noexcept {
     }
     if (std::strcmp(id, kMomentsId) == 0 && version == 1) {
         return mMoments;
+    }
+    if (std::strcmp(id, kMagnitudesId) == 0 && version == 1) {
+        return mMagnitudes;
     }
     return std::strcmp(id, kRangesId) == 0 && version == 1 ? mRanges : nullptr;
 }

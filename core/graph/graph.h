@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 namespace kiln {
+class VMagnitudes;
 class VMoments;
 class VRanges;
 } // namespace kiln
@@ -80,7 +81,10 @@ public:
     std::vector<NodeImpl*> endRewrite();
 
     /// What rewrites get for kRangesId; may be null.
-    void offerRanges(VRanges* ranges) { mRanges = ranges; }
+    void offerRanges(VRanges* ranges, VMagnitudes* magnitudes) {
+        mRanges = ranges;
+        mMagnitudes = magnitudes;
+    }
     /// Likewise for kMomentsId.
     void offerMoments(VMoments* moments) { mMoments = moments; }
 
@@ -136,6 +140,7 @@ private:
     std::unordered_map<Atom const*, NodeImpl*> mBinders;
     mutable std::vector<NodeInfo const*> mOrder;
     VRanges* mRanges = nullptr;
+    VMagnitudes* mMagnitudes = nullptr;
     VMoments* mMoments = nullptr;
 
     size_t mFirstNewNode = SIZE_MAX;

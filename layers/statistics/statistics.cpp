@@ -1,10 +1,12 @@
-// The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h and moments.h.
+// The ops through which core watches a graph while it calibrates: see kiln/abi/calibration.h, magnitudes.h and
+// moments.h.
 #include "layers/common/composed.h"
 #include "layers/common/numbers.h"
 #include "layers/common/rules.h"
 
-#include <kiln/abi/calibration.h>
+#include <kiln/abi/magnitudes.h>
 #include <kiln/abi/moments.h>
+#include <kiln/ops/indexing.h>
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
@@ -66,20 +68,73 @@ Value reduced(Graph const& graph, Value input, Reduction kind, Ints const& axes)
     return ops::reshape(graph, result, {result.count()});
 }
 
+struct Histogram {
+    KILN_EMPTY_SCHEMA(kHistogramOp)
+};
+
+/// The full histogram of a batch is only a temporary, whose memory all tensors share.
+class CompactHistogramOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        inferNextState(node, result, 3, Type::kInt64, kCompactLength);
+        expectScalar(node.input(1), Type::kInt64, "the weight");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const part = [&](Value list, int64_t start, int64_t size) {
+            return ops::slice(graph, list, 0, start, size);
+        };
+        auto const with = [&](Opcode opcode, Value value, int64_t number) {
+            return compute(graph, opcode, {value, graph.scalar(static_cast<double>(number), Type::kInt64)});
+        };
+        auto const sum = [&](Value left, Value right) { return compute(graph, kAdd, {left, right}); };
+        auto const firstFineBin = [&](Value peak) {
+            Value const coarse = with(kDivide, peak, kBinsOfACoarseBin << kHistogramShift);
+            return with(kMax, with(kAdd, with(kMultiply, coarse, kBinsOfACoarseBin), kBinsOfACoarseBin - kFineBins), 0);
+        };
+        constexpr int64_t kCoarseBins = kHistogramBins / kBinsOfACoarseBin;
+        Value const state = node.input(2);
+        Value const empty = ops::expand(graph, graph.scalar(0, Type::kInt64), {kHistogramBins + 1});
+        Value const batch = graph.add(Histogram(), {node.input(), node.input(1), empty});
+        Value const oldPeak = part(state, kCompactLength - 1, 1);
+        Value const peak = compute(graph, kMax, {oldPeak, part(batch, kHistogramBins, 1)});
+        Value const bins = sum(ops::iota(graph, kFineBins), firstFineBin(peak));
+        // Bins above the old ones are out of range, and so read as zero.
+        Value const oldBins = compute(graph, kSubtract, {bins, firstFineBin(oldPeak)});
+        Value const fine =
+            sum(ops::gather(graph, batch, bins, 0), ops::gather(graph, part(state, 0, kFineBins), oldBins, 0));
+        Value const grouped = ops::reshape(graph, part(batch, 0, kHistogramBins), {kCoarseBins, kBinsOfACoarseBin});
+        Value const coarse = sum(reduced(graph, grouped, Reduction::kSum, {1}), part(state, kFineBins, kCoarseBins));
+        Value const zeros = sum(part(batch, 0, 1), part(state, kCompactLength - 2, 1));
+        return {ops::concat(graph, {fine, coarse, zeros, peak}, 0)};
+    }
+};
+
 Value accumulated(Graph const& graph, Value sums, Value weight, Value state) {
     return compute(graph, kAdd, {compute(graph, kMultiply, {sums, ops::cast(graph, weight, Type::kFloat32)}), state});
 }
 
+Ints axesBut(Value input, int64_t axis) {
+    Ints others = axisOrder(Layout::kLinear, input.rank());
+    std::erase(others, static_cast<int64_t>(input.axis(axis)));
+    return others;
+}
+
+struct ChannelPeaks {
+    int64_t axis = -1;
+    KILN_SCHEMA(kChannelPeaksOp, KILN_FIELD(axis))
+};
+
 class ChannelPeaksOp final : public ComposedOp {
 public:
     void infer(Node node, Inference result) const override {
-        inferNextState(node, result, 2, Type::kFloat32, node.input().dim(-1));
+        inferNextState(node, result, 2, Type::kFloat32, node.input().dim(node.as<ChannelPeaks>().axis));
     }
 
     Values expand(Node node, Graph const& graph) const override {
         Value const magnitudes = compute(graph, kAbs, {ops::cast(graph, node.input(), Type::kFloat32)});
         Value const peaks =
-            reduced(graph, magnitudes, Reduction::kMax, axisOrder(Layout::kLinear, magnitudes.rank() - 1));
+            reduced(graph, magnitudes, Reduction::kMax, axesBut(magnitudes, node.as<ChannelPeaks>().axis));
         return {compute(graph, kMax, {peaks, node.input(1)})};
     }
 };
@@ -100,8 +155,7 @@ public:
         auto const wide = [&](Value value) { return ops::cast(graph, value, Type::kFloat32); };
         Value const input = node.input();
         auto const axis = static_cast<int64_t>(input.axis(node.as<ChannelSums>().axis));
-        Ints others = axisOrder(Layout::kLinear, input.rank());
-        std::erase(others, axis);
+        Ints const others = axesBut(input, axis);
         Shape position = input.shape();
         position[axis] = 1;
         Value const count = ops::literal(graph, {volume(position)}, {1});
@@ -148,6 +202,7 @@ public:
 
 KILN_REGISTER(registry) {
     registry.addOp<HistogramOp>(kHistogramOp);
+    registry.addOp<CompactHistogramOp>(kCompactHistogramOp);
     registry.addOp<ChannelPeaksOp>(kChannelPeaksOp);
     registry.addOp<ChannelSumsOp>(kChannelSumsOp);
     registry.addOp<DeviationOp>(kDeviationOp);

@@ -233,6 +233,19 @@ PICTURE = Recipe(
     tolerance=0.02,
 )
 
+# Its cache has what equalises a tensor's channels, and what keeps a layer in float.
+EQUALIZED = Recipe(
+    "float[1, 3, 6, 6] x, float[1, 16, 6, 6] spiked",
+    ["$c = Conv(x, widening) $r = Relu($c) $ = Conv($r, w)", "Conv(spiked, w)"],
+    [{"x": waves(1, 3, 6, 6), "spiked": waves(1, 16, 6, 6) + 900 * np.eye(1, 576, dtype="f4").reshape(16, 6, 6)}],
+    ["--backend=cpu", "--precision=int8", "--calibrator=minmax", "--calibration-cache=equalized.cache"],
+    {
+        "widening": waves(16, 3, 1, 1, phase=1) * np.float32([8] + [1] * 15).reshape(16, 1, 1, 1),
+        "w": waves(4, 16, 2, 2, phase=2),
+    },
+    tolerance=0.02,
+)
+
 FLOAT8 = Recipe(
     "float[4, 16] x",
     ["MatMul(x, w)"],
@@ -354,6 +367,7 @@ RECIPES = {
     "fused": FUSED,
     "embedding": EMBEDDING,
     "calibrated": CALIBRATED,
+    "equalized": EQUALIZED,
     "encoder": ENCODER,
     "float8": FLOAT8,
     "cuda": ON_CUDA,

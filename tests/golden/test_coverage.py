@@ -12,7 +12,7 @@ FILES = Path(__file__).parent / "files"
 OPS = "".join(header.read_text() for header in sorted(HEADERS.glob("ops/*.h")))
 ABI = "".join(header.read_text() for header in sorted(HEADERS.glob("abi/*.h")))
 #: Core adds them itself, while it schedules and while it calibrates.
-NEVER_STORED = {"convert", "histogram", "channelPeaks", "channelSums", "deviation", "moments"}
+NEVER_STORED = {"convert", "histogram", "compactHistogram", "channelPeaks", "channelSums", "deviation", "moments"}
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,12 @@ def test_every_key_of_the_tensorrt_notes():
         return set(re.findall(start + rb"(?s:[\x65-\x77].{5}|[\x61-\x64].|.)", plans))
 
     assert "tensors" in keys and [key for key in keys if len(values_of(key)) < 2] == []
+
+
+def test_every_kind_of_line_of_a_calibration_cache():
+    marks = re.findall(r'Mark = "( \[[a-z]+)', (CORE / "calibration_cache/cache.cpp").read_text())
+    caches = b"".join(file.read_bytes() for file in FILES.glob("*.cache"))
+    assert " [mean" in marks and [mark for mark in [*marks, " [axis"] if mark.encode() not in caches] == []
 
 
 def test_every_record_of_a_calibration_cache():

@@ -71,7 +71,7 @@ def test_edited_timing_cache_keeps_its_edit(kiln):
     assert saved["timings"] and (entry["choice"], entry["timing"]["milliseconds"], entry["is_edited"]) == (5, 2, True)
 
 
-@pytest.mark.parametrize("name", ["calibrated", "encoder", "float8", "picture"])
+@pytest.mark.parametrize("name", ["calibrated", "encoder", "equalized", "float8", "picture"])
 def test_calibration_cache_gives_its_ranges(kiln, name):
     build_again(kiln, name, "calibration.cache" if name == "calibrated" else f"{name}.cache")
     old, new = (metadata_of(plan.read_bytes())["ranges"] for plan in (FILES / f"{name}.plan", Path("new.plan")))

@@ -38,6 +38,14 @@ def test_percentile(range_of, percentile):
     )
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["rising", "falling"])
+def test_counts_are_kept_while_the_peak_moves_over_many_octaves(range_of, order):
+    powers = 2.0 ** (30 * EVEN[::order])
+    assert range_of(powers, "percentile", percentile=80) == pytest.approx(2**24, rel=4e-3)
+    # More than 16 octaves below the peak, four bins make an octave.
+    assert range_of(powers, "percentile", percentile=20) == pytest.approx(2**6, rel=0.13)
+
+
 def test_legacy_takes_a_quantile_or_extends_the_tail_past_outliers(range_of):
     assert range_of(UNIFORM, "legacy", quantile=0.75) == pytest.approx(2.25, rel=1e-3)
     spoiled = np.append(EXPONENTIAL[:-16], [100] * 16)
@@ -84,6 +92,12 @@ def test_only_entropy2_ignores_a_heap_next_to_zero(range_of):
     heaped = np.append(HALF_NORMAL, np.full(COUNT, 1e-6))
     assert range_of(heaped, "entropy2") == pytest.approx(range_of(HALF_NORMAL, "entropy2"), rel=0.01)
     assert range_of(heaped, "entropy") < 0.75 * range_of(heaped, "entropy2")
+
+
+def test_entropy2_keeps_a_tail_that_holds_much_of_the_energy(range_of):
+    tailed = np.append(HALF_NORMAL[:-64], np.linspace(10, 40, 64))
+    assert least_divergent(tailed, True) < 20
+    assert range_of(tailed, "entropy2") > 25
 
 
 def test_one_line_of_the_configuration_changes_the_scales_despite_a_cache(kiln):

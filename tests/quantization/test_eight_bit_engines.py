@@ -41,10 +41,11 @@ def test_tensors_stay_in_8_bits_from_convolution_to_convolution(kiln, device):
     y, steps = build_and_run(kiln, model, x, *INT8, *device, *calibrate_on(x=normal(16, 3, 16, 16)))
     assert 0 < relative_error(y, reference(model, x)) < 0.02
     convolutions = [step for step in steps if step["op"] == "quantizedConv"]
-    # Only the projection, which has no ReLU, is signed.
-    inputs = [["uint8"], ["uint8"], ["uint8", "int8"], ["uint8", "uint8"]]
+    # Only the projection, which has no ReLU, is signed. The CPU keeps it with a zero point.
+    projected = "int8" if "cuda" in device else "uint8"
+    inputs = [["uint8"], ["uint8"], ["uint8", projected], ["uint8", "uint8"]]
     assert sorted(types_of(step["inputs"]) for step in convolutions) == inputs
-    assert sorted(types_of(step["outputs"]) for step in convolutions[:-1]) == [["int8"], ["uint8"], ["uint8"]]
+    assert sorted(types_of(step["outputs"]) for step in convolutions[:-1]) == [[projected], ["uint8"], ["uint8"]]
     (stem,) = (step for step in steps if step["op"] == "conv")
     assert "fewer than 8 input channels" in stem["reason"]
     total = 16 * 16 * 32 * 27 + 8 * 8 * 32 * 32 * 28 + 32 * 16
@@ -185,7 +186,7 @@ def test_max_error_keeps_just_the_harmful_layer_in_float(kiln, device):
         w3=normal(32, 32, seed=3, scale=0.2),
     )
     x = normal(40, 32)
-    flags = [*INT8, *device, *calibrate_on(x=x)]
+    flags = [*INT8, *device, "--set=calibration.all-layers=true", *calibrate_on(x=x)]
 
     def outcome(*limit):
         y, steps = build_and_run(kiln, model, x, *flags, *limit)
@@ -199,6 +200,53 @@ def test_max_error_keeps_just_the_harmful_layer_in_float(kiln, device):
     assert error < 0.03 and list(kept) == ["b_layer"]
     assert kept["b_layer"].startswith("in float, as max-error is 0.03 and it alone adds 0.")
     assert len(outcome("--max-error=0")[1]) == 3
+
+
+def test_max_error_finds_one_harmful_layer_among_more_than_it_measures(kiln):
+    count, harmful = 100, 61
+    turn = np.linalg.qr(normal(16, 16))[0]
+    sizes = np.where(np.arange(16) == 0, 300, 1).astype("f4")
+    weights = {f"w{n}": np.roll(turn, n, 0) for n in range(count)}
+    weights[f"w{harmful - 1}"] *= sizes
+    weights[f"w{harmful}"] /= sizes[:, None]
+    nodes = " ".join(f"t{n + 1} = MatMul(r{n}, w{n})  r{n + 1} = Sin(t{n + 1})" for n in range(count))
+    # The sines keep the matmuls from merging, and the harmful tensor has none.
+    nodes = nodes.replace(f"Sin(t{harmful})", f"Abs(t{harmful})").replace("r0", "x").replace(f"r{count}", "y")
+    model = save(f"(float[n, 16] x) => (float[n, 16] y) {{ {nodes} }}", **weights)
+    flags = [*CPU_INT8, "--set=calibration.all-layers=true", "--max-error=0.2", *calibrate_on(x=normal(16, 16))]
+    _, steps = build_and_run(kiln, model, normal(16, 16), *flags)
+    assert [step["name"].split("/")[0] for step in steps if step["op"] == "matmul"] == [f"t{harmful + 1}_layer"]
+
+
+def test_samples_that_did_not_rank_the_layers_must_meet_max_error_by_themselves(kiln):
+    # The last samples are too small to count in the error of all.
+    x = np.concatenate([normal(16, 16), normal(16, 16, seed=1, scale=0.05)])
+    for samples, op in ((x[:16], "quantizedMatmul"), (x, "matmul")):
+        _, steps = build_and_run(kiln, dense(), x[:16], *CPU_INT8, "--max-error=0.05", *calibrate_on(x=samples))
+        assert op in [step["op"] for step in steps]
+
+
+@pytest.mark.parametrize("between", ["p = Identity(r)", "p = MaxPool<kernel_shape=[2,2]>(r)"], ids=["relu", "pool"])
+def test_small_channels_between_convolutions_get_finer_steps(kiln, device, between):
+    sizes = np.where(np.arange(32) == 0, 12, 1).astype("f4")
+    model = save(
+        f"""(float[n, 3, 12, 12] x) => (float[n, 16, h, w] y) {{
+            c = Conv(x, w1)  r = Relu(c)  {between}  a = Conv(p, w2)  b = Conv(p, w3)  y = Mul(a, b)
+        }}""",
+        w1=normal(32, 3, 3, 3, seed=1) * sizes[:, None, None, None],
+        **{f"w{n}": normal(16, 32, 3, 3, seed=n, scale=0.01) / sizes[:, None, None] for n in (2, 3)},
+    )
+    x = normal(2, 3, 12, 12, seed=9)
+    flags = [*INT8, *device, "--set=calibration.all-layers=true", "--calibration-cache=ranges.cache"]
+
+    def outcome(*more):
+        y, steps = build_and_run(kiln, model, x, *flags, *more)
+        return relative_error(y, reference(model, x)), [(step["op"], types_of(step["outputs"])) for step in steps]
+
+    error, steps = outcome(*calibrate_on(x=normal(32, 3, 12, 12)))
+    plain_error, plain_steps = outcome("--set=calibration.equalize=false")
+    assert error < 0.6 * plain_error and steps == plain_steps
+    assert outcome()[0] == error
 
 
 def with_scales(op, shapes, activation, weights):

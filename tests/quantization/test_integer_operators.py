@@ -42,7 +42,17 @@ def test_integer_matmul(kiln, device, element, weights, zero):
 
 def test_sums_beyond_the_integers_of_a_float_stay_exact(kiln, device):
     x, w = np.full((2, 601), 255, "u1"), np.full((601, 3), 127, "i1")
-    assert run(kiln, device, "y = MatMulInteger(x, w)", x, w=w)[0].tolist() == [[601 * 255 * 127] * 3] * 2
+    y, _, ops = run(kiln, device, "y = MatMulInteger(x, w)", x, w=w)
+    assert y.tolist() == [[601 * 255 * 127] * 3] * 2
+    assert "matmul" not in ops
+
+
+def test_a_deep_integer_convolution_is_split_into_8_bit_ones(kiln, device):
+    constants = {"w": steps("i1", 19, 500, 3, 3), "xz": np.uint8(7), "wz": np.int8(1)}
+    nodes = "y = ConvInteger<pads = [1, 1, 1, 1]>(x, w, xz, wz)"
+    y, expected, ops = run(kiln, device, nodes, steps("u1", 1, 500, 4, 5), **constants)
+    np.testing.assert_array_equal(y, expected, strict=True)
+    assert "conv" not in ops
 
 
 @pytest.mark.parametrize(("groups", "weights"), [(1, "i1"), (1, "u1"), (2, "i1"), (16, "i1"), (16, "u1")])
@@ -86,3 +96,15 @@ def test_quantize_and_dequantize_nodes_fuse_on_the_cpu(kiln):
     y, expected, ops = run(kiln, "--backend=cpu", nodes, x, w=steps("i1", 8, 8, 3, 3), **constants)
     np.testing.assert_array_equal(y, expected, strict=True)
     assert "quantizedConv" in ops and "conv" not in ops
+
+
+def test_a_residual_block_of_int8_nodes_is_one_step_on_unsigned_bytes(kiln):
+    nodes = """q = QuantizeLinear(x, s, low) d = DequantizeLinear(q, s, low) v = DequantizeLinear(w, s)
+        c = Conv<pads = [1, 1, 1, 1]>(d, v) cq = QuantizeLinear(c, big, z) cd = DequantizeLinear(cq, big, z)
+        a = Add(cd, d) aq = QuantizeLinear(a, big, z) ad = DequantizeLinear(aq, big, z)
+        p = MaxPool<kernel_shape = [2, 2]>(ad) pq = QuantizeLinear(p, big, z) y = DequantizeLinear(pq, big, z)"""
+    constants = {"s": np.float32(0.5), "low": np.int8(-128), "z": np.int8(-3), "big": np.float32(256)}
+    x = lots.integers(-9, 140, (1, 24, 6, 6)).astype("f")
+    y, expected, ops = run(kiln, "--backend=cpu", nodes, x, w=steps("i1", 24, 24, 3, 3), **constants)
+    np.testing.assert_array_equal(y, expected, strict=True)
+    assert [op for op in ops if op != "convert"] == ["pointwise", "quantizedConv", "pool", "pointwise"]

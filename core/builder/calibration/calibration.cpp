@@ -50,7 +50,10 @@ public:
         }
         for (auto const& [name, range] : given.ranges) {
             findings->ranges[name] = range;
-            findings->channelPeaks.erase(name);
+            std::erase_if(findings->channelPeaks, [&, tensor = name](auto const& entry) {
+                return entry.first == tensor || entry.first.starts_with(tensor + " [axis ");
+            });
+            findings->rootMeanSquares.erase(name);
         }
         return findings;
     }

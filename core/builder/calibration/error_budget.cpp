@@ -9,16 +9,22 @@
 namespace kiln::core {
 namespace {
 
-/// Ranking the layers takes a run for each, so it reads only the first batches, up to this weight.
+/// Only the first batches, up to this weight, rank the layers. The others must meet the limit by themselves.
 constexpr int64_t kRankingWeight = 16;
+/// Each measurement takes a build. So that the time grows only with the network's size, their number is bounded.
+constexpr size_t kFirstGroups = 24;
+constexpr size_t kSplits = 12;
 
 struct Layer {
     std::string name;
-    /// With only this layer in 8 bits.
+    /// With only this layer in 8 bits, or its even share of its group's.
     double error;
+    bool wasAlone;
 };
 
-double measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings, int64_t weightLimit) {
+enum class Samples { kRanking, kAll };
+
+double measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings, Samples samples) {
     Target const& target = bench.target;
     std::unique_ptr<GraphImpl> const quantized = copyGraph(graph);
     Ranges ranges(*target.eightBitType(), findings);
@@ -38,37 +44,59 @@ double measureError(Bench const& bench, GraphImpl const& graph, Findings const& 
         fail("max-error needs a network with a floating output");
     }
     probe.build(target.precision());
-    int64_t total = 0;
-    for (size_t batch = 0; total < weightLimit; ++batch) {
-        int64_t const weight = probe.run(batch);
-        if (weight == 0) {
-            break;
+    size_t batch = 0;
+    std::vector<float> before(2 * states);
+    // Over the next batches; empty when there is none.
+    auto const errorOf = [&](int64_t weightLimit) -> std::optional<double> {
+        int64_t total = 0;
+        for (int64_t weight = 0; total < weightLimit && (weight = probe.run(batch)) > 0; ++batch) {
+            total += weight;
         }
-        total += weight;
-    }
-    if (total == 0) {
+        double worst = 0;
+        for (size_t state = 0; state < states; ++state) {
+            std::vector<float> const sums = probe.read<float>(state);
+            float const deviation = sums[0] - std::exchange(before[2 * state], sums[0]);
+            float const energy = sums[1] - std::exchange(before[2 * state + 1], sums[1]);
+            double const error = deviation == 0 ? 0 : std::sqrt(deviation / energy);
+            worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+        }
+        return total > 0 ? std::optional(worst) : std::nullopt;
+    };
+    std::optional<double> const first = errorOf(kRankingWeight);
+    if (!first) {
         fail("max-error needs calibration data to measure the error on; a cache is not enough");
     }
-    double worst = 0;
-    for (size_t state = 0; state < states; ++state) {
-        std::vector<float> const sums = probe.read<float>(state);
-        double const error = sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
-        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
-    }
-    return worst;
+    return samples == Samples::kAll ? std::max(*first, errorOf(INT64_MAX).value_or(0)) : *first;
 }
 
-std::vector<Layer> rankedByError(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& names,
+/// Measures groups of layers, and then the halves of those that add the most. Errors add up as their squares.
+std::vector<Layer> rankedByError(Bench const& bench, GraphImpl const& graph, std::vector<std::string> const& names,
                                  Findings findings) {
-    for (std::string const& name : names) {
-        findings.keptInFloat[name];
+    std::multimap<double, std::span<std::string const>, std::greater<>> groups;
+    size_t const firstGroups = std::min(kFirstGroups, names.size());
+    size_t const splits = std::min(kSplits, names.size() - firstGroups);
+    size_t done = 0;
+    auto const measure = [&](std::span<std::string const> group) {
+        std::ranges::for_each(names, [&](std::string const& name) { findings.keptInFloat[name]; });
+        std::ranges::for_each(group, [&](std::string const& name) { findings.keptInFloat.erase(name); });
+        groups.emplace(measureError(bench, graph, findings, Samples::kRanking), group);
+        bench.target.environment().progress("measuring errors", ++done, firstGroups + 2 * splits);
+    };
+    for (size_t group = 0; group < firstGroups; ++group) {
+        size_t const first = group * names.size() / firstGroups;
+        measure(std::span(names).subspan(first, (group + 1) * names.size() / firstGroups - first));
+    }
+    for (size_t split = 0; split < splits; ++split) {
+        auto const worst = std::ranges::find_if(groups, [](auto const& group) { return group.second.size() > 1; });
+        std::span<std::string const> const whole = groups.extract(worst).mapped();
+        measure(whole.first(whole.size() / 2));
+        measure(whole.subspan(whole.size() / 2));
     }
     std::vector<Layer> layers;
-    for (std::string const& name : names) {
-        findings.keptInFloat.erase(name);
-        layers.push_back({name, measureError(bench, graph, findings, kRankingWeight)});
-        findings.keptInFloat[name];
-        bench.target.environment().progress("measuring errors", layers.size(), names.size());
+    for (auto const& [error, group] : groups) {
+        for (std::string const& name : group) {
+            layers.push_back({name, error / std::sqrt(group.size()), group.size() == 1});
+        }
     }
     std::ranges::stable_sort(layers, std::greater(), &Layer::error);
     return layers;
@@ -92,18 +120,19 @@ std::optional<double> errorLimit(EnvironmentImpl const& environment) {
 
 void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,
                     Findings& findings) {
-    double const before = measureError(bench, graph, findings, INT64_MAX);
+    double const before = measureError(bench, graph, findings, Samples::kAll);
     if (before <= limit) {
         return;
     }
-    std::vector<Layer> const ranked = rankedByError(bench, graph, layers, findings);
+    std::vector<Layer> const ranked = rankedByError(bench, graph, {layers.begin(), layers.end()}, findings);
     double squares = 0;
     std::ranges::for_each(ranked, [&](Layer const& layer) { squares += layer.error * layer.error; });
     auto const keepFirst = [&](size_t count) {
         findings.keptInFloat.clear();
         for (Layer const& layer : std::span(ranked).first(count)) {
             findings.keptInFloat[layer.name] =
-                text("max-error is ", roundedText(limit), " and it alone adds ", roundedText(layer.error), ", ",
+                text("max-error is ", roundedText(limit),
+                     layer.wasAlone ? " and it alone adds " : " and it adds about ", roundedText(layer.error), ", ",
                      roundedText(100 * layer.error * layer.error / squares), "% of all layers' squared error");
         }
     };
@@ -113,7 +142,7 @@ void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::st
     for (size_t tooFew = 0; tooFew + 1 < enough;) {
         size_t const count = (tooFew + enough) / 2;
         keepFirst(count);
-        double const error = measureError(bench, graph, findings, INT64_MAX);
+        double const error = measureError(bench, graph, findings, Samples::kAll);
         (error <= limit ? enough : tooFew) = count;
         after = error <= limit ? error : after;
     }

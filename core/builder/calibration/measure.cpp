@@ -1,5 +1,6 @@
 #include "core/builder/calibration/measure.h"
 
+#include "core/builder/calibration/compact_histogram.h"
 #include "core/graph/copy.h"
 #include "core/graph/parallel.h"
 
@@ -15,6 +16,19 @@ struct Watched {
 };
 
 float peakIn(std::vector<int64_t> const& histogram) { return bitCast<float>(static_cast<uint32_t>(histogram.back())); }
+
+/// Without the zeros, which are in the first bin. It is NaN where there is nothing else.
+double rootMeanSquareOf(std::vector<int64_t> const& histogram) {
+    double squares = 0;
+    double count = 0;
+    for (uint32_t bin = 1; bin < kHistogramBins; ++bin) {
+        if (auto const weight = static_cast<double>(histogram[bin]); weight > 0) {
+            squares += weight * std::pow(bitCast<float>(bin << kHistogramShift), 2);
+            count += weight;
+        }
+    }
+    return std::sqrt(squares / count);
+}
 
 /// From the state of kChannelSumsOp.
 std::vector<float> meansOf(std::vector<float> sums) {
@@ -35,7 +49,7 @@ public:
         for (ValueInfo const* value : mProbe.values()) {
             if (isFloat(value->type) && (value->isInput || outputs.contains(value->name) || isAsked(*value))) {
                 mHistograms.push_back(
-                    {value, mProbe.watch(kHistogramOp, {value, mProbe.weight()}, Type::kInt64, kHistogramBins + 1)});
+                    {value, mProbe.watch(kCompactHistogramOp, {value, mProbe.weight()}, Type::kInt64, kCompactLength)});
             }
             watchChannels(*value);
         }
@@ -61,14 +75,18 @@ public:
         std::mutex mutex;
         parallelFor(mHistograms.size(), [&](size_t index) {
             std::unique_lock lock(mutex);
-            std::vector<int64_t> const histogram = mProbe.read<int64_t>(mHistograms[index].state);
+            std::vector<int64_t> const histogram = fullHistogram(mProbe.read<int64_t>(mHistograms[index].state));
             lock.unlock();
             double const range = rangeOf(*mHistograms[index].value, histogram, algorithm);
+            double const usual = rootMeanSquareOf(histogram);
             lock.lock();
+            if (isAsked(*mHistograms[index].value) && usual > 0) {
+                findings.rootMeanSquares[mHistograms[index].value->name] = usual;
+            }
             findings.ranges[mHistograms[index].value->name] = range;
         });
-        for (Watched const& watched : mPeaks) {
-            findings.channelPeaks[watched.value->name] = mProbe.read<float>(watched.state);
+        for (auto const& [key, state] : mPeaks) {
+            findings.channelPeaks[key] = mProbe.read<float>(state);
         }
         for (auto const& [key, state] : mSums) {
             findings.channelMeans[key] = meansOf(mProbe.read<float>(state));
@@ -81,23 +99,24 @@ private:
     bool isAsked(ValueInfo const& value) const { return mQuestions.ranges.contains(value.name); }
 
     void watchChannels(ValueInfo const& value) {
-        if (mQuestions.channelPeaks.contains(value.name)) {
-            int64_t const channels = toInt(Value(&value).dim(-1));
-            mPeaks.push_back({&value, mProbe.watch(kChannelPeaksOp, {&value}, Type::kFloat32, channels)});
-        }
         for (size_t axis = 0; axis < value.shape.size(); ++axis) {
-            if (TensorAxis const key{value.name, axis}; mQuestions.channelMeans.contains(key)) {
-                Dim const number = static_cast<int64_t>(axis);
-                mSums[key] =
-                    mProbe.watch(kChannelSumsOp, {&value, mProbe.weight()}, Type::kFloat32,
-                                 toInt(value.shape[axis]) + 1, {own({"axis", AttributeKind::kDims, &number, 1})});
+            TensorAxis const key{value.name, axis};
+            Dim const number = static_cast<int64_t>(axis);
+            std::vector const along{own({"axis", AttributeKind::kDims, &number, 1})};
+            if (mQuestions.channelPeaks.contains(key)) {
+                mPeaks[peaksKeyOf(value, axis)] =
+                    mProbe.watch(kChannelPeaksOp, {&value}, Type::kFloat32, toInt(value.shape[axis]), along);
+            }
+            if (mQuestions.channelMeans.contains(key)) {
+                mSums[key] = mProbe.watch(kChannelSumsOp, {&value, mProbe.weight()}, Type::kFloat32,
+                                          toInt(value.shape[axis]) + 1, along);
             }
         }
     }
 
     void refuseNan(size_t batch) {
         for (Watched const& watched : mHistograms) {
-            if (watched.value->isInput && std::isnan(peakIn(mProbe.read<int64_t>(watched.state, kHistogramBins)))) {
+            if (watched.value->isInput && std::isnan(peakIn(mProbe.read<int64_t>(watched.state, kCompactLength - 1)))) {
                 fail("calibration batch ", batch, " has NaN in the input '", watched.value->name, "'");
             }
         }
@@ -136,7 +155,7 @@ private:
     Questions const& mQuestions;
     Probe mProbe;
     std::vector<Watched> mHistograms;
-    std::vector<Watched> mPeaks;
+    std::map<std::string, size_t> mPeaks;
     std::map<TensorAxis, size_t> mSums;
 };
 

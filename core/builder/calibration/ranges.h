@@ -4,7 +4,7 @@
 #include "core/calibration_cache/findings.h"
 #include "core/graph/graph.h"
 
-#include <kiln/abi/calibration.h>
+#include <kiln/abi/magnitudes.h>
 
 #include <set>
 
@@ -14,7 +14,7 @@ namespace kiln::core {
 struct Questions {
     /// With the names under which a range would do: see namesForRange.
     std::map<std::string, std::vector<std::string>> ranges;
-    std::set<std::string> channelPeaks;
+    std::set<TensorAxis> channelPeaks;
     std::set<TensorAxis> channelMeans;
     std::set<std::string> layers;
     bool modelHasScales = false;
@@ -33,8 +33,13 @@ inline std::vector<std::string> namesForRange(ValueInfo const* value) {
     return names;
 }
 
+/// The tensor's name, and for an axis that is not the last " [axis 1]" or the like.
+inline std::string peaksKeyOf(ValueInfo const& value, size_t axis) {
+    return axis + 1 == value.shape.size() ? value.name : text(value.name, " [axis ", axis, "]");
+}
+
 /// Answers from `findings`, and keeps the questions and the explanations.
-class Ranges final : public VRanges {
+class Ranges final : public VRanges, public VMagnitudes {
 public:
     Ranges(Type target, Findings const& findings) : mTarget(target), mFindings(findings) {}
 
@@ -47,9 +52,16 @@ public:
         }
         return 0;
     }
+    double rootMeanSquare(ValueInfo const* value) noexcept override {
+        auto const found = mFindings.rootMeanSquares.find(value->name);
+        return found != mFindings.rootMeanSquares.end() ? found->second : 0;
+    }
     Span<float> channelPeaks(ValueInfo const* value) noexcept override {
-        questions.channelPeaks.insert(value->name);
-        return along(*value, value->shape.size() - 1, mFindings.channelPeaks, std::string(value->name));
+        return peaksAlong(value, value->shape.size() - 1);
+    }
+    Span<float> peaksAlong(ValueInfo const* value, size_t axis) noexcept override {
+        questions.channelPeaks.emplace(value->name, axis);
+        return along(*value, axis, mFindings.channelPeaks, peaksKeyOf(*value, axis));
     }
     Span<float> channelMeans(ValueInfo const* value, size_t axis) noexcept override {
         TensorAxis const key{value->name, axis};

@@ -66,9 +66,12 @@ bool fuseEpilogue(Node node, Graph const& graph, Environment environment) {
     for (Value const input : node.inputs()) {
         Node const host = epilogueHost(input);
         // Only an 8-bit product gives int32, and what follows then is its requantization.
-        bool const isSums =
-            input.type() == Type::kInt32 && (host.is<ops::QuantizedConv>() || host.is<ops::QuantizedMatMul>());
-        bool const suits = isSums || (endsWell && isFloat(input.type()) && !isEightBit(input.type()));
+        bool const isProduct = host.is<ops::QuantizedConv>() || host.is<ops::QuantizedMatMul>();
+        bool const isSums = isProduct && input.type() == Type::kInt32;
+        // A model may round a product to 8 bits before its residual sum. The CPU's kernels can do that in passing.
+        bool const goesOn = isEightBit(input.type()) ? isProduct && isInteger(input.type()) && isForCpu(environment)
+                                                     : isFloat(input.type());
+        bool const suits = isSums || (endsWell && goesOn);
         if (!host || !suits || input.shape() != node.output().shape()) {
             continue;
         }

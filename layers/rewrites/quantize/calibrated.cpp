@@ -1,6 +1,8 @@
 // Convolutions and matmuls of a float model become 8-bit products, by the ranges that calibration found.
+#include "layers/rewrites/quantize/equalization.h"
 #include "layers/rewrites/quantize/operands.h"
 #include "layers/rewrites/quantize/weights.h"
+#include "layers/rewrites/quantize/worth.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/movement.h>
@@ -49,39 +51,85 @@ bool isStoredForResidual(Node conv) {
            (soleSource<ops::Conv>(join.input(0)) || soleSource<ops::QuantizedConv>(join.input(0)));
 }
 
-bool useEightBits(Node layer, Graph const& graph, Environment /*environment*/) {
-    VRanges* const ranges = rangesOf(graph);
-    if (ranges == nullptr) {
-        return false;
-    }
+/// Empty when the layer stays in float. `steps` are those of an equalized input, or none.
+std::optional<Weights> weightsIfWorthIt(Graph const& graph, Node layer, Reals const& steps, Environment environment) {
+    VRanges& ranges = *rangesOf(graph);
     auto const stayInFloat = [&](std::string const& reason) {
-        return ranges->explain(layer.info(), reason.c_str()), false;
+        return ranges.explain(layer.info(), reason.c_str()), std::nullopt;
     };
-    if (char const* const obstacle = obstacleOf(layer)) {
-        return stayInFloat(obstacle);
-    }
     Value const input = layer.input();
-    Type const type = ranges->target();
-    double const range = ranges->range(input.info());
-    double const resultRange = isStoredForResidual(layer) ? ranges->range(layer.output().info()) : 0;
-    Span<float> const means = inputMeans(*ranges, layer);
-    if (!ranges->mayQuantize(layer.info())) {
-        return false;
+    double const range = ranges.range(input.info());
+    Span<float> const means = inputMeans(ranges, layer);
+    if (!ranges.mayQuantize(layer.info())) {
+        return {};
     }
     if (range == 0) {
         return stayInFloat(text("no range is known for its input '", input.name(), "'"));
     }
-    std::optional<Weights> const weights = roundWeights(graph, layer, type, means);
-    if (!weights) {
-        return stayInFloat("its weights are not all finite");
+    if (std::string const reason = whyNotWorthIt(graph, layer, range, stepsTypeOf(input, ranges.target()), environment);
+        !reason.empty()) {
+        return stayInFloat(reason);
     }
-    Activation const activation = quantize(graph, input, range, type);
-    Value result = multiplyIn8Bits(graph, layer, activation, *weights);
-    if (resultRange > 0 && type == Type::kInt8) {
-        result = dequantize(graph, quantize(graph, result, resultRange, type), result.type());
+    std::optional<Weights> weights = roundWeights(graph, layer, ranges.target(), means, environment, steps);
+    return weights ? std::move(weights) : stayInFloat("its weights are not all finite");
+}
+
+double storedRangeOf(VRanges& ranges, Node layer) {
+    return isStoredForResidual(layer) ? ranges.range(layer.output().info()) : 0;
+}
+
+void replaceByProduct(Graph const& graph, Node layer, Activation const& activation, Weights const& weights) {
+    VRanges& ranges = *rangesOf(graph);
+    double const range = storedRangeOf(ranges, layer);
+    Value result = multiplyIn8Bits(graph, layer, activation, weights);
+    if (range > 0 && ranges.target() == Type::kInt8) {
+        result = dequantize(graph, quantize(graph, result, range, Type::kInt8), result.type());
     }
     replace(graph, layer.output(), result);
-    if (layer.is<ops::Conv>() && type == Type::kInt8) {
+}
+
+/// For all the convolutions that read `input`, or for none.
+bool useEqualizedInput(Graph const& graph, Value input, Environment environment) {
+    Reals const steps = equalizedSteps(graph, input, rangesOf(graph)->range(input.info()));
+    if (steps.empty()) {
+        return false;
+    }
+    std::vector<std::pair<Node, Weights>> layers;
+    for (Node const layer : input.users()) {
+        std::optional<Weights> weights = weightsIfWorthIt(graph, layer, steps, environment);
+        if (!weights) {
+            return false;
+        }
+        layers.emplace_back(layer, std::move(*weights));
+    }
+    Activation const activation = quantizeEqualized(graph, input, steps);
+    for (auto const& [layer, weights] : layers) {
+        replaceByProduct(graph.named(layer.name()), layer, activation, weights);
+    }
+    return true;
+}
+
+bool useEightBits(Node layer, Graph const& graph, Environment environment) {
+    VRanges* const ranges = rangesOf(graph);
+    if (ranges == nullptr) {
+        return false;
+    }
+    if (char const* const obstacle = obstacleOf(layer)) {
+        return ranges->explain(layer.info(), obstacle), false;
+    }
+    // The first run of the phase must hear of it, though no layer gets further then.
+    storedRangeOf(*ranges, layer);
+    Value const input = layer.input();
+    if (environment.flag("calibration.equalize", true) && useEqualizedInput(graph, input, environment)) {
+        return true;
+    }
+    std::optional<Weights> const weights = weightsIfWorthIt(graph, layer, {}, environment);
+    if (!weights) {
+        return false;
+    }
+    Activation const activation = quantize(graph, input, ranges->range(input.info()), ranges->target());
+    replaceByProduct(graph, layer, activation, *weights);
+    if (layer.is<ops::Conv>() && ranges->target() == Type::kInt8) {
         shareWithResiduals(graph, *ranges, input, activation);
     }
     return true;

@@ -16,6 +16,10 @@ constexpr int64_t kLeastChannels = 8;
 
 VRanges* rangesOf(Graph const& graph) { return static_cast<VRanges*>(graph.raw().queryInterface(kRangesId, 1)); }
 
+VMagnitudes* magnitudesOf(Graph const& graph) {
+    return static_cast<VMagnitudes*>(graph.raw().queryInterface(kMagnitudesId, 1));
+}
+
 char const* obstacleOf(Node layer) {
     Value const weights = layer.input(1);
     if (isPinned(layer) || layer.input().info()->hasStorage) {
@@ -38,8 +42,12 @@ char const* obstacleOf(Node layer) {
                : nullptr;
 }
 
+Type stepsTypeOf(Value value, Type target) {
+    return target == Type::kInt8 && isNeverNegative(value) ? Type::kUInt8 : target;
+}
+
 Activation quantize(Graph const& graph, Value value, double range, Type target) {
-    Type const type = target == Type::kInt8 && isNeverNegative(value) ? Type::kUInt8 : target;
+    Type const type = stepsTypeOf(value, target);
     Value const scale = graph.scalar(range / largestStep(type), Type::kFloat32);
     Graph const named = graph.named(value.name() + "/quantized");
     return {named.add(ops::Quantize(), {value, scale, graph.scalar(0, type)}), scale.real()};

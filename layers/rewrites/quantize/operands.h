@@ -3,17 +3,20 @@
 
 #include "layers/rewrites/support/quantized.h"
 
-#include <kiln/abi/calibration.h>
+#include <kiln/abi/magnitudes.h>
 
 namespace kiln::rewrites {
 
 /// Null in a subgraph.
 VRanges* rangesOf(Graph const& graph);
+VMagnitudes* magnitudesOf(Graph const& graph);
 
 /// Null when nothing in its form keeps the layer from 8 bits.
 char const* obstacleOf(Node layer);
 
 /// In INT8, a tensor without negative elements is unsigned, which makes its steps half as wide.
+Type stepsTypeOf(Value value, Type target);
+
 Activation quantize(Graph const& graph, Value value, double range, Type target);
 
 /// Of the channels that the layer sums over.

@@ -58,7 +58,8 @@ bool smoothQuant(Node layer, Graph const& graph, Environment environment) {
         inverses.push_back(1 / factors[row]);
         range = std::max(range, peaks[row] * inverses[row]);
     }
-    std::optional<Weights> const weights = roundWeights(graph, layer, Type::kInt8, inputMeans(*ranges, layer), factors);
+    std::optional<Weights> const weights =
+        roundWeights(graph, layer, Type::kInt8, inputMeans(*ranges, layer), environment, factors);
     if (!weights) {
         return false;
     }

@@ -4,7 +4,6 @@
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/pointwise.h>
-#include <kiln/ops/quantized.h>
 
 namespace kiln::rewrites {
 namespace {
@@ -28,16 +27,6 @@ int32_t readParameter(Graph const& graph, FormulaBuilder& builder, Value paramet
     }
     return uniformNumber(parameter) ? builder.constant(numbers[0], Type::kFloat32)
                                     : builder.read(exactConstant(graph, parameter.shape(), numbers));
-}
-
-/// Whether it is the result of an 8-bit product, or comes from one by a few pointwise steps.
-bool followsProduct(Value value, int steps = 3) {
-    Node const node = value.producer();
-    if (node.is<ops::Pointwise>()) {
-        return steps > 0 &&
-               std::ranges::any_of(node.inputs(), [&](Value input) { return followsProduct(input, steps - 1); });
-    }
-    return node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>();
 }
 
 /// It multiplies by the scale's reciprocal, since a division would be most of an epilogue's work. That may break a tie

@@ -17,6 +17,29 @@ Reals scalesFor(Reals peaks, Type type) {
     return peaks;
 }
 
+/// Without VNNI, x86 adds the products of two neighbouring input channels in 16 bits. Where the sum of their weights is
+/// in range too, that cannot overflow, and the kernel needs no extra steps. It costs the weights a third of a bit, so a
+/// channel that was trained on its 127 steps, and would lose nothing, keeps them.
+template <typename WeightAt>
+void widenForPairs(Channels const& channels, WeightAt const& weightAt, Reals& peaks) {
+    constexpr double kNextToNothing = 1e-3;
+    Reals widened = peaks;
+    std::vector<bool> isRounded(peaks.size());
+    channels.forEachWeight([&](int64_t index, int64_t channel) {
+        double const weight = weightAt(index);
+        double const steps = weight / peaks[channel] * INT8_MAX;
+        if (std::abs(steps - std::nearbyint(steps)) > kNextToNothing) {
+            isRounded[channel] = true;
+        }
+        if (channels.sourceOf(index) % 2 == 1) {
+            widened[channel] = std::max(widened[channel], std::abs(weightAt(index - channels.sourceStride()) + weight));
+        }
+    });
+    for (size_t channel = 0; channel < peaks.size(); ++channel) {
+        peaks[channel] = isRounded[channel] ? widened[channel] : peaks[channel];
+    }
+}
+
 /// For each tap of a convolution, the share of the outputs at which it meets the input rather than padding, at the
 /// optimum shapes. A matmul has one tap.
 Reals sharesInside(Node layer) {
@@ -45,7 +68,7 @@ Reals sharesInside(Node layer) {
 } // namespace
 
 std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, Span<float> means,
-                                    Reals const& factors) {
+                                    Environment environment, Reals const& factors) {
     Value const given = layer.input(1);
     Channels const channels(layer);
     auto const factorOf = [&](int64_t index) { return factors.empty() ? 1 : factors[channels.sourceOf(index)]; };
@@ -58,6 +81,9 @@ std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, S
     });
     if (!isFinite) {
         return {};
+    }
+    if (type == Type::kInt8 && isForCpu(environment)) {
+        widenForPairs(channels, [&](int64_t index) { return given.real(index) * factorOf(index); }, peaks);
     }
     Reals const scales = scalesFor(peaks, type);
     std::vector<uint8_t> steps(toInt(given.count()));

@@ -11,6 +11,6 @@ namespace kiln::rewrites {
 /// out what rounding adds to each output on average. The weights are first multiplied by the factors, for an input
 /// that will be divided by them.
 std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, Span<float> means,
-                                    Reals const& factors = {});
+                                    Environment environment, Reals const& factors = {});
 
 } // namespace kiln::rewrites

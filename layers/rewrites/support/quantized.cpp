@@ -115,9 +115,11 @@ bool isEightBitBuild(Environment environment) {
     return precision == "int8" || precision == "fp8";
 }
 
+bool isForCpu(Environment environment) { return environment.setting("backend") == "cpu"; }
+
 bool fusesQuantization(Environment environment) {
     // On a GPU, an FP32 build asks for the model as it is written; on the CPU it is the only kind that needs no data.
-    return isEightBitBuild(environment) || environment.setting("backend") == "cpu";
+    return isEightBitBuild(environment) || isForCpu(environment);
 }
 
 Channels::Channels(Node layer) : mTotal(toInt(layer.input(1).count())) {
@@ -142,6 +144,15 @@ std::optional<double> uniformNumber(Value value) {
         }
     }
     return value.real();
+}
+
+bool followsProduct(Value value, int steps) {
+    Node const node = value.producer();
+    if (node.is<ops::Pointwise>()) {
+        return steps > 0 &&
+               std::ranges::any_of(node.inputs(), [&](Value input) { return followsProduct(input, steps - 1); });
+    }
+    return node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>();
 }
 
 Value exactConstant(Graph const& graph, Shape const& shape, Reals const& numbers) {

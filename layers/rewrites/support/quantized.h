@@ -8,6 +8,7 @@
 namespace kiln::rewrites {
 
 bool isEightBitBuild(Environment environment);
+bool isForCpu(Environment environment);
 /// Whether a model's own quantize and dequantize nodes become 8-bit products.
 bool fusesQuantization(Environment environment);
 inline bool isEightBit(Type type) { return type == Type::kInt8 || type == Type::kUInt8 || type == Type::kFloat8; }
@@ -43,6 +44,8 @@ public:
 
     /// The input channel that an element multiplies, within its group.
     int64_t sourceOf(int64_t index) const { return index / mSourceRun % mSources; }
+    /// From an element to that of the next input channel.
+    int64_t sourceStride() const { return mSourceRun; }
 
     /// Calls visit(index of the element, its channel), in the order of memory.
     template <typename Visit>
@@ -68,6 +71,9 @@ private:
 
 /// The number that all elements of a constant have.
 std::optional<double> uniformNumber(Value value);
+
+/// Whether it is the result of an 8-bit product, or comes from one by a few pointwise steps.
+bool followsProduct(Value value, int steps = 3);
 
 /// A float32 constant that stays so in a 16-bit build, where a scale would lose its digits.
 Value exactConstant(Graph const& graph, Shape const& shape, Reals const& numbers);

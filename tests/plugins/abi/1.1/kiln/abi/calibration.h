@@ -16,7 +16,7 @@ constexpr int64_t kHistogramBins = 65536;
 /// (x, int64 weight [], int64 state [kHistogramBins + 1]). Each element adds the weight to its bin. The state
 /// ends with the float32 bits of the largest magnitude.
 constexpr char const* kHistogramOp = "histogram";
-/// (x [..., C], float32 state [C]): the largest magnitudes.
+/// (x, float32 state [C]): the largest magnitude at each position of the attribute "axis", by default the last.
 constexpr char const* kChannelPeaksOp = "channelPeaks";
 /// (x, int64 weight [], float32 state [C + 1]), with the attribute "axis", whose length is C: the weighted sum at each
 /// position of that axis, and then the weighted number of elements in each.

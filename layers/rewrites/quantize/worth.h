@@ -1,0 +1,11 @@
+// Whether a layer that could run in INT8 should: enough of its input must be left, and it must not get slower.
+#pragma once
+
+#include <kiln/sdk/layer.h>
+
+namespace kiln::rewrites {
+
+/// Empty when it should. `steps` is the type that its input would have.
+std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type steps, Environment environment);
+
+} // namespace kiln::rewrites

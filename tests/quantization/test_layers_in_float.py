@@ -1,0 +1,36 @@
+"""Layers that could run in 8 bits stay in float where that is faster, or where too little of their input is left."""
+
+import numpy as np
+import onnx.reference
+import pytest
+from small_networks import CPU_INT8, calibrate_on, normal, relative_error, save, steps_of
+
+
+def convolution(inputs, outputs, side):
+    graph = f"(float[1, {inputs}, {side}, {side}] x) => (float[1, {outputs}, {side}, {side}] y) {{ y = Conv(x, w) }}"
+    return save(graph, w=normal(outputs, inputs, 1, 1, seed=1))
+
+
+def build(kiln, model, *flags):
+    kiln("build", model, "-o", "model.plan", *CPU_INT8, *flags)
+    (step,) = (step for step in steps_of(kiln, "model.plan") if step["op"] in ("conv", "quantizedConv"))
+    return step
+
+
+@pytest.mark.parametrize(("outputs", "op"), [(8, "conv"), (256, "quantizedConv")])
+def test_a_product_must_save_more_than_its_conversion_costs(kiln, outputs, op):
+    step = build(kiln, convolution(256, outputs, 16), *calibrate_on(x=normal(2, 256, 16, 16)))
+    assert step["op"] == op
+    assert op != "conv" or "faster, with the conversions counted" in step["reason"]
+
+
+def test_an_input_whose_few_large_values_set_the_range_is_not_rounded(kiln):
+    model, x = convolution(256, 64, 4), normal(8, 256, 4, 4, scale=0.1)
+    x[0, 0, 0, 0] = 100
+    expected = onnx.reference.ReferenceEvaluator(model).run(None, {"x": x[1:2]})[0]
+    # The second build has only the cache.
+    for data in (calibrate_on(x=x), []):
+        step = build(kiln, model, "--calibration-cache=ranges.cache", *data)
+        assert "rounding would add an error of" in step["reason"]
+        assert relative_error(kiln.run("model.plan", x=x[1:2])["y"], expected) < 1e-5
+    assert build(kiln, model, *calibrate_on(x=np.minimum(x, 1)))["op"] == "quantizedConv"
