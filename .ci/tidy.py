@@ -24,6 +24,7 @@ CONFIG = ROOT / ".clang-tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln" / "tidy"
 TIDY = "clang-tidy-19"
 LARGEST_UNIT = 16
+GCC_ONLY_FLAGS = ("-W", "-fdiagnostics", "-fsched")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def files_by_object() -> dict[str, list[str]]:
 def compile_flags(command: str) -> tuple[str, ...]:
     words = shlex.split(command)
     first = next(index for index, word in enumerate(words) if word.startswith("-"))
-    return tuple(word for word in words[first : words.index("-MD")] if not word.startswith(("-W", "-fdiagnostics")))
+    return tuple(word for word in words[first : words.index("-MD")] if not word.startswith(GCC_ONLY_FLAGS))
 
 
 def members(path: str) -> list[str]:
