@@ -1,7 +1,7 @@
 // What 8-bit builds need besides their products: rounding in other kernels, and calibration's histogram.
 #include "tools/conformance/scene.h"
 
-#include <kiln/abi/calibration.h>
+#include <kiln/abi/magnitudes.h>
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
@@ -15,6 +15,10 @@ using enum Precisions;
 
 struct Histogram {
     KILN_EMPTY_SCHEMA(kHistogramOp)
+};
+
+struct CompactHistogram {
+    KILN_EMPTY_SCHEMA(kCompactHistogramOp)
 };
 
 /// Input 0 times `factor`, rounded to `type`.
@@ -109,6 +113,17 @@ CaseTable const kHistogram(
          kFp32},
         {"dynamic", histogram([](Scene& s) { return s.input(Type::kFloat16, {s.varying(0, 5, 90), 33}); }), kFp32},
     });
+
+CaseTable const kCompactHistogram(CompactHistogram::op(),
+                                  {{"rising",
+                                    [](Scene& s) {
+                                        // The state's peak is that of a number from 1/8 to 1/2, so its bins move.
+                                        Value const state =
+                                            s.input(Type::kInt64, {kCompactLength}, {0x3e000000, 0x3f000000});
+                                        s.test(CompactHistogram(),
+                                               {s.input({3, 40, 61}), s.input(Type::kInt64, {}, {1, 9}), state});
+                                    },
+                                    kFp32}});
 
 } // namespace
 } // namespace kiln::test
