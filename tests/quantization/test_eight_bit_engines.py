@@ -170,6 +170,20 @@ def test_smoothing_rescues_a_matmul_with_outlier_channels(kiln, device):
     assert relative_error(plain, reference(model, x)) > 0.3
 
 
+@pytest.mark.parametrize(
+    ("first", "has_data_again"),
+    [(["--precision=fp8"], False), (["--precision=int8", "--set=disable-rewrites=smooth-quant"], True)],
+)
+def test_the_cache_of_a_build_that_did_not_smooth_does_not_stop_the_next(kiln, first, has_data_again):
+    sizes = np.where(np.arange(64) % 32 == 0, 300, 1).astype("f4")
+    model = save("(float[n, 8, 64] x) => (float[n, 8, 32] y) { y = MatMul(x, w) }", w=normal(64, 32) / sizes[:, None])
+    x, data = normal(4, 8, 64, seed=9) * sizes, calibrate_on(x=normal(64, 8, 64) * sizes)
+    flags = ["--backend=cpu", "--set=cpu.emulate-fp8=true", "--calibrator=minmax", "--calibration-cache=ranges.cache"]
+    build_and_run(kiln, model, x, *flags, *data, *first)
+    y, _ = build_and_run(kiln, model, x, *flags, *INT8, *(data if has_data_again else []))
+    assert relative_error(y, reference(model, x)) < 0.03
+
+
 @pytest.mark.parametrize("strength", ["1.5", "-0.1", "nan", "0,5"])
 def test_a_wrong_smoothing_is_named_even_where_no_channel_needs_it(kiln, strength):
     flags = [*CPU_INT8, *calibrate_on(x=normal(4, 16)), f"--set=calibration.smoothing={strength}"]
@@ -243,10 +257,9 @@ def test_small_channels_between_convolutions_get_finer_steps(kiln, device, betwe
         y, steps = build_and_run(kiln, model, x, *flags, *more)
         return relative_error(y, reference(model, x)), [(step["op"], types_of(step["outputs"])) for step in steps]
 
-    error, steps = outcome(*calibrate_on(x=normal(32, 3, 12, 12)))
-    plain_error, plain_steps = outcome("--set=calibration.equalize=false")
+    plain_error, plain_steps = outcome("--set=calibration.equalize=false", *calibrate_on(x=normal(32, 3, 12, 12)))
+    error, steps = outcome()
     assert error < 0.6 * plain_error and steps == plain_steps
-    assert outcome()[0] == error
 
 
 def with_scales(op, shapes, activation, weights):

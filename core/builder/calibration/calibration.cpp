@@ -127,8 +127,13 @@ private:
         if (!origin.data.empty() && cache.origin.data != origin.data) {
             return cache.origin.data.empty() ? "does not say what data it was made from" : "was made from other data";
         }
-        return !origin.data.empty() && cache.origin.network != origin.network ? "was made with other layers or shapes"
-                                                                              : "";
+        if (!origin.data.empty() && cache.origin.network != origin.network) {
+            return "was made with other layers or shapes";
+        }
+        auto const isKnown = [&](std::string const& key) { return cache.findings.channelPeaks.contains(key); };
+        return origin.data.empty() || std::ranges::all_of(mQuestions.channelPeaks, isKnown)
+                   ? ""
+                   : "lacks the peaks of some channels";
     }
 
     /// Whether the cache holds what this source's data would not give again.

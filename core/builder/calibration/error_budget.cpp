@@ -9,8 +9,8 @@
 namespace kiln::core {
 namespace {
 
-/// Only the first batches, up to this weight, rank the layers. The others must meet the limit by themselves.
-constexpr int64_t kRankingWeight = 16;
+/// Only the first batches, up to this weight, choose the layers. The others judge the choice.
+constexpr int64_t kChoosingWeight = 16;
 /// Each measurement takes a build. So that the time grows only with the network's size, their number is bounded.
 constexpr size_t kFirstGroups = 24;
 constexpr size_t kSplits = 12;
@@ -22,9 +22,11 @@ struct Layer {
     bool wasAlone;
 };
 
-enum class Samples { kRanking, kAll };
+enum class Samples { kChoosing, kOthers };
 
-double measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings, Samples samples) {
+/// Empty when there are no others.
+std::optional<double> measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings,
+                                   Samples samples) {
     Target const& target = bench.target;
     std::unique_ptr<GraphImpl> const quantized = copyGraph(graph);
     Ranges ranges(*target.eightBitType(), findings);
@@ -45,28 +47,29 @@ double measureError(Bench const& bench, GraphImpl const& graph, Findings const& 
     }
     probe.build(target.precision());
     size_t batch = 0;
-    std::vector<float> before(2 * states);
-    // Over the next batches; empty when there is none.
-    auto const errorOf = [&](int64_t weightLimit) -> std::optional<double> {
+    auto const runUpTo = [&](int64_t weightLimit) {
         int64_t total = 0;
         for (int64_t weight = 0; total < weightLimit && (weight = probe.run(batch)) > 0; ++batch) {
             total += weight;
         }
-        double worst = 0;
-        for (size_t state = 0; state < states; ++state) {
-            std::vector<float> const sums = probe.read<float>(state);
-            float const deviation = sums[0] - std::exchange(before[2 * state], sums[0]);
-            float const energy = sums[1] - std::exchange(before[2 * state + 1], sums[1]);
-            double const error = deviation == 0 ? 0 : std::sqrt(deviation / energy);
-            worst = std::isnan(error) ? INFINITY : std::max(worst, error);
-        }
-        return total > 0 ? std::optional(worst) : std::nullopt;
+        return total > 0;
     };
-    std::optional<double> const first = errorOf(kRankingWeight);
-    if (!first) {
+    if (!runUpTo(kChoosingWeight)) {
         fail("max-error needs calibration data to measure the error on; a cache is not enough");
     }
-    return samples == Samples::kAll ? std::max(*first, errorOf(INT64_MAX).value_or(0)) : *first;
+    if (samples == Samples::kOthers) {
+        probe.clearStates();
+        if (!runUpTo(INT64_MAX)) {
+            return {};
+        }
+    }
+    double worst = 0;
+    for (size_t state = 0; state < states; ++state) {
+        std::vector<float> const sums = probe.read<float>(state);
+        double const error = sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
+        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    return worst;
 }
 
 /// Measures groups of layers, and then the halves of those that add the most. Errors add up as their squares.
@@ -79,7 +82,7 @@ std::vector<Layer> rankedByError(Bench const& bench, GraphImpl const& graph, std
     auto const measure = [&](std::span<std::string const> group) {
         std::ranges::for_each(names, [&](std::string const& name) { findings.keptInFloat[name]; });
         std::ranges::for_each(group, [&](std::string const& name) { findings.keptInFloat.erase(name); });
-        groups.emplace(measureError(bench, graph, findings, Samples::kRanking), group);
+        groups.emplace(measureError(bench, graph, findings, Samples::kChoosing).value_or(0), group);
         bench.target.environment().progress("measuring errors", ++done, firstGroups + 2 * splits);
     };
     for (size_t group = 0; group < firstGroups; ++group) {
@@ -120,8 +123,16 @@ std::optional<double> errorLimit(EnvironmentImpl const& environment) {
 
 void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,
                     Findings& findings) {
-    double const before = measureError(bench, graph, findings, Samples::kAll);
-    if (before <= limit) {
+    auto const errorOn = [&](Samples samples) { return measureError(bench, graph, findings, samples).value_or(0); };
+    double const before = errorOn(Samples::kChoosing);
+    std::optional<double> const onOthers = measureError(bench, graph, findings, Samples::kOthers);
+    if (!onOthers) {
+        bench.target.environment().say(Severity::kInfo,
+                                       "max-error is judged on the samples that choose the layers, as "
+                                       "there are no others; give more than ",
+                                       kChoosingWeight);
+    }
+    if (std::max(before, onOthers.value_or(0)) <= limit) {
         return;
     }
     std::vector<Layer> const ranked = rankedByError(bench, graph, {layers.begin(), layers.end()}, findings);
@@ -137,19 +148,23 @@ void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::st
         }
     };
     // With all in float there is no error, so `enough` has always been seen to meet the limit.
-    size_t enough = ranked.size();
-    double after = 0;
+    size_t enough = before <= limit ? 0 : ranked.size();
     for (size_t tooFew = 0; tooFew + 1 < enough;) {
         size_t const count = (tooFew + enough) / 2;
         keepFirst(count);
-        double const error = measureError(bench, graph, findings, Samples::kAll);
-        (error <= limit ? enough : tooFew) = count;
-        after = error <= limit ? error : after;
+        (errorOn(Samples::kChoosing) <= limit ? enough : tooFew) = count;
     }
     keepFirst(enough);
+    double after = errorOn(onOthers ? Samples::kOthers : Samples::kChoosing);
+    // The others only say no. Ever larger steps keep the choice from being fitted to them.
+    for (size_t step = 1; after > limit && enough < ranked.size(); step *= 2) {
+        enough = std::min(enough + step, ranked.size());
+        keepFirst(enough);
+        after = errorOn(Samples::kOthers);
+    }
     bench.target.environment().say(Severity::kInfo, enough, " of ", ranked.size(),
-                                   " layers stay in float, which takes the error from ", roundedText(before), " to ",
-                                   roundedText(after));
+                                   " layers stay in float, which takes the error from ",
+                                   roundedText(onOthers.value_or(before)), " to ", roundedText(after));
 }
 
 } // namespace kiln::core

@@ -103,7 +103,7 @@ private:
             TensorAxis const key{value.name, axis};
             Dim const number = static_cast<int64_t>(axis);
             std::vector const along{own({"axis", AttributeKind::kDims, &number, 1})};
-            if (mQuestions.channelPeaks.contains(key)) {
+            if (mQuestions.channelPeaks.contains(peaksKeyOf(value, axis))) {
                 mPeaks[peaksKeyOf(value, axis)] =
                     mProbe.watch(kChannelPeaksOp, {&value}, Type::kFloat32, toInt(value.shape[axis]), along);
             }

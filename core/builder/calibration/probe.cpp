@@ -42,16 +42,20 @@ void Probe::build(std::string const& precision) {
     mRunner.emplace(
         loadEngine(mBench.platform, {sizeof(LoadRequest), view, mBench.request.memory, nullptr, plan.bytes}),
         &mBench.target.memory());
+    clearStates();
+    for (size_t binding = 0; binding < mInputCount; ++binding) {
+        if (BindingInfo const& info = *mRunner->engine().binding(binding, 0); info.isShapeInput) {
+            mRunner->copyInput(binding, optimumValues(info));
+        }
+    }
+}
+
+void Probe::clearStates() {
     for (State const& state : mStates) {
         std::vector<char> const zeros(state.bytes);
         Checked checked;
         checked(mRunner->context().queue()->copy(state.now.get(), zeros.data(), state.bytes, Direction::kToDevice,
                                                  checked));
-    }
-    for (size_t binding = 0; binding < mInputCount; ++binding) {
-        if (BindingInfo const& info = *mRunner->engine().binding(binding, 0); info.isShapeInput) {
-            mRunner->copyInput(binding, optimumValues(info));
-        }
     }
 }
 

@@ -38,6 +38,7 @@ public:
     void build(std::string const& precision);
     /// Runs batch `index` and gives its weight; 0 when there is no such batch.
     int64_t run(size_t index);
+    void clearStates();
 
     /// A state from element `first` on.
     template <typename Element>

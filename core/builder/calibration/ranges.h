@@ -14,7 +14,8 @@ namespace kiln::core {
 struct Questions {
     /// With the names under which a range would do: see namesForRange.
     std::map<std::string, std::vector<std::string>> ranges;
-    std::set<TensorAxis> channelPeaks;
+    /// By peaksKeyOf.
+    std::set<std::string> channelPeaks;
     std::set<TensorAxis> channelMeans;
     std::set<std::string> layers;
     bool modelHasScales = false;
@@ -60,7 +61,7 @@ public:
         return peaksAlong(value, value->shape.size() - 1);
     }
     Span<float> peaksAlong(ValueInfo const* value, size_t axis) noexcept override {
-        questions.channelPeaks.emplace(value->name, axis);
+        questions.channelPeaks.insert(peaksKeyOf(*value, axis));
         return along(*value, axis, mFindings.channelPeaks, peaksKeyOf(*value, axis));
     }
     Span<float> channelMeans(ValueInfo const* value, size_t axis) noexcept override {

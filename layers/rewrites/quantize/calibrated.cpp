@@ -90,7 +90,7 @@ void replaceByProduct(Graph const& graph, Node layer, Activation const& activati
 
 /// For all the convolutions that read `input`, or for none.
 bool useEqualizedInput(Graph const& graph, Value input, Environment environment) {
-    Reals const steps = equalizedSteps(graph, input, rangesOf(graph)->range(input.info()));
+    Reals const steps = equalizedSteps(graph, input, rangesOf(graph)->range(input.info()), environment);
     if (steps.empty()) {
         return false;
     }
@@ -120,7 +120,7 @@ bool useEightBits(Node layer, Graph const& graph, Environment environment) {
     // The first run of the phase must hear of it, though no layer gets further then.
     storedRangeOf(*ranges, layer);
     Value const input = layer.input();
-    if (environment.flag("calibration.equalize", true) && useEqualizedInput(graph, input, environment)) {
+    if (useEqualizedInput(graph, input, environment)) {
         return true;
     }
     std::optional<Weights> const weights = weightsIfWorthIt(graph, layer, {}, environment);

@@ -53,12 +53,14 @@ double errorLeft(Node conv, Reals const& shares) {
 
 } // namespace
 
-Reals equalizedSteps(Graph const& graph, Value input, double range) {
-    if (rangesOf(graph)->target() != Type::kInt8 || !canBeEqualized(input)) {
+Reals equalizedSteps(Graph const& graph, Value input, double range, Environment environment) {
+    if (!canBeEqualized(input)) {
         return {};
     }
+    // Any build asks, since its cache may serve one with other settings.
     Span<float> const peaks = magnitudesOf(graph)->peaksAlong(input.info(), 1);
-    if (peaks.empty() || range == 0) {
+    if (peaks.empty() || range == 0 || rangesOf(graph)->target() != Type::kInt8 ||
+        !environment.flag("calibration.equalize", true)) {
         return {};
     }
     // The root leaves a small channel room above its peak, and spares the weights half of the imbalance.

@@ -32,12 +32,12 @@ bool smoothQuant(Node layer, Graph const& graph, Environment environment) {
     double const strength = strengthOf(environment);
     VRanges* const ranges = rangesOf(graph);
     Value const input = layer.input();
-    if (ranges == nullptr || ranges->target() != Type::kInt8 || obstacleOf(layer) != nullptr || input.rank() < 3 ||
-        !input.dim(-1).isConstant()) {
+    if (ranges == nullptr || obstacleOf(layer) != nullptr || input.rank() < 3 || !input.dim(-1).isConstant()) {
         return false;
     }
+    // An FP8 build asks too, since its cache may serve an INT8 build.
     Span<float> const peaks = ranges->channelPeaks(input.info());
-    if (!hasOutliers(peaks) || !ranges->mayQuantize(layer.info())) {
+    if (ranges->target() != Type::kInt8 || !hasOutliers(peaks) || !ranges->mayQuantize(layer.info())) {
         return false;
     }
     Channels const columns(layer);
