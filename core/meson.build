@@ -69,6 +69,7 @@ libkiln = shared_library(
   'schedule/arena.cpp',
   'schedule/chooser.cpp',
   'schedule/expansion.cpp',
+  'schedule/handovers.cpp',
   'schedule/homes.cpp',
   'schedule/independence.cpp',
   'schedule/joining.cpp',

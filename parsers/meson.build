@@ -34,6 +34,7 @@ parsers_sources = files(
   'onnx/generators.cpp',
   'onnx/group_query_attention.cpp',
   'onnx/indexing.cpp',
+  'onnx/key_value_cache.cpp',
   'onnx/microsoft.cpp',
   'onnx/microsoft_images.cpp',
   'onnx/microsoft_quantized.cpp',

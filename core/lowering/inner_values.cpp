@@ -2,11 +2,13 @@
 
 #include <kiln/abi/inner_values.h>
 #include <kiln/ops/control.h>
+#include <kiln/ops/generation.h>
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
+#include <kiln/ops/resume.h>
 #include <kiln/ops/window.h>
 
 #include <algorithm>
@@ -29,7 +31,7 @@ bool passesNumbersOn(Node node) {
                isFloat(program[1].type);
     }
     return isOneOf<ops::Reshape, ops::Transpose, ops::Slice, ops::Expand, ops::Concat, ops::Pad, ops::Gather,
-                   ops::GatherElements, ops::GatherNd, ops::Dequantize>(node);
+                   ops::GatherElements, ops::GatherNd, ops::Dequantize, ops::CacheWrite, ops::Resume>(node);
 }
 
 /// The nodes of one operator, and how each of their values comes about and is used.
@@ -52,6 +54,16 @@ public:
         auto const projectsInHalf = [](Node node) { return node.is<ops::MatMul>() && isHalf(node.output().type()); };
         return std::ranges::any_of(mNodes, [this](Node node) { return castsEarly(node) || leavesHalfTensor(node); }) ||
                (std::ranges::any_of(mNodes, isOneOf<ops::Attention>) && std::ranges::any_of(mNodes, projectsInHalf));
+    }
+
+    Values resumedInputs() const {
+        Values resumed;
+        for (Node const node : mNodes) {
+            if (node.is<ops::Resume>()) {
+                resumed.push_back(node.input(1));
+            }
+        }
+        return resumed;
     }
 
     void mark(VInnerValues& marks) const {
@@ -118,7 +130,8 @@ private:
                          : node.is<ops::Normalize>() ? kInNorm
                                                      : kElsewhere;
         // In a 16-bit build attention takes its heads in 16 bits, and their saturation is reported like any tensor's.
-        for (Value const input : node.is<ops::Attention>() ? Values() : node.inputs()) {
+        // What is resumed stands for an input of the model, and has its type.
+        for (Value const input : isOneOf<ops::Attention, ops::Resume>(node) ? Values() : node.inputs()) {
             mFacts[input.info()].uses |= uses;
         }
     }
@@ -161,6 +174,8 @@ bool roundsOnItsWay(Values const& inputs, Values const& outputs) {
     return std::ranges::any_of(inputs, [](Value input) { return input && isHalf(input.type()); }) &&
            Region(inputs, outputs).roundsOnItsWay();
 }
+
+Values resumedInputs(Values const& inputs, Values const& outputs) { return Region(inputs, outputs).resumedInputs(); }
 
 void markInnerValues(Graph const& graph, Values const& inputs, Values const& outputs) {
     Region(inputs, outputs).mark(innerValuesOf(graph.raw()));

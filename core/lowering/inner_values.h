@@ -11,6 +11,9 @@ inline bool isHalf(Type type) { return type == Type::kFloat16 || type == Type::k
 /// to 16 bits before the end, even once they are fused. The operator must then be lowered again from FP32 inputs.
 bool roundsOnItsWay(Values const& inputs, Values const& outputs);
 
+/// Those of `inputs` in whose memory an output may carry on, and which so cannot be widened.
+Values resumedInputs(Values const& inputs, Values const& outputs);
+
 /// Marks what those nodes compute for each other, as abi/inner_values.h describes.
 void markInnerValues(Graph const& graph, Values const& inputs, Values const& outputs);
 

@@ -39,6 +39,7 @@ public:
         mWorkplace.placeLateOutput = [this](size_t output) {
             if (size_t const index = inputCount() + output; info(index).dependsOnData) {
                 place(index);
+                mOverlaps.copyInputsAside(schedule(), mWorkplace);
             }
         };
         useProfile(0);
@@ -298,12 +299,18 @@ private:
         Configuration& found = findConfiguration();
         size_t const arenaBytes = found.slotStarts.back();
         mWorkplace.storageOf(schedule()).setArena(arenaBytes > 0 ? arenaOf(arenaBytes) : nullptr, found.slotStarts);
-        Configuration const& configuration = &found == &mAsked ? keepAsked() : found;
+        Configuration& configuration = &found == &mAsked ? keepAsked() : found;
         configuration.executor->reset();
         for (size_t index = 0; index < mStates.size(); ++index) {
-            if (!info(index).dependsOnData) {
+            if (info(index).dependsOnData) {
+                mOverlaps.note(index, info(index), nullptr, 0);
+            } else {
                 place(index);
             }
+        }
+        // What was recorded with other steps must not be replayed.
+        if (configuration.executor->leaveOut(mOverlaps.takeHandovers(schedule(), configuration.sizes.values))) {
+            configuration.sizes.id = ++mSizesCount;
         }
         return *configuration.executor;
     }

@@ -118,7 +118,7 @@ private:
 
 Executor::Executor(Schedule const& schedule, Workplace& workplace, Sizes& sizes)
     : mSchedule(schedule), mWorkplace(workplace), mStorage(workplace.storageOf(schedule)), mSizes(sizes),
-      mValues(sizes.values) {
+      mValues(sizes.values), mIsTaken(schedule.handovers.size()) {
     for (Step const& step : schedule.steps) {
         mSteps.push_back(std::make_unique<StepRun>(step, *this));
     }
@@ -130,6 +130,19 @@ void Executor::reset() {
     for (Atom const* symbol : mSchedule.ownSymbols) {
         mValues.forget(*symbol);
     }
+}
+
+bool Executor::leaveOut(std::vector<bool> const& isTaken) {
+    if (isTaken == mIsTaken) {
+        return false;
+    }
+    mIsTaken = isTaken;
+    for (size_t index = 0; index < isTaken.size(); ++index) {
+        for (size_t const step : mSchedule.handovers[index].steps) {
+            mSteps[step]->isLeftOut = isTaken[index];
+        }
+    }
+    return true;
 }
 
 size_t Executor::stretchEnd(size_t first) const {

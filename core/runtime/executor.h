@@ -62,6 +62,8 @@ public:
 
     /// Forgets the sizes that the last run found.
     void reset();
+    /// Runs without the steps of those of the schedule's handovers that are taken. True if these have changed.
+    bool leaveOut(std::vector<bool> const& isTaken);
     void run();
     int64_t countLaunches();
     /// About what it holds on to, on the host and through the kernels' allocations.
@@ -85,6 +87,7 @@ private:
     Sizes& mSizes;
     DimValues& mValues;
     std::vector<std::unique_ptr<StepRun>> mSteps;
+    std::vector<bool> mIsTaken;
 };
 
 } // namespace kiln::core

@@ -48,6 +48,9 @@ Executor::StepRun::StepRun(Step const& step, Executor& owner)
 }
 
 void Executor::StepRun::launch() {
+    if (isLeftOut) {
+        return;
+    }
     throwIfCancelled();
     bool const isMarked = mStep.side == Side::kDevice && mOwner.mWorkplace.usesMarkers;
     MarkedRange const range(isMarked ? mOwner.mWorkplace.markers : nullptr, mStep.name.c_str());
@@ -234,7 +237,7 @@ std::vector<Footprint> Executor::StepRun::footprintsOf(std::vector<Placement> co
 }
 
 Effects Executor::StepRun::effects() const {
-    if (mLauncher == nullptr) {
+    if (mLauncher == nullptr || isLeftOut) {
         return {};
     }
     Effects effects{footprintsOf(mStep.inputs, inputs), footprintsOf(mStep.outputs, outputs), mUsesSharedState};

@@ -12,7 +12,7 @@ public:
 
     /// Configures for the present input shapes, unless the step's sizes depend on data.
     void prepareEarly() {
-        if (mSizesId != mOwner.mSizes.id && !mStep.isLate()) {
+        if (mSizesId != mOwner.mSizes.id && !mStep.isLate() && !isLeftOut) {
             prepare();
         }
     }
@@ -30,6 +30,9 @@ public:
     void* workspace(size_t bytes, VErrorSink& error) noexcept override;
     bool resolve(Dim symbol, int64_t value, VErrorSink& error) noexcept override;
     bool call(VGraph const* subgraph, Span<Tensor> arguments, Tensor* results, VErrorSink& error) noexcept override;
+
+    /// It then does nothing.
+    bool isLeftOut = false;
 
 private:
     /// Names the step in errors, and notes whether its kernel turns to the context's attachments.

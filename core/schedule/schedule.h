@@ -133,10 +133,27 @@ struct Step : Operation {
     Span<RatedOffer> parts() const {
         return offer.parts.empty() ? Span<RatedOffer>(&offer, 1) : Span<RatedOffer>(offer.parts);
     }
+    /// Whether it may write its first output over all of `buffer`, which is one of its inputs.
+    bool mayOverwrite(size_t buffer) const {
+        auto const index = static_cast<size_t>(offer.proposal.inPlaceInput);
+        return conversion == nullptr && index < inputs.size() && inputs[index].buffer == buffer &&
+               inputs[index].fillsBuffer() && inputs[index].satisfies({outputs[0].type, outputs[0].layout});
+    }
     bool isLate() const { return !lateSymbols.empty() || !node->symbols.empty(); }
     bool isRecordable() const {
         return side == Side::kDevice && !offer.proposal.runsOnHost && !isLate() && bodies.empty();
     }
+};
+
+/// An input whose elements only move into an output. Where the two have one address, and `from` lies as `to` does, they
+/// are there already.
+struct Handover {
+    size_t input;
+    size_t output;
+    Placement from;
+    Placement to;
+    /// The steps that such a run leaves out.
+    std::vector<size_t> steps;
 };
 
 struct Schedule {
@@ -146,6 +163,7 @@ struct Schedule {
     /// The buffers of the graph's inputs and outputs.
     std::vector<size_t> inputs;
     std::vector<size_t> outputs;
+    std::vector<Handover> handovers;
     /// The symbols that get new values in each run.
     Factors ownSymbols;
     /// With slots, the device's is that at the optimum shapes.

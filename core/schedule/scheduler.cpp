@@ -3,6 +3,7 @@
 #include "core/graph/cancellation.h"
 #include "core/schedule/arena.h"
 #include "core/schedule/expansion.h"
+#include "core/schedule/handovers.h"
 #include "core/schedule/joining.h"
 #include "core/schedule/ladder.h"
 #include "core/schedule/states.h"
@@ -42,6 +43,9 @@ public:
         std::ranges::for_each(mSchedule->ownSymbols, [this](Atom const* symbol) { mInScope.erase(symbol); });
         if (!mTarget.isReference()) {
             checkStates(*mSchedule);
+        }
+        if (!mTarget.isReference() && !mGraph.isSubgraph()) {
+            findHandovers(*mSchedule, mSteps, order);
         }
         planArenas(*mSchedule, mScheduling);
         return std::move(mSchedule);

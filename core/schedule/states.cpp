@@ -20,10 +20,7 @@ std::string obstacleToSharing(Schedule const& schedule, size_t input, size_t out
         if (countIn(step.outputs, output) == 0) {
             continue;
         }
-        auto const index = static_cast<size_t>(step.offer.proposal.inPlaceInput);
-        if (step.conversion != nullptr || index >= step.inputs.size() || step.inputs[index].buffer != input ||
-            step.outputs[0].buffer != output || countIn(step.inputs, input) != 1 || !step.inputs[index].fillsBuffer() ||
-            !step.inputs[index].satisfies({step.outputs[0].type, step.outputs[0].layout})) {
+        if (!step.mayOverwrite(input) || step.outputs[0].buffer != output || countIn(step.inputs, input) != 1) {
             return text("step '", step.name, "' (", step.offer.tactic->name(), ") would need a copy");
         }
         isWritten = true;

@@ -252,9 +252,12 @@ Operands Scope::applyInFloat32(Call const& call, Rule const& rule) {
     }
     Values const inputs = givenTensors(call);
     if (roundsOnItsWay(inputs, wantedTensors(call, outputs))) {
+        Values const resumed = resumedInputs(inputs, wantedTensors(call, outputs));
         Scope wide = inlined(*this);
         for (std::string const& name : call.node().inputs) {
-            if (Value const input = name.empty() ? Value() : find(name).value; input && isHalf(input.type())) {
+            Value const input = name.empty() ? Value() : find(name).value;
+            // A cache that is updated in place must stay as it is. Its operator widens what it reads of it.
+            if (input && isHalf(input.type()) && std::ranges::count(resumed, input) == 0) {
                 wide.define(name, {ops::cast(call, input, Type::kFloat32)});
             }
         }

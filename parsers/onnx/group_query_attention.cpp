@@ -1,5 +1,6 @@
-// The attention of the language models that ONNX Runtime's builders export, with its cache of keys and values.
+// The attention of the language models that ONNX Runtime's builders export.
 #include "parsers/onnx/attention.h"
+#include "parsers/onnx/key_value_cache.h"
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/generation.h>
@@ -38,37 +39,6 @@ Values headsOf(Call const& call) {
     return split(call, ops::reshape(call, call[0], shape), 2, counts);
 }
 
-/// The rows of each head of `cache` at `places`, [batch, 1, row, 1]. The run fails for a sequence that `fits` denies.
-Value rowsAt(Call const& call, Value cache, Term const& places, Term const& fits) {
-    Value const table = mergeAxes(call, cache, 0, 3);
-    Value const heads =
-        ops::reshape(call, ops::iota(call, cache.dim(0) * cache.dim(1)), {cache.dim(0), cache.dim(1), 1, 1});
-    Term const rows = Term(heads) * scalarOf(call, cache.dim(2)) + places;
-    return ops::checkedGather(call, table,
-                              squeeze(call, call.emit(where(fits, rows, scalarOf(call, table.dim(0)))), {3}), 0);
-}
-
-/// [batch, head, `length`, width]: the past up to `starts`, then the new heads, then zeros.
-Value cacheWith(Call const& call, Value past, Value heads, Value starts, Dim length) {
-    Value const rows = swapAxes(call, heads, 1, 2);
-    Dim const count = rows.dim(2);
-    Dim const width = rows.dim(3);
-    Values parts{rows, filled(call, {rows.dim(0), rows.dim(1), 1, width}, 0, rows.type())};
-    if (past) {
-        // Exports give the width a name, and what follows needs the number.
-        call.require(isEqual(past.dim(3), width),
-                     text("the heads of the past, ", past.shape(), ", must have ", width, " features"));
-        parts.insert(parts.begin(), ops::slice(call, past, 3, 0, width));
-    }
-    Value const all = ops::concat(call, parts, 2);
-    Term const firstNew = scalarOf(call, all.dim(2) - count - 1);
-    Term const places = positions(call, length, 2);
-    Term const sources = where(places < starts, places, firstNew + min(places - starts, scalarOf(call, count)));
-    // A sequence cannot have more than the past holds, or than the present has room for.
-    return rowsAt(call, all, sources,
-                  (Term(starts) >= 0) & (Term(starts) <= min(firstNew, scalarOf(call, length - count))));
-}
-
 Value turned(Call const& call, Value heads, Value cosines, Value sines) {
     if (call.flag("rotary_interleaved") || cosines.dim(-1) * 2 != heads.dim(3)) {
         return rotate(call, heads, cosines, sines, call.flag("rotary_interleaved"), cosines.dim(-1) * 2);
@@ -85,22 +55,6 @@ Value turned(Call const& call, Value heads, Value cosines, Value sines) {
 Value normalized(Call const& call, Value heads, Input gains, char const* epsilonAttribute) {
     double const epsilon = call.real(epsilonAttribute, call.real("qk_norm_epsilon", 1e-6));
     return call.hasInput(gains) ? call.emit(Term(normalize(call, heads, -1, epsilon, false)) * call[gains]) : heads;
-}
-
-/// How many of a sequence's first `tokens` a windowed cache has dropped. When it is full, it drops all that lie outside
-/// the next token's window.
-Value droppedOf(Call const& call, Term const& tokens) {
-    Dim const capacity = call[kPastKeys].dim(2);
-    Dim const atOnce = capacity - call.positive("local_window_size") + 1;
-    call.require(isLess(0, atOnce), "with sliding_window_cache, the past must be at least as long as the window");
-    Term const step = scalarOf(call, maxOf(atOnce, 1));
-    return call.emit((max(tokens - scalarOf(call, capacity), 0) + step - 1) / step * step);
-}
-
-/// The rows of `cache` from `first` on, as many as the past has. Those after its end repeat its last.
-Value windowOf(Call const& call, Value cache, Term const& first) {
-    Term const places = min(first + positions(call, call[kPastKeys].dim(2), 2), scalarOf(call, cache.dim(2) - 1));
-    return rowsAt(call, cache, places, first >= 0);
 }
 
 Values groupQueryAttention(Call const& call) {
@@ -124,9 +78,9 @@ Values groupQueryAttention(Call const& call) {
     heads[1] = normalized(call, heads[1], kKeyGains, "k_norm_epsilon");
     Dim const count = heads[0].dim(1);
     Dim const total = call.dim(kTotalLength);
-    Term ends = Term(ops::reshape(call, call[kLastPositions], {heads[0].dim(0), 1, 1, 1})).as(Type::kInt64) + 1;
+    Term const ends = Term(ops::reshape(call, call[kLastPositions], {heads[0].dim(0), 1, 1, 1})).as(Type::kInt64) + 1;
     // A first prompt is padded on the right. Later tokens follow each sequence's own past.
-    Value starts = call.emit((ends - scalarOf(call, count)) * scalarOf(call, 1 - isEqual(total, count)));
+    Value const starts = call.emit((ends - scalarOf(call, count)) * scalarOf(call, 1 - isEqual(total, count)));
     if (call.flag("do_rotary")) {
         Value const places = call.hasInput(kPositions) ? call[kPositions]
                                                        : call.emit(mergeAxes(call, starts, 1) + positions(call, count));
@@ -136,32 +90,20 @@ Values groupQueryAttention(Call const& call) {
             heads[index] = turned(call, heads[index], cosines, sines);
         }
     }
-    // A past that is as long as the total is a buffer with room for the new tokens.
-    Dim length = call.hasInput(kPastKeys) ? maxOf(total, call[kPastKeys].dim(2)) : total;
-    Value shift;
-    if (isWindowed) {
-        // From here on, positions count from the past's first row, and the step's own drops wait until its end.
-        Value const dropped = droppedOf(call, starts);
-        shift = call.emit(Term(droppedOf(call, ends)) - dropped);
-        starts = call.emit(Term(starts) - dropped);
-        ends = ends - dropped;
-        length = call[kPastKeys].dim(2) + count;
-    }
-    Value const keys = cacheWith(call, call.optional(kPastKeys), heads[1], starts, length);
-    Value const values = cacheWith(call, call.optional(kPastValues), heads[2], starts, length);
-
-    Attending parts{heads[0], swapAxes(call, keys, 1, 2), swapAxes(call, values, 1, 2)};
-    Term const distances = parts.distances(call, starts);
-    parts.showOnly((distances >= 0) & (positions(call, length) < ends));
+    NewTokens const tokens{heads[1], heads[2], starts, call.emit(ends), total};
+    Cache const cache = isWindowed ? slideCache(call, call[kPastKeys], call[kPastValues], tokens)
+                                   : extendCache(call, call.optional(kPastKeys), call.optional(kPastValues), tokens);
+    Dim const length = cache.seenKeys.dim(2);
+    Attending parts{heads[0], swapAxes(call, cache.seenKeys, 1, 2), swapAxes(call, cache.seenValues, 1, 2)};
+    Term const distances = parts.distances(call, cache.starts);
+    parts.showOnly((distances >= 0) & (positions(call, length) < cache.ends));
     if (int64_t const window = call.integer("local_window_size", -1); window >= 0) {
         parts.showOnly(distances < scalarOf(call, window));
     }
     if (call.hasInput(kBias)) {
         parts.addBias(padAxis(call, call[kBias], -1, 0, length - call[kBias].dim(-1)));
     }
-    Value const result = fromHeads(call, parts.attend(call), 3);
-    return isWindowed ? Values{result, windowOf(call, keys, shift), windowOf(call, values, shift)}
-                      : Values{result, keys, values};
+    return {fromHeads(call, parts.attend(call), 3), cache.presentKeys, cache.presentValues};
 }
 
 constexpr Rule kRules[] = {

@@ -1,6 +1,7 @@
 #include "tests/core/fixtures.h"
 #include "tests/core/heap.h"
 
+#include <kiln/ops/indexing.h>
 #include <kiln/ops/movement.h>
 #include <kiln/sdk/plugin.h>
 
@@ -41,6 +42,48 @@ TEST(OneBuffer, HoldsAPastAndThePresentThatGrowsFromIt) {
         std::ranges::for_each(added, [](float& number) { ++number; });
     }
     EXPECT_EQ(buffer, (std::vector<float>{0, 1, 2, 3, 4, 10, 11, 12, 13, 14, 20, 21, 22, 23, 24}));
+}
+
+TEST(OneBuffer, TakesNoCopyOfAPastThatIsTheStartOfItsPresent) {
+    TestGraph graph;
+    Dim const heads = graph.symbol("heads");
+    Value const past = graph.input("past", Type::kFloat32, {heads, 2});
+    graph.output(ops::concat(graph, {past, graph.input("new", Type::kFloat32, {heads, 1})}, 1), "present");
+    CountingMemory memory;
+    Owned<VEngine> const engine =
+        sharedHost().load(sharedHost().build(graph.raw(), {{{"backend", "cpu"}}}), {}, &memory);
+    Owned<VContext> const context = contextOf(*engine);
+    auto const presentOf = [&](int64_t count) {
+        std::vector<float> buffer{1, 2, 3, 4, 0, 0};
+        std::vector<float> added{10, 20};
+        Checked checked;
+        checked(context->setInputShape(0, Ints{count, 2}, checked) &&
+                context->setInputShape(1, Ints{count, 1}, checked));
+        checked(context->setAddress(0, buffer.data(), checked) && context->setAddress(1, added.data(), checked));
+        checked(context->setAddress(2, buffer.data(), checked) && context->enqueue(nullptr, checked));
+        return buffer;
+    };
+    int64_t const requests = memory.requests;
+    EXPECT_EQ(presentOf(1), (std::vector<float>{1, 2, 10, 4, 0, 0}));
+    EXPECT_EQ(memory.requests, requests);
+    EXPECT_EQ(presentOf(2), (std::vector<float>{1, 2, 10, 3, 4, 20}));
+    EXPECT_EQ(memory.requests, requests + 1);
+}
+
+TEST(OneBuffer, HoldsAnInputAndAnOutputWhoseSizeDependsOnData) {
+    TestGraph graph;
+    Value const numbers = graph.input("numbers", Type::kInt64, {2, 2});
+    graph.output(graph.add(ops::NonZero{}, {numbers}), "places");
+    graph.output(ops::transpose(graph, numbers, {1, 0}), "transposed");
+    Owned<VEngine> const engine = sharedHost().load(sharedHost().build(graph.raw(), {{{"backend", "cpu"}}}));
+    Owned<VContext> const context = contextOf(*engine);
+    Ints buffer{0, 7, 8, 0};
+    Ints transposed(4);
+    Checked checked;
+    checked(context->setAddress(0, buffer.data(), checked) && context->setAddress(1, buffer.data(), checked));
+    checked(context->setAddress(2, transposed.data(), checked) && context->enqueue(nullptr, checked));
+    EXPECT_EQ(buffer, (Ints{0, 1, 1, 0}));
+    EXPECT_EQ(transposed, (Ints{0, 8, 7, 0}));
 }
 
 class Contexts : public testing::Test {

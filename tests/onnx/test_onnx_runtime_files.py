@@ -171,7 +171,7 @@ def test_normalized_heads_and_a_past_that_is_too_short(kiln, model, floats):
     inputs["x"] = heads.reshape(1, 2, 128)
     for actual, wanted in zip(engine.run(inputs).values(), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-5)
-    with pytest.raises(tensorkiln.Error, match="out of range"):
+    with pytest.raises(tensorkiln.Error, match="past the end of the cache"):
         engine.run(inputs | {"last": np.int32([5]), "total": np.array(6, np.int32)})
 
 

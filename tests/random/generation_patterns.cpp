@@ -4,6 +4,7 @@
 #include <kiln/ops/checked.h>
 #include <kiln/ops/fused_linear.h>
 #include <kiln/ops/generation.h>
+#include <kiln/ops/resume.h>
 #include <kiln/sdk/program.h>
 
 namespace kiln::test {
@@ -32,6 +33,7 @@ Wire decoderStep(Weaver& weaver) {
     Wire const cache = net.in({2, 2, 1, 4, kFeatures});
     Wire const written = net.node(ops::CacheWrite(), {cache, keys, net.in({tokens, 1, kFeatures}), positions});
     net.out(net.node(ops::State(), {written, cache}));
+    net.out(net.node(ops::Resume(), {keys.relu(), keys}).relu() * 2);
     Wire const pages = net.tensor(tensorOf(Type::kInt32, {1, 2}, {0, 1}));
     Wire const sequences = net.number(0, Type::kInt32).expand({tokens});
     return net.node(ops::PagedAttention{0.35, weaver.between(0, 3)}, {queries, written, pages, sequences, positions});

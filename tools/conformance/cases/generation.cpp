@@ -39,6 +39,7 @@ auto written(Shape const& cache, Ints const& slots, Lying lying, bool isStaged) 
 CaseTable const kCacheWrite(ops::CacheWrite::op(),
                             {
                                 {"in_place", written({4, 2, 3, 16, 64}, {15, 16, -1, 63, 0}, kPitched, true), kAll},
+                                {"one_token_pages", written({40, 2, 1, 1, 32}, {39, -1, 0, 7}, kPitched, true), kAll},
                                 {"copied", written({3, 2, 2, 5, 6}, {14, 4, 5}, kMisaligned, false)},
                             });
 

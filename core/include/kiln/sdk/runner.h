@@ -375,15 +375,14 @@ private:
         mIsInferred = true;
     }
 
-    /// Kernels write outputs before they have read all of the inputs, unless the output is that input's update.
-    bool isOverwritten(Slot const& input) const {
+    /// The runner's own memory for an output may move before the inference. Any other overlap is the context's concern.
+    bool isEarlierResult(Slot const& input) const {
         TensorView const& tensor = input.given;
         for (size_t binding = mInputCount; binding < mSlots.size(); ++binding) {
             Slot const& output = *mSlots[binding];
             uintptr_t const offset =
                 reinterpret_cast<uintptr_t>(tensor.data()) - reinterpret_cast<uintptr_t>(output.own.data());
-            if ((offset < output.own.capacity() || (output.isGiven && output.given.overlaps(tensor))) &&
-                !output.updates(input)) {
+            if (offset < output.own.capacity() && !output.updates(input)) {
                 return true;
             }
         }
@@ -393,7 +392,7 @@ private:
     void bindInput(size_t binding) {
         Slot& input = *mSlots[binding];
         if (!input.info->isShapeInput) {
-            bool const isInPlace = input.isUsableInPlace() && !isOverwritten(input);
+            bool const isInPlace = input.isUsableInPlace() && !isEarlierResult(input);
             Checked checked;
             checked(
                 mContext->setAddress(binding, (isInPlace ? input.given : stage(input, input.given)).data(), checked));
