@@ -70,6 +70,33 @@ Wire concat(Weaver& weaver) {
     return weaver.chance(70) ? joined : weaver.net.node(ops::Concat{axis}, {x, joined});
 }
 
+/// Rolls between transposes and reshapes, as around shifted windows. Some of them do not keep the rows whole.
+Wire rolls(Weaver& weaver) {
+    Dim const batch = weaver.length();
+    Wire x = weaver.net.in({batch, 4, 6, weaver.oneOf({16, 16, 24, 5})}).relu();
+    for (int64_t left = weaver.between(2, 4); left > 0; --left) {
+        int64_t const axis = weaver.chance(90) ? weaver.between(1, 2) : 3;
+        if (weaver.chance(60)) {
+            Dim const shift = weaver.between(1, 3);
+            Wire const head = weaver.twist(x.slice(axis, 0, shift));
+            Wire const tail = weaver.chance(85) ? x.slice(axis, shift, x.dim(axis) - shift)
+                                                : x.slice(axis, x.dim(axis) - 1, x.dim(axis) - shift, -1);
+            x = weaver.net.node(ops::Concat{axis}, {tail, head});
+        } else {
+            Shape const windows{batch, 2, floorDiv(x.dim(1), 2), 2, floorDiv(x.dim(2), 2), x.dim(3)};
+            x = x.reshape(windows).transpose({0, 1, 3, 2, 4, 5}).reshape(x.shape());
+        }
+        x = weaver.twist(x);
+    }
+    return x;
+}
+
+Wire pixelShuffle(Weaver& weaver) {
+    Dim const batch = weaver.length();
+    Wire const pieces = weaver.net.in({batch, 3, 2, 2, 3, 2}).transpose({0, 1, 4, 2, 5, 3});
+    return weaver.twist(weaver.twist(pieces).reshape({batch, 3, 6, 4})).conv(4, 3);
+}
+
 Wire border(Weaver& weaver) {
     using enum ops::PadMode;
     Wire const x = weaver.pick(1, 4, 2);
@@ -102,7 +129,7 @@ Wire noise(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> movementPatterns() {
-    return {{views, 14}, {concat, 4}, {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
+    return {{views, 11}, {rolls, 2}, {pixelShuffle, 1}, {concat, 4}, {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
 }
 
 } // namespace kiln::test

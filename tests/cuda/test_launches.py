@@ -1,0 +1,125 @@
+"""The steps that blocks of the benchmarks' networks get on an H100. No GPU is needed to see a fall to slower ones."""
+
+import numpy as np
+import onnx
+import pytest
+
+
+def block(graph, **weights):
+    """A tuple is the shape of random weights, and a list holds integers."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> graph {graph}')
+    random = np.random.default_rng(0)
+    for name, given in weights.items():
+        array = random.standard_normal(given, np.float32) / 16 if isinstance(given, tuple) else np.int64(given)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    return model
+
+
+def stem_and_bottleneck():
+    return block(
+        """(float[32, 3, 224, 224] x) => (float[] y) {
+            stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w0, b)  s = Relu(stem)
+            p = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(s)
+            variance = Exp(b)  c1 = Conv(p, w1)  n1 = BatchNormalization(c1, b, b, b, variance)  r1 = Relu(n1)
+            c2 = Conv<pads = [1, 1, 1, 1]>(r1, w2, b)  sum = Add(c2, p)  r2 = Relu(sum)
+            y = GlobalAveragePool(r2) }""",
+        w0=(64, 3, 7, 7), w1=(64, 64, 1, 1), w2=(64, 64, 3, 3), b=(64,),
+    )  # fmt: skip
+
+
+def encoder_layer():
+    return block(
+        """(float[32, 128, 256] x, float[32, 1, 1, 128] mask) => (float[] y) {
+            h = LayerNormalization(x, b, b)  q = MatMul(h, wq)  k = MatMul(h, wk)  v = MatMul(h, wv)
+            q4 = Reshape(q, heads)  k4 = Reshape(k, heads)  v4 = Reshape(v, heads)
+            qt = Transpose<perm = [0, 2, 1, 3]>(q4)  kt = Transpose<perm = [0, 2, 3, 1]>(k4)
+            vt = Transpose<perm = [0, 2, 1, 3]>(v4)
+            scores = MatMul(qt, kt)  masked = Add(scores, mask)  shares = Softmax(masked)  mixed = MatMul(shares, vt)
+            back = Transpose<perm = [0, 2, 1, 3]>(mixed)  joined = Reshape(back, flat)
+            out = MatMul(joined, wo)  a = Add(out, h)  m = LayerNormalization(a, b, b)
+            up = MatMul(m, wu)  biased = Add(up, b)  act = Gelu(biased)  down = MatMul(act, wd)  y = Add(down, m) }""",
+        **{f"w{name}": (256, 256) for name in "qkvoud"}, b=(256,), heads=[0, 0, 4, 64], flat=[0, 0, 256],
+    )  # fmt: skip
+
+
+def inverted_residual():
+    return block(
+        """(float[32, 32, 28, 28] x) => (float[] y) {
+            wide = Conv(x, expand)  a = HardSwish(wide)
+            deep = Conv<group = 128, pads = [1, 1, 1, 1]>(a, depthwise)  d = HardSwish(deep)
+            mean = GlobalAveragePool(d)  squeezed = Conv(mean, project)  s = Relu(squeezed)
+            excited = Conv(s, expand)  gate = Sigmoid(excited)  gated = Mul(d, gate)  y = Conv(gated, project) }""",
+        expand=(128, 32, 1, 1), depthwise=(128, 1, 3, 3), project=(32, 128, 1, 1),
+    )  # fmt: skip
+
+
+def shifted_windows():
+    return block(
+        """(float[32, 14, 14, 128] x) => (float[] y) {
+            h = LayerNormalization(x, b, b)
+            below = Slice(h, shift, end, one)  above = Slice(h, zero, shift, one)  up = Concat<axis = 1>(below, above)
+            right = Slice(up, shift, end, two)  left = Slice(up, zero, shift, two)
+            rolled = Concat<axis = 2>(right, left)
+            grid = Reshape(rolled, cells)  windows = Transpose<perm = [0, 1, 3, 2, 4, 5]>(grid)
+            tokens = Reshape(windows, rows)  y = MatMul(tokens, w) }""",
+        b=(128,), w=(128, 384), shift=[3], end=[14], zero=[0], one=[1], two=[2], cells=[32, 2, 7, 2, 7, 128],
+        rows=[-1, 49, 128],
+    )  # fmt: skip
+
+
+def upscaler():
+    return block(
+        """(float[1, 3, 128, 128] x) => (float[] y) {
+            wide = Conv<pads = [1, 1, 1, 1]>(x, w0)  large = DepthToSpace<blocksize = 2, mode = "CRD">(wide)
+            features = Conv<pads = [1, 1, 1, 1]>(large, w1)  y = GlobalAveragePool(features) }""",
+        w0=(128, 3, 3, 3), w1=(32, 32, 3, 3),
+    )  # fmt: skip
+
+
+def denoiser():
+    return block(
+        """(float[2, 4, 64, 64] x, float[2, 128, 1, 1] time) => (float[] y) {
+            h = Conv<pads = [1, 1, 1, 1]>(x, w0)  n = GroupNormalization<num_groups = 32>(h, b, b)
+            gate = Sigmoid(n)  act = Mul(n, gate)  c = Conv<pads = [1, 1, 1, 1]>(act, w1, b)
+            timed = Add(c, time)  sum = Add(timed, h)  y = GlobalAveragePool(sum) }""",
+        w0=(128, 4, 3, 3), w1=(128, 128, 3, 3), b=(128,),
+    )  # fmt: skip
+
+
+def recurrent():
+    return block(
+        """(float[200, 32, 128] x) => (float[] y) { y = LSTM<hidden_size = 128>(x, w, r) }""",
+        w=(1, 512, 128), r=(1, 512, 128),
+    )  # fmt: skip
+
+
+def long_attention():
+    return block("""(float16[1, 32, 2048, 64] q, float16[1, 32, 2048, 64] k, float16[1, 32, 2048, 64] v)
+        => (float16[] y) { y = Attention<is_causal = 1>(q, k, v) }""")
+
+
+ENCODER = "normalize matmul.tiled attention matmul.tiled normalize matmul.tiled matmul.tiled"
+EXCITATION = "reduce conv.direct conv.direct pointwise"
+CASES = [
+    (stem_and_bottleneck, "fp16", "conv.stem pool conv.tiled conv.tiled reduce"),
+    (encoder_layer, "fp16", ENCODER),
+    (encoder_layer, "fp32", ENCODER),
+    (inverted_residual, "fp16", f"convert conv.tiled conv.direct {EXCITATION} conv.tiled convert"),
+    (shifted_windows, "fp16", "normalize gather matmul.tiled"),
+    (upscaler, "fp16", "conv.tiled convert conv.tiled reduce"),
+    (denoiser, "fp16", "conv.tiled normalize convert conv.tiled reduce"),
+    (recurrent, "fp16", "convert matmul.tiled recurrent convert"),
+    (long_attention, "fp16", "attention.pipelined"),
+]
+
+
+@pytest.mark.parametrize(("network", "precision", "tactics"), CASES, ids=[f"{c[0].__name__}-{c[1]}" for c in CASES])
+def test_the_steps_of_a_block(kiln, network, precision, tactics):
+    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
+        pytest.skip("built without CUDA")
+    onnx.save(network(), "model.onnx")
+    flags = ["--backend=cuda", "--set=cuda.offline=sm_90", "--precision", precision, "--effort=0"]
+    flags += ["--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*"]
+    steps = kiln.json("inspect", "model.onnx", *flags)["profiles"][0]["steps"]
+    assert [step["tactic"] for step in steps] == [f"cuda.{name}" for name in tactics.split()]
+    assert all(step["variant"].startswith("wgmma") for step in steps if step["tactic"].endswith(".tiled"))
