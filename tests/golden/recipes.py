@@ -26,6 +26,7 @@ class Recipe:
     shared_nodes: str = ""
     #: How far the plan may be from the model's plain definition, relative to an output's largest magnitude.
     tolerance: float = 1e-4
+    opsets: str = '"": 23'
 
     def model(self):
         nodes = [
@@ -34,7 +35,7 @@ class Recipe:
         ]
         outputs = ", ".join(f"float[] y{index}" for index in range(len(nodes)))
         model = onnx.parser.parse_model(
-            f'<ir_version: 10, opset_import: ["": 23]> graph ({self.inputs}) => ({outputs})'
+            f"<ir_version: 10, opset_import: [{self.opsets}]> graph ({self.inputs}) => ({outputs})"
             f"{{ {self.shared_nodes} {' '.join(nodes)} }}"
         )
         for name, value in self.constants.items():
@@ -320,6 +321,20 @@ MASKED = Recipe(
     ["--backend=cpu"],
 )
 
+RESUMED = Recipe(
+    "float[1, 1, 16] x, float[1, 1, room, 4] k, float[1, 1, room, 4] v, int32[1] last",
+    ["Identity(attended)", "Identity(keys)", "Identity(values)"],
+    [
+        {"x": waves(1, 1, 16), "k": waves(1, 1, room, 4), "v": waves(1, 1, room, 4, phase=1), "last": np.int32([2])}
+        for room in (2, 5)
+    ],
+    ["--backend=cpu"],
+    {"total": np.int32(3)},
+    """attended, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>
+        (x, "", "", k, v, last, total)""",
+    opsets='"": 23, "com.microsoft": 1',
+)
+
 
 @dataclass
 class Decoder:
@@ -364,6 +379,7 @@ RECIPES = {
     "spatial": SPATIAL,
     "control": CONTROL,
     "recurrent": RECURRENT,
+    "resumed": RESUMED,
     "fused": FUSED,
     "embedding": EMBEDDING,
     "calibrated": CALIBRATED,
