@@ -74,6 +74,8 @@ def test_a_case_that_fails_spares_the_others(against_peers):
     rows = rows_of(against_peers(2, "absent:1", "sum:5:ranged", "sum:5:fp32", "--json", status=1))
     assert rows["absent:1"]["fault"].startswith("failed") and rows["sum:5:ranged"]["ratio"] > 0
     assert (rows["sum:5:fp32"]["error"], rows["sum:5:fp32"]["ratio"]) == (0, None)
+    assert rows["sum:5:fp32"]["kiln_fp16_ms"] > 0
+    assert rows["sum:5:fp32"]["samples_per_second"] == 5000 / rows["sum:5:fp32"]["kiln_ms"]
 
 
 def test_another_build_is_measured_in_the_same_run(against_peers, kiln):

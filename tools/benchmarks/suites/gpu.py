@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import plans
 from benchmarks.arrays import shape_text
-from benchmarks.cases import load_case
+from benchmarks.cases import load_case, split_name
 from benchmarks.kiln import Kiln
 from benchmarks.plans import Plan
 from benchmarks.programs import FAILURES, Row, ask_pytorch, rows_of_python, times_in
@@ -61,9 +61,9 @@ def plan_for(name: str, args: argparse.Namespace, exports: Path, kiln: Kiln, fol
 
 
 def build(args: argparse.Namespace, exports: Path, kiln: Kiln, folder: Path, name: str) -> list[Plan]:
-    """The case's plan, and for 8 bits another in FP16."""
+    """The case's plan, and for 32 or 8 bits another in FP16."""
     built = [plan_for(name, args, exports, kiln, folder)]
-    if built[0].precision in plans.EIGHT_BIT:
+    if variant_of(name) in WIDE or built[0].precision in plans.EIGHT_BIT:
         built.append(Plan(kiln, built[0].case, "fp16", folder))
     for plan in built:
         plan.build(args.effort)
@@ -74,6 +74,7 @@ def time_plans(args: argparse.Namespace, built: list[Plan], peer: Row) -> Result
     plan, runs = built[0], ["--runs", 2 if args.trial else args.runs]
     plan.figures["kiln_fp16_ms"] = built[1].bench(*runs) if built[1:] else None
     kiln_ms = plan.bench(*runs, *(["--profile"] if args.profile else []))
+    plan.figures["samples_per_second"] = 1000 * split_name(peer_case(plan.case.name))[1] / kiln_ms
     tolerances = args.tolerance
     if plan.precision == "fp16" and "accuracy" in peer:
         plan.figures["peer_error"] = peer["accuracy"]["error"]

@@ -36,6 +36,7 @@ def from_timm(name: str, has_free_batch: bool = False, **small: object) -> Netwo
 
 NETWORKS = {
     "resnet50": Network(libraries.resnet50, partial(samples.images, 224), True, {2: "height", 3: "width"}),
+    "resnet50-bytes": Network(libraries.ResNetOnBytes, partial(samples.pixels, 224), True),
     "bert-base": Network(partial(libraries.bert, 12, 768), partial(samples.tokens, 128), True, {1: "length"}),
     "minilm": Network(partial(libraries.bert, 6, 384), partial(samples.tokens, 128), True, {1: "length"}),
     "gpt2": Network(libraries.gpt2, partial(samples.tokens, 512), True),

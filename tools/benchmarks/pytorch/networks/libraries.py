@@ -33,6 +33,17 @@ def resnet50(is_small: bool) -> nn.Module:
     return resnet.ResNet(resnet.Bottleneck, [1, 1, 1, 1], width_per_group=8) if is_small else resnet.resnet50()
 
 
+class ResNetOnBytes(nn.Module):
+    """Takes its pictures as a decoder gives them, with a quarter of the bytes."""
+
+    def __init__(self, is_small: bool) -> None:
+        super().__init__()
+        self.net = resnet50(is_small)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.net(pixels.to(self.net.fc.weight.dtype) / 64 - 2)
+
+
 def deeplabv3(is_small: bool) -> nn.Module:
     from torchvision.models import segmentation
 

@@ -18,6 +18,10 @@ def images(side: int, batch: int, is_small: bool) -> Inputs:
     return {"image": torch.randn(batch, 3, side, side)}
 
 
+def pixels(side: int, batch: int, is_small: bool) -> Inputs:
+    return {"pixels": (64 * images(side, batch, is_small)["image"] + 128).clamp(0, 255).to(torch.uint8)}
+
+
 def tokens(length: int, batch: int, is_small: bool) -> Inputs:
     shape = (batch, SMALL_LENGTH if is_small else length)
     ids = torch.randint(SMALL_VOCABULARY, shape) if is_small else torch.randint(1000, 30000, shape)
