@@ -16,13 +16,17 @@ constexpr int64_t kMostKeptPacks = 16;
 
 /// The variant in which a thread keeps as little as it can, for when few rows leave the GPU idle.
 constexpr char const* kSpread = "spread";
+/// Starts the variants of a norm that take their sources row-major, where a row's elements lie apart.
+constexpr char const* kGathered = "gathered";
+/// How much longer a norm is taken to move its data when each element costs a sector.
+constexpr double kScatteredSlowdown = 8;
 
 /// For row.cuh, over a space of rows and columns.
 Grid addRows(Generator& generator, Space const& space, int width, int abreast, std::string const& variant) {
     Dim const packs = floorDiv(space.length(1), width);
     int64_t const most = std::clamp<int64_t>(rangeOf(packs).max, 1, INT32_MAX);
     int64_t const share = width >= 4 ? 4 : 8;
-    int team = teamFor(ceilDiv(most, variant == kSpread ? share / 4 : share).value, abreast);
+    int team = teamFor(ceilDiv(most, variant.ends_with(kSpread) ? share / 4 : share).value, abreast);
     int64_t kept = ceilDiv(most, team).value;
     if (kept * width > kMostKeptElements || kept > kMostKeptPacks) {
         team = teamFor(ceilDiv(optimumOf(packs), 4).value, abreast);
@@ -37,7 +41,7 @@ Grid addRows(Generator& generator, Space const& space, int width, int abreast, s
 
 Proposals withSpreadVariant(Task const& task, Proposal const& proposal) {
     Proposals proposals{proposal, proposal};
-    proposals[1].variant = kSpread;
+    proposals[1].variant += text(proposal.variant.empty() ? "" : " ", kSpread);
     bool const isSmall = optimumOf(task.output().count()) < 8 * threadsToFill(task);
     proposals[isSmall ? 0 : 1].microseconds *= 1.05;
     return proposals;
@@ -54,14 +58,32 @@ Proposals offerNormalize(Task const& task) {
     // Gain and bias are held in registers for a whole row, so they stay in the narrow type.
     Proposal proposal = task.propose(Layout::kStrided);
     proposal.allowsPitch = true;
+    std::vector<size_t> scattered;
     for (size_t index = 0; index < normalize.sourceCount(); ++index) {
         Operand const source = inputOf(task, index);
         int64_t const axis = contiguousAxis(source);
-        if (source.shape == task.output().shape() && axis >= 0 && axis < normalize.firstAxis) {
+        if (source.shape != task.output().shape() || axis < 0) {
+            continue;
+        }
+        if (axis < normalize.firstAxis) {
             proposal.inputs[index].layout = Layout::kLinear;
+        } else if (volume(source.shape, axis + 1, source.shape.size()) != 1) {
+            scattered.push_back(index);
         }
     }
-    return withSpreadVariant(task, proposal);
+    if (scattered.empty()) {
+        return withSpreadVariant(task, proposal);
+    }
+    // As in a group norm of a channels-last image.
+    Proposal gathered = proposal;
+    gathered.variant = kGathered;
+    for (size_t const index : scattered) {
+        gathered.inputs[index].layout = Layout::kLinear;
+    }
+    proposal.microseconds = task.estimate(0, 1 / kScatteredSlowdown);
+    Proposals proposals = withSpreadVariant(task, proposal);
+    std::ranges::move(withSpreadVariant(task, gathered), std::back_inserter(proposals));
+    return proposals;
 }
 
 /// a.y() is the output, and checks the indices of each row that it stores.

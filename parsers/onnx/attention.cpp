@@ -6,6 +6,7 @@
 
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/matmul.h>
+#include <kiln/ops/pointwise.h>
 
 namespace kiln::parsers::onnx {
 
@@ -225,12 +226,18 @@ Value rotate(Call const& call, Value heads, Value cosines, Value sines) {
 
 Value rotate(Call const& call, Value heads, Value cosines, Value sines, bool interleaved, Dim width) {
     Dim const pairs = floorDiv(width, 2);
-    Value const cosine = unsqueeze(call, sliceBetween(call, cosines, -1, 0, pairs), {-2});
-    Value const sine = unsqueeze(call, sliceBetween(call, sines, -1, 0, pairs), {-2});
-    Value const first = ops::slice(call, heads, 3, 0, pairs, interleaved ? 2 : 1);
-    Value const second = ops::slice(call, heads, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-    Values const turned{call.emit(first * cosine - second * sine), call.emit(first * sine + second * cosine)};
-    Values pieces = interleaved ? Values{mergeAxes(call, stack(call, turned, 4), 3)} : turned;
+    // A pair gets an axis of its own. In reverse, that is a view of each element's partner, so all is one pass.
+    int64_t const axis = interleaved ? -1 : -2;
+    auto const forHeads = [&](Value angles) {
+        return unsqueeze(call, unsqueeze(call, sliceBetween(call, angles, -1, 0, pairs), {-2}), {axis});
+    };
+    Shape const shape = joined(part(heads.shape(), 0, 3), interleaved ? Shape{pairs, 2} : Shape{2, pairs});
+    Value const own = ops::reshape(call, ops::slice(call, heads, 3, 0, pairs * 2), shape);
+    Value const partners = ops::slice(call, own, axis, 1, 2, -1);
+    Value const signs = call.constant(Type::kFloat32, interleaved ? Shape{2} : Shape{2, 1}, std::vector<float>{-1, 1});
+    Term const across = partners * call.evaluate(ops::cast(call, signs, own.type()));
+    Value const turned = call.emit(own * forHeads(cosines) + across * forHeads(sines));
+    Values pieces{mergeAxes(call, turned, 3)};
     if (pairs * 2 != heads.dim(3)) {
         pieces.push_back(sliceBetween(call, heads, 3, pairs * 2, INT64_MAX));
     }

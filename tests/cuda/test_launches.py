@@ -86,6 +86,44 @@ def denoiser():
     )  # fmt: skip
 
 
+def exported_denoiser():
+    """Its group norm is as PyTorch writes it."""
+    return block(
+        """(float[2, 4, 64, 64] x) => (float[] y) {
+            h = Conv<pads = [1, 1, 1, 1]>(x, w0)  flat = Reshape(h, groups)  n = InstanceNormalization(flat, g, g)
+            back = Reshape(n, image)  gained = Mul(back, b)  shifted = Add(gained, b)
+            gate = Sigmoid(shifted)  act = Mul(shifted, gate)  c = Conv<pads = [1, 1, 1, 1]>(act, w1)
+            y = GlobalAveragePool(c) }""",
+        w0=(128, 4, 3, 3), w1=(128, 128, 3, 3), g=(32,), b=(128, 1, 1), groups=[0, 32, -1], image=[2, 128, 64, 64],
+    )  # fmt: skip
+
+
+def rotary_by_halves():
+    return block(
+        """(float16[1, 512, 4, 64] x, float16[512, 64] cos, float16[512, 64] sin) => (float16[] y) {
+            heads = Transpose<perm = [0, 2, 1, 3]>(x)
+            first = Slice(heads, zero, half, last)  second = Slice(heads, half, end, last)
+            negated = Neg(second)  turned = Concat<axis = -1>(negated, first)
+            along = Mul(heads, cos)  across = Mul(turned, sin)  y = Add(along, across) }""",
+        zero=[0], half=[32], end=[64], last=[-1],
+    )  # fmt: skip
+
+
+def rotary_operator():
+    return block("""(float16[1, 512, 256] x, float16[1, 512, 32] cos, float16[1, 512, 32] sin) => (float16[] y) {
+        once = RotaryEmbedding<num_heads = 4>(x, cos, sin)
+        y = RotaryEmbedding<num_heads = 4, interleaved = 1>(once, cos, sin) }""")
+
+
+def gated_mlp():
+    return block(
+        """(float[32, 128, 256] x) => (float[] y) {
+            h = LayerNormalization(x, b, b)  both = MatMul(h, w0)  up, gate = Split<axis = -1, num_outputs = 2>(both)
+            opened = Gelu(gate)  gated = Mul(up, opened)  y = MatMul(gated, w1) }""",
+        w0=(256, 512), w1=(256, 256), b=(256,),
+    )  # fmt: skip
+
+
 def recurrent():
     return block(
         """(float[200, 32, 128] x) => (float[] y) { y = LSTM<hidden_size = 128>(x, w, r) }""",
@@ -99,6 +137,7 @@ def long_attention():
 
 
 ENCODER = "normalize matmul.tiled attention matmul.tiled normalize matmul.tiled matmul.tiled"
+DENOISER = "conv.tiled convert normalize convert conv.tiled reduce"
 EXCITATION = "reduce conv.direct conv.direct pointwise"
 CASES = [
     (stem_and_bottleneck, "fp16", "conv.stem pool conv.tiled conv.tiled reduce"),
@@ -107,7 +146,11 @@ CASES = [
     (inverted_residual, "fp16", f"convert conv.tiled conv.direct {EXCITATION} conv.tiled convert"),
     (shifted_windows, "fp16", "normalize gather matmul.tiled"),
     (upscaler, "fp16", "conv.tiled convert conv.tiled reduce"),
-    (denoiser, "fp16", "conv.tiled normalize convert conv.tiled reduce"),
+    (denoiser, "fp16", DENOISER),
+    (exported_denoiser, "fp16", DENOISER),
+    (rotary_by_halves, "fp16", "pointwise"),
+    (rotary_operator, "fp16", "pointwise pointwise"),
+    (gated_mlp, "fp16", "normalize matmul.tiled matmul.tiled matmul.tiled"),
     (recurrent, "fp16", "convert matmul.tiled recurrent convert"),
     (long_attention, "fp16", "attention.pipelined"),
 ]

@@ -80,6 +80,25 @@ Wire projections(Weaver& weaver) {
     return withTail(weaver, project());
 }
 
+Wire gatedProjection(Weaver& weaver) {
+    Wire const both = weaver.twist(weaver.pick(2, 4, 1).linear(16));
+    Wire const gate = weaver.twist(both.slice(both.rank() - 1, weaver.oneOf({0, 8, 8, 4}), 8));
+    Wire const opened = activated(weaver, gate);
+    return opened * (weaver.chance(85) ? both.slice(both.rank() - 1, 0, 8) : both.slice(both.rank() - 1, 15, 8, -1));
+}
+
+/// As PyTorch exports it. Some of the groups do not hold whole channels.
+Wire groupNorm(Weaver& weaver) {
+    Dim const batch = weaver.length();
+    int64_t const groups = weaver.oneOf({1, 2, 3, 4, 6});
+    Wire const image = weaver.pickShaped({batch, 6, 2, 3}).expand({batch, 6, 2, 3});
+    Wire normal = weaver.twist(image.reshape({batch, groups, 36 / groups}).normalize(weaver.chance(90) ? 2 : 1));
+    if (weaver.chance(50)) {
+        normal = normal * weaver.net.weights({groups, weaver.chance(80) ? 1 : 36 / groups});
+    }
+    return withTail(weaver, weaver.twist(normal.reshape(image.shape())) * weaver.net.weights({6, 1, 1}));
+}
+
 Wire norm(Weaver& weaver) {
     Wire x = weaver.pick(1, 4, 1);
     if (weaver.chance(50)) {
@@ -218,8 +237,8 @@ Wire withTail(Weaver& weaver, Wire x) {
 }
 
 std::vector<Pattern> fusablePatterns() {
-    return {{arithmetic, 8}, {convolution, 10}, {projections, 10},   {norm, 8},
-            {softmax, 3},    {attention, 8},    {wholeAttention, 1}, {betweenTransposes, 3}};
+    return {{arithmetic, 8}, {convolution, 10}, {projections, 8}, {gatedProjection, 2}, {groupNorm, 2},
+            {norm, 6},       {softmax, 3},      {attention, 8},   {wholeAttention, 1},  {betweenTransposes, 3}};
 }
 
 } // namespace kiln::test

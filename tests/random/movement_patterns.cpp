@@ -91,6 +91,21 @@ Wire rolls(Weaver& weaver) {
     return x;
 }
 
+/// A rotary embedding as exporters write it, or something that only looks like one.
+Wire rotation(Weaver& weaver) {
+    Dim const batch = weaver.length();
+    Wire const x = weaver.net.in({batch, 3, 2, 10}).transpose({0, 2, 1, 3}).slice(3, weaver.between(0, 2), 8);
+    auto const half = [&](int64_t start, int percentNegated) {
+        Wire const piece = weaver.twist(x.slice(3, weaver.chance(90) ? start : 2, 4));
+        return weaver.chance(percentNegated) ? weaver.twist(piece.apply(Opcode::kNegate)) : piece;
+    };
+    Wire const second = half(4, 75);
+    Wire const first = half(0, 25);
+    Wire const turned = weaver.twist(weaver.net.node(ops::Concat{3}, {second, first}));
+    Wire const along = x * weaver.net.weights({3, 8});
+    return along + turned * weaver.net.weights({3, 8});
+}
+
 Wire pixelShuffle(Weaver& weaver) {
     Dim const batch = weaver.length();
     Wire const pieces = weaver.net.in({batch, 3, 2, 2, 3, 2}).transpose({0, 1, 4, 2, 5, 3});
@@ -129,7 +144,8 @@ Wire noise(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> movementPatterns() {
-    return {{views, 11}, {rolls, 2}, {pixelShuffle, 1}, {concat, 4}, {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
+    return {{views, 9},  {rotation, 2},           {rolls, 2}, {pixelShuffle, 1}, {concat, 4},
+            {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
 }
 
 } // namespace kiln::test

@@ -1,6 +1,7 @@
 #include "tests/rewrites/fixture.h"
 
 #include <kiln/ops/embedding.h>
+#include <kiln/ops/movement.h>
 #include <kiln/ops/window.h>
 
 namespace kiln::test {
@@ -39,6 +40,15 @@ TEST_F(Merge, SiblingsKeepTheirActivations) {
     EXPECT_EQ(work(), (Steps{"matmul{relu(add(#0, #1))}", "softmax", "matmul{add(#0, #1)}", "softmax"}));
 }
 
+TEST_F(Merge, TheHalvesOfAGatedProjectionTakeTheGateIntoTheirEpilogues) {
+    Wire const both = net.in({batch, 5}).linear(16);
+    Wire const gate = both.slice(1, 8, 8).relu();
+    net.out(both.slice(1, 0, 8) * gate);
+    Steps const steps = nodes();
+    EXPECT_EQ(steps.size(), 2U);
+    EXPECT_TRUE(std::ranges::all_of(steps, [](std::string const& step) { return step.starts_with("matmul{"); }));
+}
+
 TEST_F(Merge, ComputesOnlyTheRowsThatASliceKeeps) {
     Wire const x = net.in({batch, 9, 8});
     net.out((x + x.normalize().linear(8)).slice(1, 2, 1));
@@ -50,6 +60,38 @@ TEST_F(Fuse, ChainsAndDiamondsBecomeOneProgram) {
     Wire const x = net.in({batch, 6}) * 1.5;
     net.out((x * x.apply(kSigmoid)).reshape({batch, 2, 3}) + net.weights({2, 3}));
     EXPECT_EQ(work(), Steps{"{add(multiply(multiply(#0, 1.5), sigmoid(multiply(#0, 1.5))), #1)}"});
+}
+
+TEST_F(Fuse, ARotaryEmbeddingIsOnePass) {
+    Wire const x = net.in({batch, length, 3, 8}).transpose({0, 2, 1, 3});
+    Wire const cosines = net.in({length, 8});
+    Wire const sines = net.in({length, 8});
+    Wire const turned = net.node(ops::Concat{3}, {x.slice(3, 4, 4).apply(kNegate), x.slice(3, 0, 4)});
+    net.out(x * cosines + turned * sines);
+    EXPECT_EQ(work().size(), 1U);
+}
+
+TEST_F(Fuse, AGroupNormBetweenReshapesTakesTheGainsOfItsChannels) {
+    Wire const image = net.in({batch, 6, length, 4});
+    Wire const normal = image.reshape({batch, 2, length * 12}).normalize() * net.weights({2, 1});
+    net.out((normal.reshape(image.shape()) * net.weights({6, 1, 1})).relu());
+    EXPECT_EQ(work(), Steps{"normalize{relu(multiply(multiply(#0, #1), #2))}"});
+}
+
+TEST_F(Fuse, ShiftedWindowsAreOneGatherUnlessTheShiftIsComputed) {
+    auto const shifted = [&](Dim shift) {
+        Wire const x = net.in({kMaxLength + 1, 3, 16});
+        Values const pieces{x.slice(0, shift, kMaxLength + 1 - shift), x.slice(0, 0, shift)};
+        return net.node(ops::Concat{0}, pieces).transpose({1, 0, 2});
+    };
+    net.out(shifted(2));
+    net.out(shifted(net.in({length}).dim(0)));
+    Steps const steps = nodes();
+    auto const countOf = [&](char const* op) {
+        return std::ranges::count_if(steps, [&](std::string const& step) { return step.starts_with(op); });
+    };
+    EXPECT_EQ(countOf("gather"), 1);
+    EXPECT_EQ(countOf("concat"), 1);
 }
 
 TEST_F(Fuse, SharedAndBroadcastWorkIsNotRepeated) {

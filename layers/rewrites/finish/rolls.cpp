@@ -99,9 +99,13 @@ bool rollAsGather(Node roll, Graph const& graph) {
     for (Node const move : moves) {
         numbers = applied(graph, move, numbers);
     }
+    // Null where a shift depends on the inputs.
+    Value const order = graph.evaluate(ops::reshape(graph, numbers, {rows}));
+    if (!order) {
+        return false;
+    }
     Value const end = moves.back().output();
-    Value const table = ops::reshape(graph, start, {rows, start.dim(-1)});
-    Value const moved = graph.add(ops::Gather{}, {table, graph.evaluate(ops::reshape(graph, numbers, {rows}))});
+    Value const moved = graph.add(ops::Gather{}, {ops::reshape(graph, start, {rows, start.dim(-1)}), order});
     return replace(graph, end, ops::reshape(graph, moved, end.shape()));
 }
 

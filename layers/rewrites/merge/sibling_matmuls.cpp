@@ -1,4 +1,5 @@
-// Matmuls of one input with different weights, such as Q, K and V, become one, followed by slices.
+// Matmuls of one input with different weights, such as Q, K and V, become one, followed by slices. The other
+// way round, the two halves of a gated MLP's matmul become two, since its gate is then work for their epilogues.
 #include "layers/rewrites/support/epilogue.h"
 #include "layers/rewrites/support/rewrite.h"
 
@@ -69,10 +70,43 @@ bool mergeSiblings(Node node, Graph const& graph) {
     return true;
 }
 
+/// Whether `user` takes one half of the columns, and hands them only to pointwise work.
+bool isGateOperand(Node user) {
+    if (!user.is<ops::Slice>() || isPinned(user) || user.output().isOutput()) {
+        return false;
+    }
+    auto const slice = user.as<ops::Slice>();
+    Shape shape = user.input().shape();
+    shape.back() = floorDiv(shape.back(), 2);
+    bool const isHalf = slice.sizes == shape && slice.steps == Shape(shape.size(), 1) &&
+                        (slice.starts.back() == 0 || slice.starts.back() == shape.back());
+    return isHalf && std::ranges::all_of(user.output().users(), [](Node next) { return next.is<ops::Pointwise>(); });
+}
+
+bool splitAtGate(Node node, Graph const& graph) {
+    std::vector<Node> const halves = node.output().users();
+    // With feedsPointwise, the two are not merged again.
+    if (node.input().isConstant() || !isPlainProjection(node, node.input()) || halves.size() != 2 ||
+        !std::ranges::all_of(halves, isGateOperand) || std::ranges::none_of(halves, feedsPointwise)) {
+        return false;
+    }
+    for (Node const half : halves) {
+        auto const columnsOf = [&](Value constant) {
+            Dim const start = half.as<ops::Slice>().starts.back();
+            return constant ? graph.evaluate(ops::slice(graph, constant, -1, start, half.output().dim(-1))) : Value();
+        };
+        Formula const epilogue = biasEpilogue(columnsOf(biasOf(node)), node.input().type());
+        replace(graph, half.output(),
+                withEpilogue(graph, node, {node.input(), columnsOf(node.input(1))}, epilogue).output());
+    }
+    return true;
+}
+
 } // namespace
 
 KILN_REGISTER(registry) {
     addRewrite<mergeSiblings>(registry, "merge-sibling-matmuls", ops::MatMul::op(), Phase::kMerge);
+    addRewrite<splitAtGate>(registry, "split-gated-matmul", ops::MatMul::op(), Phase::kMerge);
 }
 
 } // namespace kiln::rewrites
