@@ -18,8 +18,6 @@ namespace kiln::test {
 namespace {
 
 constexpr uint64_t kDefaultCount = 600;
-/// For BF16 and 8 bits, which differ from FP16 only in their kernels and a few rewrites.
-constexpr uint64_t kSmallerCount = 150;
 /// The rarest planted fault shows in about one graph of some hundreds, and each new pattern deals the seeds anew.
 constexpr uint64_t kMostForAFault = 2000;
 
@@ -46,8 +44,7 @@ Host hostFor(std::string const& precision) {
 Tally expectAgreement(Host const& host, Settings const& settings) {
     Tester tester(host, settings);
     uint64_t seed = fromEnvironment("KILN_RANDOM_SEED", 0);
-    bool const isCommon = settings.at("precision") == "fp32" || settings.at("precision") == "fp16";
-    uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", isCommon ? kDefaultCount : kSmallerCount);
+    uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", kDefaultCount);
     while (std::optional<Failure> const failure = tester.firstFailure(seed, end)) {
         ADD_FAILURE() << failure->report;
         seed = failure->seed + 1;
