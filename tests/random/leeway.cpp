@@ -11,7 +11,7 @@ constexpr double kMargin = 3;
 /// Of an element's magnitude plus the mean one.
 constexpr double kVagueShare = 0.1;
 
-Runner roundedReference(Recipe const& recipe, std::vector<ShapeRanges> const& profiles) {
+Runner roundedReference(Recipe const& recipe, std::vector<ShapeRanges> const& profiles, Narrowing narrowing) {
     static Host const kHost = [] {
         Host host;
         installRounding(host);
@@ -19,7 +19,10 @@ Runner roundedReference(Recipe const& recipe, std::vector<ShapeRanges> const& pr
     }();
     Net net(kHost);
     weave(recipe, net);
-    roundByLot(net);
+    if (narrowing.factors) {
+        roundProductsByLot(net, *narrowing.factors);
+    }
+    roundByLot(net, narrowing.storage);
     return {net, {{{"reference", "true"}}, profiles}, kHost};
 }
 
@@ -42,8 +45,20 @@ double meanMagnitude(Reals numbers) {
 
 } // namespace
 
-Leeway::Leeway(Recipe const& recipe, std::vector<ShapeRanges> const& profiles)
-    : mRounded(roundedReference(recipe, profiles)) {}
+Leeway::Leeway(Recipe const& recipe, std::vector<ShapeRanges> const& profiles, Narrowing narrowing)
+    : mRounded(roundedReference(recipe, profiles, narrowing)) {}
+
+bool Leeway::calibrate(std::vector<Tensors> const& batches) try {
+    for (Tensors const& batch : batches) {
+        mRounded.run(batch);
+    }
+    return true;
+} catch (Error const& error) {
+    if (std::string_view(error.what()).find("8 bits cannot hold") == std::string_view::npos) {
+        throw;
+    }
+    return false;
+}
 
 std::map<std::string, Reals> Leeway::spreads(Tensors const& expected, Tensors const& inputs) {
     std::map<std::string, Reals> spreads;

@@ -18,6 +18,8 @@ namespace kiln::test {
 namespace {
 
 constexpr uint64_t kDefaultCount = 600;
+/// For BF16 and INT8. FP8's share of vague elements is near its limit, and swings too far among so few graphs.
+constexpr uint64_t kSmallerCount = 150;
 /// The rarest planted fault shows in about one graph of some hundreds, and each new pattern deals the seeds anew.
 constexpr uint64_t kMostForAFault = 2000;
 
@@ -28,15 +30,19 @@ uint64_t fromEnvironment(char const* name, uint64_t otherwise) {
 
 /// The tactics make all the offers of the default effort, and none is timed.
 Settings settingsFor(std::string const& backend, std::string const& precision) {
-    return {{"backend", backend}, {"precision", precision}, {"effort", "1"}, {"timing", "false"}};
+    Settings settings{{"backend", backend}, {"precision", precision}, {"effort", "1"}, {"timing", "false"}};
+    if (backend == "cpu" && precision == "fp8") {
+        settings["cpu.emulate-fp8"] = "true";
+    }
+    return settings;
 }
 
-/// For the CPU, which has no FP16 of its own.
+/// For the CPU, which has no 16-bit types of its own.
 Host hostFor(std::string const& precision) {
     Host host;
-    if (precision == "fp16") {
+    if (precision == "fp16" || precision == "bf16") {
         installRounding(host);
-        emulateFloat16(host);
+        emulateStorage(host, precision == "fp16" ? Type::kFloat16 : Type::kBFloat16);
     }
     return host;
 }
@@ -44,7 +50,8 @@ Host hostFor(std::string const& precision) {
 Tally expectAgreement(Host const& host, Settings const& settings) {
     Tester tester(host, settings);
     uint64_t seed = fromEnvironment("KILN_RANDOM_SEED", 0);
-    uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", kDefaultCount);
+    bool const takesFewer = settings.at("precision") == "bf16" || settings.at("precision") == "int8";
+    uint64_t const end = seed + fromEnvironment("KILN_RANDOM_COUNT", takesFewer ? kSmallerCount : kDefaultCount);
     while (std::optional<Failure> const failure = tester.firstFailure(seed, end)) {
         ADD_FAILURE() << failure->report;
         seed = failure->seed + 1;
@@ -52,10 +59,14 @@ Tally expectAgreement(Host const& host, Settings const& settings) {
     return tester.tally();
 }
 
-void expectAgreementInFloat16(Host const& host, std::string const& backend) {
-    Tally const tally = expectAgreement(host, settingsFor(backend, "fp16"));
-    std::cout << tally.compared << " elements were compared, " << tally.vague << " of them only vaguely\n";
-    EXPECT_LT(20 * tally.vague, tally.compared);
+/// Fewer than one element in `amongAsMany` may be vague.
+Tally expectAgreementIn(std::string const& precision, std::string const& backend, int64_t amongAsMany) {
+    Tally const tally =
+        expectAgreement(backend == "cpu" ? hostFor(precision) : Host(), settingsFor(backend, precision));
+    std::cout << tally.compared << " elements were compared, " << tally.vague << " of them only vaguely; "
+              << tally.calibrated << " engines were calibrated\n";
+    EXPECT_LT(amongAsMany * tally.vague, tally.compared);
+    return tally;
 }
 
 TEST(RandomGraphs, AgreeOnTheCpu) { expectAgreement(sharedHost(), settingsFor("cpu", "fp32")); }
@@ -65,11 +76,35 @@ TEST(RandomGraphs, AgreeOnCuda) {
     expectAgreement(sharedHost(), settingsFor("cuda", "fp32"));
 }
 
-TEST(RandomGraphs, AgreeInEmulatedFloat16) { expectAgreementInFloat16(hostFor("fp16"), "cpu"); }
+TEST(RandomGraphs, AgreeInEmulatedFloat16) { expectAgreementIn("fp16", "cpu", 20); }
 
 TEST(RandomGraphs, AgreeOnCudaInFloat16) {
     KILN_SKIP_WITHOUT_GPU();
-    expectAgreementInFloat16(sharedHost(), "cuda");
+    expectAgreementIn("fp16", "cuda", 20);
+}
+
+TEST(RandomGraphs, AgreeInEmulatedBFloat16) { expectAgreementIn("bf16", "cpu", 5); }
+
+TEST(RandomGraphs, AgreeOnCudaInBFloat16) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectAgreementIn("bf16", "cuda", 5);
+}
+
+TEST(RandomGraphs, AgreeOnTheCpuInInt8) { EXPECT_GT(expectAgreementIn("int8", "cpu", 3).calibrated, 0); }
+
+TEST(RandomGraphs, AgreeOnCudaInInt8) {
+    KILN_SKIP_WITHOUT_GPU();
+    EXPECT_GT(expectAgreementIn("int8", "cuda", 3).calibrated, 0);
+}
+
+TEST(RandomGraphs, AgreeInEmulatedFloat8) { EXPECT_GT(expectAgreementIn("fp8", "cpu", 2).calibrated, 0); }
+
+TEST(RandomGraphs, AgreeOnCudaInFloat8) {
+    KILN_SKIP_WITHOUT_GPU();
+    if (!sharedHost().device({{"backend", "cuda"}}).computesIn(Type::kFloat8)) {
+        GTEST_SKIP() << "this GPU has no FP8";
+    }
+    EXPECT_GT(expectAgreementIn("fp8", "cuda", 2).calibrated, 0);
 }
 
 /// The ops and opcodes that Kiln comes with, but for calibration's own ops, which no model holds.
@@ -180,6 +215,14 @@ TEST(PlantedFault, InTheOrderOfTransposes) { expectCaught<ops::Transpose, compos
 TEST(PlantedFault, InTheFillOfAPad) { expectCaught<ops::Pad, padWithZerosWhateverTheFill>(); }
 TEST(PlantedFault, InTheGuardOfAttention) { expectCaught<ops::Attention, forgetTheGuardOfAttention>(); }
 TEST(PlantedFault, InTheLastDigitsOfFloat16) { expectCaught<ops::MatMul, roundWeightsToBFloat16>("fp16"); }
+
+TEST(PlantedFault, InTheRangesOfEightBits) {
+    for (char const* const precision : {"int8", "fp8"}) {
+        Settings settings = settingsFor("cpu", precision);
+        settings.insert({{"calibration.algorithm", "percentile"}, {"calibration.options.percentile", "50"}});
+        expectCaught(Host(), settings);
+    }
+}
 
 TEST(PlantedFault, InTheRangeOfFloat16) {
     Settings settings = settingsFor("cpu", "fp16");

@@ -3,9 +3,12 @@
 #include "tests/support/install.h"
 
 #include <kiln/ops/generation.h>
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/window.h>
 #include <kiln/sdk/plugin.h>
 
 #include <random>
+#include <span>
 
 namespace kiln::test {
 namespace {
@@ -15,24 +18,36 @@ constexpr float kLeastMask = 9e8;
 constexpr auto kLastPhase = static_cast<Phase>(static_cast<int32_t>(Phase::kFinish) + 100);
 
 struct Round {
+    Type type = Type::kFloat16;
     bool byLot = false;
-    KILN_SCHEMA("test.round", KILN_FIELD(byLot))
+    KILN_SCHEMA("test.round", KILN_FIELD(type), KILN_FIELD(byLot))
 };
 
-float nearestHalf(float number) { return static_cast<float>(Float16(number)); }
+struct RoundToByte {
+    Type type = Type::kInt8;
+    /// Tells the nodes apart, as each has a range of its own.
+    int64_t number = 0;
+    KILN_SCHEMA("test.roundToByte", KILN_FIELD(type), KILN_FIELD(number))
+};
 
-float drawnHalf(float number, std::mt19937_64& random) {
+double drawLot(std::mt19937_64& random) { return static_cast<double>(random() >> 11U) * 0x1p-53; }
+
+float nearest(float number, Type type) {
+    return type == Type::kFloat16 ? static_cast<float>(Float16(number)) : static_cast<float>(BFloat16(number));
+}
+
+template <typename Half>
+float drawn(float number, std::mt19937_64& random) {
     if (!(std::abs(number) < kLeastMask)) {
         return number;
     }
-    Float16 far(number);
+    Half far(number);
     auto const near = static_cast<float>(far);
     if (near == number || std::isinf(near)) {
         return near;
     }
     far.bits += std::abs(near) < std::abs(number) ? 1 : -1;
-    double const lot = static_cast<double>(random() >> 11U) * 0x1p-53;
-    return lot < (number - near) / (static_cast<float>(far) - near) ? static_cast<float>(far) : near;
+    return drawLot(random) < (number - near) / (static_cast<float>(far) - near) ? static_cast<float>(far) : near;
 }
 
 class RoundOp final : public Op {
@@ -40,15 +55,51 @@ public:
     void infer(Node node, Inference result) const override { result.output(Type::kFloat32, node.input().shape()); }
 
     void reference(Node node, Run run) const override {
-        auto* const random = node.as<Round>().byLot ? &run.site().state<std::mt19937_64>(Round::op()) : nullptr;
+        auto const round = node.as<Round>();
+        auto const draw = round.type == Type::kFloat16 ? drawn<Float16> : drawn<BFloat16>;
+        auto* const random = round.byLot ? &run.site().state<std::mt19937_64>(Round::op()) : nullptr;
         std::transform(run.in<float>(), run.in<float>() + volume(run.input()), run.out<float>(), [&](float number) {
-            return random != nullptr ? drawnHalf(number, *random) : nearestHalf(number);
+            return random != nullptr ? draw(number, *random) : nearest(number, round.type);
         });
     }
 };
 
-bool mayBeRounded(Value value) {
-    auto const isHeld = [](float number) { return nearestHalf(number) == number || std::isnan(number); };
+class RoundToByteOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override { result.output(Type::kFloat32, node.input().shape()); }
+
+    void reference(Node node, Run run) const override {
+        auto const round = node.as<RoundToByte>();
+        auto& state = run.site().state<State>(RoundToByte::op());
+        std::span const numbers(run.in<float>(), volume(run.input()));
+        double& range = state.ranges[round.number];
+        for (float const number : numbers) {
+            if (!(std::abs(number) < kLeastMask)) {
+                fail("8 bits cannot hold ", number);
+            }
+            range = std::max<double>(range, std::abs(number));
+        }
+        std::ranges::transform(numbers, run.out<float>(), [&](float number) {
+            double const step = stepAt(number, range, round.type);
+            return number == 0 ? 0 : static_cast<float>(std::floor(number / step + drawLot(state.random)) * step);
+        });
+    }
+
+private:
+    struct State {
+        std::mt19937_64 random;
+        std::map<int64_t, double> ranges;
+    };
+
+    /// E4M3 reaches 448, and has three bits of fraction from 2^-6 on.
+    static double stepAt(double number, double range, Type type) {
+        double const scale = range / 448;
+        return type == Type::kInt8 ? range / 127 : std::ldexp(scale, std::max(std::ilogb(number / scale), -6) - 3);
+    }
+};
+
+bool mayBeRounded(Value value, Type type) {
+    auto const isHeld = [type](float number) { return nearest(number, type) == number || std::isnan(number); };
     return value.type() == Type::kFloat32 && !value.info()->hasStorage && !value.producer().is<Round>() &&
            !(value.isConstant() &&
              std::all_of(value.data<float>(), value.data<float>() + toInt(value.count()), isHeld));
@@ -61,11 +112,12 @@ bool roundInputs(Node node, Graph const& graph, Round round) {
         return false;
     }
     // Other nodes' attributes may name the sizes that this one gives.
-    if (node.is<Round>() || !node.symbols().empty() || std::ranges::none_of(inputs, mayBeRounded)) {
+    auto const isRounded = [&](Value value) { return mayBeRounded(value, round.type); };
+    if (node.is<Round>() || !node.symbols().empty() || std::ranges::none_of(inputs, isRounded)) {
         return false;
     }
     for (Value& input : inputs) {
-        input = mayBeRounded(input) ? graph.add(round, {input}) : input;
+        input = isRounded(input) ? graph.add(round, {input}) : input;
     }
     Node const copy = graph.addNode(node.op(), node.info()->attributes, inputs);
     for (size_t index = 0; index < node.outputCount(); ++index) {
@@ -74,28 +126,48 @@ bool roundInputs(Node node, Graph const& graph, Round round) {
     return true;
 }
 
+template <Type kType>
+bool installStorage(VRegistrar& registrar, VErrorSink& /*error*/) {
+    Registry(registrar).addRewrite("store-in-16-bits", "", kLastPhase, [](Node node, Graph const& graph, Environment) {
+        return roundInputs(node, graph, {kType});
+    });
+    return true;
+}
+
 } // namespace
 
 void installRounding(Host const& host) {
     install(host, "rounding", [](VRegistrar& registrar, VErrorSink& /*error*/) {
         Registry(registrar).addOp<RoundOp>(Round::op());
+        Registry(registrar).addOp<RoundToByteOp>(RoundToByte::op());
         return true;
     });
 }
 
-void roundByLot(Graph const& graph) {
+void roundByLot(Graph const& graph, Type type) {
     for (Node const node : graph.nodes()) {
-        roundInputs(node, graph, {.byLot = true});
+        roundInputs(node, graph, {.type = type, .byLot = true});
     }
 }
 
-void emulateFloat16(Host const& host) {
-    install(host, "float16", [](VRegistrar& registrar, VErrorSink& /*error*/) {
-        Registry(registrar).addRewrite(
-            "store-in-float16", "", kLastPhase,
-            [](Node node, Graph const& graph, Environment /*environment*/) { return roundInputs(node, graph, {}); });
-        return true;
-    });
+bool isProduct(Node node) {
+    return (node.is<ops::Conv>() || node.is<ops::MatMul>()) && node.input().type() == Type::kFloat32;
+}
+
+void roundProductsByLot(Graph const& graph, Type type) {
+    int64_t count = 0;
+    auto const rounded = [&](Value value) { return graph.add(RoundToByte{type, ++count}, {value}); };
+    for (Node const node : graph.nodes()) {
+        if (isProduct(node)) {
+            Values inputs = node.inputs();
+            std::transform(inputs.begin(), inputs.begin() + 2, inputs.begin(), rounded);
+            graph.replace(node.output(), rounded(graph.addNode(node.op(), node.info()->attributes, inputs).output()));
+        }
+    }
+}
+
+void emulateStorage(Host const& host, Type type) {
+    install(host, "storage", type == Type::kFloat16 ? installStorage<Type::kFloat16> : installStorage<Type::kBFloat16>);
 }
 
 } // namespace kiln::test

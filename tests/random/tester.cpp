@@ -1,6 +1,11 @@
 #include "tests/random/tester.h"
 
+#include "tests/random/batches.h"
+#include "tests/random/rounding.h"
+
 #include <kiln/ops/pointwise.h>
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -25,11 +30,11 @@ std::string differenceBeyondNoise(Tensors actual, Tensors const& expected, doubl
     return difference(actual, expected, tolerance);
 }
 
-/// Numbers that FP16 holds, so that what the patterns decide on them stays exact.
-Tensors heldByFloat16(Tensors inputs) {
+/// Numbers that the type holds, so that what the patterns decide on them stays exact.
+Tensors heldBy(Type type, Tensors inputs) {
     for (auto& [name, tensor] : inputs) {
         if (tensor.type == Type::kFloat32) {
-            tensor = floatsOf(tensor.shape, tensorOf(Type::kFloat16, tensor.shape, tensor.reals()).reals());
+            tensor = floatsOf(tensor.shape, tensorOf(type, tensor.shape, tensor.reals()).reals());
         }
     }
     return inputs;
@@ -97,6 +102,30 @@ bool hasOwnScales(Graph const& graph) {
     });
 }
 
+/// Whether an 8-bit build has products to calibrate, and no scales from the graph.
+bool suitsCalibration(Graph const& graph) {
+    std::vector<Node> const nodes = graph.nodes();
+    return std::ranges::any_of(nodes, isProduct) &&
+           std::ranges::none_of(nodes, [](Node node) { return node.is<ops::Quantize>(); });
+}
+
+bool hasRanges(VEngine const& engine) {
+    StringSink description;
+    engine.describe(description);
+    return !nlohmann::json::parse(description.bytes).at("ranges").empty();
+}
+
+/// Empty for FP32.
+std::optional<Narrowing> narrowingOf(std::string const& precision) {
+    static std::map<std::string, std::optional<Narrowing>> const kNarrowings{
+        {"fp32", std::nullopt},
+        {"fp16", Narrowing{Type::kFloat16, {}}},
+        {"bf16", Narrowing{Type::kBFloat16, {}}},
+        {"int8", Narrowing{Type::kFloat16, Type::kInt8}},
+        {"fp8", Narrowing{Type::kFloat16, Type::kFloat8}}};
+    return kNarrowings.at(precision);
+}
+
 /// In turn: tuned for the largest length; for a length of 1 and then at the larger ones, where the lottery draws
 /// other kernels; and with no range at all.
 std::vector<ShapeRanges> profilesFor(Graph const& graph, uint64_t seed) {
@@ -116,29 +145,47 @@ std::string Tester::problemWith(Recipe const& recipe, uint64_t seed, Tally* tall
     std::vector<ShapeRanges> const profiles{rangesOf(net, 0, kMaxRandomLength)};
     Settings settings = mSettings;
     settings["selector-splits"] = "true";
-    bool const isFloat16 = settings.at("precision") == "fp16";
+    std::optional<Narrowing> const narrowing = narrowingOf(mSettings.at("precision"));
+    bool const calibrates = narrowing && narrowing->factors;
+    if (calibrates && !suitsCalibration(net)) {
+        return "";
+    }
     // A device that has FP16 uses it beside the 8 bits.
-    if (hasOwnScales(net) && (isFloat16 ? seed % 4 < 2 : !mHost.device(settings).computesIn(Type::kFloat16))) {
+    if (hasOwnScales(net) && (narrowing ? narrowing->storage == Type::kFloat16 && seed % 4 < 2
+                                        : !mHost.device(settings).computesIn(Type::kFloat16))) {
         settings["precision"] = "int8";
     }
+    Ints const lengths{3, 1, kMaxRandomLength, 0, 2};
+    std::vector<Tensors> inputs;
+    for (int64_t const length : lengths) {
+        inputs.push_back(heldBy(narrowing ? narrowing->storage : Type::kFloat32, randomInputs(net, 1, length)));
+    }
     Lottery lottery(seed);
+    Batches batches(inputs);
     try {
-        Runner reference(net, {{{"reference", "true"}}, profiles}, mHost);
-        Runner optimized(net, {settings, profilesFor(net, seed), &lottery}, mHost);
         std::optional<Leeway> leeway;
-        if (isFloat16) {
-            leeway.emplace(recipe, profiles);
+        if (narrowing) {
+            leeway.emplace(recipe, profiles, *narrowing);
         }
-        for (int64_t const length : Ints{3, 1, kMaxRandomLength, 0, 2}) {
-            Tensors const drawn = randomInputs(net, 1, length);
-            Tensors const inputs = leeway ? heldByFloat16(drawn) : drawn;
-            Tensors const expected = reference.run(inputs);
-            Tensors const actual = optimized.run(inputs);
-            std::string const problem = leeway ? differenceBeyondNoise(leeway->forgive(actual, expected, inputs, tally),
-                                                                       expected, toleranceOf(Type::kFloat16))
-                                               : differenceBeyondNoise(actual, expected, kTolerance);
+        if (calibrates && !leeway->calibrate(inputs)) {
+            return "";
+        }
+        Runner reference(net, {{{"reference", "true"}}, profiles}, mHost);
+        BuildOptions options{settings, profilesFor(net, seed), &lottery};
+        options.calibration = calibrates ? &batches : nullptr;
+        Runner optimized(net, options, mHost);
+        if (tally != nullptr && calibrates) {
+            tally->calibrated += hasRanges(optimized.engine()) ? 1 : 0;
+        }
+        for (size_t run = 0; run < inputs.size(); ++run) {
+            Tensors const expected = reference.run(inputs[run]);
+            Tensors const actual = optimized.run(inputs[run]);
+            std::string const problem =
+                leeway ? differenceBeyondNoise(leeway->forgive(actual, expected, inputs[run], tally), expected,
+                                               toleranceOf(narrowing->storage))
+                       : differenceBeyondNoise(actual, expected, kTolerance);
             if (!problem.empty()) {
-                return text("in ", settings.at("precision"), " with n = ", length, ", ", problem, "\n",
+                return text("in ", settings.at("precision"), " with n = ", lengths[run], ", ", problem, "\n",
                             lottery.winners);
             }
         }

@@ -17,12 +17,12 @@ struct Failure {
 
 class Tester {
 public:
-    /// With the precision "fp16", results get the Leeway of their graph.
+    /// With 16 or 8 bits, results get the Leeway of their graph. With 8, the inputs are the calibration data too.
     Tester(Host const& host, Settings settings) : mHost(host), mSettings(std::move(settings)) {}
 
     /// Tries the seeds from `first` up to `end`.
     std::optional<Failure> firstFailure(uint64_t first, uint64_t end);
-    /// Of all the FP16 engines so far.
+    /// Of all such engines so far.
     Tally const& tally() const { return mTally; }
 
 private:
