@@ -42,6 +42,22 @@ Proposal proposeIn(Task const& task, Layout layout) {
     return proposal;
 }
 
+/// The program runs over the last two axes at once. A pair that is read backwards, as in a rotary embedding, would make
+/// those runs tiny, so it moves out of them.
+ElementMap mapWithLongRuns(CompiledProgram const& program, TensorShape const& output, Layout layout,
+                           std::vector<TensorShape> const& inputs) {
+    Grid grid = coalesce(gridOver(output, layout, inputs), inputs.size() + 1);
+    if (grid.size() > 2) {
+        auto const pair = std::find_if(grid.end() - 2, grid.end(), [](GridAxis const& axis) {
+            return axis.length == 2 && std::ranges::min(axis.strides) < 0;
+        });
+        if (pair != grid.end()) {
+            std::rotate(grid.end() - 3, pair, pair + 1);
+        }
+    }
+    return {program, std::move(grid), typesOf(inputs, output)};
+}
+
 class PointwiseKernel final : public Kernel {
 public:
     explicit PointwiseKernel(Task const& task, Layout layout)
@@ -49,7 +65,8 @@ public:
           mThreads(threadCount(task.settings())) {}
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        return [this, map = mapOver(mProgram, shapes.output(), mLayout, inputShapes(shapes, 0, mInputCount))](Run run) {
+        return [this, map = mapWithLongRuns(mProgram, shapes.output(), mLayout, inputShapes(shapes, 0, mInputCount))](
+                   Run run) {
             ProgramTensors tensors{{}, run.out()};
             for (size_t input = 0; input < mInputCount; ++input) {
                 tensors.inputs[input] = run.in(input);
