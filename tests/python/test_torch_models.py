@@ -7,7 +7,8 @@ from gates import needs
 # ruff: noqa: F811
 
 PICTURES = {
-    "torchvision": "resnet50 mobilenet_v3_small efficientnet_b0 shufflenet_v2_x0_5 squeezenet1_1 alexnet regnet_y_400mf",
+    "torchvision": "resnet50 mobilenet_v3_small efficientnet_b0 shufflenet_v2_x0_5 squeezenet1_1 alexnet"
+    " regnet_y_400mf",
     "timm": "convnext_atto vit_tiny_patch16_224 swin_tiny_patch4_window7_224 poolformer_s12 ghostnet_050 mixer_s16_224",
 }
 #: These take pictures of one size, and have keywords that make them small.
