@@ -1,5 +1,6 @@
 """tools/benchmark, on the CPU."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -112,6 +113,9 @@ def test_attention_agrees_with_pytorch(benchmark):
 @needs("KILN_TEST_TORCH")
 @pytest.mark.parametrize("section", ["networks", "variants", "costs", "card", "shapes", "cpu", "cpu-shapes"])
 def test_a_published_section_runs(benchmark, section):
+    # Importing it here would start its telemetry.
+    if section == "cpu" and importlib.util.find_spec("openvino") is None:
+        pytest.skip("needs OpenVINO")
     assert rows_of(benchmark("published", section, "--trial", "--json"))
 
 

@@ -15,7 +15,7 @@ SECTIONS = {
     "shapes": "shapes bert-base resnet50 llama-1b-step",
     "attention": "attention",
     "generation": "generation llama-1b:1 llama-8b:1 llama-8b:32 llama-8b:1:fp8 llama-8b:1:int4",
-    "cpu": "cpu resnet50:1 minilm:1 mobilenetv3:1 --seconds 5",
+    "cpu": "cpu resnet50:1 minilm:1 mobilenetv3:1 efficientnet-b0:1 detector:1 --openvino --seconds 2",
     "cpu-shapes": "shapes minilm",
     "cpu-generation": "cpu-generation HuggingFaceTB/SmolLM2-135M-Instruct",
 }
