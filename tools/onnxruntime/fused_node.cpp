@@ -130,7 +130,7 @@ FusedNode::FusedNode(Graph const* graph, Node const* fused, Workshop& workshop, 
 
 void FusedNode::run(KernelContext* context) {
     if (mMemory != nullptr && get<void*>(kernelContextGetGpuComputeStream, context) != nullptr) {
-        fail("another provider of this session queues work on the same GPU; keep Kiln's tensors on the host, with "
+        fail("another execution provider queues work on the same GPU; keep Kiln's tensors on the host, with "
              "device_tensors=False");
     }
     Inputs inputs;
