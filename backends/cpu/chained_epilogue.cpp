@@ -8,8 +8,6 @@ namespace {
 
 using enum Opcode;
 
-bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8; }
-
 /// The part of `program` that gives one of its instructions.
 Program partGiving(Program const& program, int32_t number) {
     return restAfter({program.begin(), program.begin() + number + 1}, -1);

@@ -11,8 +11,7 @@ namespace kiln::cpu {
 namespace {
 
 bool isMaxOfBytes(Task const& task) {
-    Type const type = task.input().type();
-    return task.as<ops::Pool>().kind == ops::Pooling::kMax && (type == Type::kInt8 || type == Type::kUInt8);
+    return task.as<ops::Pool>().kind == ops::Pooling::kMax && isByte(task.input().type());
 }
 
 class PoolTactic final : public Tactic {

@@ -7,6 +7,8 @@
 
 namespace kiln::cpu {
 
+inline bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8; }
+
 /// Whether FP32 kernels may stand in for a type, with conversions around them.
 inline bool fitsFloat32(Type type) {
     return type == Type::kFloat32 || type == Type::kFloat16 || type == Type::kBFloat16;

@@ -9,8 +9,6 @@
 namespace kiln::core {
 namespace {
 
-/// Only the first batches, up to this weight, choose the layers. The others judge the choice.
-constexpr int64_t kChoosingWeight = 16;
 /// Each measurement takes a build. So that the time grows only with the network's size, their number is bounded.
 constexpr size_t kFirstGroups = 24;
 constexpr size_t kSplits = 12;
@@ -22,11 +20,27 @@ struct Layer {
     bool wasAlone;
 };
 
-enum class Samples { kChoosing, kOthers };
+enum class Samples { kChoosing, kAll };
 
-/// Empty when there are no others.
-std::optional<double> measureError(Bench const& bench, GraphImpl const& graph, Findings const& findings,
-                                   Samples samples) {
+struct Errors {
+    double onChoosing;
+    /// Empty when there are none, or they were not asked for.
+    std::optional<double> onOthers;
+
+    double judged() const { return onOthers.value_or(onChoosing); }
+};
+
+double worstError(Probe& probe, size_t states) {
+    double worst = 0;
+    for (size_t state = 0; state < states; ++state) {
+        std::vector<float> const sums = probe.read<float>(state);
+        double const error = sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
+        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    return worst;
+}
+
+Errors measureErrors(Bench const& bench, GraphImpl const& graph, Findings const& findings, Samples samples) {
     Target const& target = bench.target;
     std::unique_ptr<GraphImpl> const quantized = copyGraph(graph);
     Ranges ranges(*target.eightBitType(), findings);
@@ -57,19 +71,12 @@ std::optional<double> measureError(Bench const& bench, GraphImpl const& graph, F
     if (!runUpTo(kChoosingWeight)) {
         fail("max-error needs calibration data to measure the error on; a cache is not enough");
     }
-    if (samples == Samples::kOthers) {
-        probe.clearStates();
-        if (!runUpTo(INT64_MAX)) {
-            return {};
-        }
+    Errors errors{worstError(probe, states), {}};
+    probe.clearStates();
+    if (samples == Samples::kAll && runUpTo(INT64_MAX)) {
+        errors.onOthers = worstError(probe, states);
     }
-    double worst = 0;
-    for (size_t state = 0; state < states; ++state) {
-        std::vector<float> const sums = probe.read<float>(state);
-        double const error = sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
-        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
-    }
-    return worst;
+    return errors;
 }
 
 /// Measures groups of layers, and then the halves of those that add the most. Errors add up as their squares.
@@ -82,7 +89,7 @@ std::vector<Layer> rankedByError(Bench const& bench, GraphImpl const& graph, std
     auto const measure = [&](std::span<std::string const> group) {
         std::ranges::for_each(names, [&](std::string const& name) { findings.keptInFloat[name]; });
         std::ranges::for_each(group, [&](std::string const& name) { findings.keptInFloat.erase(name); });
-        groups.emplace(measureError(bench, graph, findings, Samples::kChoosing).value_or(0), group);
+        groups.emplace(measureErrors(bench, graph, findings, Samples::kChoosing).onChoosing, group);
         bench.target.environment().progress("measuring errors", ++done, firstGroups + 2 * splits);
     };
     for (size_t group = 0; group < firstGroups; ++group) {
@@ -123,16 +130,15 @@ std::optional<double> errorLimit(EnvironmentImpl const& environment) {
 
 void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::string> const& layers, double limit,
                     Findings& findings) {
-    auto const errorOn = [&](Samples samples) { return measureError(bench, graph, findings, samples).value_or(0); };
-    double const before = errorOn(Samples::kChoosing);
-    std::optional<double> const onOthers = measureError(bench, graph, findings, Samples::kOthers);
-    if (!onOthers) {
+    auto const errorsOn = [&](Samples samples) { return measureErrors(bench, graph, findings, samples); };
+    Errors const before = errorsOn(Samples::kAll);
+    if (!before.onOthers) {
         bench.target.environment().say(Severity::kInfo,
                                        "max-error is judged on the samples that choose the layers, as "
                                        "there are no others; give more than ",
                                        kChoosingWeight);
     }
-    if (std::max(before, onOthers.value_or(0)) <= limit) {
+    if (std::max(before.onChoosing, before.judged()) <= limit) {
         return;
     }
     std::vector<Layer> const ranked = rankedByError(bench, graph, {layers.begin(), layers.end()}, findings);
@@ -148,23 +154,23 @@ void meetErrorLimit(Bench const& bench, GraphImpl const& graph, std::set<std::st
         }
     };
     // With all in float there is no error, so `enough` has always been seen to meet the limit.
-    size_t enough = before <= limit ? 0 : ranked.size();
+    size_t enough = before.onChoosing <= limit ? 0 : ranked.size();
     for (size_t tooFew = 0; tooFew + 1 < enough;) {
         size_t const count = (tooFew + enough) / 2;
         keepFirst(count);
-        (errorOn(Samples::kChoosing) <= limit ? enough : tooFew) = count;
+        (errorsOn(Samples::kChoosing).onChoosing <= limit ? enough : tooFew) = count;
     }
     keepFirst(enough);
-    double after = errorOn(onOthers ? Samples::kOthers : Samples::kChoosing);
+    double after = errorsOn(Samples::kAll).judged();
     // The others only say no. Ever larger steps keep the choice from being fitted to them.
     for (size_t step = 1; after > limit && enough < ranked.size(); step *= 2) {
         enough = std::min(enough + step, ranked.size());
         keepFirst(enough);
-        after = errorOn(Samples::kOthers);
+        after = errorsOn(Samples::kAll).judged();
     }
     bench.target.environment().say(Severity::kInfo, enough, " of ", ranked.size(),
-                                   " layers stay in float, which takes the error from ",
-                                   roundedText(onOthers.value_or(before)), " to ", roundedText(after));
+                                   " layers stay in float, which takes the error from ", roundedText(before.judged()),
+                                   " to ", roundedText(after));
 }
 
 } // namespace kiln::core

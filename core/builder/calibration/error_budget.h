@@ -6,6 +6,9 @@
 
 namespace kiln::core {
 
+/// Only the first batches, up to this weight, choose what stays wide. The others judge the choice.
+constexpr int64_t kChoosingWeight = 16;
+
 std::optional<double> errorLimit(EnvironmentImpl const& environment);
 /// To three digits.
 std::string roundedText(double number);

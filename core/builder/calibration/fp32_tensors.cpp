@@ -13,8 +13,6 @@ namespace {
 
 using Names = std::set<std::string>;
 
-/// Only the first batches, up to this weight, choose the tensors. All of them judge the result.
-constexpr int64_t kChoosingWeight = 16;
 /// Half of FP16's range, as other inputs may go further than the data.
 constexpr float kNearOverflow = 32752;
 /// Only masks hold such numbers, and a rewrite keeps those.

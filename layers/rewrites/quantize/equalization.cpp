@@ -21,22 +21,20 @@ constexpr double kMostErrorLeft = 0.5;
 /// Null unless it is a maximum that no one else needs the input of.
 Node maxPoolGiving(Value value) {
     Node const pool = value.producer();
-    return pool.is<ops::Pool>() && pool.as<ops::Pool>().kind == ops::Pooling::kMax && pool.outputCount() == 1 &&
-                   !isPinned(pool) && pool.input().soleUser()
-               ? pool
-               : Node();
+    return isPlainMaxPool(pool) && !isPinned(pool) && pool.input().soleUser() ? pool : Node();
 }
 
 /// Only after a ReLU. The peaks of a gated activation's channels say too little of those on other data.
 bool canBeEqualized(Value input) {
-    auto const isEightBitConv = [](Node user) { return user.is<ops::Conv>() && obstacleOf(user) == nullptr; };
+    auto const isEightBitConv = [&](Node user) {
+        return user.is<ops::Conv>() && obstacleOf(user) == nullptr && std::ranges::count(user.inputs(), input) == 1;
+    };
     Node const pool = maxPoolGiving(input);
-    return stepsTypeOf(input, Type::kInt8) == Type::kUInt8 && !input.isOutput() && input.dim(1).isConstant() &&
+    // The sign comes last, since proving it walks the graph.
+    return std::ranges::all_of(input.users(), isEightBitConv) && !input.isOutput() && input.dim(1).isConstant() &&
            optimumOf(volume(input.shape(), 2)) >= kLeastPositions &&
            (pool ? pool.input() : input).producer().is<ops::Pointwise>() &&
-           std::ranges::all_of(input.users(), [&](Node user) {
-               return isEightBitConv(user) && std::ranges::count(user.inputs(), input) == 1;
-           });
+           stepsTypeOf(input, Type::kInt8) == Type::kUInt8;
 }
 
 double errorLeft(Node conv, Reals const& shares) {

@@ -78,10 +78,8 @@ bool lowerDequantize(Node view, Graph const& graph, Environment environment) {
 
 /// Whether quantizing its inputs to `type` gives what quantizing its output gives.
 bool onlyPicksElements(Node node, Type type) {
-    if (node.is<ops::Pool>()) {
-        return node.as<ops::Pool>().kind == ops::Pooling::kMax && node.outputCount() == 1 && isInteger(type);
-    }
-    return node.is<ops::Reshape>() || node.is<ops::Transpose>() || node.is<ops::Concat>();
+    return (isPlainMaxPool(node) && isInteger(type)) || node.is<ops::Reshape>() || node.is<ops::Transpose>() ||
+           node.is<ops::Concat>();
 }
 
 bool raiseQuantize(Node quantize, Graph const& graph, Environment environment) {

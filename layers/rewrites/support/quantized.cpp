@@ -146,6 +146,10 @@ std::optional<double> uniformNumber(Value value) {
     return value.real();
 }
 
+bool isPlainMaxPool(Node node) {
+    return node.is<ops::Pool>() && node.as<ops::Pool>().kind == ops::Pooling::kMax && node.outputCount() == 1;
+}
+
 bool followsProduct(Value value, int steps) {
     Node const node = value.producer();
     if (node.is<ops::Pointwise>()) {

@@ -72,6 +72,9 @@ private:
 /// The number that all elements of a constant have.
 std::optional<double> uniformNumber(Value value);
 
+/// One that gives no indices. Scaling or rounding its input does the same to its result.
+bool isPlainMaxPool(Node node);
+
 /// Whether it is the result of an 8-bit product, or comes from one by a few pointwise steps.
 bool followsProduct(Value value, int steps = 3);
 
