@@ -14,7 +14,7 @@ BUNDLE = [sys.executable, ROOT / "tools/bundle"]
 
 
 def test_a_bundle_runs_on_its_own_libraries(kiln, adder):
-    call(*BUNDLE, "kiln.tar.gz", "--build", kiln.path.parents[1], "--partial", "--benchmarks")
+    call(*BUNDLE, "kiln.tar.gz", "--build", kiln.path.parents[1], "--partial", "--benchmarks", "--tests")
     subprocess.run(["tar", "xf", "kiln.tar.gz"], check=True)
     root = Path("kiln").resolve()
     kiln.path = root / "bin/kiln"
