@@ -38,6 +38,11 @@ class Kiln:
         if not any(device["backend"] == backend and "identity" in device for device in self.json("plugins")["devices"]):
             pytest.skip(f"no {backend} device")
 
+    def skip_unless_built(self, backend):
+        """For tests that need the back end, but not its device."""
+        if backend not in [device["backend"] for device in self.json("plugins")["devices"]]:
+            pytest.skip(f"built without {backend}")
+
     def run(self, *words, **inputs):
         if inputs:
             np.savez("inputs.npz", **inputs)

@@ -181,8 +181,7 @@ def test_overflow_in_a_function_and_a_scan_is_named(kiln, save_model):
 
 
 def test_tensor_in_a_subgraph_is_stored_in_fp32_when_kept(kiln, save_model):
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("no CUDA back end")
+    kiln.skip_unless_built("cuda")
     body = choice("next", "go", "big = Softmax(a) next1 = Softmax(big)")
     model = save_model(f"(float[2] x, bool c, int64 n) => (float[2] y) {{ {loop('y', body)} }}")
 

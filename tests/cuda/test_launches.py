@@ -158,8 +158,7 @@ CASES = [
 
 @pytest.mark.parametrize(("network", "precision", "tactics"), CASES, ids=[f"{c[0].__name__}-{c[1]}" for c in CASES])
 def test_the_steps_of_a_block(kiln, network, precision, tactics):
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     onnx.save(network(), "model.onnx")
     flags = ["--backend=cuda", "--set=cuda.offline=sm_90", "--precision", precision, "--effort=0"]
     flags += ["--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*"]

@@ -2,12 +2,9 @@ import os
 import subprocess
 from pathlib import Path
 
-import pytest
-
 
 def test_kernels_compile_in_any_locale(kiln, save_model, comma_locale):
-    if "cuda" not in [plugin["name"] for plugin in kiln.json("plugins")["plugins"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     Path("localize.cpp").write_text('#include <clocale>\nchar const* taken = std::setlocale(LC_NUMERIC, "");')
     subprocess.run(["g++", "-shared", "-fPIC", "localize.cpp", "-o", "localize.so"], check=True)
     model = save_model(

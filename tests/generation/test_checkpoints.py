@@ -64,8 +64,7 @@ def test_fused_products_mean_the_same(kiln, family):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_a_layer_on_a_gpu_is_four_products_and_attention(kiln, architecture):
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     flags = ["--backend=cuda", f"--set=cuda.offline={architecture}", "--precision=bf16", "--effort=0"]
     folder = write_checkpoint("model", config_of("llama", head_dim=64))
     steps = kiln.json("inspect", folder, *flags, "--shape=tokens=1")["profiles"][0]["steps"]

@@ -155,8 +155,7 @@ def test_a_concat_grows_in_one_buffer(heads):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_a_gpu_writes_the_presents_and_attends_to_them_where_they_lie(kiln, architecture):
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     onnx.save(grouped(kind="float16"), "model.onnx")
     flags = ["--backend=cuda", f"--set=cuda.offline={architecture}", "--precision=fp16", "--effort=0"]
     steps = kiln.json("inspect", "model.onnx", *flags, "--values=total=1:20:40")["profiles"][0]["steps"]

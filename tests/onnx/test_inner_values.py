@@ -112,8 +112,7 @@ def test_the_projections_of_an_attention_operator_do_not_overflow(kiln, backend)
 
 def steps_on_a_gpu(kiln, nodes, type, **arrays):
     """The op of each step, and the type in which it writes."""
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     onnx.save(graph_of(nodes, arrays, type)[0], "model.onnx")
     flags = "--backend=cuda", "--set=cuda.offline=sm_90", "--precision=fp16", "--effort=0"
     steps = kiln.json("inspect", "model.onnx", *flags)["profiles"][0]["steps"]

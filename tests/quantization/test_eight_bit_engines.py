@@ -50,7 +50,8 @@ def test_tensors_stay_in_8_bits_from_convolution_to_convolution(kiln, device):
     assert "fewer than 8 input channels" in stem["reason"]
     total = 16 * 16 * 32 * 27 + 8 * 8 * 32 * 32 * 28 + 32 * 16
     share = kiln.json("inspect", "model.plan")["profiles"][0]["eight_bit_share"]
-    assert share == pytest.approx(1 - 16 * 16 * 32 * 27 / total)
+    # On a GPU, the classifier is too small to pay for rounding the mean before it.
+    assert share == pytest.approx(1 - (16 * 16 * 32 * 27 + (32 * 16 if "cuda" in device else 0)) / total)
 
 
 def test_sums_are_exact_at_the_ends_of_the_range(kiln, device):
@@ -142,8 +143,7 @@ def test_a_transformer_layer(kiln, device, precision, tolerance):
 
 
 def test_float8_is_made_inside_the_norm_the_attention_and_the_activation(kiln):
-    if "cuda" not in [device["backend"] for device in kiln.json("plugins")["devices"]]:
-        pytest.skip("built without CUDA")
+    kiln.skip_unless_built("cuda")
     common = [encoder_layer(), "--shape=x=4x16x64", "--calibration-cache=ranges.cache"]
     kiln("inspect", *common, *INT8, "--backend=cpu", *calibrate_on(x=normal(4, 16, 64)))
     engine = kiln.json("inspect", *common, "--precision=fp8", "--backend=cuda", "--set=cuda.offline=sm_90")

@@ -24,6 +24,26 @@ def test_a_product_must_save_more_than_its_conversion_costs(kiln, outputs, op):
     assert op != "conv" or "faster, with the conversions counted" in step["reason"]
 
 
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+@pytest.mark.parametrize(
+    ("before", "batch", "op"),
+    [
+        ("Relu(x)", 1, "quantizedConv"),
+        ("AveragePool<kernel_shape=[2,2]>(x)", 1, "conv"),
+        ("AveragePool<kernel_shape=[2,2]>(x)", 256, "quantizedConv"),
+    ],
+)
+def test_on_a_gpu_a_product_must_pay_for_a_launch_that_only_rounds(kiln, precision, before, batch, op):
+    kiln.skip_unless_built("cuda")
+    graph = f"(float[n, 256, 8, 8] x) => (float[n, 256, h, v] y) {{ t = {before}  y = Conv(t, w) }}"
+    common = [save(graph, w=normal(256, 256, 3, 3, seed=1)), "--calibration-cache=ranges.cache"]
+    kiln("inspect", *common, *CPU_INT8, *calibrate_on(x=normal(2, 256, 8, 8)))
+    flags = ["--backend=cuda", "--set=cuda.offline=sm_90", "--effort=0", f"--shape=x={batch}x256x8x8"]
+    steps = kiln.json("inspect", *common, *flags, "--precision", precision)["profiles"][0]["steps"]
+    (step,) = (step for step in steps if step["op"] in ("conv", "quantizedConv"))
+    assert step["op"] == op and ("faster, with the conversions counted" in step["reason"]) == (op == "conv")
+
+
 def test_an_input_whose_few_large_values_set_the_range_is_not_rounded(kiln):
     model, x = convolution(256, 64, 4), normal(8, 256, 4, 4, scale=0.1)
     x[0, 0, 0, 0] = 100

@@ -76,12 +76,6 @@ bool lowerDequantize(Node view, Graph const& graph, Environment environment) {
     return replace(graph, view.output(), repeat(graph, dequantize, inputs));
 }
 
-/// Whether quantizing its inputs to `type` gives what quantizing its output gives.
-bool onlyPicksElements(Node node, Type type) {
-    return (isPlainMaxPool(node) && isInteger(type)) || node.is<ops::Reshape>() || node.is<ops::Transpose>() ||
-           node.is<ops::Concat>();
-}
-
 bool raiseQuantize(Node quantize, Graph const& graph, Environment environment) {
     Node const producer = quantize.input().producer();
     std::optional<double> const scale = uniformNumber(quantize.input(1));

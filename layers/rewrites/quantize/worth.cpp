@@ -4,6 +4,7 @@
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/reduction.h>
 #include <kiln/ops/window.h>
 
 #include <cmath>
@@ -20,14 +21,25 @@ constexpr double kNoticeable = 5'000;
 constexpr double kTermsForAByte = 48;
 constexpr double kTermsForAFloat = 128;
 
+/// In nanoseconds of an H100, from the limits that `tools/benchmark card` measures.
+namespace gpu {
+constexpr double kLaunch = 1'500;
+constexpr double kByte = 1 / 3'110.0;
+constexpr double kSavedOnATerm = 1 / 798'000.0;
+} // namespace gpu
+
 double countOf(Value value) { return static_cast<double>(optimumOf(value.count())); }
 double termsOf(Node layer) { return countOf(layer.input(1)) / static_cast<double>(Channels(layer).count()); }
+
+bool canBeQuantized(Node node) {
+    return (node.is<ops::Conv>() || node.is<ops::MatMul>()) && obstacleOf(node) == nullptr;
+}
 
 /// Whether a layer that gains from 8 bits reads it, perhaps after a few pointwise steps.
 bool leadsToProduct(Value value, int steps = 3) {
     return std::ranges::any_of(value.users(), [&](Node user) {
-        if (user.is<ops::Conv>() || user.is<ops::MatMul>()) {
-            return obstacleOf(user) == nullptr && termsOf(user) > kTermsForAFloat;
+        if (canBeQuantized(user)) {
+            return termsOf(user) > kTermsForAFloat;
         }
         return user.is<ops::Quantize>() ||
                (user.is<ops::Pointwise>() && steps > 0 && leadsToProduct(user.output(), steps - 1));
@@ -49,29 +61,67 @@ std::string whyTooCoarse(Graph const& graph, Node layer, double range, Type step
                : "";
 }
 
-std::string whySlower(Node layer, Environment environment) {
-    // A GPU quantizes in the epilogue of whatever comes before. Between two 8-bit products, nothing is converted.
+bool isSlowerOnCpu(Node layer) {
+    // Between two 8-bit products, nothing is converted.
     bool const hasSteps = followsProduct(layer.input());
     bool const feedsProduct = leadsToProduct(layer.output());
-    if (!isForCpu(environment) || (hasSteps && feedsProduct)) {
-        return "";
+    if (hasSteps && feedsProduct) {
+        return false;
     }
     double const terms = termsOf(layer) - (feedsProduct ? kTermsForAByte : kTermsForAFloat);
     double const saved = countOf(layer.output()) * terms * kSavedOnATerm;
     // A float layer between 8-bit ones has its result quantized in a pass of its own.
     double const converting =
         kToQuantize * ((hasSteps ? 0 : countOf(layer.input())) - (feedsProduct ? countOf(layer.output()) : 0));
-    return converting - saved > kNoticeable ? "that is faster, with the conversions counted" : "";
+    return converting - saved > kNoticeable;
+}
+
+/// The time of the launches that would do nothing but quantize `value`. Most kernels do it as they store their result,
+/// and an input of the network is converted in any case.
+double launchesToQuantize(Value value, Type steps) {
+    Node const source = value.producer();
+    if (!source || std::ranges::any_of(value.users(), &Node::is<ops::Quantize>)) {
+        return 0;
+    }
+    if (onlyPicksElements(source, steps)) {
+        double launches = 0;
+        for (Value const part : source.inputs()) {
+            launches += launchesToQuantize(part, steps);
+        }
+        return launches;
+    }
+    bool const hasEpilogue = source.is<ops::Pointwise>() || source.is<ops::Conv>() || source.is<ops::Deconv>() ||
+                             source.is<ops::MatMul>() || source.is<ops::Normalize>() || source.is<ops::Attention>() ||
+                             source.is<ops::Dequantize>() || followsProduct(value);
+    constexpr double kBytesMoved = 3;
+    return hasEpilogue ? 0 : gpu::kLaunch + countOf(value) * kBytesMoved * gpu::kByte;
+}
+
+/// Against FP16, the readers of the input each save half of their products' time, and a byte of every operand.
+bool isSlowerOnGpu(Node layer, Type steps) {
+    double saved = 0;
+    for (Node const reader : layer.input().users()) {
+        if (canBeQuantized(reader)) {
+            saved += std::max(countOf(reader.output()) * termsOf(reader) * gpu::kSavedOnATerm,
+                              (countOf(reader.input()) + countOf(reader.input(1))) * gpu::kByte);
+        }
+    }
+    return launchesToQuantize(layer.input(), steps) > saved;
 }
 
 } // namespace
 
 std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type steps, Environment environment) {
-    if (!isInteger(steps) || environment.flag("calibration.all-layers", false)) {
+    if (environment.flag("calibration.all-layers", false)) {
         return "";
     }
-    std::string const reason = whyTooCoarse(graph, layer, range, steps);
-    return reason.empty() ? whySlower(layer, environment) : reason;
+    if (std::string reason = isInteger(steps) ? whyTooCoarse(graph, layer, range, steps) : ""; !reason.empty()) {
+        return reason;
+    }
+    // The CPU only emulates FP8, to show its error.
+    bool const isSlower =
+        isForCpu(environment) ? isInteger(steps) && isSlowerOnCpu(layer) : isSlowerOnGpu(layer, steps);
+    return isSlower ? "that is faster, with the conversions counted" : "";
 }
 
 } // namespace kiln::rewrites

@@ -1,4 +1,4 @@
-// Whether a layer that could run in INT8 should: enough of its input must be left, and it must not get slower.
+// Whether a layer that could run in 8 bits should: enough of its input must be left, and it must not get slower.
 #pragma once
 
 #include <kiln/sdk/layer.h>

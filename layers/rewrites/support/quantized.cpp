@@ -150,6 +150,11 @@ bool isPlainMaxPool(Node node) {
     return node.is<ops::Pool>() && node.as<ops::Pool>().kind == ops::Pooling::kMax && node.outputCount() == 1;
 }
 
+bool onlyPicksElements(Node node, Type type) {
+    return (isPlainMaxPool(node) && isInteger(type)) || node.is<ops::Reshape>() || node.is<ops::Transpose>() ||
+           node.is<ops::Concat>();
+}
+
 bool followsProduct(Value value, int steps) {
     Node const node = value.producer();
     if (node.is<ops::Pointwise>()) {

@@ -74,6 +74,8 @@ std::optional<double> uniformNumber(Value value);
 
 /// One that gives no indices. Scaling or rounding its input does the same to its result.
 bool isPlainMaxPool(Node node);
+/// Whether quantizing its inputs to `type` gives what quantizing its output gives.
+bool onlyPicksElements(Node node, Type type);
 
 /// Whether it is the result of an 8-bit product, or comes from one by a few pointwise steps.
 bool followsProduct(Value value, int steps = 3);
