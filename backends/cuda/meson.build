@@ -31,6 +31,7 @@ cuda_sources = files(
   'linear.cpp',
   'linear_node.cpp',
   'linear_ring.cpp',
+  'mapped_weights.cpp',
   'masks.cpp',
   'launch_list.cpp',
   'movement.cpp',

@@ -7,9 +7,6 @@
 namespace kiln::cuda {
 namespace {
 
-/// A lane holds at least two neighbouring columns.
-int runOf(int width) { return std::max(width, 2); }
-
 bool isConvolution(Task const& task) { return task.self().is<ops::Conv>() || task.self().is<ops::QuantizedConv>(); }
 
 std::optional<Type> elementOf(Task const& task) {
@@ -82,14 +79,18 @@ std::optional<Product> matMulOf(Task const& task, Type element) {
 
 } // namespace
 
-std::optional<Product> Product::of(Task const& task) {
+std::optional<Product> Product::ofAnyWeights(Task const& task) {
     std::optional<Type> const element = elementOf(task);
     Value const weights = task.input(1);
-    if (!element || !weights.isConstant() || weights.count() == 0) {
+    if (!element || !std::ranges::all_of(weights.shape(), &Dim::isConstant) || weights.count() == 0) {
         return std::nullopt;
     }
     std::optional<Product> product = isConvolution(task) ? convolutionOf(task, *element) : matMulOf(task, *element);
     return product && product->image.shape[1].isConstant() ? product : std::nullopt;
+}
+
+std::optional<Product> Product::of(Task const& task) {
+    return task.input(1).isConstant() ? ofAnyWeights(task) : std::nullopt;
 }
 
 Layout Product::layout() const { return isConvolution(task) ? Layout::kChannelsLast : Layout::kLinear; }
@@ -141,8 +142,11 @@ void Product::addWindow(Generator& generator) const {
 
 int Product::packWidth(WarpTile const& tile) const {
     int const widest = widthDividing(tile.columns / 4, vectorWidth(task.outputs[0].type));
-    return widthDividing(columns(), widest);
+    // Mapped weights have no padding to fill their last band.
+    return widthDividing(task.input(1).isConstant() ? columns() : columns() / 4, widest);
 }
+
+int Product::runOf(WarpTile const& tile) const { return std::max(packWidth(tile), 2); }
 
 /// As many as the registers beside the sums have room for.
 int Product::earlyBands(WarpTile const& tile, int run) const {
@@ -157,14 +161,13 @@ int Product::earlyBands(WarpTile const& tile, int run) const {
 }
 
 void Product::addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const {
-    int const width = packWidth(tile);
     addWindow(generator);
     generator.type("Accumulator", accumulatorFor(element));
     generator.constant("kSlabs", tile.slabs);
     generator.constant("kColumns", tile.columns);
-    generator.constant("kWidth", width);
-    generator.constant("kRun", runOf(width));
-    generator.constant("kEarlyBands", earlyBands(tile, runOf(width)));
+    generator.constant("kWidth", packWidth(tile));
+    generator.constant("kRun", runOf(tile));
+    generator.constant("kEarlyBands", earlyBands(tile, runOf(tile)));
     generator.constant("kFillsTiles", columns() % tileColumns == 0);
     generator.constant("kPanels", panels());
     generator.constant("kStepBytes", packing.stepBytes);
@@ -181,8 +184,7 @@ PackedWeights Product::packed(WarpTile const& tile, Packing packing) const {
     int64_t const depth = weights.count().value / columns();
     WeightMatrix const matrix = isConvolution(task) ? WeightMatrix{weights, columns(), depth, 1}
                                                     : WeightMatrix{weights, columns(), 1, columns()};
-    return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(packWidth(tile)),
-            panels()};
+    return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(tile), panels()};
 }
 
 } // namespace kiln::cuda

@@ -1,4 +1,4 @@
-// A matmul or convolution with constant weights, seen as rows x depth times depth x columns. It holds what the
+// A matmul or convolution with one set of weights, seen as rows x depth times depth x columns. It holds what the
 // gemm_*.cuh kernels share: the window, the epilogue and the packing of the weights.
 #pragma once
 
@@ -18,8 +18,9 @@ struct WarpTile {
 };
 
 struct Product {
-    /// Empty when tensor cores cannot take the node.
+    /// Empty when tensor cores cannot take the node, or its weights are not constant.
     static std::optional<Product> of(Task const& task);
+    static std::optional<Product> ofAnyWeights(Task const& task);
 
     Task task;
     /// The type in which the rows are multiplied.
@@ -59,6 +60,8 @@ struct Product {
     void addWindow(Generator& generator) const;
     /// All that gemm_epilogue.cuh needs, with a.weights(), kStepBytes and kSteps, for blocks of `tileColumns`.
     void addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const;
+    /// The neighbouring columns that a lane holds: at least two.
+    int runOf(WarpTile const& tile) const;
     PackedWeights packed(WarpTile const& tile, Packing packing) const;
 
     /// Makes the image a matrix, where its pixels are the rows and lie evenly apart.

@@ -114,6 +114,26 @@ RowMapper::RowMapper(BoxedMatrix const& matrix)
     }
 }
 
+RowMapper::RowMapper(PermutedColumns const& matrix, int64_t columnStride)
+    : mLengths{static_cast<cuuint64_t>(matrix.depth)}, mSteps{1, 1, 1, 1, 1}, mIsImage(false),
+      mBox{static_cast<cuuint32_t>(matrix.boxBytes / sizeOf(matrix.element))},
+      mType(matrix.element == Type::kFloat32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16),
+      mSwizzle(swizzleOf(matrix.boxBytes)), mPromotion(CU_TENSOR_MAP_L2_PROMOTION_L2_256B),
+      mIsSmall(((matrix.columns - 1) * columnStride + matrix.depth) * static_cast<int64_t>(sizeOf(matrix.element)) <
+               kSmallBytes) {
+    auto const addAxis = [&](int64_t length, int64_t inBox, int64_t columnsApart) {
+        mLengths[mRank] = length;
+        mBox[mRank] = inBox;
+        mStrides[mRank++ - 1] = columnsApart * columnStride * sizeOf(matrix.element);
+    };
+    // The columns of a pair, the four lanes, the pairs of a lane's run, and the bands.
+    int64_t const band = 4 * matrix.run;
+    addAxis(2, 2, 1);
+    addAxis(4, 4, matrix.run);
+    addAxis(matrix.run / 2, matrix.run / 2, 2);
+    addAxis(matrix.columns / band, matrix.boxColumns / band, band);
+}
+
 CUtensorMap RowMapper::mapAt(void const* image) const {
     static auto const encodeTiled = KILN_DRIVER(cuTensorMapEncodeTiled);
     static auto const encodeIm2col = KILN_DRIVER(cuTensorMapEncodeIm2col);

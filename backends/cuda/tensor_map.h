@@ -22,6 +22,17 @@ struct BoxedMatrix {
     bool isSwizzled;
 };
 
+/// Weights with contiguous columns, which a box holds in the order of PackedWeights.
+struct PermutedColumns {
+    Type element;
+    /// A multiple of 4 * `run`, as `boxColumns` is.
+    int64_t columns;
+    int64_t depth;
+    int64_t run;
+    int64_t boxColumns;
+    int64_t boxBytes;
+};
+
 /// The image of a product at a context's shapes, cut into boxes of swizzled() rows.
 class RowMapper {
 public:
@@ -29,21 +40,22 @@ public:
     /// Or 16-bit heads [batch, token, head, feature], in boxes of 64 features of one head.
     RowMapper(TensorShape const& heads, int boxTokens);
     explicit RowMapper(BoxedMatrix const& matrix);
+    RowMapper(PermutedColumns const& matrix, int64_t columnStride);
 
     CUtensorMap mapAt(void const* image) const;
 
 private:
     /// The channels come first, then the axes from the innermost outwards.
-    std::array<cuuint64_t, 4> mLengths;
-    std::array<cuuint32_t, 4> mSteps;
+    std::array<cuuint64_t, 5> mLengths;
+    std::array<cuuint32_t, 5> mSteps;
     cuuint32_t mRank = 1;
     bool mIsImage;
     /// Without the channels', in bytes.
-    std::array<cuuint64_t, 3> mStrides{};
+    std::array<cuuint64_t, 4> mStrides{};
     /// For each spatial axis, where the windows' corners begin and end relative to the image.
     std::array<int, 2> mLowerCorner{};
     std::array<int, 2> mUpperCorner{};
-    cuuint32_t mBox[4];
+    cuuint32_t mBox[5];
     CUtensorMapDataType mType;
     CUtensorMapSwizzle mSwizzle;
     /// How much of a row L2 fetches at once.

@@ -1,5 +1,6 @@
 #include "backends/cuda/tiled.h"
 
+#include "backends/cuda/mapped_weights.h"
 #include "backends/cuda/window.h"
 
 #include <kiln/ops/quantized.h>
@@ -51,6 +52,9 @@ Dispatch compileUnfolding(Product const& product, Operand const& matrix, Dim wor
 
 /// On sm_90, mma.sync is left for what wgmma cannot take and for the highest effort.
 std::vector<Tiling> tilingsOf(TiledProduct const& product) {
+    if (product.mapsWeights()) {
+        return canMapWeights(product) ? wgmmaTilings(product) : std::vector<Tiling>();
+    }
     std::vector<Tiling> tilings = wgmmaTilings(product);
     bool const isWanted = tilings.empty() || product.task.effort == 3;
     for (Tiling& tiling : mmaTilings(product)) {
@@ -61,7 +65,7 @@ std::vector<Tiling> tilingsOf(TiledProduct const& product) {
 }
 
 Proposals offer(Task const& task) {
-    std::optional<Product> product = Product::of(task);
+    std::optional<Product> product = Product::ofAnyWeights(task);
     if (!product) {
         return {};
     }
@@ -93,14 +97,18 @@ Proposals offer(Task const& task) {
         proposal.microseconds = tiling.microseconds + (needsUnfolding(*product) ? unfolding : 0);
         // A split only pays at small sizes, so the largest would mostly waste the arena.
         proposal.workspaceBytes = unfoldedBytes + optimumOf(tiling.workspaceBytes - tiled.unfoldedBytes);
-        proposal.packing = tiled.formFor(tiling.warpTile);
+        if (tiled.mapsWeights()) {
+            proposal.inputs[1] = formatForMapping(tiled);
+        } else {
+            proposal.packing = tiled.formFor(tiling.warpTile);
+        }
         proposals.push_back(proposal);
     }
     return proposals;
 }
 
 KernelPtr create(Task const& task, std::string const& variant) {
-    Product product = Product::of(task).value();
+    Product product = Product::ofAnyWeights(task).value();
     product.flatten();
     TiledProduct tiled = needsUnfolding(product) ? unfolded(product) : TiledProduct{product};
     for (Tiling const& tiling : tilingsOf(tiled)) {

@@ -20,6 +20,8 @@ struct TiledProduct : Product {
     /// Whether a tile is less than twice as large as the product can use, in both directions.
     bool fills(int tileRows, int tileColumns) const;
 
+    /// See mapped_weights.h.
+    bool mapsWeights() const { return !task.input(1).isConstant(); }
     /// All tilings read it, so that an engine holds the weights once.
     Packing packing() const;
     /// For Offer::packing.

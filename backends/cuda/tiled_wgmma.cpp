@@ -1,4 +1,5 @@
 // The tilings of gemm_wgmma.cuh.
+#include "backends/cuda/mapped_weights.h"
 #include "backends/cuda/tensor_map.h"
 #include "backends/cuda/tiled.h"
 #include "backends/cuda/wgmma_source.h"
@@ -145,7 +146,8 @@ public:
         int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
         double const multiplying =
             static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / fitted::kMultipliedBytes;
-        int64_t const prefetched = mForm.residentBlocks > 1 && rounds == 1 ? std::min(stages(), steps) / 2 : 0;
+        int64_t const prefetched =
+            mForm.residentBlocks > 1 && rounds == 1 && !mProduct.mapsWeights() ? std::min(stages(), steps) / 2 : 0;
         double const bytes =
             static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : fitted::kWindowSlowdown) +
             static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
@@ -175,6 +177,7 @@ public:
         generator.constant("kResidentBlocks", mForm.residentBlocks);
         generator.constant("kSplits", mForm.splits);
         generator.constant("kKeepsWeights", mKeepsWeights);
+        generator.constant("kMapsWeights", mProduct.mapsWeights());
         generator.constant("kStreamsRows", mProduct.streamsRows());
         generator.constant("kStages", stages());
         generator.constant("kProducerRegisters", producerRegisters());
@@ -233,22 +236,35 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mTileRows(form.rows()), mDispatch(Arrangement(mProduct, form).compile()),
-          mLoadWeights(mProduct.packed(Arrangement(mProduct, form).warpTile(), mProduct.packing())) {}
+        : mProduct(std::move(product)), mTileRows(form.rows()), mDispatch(Arrangement(mProduct, form).compile()) {
+        WarpTile const tile = Arrangement(mProduct, form).warpTile();
+        if (mProduct.mapsWeights()) {
+            mMapWeights = mappingOfWeights(mProduct, tile);
+        } else {
+            mLoadWeights = mProduct.packed(tile, mProduct.packing());
+        }
+    }
 
     void load(Site site) override {
-        mWeights = std::exchange(mLoadWeights, nullptr)(site);
+        if (mLoadWeights) {
+            mWeights = std::exchange(mLoadWeights, nullptr)(site);
+        }
         std::ranges::for_each(mProduct.firstDispatches, &Dispatch::load);
         mDispatch.load();
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
+        RowMapper const mapper(mProduct, shapes, mTileRows, mProduct.stepBytes());
+        if (mMapWeights) {
+            return [multiply = Launch(mDispatch, shapes), mapper, weights = mMapWeights(shapes)](Run run) {
+                multiply(run, std::array{mapper.mapAt(run.in()), weights.mapAt(run.in(1))});
+            };
+        }
         std::optional<Launch> unfold;
         if (!mProduct.firstDispatches.empty()) {
             unfold.emplace(mProduct.firstDispatches.front(), shapes);
         }
-        return [unfold, multiply = Launch(mDispatch, shapes, mWeights.get()),
-                mapper = RowMapper(mProduct, shapes, mTileRows, mProduct.stepBytes()),
+        return [unfold, multiply = Launch(mDispatch, shapes, mWeights.get()), mapper,
                 unfoldedBytes = shapes.evaluate(mProduct.unfoldedBytes)](Run run) {
             if (unfold) {
                 (*unfold)(run);
@@ -262,6 +278,7 @@ private:
     TiledProduct mProduct;
     int mTileRows;
     Dispatch mDispatch;
+    WeightMapping mMapWeights;
     WeightLoader mLoadWeights;
     std::shared_ptr<void> mWeights;
 };

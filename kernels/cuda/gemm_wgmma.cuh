@@ -1,4 +1,4 @@
-// Matrix products and implicit-GEMM convolutions with packed weights on sm_90a.
+// Matrix products and implicit-GEMM convolutions on sm_90a.
 //
 // A tile has 64 * kSlabs rows for each of a team's kTeamGroups warpgroups, and kColumns columns. One thread has the
 // TMA fill a ring of kStages stages, each kStepBytes deep: rows come through a tensor map (in im2col mode for
@@ -8,6 +8,8 @@
 // Large tiles are bound by the tensor cores, and smaller ones by the 64 bytes a clock that enter a multiprocessor, so a
 // block keeps its weights where they fit (kKeepsWeights). Where tiles are too few to fill the GPU, a cluster of kSplits
 // blocks shares out the depth of one tile, and adds up the parts in a fixed order.
+//
+// Weights that are no constants come through a tensor map too (kMapsWeights), once the previous kernel has ended.
 //
 // In FP32 a step has two panels of weights, and the rows pass through registers to be split: see corrected.cuh.
 #pragma once
@@ -79,9 +81,17 @@ struct Share {
     __device__ Index firstRow(int number) const { return rowTile(number) * kTileRows; }
 };
 
+/// Of the rows, and perhaps of the weights.
+struct TensorMaps {
+    TensorMap each[1 + kMapsWeights];
+
+    __device__ TensorMap const& rows() const { return each[0]; }
+    __device__ TensorMap const& weights() const { return each[kMapsWeights]; }
+};
+
 struct Producer {
     Arguments const& a;
-    TensorMap const& map;
+    TensorMaps const& maps;
     Shared& shared;
     Share share;
 
@@ -90,14 +100,21 @@ struct Producer {
                Int64((share.firstStep + step) * kPanels + panel) * (kPackedColumns * kStepBytes);
     }
 
+    __device__ int bandOf(int number) const { return share.columnTile(number) * (kColumns / (4 * kRun)); }
+    __device__ int depthOf(int step) const { return (share.firstStep + step) * (kStepBytes / sizeof(Element)); }
+
     __device__ void loadWeights(int number, int step, int stage) const {
         Barrier& filled = shared.stages[stage].filled;
         bool const isKept = kKeepsWeights && number > 0;
         filled.arriveExpecting(kRowsBytes + (isKept ? 0 : kWeightsBytes));
 #pragma unroll
         for (int panel = 0; panel < kPanels && !isKept; ++panel) {
-            copyBytes(shared.weights[kKeepsWeights ? step : stage] + panel * kPanelBytes,
-                      weightsOf(number, step, panel), kPanelBytes, filled);
+            char* const to = shared.weights[kKeepsWeights ? step : stage] + panel * kPanelBytes;
+            if constexpr (kMapsWeights) {
+                copyColumns(to, maps.weights(), bandOf(number), depthOf(step), filled);
+            } else {
+                copyBytes(to, weightsOf(number, step, panel), kPanelBytes, filled);
+            }
         }
     }
 
@@ -107,11 +124,11 @@ struct Producer {
             auto const pixel = unflatten(row, a.pixels());
             auto const corner = [&](int axis) { return int(pixel[axis + 1] * a.strides()[axis] - a.pads()[axis]); };
             int const tap = step / kTapSteps;
-            copyPixels(shared.rows[stage], map, {int(pixel[0]), corner(0), corner(1)},
+            copyPixels(shared.rows[stage], maps.rows(), {int(pixel[0]), corner(0), corner(1)},
                        tap / a.window()[1] * a.dilations()[0], tap % a.window()[1] * a.dilations()[1], channel,
                        shared.stages[stage].filled);
         } else {
-            copyBox<kStreamsRows>(shared.rows[stage], map, row, channel, shared.stages[stage].filled);
+            copyBox<kStreamsRows>(shared.rows[stage], maps.rows(), row, channel, shared.stages[stage].filled);
         }
     }
 
@@ -122,14 +139,20 @@ struct Producer {
         for (Index step = firstStep + share.rowTile(0); step < share.steps; step += sharers) {
 #pragma unroll
             for (int panel = 0; panel < kPanels; ++panel) {
-                prefetchToL2(weightsOf(0, step, panel), kPanelBytes);
+                if constexpr (kMapsWeights) {
+                    prefetchColumns(maps.weights(), bandOf(0), depthOf(step));
+                } else {
+                    prefetchToL2(weightsOf(0, step, panel), kPanelBytes);
+                }
             }
         }
     }
 
     __device__ void run() const {
-        prefetchMap(map);
-        int const early = min(kStages, share.steps);
+        for (TensorMap const& map : maps.each) {
+            prefetchMap(map);
+        }
+        int const early = kMapsWeights ? 0 : min(kStages, share.steps);
 #pragma unroll 1
         for (int step = 0; step < early; ++step) {
             loadWeights(0, step, step);
@@ -372,7 +395,7 @@ __device__ inline void initializeBarriers(Shared& shared) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMap const map) {
+    gemm_wgmma(__grid_constant__ Arguments const a, __grid_constant__ TensorMaps const maps) {
     extern __shared__ __align__(1024) char memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     releaseDependents();
@@ -383,7 +406,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(int(kProducerRegisters)));
         }
         if (warp == kTeams * kTeamWarps && isElected()) {
-            Producer{a, map, shared, {a}}.run();
+            Producer{a, maps, shared, {a}}.run();
         }
     } else {
         if constexpr (kConsumerRegisters > 0) {

@@ -146,6 +146,20 @@ __device__ inline void copyTokens(char* to, TensorMap const& map, int batch, int
                  : "memory");
 }
 
+/// A box of a map of PermutedColumns.
+__device__ inline void copyColumns(char* to, TensorMap const& map, int band, int depth, Barrier& barrier) {
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %3, %3, %4}], [%5];" ::"r"(sharedAddress(to)),
+                 "l"(&map), "r"(depth), "r"(0), "r"(band), "r"(sharedAddress(&barrier))
+                 : "memory");
+}
+
+/// It reads nothing into the kernel, so it may come before awaitInputs().
+__device__ inline void prefetchColumns(TensorMap const& map, int band, int depth) {
+    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %2, %2, %3}];" ::"l"(&map), "r"(depth),
+                 "r"(0), "r"(band));
+}
+
 /// Writes to `to` in the block `rank`, and counts the 16 bytes on that block's `barrier`.
 __device__ inline void sendToBlock(int rank, void* to, uint4 word, Barrier& barrier) {
     asm volatile(

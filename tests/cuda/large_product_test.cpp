@@ -82,6 +82,13 @@ TEST(CudaLargeProduct, ManyColumns) {
     expectRight("matmul", "tiled", "128x128", linear(130, 72, 17101));
 }
 
+TEST(CudaLargeProduct, LiveWeights) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "tiled", "128x128-teams", [](Scene& s) {
+        s.test(ops::MatMul{}, {s.input({17100, 136}), s.input({136, 160}, Lying::kTransposed)});
+    });
+}
+
 TEST(CudaLargeProduct, Windows) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("conv", "tiled", "128x64", [](Scene& s) {

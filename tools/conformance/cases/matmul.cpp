@@ -118,6 +118,13 @@ CaseTable const kMatMul(
          [](Scene& s) {
              s.test(MatMul{}, {s.input({33, 48}), ops::transpose(s.graph(), s.weights({80, 48}), {1, 0})});
          }},
+        {"live_weights", product({70, 200}, {200, 96}, kLinear, kTransposed), kAll},
+        {"live_weights_in_pairs", product({2, 9, 520}, {520, 1000}, kLinear, kTransposed)},
+        {"live_weights_pitched",
+         [](Scene& s) {
+             Value const weights = ops::transpose(s.graph(), s.input({48, 24}, kPitched), {1, 0});
+             s.test(MatMul{chain({kAdd, kGelu})}, {s.input({s.varying(1, 37, 90), 24}), weights, s.input({48})});
+         }},
         {"row_bias",
          [](Scene& s) {
              s.test(MatMul{chain({kAdd})}, {s.weights({32, 24}), s.input({2, 24, 32}), s.weights({32, 1})});

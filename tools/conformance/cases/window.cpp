@@ -55,6 +55,14 @@ auto convolve(Shape const& image, Ints const& weights, Sliding const& sliding = 
     };
 }
 
+auto withLiveWeights(Shape const& image, Shape const& weights, Lying lying) {
+    return [=](Scene& s) {
+        size_t const axes = image.size() - 2;
+        s.test(Sliding{.before = Ints(axes, 1)}.applied(Conv{}, axes),
+               {s.input(image, lying), s.input(weights, lying)});
+    };
+}
+
 auto clipped(double low, double high) {
     return [=](Scene& s) {
         ProgramBuilder builder;
@@ -72,6 +80,9 @@ CaseTable const kConv(
         {"one_by_one_strided", convolve({2, 32, 15, 15}, {64, 32, 1, 1}, {.strides = {2, 2}, .epilogue = {kAdd}})},
         {"one_by_one_residual",
          convolve({3, 128, 7, 7}, {64, 128, 1, 1}, {.epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast})},
+        {"live_weights", withLiveWeights({2, 64, 9, 7}, {96, 64, 3, 3}, kChannelsLast), kAll},
+        {"live_weights_by_taps", withLiveWeights({1, 16, 8, 8}, {24, 16, 3, 2}, kLinear)},
+        {"live_weights_one_axis", withLiveWeights({3, 32, 21}, {16, 32, 5}, kLinear)},
         {"three_by_three",
          convolve({2, 64, 13, 11}, {72, 64, 3, 3}, {.before = {1, 1}, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast}),
          kAll},
