@@ -39,8 +39,8 @@ def compare(args: argparse.Namespace, net: nn.Module, inputs: list[Tensor], expe
     torch.compiler.reset()
     options = {"freeze": freezes, "settings": dict(setting.split("=", 1) for setting in args.set)}
     calls = {
-        "kiln": waited_for(torch.compile(net, backend="kiln", fullgraph=True, options=options)),
         "inductor": waited_for(watch.compile(net, mode="reduce-overhead", fullgraph=True)),
+        "kiln": waited_for(torch.compile(net, backend="kiln", fullgraph=True, options=options)),
     }
     errors = {}
     for side, call in calls.items():
