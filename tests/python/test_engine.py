@@ -146,7 +146,7 @@ def test_a_held_input_is_read_at_each_call(adding):
     held = tensorkiln._engine.hold(terms)
     for _ in range(2):
         terms += 1
-        np.testing.assert_array_equal(adding.run({"a": held, "b": TERMS})["total"], terms + TERMS)
+        np.testing.assert_array_equal(adding._run_in_order([held, TERMS], [1], {})["total"], terms + TERMS)
 
 
 def test_empty_batch(adding):

@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import _native
@@ -61,22 +61,22 @@ class Engine:
         With tensors on the GPU, the work is queued on the current stream and not waited for.
         """
         self._check_names(inputs, out)
-        lent: list[object] = []
+        return self._run_in_order([inputs[each.name] for each in self.inputs], range(len(self.inputs)), out or {})
+
+    def _run_in_order(self, lent: list[Any], tensors: Iterable[int], out: Mapping[str, Any]) -> dict[str, Any]:
+        """`lent` has all inputs, and is overwritten. Those whose positions are not among `tensors` come from hold()."""
         whereabouts = Whereabouts()
-        for binding in self.inputs:
-            tensor = inputs[binding.name]
-            if isinstance(tensor, _native.Held):
-                lent.append(tensor)
-                continue
+        for position in tensors:
+            binding, tensor = self.inputs[position], lent[position]
             try:
                 if binding.decides_shapes:
                     tensor = library_of(tensor).to_host(tensor)
                 else:
                     whereabouts.add(tensor)
-                lent.append(library_of(tensor).lend(tensor))
+                lent[position] = library_of(tensor).lend(tensor)
             except Error as error:
                 raise Error(f"input '{binding.name}': {error}") from None
-        outputs = Outputs(self.outputs, len(lent), out or {}, whereabouts)
+        outputs = Outputs(self.outputs, len(lent), out, whereabouts)
         self._run_lent(lent, outputs.allocate, whereabouts.stream)
         return outputs.finish()
 

@@ -1,7 +1,7 @@
 """Runs a segment's engine on PyTorch's tensors."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -16,27 +16,38 @@ from .translation import Input
 KEPT_LOANS = 1024
 
 
+class Loan(NamedTuple):
+    #: Those of the engine, with None for all but the weights.
+    inputs: list[Any]
+    #: The positions of those that are not held.
+    tensors: list[int]
+
+
 class LentWeights:
     """Lending hundreds of tensors takes longer than a network's run, so it is done once for each set of addresses.
 
     PyTorch's guards see to it that nothing else about them differs from call to call.
     """
 
-    def __init__(self, inputs: dict[int, Input]) -> None:
-        """`inputs` are by their positions among the arguments."""
+    def __init__(self, inputs: dict[int, Input], positions: dict[str, int]) -> None:
+        """`inputs` are by their indices among the arguments, and `positions` are those of the engine's inputs."""
         self._inputs = inputs
-        self._loans: dict[tuple[int, ...], dict[str, Any]] = {}
+        self._positions = positions
+        self._loans: dict[tuple[int, ...], Loan] = {}
 
-    def among(self, arguments: Sequence[Any]) -> dict[str, Any]:
+    def among(self, arguments: Sequence[Any]) -> Loan:
         addresses = tuple([arguments[index].data_ptr() for index in self._inputs])
         if (loan := self._loans.get(addresses)) is None:
-            loan = {each.value.name: arguments[index].permute(each.order) for index, each in self._inputs.items()}
+            weights = {each.value.name: arguments[index].permute(each.order) for index, each in self._inputs.items()}
             # Any other is copied when it is lent.
-            if all(each.is_contiguous() and not each.is_neg() for each in loan.values()):
+            held = {name: hold(each) for name, each in weights.items() if each.is_contiguous() and not each.is_neg()}
+            tensors = [position for name, position in self._positions.items() if name not in held]
+            loan = Loan([*map((weights | held).get, self._positions)], tensors)
+            if len(held) == len(weights):
                 if len(self._loans) >= KEPT_LOANS:
                     self._loans.clear()
-                loan = self._loans[addresses] = {name: hold(each) for name, each in loan.items()}
-        return loan.copy()
+                self._loans[addresses] = loan
+        return loan
 
 
 def engine_call(
@@ -51,9 +62,12 @@ def engine_call(
     # One must come as a tensor, to tell the stream and where the results go.
     if steady.keys() >= {*on_device}:
         del steady[on_device[0]]
-    lent = LentWeights(steady)
+    positions = {each.name: position for position, each in enumerate(engine.inputs)}
+    lent = LentWeights(steady, positions)
     others = [
-        (index, each.value.name, unless_plain(each.order)) for index, each in inputs.items() if index not in steady
+        (index, positions[each.value.name], unless_plain(each.order))
+        for index, each in inputs.items()
+        if index not in steady
     ]
     outputs = [
         (name, unless_plain([order.index(axis) for axis in range(len(order))]))
@@ -62,12 +76,13 @@ def engine_call(
     input_count = len(inputs)
 
     def run_engine(*arguments: Any) -> list[torch.Tensor]:
-        given = lent.among(arguments)
-        for index, name, order in others:
-            given[name] = arguments[index] if order is None else arguments[index].permute(order)
+        loan = lent.among(arguments)
+        given = loan.inputs.copy()
+        for index, position, order in others:
+            given[position] = arguments[index] if order is None else arguments[index].permute(order)
         if sizes := arguments[input_count:]:
-            given[SIZES_INPUT] = torch.empty((0, *sizes), dtype=torch.float32, device="cpu")
-        found = engine.run(given)
+            given[positions[SIZES_INPUT]] = torch.empty((0, *sizes), dtype=torch.float32, device="cpu")
+        found = engine._run_in_order(given, loan.tensors, {})
         return [found[name] if order is None else found[name].permute(order) for name, order in outputs]
 
     return run_engine
