@@ -298,6 +298,27 @@ def test_attention_in_the_packed_form(bench10, packed, causality):
     assert_close(found.swapaxes(1, 2).reshape(-1, 2, 4) if packed == "keys" else found[:5], np.concatenate(expected))
 
 
+@pytest.mark.parametrize("shape", [(2, 2, 4, 4), (1, 1, 3, 3), (2, 1, 1, 3), (1, 1, 2, 3)])
+@pytest.mark.parametrize("is_boolean", [False, True])
+def test_the_packed_form_takes_the_mask_of_the_padded_one(bench10, shape, is_boolean):
+    trt, tokens, added = bench10.trt, random(5, 2, 4), random(*shape)
+    is_seen = (added > 0) | (np.arange(shape[-1]) == 0)
+    attention = bench10.network.add_attention(*[bench10.input(tokens)] * 3, trt.AttentionNormalizationOp.SOFTMAX, False)
+    attention.query_form = attention.key_value_form = trt.AttentionIOForm.PACKED_NHD
+    attention.query_lengths = attention.key_value_lengths = bench10.input(np.int32([0, 3, 5]))
+    attention.mask = bench10.input(is_seen if is_boolean else added)
+    if shape[2] == 2:
+        with pytest.raises(AssertionError, match="the mask is smaller"):
+            bench10.run(attention)
+        return
+    masks = np.broadcast_to(np.where(is_seen, 0, -np.inf) if is_boolean else added, (2, 2, shape[3], shape[3]))
+    expected = [
+        np.einsum("hqk,khd->qhd", softmax(np.einsum("qhd,khd->hqk", x, x) + mask[:, : len(x), : len(x)], 2), x)
+        for x, mask in zip(np.split(tokens, [3]), masks, strict=True)
+    ]
+    assert_close(bench10.run(attention), np.concatenate(expected))
+
+
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_cache_is_updated_where_it_lies(bench10, packed):
     trt, cache, expected, starts = bench10.trt, X.copy(), X.copy(), np.int32([1, 4])
@@ -351,4 +372,4 @@ def test_attention_without_a_softmax_adds_its_mask(bench10):
     attention.mask = bench10.input(mask)
     assert_close(bench10.run(attention), (x @ x.swapaxes(2, 3) + mask) @ x)
     attention.causal = True
-    assert bench10.plan() is None and "hiding keys needs the softmax" in bench10.errors[-1]
+    assert_close(bench10.run(attention), np.tril(x @ x.swapaxes(2, 3) + mask) @ x)

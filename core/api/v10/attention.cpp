@@ -65,12 +65,24 @@ Tokens tokensOf(LayerSite& site, size_t tensorInput, size_t lengthsInput, bool p
     return {sequence, emit(graph, token - start), emit(graph, at(lengths, sequence + 1) - start), count};
 }
 
+/// The [heads, queries, keys] of one row, from a mask for the padded form. `places` are along its other three axes.
+Value pickFromMask(Graph const& graph, Value mask, Term const& isSeen, Values const& places) {
+    Value const byHead = swapAxes(graph, withRank(graph, mask, 4), 0, 1);
+    Term index = graph.scalar(0, Type::kInt64);
+    Term fits = graph.scalar(1, Type::kBool);
+    for (int64_t axis = 0; axis < 3; ++axis) {
+        Term const length = scalarOf(graph, byHead.dim(axis + 1));
+        Term const place = where(isSeen & (length > 1), places[axis], 0);
+        index = index * length + place;
+        fits = fits & (place < length);
+    }
+    Value const checked = emitChecked(graph, index, fits, "the mask is smaller than the batch or than a sequence");
+    return graph.add(ops::Gather{1, false}, {mergeAxes(graph, byHead, 1, 4), checked});
+}
+
 /// Lets a query of the one row see only the keys of its own sequence.
 Value maskForOneRow(LayerSite& site) {
     Graph const& graph = site.graph;
-    if (site.hasInput(3)) {
-        fail("a mask needs the form kPADDED_BHND");
-    }
     bool const areQueriesPacked = isPacked(site, Field::kQueryForm);
     Tokens const queries = tokensOf(site, 0, areQueriesPacked ? 5 : SIZE_MAX, areQueriesPacked);
     Tokens const keys = tokensOf(site, 1, 6, isPacked(site, Field::kKeyForm));
@@ -82,7 +94,13 @@ Value maskForOneRow(LayerSite& site) {
         isSeen = isSeen & (keys.position <=
                            (kind == CausalMaskKind::kLOWER_RIGHT ? last + keys.length - down(queries.length) : last));
     }
-    return withRank(graph, emit(graph, where(isSeen, graph.scalar(0, Type::kFloat32), -HUGE_VAL)), 4);
+    Term added = graph.scalar(0, Type::kFloat32);
+    if (site.hasInput(3)) {
+        Value const given =
+            pickFromMask(graph, site.input(3), isSeen, {down(queries.sequence), down(queries.position), keys.position});
+        given.type() == Type::kBool ? void(isSeen = isSeen & given) : void(added = given);
+    }
+    return withRank(graph, emit(graph, where(isSeen, added, -HUGE_VAL)), 4);
 }
 
 /// What attention adds to its scores, or null. `hasCausality` leaves out an upper left one.
@@ -123,12 +141,7 @@ Value attendInSteps(LayerSite& site, Values const& heads, Value mask, bool hasSo
     Dim const count = heads[0].dim(1);
     Value weights = ops::matmul(graph, heads[0], swapAxes(graph, forEachHead(graph, heads[1], count), 2, 3));
     if (mask) {
-        bool const onlyAdds = site.hasInput(3) && site.input(3).type() != Type::kBool && !site.hasInput(6) &&
-                              site.choice<CausalMaskKind>(Field::kCausality) == CausalMaskKind::kNONE;
-        if (!hasSoftmax && !onlyAdds) {
-            fail("hiding keys needs the softmax");
-        }
-        weights = emit(graph, weights + mask);
+        weights = emit(graph, hasSoftmax ? weights + mask : where(equal(mask, -HUGE_VAL), 0, weights + mask));
     }
     weights = hasSoftmax ? ops::softmax(graph, weights, -1) : weights;
     if (site.hasInput(4)) {
