@@ -150,6 +150,14 @@ def test_a_layer_computes(bench, case):
     assert_close(bench.run(add(bench.trt, bench.network, bench.constant, bench.input(X), bench.input(Y))), expected)
 
 
+@pytest.mark.parametrize("source", ["input", "constant"])
+def test_floor_division_at_the_ends_of_a_type(bench, source):
+    x, y = np.int32([-(2**31), 2**31 - 1, -6, 7]), np.int32([3, -3, 3, 3])
+    operands = map(getattr(bench, source), (x, y))
+    found = bench.run(bench.network.add_elementwise(*operands, bench.trt.ElementWiseOperation.FLOOR_DIV))
+    assert found.tolist() == (x // y).tolist()
+
+
 def test_suppression_and_an_assertion(bench):
     boxes, scores = np.float32([[[0, 0, 2, 2], [0, 0, 2, 3], [5, 5, 6, 6]]]), np.float32([[[0.5], [0.9], [0.7]]])
     layer = bench.network.add_nms(bench.input(boxes), bench.input(scores), bench.constant(np.int32(3)))

@@ -40,6 +40,12 @@ def test_functions_keep_their_relative_accuracy(device, dtype, tolerance):
     assert not wrong, str(wrong)
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64])
+def test_floor_division_at_the_ends_of_a_type(device, dtype):
+    x = torch.tensor([torch.iinfo(dtype).min, -7, -6, 0, 6, 7, torch.iinfo(dtype).max], dtype=dtype, device=device)
+    assert_same(compiled(lambda x: (x // 3, x // -3)), lambda x: (x // 3, x // -3), x, tolerance=0)
+
+
 def arithmetic(x, i):
     b, u = i > 0, i.to(torch.uint8)
     return [

@@ -4,6 +4,8 @@
 
 #include <kiln/ops/pointwise.h>
 
+#include <algorithm>
+
 namespace kiln::api {
 
 using namespace lowering;
@@ -32,7 +34,17 @@ Term activate(ActivationType type, Term const& x, double alpha, double beta) {
     return where(x > alpha, x, 0);
 }
 
-Term combine(ElementWiseOperation operation, Term const& left, Term const& right) {
+Term floorOfQuotient(Term const& left, Term const& right, bool areShapes) {
+    if (isFloat(left.type())) {
+        return apply(Opcode::kFloor, left / right);
+    }
+    Term const rest = apply(Opcode::kModulo, left, right);
+    // The first form is simpler to reason about as a length, but overflows at the ends of a type.
+    return areShapes ? (left - rest) / right
+                     : left / right - (~equal(rest, apply(Opcode::kRemainder, left, right))).as(left.type());
+}
+
+Term combine(ElementWiseOperation operation, Term const& left, Term const& right, bool areShapes) {
     switch (operation) {
     case ElementWiseOperation::kSUM: return left + right;
     case ElementWiseOperation::kPROD: return left * right;
@@ -49,8 +61,7 @@ Term combine(ElementWiseOperation operation, Term const& left, Term const& right
     case ElementWiseOperation::kLESS: return left < right;
     case ElementWiseOperation::kFLOOR_DIV: break;
     }
-    return isFloat(left.type()) ? apply(Opcode::kFloor, left / right)
-                                : (left - apply(Opcode::kModulo, left, right)) / right;
+    return floorOfQuotient(left, right, areShapes);
 }
 
 /// `numbers` has the input's rank, and an entry for each block. The last block of an axis may be a short one.
@@ -117,7 +128,9 @@ Values rules::unary(LayerSite& site) {
 Values rules::elementwise(LayerSite& site) {
     Values const inputs = site.inputsOfOneRank();
     auto const operation = site.choice<ElementWiseOperation>(Field::kOperation);
-    Term const result = combine(operation, inputs[0], inputs[1]);
+    bool const areShapes =
+        std::ranges::all_of(inputs, &Value::hasElements) && !std::ranges::all_of(inputs, &Value::isConstant);
+    Term const result = combine(operation, inputs[0], inputs[1], areShapes);
     bool const divides = operation == ElementWiseOperation::kDIV || operation == ElementWiseOperation::kFLOOR_DIV;
     return {divides ? emitDivision(site.graph, result, inputs[1]) : emit(site.graph, result)};
 }

@@ -85,7 +85,9 @@ def divide(x: Value, y: Value, rounding_mode: str | None = None) -> Value:
     if rounding_mode is None or (rounding_mode == "trunc" and not x.dtype.is_floating_point):
         return x / y
     require(not x.dtype.is_floating_point, "it rounds a quotient of floats")
-    return (x - x.apply("Mod", y)) / y
+    # Div truncates. Taking the remainder off first could overflow.
+    rest = x.apply("Mod", y)
+    return x / y - rest.compare("Equal", x.apply("Mod", y, fmod=1)).apply("Not").to(x.dtype)
 
 
 def remainder(x: Value, y: Value) -> Value:
