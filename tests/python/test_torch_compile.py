@@ -47,6 +47,20 @@ def test_every_write_to_a_weight_is_seen_without_a_build(device, engines):
     assert len(engines) == 1
 
 
+def test_a_weight_may_change_its_layout_behind_the_guards(device):
+    model, x = nn.Sequential(nn.Embedding(4, 4), nn.Linear(4, 4, False)).to(device), torch.arange(4, device=device)
+    fast, weight = compiled(model), model[1].weight
+    for change in (list, weight.t_, weight.t_):
+        change()
+        assert_same(fast, model, x)
+    for change, now in ((lambda: setattr(weight, "data", weight[:2]), r"float32 \[2, 4\]"), (model.half, "float16")):
+        change()
+        with pytest.raises(tensorkiln.Error, match=f"is now torch.{now}.*reset"):
+            fast(x)
+        torch.compiler.reset()
+        assert_same(fast, model, x, tolerance=1e-2)
+
+
 def test_no_weight_is_kept_alive(device):
     model = nn.Linear(64, 64, device=device)
     fast = compiled(model)
@@ -320,6 +334,11 @@ def test_running_statistics_are_updated(device):
 def test_a_shape_that_depends_on_data_stays_in_pytorch():
     with pytest.warns(UserWarning, match="depends on data"):
         assert compiled(lambda x: (x * 2).nonzero() + 1)(torch.eye(2)).tolist() == [[1, 1], [2, 2]]
+
+
+def test_a_jagged_tensor():
+    x = torch.nested.nested_tensor([torch.randn(2, 3), torch.randn(4, 3)], layout=torch.jagged)
+    assert_same(lambda x: compiled(torch.sin)(x).values(), lambda x: x.sin().values(), x)
 
 
 def test_a_graph_that_needs_gradients_stays_in_pytorch():

@@ -121,4 +121,6 @@ def is_size(node: Node) -> bool:
     example: Any = example_of(node)
     if not isinstance(example, torch.SymInt) or isinstance(length_of(example), int) or hint_of(example) is None:
         return False
-    return example.node.expr.is_Symbol and example.node.shape_env.bound_sympy(example.node.expr).lower >= 0
+    # The ragged length of a nested tensor has no bounds.
+    bounds = example.node.expr.is_Symbol and example.node.shape_env.bound_sympy(example.node.expr)
+    return bool(bounds) and bounds.lower >= 0
