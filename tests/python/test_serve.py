@@ -149,6 +149,7 @@ def test_waiting_requests_share_a_run_unless_they_differ_or_have_left():
         ("y = Softmax<axis = 0>(x)", False),
         ("k = Constant<value_int = 0>() y = CumSum(x, k)", False),
         ("n = Size(x) k = Cast<to = 1>(n) y = Div(x, k)", False),
+        ("k = Constant<value_int = 64>() n = Size(x) d = Div(n, k) c = Cast<to = 1>(d) y = Add(x, c)", False),
         ("q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", False),
         ("y = Concat<axis = 0>(x, x)", False),
         ("k = Constant<value_float = 255.0>() m = ReduceMax(x) d = Max(m, k) y = Div(x, d)", False),

@@ -74,6 +74,14 @@ def test_completions_of_several_prompts_and_choices(client, generator):
     assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (5, 64)
 
 
+def test_a_top_p_of_zero_takes_the_likeliest_and_neutral_values_pass(client, generator):
+    neutral = {"min_p": 0, "modalities": ["text"], "repetition_penalty": 1.0, "top_logprobs": 0}
+    answer = client.chat.completions.create(
+        model="tiny-1.5", messages=MESSAGES, max_tokens=9, top_p=0, extra_body=neutral
+    )
+    assert answer.choices[0].message.content == generator.generate(MESSAGES, max_tokens=9)
+
+
 def test_a_stop_string_and_an_end_token_end_the_text(client, generator):
     text = generator.generate("ab", max_tokens=60)
     stop = next(letter for letter in text[10:] if letter.isascii() and text.index(letter) >= 10)
@@ -100,7 +108,7 @@ def test_a_stop_string_and_an_end_token_end_the_text(client, generator):
         ({"max_tokens": 0}, "at least 1"),
         ({"max_tokens": 10**30}, "out of range"),
         ({"temperature": -1}, "at least 0"),
-        ({"temperature": "hot"}, "'temperature'"),
+        ({"temperature": "hot"}, "'temperature' must be a number"),
         ({"n": 0}, "1 to 128"),
         ({"stop": [""]}, "'stop'"),
         ({"presence_penalty": 0.5}, "'presence_penalty' is not supported"),

@@ -16,6 +16,8 @@ constexpr double kRoundingInFewerBits = 3e-2;
 /// For an axis that varies, where its range allows: some models cannot take the length that they were tuned for.
 constexpr int64_t kTunedLength = 0;
 constexpr int64_t kTrialLengths[] = {kTunedLength, 8, 64};
+/// A model may read the batch's length or a row's place in a way that two rows do not show.
+constexpr int64_t kCrowdRows = 8;
 
 /// The elements of one row of all outputs.
 using Result = std::vector<std::vector<double>>;
@@ -24,20 +26,25 @@ class Trial {
 public:
     Trial(VEngine const& engine, int64_t length) : mRunner(engine), mLength(length) {}
 
-    bool keepsRowsApart(double rounding) {
+    bool keepsRowsApart(double rounding, int64_t crowdRows) {
         Arrays const own = drawRow(0.7);
         Arrays const quiet = drawRow(0);
         Arrays const loud = drawRow(8);
         std::optional<Result> const alone = resultOf(0, {&own});
-        auto const agree = [&](std::optional<Result> const& one, std::optional<Result> const& other) {
-            // Beside another neighbour the same kernels run, so not one bit may change.
-            return alone && one && one == other &&
-                   std::ranges::equal(*one, *alone, [&](auto const& found, auto const& expected) {
+        auto const isAsAlone = [&](std::optional<Result> const& result) {
+            return alone && result && std::ranges::equal(*result, *alone, [&](auto const& found, auto const& expected) {
                        return isNear(found, expected, rounding);
                    });
         };
+        // Beside another neighbour the same kernels run, so not one bit may change.
+        auto const agree = [&](std::optional<Result> const& one, std::optional<Result> const& other) {
+            return one == other && isAsAlone(one);
+        };
+        std::vector<Arrays const*> crowd(crowdRows, &loud);
+        crowd.back() = &own;
         return agree(resultOf(0, {&own, &quiet}), resultOf(0, {&own, &loud})) &&
-               agree(resultOf(1, {&quiet, &own}), resultOf(1, {&loud, &own}));
+               agree(resultOf(1, {&quiet, &own}), resultOf(1, {&loud, &own})) &&
+               isAsAlone(resultOf(crowdRows - 1, crowd));
     }
 
 private:
@@ -127,10 +134,10 @@ int64_t largestSharedBatch(VEngine const& engine) {
     if (std::ranges::any_of(description.at("profiles").at(0).at("steps"), condensesRows)) {
         return 1;
     }
-    bool const isFp32 = description.at("precision") == "fp32";
+    double const rounding = description.at("precision") == "fp32" ? kRoundingInFp32 : kRoundingInFewerBits;
     for (int64_t const length : kTrialLengths) {
         try {
-            return Trial(engine, length).keepsRowsApart(isFp32 ? kRoundingInFp32 : kRoundingInFewerBits) ? most : 1;
+            return Trial(engine, length).keepsRowsApart(rounding, std::min(most, kCrowdRows)) ? most : 1;
         } catch (Error const&) {
             continue;
         }

@@ -26,12 +26,16 @@ NEUTRAL_VALUES: dict[str, list[object]] = {
     "frequency_penalty": [0, 0.0],
     "logit_bias": [{}],
     "logprobs": [False],
+    "min_p": [0, 0.0],
+    "modalities": [["text"]],
     "presence_penalty": [0, 0.0],
+    "repetition_penalty": [1, 1.0],
     "response_format": [{"type": "text"}],
     "store": [False],
     "suffix": [""],
     "tool_choice": ["auto", "none"],
     "tools": [[]],
+    "top_logprobs": [0],
 }
 
 
@@ -58,6 +62,9 @@ def decode(body: bytes, is_chat: bool, schedulers: Mapping[str, Scheduler]) -> R
     most = integer(message, "max_completion_tokens", integer(message, "max_tokens", None if is_chat else 16))
     sampling = {key: number(message, key, 1) for key in ("temperature", "top_p")}
     sampling["top_k"] = integer(message, "top_k", 0)
+    # Clients ask for the likeliest token so.
+    if sampling["top_p"] == 0:
+        sampling |= {"top_p": 1, "top_k": 1}
     seed, stops = field(message, "seed", int, None), stops_in(message)
     encoded = [tokens_of(prompt, scheduler) for prompt in prompts]
     orders = [
@@ -89,6 +96,8 @@ def integer(message: dict[str, Any], key: str, otherwise: int | None) -> Any:
 
 
 def number(message: dict[str, Any], key: str, otherwise: int) -> float:
+    if type(message.get(key)) not in (int, float, type(None)):
+        raise Refusal(f"'{key}' must be a number")
     return message[key] if type(message.get(key)) is float else integer(message, key, otherwise)
 
 

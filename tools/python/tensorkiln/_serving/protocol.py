@@ -22,6 +22,7 @@ DATATYPES = {
     "float32": "FP32",
     "float64": "FP64",
 }
+JSON_KINDS = {bool: "true or false", int: "a whole number", str: "a string", list: "a list", dict: "an object"}
 
 Tensors = dict[str, np.ndarray]
 
@@ -56,7 +57,7 @@ def field(message: Any, key: str, kind: type, otherwise: Any = ...) -> Any:
     if message.get(key) is None and otherwise is not ...:
         return otherwise
     if type(message.get(key)) is not kind:
-        raise Refusal(f"'{key}' must be given, as a {kind.__name__}")
+        raise Refusal(f"'{key}' must be given, as {JSON_KINDS[kind]}")
     return message[key]
 
 
