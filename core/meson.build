@@ -23,6 +23,7 @@ libkiln = shared_library(
   'builder/calibration/moments.cpp',
   'builder/calibration/origin.cpp',
   'builder/calibration/probe.cpp',
+  'builder/contest.cpp',
   'builder/free_axes.cpp',
   'builder/profile.cpp',
   'builder/rewrite_driver.cpp',

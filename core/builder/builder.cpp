@@ -4,6 +4,7 @@
 #include "core/builder/calibration/error_budget.h"
 #include "core/builder/calibration/fp32_tensors.h"
 #include "core/builder/calibration/moments.h"
+#include "core/builder/contest.h"
 #include "core/builder/profile.h"
 #include "core/builder/rewrite_driver.h"
 #include "core/builder/splitter.h"
@@ -162,6 +163,7 @@ void build(Bench const& bench, std::optional<Findings> const& findings, VByteSin
         tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
         PlanProfile& made = plan.profiles.emplace_back(
             PlanProfile{optimized(bench, profile, findings, plan), {}, leavesAxesFree(profile, bench.source)});
+        made.graph = withoutSlowFusions(std::move(made.graph), made.hasFreeAxes, target, tuner);
         made.choices = chooseTactics(made, target, tuner, splitter, code);
     }
     throwIfCancelled();

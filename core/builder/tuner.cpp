@@ -204,6 +204,16 @@ std::vector<RatedOffer> Tuner::rate(Operation const& operation, std::vector<Rate
     return offers;
 }
 
+double Tuner::time(Step const& step) {
+    std::vector<RatedOffer> offers{step.offer};
+    offers[0].extraMicroseconds = 0;
+    bool const changesSide = step.conversion != nullptr && step.inputs[0].side != step.outputs[0].side;
+    if (step.offer.milliseconds < 0 && !changesSide && canTime(step, offers) && fitsAtOptimum(step)) {
+        measure(step, offers);
+    }
+    return microsecondsOf(offers[0]);
+}
+
 void Tuner::report(Step const& step) const {
     if (mSelector != nullptr) {
         mSelector->report({step.name.c_str(), step.node, mProfile}, Described(step).candidate(step.offer));

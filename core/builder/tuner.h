@@ -15,6 +15,7 @@ public:
 
     bool measures() const { return mMeasures; }
 
+    bool hasSelector() const { return mSelector != nullptr; }
     bool obeysSelector() const { return mSelector != nullptr && !mTarget.environment().flag("selector-watches"); }
     /// A selector's one choice for a step must hold over the whole range, unless it asks to choose at every point.
     bool maySplit() const { return !obeysSelector() || mTarget.environment().flag("selector-splits"); }
@@ -28,6 +29,8 @@ public:
 
     /// The offers that are promising and allowed, timed where that is possible. It never gives none.
     std::vector<RatedOffer> rate(Operation const& operation, std::vector<RatedOffer> offers);
+    /// Of the step alone, in microseconds. It is timed where that is possible, even if it had no rival.
+    double time(Step const& step);
     void report(Step const& step) const;
 
 private:

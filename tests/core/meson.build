@@ -7,6 +7,7 @@ test(
       'branches_test.cpp',
       'builder_test.cpp',
       'cancellation_test.cpp',
+      'contest_test.cpp',
       'context_test.cpp',
       'device_test.cpp',
       'dim_test.cpp',

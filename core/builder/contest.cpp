@@ -1,0 +1,128 @@
+#include "core/builder/contest.h"
+
+#include "core/builder/splitter.h"
+#include "core/graph/copy.h"
+#include "core/schedule/expansion.h"
+#include "core/schedule/scheduler.h"
+
+namespace kiln::core {
+namespace {
+
+/// An expansion must save more than the noise of timing.
+constexpr double kMostShareOfFused = 0.97;
+
+/// By the place of a composed node in the running order, which all copies of a graph share.
+using Microseconds = std::map<size_t, double>;
+
+/// A copy of the graph, in which the contenders are either all fused or all expanded.
+class Heat {
+public:
+    Heat(GraphImpl const& graph, Microseconds const& contenders, bool expands) : mGraph(copyGraph(graph)) {
+        std::vector<NodeImpl*> const order = mGraph->runningOrder();
+        for (auto const& [place, unused] : contenders) {
+            for (NodeImpl const* node : expands ? replaceByParts(*order[place], *mGraph) : std::vector{order[place]}) {
+                mOwners[node->name] = place;
+            }
+        }
+        mNodeCount = mGraph->nodeCount();
+    }
+
+    /// Without a tuner it estimates. A contender that has no steps is left out.
+    Microseconds run(bool hasFreeAxes, Target& target, Tuner* tuner) const {
+        if (mOwners.empty()) {
+            return {};
+        }
+        if (tuner == nullptr || !tuner->measures()) {
+            Chooser chooser;
+            return timesIn(*scheduleGraph(*mGraph, hasFreeAxes, target, chooser), nullptr);
+        }
+        Splitter splitter(target, *tuner);
+        tuner->beginRehearsal();
+        std::unique_ptr<Schedule> const rehearsal = scheduleGraph(*mGraph, hasFreeAxes, target, splitter);
+        timesIn(*rehearsal, tuner);
+        tuner->endRehearsal();
+        return timesIn(*scheduleGraph(*mGraph, hasFreeAxes, target, splitter), tuner);
+    }
+
+private:
+    /// The scheduler expands a node that has no tactic, and names the parts "NODE/1" and so on.
+    std::optional<size_t> ownerOf(Step const& step) const {
+        std::string name = step.name;
+        while (implOf(step.node).id >= mNodeCount && !mOwners.contains(name) && name.find('/') != std::string::npos) {
+            name.resize(name.rfind('/'));
+        }
+        return ownerOf(name);
+    }
+
+    std::optional<size_t> ownerOf(std::string const& node) const {
+        return mOwners.contains(node) ? std::optional(mOwners.at(node)) : std::nullopt;
+    }
+
+    /// A conversion counts for the contender that made its value, or else for the one whose step it prepares.
+    Microseconds timesIn(Schedule const& schedule, Tuner* tuner) const {
+        Microseconds totals;
+        std::optional<size_t> next;
+        for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
+            NodeInfo const* const maker = step->conversion != nullptr ? step->inputs[0].value->producer : nullptr;
+            next = step->conversion != nullptr ? next : ownerOf(*step);
+            if (auto const owner = maker != nullptr && ownerOf(maker->name) ? ownerOf(maker->name) : next) {
+                totals[*owner] += tuner != nullptr ? tuner->time(*step) : step->offer.proposal.microseconds;
+            }
+        }
+        return totals;
+    }
+
+    std::unique_ptr<GraphImpl> mGraph;
+    size_t mNodeCount = 0;
+    /// By the name of a node, the place of the contender that it is or is part of.
+    std::map<std::string, size_t> mOwners;
+};
+
+Microseconds composedNodesOf(GraphImpl const& graph, Target& target) {
+    Microseconds found;
+    for (size_t place = 0; NodeImpl const* node : graph.runningOrder()) {
+        if (!node->definition->hasReference() && !target.tacticsFor(node->op, Side::kDevice).empty()) {
+            found[place] = 0;
+        }
+        ++place;
+    }
+    return found;
+}
+
+/// Those of `expanded` that beat `fused`.
+Microseconds winners(Microseconds expanded, Microseconds const& fused) {
+    std::erase_if(expanded, [&](auto const& entry) {
+        return !fused.contains(entry.first) || entry.second >= kMostShareOfFused * fused.at(entry.first);
+    });
+    return expanded;
+}
+
+Microseconds fasterExpansions(GraphImpl const& graph, Microseconds const& contenders, bool hasFreeAxes, Target& target,
+                              Tuner& tuner) {
+    Microseconds const estimated = Heat(graph, contenders, true).run(hasFreeAxes, target, nullptr);
+    Microseconds const fused = Heat(graph, estimated, false).run(hasFreeAxes, target, &tuner);
+    // Estimates are hopeful, so an expansion that loses by its estimate is not worth compiling.
+    Microseconds const promising = winners(estimated, fused);
+    return winners(Heat(graph, promising, true).run(hasFreeAxes, target, &tuner), fused);
+}
+
+} // namespace
+
+std::unique_ptr<GraphImpl> withoutSlowFusions(std::unique_ptr<GraphImpl> graph, bool hasFreeAxes, Target& target,
+                                              Tuner& tuner) {
+    Microseconds const contenders = composedNodesOf(*graph, target);
+    // A selector is promised each step once, and may want the fused one.
+    if (contenders.empty() || target.isReference() || tuner.hasSelector()) {
+        return graph;
+    }
+    std::vector<NodeImpl*> const order = graph->runningOrder();
+    Microseconds const faster = fasterExpansions(*graph, contenders, hasFreeAxes, target, tuner);
+    for (auto const& [place, microseconds] : faster) {
+        target.environment().say(Severity::kVerbose, labelOf(*order[place]), " is faster in parts: ", microseconds,
+                                 " us");
+        replaceByParts(*order[place], *graph);
+    }
+    return faster.empty() ? std::move(graph) : copyGraph(*graph);
+}
+
+} // namespace kiln::core
