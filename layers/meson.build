@@ -47,7 +47,12 @@ layer_families = {
     'movement/views.cpp',
   ),
   'pointwise': files('pointwise/checked.cpp', 'pointwise/pointwise.cpp', 'pointwise/symbolic.cpp'),
-  'reduction': files('reduction/normalize.cpp', 'reduction/reduce.cpp', 'reduction/softmax.cpp'),
+  'reduction': files(
+    'reduction/image_statistics.cpp',
+    'reduction/normalize.cpp',
+    'reduction/reduce.cpp',
+    'reduction/softmax.cpp',
+  ),
   'sampling': files(
     'sampling/filter.cpp',
     'sampling/grid_sample.cpp',

@@ -1,6 +1,8 @@
 rewrite_sources = files(
   'finish/around_linear.cpp',
+  'finish/excitation.cpp',
   'finish/gathers_into_norm.cpp',
+  'finish/group_norm_in_image.cpp',
   'finish/heads_first.cpp',
   'finish/inner_values.cpp',
   'finish/output_scale.cpp',

@@ -1,0 +1,187 @@
+// A variant such as "40x8-512" has slices of 40 channels, 8 runs of pixels and 512 threads. One that ends in
+// "-twice" takes two launches in place of a cluster.
+#include "backends/cuda/image_tiles.h"
+
+#include "backends/cuda/team.h"
+
+#include <numeric>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int64_t kLargestCluster = 8;
+constexpr int64_t kPartCounts[] = {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256};
+/// Of one thread's registers.
+constexpr int64_t kMostKeptBytes = 256;
+constexpr int64_t kMostKeptPixels = 16;
+constexpr int64_t kBatchBytes = 128;
+constexpr int64_t kLongestBatch = 8;
+/// By effort.
+constexpr size_t kMostOffers[] = {1, 5, 10, 24};
+
+/// See "Fitting the estimates" in cuda-kernels.md. Rates are those of one multiprocessor.
+namespace fitted {
+constexpr double kSharingMicroseconds = 1;
+constexpr double kClusterMicroseconds = 0.5;
+constexpr double kBatchMicroseconds = 0.5;
+constexpr double kElementsPerMicrosecond = 12'000;
+constexpr double kWeightBytesPerMicrosecond = 80'000;
+/// What a piece of a pixel's channels loses at its ends.
+constexpr double kWastedBytes = 12;
+} // namespace fitted
+
+} // namespace
+
+std::string ImageTiles::Tiling::variant() const {
+    return text(slice, "x", parts, "-", threads, launchesTwice ? "-twice" : "");
+}
+
+ImageTiles::ImageTiles(Task const& task, ImageKernel kernel)
+    : mTask(task), mKernel(std::move(kernel)),
+      mSpace{task.output().shape(), {{0}, axesBetween(2, task.output().rank()), {1}}},
+      mChannels(toInt(mSpace.length(2))),
+      mWidth(widthDividing(mChannels, std::min(vectorWidth(task.inputs[0].type), 8))) {
+    for (size_t index = 0; index < inputCount(mKernel.source); ++index) {
+        mSourceBytes += static_cast<int64_t>(sizeOf(task.inputs[index].type));
+    }
+}
+
+int64_t ImageTiles::sharers(Tiling const& tiling) const {
+    return tiling.parts * (mKernel.imageFindings > 0 ? slices(tiling) : 1);
+}
+
+Dim ImageTiles::findingFloats(Tiling const& tiling) const {
+    int64_t const each = mKernel.imageFindings > 0 ? mKernel.imageFindings : 4 * tiling.slice / mKernel.run;
+    return tiling.launchesTwice ? blocks(tiling) * each : 0;
+}
+
+int64_t ImageTiles::keptPixels(Tiling const& tiling) const {
+    int64_t const most = std::clamp<int64_t>(rangeOf(mSpace.length(1)).max, 1, INT32_MAX);
+    int64_t const pixels = ceilDiv(ceilDiv(most, tiling.parts), tiling.down).value;
+    // Weights take registers too.
+    int64_t const room = mKernel.weightBytes > 0 ? kMostKeptBytes / 2 : kMostKeptBytes;
+    return pixels <= kMostKeptPixels && pixels * mWidth * mSourceBytes <= room ? pixels : 0;
+}
+
+void ImageTiles::addTilings(int64_t slice, int64_t parts, std::vector<Tiling>& tilings) const {
+    int64_t const across = slice / mWidth;
+    int64_t const pixels = ceilDiv(std::max<int64_t>(optimumOf(mSpace.length(1)), 1), parts).value;
+    int64_t const least = std::max({across, slice / mKernel.run, mKernel.imageFindings});
+    int64_t previous = 0;
+    for (int64_t const most : {kLargestBlock / 2, kLargestBlock}) {
+        int64_t const down = std::min(most / across, pixels);
+        // The products of a kernel with weights keep all threads busy.
+        int64_t const threads = mKernel.weightBytes > 0 ? most : roundUp(std::max(down * across, least), kWarp);
+        if (least > most || std::exchange(previous, threads) == threads) {
+            continue;
+        }
+        Tiling tiling{slice, parts, down, static_cast<int>(threads), false};
+        if (sharers(tiling) <= (propertiesOf(mTask).architecture >= 90 ? kLargestCluster : 1)) {
+            tilings.push_back(tiling);
+        }
+        tiling.launchesTwice = true;
+        if (sharers(tiling) > 1) {
+            tilings.push_back(tiling);
+        }
+    }
+}
+
+std::vector<ImageTiles::Tiling> ImageTiles::tilings() const {
+    std::vector<Tiling> tilings;
+    int64_t const unit = std::lcm<int64_t>(mKernel.run, mWidth);
+    for (int64_t slice = unit; slice <= std::min<int64_t>(mChannels, int64_t{kLargestBlock} * mWidth); slice += unit) {
+        for (int64_t const parts : kPartCounts) {
+            if (mChannels % slice == 0 && (parts == 1 || parts <= optimumOf(mSpace.length(1)))) {
+                addTilings(slice, parts, tilings);
+            }
+        }
+    }
+    return tilings;
+}
+
+double ImageTiles::microseconds(Tiling const& tiling) const {
+    auto const number = [](Dim dim) { return static_cast<double>(optimumOf(dim)); };
+    double const launch = mTask.device->traits().launchMicroseconds;
+    double const turns = number(ceilDiv(blocks(tiling), propertiesOf(mTask).multiprocessors));
+    double const waves = std::ceil(turns * tiling.threads / kLargestBlock);
+    Dim const pixels = ceilDiv(mSpace.length(1), tiling.parts);
+    bool const readsOnce = keptPixels(tiling) > 0 && !tiling.launchesTwice;
+
+    double const pieceBytes = number(tiling.slice * mSourceBytes);
+    double const moving = (mTask.estimate(0) - launch) * (readsOnce ? 1 : 1.3) *
+                          (slices(tiling) > 1 ? 1 + fitted::kWastedBytes / pieceBytes : 1);
+    double const computing = turns * (number(pixels * tiling.slice) / fitted::kElementsPerMicrosecond +
+                                      number(tiling.slice * mKernel.weightBytes) / fitted::kWeightBytesPerMicrosecond);
+    double const batches = readsOnce ? 1 : 2 * number(ceilDiv(pixels, tiling.down * kLongestBatch));
+    double const sharing = tiling.launchesTwice ? launch : sharers(tiling) > 1 ? fitted::kClusterMicroseconds : 0;
+    return launch + sharing + std::max(moving, computing) + 0.25 * std::min(moving, computing) +
+           waves * (fitted::kSharingMicroseconds + batches * fitted::kBatchMicroseconds);
+}
+
+Proposals ImageTiles::offer(Proposal proposal) const {
+    Proposals proposals;
+    bool hasTwoLaunches = false;
+    std::vector<Tiling> all = tilings();
+    std::ranges::stable_sort(all, {}, [&](Tiling const& tiling) { return microseconds(tiling); });
+    for (Tiling const& tiling : all) {
+        proposal.variant = tiling.variant();
+        // How clusters find their places is hard to foresee, so the best way without them is always timed.
+        bool const isWanted = proposals.size() < kMostOffers[mTask.effort] ||
+                              (mTask.effort > 0 && tiling.launchesTwice && !hasTwoLaunches);
+        if (mTask.storedVariant != nullptr ? mTask.hasStored(proposal.variant) : isWanted) {
+            hasTwoLaunches = hasTwoLaunches || tiling.launchesTwice;
+            proposal.microseconds = microseconds(tiling);
+            proposal.workspaceBytes = optimumOf(findingFloats(tiling)) * sizeof(float);
+            proposals.push_back(proposal);
+        }
+    }
+    return proposals;
+}
+
+Dispatch ImageTiles::compile(Tiling const& tiling, bool surveys, bool writes,
+                             std::function<void(Generator&)> const& describe) const {
+    size_t const sources = inputCount(mKernel.source);
+    bool readsOnlyConstants = true;
+    bool epilogueVaries = false;
+    for (size_t index = sources; index < mTask.inputs.size(); ++index) {
+        readsOnlyConstants = readsOnlyConstants && mTask.input(index).isConstant();
+        epilogueVaries =
+            epilogueVaries || (index >= mKernel.firstEpilogueOperand && variesAlong(inputOf(mTask, index), mSpace, 1));
+    }
+    int64_t const kept = keptPixels(tiling);
+    Generator generator(mTask, findingFloats(tiling) * static_cast<int64_t>(sizeof(float)));
+    generator.constant("kWidth", mWidth);
+    generator.constant("kSlice", tiling.slice);
+    generator.constant("kSlices", slices(tiling));
+    generator.constant("kParts", tiling.parts);
+    generator.constant("kSharers", sharers(tiling));
+    generator.constant("kDown", tiling.down);
+    generator.constant("kKeeps", kept > 0);
+    generator.constant("kBatch",
+                       kept > 0 ? kept : std::clamp<int64_t>(kBatchBytes / (mWidth * mSourceBytes), 1, kLongestBatch));
+    generator.constant("kSurveys", surveys);
+    generator.constant("kWrites", writes);
+    generator.constant("kReadsOnlyConstants", readsOnlyConstants);
+    generator.constant("kEpilogueVaries", epilogueVaries);
+    generator.size("pixels", mSpace.length(1));
+    generator.tensor("findings", scratch(Type::kFloat32, {findingFloats(tiling)}));
+    generator.program("source", mKernel.source, inputsOf(mTask, sources), mSpace);
+    generator.epilogue("epilogue", mKernel.epilogue, mKernel.firstEpilogueOperand, mSpace, mKernel.results);
+    generator.view("y", outputOf(mTask), mSpace);
+    describe(generator);
+    auto const cluster = static_cast<uint32_t>(tiling.launchesTwice ? 1 : sharers(tiling));
+    return generator.compile(mKernel.name, {{blocks(tiling), 1, 1}, tiling.threads, 0, {cluster, 1, 1}});
+}
+
+KernelPtr ImageTiles::create(std::string const& variant, std::function<void(Generator&)> const& describe) const {
+    std::vector<Tiling> const all = tilings();
+    auto const tiling = std::ranges::find(all, variant, &Tiling::variant);
+    if (tiling == all.end()) {
+        fail("the kernel '", mKernel.name, "' has no variant '", variant, "' for this node");
+    }
+    return tiling->launchesTwice
+               ? kernelOf({compile(*tiling, true, false, describe), compile(*tiling, false, true, describe)})
+               : kernelOf({compile(*tiling, true, true, describe)});
+}
+
+} // namespace kiln::cuda
