@@ -1,7 +1,7 @@
 // The tactic over kernels/cuda/attention.cuh. Its variants are tilings.
 #include "backends/cuda/attention_node.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/repeated_mask.h>
 
 namespace kiln::cuda {
 namespace {
@@ -131,6 +131,10 @@ public:
 
 } // namespace
 
-KILN_REGISTER(registry) { registry.addTactic<AttentionTactic>("cuda.attention", ops::Attention::op(), "cuda"); }
+KILN_REGISTER(registry) {
+    for (char const* const op : {ops::Attention::op(), ops::RepeatedMaskAttention::op()}) {
+        registry.addTactic<AttentionTactic>(text("cuda.", op), op, "cuda");
+    }
+}
 
 } // namespace kiln::cuda

@@ -1,6 +1,6 @@
 #include "backends/cuda/attention_node.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/repeated_mask.h>
 
 #include <charconv>
 
@@ -64,8 +64,14 @@ void addMask(Generator& generator) {
     // Without a mask the kernel never reads this view, but still names it.
     Operand const mask = hasMask ? inputOf(task, kAttentionMask) : scratch(Type::kFloat32, {});
     Space const scores = scoreSpace(task);
-    generator.view("mask", mask, scores);
-    generator.constant("kMaskRows", variesAlong(mask, scores, 2) ? 2 : 1);
+    Space masked = scores;
+    if (task.self().is<ops::RepeatedMaskAttention>()) {
+        masked.shape[0] = mask.shape[0];
+        masked.shape.insert(masked.shape.begin(), floorDiv(scores.shape[0], mask.shape[0]));
+        masked.groups = {{0, 1}, {2}, {3}, {4}};
+    }
+    generator.view("mask", mask, masked);
+    generator.constant("kMaskRows", variesAlong(mask, masked, 2) ? 2 : 1);
     generator.constant("kHasMask", hasMask);
     generator.constant("kMaskWidth", widthDividing(scores.shape[3], 2));
     generator.constant("kCausal", task.as<ops::Attention>().causal);

@@ -1,5 +1,6 @@
-// The axes come in the output's memory order. A thread gives a pack along the last, which is not resized
-// unless kWidth is 1. Nearest is bound by memory, the others by their taps' loads and weights.
+// The axes come in the output's memory order. A thread gives a pack along kPackAxis, which is not resized unless
+// kWidth is 1, so its elements share their filters. Along the last axis a pack is one access; along another it may
+// overhang. Nearest is bound by memory, the others by their taps' loads and weights.
 #pragma once
 
 #include "filter.cuh"
@@ -46,10 +47,28 @@ KILN_KERNEL(resize) {
     auto const x = a.x();
     auto const y = a.y();
     constexpr int kRank = decltype(x)::kRank;
-    if (globalThread() >= y.count() / kWidth) {
+    if (globalThread() >= a.threadCount()) {
         return;
     }
-    auto const output = unflatten(globalThread() * kWidth, y.dims);
+    auto output = unflatten(globalThread(), a.threads());
+    output[kPackAxis] *= kWidth;
+    auto const forEachLane = [&](auto position, auto visit) {
+#pragma unroll
+        for (int lane = 0; lane < kWidth; ++lane, ++position[kPackAxis]) {
+            if (y.dims[kPackAxis] % kWidth == 0 || position[kPackAxis] < y.dims[kPackAxis]) {
+                visit(lane, position);
+            }
+        }
+    };
+    auto const load = [&](auto const& input) {
+        if constexpr (kPackAxis == kRank - 1) {
+            return loadPack<kWidth>(x.address(input));
+        } else {
+            Pack<typename decltype(x)::Stored, kWidth> pack = {};
+            forEachLane(input, [&](int lane, auto const& position) { pack[lane] = *x.address(position); });
+            return pack;
+        }
+    };
     Pack<Filter, kRank> filters;
     bool isOutside = false;
 #pragma unroll
@@ -75,13 +94,13 @@ KILN_KERNEL(resize) {
         results = splat<kWidth>(kInterpolation == kNearest ? convert<Result>(kOutsideValue) : finish(kOutsideValue));
     } else if constexpr (kInterpolation == kNearest) {
         forEachTap<0, kResizedAxes>(filters, output, 1, place, [&](auto const& input, Accumulator) {
-            results = widen(loadPack<kWidth>(x.address(input)));
+            results = widen(load(input));
         });
     } else {
         auto sums = splat<kWidth>(Accumulator(0));
         Accumulator total = 0;
         forEachTap<0, kResizedAxes>(filters, output, 1, place, [&](auto const& input, Accumulator weight) {
-            auto const values = convertPack<Accumulator>(loadPack<kWidth>(x.address(input)));
+            auto const values = convertPack<Accumulator>(load(input));
             total += weight;
 #pragma unroll
             for (int lane = 0; lane < kWidth; ++lane) {
@@ -93,5 +112,9 @@ KILN_KERNEL(resize) {
             results[lane] = finish(sums[lane] / total);
         }
     }
-    y.store(results, output);
+    if constexpr (kPackAxis == kRank - 1) {
+        y.store(results, output);
+    } else {
+        forEachLane(output, [&](int lane, auto const& position) { y.set(results[lane], position); });
+    }
 }

@@ -1,11 +1,12 @@
+#include "layers/common/composed.h"
 #include "layers/common/epilogue.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
-#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
+#include <kiln/ops/repeated_mask.h>
 #include <kiln/sdk/plugin.h>
 
 namespace kiln::layers {
@@ -29,9 +30,7 @@ int64_t headOffset(TensorShape const& shape, int64_t item, int64_t head) {
     return item * shape.strides[0] + head * shape.strides[2];
 }
 
-class AttentionOp final : public Op {
-public:
-    void infer(Node node, Inference result) const override {
+void inferAttention(Node node, Inference result, bool repeatsMask) {
         expectFinite(node.as<ops::Attention>().scale, "'scale'");
         expectWithin(static_cast<int64_t>(node.inputCount()), 3, 4, "the number of inputs");
         Value const q = node.input(0);
@@ -55,11 +54,18 @@ public:
         if (node.inputCount() == 4) {
             expectFloat(node.input(3), "the mask");
             expectRank(node.input(3), 4, "the mask");
-            requireBroadcastsTo(result, node.input(3), {q.dim(0), q.dim(2), q.dim(1), k.dim(1)}, "the mask");
+            Dim const masks = repeatsMask ? node.input(3).dim(0) : q.dim(0);
+            requireBroadcastsTo(result, node.input(3), {masks, q.dim(2), q.dim(1), k.dim(1)}, "the mask");
         }
         inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(),
                       {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
-    }
+}
+
+class AttentionOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override {
+inferAttention(node, result, false);
+}
 
     void reference(Node node, Run run) const override {
         TensorShape const& output = run.output();
@@ -185,7 +191,33 @@ private:
     }
 };
 
-KILN_REGISTER(registry) { registry.addOp<AttentionOp>(ops::Attention::op()); }
+class RepeatedMaskAttentionOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        expectInputs(node, 4);
+        inferAttention(node, result, true);
+        Dim const masks = node.input(3).dim(0);
+        if (!masks.isConstant() || masks == 0) {
+            fail("the mask ", node.input(3).shape(), " must start with a constant length above 0");
+        }
+        result.require(isEqual(floorMod(node.input().dim(0), masks), 0), "a batch of ", node.input().dim(0),
+                       " is no multiple of the ", masks, " masks");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        Values inputs = node.inputs();
+        Shape shape = inputs[3].shape();
+        Value const repeated = ops::expand(graph, inputs[3], joined({floorDiv(inputs[0].dim(0), shape[0])}, shape));
+        shape[0] = repeated.dim(0) * shape[0];
+        inputs[3] = ops::reshape(graph, repeated, shape);
+        return {graph.add(node.as<ops::Attention>(), inputs)};
+    }
+};
+
+KILN_REGISTER(registry) {
+    registry.addOp<AttentionOp>(ops::Attention::op());
+    registry.addOp<RepeatedMaskAttentionOp>(ops::RepeatedMaskAttention::op());
+}
 
 } // namespace
 } // namespace kiln::layers

@@ -152,6 +152,31 @@ bool fitMasks(Scores& scores, Shape const& shape, Shape const& heads) {
     return true;
 }
 
+/// The shape to which all masks were fitted: `heads`, or one that splits its batch, as into images and their windows.
+std::optional<Shape> fitMasksSomehow(Scores& scores, Shape const& shape, Shape const& heads) {
+    std::vector<Shape> candidates{heads};
+    for (Change const& change : scores.changes) {
+        if (change.shape.size() > 4 && std::equal(heads.rbegin(), heads.rend() - 1, change.shape.rbegin())) {
+            candidates.push_back(change.shape);
+        }
+    }
+    for (Shape const& candidate : candidates) {
+        if (Scores fitted = scores; volume(candidate) == volume(heads) && fitMasks(fitted, shape, candidate)) {
+            scores = std::move(fitted);
+            return candidate;
+        }
+    }
+    return {};
+}
+
+/// A mask that broadcasts to `split` as one for a single batch axis.
+Value withOneBatchAxis(Graph const& graph, Value mask, Shape split) {
+    Shape const own = padded(mask.shape(), split.size());
+    std::copy(own.end() - 3, own.end(), split.end() - 3);
+    return ops::reshape(graph, ops::expand(graph, mask, split),
+                        {volume(split, 0, split.size() - 3), own.end()[-3], own.end()[-2], own.back()});
+}
+
 /// What the changes add to the scaled scores. Null when they add nothing.
 Value buildMask(Graph const& graph, Scores const& scores) {
     std::vector<Change> const& changes = scores.changes;
@@ -206,7 +231,8 @@ bool recognizeAttention(Node node, Graph const& graph) {
         return false;
     }
     Shape const heads = splitHeads(*scores, shape);
-    if (!fitMasks(*scores, shape, heads)) {
+    std::optional<Shape> const masked = fitMasksSomehow(*scores, shape, heads);
+    if (!masked) {
         return false;
     }
 
@@ -218,7 +244,7 @@ bool recognizeAttention(Node node, Graph const& graph) {
                     ops::transpose(graph, perHead(graph, k, leading, heads, k.dim(-2), heads[3]), {0, 3, 1, 2}),
                     ops::transpose(graph, perHead(graph, v, shape, heads, v.dim(-2), v.dim(-1)), swapHeads)};
     if (Value const mask = buildMask(graph, *scores)) {
-        operands.push_back(mask);
+        operands.push_back(*masked == heads ? mask : withOneBatchAxis(graph, mask, *masked));
     }
     ops::Attention attention{.zeroesNan = static_cast<bool>(guarded)};
     for (Change const& change : scores->changes) {
