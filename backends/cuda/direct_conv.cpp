@@ -103,9 +103,7 @@ private:
 
     /// Gives the number of pixels that a thread takes.
     int addLines(Generator& generator, int width, int mostPixels) const {
-        // As many threads along the line, but with even shares.
-        Dim const length = std::max<int64_t>(optimumOf(mTask.output().dim(-1)), 1);
-        auto const pixels = static_cast<int>(ceilDiv(length, ceilDiv(length, mostPixels)).value);
+        int const pixels = evenShare(mTask.output().dim(-1), mostPixels);
         Shape lines = mWindow;
         Dim const span = (pixels - 1) * mConv.strides.back() + (lines.back() - 1) * mConv.dilations.back() + 1;
         bool const holdsLine = !mTransposed && span.isConstant() && span.value <= kLongestLine;

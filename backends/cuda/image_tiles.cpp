@@ -16,8 +16,9 @@ constexpr int64_t kMostKeptBytes = 256;
 constexpr int64_t kMostKeptPixels = 16;
 constexpr int64_t kBatchBytes = 128;
 constexpr int64_t kLongestBatch = 8;
-/// By effort.
-constexpr size_t kMostOffers[] = {1, 5, 10, 24};
+/// By effort: of the way of sharing that looks best, and of each other. How clusters find their places is hard to foresee.
+constexpr int kMostOffers[] = {1, 4, 5, 5};
+constexpr int kMostOtherOffers[] = {0, 1, 2, 2};
 
 /// See "Fitting the estimates" in cuda-kernels.md. Rates are those of one multiprocessor.
 namespace fitted {
@@ -120,16 +121,14 @@ double ImageTiles::microseconds(Tiling const& tiling) const {
 
 Proposals ImageTiles::offer(Proposal proposal) const {
     Proposals proposals;
-    bool hasTwoLaunches = false;
     std::vector<Tiling> all = tilings();
     std::ranges::stable_sort(all, {}, [&](Tiling const& tiling) { return microseconds(tiling); });
+    auto const wayOf = [&](Tiling const& tiling) { return tiling.launchesTwice ? 2 : sharers(tiling) > 1 ? 1 : 0; };
+    int offered[3] = {};
     for (Tiling const& tiling : all) {
         proposal.variant = tiling.variant();
-        // How clusters find their places is hard to foresee, so the best way without them is always timed.
-        bool const isWanted = proposals.size() < kMostOffers[mTask.effort] ||
-                              (mTask.effort > 0 && tiling.launchesTwice && !hasTwoLaunches);
-        if (mTask.storedVariant != nullptr ? mTask.hasStored(proposal.variant) : isWanted) {
-            hasTwoLaunches = hasTwoLaunches || tiling.launchesTwice;
+        int const most = (wayOf(tiling) == wayOf(all.front()) ? kMostOffers : kMostOtherOffers)[mTask.effort];
+        if (mTask.storedVariant != nullptr ? mTask.hasStored(proposal.variant) : offered[wayOf(tiling)]++ < most) {
             proposal.microseconds = microseconds(tiling);
             proposal.workspaceBytes = optimumOf(findingFloats(tiling)) * sizeof(float);
             proposals.push_back(proposal);

@@ -19,6 +19,7 @@ cuda_sources = files(
   'compiler.cpp',
   'convert.cpp',
   'cubin.cpp',
+  'depthwise_bytes.cpp',
   'device.cpp',
   'direct_conv.cpp',
   'direct_matmul.cpp',

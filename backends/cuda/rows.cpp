@@ -74,7 +74,7 @@ Proposals offerNormalize(Task const& task) {
     if (scattered.empty()) {
         return withSpreadVariant(task, proposal);
     }
-    // As in a group norm of a channels-last image.
+    // As in a norm over the pixels of a channels-last image that cuda.normalize.image declines.
     Proposal gathered = proposal;
     gathered.variant = kGathered;
     for (size_t const index : scattered) {

@@ -18,6 +18,12 @@ inline Layout windowLayout(Operand const& input) {
     return contiguousAxis(input) == 1 ? Layout::kChannelsLast : Layout::kLinear;
 }
 
+/// The pixels of a thread along a line of `length`: as many threads as `most` gives, but with even shares.
+inline int evenShare(Dim length, int most) {
+    Dim const usual = std::max<int64_t>(optimumOf(length), 1);
+    return static_cast<int>(ceilDiv(usual, ceilDiv(usual, most)).value);
+}
+
 /// For window.cuh. A thread gives `channels` channels at `pixels` positions of the last axis.
 template <typename Schema>
 Grid addWindow(Generator& generator, Task const& task, Schema const& schema, int channels, int pixels) {

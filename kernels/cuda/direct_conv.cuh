@@ -5,10 +5,7 @@
 // Bound by memory for small depthwise windows, else by FMA issue.
 #pragma once
 
-#include "window.cuh"
-
-constexpr int kLast = kSpatialAxes - 1;
-constexpr int kSpan = (kPixels - 1) * kLineStride + (kLineTaps - 1) * kLineDilation + 1;
+#include "conv_line.cuh"
 
 /// -1 where a tap of a transposed convolution falls between two inputs.
 __device__ inline Index inputCoordinate(Arguments const& a, int axis, Index output, Index tap) {
@@ -20,19 +17,11 @@ __device__ inline Index inputCoordinate(Arguments const& a, int axis, Index outp
     }
 }
 
-using Sums = Pack<Pack<Accumulator, kWidth>, kPixels>;
-
 /// Adds the products of one line of taps, whose first reads `input`, for kDepth channels from `depth` on.
 __device__ inline void addLine(Arguments const& a, Position input, bool isData, Index firstTap, Index depth,
                                Index channel, Sums& sums) {
-    auto const x = a.x();
-    Pack<decltype(x)::Stored, kDepth> line[kSpan] = {};
-#pragma unroll
-    for (int step = 0; step < kSpan; ++step, ++input[kRank - 1]) {
-        if (isData && isWithin(input[kRank - 1], x.dims[kRank - 1])) {
-            line[step] = loadPack<kDepth>(x.address(input));
-        }
-    }
+    Pack<decltype(a.x())::Stored, kDepth> line[kSpan] = {};
+    loadLine(a, input, isData, line);
 #pragma unroll
     for (int tap = 0; tap < kLineTaps; ++tap) {
 #pragma unroll
@@ -82,21 +71,5 @@ KILN_KERNEL(direct_conv) {
             addLine(a, input, isData, line * kLineTaps, depth, channel, sums);
         }
     }
-
-    Index row = output[0];
-#pragma unroll
-    for (int axis = 2; axis < kRank; ++axis) {
-        row = row * a.outputDims()[axis] + output[axis];
-    }
-    auto const forEachPixel = [&](auto visit) {
-#pragma unroll
-        for (int pixel = 0; pixel < kPixels; ++pixel) {
-            if (output[kRank - 1] + pixel < a.outputDims()[kRank - 1]) {
-                visit(pixel);
-            }
-        }
-    };
-    decltype(a.epilogue<kWidth>(0, 0)) epilogues[kPixels] = {};
-    forEachPixel([&](int pixel) { epilogues[pixel] = a.epilogue<kWidth>(row + pixel, channel); });
-    forEachPixel([&](int pixel) { a.y().store(epilogues[pixel](sums[pixel]), row + pixel, channel); });
+    storeSums(a, output, channel, sums);
 }

@@ -24,6 +24,7 @@ rewrite_sources = files(
   'merge/slice_early.cpp',
   'plugin.cpp',
   'quantize/calibrated.cpp',
+  'quantize/depthwise.cpp',
   'quantize/equalization.cpp',
   'quantize/explicit.cpp',
   'quantize/operands.cpp',

@@ -67,6 +67,43 @@ def shifted_windows():
     )  # fmt: skip
 
 
+def masked_windows():
+    return block(
+        """(float[32, 14, 14, 64] x) => (float[] y) {
+            h = LayerNormalization(x, b, b)
+            grid = Reshape(h, cells)  windows = Transpose<perm = [0, 1, 3, 2, 4, 5]>(grid)
+            tokens = Reshape(windows, rows)  projected = MatMul(tokens, w)
+            split = Reshape(projected, heads)  q = Transpose<perm = [0, 2, 1, 3]>(split)
+            k = Transpose<perm = [0, 2, 3, 1]>(split)
+            scores = MatMul(q, k)  each = Reshape(scores, apart)  masked = Add(each, mask)
+            all = Reshape(masked, together)  shares = Softmax(all)  mixed = MatMul(shares, q)
+            back = Transpose<perm = [0, 2, 1, 3]>(mixed)  joined = Reshape(back, rows)  out = MatMul(joined, w)
+            cut = Reshape(out, pieces)  pixels = Transpose<perm = [0, 1, 3, 2, 4, 5]>(cut)
+            whole = Reshape(pixels, image)  sum = Add(x, whole)  flat = Reshape(sum, lines)
+            m = LayerNormalization(flat, b, b)  up = MatMul(m, w)  y = Add(up, flat) }""",
+        b=(64,), w=(64, 64), mask=(4, 1, 49, 49), cells=[32, 2, 7, 2, 7, 64], rows=[-1, 49, 64], heads=[-1, 49, 2, 32],
+        apart=[32, 4, 2, 49, 49], together=[-1, 2, 49, 49], pieces=[32, 2, 2, 7, 7, 64], image=[32, 14, 14, 64],
+        lines=[32, -1, 64],
+    )  # fmt: skip
+
+
+def segmentation_head():
+    return block(
+        """(float[4, 3, 64, 64] x) => (float[] y) {
+            classes = Conv<pads = [1, 1, 1, 1]>(x, w)  y = Resize<mode = "linear">(classes, "", "", sizes) }""",
+        w=(21, 3, 3, 3), sizes=[4, 21, 512, 512],
+    )  # fmt: skip
+
+
+def stacked_embeddings():
+    return block(
+        """(int64[2048] i, int64[2048] j) => (float[] y) {
+            first = Gather(table, i)  second = Gather(table, j)  a = Unsqueeze(first, one)  b = Unsqueeze(second, one)
+            both = Concat<axis = 1>(a, b)  y = MatMul(both, w) }""",
+        table=(100, 128), w=(128, 128), one=[1],
+    )  # fmt: skip
+
+
 def upscaler():
     return block(
         """(float[1, 3, 128, 128] x) => (float[] y) {
@@ -82,6 +119,15 @@ def denoiser():
             h = Conv<pads = [1, 1, 1, 1]>(x, w0)  n = GroupNormalization<num_groups = 32>(h, b, b)
             gate = Sigmoid(n)  act = Mul(n, gate)  c = Conv<pads = [1, 1, 1, 1]>(act, w1, b)
             timed = Add(c, time)  sum = Add(timed, h)  y = GlobalAveragePool(sum) }""",
+        w0=(128, 4, 3, 3), w1=(128, 128, 3, 3), b=(128,),
+    )  # fmt: skip
+
+
+def stylizer():
+    return block(
+        """(float[2, 4, 128, 128] x) => (float[] y) {
+            h = Conv<pads = [1, 1, 1, 1]>(x, w0)  n = InstanceNormalization(h, b, b)  act = Relu(n)
+            c = Conv<pads = [1, 1, 1, 1]>(act, w1)  y = GlobalAveragePool(c) }""",
         w0=(128, 4, 3, 3), w1=(128, 128, 3, 3), b=(128,),
     )  # fmt: skip
 
@@ -137,17 +183,20 @@ def long_attention():
 
 
 ENCODER = "normalize matmul.tiled attention matmul.tiled normalize matmul.tiled matmul.tiled"
-DENOISER = "conv.tiled convert normalize convert conv.tiled reduce"
-EXCITATION = "reduce conv.direct conv.direct pointwise"
+DENOISER = "conv.tiled groupNormalize conv.tiled reduce"
 CASES = [
     (stem_and_bottleneck, "fp16", "conv.stem pool conv.tiled conv.tiled reduce"),
     (encoder_layer, "fp16", ENCODER),
     (encoder_layer, "fp32", ENCODER),
-    (inverted_residual, "fp16", f"convert conv.tiled conv.direct {EXCITATION} conv.tiled convert"),
-    (shifted_windows, "fp16", "normalize gather matmul.tiled"),
+    (inverted_residual, "fp16", "convert conv.tiled conv.direct excite conv.tiled convert"),
+    (shifted_windows, "fp16", "gatherNormalize matmul.tiled"),
+    (masked_windows, "fp16", "normalize matmul.tiled repeatedMaskAttention matmul.tiled normalize matmul.tiled"),
+    (segmentation_head, "fp16", "conv.direct resize"),
+    (stacked_embeddings, "fp16", "gather gather matmul.tiled"),
     (upscaler, "fp16", "conv.tiled convert conv.tiled reduce"),
     (denoiser, "fp16", DENOISER),
     (exported_denoiser, "fp16", DENOISER),
+    (stylizer, "fp16", "conv.tiled normalize.image conv.tiled reduce"),
     (rotary_by_halves, "fp16", "pointwise"),
     (rotary_operator, "fp16", "pointwise pointwise"),
     (gated_mlp, "fp16", "normalize matmul.tiled matmul.tiled matmul.tiled"),
@@ -156,12 +205,26 @@ CASES = [
 ]
 
 
+def steps_of(kiln, *flags):
+    kiln.skip_unless_built("cuda")
+    flags += ("--backend=cuda", "--set=cuda.offline=sm_90", "--effort=0")
+    flags += ("--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*")
+    return kiln.json("inspect", "model.onnx", *flags)["profiles"][0]["steps"]
+
+
 @pytest.mark.parametrize(("network", "precision", "tactics"), CASES, ids=[f"{c[0].__name__}-{c[1]}" for c in CASES])
 def test_the_steps_of_a_block(kiln, network, precision, tactics):
-    kiln.skip_unless_built("cuda")
     onnx.save(network(), "model.onnx")
-    flags = ["--backend=cuda", "--set=cuda.offline=sm_90", "--precision", precision, "--effort=0"]
-    flags += ["--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*"]
-    steps = kiln.json("inspect", "model.onnx", *flags)["profiles"][0]["steps"]
+    steps = steps_of(kiln, "--precision", precision)
     assert [step["tactic"] for step in steps] == [f"cuda.{name}" for name in tactics.split()]
     assert all(step["variant"].startswith("wgmma") for step in steps if step["tactic"].endswith(".tiled"))
+
+
+def test_an_inverted_residual_in_int8_by_a_cache_from_the_cpu(kiln):
+    onnx.save(inverted_residual(), "model.onnx")
+    np.save("x.npy", np.random.default_rng(0).standard_normal((32, 32, 28, 28), np.float32))
+    flags = ["--precision=int8", "--calibration-cache=ranges.cache"]
+    kiln("build", "model.onnx", "-o", "cpu.plan", "--backend=cpu", "--effort=0", "--calibration-data=x.npy", *flags)
+    tactics = [step["tactic"].removeprefix("cuda.") for step in steps_of(kiln, *flags)]
+    block = ["quantizedConv.tiled", "quantizedConv.depthwise", "excite", "quantizedConv.tiled"]
+    assert tactics == ["pointwise", "convert", *block, "convert"]

@@ -91,6 +91,14 @@ Wire rolls(Weaver& weaver) {
     return x;
 }
 
+Wire stack(Weaver& weaver) {
+    Wire const x = weaver.pick(2, 3, 1);
+    Shape shape = x.shape();
+    shape.insert(shape.begin() + weaver.between(1, x.rank() - 1), 1);
+    Wire const other = weaver.twist(x.relu().reshape(shape));
+    return weaver.net.node(ops::Concat{weaver.chance(80) ? x.rank() - 1 : 1}, {x.reshape(shape), other});
+}
+
 /// A rotary embedding as exporters write it, or something that only looks like one.
 Wire rotation(Weaver& weaver) {
     Dim const batch = weaver.length();
@@ -145,7 +153,7 @@ Wire noise(Weaver& weaver) {
 
 std::vector<Pattern> movementPatterns() {
     return {{views, 9},  {rotation, 2},           {rolls, 2}, {pixelShuffle, 1}, {concat, 4},
-            {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
+            {border, 2}, {dividedByOwnLength, 1}, {noise, 1}, {stack, 1}};
 }
 
 } // namespace kiln::test

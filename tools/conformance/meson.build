@@ -19,6 +19,7 @@ tactic_checker = static_library(
     'cases/control.cpp',
     'cases/eight_bit.cpp',
     'cases/generation.cpp',
+    'cases/image_statistics.cpp',
     'cases/indexing.cpp',
     'cases/linear.cpp',
     'cases/matmul.cpp',

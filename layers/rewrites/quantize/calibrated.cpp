@@ -1,4 +1,5 @@
 // Convolutions and matmuls of a float model become 8-bit products, by the ranges that calibration found.
+#include "layers/rewrites/quantize/depthwise.h"
 #include "layers/rewrites/quantize/equalization.h"
 #include "layers/rewrites/quantize/operands.h"
 #include "layers/rewrites/quantize/weights.h"
@@ -113,6 +114,9 @@ bool useEightBits(Node layer, Graph const& graph, Environment environment) {
     VRanges* const ranges = rangesOf(graph);
     if (ranges == nullptr) {
         return false;
+    }
+    if (isDepthwiseAfterConv(layer)) {
+        return useEightBitDepthwise(graph, layer, environment);
     }
     if (char const* const obstacle = obstacleOf(layer)) {
         return ranges->explain(layer.info(), obstacle), false;

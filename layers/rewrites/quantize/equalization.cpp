@@ -84,7 +84,8 @@ Activation quantizeEqualized(Graph const& graph, Value input, Reals const& steps
     Values const operands{ops::cast(graph, pool ? pool.input() : input, Type::kFloat32),
                           exactConstant(graph, shape, inverses)};
     Value const product = ops::compute(named, Opcode::kMultiply, operands);
-    return quantize(graph, pool ? repeat(named, pool, {product}) : product, largestStep(Type::kUInt8), Type::kInt8);
+    Value const scaled = pool ? repeat(named, pool, {product}) : product;
+    return quantize(graph, scaled, largestStep(stepsTypeOf(scaled, Type::kInt8)), Type::kInt8);
 }
 
 } // namespace kiln::rewrites

@@ -20,7 +20,7 @@ VMagnitudes* magnitudesOf(Graph const& graph) {
     return static_cast<VMagnitudes*>(graph.raw().queryInterface(kMagnitudesId, 1));
 }
 
-char const* obstacleOf(Node layer) {
+char const* obstacleBesideShapeOf(Node layer) {
     Value const weights = layer.input(1);
     if (isPinned(layer) || layer.input().info()->hasStorage) {
         return "its precision, or that of its input or output, was set";
@@ -34,10 +34,17 @@ char const* obstacleOf(Node layer) {
     if (!isFoldable(weights) || weights.count() == 0 || (layer.is<ops::MatMul>() && weights.rank() != 2)) {
         return "its second operand is not one constant set of weights";
     }
+    return nullptr;
+}
+
+char const* obstacleOf(Node layer) {
+    if (char const* const obstacle = obstacleBesideShapeOf(layer)) {
+        return obstacle;
+    }
     if (layer.is<ops::Conv>() && layer.as<ops::Conv>().groups > 1) {
         return "a grouped convolution is no faster in 8 bits";
     }
-    return toInt(weights.dim(layer.is<ops::Conv>() ? 1 : 0)) < kLeastChannels
+    return toInt(layer.input(1).dim(layer.is<ops::Conv>() ? 1 : 0)) < kLeastChannels
                ? "with fewer than 8 input channels it is no faster in 8 bits"
                : nullptr;
 }

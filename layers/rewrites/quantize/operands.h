@@ -13,6 +13,8 @@ VMagnitudes* magnitudesOf(Graph const& graph);
 
 /// Null when nothing in its form keeps the layer from 8 bits.
 char const* obstacleOf(Node layer);
+/// Likewise, but whatever its groups and channels.
+char const* obstacleBesideShapeOf(Node layer);
 
 /// In INT8, a tensor without negative elements is unsigned, which makes its steps half as wide.
 Type stepsTypeOf(Value value, Type target);

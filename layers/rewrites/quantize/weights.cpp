@@ -71,7 +71,7 @@ std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, S
                                     Environment environment, Reals const& factors) {
     Value const given = layer.input(1);
     Channels const channels(layer);
-    auto const factorOf = [&](int64_t index) { return factors.empty() ? 1 : factors[channels.sourceOf(index)]; };
+    auto const factorOf = [&](int64_t index) { return factors.empty() ? 1 : factors[channels.inputOf(index)]; };
     Reals peaks(channels.count());
     bool isFinite = true;
     channels.forEachWeight([&](int64_t index, int64_t channel) {
@@ -96,7 +96,7 @@ std::optional<Weights> roundWeights(Graph const& graph, Node layer, Type type, S
         // Where a tap meets padding, its correction is itself an error.
         if (!means.empty() && inside[index % std::ssize(inside)] > 0.5) {
             double const lost = exact - loadElement<double>(steps.data(), type, index);
-            corrections[channel] += lost * step * means[channels.sourceOf(index)];
+            corrections[channel] += lost * step * means[channels.inputOf(index)];
         }
     });
     return Weights{graph.named(given.name()).constant(type, given.shape(), std::move(steps)), scales,

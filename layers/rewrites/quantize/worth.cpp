@@ -3,6 +3,7 @@
 #include "layers/rewrites/quantize/operands.h"
 
 #include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 #include <kiln/ops/window.h>
@@ -28,6 +29,8 @@ constexpr double kByte = 1 / 3'110.0;
 constexpr double kSavedOnATerm = 1 / 798'000.0;
 } // namespace gpu
 
+bool takesAllLayers(Environment environment) { return environment.flag("calibration.all-layers", false); }
+
 double countOf(Value value) { return static_cast<double>(optimumOf(value.count())); }
 double termsOf(Node layer) { return countOf(layer.input(1)) / static_cast<double>(Channels(layer).count()); }
 
@@ -44,21 +47,6 @@ bool leadsToProduct(Value value, int steps = 3) {
         return user.is<ops::Quantize>() ||
                (user.is<ops::Pointwise>() && steps > 0 && leadsToProduct(user.output(), steps - 1));
     });
-}
-
-std::string whyTooCoarse(Graph const& graph, Node layer, double range, Type steps) {
-    // Of the input's root mean square. Most layers lose 1% to 3%. After a squeeze and excite, a few large values
-    // set the range, and a layer can lose half.
-    constexpr double kMostNoise = 0.03;
-    // A matmul over a sequence is smoothed instead.
-    if (!layer.is<ops::Conv>() && layer.input().rank() > 2) {
-        return "";
-    }
-    double const usual = magnitudesOf(graph)->rootMeanSquare(layer.input().info());
-    double const noise = range / largestStep(steps) / std::sqrt(12.0);
-    return usual > 0 && noise > kMostNoise * usual
-               ? text("rounding would add an error of ", std::lround(100 * noise / usual), "% to its input")
-               : "";
 }
 
 bool isSlowerOnCpu(Node layer) {
@@ -97,8 +85,24 @@ double launchesToQuantize(Value value, Type steps) {
     return hasEpilogue ? 0 : gpu::kLaunch + countOf(value) * kBytesMoved * gpu::kByte;
 }
 
+bool holdsVectors(Value value) { return value.rank() >= 2 && volume(value.shape(), 2) == 1; }
+
+/// Whether one vector for each image, after a few more steps, is spread over the pixels of those images.
+bool leadsToGate(Value value, int steps = 10) {
+    return holdsVectors(value) && steps > 0 && std::ranges::any_of(value.users(), [&](Node user) {
+        bool const isPointwise = user.is<ops::Pointwise>();
+        bool const goesOn = isPointwise || user.is<ops::Reshape>() || user.is<ops::Conv>() || user.is<ops::MatMul>();
+        return (isPointwise && value.rank() > 2 && !holdsVectors(user.output())) ||
+               (goesOn && leadsToGate(user.output(), steps - 1));
+    });
+}
+
 /// Against FP16, the readers of the input each save half of their products' time, and a byte of every operand.
 bool isSlowerOnGpu(Node layer, Type steps) {
+    // In float, the products of a squeeze and excitation need no launch of their own.
+    if (countOf(layer.input(1)) * gpu::kByte < gpu::kLaunch && leadsToGate(layer.output())) {
+        return true;
+    }
     double saved = 0;
     for (Node const reader : layer.input().users()) {
         if (canBeQuantized(reader)) {
@@ -111,11 +115,24 @@ bool isSlowerOnGpu(Node layer, Type steps) {
 
 } // namespace
 
+std::string whyTooCoarse(Graph const& graph, Value input, double step, Environment environment) {
+    // Of the input's root mean square. Most layers lose 1% to 3%. After a squeeze and excite, a few large values
+    // set the range, and a layer can lose half.
+    constexpr double kMostNoise = 0.03;
+    double const usual = magnitudesOf(graph)->rootMeanSquare(input.info());
+    double const noise = step / std::sqrt(12.0);
+    return usual > 0 && noise > kMostNoise * usual && !takesAllLayers(environment)
+               ? text("rounding would add an error of ", std::lround(100 * noise / usual), "% to its input")
+               : "";
+}
+
 std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type steps, Environment environment) {
-    if (environment.flag("calibration.all-layers", false)) {
+    if (takesAllLayers(environment)) {
         return "";
     }
-    if (std::string reason = isInteger(steps) ? whyTooCoarse(graph, layer, range, steps) : ""; !reason.empty()) {
+    // A matmul over a sequence is smoothed instead.
+    bool const mayBeCoarse = isInteger(steps) && (layer.is<ops::Conv>() || layer.input().rank() <= 2);
+    if (std::string reason = mayBeCoarse ? whyTooCoarse(graph, layer.input(), range / largestStep(steps), environment) : ""; !reason.empty()) {
         return reason;
     }
     // The CPU only emulates FP8, to show its error.

@@ -5,6 +5,9 @@
 
 namespace kiln::rewrites {
 
+/// Empty unless rounding to integer steps of this width would leave too little of `input`.
+std::string whyTooCoarse(Graph const& graph, Value input, double step, Environment environment);
+
 /// Empty when it should. `steps` is the type that its input would have.
 std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type steps, Environment environment);
 

@@ -126,6 +126,7 @@ Channels::Channels(Node layer) : mTotal(toInt(layer.input(1).count())) {
     bool const isConv = layer.is<ops::Conv>();
     Value const weights = layer.input(1);
     mCount = toInt(weights.dim(isConv ? 0 : -1));
+    mGroups = isConv ? layer.as<ops::Conv>().groups : 1;
     mRun = isConv ? toInt(volume(weights.shape(), 1)) : 1;
     mSources = toInt(weights.dim(isConv ? 1 : 0));
     mSourceRun = toInt(volume(weights.shape(), isConv ? 2 : 1));

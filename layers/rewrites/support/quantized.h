@@ -44,6 +44,8 @@ public:
 
     /// The input channel that an element multiplies, within its group.
     int64_t sourceOf(int64_t index) const { return index / mSourceRun % mSources; }
+    /// Likewise among all input channels.
+    int64_t inputOf(int64_t index) const { return index / (mTotal / mGroups) * mSources + sourceOf(index); }
     /// From an element to that of the next input channel.
     int64_t sourceStride() const { return mSourceRun; }
 
@@ -62,6 +64,7 @@ public:
 private:
     int64_t mTotal;
     int64_t mCount;
+    int64_t mGroups;
     int64_t mRun;
     int64_t mSources;
     int64_t mSourceRun;

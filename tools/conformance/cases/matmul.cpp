@@ -1,7 +1,7 @@
 #include "tools/conformance/runner.h"
 #include "tools/conformance/scene.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/repeated_mask.h>
 #include <kiln/ops/movement.h>
 
 #include <cfloat>
@@ -302,6 +302,13 @@ CaseTable const
                     }},
                    {"dynamic_keys", [](Scene& s) { attend({1, 5, s.varying(0, 9, 70), 2, 1, 16})(s); }},
                });
+
+CaseTable const kRepeatedMask(ops::RepeatedMaskAttention::op(),
+                              {{"windows", [](Scene& s) {
+                                    Values inputs = projections(s, {s.varying(1, 2, 3) * 4, 49, 49, 3, 3, 32});
+                                    inputs.push_back(s.weights({4, 3, 49, 49}, Type::kFloat32, {-4, 4}));
+                                    s.test(ops::RepeatedMaskAttention{{0.2}}, inputs);
+                                }}});
 
 } // namespace
 } // namespace kiln::test

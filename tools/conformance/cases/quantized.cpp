@@ -119,6 +119,21 @@ void dilatedConv(Scene& s) {
             s.weights({24, 20, 3, 2}, kInt8, boundsOf(kInt8))});
 }
 
+/// The exact sums, over a window of any rank, for a batch and a last axis that change.
+auto depthwiseSums(Type type, Ints const& window, int64_t stride, int64_t dilation, Lying lying) {
+    return [=](Scene& s) {
+        constexpr int64_t kChannels = 24;
+        size_t const axes = window.size();
+        Shape image{s.varying(0, 2, 3), kChannels};
+        image.resize(axes + 1, 8);
+        image.push_back(s.varying(8, 13, 21));
+        Ints weights{kChannels, 1};
+        weights.insert(weights.end(), window.begin(), window.end());
+        QuantizedConv const conv{{Ints(axes, stride), Ints(axes, dilation), Shape(axes, 2), Shape(axes, 1), kChannels}};
+        s.test(conv, operands(s, type, image, weights, lying));
+    };
+}
+
 CaseTable const kConv(QuantizedConv::op(),
                       {
                           {"one_by_one", requantizedConv({2, 128, 7, 9}, {64, 128, 1, 1}, 1, 0), kFp32},
@@ -129,6 +144,10 @@ CaseTable const kConv(QuantizedConv::op(),
                           {"grouped", requantizedConv({2, 24, 6, 7}, {30, 8, 3, 3}, 1, 1), kFp32},
                           {"depthwise", requantizedConv({2, 43, 9, 14}, {43, 1, 3, 3}, 1, 1), kFp32},
                           {"depthwise_strided", requantizedConv({1, 96, 30, 17}, {96, 1, 5, 5}, 2, 2, kUInt8), kFp32},
+                          {"depthwise_in_words", requantizedConv({2, 40, 9, 14}, {40, 1, 3, 3}, 1, 1), kFp32},
+                          {"depthwise_wide", depthwiseSums(kInt8, {7, 7}, 1, 1, Lying::kChannelsLast), kFp32},
+                          {"depthwise_signal", depthwiseSums(kInt8, {4}, 1, 2, Lying::kLinear), kFp32},
+                          {"depthwise_volume", depthwiseSums(kUInt8, {5, 2, 3}, 2, 1, Lying::kChannelsLast), kFp32},
                           {"strided_narrow", requantizedConv({1, 16, 15, 12}, {24, 16, 3, 3}, 2, 1), kFp32},
                       });
 

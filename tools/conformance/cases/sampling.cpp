@@ -31,6 +31,8 @@ CaseTable const kResize(
          kFp32},
         {"linear", resized({2, 3, 6, 5}, {{2, 3, 13, 16}, {}, kLinear}), kAll},
         {"linear_corners", resized({1, 8, 7, 9}, {{1, 8, 15, 4}, {}, kLinear, kAlignCorners}, Lying::kChannelsLast)},
+        {"linear_many_channels", resized({1, 23, 9, 11}, {{1, 23, 130, 141}, {}, kLinear}, Lying::kChannelsLast)},
+        {"linear_from_one_pixel", resized({2, 16, 1, 1}, {{2, 16, 5, 6}, {}, kLinear})},
         {"linear_fractional", resized({1, 2, 5, 7}, {{1, 2, 7, 4}, {1, 1, 1.5, 0.6F}, kLinear, kHalfPixelSymmetric})},
         {"linear_to_one", resized({1, 2, 5, 6}, {{1, 2, 1, 9}, {}, kLinear, kPytorchHalfPixel}, Lying::kMisaligned)},
         {"linear_three_axes", resized({1, 2, 3, 4, 5}, {{1, 2, 6, 7, 3}, {}, kLinear})},
