@@ -153,7 +153,7 @@ Wire windowedBlock(Weaver& weaver) {
         mixed = masked.softmax().matmul(heads).transpose({0, 2, 1, 3});
     }
     Wire const sum = weaver.twist(x + rolled(regrouped(mixed, x.shape()), 3)).reshape({batch, 16, 16});
-    return sum + withTail(weaver, sum.normalize());
+    return withTail(weaver, sum + weaver.twist(sum.normalize()).relu());
 }
 
 } // namespace
