@@ -49,7 +49,8 @@ KernelPtr create(Task const& task, std::string const& variant) {
     };
     return tilesOf(task).create(variant, [&](Generator& generator) {
         generator.constant("kHidden", hiddenOf(task));
-        generator.constant("kHiddenWidth", widthDividing(hiddenOf(task), std::min(vectorWidth(task.inputs[2].type), 8)));
+        generator.constant("kHiddenWidth",
+                           widthDividing(hiddenOf(task), std::min(vectorWidth(task.inputs[2].type), 8)));
         generator.constant("kMostKeptWeightBytes", kMostKeptWeightBytes);
         generator.view("v", inputOf(task, 1), matrixOf(task.input(1).shape()));
         generator.view("w", inputOf(task, 2), matrixOf(task.input(2).shape()));

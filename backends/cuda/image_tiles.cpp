@@ -10,13 +10,16 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int64_t kLargestCluster = 8;
+/// In floats. A block has 48 KiB of static shared memory.
+constexpr int64_t kLargestInbox = 2048;
 constexpr int64_t kPartCounts[] = {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256};
 /// Of one thread's registers.
 constexpr int64_t kMostKeptBytes = 256;
 constexpr int64_t kMostKeptPixels = 16;
 constexpr int64_t kBatchBytes = 128;
 constexpr int64_t kLongestBatch = 8;
-/// By effort: of the way of sharing that looks best, and of each other. How clusters find their places is hard to foresee.
+/// By effort: of the way of sharing that looks best, and of each other. How clusters find their places is hard to
+/// foresee.
 constexpr int kMostOffers[] = {1, 4, 5, 5};
 constexpr int kMostOtherOffers[] = {0, 1, 2, 2};
 
@@ -51,16 +54,19 @@ int64_t ImageTiles::sharers(Tiling const& tiling) const {
     return tiling.parts * (mKernel.imageFindings > 0 ? slices(tiling) : 1);
 }
 
+int64_t ImageTiles::findingsOfBlock(Tiling const& tiling) const {
+    return mKernel.imageFindings > 0 ? mKernel.imageFindings : 3 * tiling.slice / mKernel.run;
+}
+
 Dim ImageTiles::findingFloats(Tiling const& tiling) const {
-    int64_t const each = mKernel.imageFindings > 0 ? mKernel.imageFindings : 4 * tiling.slice / mKernel.run;
-    return tiling.launchesTwice ? blocks(tiling) * each : 0;
+    return tiling.launchesTwice ? blocks(tiling) * findingsOfBlock(tiling) : 0;
 }
 
 int64_t ImageTiles::keptPixels(Tiling const& tiling) const {
     int64_t const most = std::clamp<int64_t>(rangeOf(mSpace.length(1)).max, 1, INT32_MAX);
     int64_t const pixels = ceilDiv(ceilDiv(most, tiling.parts), tiling.down).value;
-    // Weights take registers too.
-    int64_t const room = mKernel.weightBytes > 0 ? kMostKeptBytes / 2 : kMostKeptBytes;
+    // Weights take registers too, and two launches gain nothing by keeping.
+    int64_t const room = mKernel.weightBytes > 0 || tiling.launchesTwice ? kMostKeptBytes / 2 : kMostKeptBytes;
     return pixels <= kMostKeptPixels && pixels * mWidth * mSourceBytes <= room ? pixels : 0;
 }
 
@@ -77,7 +83,8 @@ void ImageTiles::addTilings(int64_t slice, int64_t parts, std::vector<Tiling>& t
             continue;
         }
         Tiling tiling{slice, parts, down, static_cast<int>(threads), false};
-        if (sharers(tiling) <= (propertiesOf(mTask).architecture >= 90 ? kLargestCluster : 1)) {
+        if (sharers(tiling) <= (propertiesOf(mTask).architecture >= 90 ? kLargestCluster : 1) &&
+            sharers(tiling) * findingsOfBlock(tiling) <= kLargestInbox) {
             tilings.push_back(tiling);
         }
         tiling.launchesTwice = true;

@@ -1,5 +1,5 @@
-// The ways to cut a channels-last image into the tiles of kernels/cuda/image_tile.cuh, for a kernel that surveys an image
-// and then writes it.
+// The ways to cut a channels-last image into the tiles of kernels/cuda/image_tile.cuh, for a kernel that surveys an
+// image and then writes it.
 #pragma once
 
 #include "backends/cuda/tactic.h"
@@ -17,8 +17,8 @@ struct ImageKernel {
     size_t results = 1;
     /// A slice holds whole runs of so many channels, and a block has a thread for each run.
     int64_t run = 1;
-    /// With 0 the blocks of a slice share four floats for each run. Else all blocks of an image share this many floats,
-    /// and a block has a thread for each.
+    /// With 0 the blocks of a slice share three floats for each run. Else all blocks of an image share this many
+    /// floats, and a block has a thread for each.
     int64_t imageFindings = 0;
     /// What a block loads for each channel of its slice, beside the image.
     int64_t weightBytes = 0;
@@ -54,6 +54,7 @@ private:
     int64_t slices(Tiling const& tiling) const { return mChannels / tiling.slice; }
     int64_t sharers(Tiling const& tiling) const;
     Dim blocks(Tiling const& tiling) const { return mSpace.length(0) * slices(tiling) * tiling.parts; }
+    int64_t findingsOfBlock(Tiling const& tiling) const;
     Dim findingFloats(Tiling const& tiling) const;
     /// The pixels of a thread, at most; 0 where they do not fit its registers.
     int64_t keptPixels(Tiling const& tiling) const;

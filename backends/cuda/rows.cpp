@@ -34,6 +34,7 @@ Grid addRows(Generator& generator, Space const& space, int width, int abreast, s
     }
     generator.constant("kWidth", width);
     generator.constant("kPacks", kept);
+    generator.constant("kHasFixedLength", space.length(1).isConstant());
     generator.size("rows", space.length(0));
     generator.size("columns", space.length(1));
     return addTeams(generator, space.length(0), team, abreast);

@@ -37,8 +37,8 @@ struct OrderedResize {
             starts.push_back(crops ? resize.region[axis] : 0);
             ends.push_back(crops ? resize.region[rank + axis] : 1);
             Dim const length = output.shape[place];
-            isKept = input.shape[place] == length && (scales.back() == 0 || scales.back() == 1) &&
-                     starts.back() == 0 && ends.back() == 1;
+            isKept = input.shape[place] == length && (scales.back() == 0 || scales.back() == 1) && starts.back() == 0 &&
+                     ends.back() == 1;
             resizedAxes |= isKept ? 0 : 1 << place;
             if (isKept && length.isConstant() && length.value > 1) {
                 packAxis = place;
@@ -75,8 +75,8 @@ Proposals offerResize(Task const& task) {
         Format const format = proposal.outputs[0];
         OrderedResize const resize(task, scratch(format.type, task.output().shape(), 0, format.layout));
         bool const isWholePack = resize.packAxis == task.output().rank() - 1;
-        proposal.microseconds =
-            task.estimate(0, 1 / std::max(kElementsForFilters / static_cast<double>(resize.width), isWholePack ? 1 : 1.5));
+        proposal.microseconds = task.estimate(
+            0, 1 / std::max(kElementsForFilters / static_cast<double>(resize.width), isWholePack ? 1 : 1.5));
     }
     return proposals;
 }

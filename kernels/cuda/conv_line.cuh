@@ -10,15 +10,13 @@ constexpr int kSpan = (kPixels - 1) * kLineStride + (kLineTaps - 1) * kLineDilat
 
 using Sums = Pack<Pack<Accumulator, kWidth>, kPixels>;
 
-/// Leaves `line` as it is where it reads padding.
+/// With zeros for padding.
 template <int kChannels, typename Stored>
 __device__ void loadLine(Arguments const& a, Position input, bool isData, Pack<Stored, kChannels> (&line)[kSpan]) {
     auto const x = a.x();
 #pragma unroll
     for (int step = 0; step < kSpan; ++step, ++input[kRank - 1]) {
-        if (isData && isWithin(input[kRank - 1], x.dims[kRank - 1])) {
-            line[step] = loadPack<kChannels>(x.address(input));
-        }
+        line[step] = loadOr<kChannels>(isData && isWithin(input[kRank - 1], x.dims[kRank - 1]), x.address(input), {});
     }
 }
 

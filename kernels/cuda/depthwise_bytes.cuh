@@ -1,6 +1,6 @@
 // Depthwise convolution of a channels-last image of bytes (conv_line.cuh). Four lines of the window at a time are
-// transposed, so that a word holds one channel of each, and one dp4a takes four taps. A last line on its own stays as it
-// is, and its weights have zeros for the other three channels. The weights are words, as [four lines][tap][channel].
+// transposed, so that a word holds one channel of each, and one dp4a takes four taps. A last line on its own stays as
+// it is, and its weights have zeros for the other three channels. The weights are words, as [four lines][tap][channel].
 // Bound by the instructions of the epilogue, or by memory.
 #pragma once
 
@@ -40,7 +40,7 @@ __device__ Pack<unsigned, 4> byChannel(Pack<unsigned, 4> const& lines) {
 /// Adds the products of kLines lines, from line 4 * `quad` on.
 template <int kLines>
 __device__ void addLines(Arguments const& a, Position const& output, Index channel, int quad, Sums& sums) {
-    Pack<Byte, kWidth> lines[kLines][kSpan] = {};
+    Pack<Byte, kWidth> lines[kLines][kSpan];
 #pragma unroll
     for (int line = 0; line < kLines; ++line) {
         auto const tap = unflatten(4 * quad + line, a.lines());

@@ -1,7 +1,7 @@
-// Squeeze and excitation of a channels-last image, in tiles (image_tile.cuh). The first product is linear, so each block
-// multiplies its own share of the means, and all blocks of an image share their kHidden sums just once. Each then needs
-// only its slice of either weights, which it loads before the previous kernel ends. Bound by memory; a small image by
-// latency.
+// Squeeze and excitation of a channels-last image, in tiles (image_tile.cuh). The first product is linear, so each
+// block multiplies its own share of the means, and all blocks of an image share their kHidden sums just once. Each then
+// needs only its slice of either weights, which it loads before the previous kernel ends. Bound by memory; a small
+// image by latency.
 #pragma once
 
 #include "image_tile.cuh"
@@ -13,12 +13,12 @@ class VectorProduct {
 public:
     using Team = Teams<kRows, kDepth / kPack>;
 
-    __device__ VectorProduct(Matrix matrix, Index firstRow, Index firstColumn, bool isNeeded)
-        : mMatrix(matrix), mRow(firstRow + Team::number()), mColumn(firstColumn) {
-        if constexpr (kIsKept) {
-            if (isNeeded) {
-                Team::template forEachItem<Team::kTurns>([&](int turn, int item) { mKept[turn] = load(item); });
-            }
+    __device__ VectorProduct(Matrix matrix, Index firstRow, Index firstColumn)
+        : mMatrix(matrix), mRow(firstRow + min(Team::number(), kRows - 1)), mColumn(firstColumn) {
+        // Without a condition: see Tile::loadable().
+#pragma unroll
+        for (int turn = 0; kIsKept && turn < Team::kTurns; ++turn) {
+            mKept[turn] = load(min(Team::itemAt(turn), kDepth / kPack - 1));
         }
     }
 
@@ -45,7 +45,7 @@ private:
     Matrix mMatrix;
     Index mRow;
     Index mColumn;
-    Weights mKept[kIsKept ? Team::kTurns : 1] = {};
+    Weights mKept[kIsKept ? Team::kTurns : 1];
 };
 
 /// Fills `means` with this tile's share of each channel's mean.
@@ -87,11 +87,12 @@ KILN_KERNEL(excite) {
     if (!kReadsOnlyConstants) {
         awaitInputs();
     }
-    First const first(a.v(), 0, tile.firstChannel, kSurveys);
-    Second const second(a.w(), tile.firstChannel, 0, kWrites);
+    First const first(a.v(), 0, tile.firstChannel);
+    Second const second(a.w(), tile.firstChannel, 0);
     auto const squeeze = a.squeeze<1>(tile.image, min(HiddenTeam::number(), int(kHidden) - 1));
     auto const gate = a.gate<1>(tile.image, tile.firstChannel + min(Second::Team::number(), int(kSlice) - 1));
     TileEpilogue const epilogues(a, tile);
+    findings.open();
     if (kReadsOnlyConstants) {
         awaitInputs();
     }
@@ -104,7 +105,7 @@ KILN_KERNEL(excite) {
         }
     }
     if constexpr (kWrites) {
-        findings.share();
+        findings.await();
         float sum = 0;
         HiddenTeam::forEachItem([&](int, int sharer) { sum += findings.get(a, sharer, HiddenTeam::number()); });
         sum = HiddenTeam::sum(sum);
@@ -121,6 +122,5 @@ KILN_KERNEL(excite) {
         epilogues.forEachPixel(a, tile, batch, [&](Index pixel, auto const& values, auto const& epilogue) {
             a.y().store(epilogue(values, gates), tile.image, pixel, tile.channel);
         });
-        findings.close();
     }
 }

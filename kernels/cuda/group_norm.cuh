@@ -1,13 +1,13 @@
-// Group and instance norm of a channels-last image, in tiles of whole groups (image_tile.cuh). Threads, then blocks, then
-// sharers combine their means and their squares about those means, so nothing cancels where a mean is far from zero.
-// Bound by memory; a small image by latency.
+// Group and instance norm of a channels-last image, in tiles of whole groups (image_tile.cuh). Threads, then blocks,
+// then sharers combine their means and their squares about those means, so nothing cancels where a mean is far from
+// zero. Bound by memory; a small image by latency.
 #pragma once
 
 #include "image_tile.cuh"
 
 constexpr int kGroups = kSlice / kGroupChannels;
 
-struct alignas(16) Moments {
+struct Moments {
     float count;
     float mean;
     /// The sum of the squared distances from the mean.
@@ -35,7 +35,8 @@ __device__ Moments combine(PartAt partAt) {
     return {count, mean, Team::sum(squares)};
 }
 
-__device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch, Findings<Moments, kGroups>& findings) {
+__device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch,
+                              Findings<Moments, kGroups>& findings) {
     __shared__ ByChannel allMeans;
     __shared__ ByChannel allSquares;
     __shared__ float counts[kThreads];
@@ -44,7 +45,7 @@ __device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch
     Pack<float, kWidth> squares = {};
     tile.forEachBatch([&](Index first) {
         batch.load(a, tile, first);
-        if (first == tile.begin) {
+        if (first == tile.begin && first < tile.end) {
             means = widen(batch.sources[0]());
         }
         Pack<float, kWidth> shifts = {};
@@ -58,7 +59,7 @@ __device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch
                 squares[lane] += distance * distance;
             }
         });
-        float const share = 1 / count;
+        float const share = 1 / fmaxf(count, 1);
 #pragma unroll
         for (int lane = 0; lane < kWidth; ++lane) {
             means[lane] += shifts[lane] * share;
@@ -90,6 +91,7 @@ KILN_KERNEL(group_norm) {
         awaitInputs();
     }
     TileEpilogue const epilogues(a, tile);
+    findings.open();
     if (kReadsOnlyConstants) {
         awaitInputs();
     }
@@ -98,7 +100,7 @@ KILN_KERNEL(group_norm) {
         survey(a, tile, batch, findings);
     }
     if constexpr (kWrites) {
-        findings.share();
+        findings.await();
         using Team = Teams<kGroups, kSharers>;
         Moments const whole = combine<Team>([&](int sharer, int group) { return findings.get(a, sharer, group); });
         if (Team::leads()) {
@@ -125,6 +127,5 @@ KILN_KERNEL(group_norm) {
                                tile.channel);
             }
         });
-        findings.close();
     }
 }

@@ -1,6 +1,6 @@
-// A block's tile of one channels-last image: kSlice channels, and one of kParts runs of pixels. kAcross threads take the
-// slice in packs of kWidth, and kDown such rows of threads take the pixels in turn, kBatch at a time. With kKeeps one
-// batch is all, and stays in registers.
+// A block's tile of one channels-last image: kSlice channels, and one of kParts runs of pixels. kAcross threads take
+// the slice in packs of kWidth, and kDown such rows of threads take the pixels in turn, kBatch at a time. With kKeeps
+// one batch is all, and stays in registers.
 //
 // A kernel first surveys its tile, then shares what it found among kSharers neighbouring blocks, and then writes the
 // tile. The sharers are a cluster; or there are two launches, of which kSurveys and kWrites tell, and the workspace
@@ -37,15 +37,19 @@ struct Tile {
     template <typename Visit>
     __device__ void forEachBatch(Visit visit) const {
         if constexpr (kKeeps) {
-            if (begin < end) {
-                visit(begin);
-            }
+            visit(begin);
         } else {
 #pragma unroll 1
             for (Index first = begin; first < end; first += Index(kBatch * kDown)) {
                 visit(first);
             }
         }
+    }
+
+    /// A pixel that exists, for a load that is made whether or not `slot` is in use. The compiler takes the result of a
+    /// load with a condition apart, into a register for each element, and waits for it to do so.
+    __device__ Index loadable(Index first, int slot) const {
+        return min(first + slot * Index(kDown), max(end, Index(1)) - 1);
     }
 
     /// `visit(slot, pixel)` for the pixels of a batch.
@@ -62,11 +66,13 @@ struct Tile {
 
 /// The sources of a batch as they were stored. Calling one gives its pack of the image.
 struct Batch {
-    decltype(static_cast<Arguments*>(nullptr)->source<kWidth>(0, 0, 0)) sources[kBatch] = {};
+    decltype(static_cast<Arguments*>(nullptr)->source<kWidth>(0, 0, 0)) sources[kBatch];
 
     __device__ void load(Arguments const& a, Tile const& tile, Index first) {
-        tile.forEachPixel(
-            first, [&](int slot, Index pixel) { sources[slot] = a.source<kWidth>(tile.image, pixel, tile.channel); });
+#pragma unroll
+        for (int slot = 0; slot < kBatch; ++slot) {
+            sources[slot] = a.source<kWidth>(tile.image, tile.loadable(first, slot), tile.channel);
+        }
     }
 };
 
@@ -89,17 +95,17 @@ public:
             }
             // No load can pass a store, so several are issued ahead.
             constexpr int kAhead = 4;
-            Epilogue ahead[kAhead] = {};
-            tile.forEachPixel(first, [&](int slot, Index pixel) {
-                if (kEpilogueVaries && slot % kAhead == 0) {
+            Epilogue ahead[kAhead];
 #pragma unroll
-                    for (int step = 0; step < kAhead && slot + step < kBatch; ++step) {
-                        ahead[step] =
-                            a.epilogue<kWidth>(tile.image, min(pixel + step * Index(kDown), tile.end - 1), tile.channel);
-                    }
+            for (int slot = 0; slot < kBatch; ++slot) {
+#pragma unroll
+                for (int step = 0; kEpilogueVaries && slot % kAhead == 0 && step < kAhead; ++step) {
+                    ahead[step] = a.epilogue<kWidth>(tile.image, tile.loadable(first, slot + step), tile.channel);
                 }
-                write(pixel, widen(batch.sources[slot]()), kEpilogueVaries ? ahead[slot % kAhead] : mFixed);
-            });
+                if (Index const pixel = first + slot * Index(kDown); pixel < tile.end) {
+                    write(pixel, widen(batch.sources[slot]()), kEpilogueVaries ? ahead[slot % kAhead] : mFixed);
+                }
+            }
         });
     }
 
@@ -119,20 +125,24 @@ struct ByChannel {
             numbers[lane][threadIdx.x] = pack[lane];
         }
     }
-    __device__ float get(int row, int channel) const { return numbers[channel % kWidth][row * kAcross + channel / kWidth]; }
+    __device__ float get(int row, int channel) const {
+        return numbers[channel % kWidth][row * kAcross + channel / kWidth];
+    }
 };
 
-/// The block as kCount teams, each within a warp, for kItems items of work each. Spare threads follow the last team, and
-/// must also call sum().
+/// The block as kCount teams, each within a warp, for kItems items of work each. Spare threads follow the last team,
+/// and must also call sum().
 template <int kCount, int kItems>
 struct Teams {
     static __device__ constexpr int size(int members = 1) {
-        return members < kItems && members < kWarpSize && 2 * members * kCount <= kThreads ? size(2 * members) : members;
+        return members < kItems && members < kWarpSize && 2 * members * kCount <= kThreads ? size(2 * members)
+                                                                                           : members;
     }
     static constexpr int kSize = size();
     static constexpr int kTurns = (kItems + kSize - 1) / kSize;
 
     static __device__ int number() { return threadIdx.x / kSize; }
+    static __device__ int itemAt(int turn) { return turn * kSize + threadIdx.x % kSize; }
     static __device__ bool leads() { return number() < kCount && threadIdx.x % kSize == 0; }
 
     /// `visit(turn, item)` for this member's items.
@@ -140,7 +150,7 @@ struct Teams {
     static __device__ void forEachItem(Visit visit) {
 #pragma unroll kUnrolled
         for (int turn = 0; turn < kTurns; ++turn) {
-            if (int const item = turn * kSize + threadIdx.x % kSize; number() < kCount && item < kItems) {
+            if (int const item = itemAt(turn); number() < kCount && item < kItems) {
                 visit(turn, item);
             }
         }
@@ -155,41 +165,63 @@ struct Teams {
     }
 };
 
-/// kCount findings of each sharer. It lives in shared memory.
+/// kCount findings of each sharer, which are made of floats. It lives in shared memory.
 template <typename Finding, int kCount>
 struct Findings {
-    Finding own[kCount];
+    Barrier arrival;
+    Finding inbox[kSurveys && kWrites ? kSharers : 1][kCount];
+
+    /// All threads call it first. It touches no tensor.
+    __device__ void open() {
+        if constexpr (kIsCluster) {
+            if (threadIdx.x == 0) {
+                arrival.initialize(1);
+                arrival.arriveExpecting(sizeof inbox);
+                Barrier::publish();
+            }
+            __syncthreads();
+            syncCluster();
+        }
+    }
 
     __device__ void put(Arguments const& a, int number, Finding finding) {
-        (kWrites ? own : inWorkspace(a, blockIdx.x))[number] = finding;
+        if constexpr (kIsCluster) {
+#pragma unroll
+            for (int sharer = 0; sharer < kSharers; ++sharer) {
+                send(sharer, inbox[clusterRank()][number], finding);
+            }
+        } else {
+            (kWrites ? inbox[0] : inWorkspace(a, blockIdx.x))[number] = finding;
+        }
     }
 
     /// All threads call it between put() and get().
-    __device__ static void share() {
+    __device__ void await() {
         if constexpr (kIsCluster) {
-            shareWithCluster();
-        } else if constexpr (kSurveys && kWrites) {
+            arrival.await(0);
+        } else if constexpr (kSurveys) {
             __syncthreads();
         }
     }
 
     __device__ Finding get(Arguments const& a, int sharer, int number) const {
-        if constexpr (kIsCluster) {
-            return inBlock(sharer, own)[number];
-        } else {
-            return (kSurveys ? own : inWorkspace(a, blockIdx.x / kSharers * kSharers + sharer))[number];
-        }
-    }
-
-    /// All threads call it last, since a block's shared memory must outlive the reads of the others.
-    __device__ static void close() {
-        if constexpr (kIsCluster) {
-            syncCluster();
-        }
+        return (kSurveys ? inbox[sharer] : inWorkspace(a, blockIdx.x / kSharers * kSharers + sharer))[number];
     }
 
 private:
     __device__ static Finding* inWorkspace(Arguments const& a, Int64 block) {
         return reinterpret_cast<Finding*>(a.findings().data) + block * kCount;
+    }
+
+    __device__ void send(int sharer, Finding& to, Finding finding) {
+        float numbers[sizeof finding / sizeof(float)];
+        memcpy(numbers, &finding, sizeof finding);
+#pragma unroll
+        for (int index = 0; index < sizeof finding / sizeof(float); ++index) {
+            asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
+                             clusterAddress(&to, sharer) + unsigned(index * sizeof(float))),
+                         "f"(numbers[index]), "r"(clusterAddress(&arrival, sharer))
+                         : "memory");
+        }
     }
 };

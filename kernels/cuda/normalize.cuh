@@ -6,17 +6,17 @@
 #include "row.cuh"
 
 KILN_KERNEL(normalize) {
-    Index const row = teamRow();
-    Index const columns = row < a.rows() ? a.columns() : 0;
+    Index const row = min(teamRow(), a.rows() - 1);
+    Index const columns = teamRow() < a.rows() ? a.columns() : 0;
     releaseDependents();
     if (!kEpilogueIsConstant) {
         awaitInputs();
     }
-    RowOf const epilogues(columns, [&](Index column, int) { return a.epilogue<kWidth>(row, column); });
+    RowOf const epilogues(columns, a.columns(), [&](Index column, int) { return a.epilogue<kWidth>(row, column); });
     if (kEpilogueIsConstant) {
         awaitInputs();
     }
-    RowOf const prologues(columns, [&](Index column, int) { return a.prologue<kWidth>(row, column); });
+    RowOf const prologues(columns, a.columns(), [&](Index column, int) { return a.prologue<kWidth>(row, column); });
     RowOf const x(columns, [&](Index column, int slot) { return widen(prologues(column, slot)()); });
 
     using Real = Wide<Element>;

@@ -33,10 +33,7 @@ KILN_KERNEL(pool) {
             isCounted = isCounted && coordinate < x.dims[axis + 2] + a.padsAfter()[axis];
             place = place * x.dims[axis + 2] + coordinate;
         }
-        auto stored = splat<kWidth>(neutral);
-        if (isData) {
-            stored = loadPack<kWidth>(x.address(input));
-        }
+        auto const stored = loadOr<kWidth>(isData, x.address(input), splat<kWidth>(neutral));
         counted += kCountsPadding ? isCounted : isData;
 #pragma unroll
         for (int lane = 0; lane < kWidth; ++lane) {

@@ -93,9 +93,8 @@ KILN_KERNEL(resize) {
     if (isOutside) {
         results = splat<kWidth>(kInterpolation == kNearest ? convert<Result>(kOutsideValue) : finish(kOutsideValue));
     } else if constexpr (kInterpolation == kNearest) {
-        forEachTap<0, kResizedAxes>(filters, output, 1, place, [&](auto const& input, Accumulator) {
-            results = widen(load(input));
-        });
+        forEachTap<0, kResizedAxes>(filters, output, 1, place,
+                                    [&](auto const& input, Accumulator) { results = widen(load(input)); });
     } else {
         auto sums = splat<kWidth>(Accumulator(0));
         Accumulator total = 0;

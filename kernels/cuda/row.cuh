@@ -34,6 +34,19 @@ public:
         }
     }
 
+    /// For a `load` from memory, in a row of `length` columns that exists. Where the length is fixed, members past its
+    /// end load its last pack: the compiler takes the result of a load with a condition apart, element by element.
+    __device__ RowOf(Index columns, Index length, Load load) : mLoad(load) {
+        if constexpr (kPacks > 0 && kHasFixedLength) {
+#pragma unroll
+            for (int slot = 0; slot < kPacks; ++slot) {
+                mKept[slot] = load(min(Index((slot * kTeam + teamMember()) * kWidth), length - Index(kWidth)), slot);
+            }
+        } else if constexpr (kPacks > 0) {
+            forEachPack(columns, [&](Index column, int slot) { mKept[slot] = load(column, slot); });
+        }
+    }
+
     __device__ Item operator()(Index column, int slot) const { return kPacks > 0 ? mKept[slot] : mLoad(column, slot); }
 
 private:

@@ -27,3 +27,25 @@ __device__ inline bool locateThread(Arguments const& a, Position& position) {
 __device__ inline Index tapCoordinate(Arguments const& a, int axis, Index output, Index tap) {
     return output * a.strides()[axis] + tap * a.dilations()[axis] - a.padsBefore()[axis];
 }
+
+/// The pack at `from` if `isData`, else `padding`.
+template <int kLanes, typename Stored>
+__device__ Pack<Stored, kLanes> loadOr(bool isData, Stored const* from, Pack<Stored, kLanes> padding) {
+    if constexpr (sizeof(Stored) >= 4 || sizeof padding <= 4) {
+        return isData ? loadPack<kLanes>(from) : padding;
+    } else {
+        constexpr int kWords = sizeof padding / 4;
+        Pack<unsigned, kWords> words;
+        memcpy(&words, &padding, sizeof words);
+        if (isData) {
+            words = loadPack<kWords>(reinterpret_cast<unsigned const*>(from));
+        }
+        // Else the compiler chooses each element on its own, which takes two instructions and a register for each.
+#pragma unroll
+        for (int word = 0; word < kWords; ++word) {
+            asm("" : "+r"(words[word]));
+        }
+        memcpy(&padding, &words, sizeof words);
+        return padding;
+    }
+}

@@ -31,41 +31,39 @@ int64_t headOffset(TensorShape const& shape, int64_t item, int64_t head) {
 }
 
 void inferAttention(Node node, Inference result, bool repeatsMask) {
-        expectFinite(node.as<ops::Attention>().scale, "'scale'");
-        expectWithin(static_cast<int64_t>(node.inputCount()), 3, 4, "the number of inputs");
-        Value const q = node.input(0);
-        Value const k = node.input(1);
-        Value const v = node.input(2);
-        expectFloat(q, "the queries");
-        expectType(k, q.type(), "the keys");
-        expectType(v, q.type(), "the values");
-        expectRank(q, 4, "the queries");
-        expectRank(k, 4, "the keys");
-        expectRank(v, 4, "the values");
-        requireEqual(result, q.dim(0), k.dim(0), "the batch lengths of the queries and the keys");
-        requireEqual(result, q.dim(3), k.dim(3), "the head sizes of the queries and the keys");
-        for (int64_t axis = 0; axis < 3; ++axis) {
-            requireEqual(result, k.dim(axis), v.dim(axis), "the leading lengths of the keys and the values");
-        }
-        if (q.dim(2) != k.dim(2)) {
-            result.require(isEqual(floorMod(q.dim(2), k.dim(2)), 0), q.dim(2), " heads cannot be shared among ",
-                           k.dim(2), " groups");
-        }
-        if (node.inputCount() == 4) {
-            expectFloat(node.input(3), "the mask");
-            expectRank(node.input(3), 4, "the mask");
-            Dim const masks = repeatsMask ? node.input(3).dim(0) : q.dim(0);
-            requireBroadcastsTo(result, node.input(3), {masks, q.dim(2), q.dim(1), k.dim(1)}, "the mask");
-        }
-        inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(),
-                      {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
+    expectFinite(node.as<ops::Attention>().scale, "'scale'");
+    expectWithin(static_cast<int64_t>(node.inputCount()), 3, 4, "the number of inputs");
+    Value const q = node.input(0);
+    Value const k = node.input(1);
+    Value const v = node.input(2);
+    expectFloat(q, "the queries");
+    expectType(k, q.type(), "the keys");
+    expectType(v, q.type(), "the values");
+    expectRank(q, 4, "the queries");
+    expectRank(k, 4, "the keys");
+    expectRank(v, 4, "the values");
+    requireEqual(result, q.dim(0), k.dim(0), "the batch lengths of the queries and the keys");
+    requireEqual(result, q.dim(3), k.dim(3), "the head sizes of the queries and the keys");
+    for (int64_t axis = 0; axis < 3; ++axis) {
+        requireEqual(result, k.dim(axis), v.dim(axis), "the leading lengths of the keys and the values");
+    }
+    if (q.dim(2) != k.dim(2)) {
+        result.require(isEqual(floorMod(q.dim(2), k.dim(2)), 0), q.dim(2), " heads cannot be shared among ", k.dim(2),
+                       " groups");
+    }
+    if (node.inputCount() == 4) {
+        expectFloat(node.input(3), "the mask");
+        expectRank(node.input(3), 4, "the mask");
+        Dim const masks = repeatsMask ? node.input(3).dim(0) : q.dim(0);
+        requireBroadcastsTo(result, node.input(3), {masks, q.dim(2), q.dim(1), k.dim(1)}, "the mask");
+    }
+    inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(),
+                  {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
 }
 
 class AttentionOp final : public Op {
 public:
-    void infer(Node node, Inference result) const override {
-inferAttention(node, result, false);
-}
+    void infer(Node node, Inference result) const override { inferAttention(node, result, false); }
 
     void reference(Node node, Run run) const override {
         TensorShape const& output = run.output();

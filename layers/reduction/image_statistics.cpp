@@ -72,7 +72,9 @@ public:
         Value const image = node.input();
         expectImage(image);
         expectRank(node.input(1), image.rank(), "the first weights");
-        auto const onePixel = [&](Dim first, Dim second) { return joined({first, second}, Shape(image.rank() - 2, 1)); };
+        auto const onePixel = [&](Dim first, Dim second) {
+            return joined({first, second}, Shape(image.rank() - 2, 1));
+        };
         Dim const channels = image.dim(1);
         Dim const hidden = node.input(1).dim(0);
         if (!hidden.isConstant() || node.input(1).shape() != onePixel(hidden, channels) ||

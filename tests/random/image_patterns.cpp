@@ -125,7 +125,8 @@ Wire fusedStatistics(Weaver& weaver) {
     ProgramBuilder product;
     int32_t const element = product.input(0, Type::kFloat32);
     Program const scaling = product.finish(product.apply(Opcode::kMultiply, element, product.input(1, Type::kFloat32)));
-    return withTail(weaver, net.node(ops::Excite{.epilogue = scaling}, {x, net.weights({2, 6, 1, 1}), net.weights({6, 2, 1, 1})}));
+    return withTail(
+        weaver, net.node(ops::Excite{.epilogue = scaling}, {x, net.weights({2, 6, 1, 1}), net.weights({6, 2, 1, 1})}));
 }
 
 /// A block of a Swin transformer, whose windows may be shifted and masked.
@@ -159,7 +160,8 @@ Wire windowedBlock(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> imagePatterns() {
-    return {{pool, 3}, {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1}, {sampled, 1}, {excitation, 2}, {fusedStatistics, 1}, {windowedBlock, 1}};
+    return {{pool, 3},    {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1},
+            {sampled, 1}, {excitation, 2}, {fusedStatistics, 1},   {windowedBlock, 1}};
 }
 
 } // namespace kiln::test

@@ -39,7 +39,8 @@ public:
         };
         bool const isPlain = conv ? product.isPlainConv() : node.input(1).rank() == 2;
         return isPlain && holdsVectors(node.input(), product.inputs()) && holdsVectors(result, product.outputs()) &&
-std::ranges::all_of(product.epilogueOperands(), [&](Value operand) { return product.shapeOf(operand).has_value(); })
+                       std::ranges::all_of(product.epilogueOperands(),
+                                           [&](Value operand) { return product.shapeOf(operand).has_value(); })
                    ? std::optional(product)
                    : std::nullopt;
     }

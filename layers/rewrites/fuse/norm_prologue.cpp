@@ -50,7 +50,9 @@ bool moveReshapeBeforeWork(Node node, Graph const& graph) {
         return false;
     }
     Values inputs = work.inputs();
-    auto const shapeOf = [&](Value input) { return reshapedOperand(input.shape(), work.output().shape(), rows.shape()); };
+    auto const shapeOf = [&](Value input) {
+        return reshapedOperand(input.shape(), work.output().shape(), rows.shape());
+    };
     if (!std::ranges::all_of(inputs, [&](Value input) { return shapeOf(input).has_value(); })) {
         return false;
     }

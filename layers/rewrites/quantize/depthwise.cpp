@@ -37,7 +37,8 @@ Reals stepsFor(Span<float> peaks, Type type) {
     double const highest = std::ranges::max(peaks);
     Reals steps;
     for (float const peak : peaks) {
-        steps.push_back(highest * std::pow(std::max(peak / highest, kLeastPeakShare), kPowerOfShare) / largestStep(type));
+        steps.push_back(highest * std::pow(std::max(peak / highest, kLeastPeakShare), kPowerOfShare) /
+                        largestStep(type));
     }
     return steps;
 }
@@ -58,7 +59,8 @@ bool isDepthwiseAfterConv(Node layer) {
     }
     int64_t const groups = layer.as<ops::Conv>().groups;
     return groups % kChannelMultiple == 0 && layer.input().dim(1) == groups && layer.output().dim(1) == groups &&
-           optimumOf(volume(layer.input().shape(), 2)) >= kLeastPositions && layer.input().soleUser() && followsConv(layer.input());
+           optimumOf(volume(layer.input().shape(), 2)) >= kLeastPositions && layer.input().soleUser() &&
+           followsConv(layer.input());
 }
 
 bool useEightBitDepthwise(Graph const& graph, Node layer, Environment environment) {

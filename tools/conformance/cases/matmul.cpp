@@ -1,8 +1,8 @@
 #include "tools/conformance/runner.h"
 #include "tools/conformance/scene.h"
 
-#include <kiln/ops/repeated_mask.h>
 #include <kiln/ops/movement.h>
+#include <kiln/ops/repeated_mask.h>
 
 #include <cfloat>
 
