@@ -90,11 +90,12 @@ bool holdsVectors(Value value) { return value.rank() >= 2 && volume(value.shape(
 /// Whether one vector for each image, after a few more steps, is spread over the pixels of those images.
 bool leadsToGate(Value value, int steps = 10) {
     return holdsVectors(value) && steps > 0 && std::ranges::any_of(value.users(), [&](Node user) {
-        bool const isPointwise = user.is<ops::Pointwise>();
-        bool const goesOn = isPointwise || user.is<ops::Reshape>() || user.is<ops::Conv>() || user.is<ops::MatMul>();
-        return (isPointwise && value.rank() > 2 && !holdsVectors(user.output())) ||
-               (goesOn && leadsToGate(user.output(), steps - 1));
-    });
+               bool const isPointwise = user.is<ops::Pointwise>();
+               bool const goesOn =
+                   isPointwise || user.is<ops::Reshape>() || user.is<ops::Conv>() || user.is<ops::MatMul>();
+               return (isPointwise && value.rank() > 2 && !holdsVectors(user.output())) ||
+                      (goesOn && leadsToGate(user.output(), steps - 1));
+           });
 }
 
 /// Against FP16, the readers of the input each save half of their products' time, and a byte of every operand.
@@ -132,7 +133,9 @@ std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type ste
     }
     // A matmul over a sequence is smoothed instead.
     bool const mayBeCoarse = isInteger(steps) && (layer.is<ops::Conv>() || layer.input().rank() <= 2);
-    if (std::string reason = mayBeCoarse ? whyTooCoarse(graph, layer.input(), range / largestStep(steps), environment) : ""; !reason.empty()) {
+    if (std::string reason =
+            mayBeCoarse ? whyTooCoarse(graph, layer.input(), range / largestStep(steps), environment) : "";
+        !reason.empty()) {
         return reason;
     }
     // The CPU only emulates FP8, to show its error.
