@@ -305,7 +305,12 @@ CaseTable const
 
 CaseTable const kRepeatedMask(ops::RepeatedMaskAttention::op(),
                               {{"windows", [](Scene& s) {
-                                    Values inputs = projections(s, {s.varying(1, 2, 3) * 4, 49, 49, 3, 3, 32});
+                                    Dim const images = s.varying(1, 2, 3);
+                                    Values inputs(3);
+                                    for (Value& input : inputs) {
+                                        input = ops::reshape(s.graph(), s.input({images, 4, 49, 96}),
+                                                             {images * 4, 49, 3, 32});
+                                    }
                                     inputs.push_back(s.weights({4, 3, 49, 49}, Type::kFloat32, {-4, 4}));
                                     s.test(ops::RepeatedMaskAttention{{0.2}}, inputs);
                                 }}});
