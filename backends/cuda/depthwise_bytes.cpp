@@ -16,10 +16,10 @@ struct Share {
 };
 
 /// The likeliest to be the fastest comes first.
-constexpr Share kShares[] = {{4, 8}, {8, 4}, {4, 4}, {8, 2}, {4, 2}};
+constexpr Share kShares[] = {{8, 4}, {8, 2}, {8, 8}, {16, 2}, {4, 8}, {4, 2}};
 constexpr int kWordBytes = 4;
 /// Of one line of inputs, in a thread's registers.
-constexpr int64_t kMostLineBytes = 72;
+constexpr int64_t kMostLineBytes = 88;
 constexpr char const* kForm = "cuda.depthwise";
 
 class ByteDepthwise {
@@ -32,10 +32,9 @@ public:
             return {};
         }
         Proposal proposal = proposeAsLying(mTask, Layout::kChannelsLast);
-        int width = channelWidth(inputOf(mTask));
-        if (width < kWordBytes) {
+        int const width = widthDividing(mConv.groups, kVectorBytes);
+        if (Operand const input = inputOf(mTask); contiguousWidth(input, channelSpace(input.shape)) < width) {
             proposal.inputs[0].layout = Layout::kChannelsLast;
-            width = widthDividing(mConv.groups, 2 * kWordBytes);
         }
         proposal.inputs[1] = {Type::kInt8, Layout::kPacked};
         proposal.packing = kForm;

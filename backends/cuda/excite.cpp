@@ -21,7 +21,9 @@ ImageTiles tilesOf(Task const& task) {
              .firstEpilogueOperand = excite.firstEpilogueOperand(),
              .results = 2,
              .imageFindings = hiddenOf(task),
-             .weightBytes = 2 * hiddenOf(task) * static_cast<int64_t>(sizeOf(task.inputs[1].type))}};
+             .weightBytes = 2 * hiddenOf(task) * static_cast<int64_t>(sizeOf(task.inputs[1].type)),
+             .elementsPerMicrosecond = 32'000,
+             .residentThreads = 1024}};
 }
 
 Proposals offer(Task const& task) {

@@ -63,7 +63,9 @@ private:
                  .source = source(),
                  .epilogue = mNorm.epilogue,
                  .firstEpilogueOperand = mNorm.sourceCount(),
-                 .run = groupChannels()}};
+                 .run = groupChannels(),
+                 .elementsPerMicrosecond = 11'500,
+                 .residentThreads = 512}};
     }
 
     Task mTask;

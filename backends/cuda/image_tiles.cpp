@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kLargestCluster = 8;
 /// In floats. A block has 48 KiB of static shared memory.
-constexpr int64_t kLargestInbox = 2048;
+constexpr int64_t kLargestInbox = 1024;
 constexpr int64_t kPartCounts[] = {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256};
 /// Of one thread's registers.
 constexpr int64_t kMostKeptBytes = 256;
@@ -20,18 +20,25 @@ constexpr int64_t kBatchBytes = 128;
 constexpr int64_t kLongestBatch = 8;
 /// By effort: of the way of sharing that looks best, and of each other. How clusters find their places is hard to
 /// foresee.
-constexpr int kMostOffers[] = {1, 4, 5, 5};
+constexpr int kMostOffers[] = {1, 5, 6, 6};
 constexpr int kMostOtherOffers[] = {0, 1, 2, 2};
 
 /// See "Fitting the estimates" in cuda-kernels.md. Rates are those of one multiprocessor.
 namespace fitted {
-constexpr double kSharingMicroseconds = 1;
-constexpr double kClusterMicroseconds = 0.5;
-constexpr double kBatchMicroseconds = 0.5;
-constexpr double kElementsPerMicrosecond = 12'000;
-constexpr double kWeightBytesPerMicrosecond = 80'000;
+constexpr double kWaveMicroseconds = 0.3;
+constexpr double kBatchMicroseconds = 0.4;
+constexpr double kClusterMicroseconds = 0.3;
+constexpr double kSecondLaunchMicroseconds = 2.2;
+constexpr double kWeightBytesPerMicrosecond = 62'000;
+/// The multiprocessors come in groups, which larger clusters than pairs do not fill.
+constexpr double kShareForClusters = 0.92;
+/// Of the time to move each tensor once through memory, since L2 helps.
+constexpr double kMovingOnce = 0.77;
+constexpr double kReadingTwice = 0.97;
 /// What a piece of a pixel's channels loses at its ends.
-constexpr double kWastedBytes = 12;
+constexpr double kWastedBytes = 32;
+/// Of the shorter of moving and computing, which overlap little.
+constexpr double kExposedShare = 0.8;
 } // namespace fitted
 
 } // namespace
@@ -73,7 +80,7 @@ int64_t ImageTiles::keptPixels(Tiling const& tiling) const {
 void ImageTiles::addTilings(int64_t slice, int64_t parts, std::vector<Tiling>& tilings) const {
     int64_t const across = slice / mWidth;
     int64_t const pixels = ceilDiv(std::max<int64_t>(optimumOf(mSpace.length(1)), 1), parts).value;
-    int64_t const least = std::max({across, slice / mKernel.run, mKernel.imageFindings});
+    int64_t const least = std::max(slice, mKernel.imageFindings);
     int64_t previous = 0;
     for (int64_t const most : {kLargestBlock / 2, kLargestBlock}) {
         int64_t const down = std::min(most / across, pixels);
@@ -97,7 +104,7 @@ void ImageTiles::addTilings(int64_t slice, int64_t parts, std::vector<Tiling>& t
 std::vector<ImageTiles::Tiling> ImageTiles::tilings() const {
     std::vector<Tiling> tilings;
     int64_t const unit = std::lcm<int64_t>(mKernel.run, mWidth);
-    for (int64_t slice = unit; slice <= std::min<int64_t>(mChannels, int64_t{kLargestBlock} * mWidth); slice += unit) {
+    for (int64_t slice = unit; slice <= std::min<int64_t>(mChannels, kLargestBlock); slice += unit) {
         for (int64_t const parts : kPartCounts) {
             if (mChannels % slice == 0 && (parts == 1 || parts <= optimumOf(mSpace.length(1)))) {
                 addTilings(slice, parts, tilings);
@@ -110,20 +117,23 @@ std::vector<ImageTiles::Tiling> ImageTiles::tilings() const {
 double ImageTiles::microseconds(Tiling const& tiling) const {
     auto const number = [](Dim dim) { return static_cast<double>(optimumOf(dim)); };
     double const launch = mTask.device->traits().launchMicroseconds;
-    double const turns = number(ceilDiv(blocks(tiling), propertiesOf(mTask).multiprocessors));
-    double const waves = std::ceil(turns * tiling.threads / kLargestBlock);
+    int64_t const cluster = tiling.launchesTwice ? 1 : sharers(tiling);
+    double const places = propertiesOf(mTask).multiprocessors * (cluster > 2 ? fitted::kShareForClusters : 1);
+    double const turns = std::ceil(number(blocks(tiling)) / places);
+    double const waves = std::ceil(turns * tiling.threads / mKernel.residentThreads);
     Dim const pixels = ceilDiv(mSpace.length(1), tiling.parts);
     bool const readsOnce = keptPixels(tiling) > 0 && !tiling.launchesTwice;
 
-    double const pieceBytes = number(tiling.slice * mSourceBytes);
-    double const moving = (mTask.estimate(0) - launch) * (readsOnce ? 1 : 1.3) *
-                          (slices(tiling) > 1 ? 1 + fitted::kWastedBytes / pieceBytes : 1);
-    double const computing = turns * (number(pixels * tiling.slice) / fitted::kElementsPerMicrosecond +
+    double const waste = slices(tiling) > 1 ? fitted::kWastedBytes / number(tiling.slice * mSourceBytes) : 0;
+    double const moving =
+        (mTask.estimate(0) - launch) * (readsOnce ? fitted::kMovingOnce : fitted::kReadingTwice) * (1 + waste);
+    double const computing = turns * (number(pixels * tiling.slice) / mKernel.elementsPerMicrosecond +
                                       number(tiling.slice * mKernel.weightBytes) / fitted::kWeightBytesPerMicrosecond);
     double const batches = readsOnce ? 1 : 2 * number(ceilDiv(pixels, tiling.down * kLongestBatch));
-    double const sharing = tiling.launchesTwice ? launch : sharers(tiling) > 1 ? fitted::kClusterMicroseconds : 0;
-    return launch + sharing + std::max(moving, computing) + 0.25 * std::min(moving, computing) +
-           waves * (fitted::kSharingMicroseconds + batches * fitted::kBatchMicroseconds);
+    double const sharing = (tiling.launchesTwice ? fitted::kSecondLaunchMicroseconds : 0) +
+                           (cluster > 1 ? fitted::kClusterMicroseconds : 0);
+    return launch + sharing + std::max(moving, computing) + fitted::kExposedShare * std::min(moving, computing) +
+           waves * (fitted::kWaveMicroseconds + batches * fitted::kBatchMicroseconds);
 }
 
 Proposals ImageTiles::offer(Proposal proposal) const {

@@ -15,13 +15,16 @@ struct ImageKernel {
     Program epilogue;
     size_t firstEpilogueOperand;
     size_t results = 1;
-    /// A slice holds whole runs of so many channels, and a block has a thread for each run.
+    /// A slice holds whole runs of so many channels. A block has a thread for each channel of its slice.
     int64_t run = 1;
     /// With 0 the blocks of a slice share three floats for each run. Else all blocks of an image share this many
     /// floats, and a block has a thread for each.
     int64_t imageFindings = 0;
     /// What a block loads for each channel of its slice, beside the image.
     int64_t weightBytes = 0;
+    /// Of one multiprocessor: how many elements it finishes, and how many threads its registers hold.
+    double elementsPerMicrosecond;
+    int residentThreads;
 };
 
 class ImageTiles {

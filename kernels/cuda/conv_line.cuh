@@ -10,13 +10,19 @@ constexpr int kSpan = (kPixels - 1) * kLineStride + (kLineTaps - 1) * kLineDilat
 
 using Sums = Pack<Pack<Accumulator, kWidth>, kPixels>;
 
-/// With zeros for padding.
+/// `line` holds zeros, which stay where it reads padding.
 template <int kChannels, typename Stored>
 __device__ void loadLine(Arguments const& a, Position input, bool isData, Pack<Stored, kChannels> (&line)[kSpan]) {
     auto const x = a.x();
 #pragma unroll
     for (int step = 0; step < kSpan; ++step, ++input[kRank - 1]) {
-        line[step] = loadOr<kChannels>(isData && isWithin(input[kRank - 1], x.dims[kRank - 1]), x.address(input), {});
+        if constexpr (sizeof(line[step]) > sizeof(unsigned)) {
+            line[step] =
+                loadOr<kChannels>(isData && isWithin(input[kRank - 1], x.dims[kRank - 1]), x.address(input), {});
+        } else if (isData && isWithin(input[kRank - 1], x.dims[kRank - 1])) {
+            // A single word loads faster so, with the conditions of its line apart.
+            line[step] = loadPack<kChannels>(x.address(input));
+        }
     }
 }
 

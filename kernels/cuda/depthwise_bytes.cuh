@@ -40,7 +40,7 @@ __device__ Pack<unsigned, 4> byChannel(Pack<unsigned, 4> const& lines) {
 /// Adds the products of kLines lines, from line 4 * `quad` on.
 template <int kLines>
 __device__ void addLines(Arguments const& a, Position const& output, Index channel, int quad, Sums& sums) {
-    Pack<Byte, kWidth> lines[kLines][kSpan];
+    Pack<Byte, kWidth> lines[kLines][kSpan] = {};
 #pragma unroll
     for (int line = 0; line < kLines; ++line) {
         auto const tap = unflatten(4 * quad + line, a.lines());

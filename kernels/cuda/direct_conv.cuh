@@ -20,7 +20,7 @@ __device__ inline Index inputCoordinate(Arguments const& a, int axis, Index outp
 /// Adds the products of one line of taps, whose first reads `input`, for kDepth channels from `depth` on.
 __device__ inline void addLine(Arguments const& a, Position input, bool isData, Index firstTap, Index depth,
                                Index channel, Sums& sums) {
-    Pack<decltype(a.x())::Stored, kDepth> line[kSpan];
+    Pack<decltype(a.x())::Stored, kDepth> line[kSpan] = {};
     loadLine(a, input, isData, line);
 #pragma unroll
     for (int tap = 0; tap < kLineTaps; ++tap) {

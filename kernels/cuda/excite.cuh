@@ -14,7 +14,7 @@ public:
     using Team = Teams<kRows, kDepth / kPack>;
 
     __device__ VectorProduct(Matrix matrix, Index firstRow, Index firstColumn)
-        : mMatrix(matrix), mRow(firstRow + min(Team::number(), kRows - 1)), mColumn(firstColumn) {
+        : mMatrix(matrix), mRow(firstRow + Team::existingNumber()), mColumn(firstColumn) {
         // Without a condition: see Tile::loadable().
 #pragma unroll
         for (int turn = 0; kIsKept && turn < Team::kTurns; ++turn) {
@@ -89,8 +89,8 @@ KILN_KERNEL(excite) {
     }
     First const first(a.v(), 0, tile.firstChannel);
     Second const second(a.w(), tile.firstChannel, 0);
-    auto const squeeze = a.squeeze<1>(tile.image, min(HiddenTeam::number(), int(kHidden) - 1));
-    auto const gate = a.gate<1>(tile.image, tile.firstChannel + min(Second::Team::number(), int(kSlice) - 1));
+    auto const squeeze = a.squeeze<1>(tile.image, HiddenTeam::existingNumber());
+    auto const gate = a.gate<1>(tile.image, tile.firstChannel + Second::Team::existingNumber());
     TileEpilogue const epilogues(a, tile);
     findings.open();
     if (kReadsOnlyConstants) {

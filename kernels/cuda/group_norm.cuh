@@ -1,6 +1,6 @@
-// Group and instance norm of a channels-last image, in tiles of whole groups (image_tile.cuh). Threads, then blocks,
-// then sharers combine their means and their squares about those means, so nothing cancels where a mean is far from
-// zero. Bound by memory; a small image by latency.
+// Group and instance norm of a channels-last image, in tiles of whole groups (image_tile.cuh). Threads, channels,
+// groups and then sharers combine their means and their squares about those means, so nothing cancels where a mean is
+// far from zero. Bound by memory; a small image by latency.
 #pragma once
 
 #include "image_tile.cuh"
@@ -14,25 +14,25 @@ struct Moments {
     float squares;
 };
 
-/// Of this team's group, from `partAt(item)`. Item 0 is the last to be empty.
+/// What `partAt(number, item)` gives for this team's number, combined. Item 0 is the last to be empty. Its mean is the
+/// pivot: being one of the parts, it cannot lie further from the whole's mean than the spread allows.
 template <typename Team, typename PartAt>
 __device__ Moments combine(PartAt partAt) {
-    float const pivot = partAt(0, min(Team::number(), kGroups - 1)).mean;
+    float const pivot = partAt(Team::existingNumber(), 0).mean;
     float count = 0;
     float shift = 0;
-    Team::forEachItem([&](int, int item) {
-        Moments const part = partAt(item, Team::number());
-        count += part.count;
-        shift += part.count * (part.mean - pivot);
-    });
-    count = Team::sum(count);
-    float const mean = pivot + Team::sum(shift) / fmaxf(count, 1);
     float squares = 0;
     Team::forEachItem([&](int, int item) {
-        Moments const part = partAt(item, Team::number());
-        squares += part.squares + part.count * (part.mean - mean) * (part.mean - mean);
+        Moments const part = partAt(Team::number(), item);
+        float const distance = part.mean - pivot;
+        count += part.count;
+        shift += part.count * distance;
+        squares += part.squares + part.count * distance * distance;
     });
-    return {count, mean, Team::sum(squares)};
+    count = Team::sum(count);
+    shift = Team::sum(shift);
+    float const distance = __fdividef(shift, fmaxf(count, 1));
+    return {count, pivot + distance, Team::sum(squares) - distance * shift};
 }
 
 __device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch,
@@ -59,7 +59,7 @@ __device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch
                 squares[lane] += distance * distance;
             }
         });
-        float const share = 1 / fmaxf(count, 1);
+        float const share = __fdividef(1, fmaxf(count, 1));
 #pragma unroll
         for (int lane = 0; lane < kWidth; ++lane) {
             means[lane] += shifts[lane] * share;
@@ -71,14 +71,26 @@ __device__ inline void survey(Arguments const& a, Tile const& tile, Batch& batch
     counts[threadIdx.x] = count;
     __syncthreads();
 
-    using Team = Teams<kGroups, kGroupChannels * kDown>;
-    Moments const moments = combine<Team>([&](int item, int group) {
-        int const row = item / int(kGroupChannels);
-        int const channel = group * int(kGroupChannels) + item % int(kGroupChannels);
+    using ChannelTeam = Teams<kSlice, kDown>;
+    Moments const ofChannel = combine<ChannelTeam>([&](int channel, int row) {
         return Moments{counts[row * kAcross], allMeans.get(row, channel), allSquares.get(row, channel)};
     });
-    if (Team::leads()) {
-        findings.put(a, Team::number(), moments);
+    if constexpr (kGroupChannels == 1) {
+        if (ChannelTeam::leads()) {
+            findings.put(a, ChannelTeam::number(), ofChannel);
+        }
+    } else {
+        __shared__ Moments ofChannels[kSlice];
+        if (ChannelTeam::leads()) {
+            ofChannels[ChannelTeam::number()] = ofChannel;
+        }
+        __syncthreads();
+        using GroupTeam = Teams<kGroups, kGroupChannels>;
+        Moments const ofGroup =
+            combine<GroupTeam>([&](int group, int channel) { return ofChannels[group * kGroupChannels + channel]; });
+        if (GroupTeam::leads()) {
+            findings.put(a, GroupTeam::number(), ofGroup);
+        }
     }
 }
 
@@ -102,7 +114,7 @@ KILN_KERNEL(group_norm) {
     if constexpr (kWrites) {
         findings.await();
         using Team = Teams<kGroups, kSharers>;
-        Moments const whole = combine<Team>([&](int sharer, int group) { return findings.get(a, sharer, group); });
+        Moments const whole = combine<Team>([&](int group, int sharer) { return findings.get(a, sharer, group); });
         if (Team::leads()) {
             meansAndFactors[Team::number()] = {whole.mean, rsqrtf(whole.squares / whole.count + float(kEpsilon))};
         }

@@ -142,6 +142,8 @@ struct Teams {
     static constexpr int kTurns = (kItems + kSize - 1) / kSize;
 
     static __device__ int number() { return threadIdx.x / kSize; }
+    /// For loads that spare threads make too.
+    static __device__ int existingNumber() { return min(number(), kCount - 1); }
     static __device__ int itemAt(int turn) { return turn * kSize + threadIdx.x % kSize; }
     static __device__ bool leads() { return number() < kCount && threadIdx.x % kSize == 0; }
 

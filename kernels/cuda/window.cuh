@@ -32,7 +32,9 @@ __device__ inline Index tapCoordinate(Arguments const& a, int axis, Index output
 template <int kLanes, typename Stored>
 __device__ Pack<Stored, kLanes> loadOr(bool isData, Stored const* from, Pack<Stored, kLanes> padding) {
     if constexpr (sizeof(Stored) >= 4 || sizeof padding <= 4) {
-        return isData ? loadPack<kLanes>(from) : padding;
+        if (isData) {
+            padding = loadPack<kLanes>(from);
+        }
     } else {
         constexpr int kWords = sizeof padding / 4;
         Pack<unsigned, kWords> words;
@@ -46,6 +48,6 @@ __device__ Pack<Stored, kLanes> loadOr(bool isData, Stored const* from, Pack<Sto
             asm("" : "+r"(words[word]));
         }
         memcpy(&padding, &words, sizeof words);
-        return padding;
     }
+    return padding;
 }

@@ -122,7 +122,7 @@ void dilatedConv(Scene& s) {
 /// The exact sums, over a window of any rank, for a batch and a last axis that change.
 auto depthwiseSums(Type type, Ints const& window, int64_t stride, int64_t dilation, Lying lying) {
     return [=](Scene& s) {
-        constexpr int64_t kChannels = 24;
+        constexpr int64_t kChannels = 48;
         size_t const axes = window.size();
         Shape image{s.varying(0, 2, 3), kChannels};
         image.resize(axes + 1, 8);
