@@ -8,8 +8,9 @@
 namespace kiln::core {
 namespace {
 
-/// An expansion must save more than the noise of timing.
-constexpr double kMostShareOfFused = 0.97;
+/// Of the fused node's time. An expansion must save more than the noise of timing, or the error of estimates.
+constexpr double kMostTimedShare = 0.97;
+constexpr double kMostEstimatedShare = 0.7;
 
 /// By the place of a composed node in the running order, which all copies of a graph share.
 using Microseconds = std::map<size_t, double>;
@@ -58,14 +59,26 @@ private:
         return mOwners.contains(node) ? std::optional(mOwners.at(node)) : std::nullopt;
     }
 
+    /// Of the node that gives the value, or what the value is a view of.
+    std::optional<size_t> makerOf(ValueInfo const* value) const {
+        Window window{};
+        NodeInfo const* node = value->producer;
+        while (node != nullptr && !ownerOf(node->name) && !node->inputs.empty() &&
+               implOf(node).definition->view(*node, denseStrides(Value(node->inputs[0]).shape()), window)) {
+            node = node->inputs[0]->producer;
+        }
+        return node != nullptr ? ownerOf(node->name) : std::nullopt;
+    }
+
     /// A conversion counts for the contender that made its value, or else for the one whose step it prepares.
     Microseconds timesIn(Schedule const& schedule, Tuner* tuner) const {
         Microseconds totals;
         std::optional<size_t> next;
         for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
-            NodeInfo const* const maker = step->conversion != nullptr ? step->inputs[0].value->producer : nullptr;
-            next = step->conversion != nullptr ? next : ownerOf(*step);
-            if (auto const owner = maker != nullptr && ownerOf(maker->name) ? ownerOf(maker->name) : next) {
+            bool const converts = step->conversion != nullptr;
+            next = converts ? next : ownerOf(*step);
+            std::optional<size_t> const maker = converts ? makerOf(step->inputs[0].value) : std::nullopt;
+            if (std::optional<size_t> const owner = maker ? maker : next) {
                 totals[*owner] += tuner != nullptr ? tuner->time(*step) : step->offer.proposal.microseconds;
             }
         }
@@ -100,9 +113,9 @@ Microseconds composedNodesOf(GraphImpl const& graph, Target& target) {
 }
 
 /// Those of `expanded` that beat `fused`.
-Microseconds winners(Microseconds expanded, Microseconds const& fused) {
+Microseconds winners(Microseconds expanded, Microseconds const& fused, double mostShare) {
     std::erase_if(expanded, [&](auto const& entry) {
-        return !fused.contains(entry.first) || entry.second >= kMostShareOfFused * fused.at(entry.first);
+        return !fused.contains(entry.first) || entry.second >= mostShare * fused.at(entry.first);
     });
     return expanded;
 }
@@ -111,9 +124,12 @@ Microseconds fasterExpansions(GraphImpl const& graph, Microseconds const& conten
                               Tuner& tuner) {
     Microseconds const estimated = Heat(graph, contenders, true).run(hasFreeAxes, target, nullptr);
     Microseconds const fused = Heat(graph, estimated, false).run(hasFreeAxes, target, &tuner);
+    if (!tuner.measures()) {
+        return winners(estimated, fused, kMostEstimatedShare);
+    }
     // Estimates are hopeful, so an expansion that loses by its estimate is not worth compiling.
-    Microseconds const promising = winners(estimated, fused);
-    return winners(Heat(graph, promising, true).run(hasFreeAxes, target, &tuner), fused);
+    Microseconds const promising = winners(estimated, fused, kMostTimedShare);
+    return winners(Heat(graph, promising, true).run(hasFreeAxes, target, &tuner), fused, kMostTimedShare);
 }
 
 } // namespace

@@ -11,6 +11,7 @@ test(
       'device_test.cpp',
       'engine_test.cpp',
       'faults_test.cpp',
+      'image_rewrites_test.cpp',
       'joins_test.cpp',
       'large_product_test.cpp',
       'queue_test.cpp',

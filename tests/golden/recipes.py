@@ -302,6 +302,26 @@ PARTS = Recipe(
     tolerance=2e-3,
 )
 
+IMAGES = Recipe(
+    "float[2, 6, 6, 8] x, float[4, 1, 4, 16] q, float[2, 1, 4, 4] mask",
+    [
+        "$n = GroupNormalization<num_groups = 2>(image, gain, gain) $r = Relu($n)"
+        " $ = Transpose<perm = [0, 2, 3, 1]>($r)",
+        "$m = GlobalAveragePool(image) $s = Conv($m, v) $r = Relu($s) $e = Conv($r, w) $g = Sigmoid($e)"
+        " $ = Mul(image, $g)",
+        "$k = Transpose<perm = [0, 1, 3, 2]>(q) $s = MatMul(q, $k) $w = Reshape($s, windows) $m = Add($w, mask)"
+        " $j = Reshape($m, scores) $p = Softmax($j) $ = MatMul($p, q)",
+    ],
+    [{"x": waves(2, 6, 6, 8), "q": waves(4, 1, 4, 16, phase=1) / 2, "mask": waves(2, 1, 4, 4)}],
+    [*OFFLINE, "--set=disable-tactics=cublas.*", "--set=disable-tactics=cudnn.*"],
+    {
+        "gain": waves(8), "taps": waves(8, 1, 2, 2), "v": waves(2, 8, 1, 1), "w": waves(8, 2, 1, 1, phase=1),
+        "windows": [2, 2, 1, 4, 4], "scores": [4, 1, 4, 4],
+    },
+    "planes = Transpose<perm = [0, 3, 1, 2]>(x) image = Conv<group = 8>(planes, taps)",
+    tolerance=4e-3,
+)  # fmt: skip
+
 RECURRENT = Recipe(
     "float[4, 2, 3] x, int32[2] n",
     [
@@ -390,6 +410,7 @@ RECIPES = {
     "checked": CHECKED,
     "tiled": TILED,
     "parts": PARTS,
+    "images": IMAGES,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),
     "decoder-fp8": Decoder("fp8", np.array([-4, -2, -1, 0, 1, 2, 4]) / 16),
     "decoder-fused": FusedDecoder(),

@@ -94,6 +94,32 @@ TEST_F(Fuse, ShiftedWindowsAreOneGatherUnlessTheShiftIsComputed) {
     EXPECT_EQ(countOf("concat"), 1);
 }
 
+TEST_F(Fuse, NormsReadWindowsWhereTheyLie) {
+    Wire const x = net.in({batch, 4, 6, 16});
+    Wire const normal = x.normalize() * net.weights({16});
+    Wire const windows = normal.reshape({batch, 2, 2, 2, 3, 16}).transpose({0, 1, 3, 2, 4, 5});
+    Wire const mixed = windows.reshape({batch * 4, 6, 16}).linear(16).reshape(windows.shape());
+    Wire const sum = (x + mixed.transpose({0, 1, 3, 2, 4, 5}).reshape(x.shape())).reshape({batch, 24, 16});
+    net.out(sum);
+    net.out(sum.normalize());
+    EXPECT_EQ(work(), (Steps{"normalize{multiply(#0, #1)}", "matmul{add(#0, #1)}", "{add(#0, #1)}normalize"}));
+    for (Node const node : Graph(*optimized).nodes()) {
+        EXPECT_TRUE(!node.is<ops::Transpose>() || node.output().soleUser().is<ops::Normalize>());
+    }
+}
+
+TEST_F(Fuse, ANormWithGainsForEachRowStaysBeforeItsWindows) {
+    Wire const normal = net.in({batch, 4, 6, 16}).normalize() * net.weights({6, 16});
+    net.out(normal.transpose({0, 2, 1, 3}).reshape({batch, 24, 16}));
+    EXPECT_EQ(nodes(), (Steps{"normalize{multiply(#0, #1)}", "transpose", "reshape"}));
+}
+
+TEST_F(Fuse, AStackOfVectorsJoinsTheirRows) {
+    Values const parts{net.in({batch, 8}).reshape({batch, 1, 8}), net.in({batch, 16}).reshape({batch, 2, 8})};
+    net.out(net.node(ops::Concat{1}, parts));
+    EXPECT_EQ(nodes(), (Steps{"concat", "reshape"}));
+}
+
 TEST_F(Fuse, SharedAndBroadcastWorkIsNotRepeated) {
     Wire const shared = net.in({4, 6}).apply(kExp);
     net.out(shared + 1);

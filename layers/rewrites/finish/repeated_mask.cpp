@@ -18,15 +18,19 @@ bool readMaskRepeatedly(Node node, Graph const& graph, Environment environment) 
     if (!repetition || environment.setting("backend") != "cuda") {
         return false;
     }
-    Shape once = repetition.output().shape();
-    if (once.size() != 5 || !once[1].isConstant() || once[1] == 0 ||
-        merge.output().shape() != Shape{inputs[0].dim(0), once[2], once[3], once[4]}) {
+    // The mask repeats along the first axis alone, and what it repeats is a whole number of the batch's items.
+    Shape const whole = repetition.output().shape();
+    Shape once = merge.output().shape();
+    if (whole.size() < 3 || once[0] != inputs[0].dim(0) || !std::equal(once.end() - 2, once.end(), whole.end() - 2)) {
         return false;
     }
-    once.erase(once.begin());
-    if (padded(repetition.input().shape(), 5) != padded(once, 5)) {
+    Shape const given = padded(repetition.input().shape(), whole.size());
+    Dim const matrices = volume(whole, 1, whole.size() - 2);
+    if (given[0] != 1 || !std::equal(given.begin() + 1, given.end(), whole.begin() + 1) || !matrices.isConstant() ||
+        matrices == 0 || !once[1].isConstant() || once[1] == 0 || !isMultipleOf(matrices, toInt(once[1]))) {
         return false;
     }
+    once[0] = floorDiv(matrices, once[1]);
     inputs[3] = ops::reshape(graph, repetition.input(), once);
     return replace(graph, node.output(), graph.add(node.as<ops::RepeatedMaskAttention>(), inputs));
 }
