@@ -16,7 +16,7 @@ struct Share {
 };
 
 /// The likeliest to be the fastest comes first.
-constexpr Share kShares[] = {{8, 4}, {8, 2}, {8, 8}, {16, 2}, {4, 8}, {4, 2}};
+constexpr Share kShares[] = {{4, 8}, {8, 4}, {4, 2}, {8, 2}};
 constexpr int kWordBytes = 4;
 /// Of one line of inputs, in a thread's registers.
 constexpr int64_t kMostLineBytes = 88;
@@ -32,7 +32,7 @@ public:
             return {};
         }
         Proposal proposal = proposeAsLying(mTask, Layout::kChannelsLast);
-        int const width = widthDividing(mConv.groups, kVectorBytes);
+        int const width = widthDividing(mConv.groups, 2 * kWordBytes);
         if (Operand const input = inputOf(mTask); contiguousWidth(input, channelSpace(input.shape)) < width) {
             proposal.inputs[0].layout = Layout::kChannelsLast;
         }
