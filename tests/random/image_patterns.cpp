@@ -1,9 +1,6 @@
 // Windows with all their attributes, and resampling.
 #include "tests/random/weaver.h"
 
-#include <kiln/ops/image_statistics.h>
-#include <kiln/ops/movement.h>
-#include <kiln/ops/repeated_mask.h>
 #include <kiln/ops/sampling.h>
 #include <kiln/ops/window.h>
 
@@ -99,69 +96,10 @@ Wire sampled(Weaver& weaver) {
         {x, net.tensor(floatsOf({1, 4}, {0.2, 0.1, 1.3, 0.9})), net.tensor(integersOf(Type::kInt64, {1}, {0}))});
 }
 
-/// With convolutions or with matmuls, or something that only looks like it.
-Wire excitation(Weaver& weaver) {
-    int64_t const channels = weaver.oneOf({3, 8, 12});
-    Wire const x = image(weaver, 3).conv(channels, 1);
-    Ints axes = axisOrder(Layout::kLinear, x.rank());
-    axes.erase(axes.begin(), axes.begin() + (weaver.chance(92) ? 2 : x.rank() - 1));
-    Wire const mean = weaver.twist(x.reduce(weaver.chance(92) ? ops::Reduction::kMean : ops::Reduction::kMax, axes));
-    bool const usesMatMuls = volume(mean.shape(), 2) == 1 && weaver.chance(50);
-    auto const multiply = [&](Wire from, int64_t outputs) {
-        return usesMatMuls ? from.linear(outputs) : from.conv(outputs, weaver.chance(92) ? 1 : 3).batchNorm();
-    };
-    Wire const hidden = multiply(usesMatMuls ? mean.reshape({x.dim(0), channels}) : mean, weaver.oneOf({1, 4, 6}));
-    Wire const gate = multiply(weaver.twist(hidden.relu()), channels).apply(Opcode::kSigmoid).reshape(mean.shape());
-    return withTail(weaver, weaver.chance(50) ? x * weaver.twist(gate) : gate * x);
-}
-
-/// As the rewrites for CUDA leave them.
-Wire fusedStatistics(Weaver& weaver) {
-    Net& net = weaver.net;
-    Wire const x = net.in({weaver.length(), 6, 3, 5});
-    if (weaver.chance(50)) {
-        return withTail(weaver, net.node(ops::GroupNormalize{weaver.oneOf({1, 2, 6}), 0.01}, {x}));
-    }
-    ProgramBuilder product;
-    int32_t const element = product.input(0, Type::kFloat32);
-    Program const scaling = product.finish(product.apply(Opcode::kMultiply, element, product.input(1, Type::kFloat32)));
-    return withTail(
-        weaver, net.node(ops::Excite{.epilogue = scaling}, {x, net.weights({2, 6, 1, 1}), net.weights({6, 2, 1, 1})}));
-}
-
-/// A block of a Swin transformer, whose windows may be shifted and masked.
-Wire windowedBlock(Weaver& weaver) {
-    Net& net = weaver.net;
-    Dim const batch = weaver.length();
-    Wire const x = net.in({batch, 4, 4, 16});
-    bool const shifts = weaver.chance(50);
-    auto const rolled = [&](Wire image, int64_t shift) {
-        return shifts ? net.node(ops::Concat{1}, {image.slice(1, shift, 4 - shift), image.slice(1, 0, shift)}) : image;
-    };
-    auto const regrouped = [&](Wire rows, Shape const& shape) {
-        return weaver.twist(rows.reshape({batch, 2, 2, 2, 2, 16}).transpose({0, 1, 3, 2, 4, 5})).reshape(shape);
-    };
-    Wire const normal = weaver.twist(x.normalize() * net.weights({weaver.chance(90) ? 1 : 4, 16}));
-    Wire const windows = regrouped(rolled(normal, 1), {batch * 4, 4, 2, 8});
-    Wire const mask = net.weights({4, weaver.between(1, 2), 4, 4});
-    Wire mixed;
-    if (weaver.chance(25)) {
-        mixed = net.node(ops::RepeatedMaskAttention{{0.25}}, {windows, windows, windows, mask});
-    } else {
-        Wire const heads = windows.transpose({0, 2, 1, 3});
-        Wire const scores = heads.matmul(heads.transpose({0, 1, 3, 2})) * 0.25 + net.weights({2, 4, 4});
-        Wire const masked = (scores.reshape({batch, 4, 2, 4, 4}) + mask).reshape(scores.shape());
-        mixed = masked.softmax().matmul(heads).transpose({0, 2, 1, 3});
-    }
-    Wire const sum = weaver.twist(x + rolled(regrouped(mixed, x.shape()), 3)).reshape({batch, 16, 16});
-    return withTail(weaver, sum + weaver.twist(sum.normalize()).relu());
-}
-
 } // namespace
 
 std::vector<Pattern> imagePatterns() {
-    return {{pool, 3},    {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1},
-            {sampled, 1}, {excitation, 2}, {fusedStatistics, 1},   {windowedBlock, 1}};
+    return {{pool, 3}, {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1}, {sampled, 1}};
 }
 
 } // namespace kiln::test

@@ -152,8 +152,8 @@ Wire noise(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> movementPatterns() {
-    return {{views, 9},  {rotation, 2},           {rolls, 2}, {pixelShuffle, 1}, {concat, 4},
-            {border, 2}, {dividedByOwnLength, 1}, {noise, 1}, {stack, 1}};
+    return {{views, 8},  {stack, 1},  {rotation, 2},           {rolls, 2}, {pixelShuffle, 1},
+            {concat, 4}, {border, 2}, {dividedByOwnLength, 1}, {noise, 1}};
 }
 
 } // namespace kiln::test
