@@ -26,8 +26,14 @@ std::string call(Instruction const& instruction, bool isQuick) {
     return source + ")";
 }
 
-std::string valueOf(Instruction const& instruction, bool isQuick) {
+std::string valueOf(Program const& program, size_t number, bool isQuick) {
+    Instruction const& instruction = program[number];
+    Instruction const& operand = program[instruction.operands[0]];
     Type const type = instruction.type;
+    if (instruction.opcode == Opcode::kCast && type == Type::kFloat32 && operand.opcode == Opcode::kInput &&
+        (operand.type == Type::kInt8 || operand.type == Type::kUInt8)) {
+        return text("floatAt<", deviceName(operand.type), ">(input", operand.integer, ", lane)");
+    }
     switch (instruction.opcode) {
     case Opcode::kInput: return text("convert<", wideName(type), ">(input", instruction.integer, "[lane])");
     case Opcode::kConstant:
@@ -97,7 +103,7 @@ std::string programSource(std::string const& name, Program const& program, std::
     source += text("Pack<", wideName(program[ending.last].type), ", kLanes> results;\n");
     source += "#pragma unroll\nfor (int lane = 0; lane < kLanes; ++lane) {\n";
     for (size_t number = 0; number <= ending.last; ++number) {
-        source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program[number], isQuick));
+        source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program, number, isQuick));
         source += ";\n";
     }
     return text(source, "results[lane] = v", ending.last, ending.suffix, ";\n}\nreturn ", ending.result, ";\n}\n};");

@@ -201,6 +201,20 @@ __device__ Pack<To, kWidth> convertPack(Pack<From, kWidth> const& from) {
     return to;
 }
 
+/// A lane that holds a Byte, as a float. Taken straight from its word, that is two instructions instead of four.
+template <typename Byte, typename T, int kWidth>
+__device__ float floatAt(Pack<T, kWidth> const& pack, int lane) {
+    if constexpr (kSame<T, Byte> && kWidth % 4 == 0) {
+        constexpr bool kIsSigned = kSame<Byte, Int8>;
+        unsigned word;
+        memcpy(&word, &pack[lane / 4 * 4], sizeof word);
+        unsigned const bits = __byte_perm(kIsSigned ? word ^ 0x80808080U : word, 0x4b400000, 0x7650 + lane % 4);
+        return __uint_as_float(bits) - (0x1.8p23F + (kIsSigned ? 128 : 0));
+    } else {
+        return convert<float>(convert<Byte>(pack[lane]));
+    }
+}
+
 /// Rounds two floats to even and saturates them. They become the low bytes, and those of `above` move up.
 template <typename Byte>
 __device__ unsigned roundPair(float low, float high, unsigned above) {
