@@ -10,18 +10,35 @@ namespace {
 
 using enum Opcode;
 
-/// Multiplies what an instruction gives by a positive factor, by changing only the constants before it.
+struct Numbers {
+    Shape shape;
+    Reals values;
+};
+
+/// What an instruction gives, if that is a number or a constant tensor.
+std::optional<Numbers> numbersOf(Instruction const& instruction, Values const& inputs) {
+    if (instruction.opcode == kConstant) {
+        return Numbers{{}, {instruction.real}};
+    }
+    Value const value = instruction.opcode == kInput ? inputs[instruction.integer] : Value();
+    if (!value || !value.isConstant() || value.count() == 0) {
+        return {};
+    }
+    return Numbers{value.shape(), {value.data<float>(), value.data<float>() + toInt(value.count())}};
+}
+
+/// Multiplies what an instruction gives by positive factors, by changing only the constants before it.
 class FactorFolder {
 public:
-    FactorFolder(Graph const& graph, FormulaBuilder& builder, Values const& inputs, double factor)
-        : mGraph(graph), mBuilder(builder), mInputs(inputs), mFactor(factor) {}
+    FactorFolder(Graph const& graph, FormulaBuilder& builder, Values const& inputs, Numbers factor)
+        : mGraph(graph), mBuilder(builder), mInputs(inputs), mFactor(std::move(factor)) {}
 
     std::optional<int32_t> fold(int32_t number) const {
         Instruction const instruction = mBuilder.at(number);
         auto const [left, right, third] = instruction.operands;
         switch (instruction.opcode) {
-        case kConstant: return mBuilder.constant(static_cast<float>(instruction.real * mFactor), Type::kFloat32);
-        case kInput: return scaledConstant(mInputs[instruction.integer]);
+        case kConstant:
+        case kInput: return scaled(numbersOf(instruction, mInputs));
         case kRelu: return rebuilt(kRelu, fold(left), 0);
         case kMultiply: return rebuilt(kMultiply, left, fold(right));
         case kAdd:
@@ -36,22 +53,27 @@ private:
         return left && right ? std::optional(mBuilder.apply(opcode, *left, *right)) : std::nullopt;
     }
 
-    std::optional<int32_t> scaledConstant(Value value) const {
-        if (!value || !value.isConstant()) {
+    std::optional<int32_t> scaled(std::optional<Numbers> given) const {
+        if (!given || (given->values.size() > 1 && mFactor.values.size() > 1 && given->shape != mFactor.shape)) {
             return {};
         }
-        Reals numbers(value.data<float>(), value.data<float>() + toInt(value.count()));
-        std::ranges::for_each(numbers, [&](double& number) { number *= mFactor; });
-        return mBuilder.read(exactConstant(mGraph, value.shape(), numbers));
+        Numbers product = given->values.size() > 1 ? *given : mFactor;
+        for (size_t index = 0; index < product.values.size(); ++index) {
+            product.values[index] =
+                given->values[index % given->values.size()] * mFactor.values[index % mFactor.values.size()];
+        }
+        return product.values.size() == 1 ? mBuilder.constant(static_cast<float>(product.values[0]), Type::kFloat32)
+                                          : mBuilder.read(exactConstant(mGraph, product.shape, product.values));
     }
 
     Graph const& mGraph;
     FormulaBuilder& mBuilder;
     Values const& mInputs;
-    double mFactor;
+    Numbers mFactor;
 };
 
 /// round(relu(sum * scale + bias) * factor) loses its last product: the epilogue bounds an 8-bit kernel's speed.
+/// The factor is one number, or one for each channel of an equalised tensor.
 bool foldOutputScale(Node host, Graph const& graph) {
     Formula const given = epilogueOf(host);
     FormulaBuilder builder;
@@ -63,16 +85,18 @@ bool foldOutputScale(Node host, Graph const& graph) {
         if (instruction.opcode != kMultiply || instruction.type != Type::kFloat32 || changed) {
             return FormulaBuilder::kKeep;
         }
-        Instruction const factor = builder.at(instruction.operands[1]);
+        std::optional<Numbers> const factor = numbersOf(builder.at(instruction.operands[1]), given.inputs);
+        auto const isPositive = [](double number) { return number > 0 && std::isfinite(number); };
         std::optional<int32_t> const folded =
-            factor.opcode == kConstant && factor.real > 0 && std::isfinite(factor.real)
-                ? FactorFolder(graph, builder, given.inputs, factor.real).fold(instruction.operands[0])
+            factor && std::ranges::all_of(factor->values, isPositive)
+                ? FactorFolder(graph, builder, given.inputs, *factor).fold(instruction.operands[0])
                 : std::nullopt;
         changed = folded.has_value();
         return folded.value_or(FormulaBuilder::kKeep);
     });
-    return changed &&
-           replace(graph, host.output(), withEpilogue(graph, host, ownInputs(host), builder.finish(result)).output());
+    Formula const epilogue = builder.finish(result);
+    return changed && epilogue.fitsKernel() &&
+           replace(graph, host.output(), withEpilogue(graph, host, ownInputs(host), epilogue).output());
 }
 
 } // namespace
