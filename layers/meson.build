@@ -38,7 +38,7 @@ layer_families = {
     'generation/state.cpp',
   ),
   'indexing': files('indexing/gather.cpp', 'indexing/scatter.cpp', 'indexing/search.cpp', 'indexing/slices.cpp'),
-  'matmul': files('matmul/attention.cpp', 'matmul/matmul.cpp'),
+  'matmul': files('matmul/attention.cpp', 'matmul/matmul.cpp', 'matmul/product_pair.cpp'),
   'movement': files(
     'movement/concat.cpp',
     'movement/convert.cpp',
@@ -61,7 +61,7 @@ layer_families = {
     'sampling/roi_align.cpp',
   ),
   'statistics': files('statistics/statistics.cpp'),
-  'window': files('window/conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
+  'window': files('window/conv.cpp', 'window/fused_conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
 }
 
 layer_plugins = []

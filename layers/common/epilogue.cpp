@@ -92,17 +92,24 @@ Type checkProgram(Program const& program, std::vector<Type> const& inputs) {
     return program.back().type;
 }
 
+Type typeAfter(Inference result, Program const& program, Type type, Values const& operands, Shape const& shape) {
+    std::vector<Type> types{type};
+    for (Value const operand : operands) {
+        requireBroadcastsTo(result, operand, shape, "the epilogue's operand");
+        types.push_back(operand.type());
+    }
+    return program.empty() && operands.empty() ? type : checkProgram(program, types);
+}
+
 void inferEpilogue(Node node, Inference result, size_t own, Program const& epilogue, Type type, Shape const& shape) {
     if (epilogue.empty()) {
         expectInputs(node, own);
-        return result.output(type, shape);
     }
-    std::vector<Type> types{type};
+    Values operands;
     for (size_t index = own; index < node.inputCount(); ++index) {
-        requireBroadcastsTo(result, node.input(index), shape, "the epilogue's operand");
-        types.push_back(node.input(index).type());
+        operands.push_back(node.input(index));
     }
-    result.output(checkProgram(epilogue, types), shape);
+    result.output(typeAfter(result, epilogue, type, operands, shape), shape);
 }
 
 Value appendEpilogue(Node node, Graph const& graph, size_t own, Program const& epilogue, Value plain) {

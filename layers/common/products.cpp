@@ -23,17 +23,23 @@ Value lengthened(Graph const& graph, Value factor, int64_t axis) {
 
 } // namespace
 
-void checkFactorTypes(Node node, bool isQuantized) {
-    expectAtLeastInputs(node, 2);
-    Type const first = node.input(0).type();
-    Type const second = node.input(1).type();
-    if (!isQuantized) {
-        expectNumber(node.input(0), "the first operand");
-        expectType(node.input(1), first, "the second operand");
-    } else if (first == Type::kInt8 || first == Type::kUInt8 ? second != Type::kInt8
-                                                             : first != Type::kFloat8 || second != first) {
+void expectFactorTypes(Type first, Type second, bool isQuantized) {
+    if (!isQuantized && (first != second || first == Type::kBool)) {
+        fail("it multiplies numbers of one type, but not ", first, " by ", second);
+    }
+    if (isQuantized && (first == Type::kInt8 || first == Type::kUInt8 ? second != Type::kInt8
+                                                                      : first != Type::kFloat8 || second != first)) {
         fail("it multiplies int8 or uint8 by int8, or float8 by float8, but not ", first, " by ", second);
     }
+}
+
+void checkFactorTypes(Node node, bool isQuantized) {
+    expectAtLeastInputs(node, 2);
+    if (!isQuantized) {
+        expectNumber(node.input(0), "the first operand");
+        expectType(node.input(1), node.input(0).type(), "the second operand");
+    }
+    expectFactorTypes(node.input(0).type(), node.input(1).type(), isQuantized);
 }
 
 Values withAlignedDepth(Node node, Graph const& graph, int64_t inputAxis, int64_t weightAxis) {

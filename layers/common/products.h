@@ -17,6 +17,7 @@ Type sumTypeOf(Node node) {
     return kIsQuantized<Schema> ? Type::kFloat32 : node.input().type();
 }
 
+void expectFactorTypes(Type first, Type second, bool isQuantized);
 void checkFactorTypes(Node node, bool isQuantized);
 
 /// The inputs of an 8-bit product, with zeros that lengthen the summed axes to what tensor cores take. Empty when

@@ -1,4 +1,6 @@
 // Convolution and its transpose, as one matrix product for each tap of the window.
+#include "layers/window/conv.h"
+
 #include "layers/common/products.h"
 #include "layers/common/rules.h"
 #include "layers/window/geometry.h"
@@ -20,6 +22,15 @@ void checkOperands(ops::Conv const& conv, Node node, Inference result) {
     geometryOf(conv, node).check(node.input(), result);
 }
 
+Shape spread(Geometry const& geometry, Value input) {
+    Shape lengths = axesOf(input, 2);
+    for (size_t axis = 0; axis < lengths.size(); ++axis) {
+        lengths[axis] = (lengths[axis] - 1) * geometry.strides[axis] + geometry.extent(axis) -
+                        geometry.padsBefore[axis] - geometry.padsAfter[axis];
+    }
+    return lengths;
+}
+
 /// The sizes of one group of one image.
 struct GroupSizes {
     int64_t inputChannels;
@@ -38,18 +49,7 @@ public:
     void infer(Node node, Inference result) const override {
         auto const conv = node.as<Schema>();
         checkFactorTypes(node, kIsQuantized<Schema>);
-        checkOperands(conv, node, result);
-        Value const input = node.input();
-        Value const weights = node.input(1);
-        Dim const whole = weights.dim(0);
-        Dim const grouped = weights.dim(1) * conv.groups;
-        result.require(isEqual(input.dim(1), kTransposed ? whole : grouped), "the input ", input.shape(),
-                       " does not have the channels that the weights ", weights.shape(), " take in ", conv.groups,
-                       " group(s)");
-        Geometry const geometry = geometryOf(conv, node);
-        Shape const shape = joined({input.dim(0), kTransposed ? grouped : whole},
-                                   kTransposed ? spread(geometry, input) : geometry.positions(input, result, false));
-        requireShape(result, shape);
+        Shape const shape = convolvedShape(conv, node, result, kTransposed);
         inferEpilogue(node, result, 2, conv.epilogue, sumTypeOf<Schema>(node), shape);
     }
 
@@ -74,15 +74,6 @@ public:
 
 private:
     static constexpr bool kTransposed = std::is_same_v<Schema, ops::Deconv>;
-
-    static Shape spread(Geometry const& geometry, Value input) {
-        Shape lengths = axesOf(input, 2);
-        for (size_t axis = 0; axis < lengths.size(); ++axis) {
-            lengths[axis] = (lengths[axis] - 1) * geometry.strides[axis] + geometry.extent(axis) -
-                            geometry.padsBefore[axis] - geometry.padsAfter[axis];
-        }
-        return lengths;
-    }
 
     template <typename Number>
     static std::vector<Number> sum(Run run, Taps const& taps, int64_t groups) {
@@ -147,4 +138,22 @@ KILN_REGISTER(registry) {
 }
 
 } // namespace
+
+Shape convolvedShape(ops::Conv const& conv, Node node, Inference result, bool isTransposed) {
+    checkOperands(conv, node, result);
+    Value const input = node.input();
+    Value const weights = node.input(1);
+    Dim const whole = weights.dim(0);
+    Dim const grouped = weights.dim(1) * conv.groups;
+    result.require(isEqual(input.dim(1), isTransposed ? whole : grouped), "the input ", input.shape(),
+                   " does not have the channels that the weights ", weights.shape(), " take in ", conv.groups,
+                   " group(s)");
+    Geometry const geometry = geometryOf(conv, node);
+    Shape const shape =
+        joined({input.dim(0), isTransposed ? grouped : whole},
+               isTransposed ? spread(geometry, input) : geometry.positions(input.shape(), result, false));
+    requireShape(result, shape);
+    return shape;
+}
+
 } // namespace kiln::layers

@@ -29,19 +29,19 @@ void Geometry::check(Value input, Inference result) const {
     }
 }
 
-Shape Geometry::positions(Value input, Inference result, bool roundsUp) const {
+Shape Geometry::positions(Shape const& input, Inference result, bool roundsUp) const {
     Shape counts;
     for (size_t axis = 0; axis < window.size(); ++axis) {
         result.require(isAtMost(0, minOf(padsBefore[axis], padsAfter[axis])), "the pads ", padsBefore, " and ",
                        padsAfter, " must not be negative");
-        Dim const dataEnd = input.dim(static_cast<int64_t>(axis) + 2) + padsBefore[axis];
+        Dim const dataEnd = input[axis + 2] + padsBefore[axis];
         Dim const room = dataEnd + padsAfter[axis] - extent(axis);
         Dim last = roundsUp ? ceilDiv(room, strides[axis]) : floorDiv(room, strides[axis]);
         if (roundsUp) {
             last = last - narrowed(isAtMost(dataEnd, last * strides[axis]));
         }
         result.require(isAtMost(0, last), "the window ", window, " with dilations ", dilations,
-                       " does not fit in the padded input ", input.shape());
+                       " does not fit in the padded input ", input);
         counts.push_back(last + 1);
     }
     return counts;

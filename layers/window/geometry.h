@@ -21,8 +21,8 @@ struct Geometry {
     void check(Value input, Inference result) const;
     /// From a window's first tap to its last, inclusive.
     Dim extent(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
-    /// How many windows fit along each spatial axis of `input`.
-    Shape positions(Value input, Inference result, bool roundsUp) const;
+    /// How many windows fit along each spatial axis of an input.
+    Shape positions(Shape const& input, Inference result, bool roundsUp) const;
 };
 
 /// A Geometry at one run. Windows are at the spatial positions of `windows`, and slide over `image`.

@@ -75,7 +75,7 @@ public:
         }
         Geometry const geometry(pool, toShape(pool.window));
         geometry.check(input, result);
-        Shape const shape = joined(axesOf(input, 0, 2), geometry.positions(input, result, pool.roundsUp));
+        Shape const shape = joined(axesOf(input, 0, 2), geometry.positions(input.shape(), result, pool.roundsUp));
         result.output(input.type(), shape);
         if (pool.givesIndices) {
             result.output(Type::kInt64, shape);

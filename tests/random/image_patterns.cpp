@@ -1,8 +1,9 @@
 // Windows with all their attributes, and resampling.
 #include "tests/random/weaver.h"
 
+#include <kiln/ops/fused_conv.h>
+#include <kiln/ops/product_pair.h>
 #include <kiln/ops/sampling.h>
-#include <kiln/ops/window.h>
 
 namespace kiln::test {
 namespace {
@@ -69,6 +70,23 @@ Wire unevenConvolution(Weaver& weaver) {
     return withTail(weaver, isTransposed ? net.node(steps, operands) : net.node<ops::Conv>(steps, operands));
 }
 
+Wire fusedProducts(Weaver& weaver) {
+    Net& net = weaver.net;
+    int64_t const channels = weaver.oneOf({3, 8, 16});
+    Wire const x = net.in({weaver.length(), channels, weaver.between(3, 7), 6});
+    Wire const weights = net.weights({24, channels, 1, 1}, -0.3, 0.3);
+    ProgramBuilder builder;
+    Program const relu = builder.finish(builder.apply(Opcode::kRelu, builder.input(0, Type::kFloat32)));
+    if (weaver.chance(40)) {
+        return net.node(ops::ProductPair{true, relu}, {x, weights, net.weights({8, 24, 1, 1}, -0.3, 0.3)});
+    }
+    ops::FusedConv fused{{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, relu};
+    if (weaver.chance(50)) {
+        fused = {fused, relu, {3, 2}, {2, 2}, {1, 0}, {1, 1}, weaver.chance(50)};
+    }
+    return withTail(weaver, net.node(fused, {x, weights}));
+}
+
 Wire resized(Weaver& weaver) {
     using enum ops::Mapping;
     using enum ops::Rounding;
@@ -99,7 +117,7 @@ Wire sampled(Weaver& weaver) {
 } // namespace
 
 std::vector<Pattern> imagePatterns() {
-    return {{pool, 3}, {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1}, {sampled, 1}};
+    return {{pool, 3}, {unevenPool, 1}, {unevenConvolution, 2}, {resized, 1}, {sampled, 1}, {fusedProducts, 1}};
 }
 
 } // namespace kiln::test

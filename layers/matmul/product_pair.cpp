@@ -1,0 +1,75 @@
+// Two products in a row, which are defined by the nodes that they stand for.
+#include "layers/common/composed.h"
+#include "layers/common/products.h"
+#include "layers/common/rules.h"
+
+#include <kiln/ops/product_pair.h>
+#include <kiln/sdk/plugin.h>
+
+namespace kiln::layers {
+namespace {
+
+bool hasBytes(Value weights) { return sizeOf(weights.type()) == 1; }
+
+struct Described {
+    Type type;
+    Shape shape;
+};
+
+/// `inputs` are the weights and the epilogue's operands.
+Described inferProduct(Inference result, bool convolves, Described x, Program const& epilogue, Values const& inputs) {
+    Value const weights = inputs[0];
+    Dim& channels = convolves ? x.shape[1] : x.shape.back();
+    expectRank(weights, convolves ? std::ssize(x.shape) : 2, "the weights");
+    expectFactorTypes(x.type, weights.type(), hasBytes(weights));
+    requireEqual(result, channels, weights.dim(convolves ? 1 : 0), "the depths of the factors");
+    for (Dim const taps : axesOf(weights, 2)) {
+        requireEqual(result, taps, 1, "a window and one pixel");
+    }
+    channels = weights.dim(convolves ? 0 : 1);
+    Type const sums = hasBytes(weights) ? Type::kFloat32 : x.type;
+    return {typeAfter(result, epilogue, sums, {inputs.begin() + 1, inputs.end()}, x.shape), x.shape};
+}
+
+Value addProduct(Graph const& graph, bool convolves, Program const& epilogue, Values const& inputs) {
+    if (!convolves) {
+        return hasBytes(inputs[1]) ? graph.add(ops::QuantizedMatMul{{epilogue}}, inputs)
+                                   : graph.add(ops::MatMul{epilogue}, inputs);
+    }
+    Ints const ones(inputs[0].rank() - 2, 1);
+    ops::Conv const conv{ones, ones, Shape(ones.size(), 0), Shape(ones.size(), 0), 1, epilogue};
+    return hasBytes(inputs[1]) ? graph.add(ops::QuantizedConv{conv}, inputs) : graph.add(conv, inputs);
+}
+
+class ProductPairOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        auto const pair = node.as<ops::ProductPair>();
+        expectWithin(static_cast<int64_t>(pair.secondWeights()), 2, static_cast<int64_t>(node.inputCount()) - 1,
+                     "the place of the second weights");
+        expectAtLeastRank(node.input(), pair.convolve ? 3 : 2, "the input");
+        Values const inputs = node.inputs();
+        auto const split = inputs.begin() + static_cast<ptrdiff_t>(pair.secondWeights());
+        Described const first = inferProduct(result, pair.convolve, {inputs[0].type(), inputs[0].shape()},
+                                             pair.epilogue, {inputs.begin() + 1, split});
+        Described const second = inferProduct(result, pair.convolve, first, pair.secondEpilogue, {split, inputs.end()});
+        result.output(second.type, second.shape);
+        if (pair.givesFirst) {
+            result.output(first.type, first.shape);
+        }
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const pair = node.as<ops::ProductPair>();
+        Values inputs = node.inputs();
+        auto const split = inputs.begin() + static_cast<ptrdiff_t>(pair.secondWeights());
+        Value const first = split[-1] = addProduct(graph, pair.convolve, pair.epilogue, {inputs.begin(), split});
+        Value const second = addProduct(graph, pair.convolve, pair.secondEpilogue, {split - 1, inputs.end()});
+        return pair.givesFirst ? Values{second, first} : Values{second};
+    }
+};
+
+KILN_REGISTER(registry) { registry.addOp<ProductPairOp>(ops::ProductPair::op()); }
+
+} // namespace
+} // namespace kiln::layers
