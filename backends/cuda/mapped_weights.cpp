@@ -3,7 +3,7 @@
 namespace kiln::cuda {
 namespace {
 
-bool isImage(Product const& product) { return product.layout() == Layout::kChannelsLast; }
+bool isImage(Product const& product) { return product.layout == Layout::kChannelsLast; }
 
 /// By columns and depth. A convolution's depth runs through the channels of one tap after the other.
 Space spaceOfWeights(Product const& product) {
@@ -28,8 +28,9 @@ bool canMapWeights(TiledProduct const& product) {
     bool const hasWholeSteps =
         product.taps() == 1 || product.channels() * product.elementBytes() % product.stepBytes() == 0;
     constexpr int kNarrowestBand = 8;
-    return hasWholeSteps && product.columns() % kNarrowestBand == 0 && isFloat(product.element) &&
-           product.elementBytes() > 1 && !product.isCorrected() && product.unfoldedBytes == 0;
+    return product.groups == 1 && hasWholeSteps && product.columns() % kNarrowestBand == 0 &&
+           isFloat(product.element) && product.elementBytes() > 1 && !product.isCorrected() &&
+           product.unfoldedBytes == 0;
 }
 
 Format formatForMapping(Product const& product) {

@@ -1,22 +1,27 @@
 #include "backends/cuda/product.h"
 
+#include "backends/cuda/checks.h"
 #include "backends/cuda/window.h"
 
+#include <kiln/ops/fused_conv.h>
 #include <kiln/ops/quantized.h>
 
 namespace kiln::cuda {
 namespace {
 
-bool isConvolution(Task const& task) { return task.self().is<ops::Conv>() || task.self().is<ops::QuantizedConv>(); }
-
 std::optional<Type> elementOf(Task const& task) {
+    Value const weights = task.input(1);
     Type const own = task.input().type();
-    if (task.self().is<ops::QuantizedConv>() || task.self().is<ops::QuantizedMatMul>()) {
+    if (!std::ranges::all_of(weights.shape(), &Dim::isConstant) || weights.count() == 0) {
+        return std::nullopt;
+    }
+    if (sizeOf(weights.type()) == 1 && !task.self().is<ops::Conv>() && !task.self().is<ops::MatMul>() &&
+        !task.self().is<ops::FusedConv>()) {
         constexpr int kFirstWithFloat8 = 89;
         return own != Type::kFloat8 || propertiesOf(task).architecture >= kFirstWithFloat8 ? std::optional(own)
                                                                                            : std::nullopt;
     }
-    Type const type = multipliedType(task);
+    Type const type = multipliedType(task, 1);
     return sizeOf(type) == 2 || type == Type::kFloat32 ? std::optional(type) : std::nullopt;
 }
 
@@ -33,16 +38,17 @@ void makePlanar(Product& product) {
     insert(product.padsAfter, 0, 0);
 }
 
-std::optional<Product> convolutionOf(Task const& task, Type element) {
-    auto const conv = task.as<ops::Conv>();
-    Shape const shape = task.output().shape();
-    Ints const weights = toInts(task.input(1).shape());
-    if (conv.groups != 1) {
+} // namespace
+
+std::optional<Product> Product::of(Task const& task, ops::Conv const& conv, Shape const& shape) {
+    std::optional<Type> const element = elementOf(task);
+    if (!element || !task.input().dim(1).isConstant()) {
         return std::nullopt;
     }
+    Ints const weights = toInts(task.input(1).shape());
     Space const space = channelSpace(shape);
     Product product{task,
-                    element,
+                    *element,
                     conv.epilogue,
                     space,
                     inputOf(task),
@@ -51,54 +57,56 @@ std::optional<Product> convolutionOf(Task const& task, Type element) {
                     conv.strides,
                     conv.dilations,
                     conv.padsBefore,
-                    conv.padsAfter};
-    if (product.window.size() == 1) {
+                    conv.padsAfter,
+                    conv.groups};
+    if (product.window.size() == 1 && conv.groups == 1) {
         makePlanar(product);
     }
     return product;
 }
 
 /// The leading axes count as spatial ones with a window of one pixel, until flatten() joins them.
-std::optional<Product> matMulOf(Task const& task, Type element) {
+std::optional<Product> Product::of(Task const& task, ops::MatMul const& matMul, Shape const& shape) {
+    std::optional<Type> const element = elementOf(task);
     Value const weights = task.input(1);
-    if (weights.count() != weights.dim(-2) * weights.dim(-1)) {
+    if (!element || !task.input().dim(-1).isConstant() || weights.count() != weights.dim(-2) * weights.dim(-1)) {
         return std::nullopt;
     }
-    int64_t const last = task.output().rank() - 1;
-    Space const space{task.output().shape(), {axesBetween(0, last), {last}}};
+    int64_t const last = std::ssize(shape) - 1;
+    Space const space{shape, {axesBetween(0, last), {last}}};
     Shape pixels = task.input().shape();
     pixels.pop_back();
     Ints order = axesBetween(0, std::ssize(pixels));
     order.insert(order.begin() + 1, std::ssize(pixels));
     Ints const ones(pixels.size() - 1, 1);
     Shape const zeros(ones.size(), 0);
-    Program const epilogue = task.as<ops::MatMul>().epilogue;
-    return Product{task, element, epilogue, space, permuted(inputOf(task), order), pixels, ones,
-                   ones, ones,    zeros,    zeros};
+    Product product{task, *element, matMul.epilogue, space, permuted(inputOf(task), order), pixels, ones,
+                    ones, ones,     zeros,           zeros};
+    product.layout = Layout::kLinear;
+    return product;
 }
 
-} // namespace
-
 std::optional<Product> Product::ofAnyWeights(Task const& task) {
-    std::optional<Type> const element = elementOf(task);
-    Value const weights = task.input(1);
-    if (!element || !std::ranges::all_of(weights.shape(), &Dim::isConstant) || weights.count() == 0) {
-        return std::nullopt;
+    if (task.self().is<ops::MatMul>() || task.self().is<ops::QuantizedMatMul>()) {
+        return of(task, task.as<ops::MatMul>(), task.output().shape());
     }
-    std::optional<Product> product = isConvolution(task) ? convolutionOf(task, *element) : matMulOf(task, *element);
-    return product && product->image.shape[1].isConstant() ? product : std::nullopt;
+    auto const conv = task.as<ops::FusedConv>();
+    std::optional<Product> product = of(task, conv, task.output().shape());
+    if (product) {
+        product->prologue = conv.prologue;
+    }
+    return product;
 }
 
 std::optional<Product> Product::of(Task const& task) {
     return task.input(1).isConstant() ? ofAnyWeights(task) : std::nullopt;
 }
 
-Layout Product::layout() const { return isConvolution(task) ? Layout::kChannelsLast : Layout::kLinear; }
-
 bool Product::flatten() {
     Space const own = channelSpace(image.shape);
     std::vector<Stretch> const stretches = stretchesOf(image, own, 0);
-    if (taps() != 1 || strides != window || pixels != permuted(image.shape, own.groups[0]) || stretches.size() > 1) {
+    if (groups > 1 || taps() != 1 || strides != window || pixels != permuted(image.shape, own.groups[0]) ||
+        stretches.size() > 1) {
         return false;
     }
     image.shape = {rows(), channels()};
@@ -110,24 +118,47 @@ bool Product::flatten() {
 }
 
 Proposal Product::propose() const {
-    Proposal proposal = proposeAsLying(task, layout());
+    Proposal proposal = proposeAsLying(task, layout);
     proposal.inputs[1] = {task.input(1).type(), Layout::kPacked};
     return proposal;
 }
 
-double Product::epilogueMicroseconds(int elements) const {
-    // See "Fitting the estimates" in cuda-kernels.md. The last three count the GPU's instructions for one element.
-    constexpr double kInstructionsPerMicrosecond = 1.1e5;
-    constexpr double kForStoring = 5;
-    constexpr double kForTranscendental = 5;
-    constexpr double kForArithmetic = 0.7;
-    double instructions = kForStoring;
-    for (Instruction const& instruction : epilogue) {
-        bool const isTranscendental = instruction.opcode >= Opcode::kSqrt && instruction.opcode <= Opcode::kGeluTanh &&
-                                      instruction.opcode != Opcode::kRelu;
-        instructions += isTranscendental ? kForTranscendental : kForArithmetic;
+bool Product::liesWell() const {
+    bool runsForwards = true;
+    for (size_t axis = 0; axis < image.shape.size(); ++axis) {
+        // A stride that is 0 only where an inner axis is empty does no harm.
+        Dim const inner = axis == 1 ? 1 : volume(image.shape, std::max<size_t>(axis + 1, 2));
+        runsForwards =
+            runsForwards && (image.shape[axis] == 1 || rangeOf(image.strides[axis]).min > 0 ||
+                             (rangeOf(floorDiv(image.strides[axis], inner)).min > 0 && rangeOf(inner).min >= 0));
     }
-    return elements * instructions / kInstructionsPerMicrosecond;
+    bool const isMatrixOrImage = window.empty() || layout == Layout::kChannelsLast;
+    return image.type == element && runsForwards && isMatrixOrImage &&
+           contiguousWidth(image, channelSpace(image.shape)) >= vectorWidth(image.type);
+}
+
+std::vector<Operand> Product::operands() const {
+    std::vector<Operand> found;
+    for (size_t input = 1; input < inputCount(epilogue); ++input) {
+        found.push_back(inputOf(task, weightsInput + input));
+    }
+    return found;
+}
+
+void Product::addPrologue(Generator& generator) const {
+    generator.constant("kHasPrologue", !prologue.empty());
+    generator.epilogue("prologue", prologue, weightsInput + 1 + operands().size(), {task.input().shape(), {{0}, {1}}});
+}
+
+void Product::addNarrowing(Generator& generator) const { addNarrowing(generator, element, sourceType(), task.input()); }
+
+void Product::addNarrowing(Generator& generator, Type to, Type from, Value value) const {
+    Operand narrowed = scratch(to, {});
+    narrowed.keepsFinite = sizeOf(from) > sizeOf(to);
+    generator.method("narrowing", isWatched(task, narrowed)
+                                      ? narrowingOf(generator, value)
+                                      : text("[](auto const& values) { return toStored<", deviceName(to), ", ",
+                                             narrowed.keepsFinite, ">(values); }"));
 }
 
 void Product::addWindow(Generator& generator) const {
@@ -141,9 +172,9 @@ void Product::addWindow(Generator& generator) const {
 }
 
 int Product::packWidth(WarpTile const& tile) const {
-    int const widest = widthDividing(tile.columns / 4, vectorWidth(task.outputs[0].type));
+    int const widest = widthDividing(tile.columns / 4, std::min(vectorWidth(result), tile.longestRun));
     // Mapped weights have no padding to fill their last band.
-    return widthDividing(task.input(1).isConstant() ? columns() : columns() / 4, widest);
+    return widthDividing(task.input(weightsInput).isConstant() ? groupColumns() : columns() / 4, widest);
 }
 
 int Product::runOf(WarpTile const& tile) const { return std::max(packWidth(tile), 2); }
@@ -152,39 +183,61 @@ int Product::runOf(WarpTile const& tile) const { return std::max(packWidth(tile)
 int Product::earlyBands(WarpTile const& tile, int run) const {
     constexpr int kBookkeeping = 44;
     size_t bytes = 0;
-    for (size_t index = 2; index < task.inputs.size(); ++index) {
-        Operand const operand = inputOf(task, index);
+    for (Operand const& operand : operands()) {
         bytes += sizeOf(operand.type) * run * (variesAlong(operand, space, 0) ? 2 * tile.slabs : 1);
     }
-    int const spare = tile.registers - tile.slabs * tile.columns / 2 - kBookkeeping;
+    constexpr int kForPrologue = 40;
+    int const spare =
+        tile.registers - tile.slabs * tile.columns / 2 - kBookkeeping - (prologue.empty() ? 0 : kForPrologue);
     return std::clamp(spare * 4 / std::max(static_cast<int>(bytes), 1), 1, tile.columns / (4 * run));
 }
 
-void Product::addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const {
+void Product::addEpilogue(Generator& generator, std::string const& name, WarpTile const& tile, bool fillsTiles) const {
+    generator.define(text("constexpr struct { int columns, width, run, earlyBands; bool fillsTiles; } ", name, "Form{",
+                          tile.columns, ", ", packWidth(tile), ", ", runOf(tile), ", ", earlyBands(tile, runOf(tile)),
+                          ", ", fillsTiles, "};"));
+    generator.epilogue(name, epilogue, weightsInput + 1, space);
+}
+
+void Product::addTile(Generator& generator, WarpTile const& tile, bool fillsTiles, Packing const& packing) const {
     addWindow(generator);
     generator.type("Accumulator", accumulatorFor(element));
     generator.constant("kSlabs", tile.slabs);
     generator.constant("kColumns", tile.columns);
-    generator.constant("kWidth", packWidth(tile));
-    generator.constant("kRun", runOf(tile));
-    generator.constant("kEarlyBands", earlyBands(tile, runOf(tile)));
-    generator.constant("kFillsTiles", columns() % tileColumns == 0);
     generator.constant("kPanels", panels());
     generator.constant("kStepBytes", packing.stepBytes);
     generator.constant("kSteps", packing.depth.size() * elementBytes() / packing.stepBytes);
     generator.size("rows", rows());
     generator.size("columns", columns());
     generator.tensor("weights", {Operand::Home::kPacked, 0, Type::kUInt8, {}, {}, 0});
-    generator.view("y", outputOf(task), space);
-    generator.epilogue("epilogue", epilogue, 2, space);
+    if (Operand const output = outputOf(task, task.outputs.size() - 1); output.shape == space.shape) {
+        generator.view("y", output, space);
+    }
+    addEpilogue(generator, "epilogue", tile, fillsTiles);
 }
 
 PackedWeights Product::packed(WarpTile const& tile, Packing packing) const {
-    Value const weights = task.input(1);
+    Value const weights = task.input(weightsInput);
     int64_t const depth = weights.count().value / columns();
-    WeightMatrix const matrix = isConvolution(task) ? WeightMatrix{weights, columns(), depth, 1}
-                                                    : WeightMatrix{weights, columns(), 1, columns()};
+    WeightMatrix const matrix = layout == Layout::kChannelsLast ? WeightMatrix{weights, columns(), depth, 1, groups}
+                                                                : WeightMatrix{weights, columns(), 1, columns()};
     return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(tile), panels()};
+}
+
+double programMicroseconds(Program const& program, int64_t elements) {
+    // See "Fitting the estimates" in cuda-kernels.md. The others count the GPU's instructions for one element.
+    constexpr double kInstructionsPerMicrosecond = 1.1e5;
+    constexpr double kForStoring = 5;
+    constexpr double kForStoringByte = 1;
+    constexpr double kForTranscendental = 5;
+    constexpr double kForArithmetic = 0.7;
+    double instructions = !program.empty() && sizeOf(program.back().type) == 1 ? kForStoringByte : kForStoring;
+    for (Instruction const& instruction : program) {
+        bool const isTranscendental = instruction.opcode >= Opcode::kSqrt && instruction.opcode <= Opcode::kGeluTanh &&
+                                      instruction.opcode != Opcode::kRelu;
+        instructions += isTranscendental ? kForTranscendental : kForArithmetic;
+    }
+    return static_cast<double>(elements) * instructions / kInstructionsPerMicrosecond;
 }
 
 } // namespace kiln::cuda

@@ -5,6 +5,9 @@
 #include "backends/cuda/tactic.h"
 #include "backends/cuda/weight_packing.h"
 
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/window.h>
+
 #include <optional>
 
 namespace kiln::cuda {
@@ -15,12 +18,17 @@ struct WarpTile {
     int columns;
     /// That a thread may use.
     int registers;
+    /// The most neighbouring columns that a lane can hold.
+    int longestRun = kVectorBytes;
 };
 
 struct Product {
     /// Empty when tensor cores cannot take the node, or its weights are not constant.
     static std::optional<Product> of(Task const& task);
     static std::optional<Product> ofAnyWeights(Task const& task);
+    /// With any weights, for a node that does more than its first product. `shape` is its result's.
+    static std::optional<Product> of(Task const& task, ops::Conv const& conv, Shape const& shape);
+    static std::optional<Product> of(Task const& task, ops::MatMul const& matMul, Shape const& shape);
 
     Task task;
     /// The type in which the rows are multiplied.
@@ -28,7 +36,7 @@ struct Product {
     Program epilogue;
     /// The output, by rows and columns.
     Space space;
-    /// Input 0 as [N, C, spatial...]. A matrix has no spatial axes, and an image at least two.
+    /// Input 0 as [N, C, spatial...]. A matrix has no spatial axes, and an ungrouped image at least two.
     Operand image;
     /// [N, spatial...] of the output.
     Shape pixels;
@@ -38,28 +46,51 @@ struct Product {
     Ints dilations;
     Shape padsBefore;
     Shape padsAfter;
+    /// Each has its own share of the channels and of the columns.
+    int64_t groups = 1;
+    /// Of a fused convolution: what the image passes through on its way in.
+    Program prologue;
+    /// The one in which the channels are innermost. It also tells a convolution's weights from a matmul's.
+    Layout layout = Layout::kChannelsLast;
+    /// Among the node's inputs. The epilogue's operands follow.
+    size_t weightsInput = 1;
+    /// The type in which the epilogue's results are stored.
+    Type result = task.outputs[0].type;
 
     Dim rows() const { return space.length(0); }
     int64_t columns() const { return space.length(1).value; }
-    int64_t channels() const { return image.shape[1].value; }
+    int64_t groupColumns() const { return columns() / groups; }
+    /// Of one group.
+    int64_t channels() const { return image.shape[1].value / groups; }
     int64_t taps() const { return volume(toShape(window)).value; }
     int elementBytes() const { return static_cast<int>(sizeOf(element)); }
     /// Whether it keeps the accuracy of FP32, by kernels/cuda/corrected.cuh. Other FP32 operands are rounded to TF32.
     bool isCorrected() const { return element == Type::kFloat32 && !task.allowsTf32; }
     /// Of the weights, for each step along the depth.
     int panels() const { return isCorrected() ? 2 : 1; }
-    /// The layout in which the channels are innermost.
-    Layout layout() const;
 
     /// Takes input 0 as it lies.
     Proposal propose() const;
-    /// The time that one multiprocessor spends on the epilogue of so many elements.
-    double epilogueMicroseconds(int elements) const;
+    /// Whether the image can be fetched where it lies, 16 bytes of channels at a time.
+    bool liesWell() const;
 
     /// a.pixels(), a.window(), a.strides(), a.dilations(), a.pads(), kAxes and Element.
     void addWindow(Generator& generator) const;
-    /// All that gemm_epilogue.cuh needs, with a.weights(), kStepBytes and kSteps, for blocks of `tileColumns`.
-    void addTile(Generator& generator, WarpTile const& tile, int tileColumns, Packing const& packing) const;
+    /// Of what becomes the elements: the image, or its prologue's result.
+    Type sourceType() const { return prologue.empty() ? image.type : prologue.back().type; }
+    /// kHasPrologue, and a.prologue<kWidth>(image, channel), which without one only widens.
+    void addPrologue(Generator& generator) const;
+    /// a.narrowing(), a function from a Pack of the prologue's results to one of elements.
+    void addNarrowing(Generator& generator) const;
+    /// Likewise from any numbers whose type in the graph is `from`. A warning that they saturate names `value`.
+    void addNarrowing(Generator& generator, Type to, Type from, Value value) const;
+    /// a.name(), and the constants `name`Form of gemm_epilogue.cuh. `fillsTiles` if no block has columns to leave out.
+    void addEpilogue(Generator& generator, std::string const& name, WarpTile const& tile, bool fillsTiles) const;
+    /// Those for "epilogue", with all else that gemm_epilogue.cuh needs, a.weights(), kStepBytes and kSteps. a.y() is
+    /// the last output.
+    void addTile(Generator& generator, WarpTile const& tile, bool fillsTiles, Packing const& packing) const;
+    /// Of the epilogue, without its input 0.
+    std::vector<Operand> operands() const;
     /// The neighbouring columns that a lane holds: at least two.
     int runOf(WarpTile const& tile) const;
     PackedWeights packed(WarpTile const& tile, Packing packing) const;
@@ -71,5 +102,25 @@ private:
     int packWidth(WarpTile const& tile) const;
     int earlyBands(WarpTile const& tile, int run) const;
 };
+
+/// For the ways to run a product, each of which has offer() and variant().
+template <typename Way>
+Proposals offersOf(std::vector<Way> const& ways) {
+    Proposals proposals;
+    std::ranges::transform(ways, std::back_inserter(proposals), &Way::offer);
+    return proposals;
+}
+
+template <typename Way>
+Way named(std::vector<Way> const& ways, std::string const& variant) {
+    auto const way = std::ranges::find(ways, variant, &Way::variant);
+    if (way == ways.end()) {
+        fail("the tactic has no variant '", variant, "' for this node");
+    }
+    return *way;
+}
+
+/// The time that one multiprocessor spends on passing so many elements through an epilogue or a prologue.
+double programMicroseconds(Program const& program, int64_t elements);
 
 } // namespace kiln::cuda

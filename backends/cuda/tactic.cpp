@@ -21,8 +21,8 @@ private:
 
 } // namespace
 
-Type multipliedType(Task const& task) {
-    Type const own = task.input().type();
+Type multipliedType(Task const& task, size_t input) {
+    Type const own = task.input(input).type();
     return own == Type::kFloat32 && sizeOf(task.precision) == 2 ? task.precision : own;
 }
 

@@ -10,8 +10,8 @@ namespace kiln::cuda {
 /// A multiprocessor's tensor cores do this many FP16 operations, the device's stated peak, for each in FP32.
 constexpr double kTensorCoreGain = 16;
 
-/// The type in which tensor cores multiply input 0: its own, or for FP32 that of a 16-bit build.
-Type multipliedType(Task const& task);
+/// The type in which tensor cores multiply an input: its own, or for FP32 that of a 16-bit build.
+Type multipliedType(Task const& task, size_t input = 0);
 
 /// Whether a tactic for any GPU makes no offer, because one for sm_90 does better. Plans that stored it still get it,
 /// and so does a build that only wants to see all offers.

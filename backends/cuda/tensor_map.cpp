@@ -20,7 +20,8 @@ bool mishandlesSmallTensors() {
 CUtensorMapDataType mapTypeOf(Product const& product) {
     if (product.element == Type::kFloat32) {
         // The copy rounds to TF32, where tensor cores would cut off.
-        return product.isCorrected() ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+        return product.isCorrected() || !product.prologue.empty() ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                                                  : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
     }
     return product.elementBytes() == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
 }
@@ -44,17 +45,21 @@ Dim upperCorner(Product const& product, size_t axis) {
 } // namespace
 
 bool fitsTensorMap(Product const& product) {
-    auto const fitsByte = [](Dim corner) { return rangeOf(corner).min >= INT8_MIN && rangeOf(corner).max <= INT8_MAX; };
+    size_t const axes = product.window.size() + (product.groups > 1 ? 1 : 0);
+    // The axes share 16 bits for their corners, and 16 for a tap's offsets.
+    int64_t const reach = axes == 2 ? 256 : 32;
+    auto const isNear = [&](Dim corner) {
+        return rangeOf(corner).min >= -reach / 2 && rangeOf(corner).max < reach / 2;
+    };
     int64_t const mostRows = rangeOf(product.rows()).max;
-    bool fits =
-        (product.window.empty() || product.window.size() == 2) && (mostRows <= kMostRows || mostRows == INT64_MAX);
+    bool fits = (axes == 0 || axes == 2 || axes == 3) && (mostRows <= kMostRows || mostRows == INT64_MAX);
     for (size_t axis = 0; axis < product.window.size(); ++axis) {
         // A map cannot describe an empty image, which matters only if the padding alone holds a window.
         bool const hasPixels = rangeOf(product.image.shape[axis + 2]).min > 0 ||
                                rangeOf(product.padsBefore[axis] + upperCorner(product, axis)).max <= 0;
         fits = fits && product.strides[axis] <= 8 && hasPixels &&
-               (product.window[axis] - 1) * product.dilations[axis] <= UINT8_MAX &&
-               fitsByte(-product.padsBefore[axis]) && fitsByte(upperCorner(product, axis));
+               (product.window[axis] - 1) * product.dilations[axis] < reach && isNear(-product.padsBefore[axis]) &&
+               isNear(upperCorner(product, axis));
     }
     return fits;
 }
@@ -63,14 +68,14 @@ RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int row
     : mLengths{static_cast<cuuint64_t>(product.channels())}, mSteps{1}, mIsImage(!product.window.empty()),
       mBox{static_cast<cuuint32_t>(rowBytes / product.elementBytes()), static_cast<cuuint32_t>(boxRows)},
       mType(mapTypeOf(product)), mSwizzle(swizzleOf(rowBytes)) {
-    if (int64_t const rows = volume(shapes.output()) / product.space.shape[product.space.groups[1][0]].value;
+    if (int64_t const rows = volume(shapes.output()) / shapes.output().dims[product.space.groups[1][0]];
         rows > kMostRows) {
         fail("these shapes give the product ", rows, " rows; without a range that says so, the limit is ", kMostRows);
     }
     int64_t extent = product.channels() * product.elementBytes();
-    auto const addAxis = [&](size_t axis, int64_t step) {
-        int64_t const length = shapes.evaluate(product.image.shape[axis]);
-        int64_t const stride = shapes.evaluate(product.image.strides[axis]) * product.elementBytes();
+    auto const addAxis = [&](Dim elements, Dim apart, int64_t step) {
+        int64_t const length = shapes.evaluate(elements);
+        int64_t const stride = shapes.evaluate(apart) * product.elementBytes();
         mLengths[mRank] = length;
         mSteps[mRank] = step;
         mStrides[mRank++ - 1] = length == 1 ? extent : stride;
@@ -79,9 +84,12 @@ RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int row
     for (size_t axis = product.window.size(); axis-- > 0;) {
         mLowerCorner[mRank - 1] = static_cast<int>(-shapes.evaluate(product.padsBefore[axis]));
         mUpperCorner[mRank - 1] = static_cast<int>(shapes.evaluate(upperCorner(product, axis)));
-        addAxis(axis + 2, product.strides[axis]);
+        addAxis(product.image.shape[axis + 2], product.image.strides[axis + 2], product.strides[axis]);
     }
-    addAxis(0, 1);
+    addAxis(product.image.shape[0], product.image.strides[0], 1);
+    if (product.groups > 1) {
+        addAxis(product.groups, product.channels(), 1);
+    }
     mIsSmall = extent < kSmallBytes;
 }
 

@@ -33,7 +33,8 @@ struct PermutedColumns {
     int64_t boxBytes;
 };
 
-/// The image of a product at a context's shapes, cut into boxes of swizzled() rows.
+/// The image of a product at a context's shapes, cut into boxes of swizzled() rows. Groups are its outermost axis, so
+/// that a box which is wider than a group is filled with zeros, and not with the next group's channels.
 class RowMapper {
 public:
     RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes);
@@ -53,8 +54,8 @@ private:
     /// Without the channels', in bytes.
     std::array<cuuint64_t, 4> mStrides{};
     /// For each spatial axis, where the windows' corners begin and end relative to the image.
-    std::array<int, 2> mLowerCorner{};
-    std::array<int, 2> mUpperCorner{};
+    std::array<int, 3> mLowerCorner{};
+    std::array<int, 3> mUpperCorner{};
     cuuint32_t mBox[5];
     CUtensorMapDataType mType;
     CUtensorMapSwizzle mSwizzle;

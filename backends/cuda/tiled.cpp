@@ -3,6 +3,7 @@
 #include "backends/cuda/mapped_weights.h"
 #include "backends/cuda/window.h"
 
+#include <kiln/ops/fused_conv.h>
 #include <kiln/ops/quantized.h>
 
 namespace kiln::cuda {
@@ -16,33 +17,20 @@ constexpr int64_t kCachedBytes = int64_t{16} << 20;
 
 bool needsUnfolding(Product const& product) { return product.channels() % vectorWidth(product.element) != 0; }
 
-bool liesWell(Product const& product) {
-    Operand const& image = product.image;
-    bool runsForwards = true;
-    for (size_t axis = 0; axis < image.shape.size(); ++axis) {
-        // A stride that is 0 only where an inner axis is empty does no harm.
-        Dim const inner = axis == 1 ? 1 : volume(image.shape, std::max<size_t>(axis + 1, 2));
-        runsForwards =
-            runsForwards && (image.shape[axis] == 1 || rangeOf(image.strides[axis]).min > 0 ||
-                             (rangeOf(floorDiv(image.strides[axis], inner)).min > 0 && rangeOf(inner).min >= 0));
-    }
-    bool const isMatrixOrImage = product.window.empty() || product.layout() == Layout::kChannelsLast;
-    return image.type == product.element && runsForwards && isMatrixOrImage &&
-           contiguousWidth(image, channelSpace(image.shape)) >= vectorWidth(image.type);
-}
-
 /// The product over the matrix that gemm_unfold.cuh makes.
 TiledProduct unfolded(Product const& product) {
     int64_t const depth = roundUp(product.channels() * product.taps(), vectorWidth(product.element));
     Operand matrix = scratch(product.element, {product.rows(), depth});
-    matrix.keepsFinite = product.image.type != product.element;
+    matrix.keepsFinite = product.sourceType() != product.element;
     Product flat{product.task, product.element, product.epilogue, product.space, matrix, {product.rows()}};
+    flat.layout = product.layout;
     return {std::move(flat), product.rows() * depth * product.elementBytes()};
 }
 
 Dispatch compileUnfolding(Product const& product, Operand const& matrix, Dim workspaceBytes) {
     Generator generator(product.task, workspaceBytes);
     product.addWindow(generator);
+    product.addPrologue(generator);
     generator.constant("kTaps", product.taps());
     generator.tensor("x", product.image);
     generator.tensor("unfolded", matrix);
@@ -64,15 +52,29 @@ std::vector<Tiling> tilingsOf(TiledProduct const& product) {
     return tilings;
 }
 
+/// Only unfolding has a prologue that knows of padding, and that can change the type.
+bool isTileable(Product const& product) {
+    if (product.task.self().is<ops::FusedConv>() && !product.task.as<ops::FusedConv>().poolWindow.empty()) {
+        return false;
+    }
+    if (needsUnfolding(product)) {
+        return product.groups == 1;
+    }
+    Product dense = product;
+    dense.image.strides = denseStrides(dense.image.shape, Layout::kChannelsLast);
+    return product.prologue.empty() || (product.image.type == product.element && dense.flatten());
+}
+
 Proposals offer(Task const& task) {
     std::optional<Product> product = Product::ofAnyWeights(task);
-    if (!product) {
+    if (!product || !isTileable(*product)) {
         return {};
     }
     Proposal proposal = product->propose();
     product->flatten();
-    if (!needsUnfolding(*product) && !liesWell(*product)) {
-        proposal.inputs[0] = {product->element, product->layout()};
+    if (!needsUnfolding(*product) &&
+        (!product->liesWell() || (!product->prologue.empty() && !product->window.empty()))) {
+        proposal.inputs[0] = {product->element, product->layout};
         product->image.strides = denseStrides(product->image.shape, Layout::kChannelsLast);
         product->flatten();
     }
@@ -135,12 +137,14 @@ int TiledProduct::stepBytes() const {
 }
 
 bool TiledProduct::fills(int tileRows, int tileColumns) const {
-    return (tileRows <= 64 || tileRows < 2 * optimumOf(rows())) && (tileColumns <= 32 || tileColumns < 2 * columns());
+    return (tileRows <= 64 || tileRows < 2 * optimumOf(rows())) &&
+           (tileColumns <= 32 || tileColumns < 2 * groupColumns());
 }
 
 bool TiledProduct::prefersRowsFirst() const {
     // With dynamic rows that order costs a division before the first load, which weights that stay in L2 do not repay.
-    return optimumOf(rows()) < columns() && (rows().isConstant() || columns() * steps() * stepBytes() > kCachedBytes);
+    return optimumOf(rows()) < groupColumns() &&
+           (rows().isConstant() || columns() * steps() * stepBytes() > kCachedBytes);
 }
 
 bool TiledProduct::streamsRows() const {
@@ -166,7 +170,16 @@ Packing TiledProduct::packing() const {
 
 void TiledProduct::addTiles(Generator& generator, WarpTile const& tile, Dim rowTiles, int tileColumns,
                             bool rowsFirst) const {
-    addTile(generator, tile, tileColumns, packing());
+    addTile(generator, tile, groupColumns() % tileColumns == 0, packing());
+    addPrologue(generator);
+    if (!prologue.empty()) {
+        addNarrowing(generator);
+        generator.size("imageRows", volume(task.input().shape(), 2));
+    }
+    generator.constant("kGroups", groups);
+    generator.constant("kGroupChannels", channels());
+    generator.constant("kGroupColumns", groupColumns());
+    generator.constant("kTileColumns", tileColumns);
     generator.constant("kPackedColumns", packed(tile, {}).tileColumns());
     generator.size("rowTiles", rowTiles);
     generator.constant("kColumnTiles", columnTiles(tileColumns));
@@ -177,6 +190,7 @@ void TiledProduct::addTiles(Generator& generator, WarpTile const& tile, Dim rowT
 KILN_REGISTER(registry) {
     addTactic<ops::MatMul>(registry, create, offer, ".tiled");
     addTactic<ops::Conv>(registry, create, offer, ".tiled");
+    addTactic<ops::FusedConv>(registry, create, offer, ".tiled");
     addTactic<ops::QuantizedMatMul>(registry, create, offer, ".tiled");
     addTactic<ops::QuantizedConv>(registry, create, offer, ".tiled");
 }

@@ -16,7 +16,7 @@ struct TiledProduct : Product {
     int stepBytes() const;
     int64_t tapSteps() const { return ceilDiv(channels() * elementBytes(), stepBytes()).value; }
     int64_t steps() const { return taps() * tapSteps(); }
-    int64_t columnTiles(int tileColumns) const { return ceilDiv(columns(), tileColumns).value; }
+    int64_t columnTiles(int tileColumns) const { return groups * ceilDiv(groupColumns(), tileColumns).value; }
     /// Whether a tile is less than twice as large as the product can use, in both directions.
     bool fills(int tileRows, int tileColumns) const;
 
@@ -26,7 +26,7 @@ struct TiledProduct : Product {
     Packing packing() const;
     /// For Offer::packing.
     std::string formFor(WarpTile const& tile) const;
-    /// What addTile() gives, with a.rowTiles(), kColumnTiles, kPackedColumns, kTapSteps and kRowsFirst.
+    /// What addTile() gives, with a.rowTiles(), kTapSteps, kRowsFirst and what gemm_columns.cuh needs.
     void addTiles(Generator& generator, WarpTile const& tile, Dim rowTiles, int tileColumns, bool rowsFirst) const;
     /// Neighbouring tiles should share the larger operand, so that it leaves memory once.
     bool prefersRowsFirst() const;

@@ -97,6 +97,9 @@ constexpr double kMultipliedBytes = 7.0e6;
 constexpr double kTileChange = 0.1;
 /// Of rows that are fetched as windows.
 constexpr double kWindowSlowdown = 1.4;
+/// What a row of a group costs beyond its bytes, and one that the TMA must fill up with zeros.
+constexpr int64_t kGroupRowBytes = 48;
+constexpr int64_t kPaddedGroupRowBytes = 160;
 /// The share of the shorter of loop and epilogue that a second resident block hides. A second team hides all.
 constexpr double kResidentOverlap = 0.7;
 /// For a cluster to add up the parts of a split.
@@ -148,11 +151,16 @@ public:
             static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / fitted::kMultipliedBytes;
         int64_t const prefetched =
             mForm.residentBlocks > 1 && rounds == 1 && !mProduct.mapsWeights() ? std::min(stages(), steps) / 2 : 0;
-        double const bytes =
-            static_cast<double>(steps * rowsBytes()) * (mProduct.window.empty() ? 1 : fitted::kWindowSlowdown) +
-            static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
-        double const loop = std::max(multiplying, bytes / fitted::kLoadedBytes);
-        double const epilogue = mProduct.epilogueMicroseconds(mForm.rows() * mForm.columns);
+        double const bytes = static_cast<double>(steps * (rowsBytes() + mForm.rows() * groupPenalty())) *
+                                 (mProduct.window.empty() ? 1 : fitted::kWindowSlowdown) +
+                             static_cast<double>(mKeepsWeights ? 0 : (steps - prefetched) * weightsBytes());
+        double const prologue =
+            mProduct.prologue.empty()
+                ? 0
+                : programMicroseconds(mProduct.prologue, steps * rowsBytes() / mProduct.elementBytes());
+        // About half of a prologue overlaps the rest.
+        double const loop = std::max(multiplying, bytes / fitted::kLoadedBytes) + prologue / 2;
+        double const epilogue = programMicroseconds(mProduct.epilogue, int64_t{mForm.rows()} * mForm.columns);
         double const overlap = mForm.teams > 1 ? 1 : mForm.residentBlocks > 1 ? fitted::kResidentOverlap : 0;
         double const later = fitted::kTileChange + loop + epilogue - overlap * std::min(loop, epilogue);
         double const working =
@@ -207,6 +215,10 @@ private:
     int producerRegisters() const { return mForm.groups() == 2 ? 40 : 32; }
     int threads() const { return mForm.groups() * kGroupThreads + (shiftsRegisters() ? kGroupThreads : 32); }
 
+    int64_t groupPenalty() const {
+        bool const isPadded = mProduct.channels() * mProduct.elementBytes() % mProduct.stepBytes() != 0;
+        return mProduct.groups == 1 ? 0 : isPadded ? fitted::kPaddedGroupRowBytes : fitted::kGroupRowBytes;
+    }
     int64_t rowsBytes() const { return int64_t{mForm.rows()} * mProduct.stepBytes(); }
     int64_t weightsBytes() const { return int64_t{mForm.columns} * mProduct.panels() * mProduct.stepBytes(); }
     int64_t stageBytes() const { return rowsBytes() + (mKeepsWeights ? 0 : weightsBytes()); }

@@ -35,10 +35,13 @@ std::vector<char> pack(PackedWeights const& weights, Fetch const& fetch) {
     int const stepChunks = packing.stepBytes / kChunkBytes;
     int64_t const chunks = std::ssize(packing.depth) / kChunk * weights.panels;
     int64_t const width = weights.tileColumns();
-    Ints columns(ceilDiv(matrix.columns, width).value * width);
+    int64_t const padded = weights.groupColumns();
+    int64_t const real = matrix.columns / matrix.groups;
+    Ints columns(ceilDiv(matrix.groups * padded, width).value * width);
     std::vector<char> packed(columns.size() * chunks * kChunkBytes + kOverhang * packing.stepBytes);
     for (int64_t place = 0; place < std::ssize(columns); ++place) {
-        columns[place] = columnAt(place, weights.run);
+        int64_t const withinGroup = columnAt(place % padded, weights.run);
+        columns[place] = withinGroup < real ? place / padded * real + withinGroup : matrix.columns;
     }
     int64_t const bands = ceilDiv(std::ssize(columns), kBandColumns).value;
     // Packing is most of the time that a plan takes to load.
@@ -117,12 +120,16 @@ std::vector<char> bytesOf(PackedWeights const& weights) {
 
 std::string PackedWeights::form() const {
     return text("cuda.", packing.name, " ", type, Ints{matrix.columnStride, tileColumns(), packing.stepBytes, run},
-                panels > 1 ? " corrected" : "");
+                panels > 1 ? " corrected" : "", matrix.groups > 1 ? text(" groups", matrix.groups) : "");
+}
+
+int64_t PackedWeights::groupColumns() const {
+    int64_t const band = 4 * int64_t{run};
+    return ceilDiv(matrix.columns / matrix.groups, band).value * band;
 }
 
 int64_t PackedWeights::tileColumns() const {
-    int64_t const band = 4 * int64_t{run};
-    return packing.tileColumns > 0 ? packing.tileColumns : ceilDiv(matrix.columns, band).value * band;
+    return packing.tileColumns > 0 ? packing.tileColumns : matrix.groups * groupColumns();
 }
 
 std::shared_ptr<void> PackedWeights::operator()(Site site) const {

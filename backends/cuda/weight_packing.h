@@ -12,6 +12,8 @@ struct WeightMatrix {
     int64_t columns;
     int64_t columnStride;
     int64_t depthStride;
+    /// Each group's columns are padded by themselves.
+    int64_t groups = 1;
 };
 
 /// The layout [tile of columns][step][panel][column][stepBytes], with each panel's columns as swizzled() rows.
@@ -36,6 +38,8 @@ struct PackedWeights {
 
     /// Equal where the bytes are, for one constant.
     std::string form() const;
+    /// Of a group, with its padding.
+    int64_t groupColumns() const;
     /// Of a tile, with its padding.
     int64_t tileColumns() const;
     /// As a WeightLoader: packs and uploads them, unless another kernel of the engine has.

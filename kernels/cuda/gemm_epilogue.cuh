@@ -12,13 +12,22 @@ using Sums = Fragment<kColumns, Accumulator>[kSlabs];
 /// A lane holds sums of this many rows. Line 2 s + h is row 8 h + lane / 4 of slab s.
 constexpr int kLines = 2 * kSlabs;
 
-class Epilogue {
+/// Stage::kForm has the constants, and Stage::program() loads the operands.
+template <typename Stage>
+class EpilogueOf {
+    static constexpr int kWidth = Stage::kForm.width;
+    static constexpr int kRun = Stage::kForm.run;
+    static constexpr int kEarlyBands = Stage::kForm.earlyBands;
+    static constexpr bool kFillsTiles = Stage::kForm.fillsTiles;
+
 public:
-    /// `rowOf(line)` gives a.rows() or more for a line to leave out. The loads of the first kEarlyBands bands start
-    /// here, so that they overlap the products.
+    using OwnSums = Fragment<Stage::kForm.columns, Accumulator>[kSlabs];
+
+    /// `rowOf(line)` gives a.rows() or more for a line to leave out, and the columns from `endColumn` on are left out.
+    /// The loads of the first kEarlyBands bands start here, so that they overlap the products.
     template <typename RowOf>
-    __device__ Epilogue(Arguments const& a, RowOf rowOf, Index firstColumn)
-        : a(a), mColumn(firstColumn + lane() % 4 * kRun) {
+    __device__ EpilogueOf(Arguments const& a, RowOf rowOf, Index firstColumn, Index endColumn)
+        : a(a), mColumn(firstColumn + lane() % 4 * kRun), mEndColumn(endColumn) {
 #pragma unroll
         for (int line = 0; line < kLines; ++line) {
             mRows[line] = rowOf(line);
@@ -26,12 +35,24 @@ public:
         loadBands(0, kEarlyBands);
     }
 
-    __device__ void store(Sums const& sums) {
+    __device__ void store(OwnSums const& sums) {
+        run(sums, [&](auto const& results, int /*band*/, int line, Index column) {
+            if (mRows[line] < a.rows() && hasColumn(column)) {
+                Stage::output(a).store(results, mRows[line], column);
+            }
+        });
+    }
+
+    __device__ bool hasColumn(Index column) const { return kFillsTiles || column < mEndColumn; }
+
+    /// Calls `take(results, band, line, column)` for each pack, also for those to leave out.
+    template <typename Take>
+    __device__ void run(OwnSums const& sums, Take take) {
 #pragma unroll
         for (int band = 0; band < kBands; ++band) {
 #pragma unroll
             for (int part = 0; part < kLines * kPacks; ++part) {
-                storePart(sums, band, part / kPacks, part % kPacks);
+                runPart(sums, band, part / kPacks, part % kPacks, take);
             }
             // A finished band frees its sums' and its operands' registers, which is room for two more.
             loadBands(kEarlyBands + 2 * band, 2);
@@ -39,7 +60,7 @@ public:
     }
 
 private:
-    static constexpr int kBands = kColumns / (4 * kRun);
+    static constexpr int kBands = Stage::kForm.columns / (4 * kRun);
     static constexpr int kPacks = kRun / kWidth;
 
     __device__ Index columnOf(int band, int pack) const { return mColumn + band * 4 * kRun + pack * kWidth; }
@@ -51,27 +72,41 @@ private:
 #pragma unroll
             for (int part = 0; part < kLines * kPacks; ++part) {
                 Index const column = columnOf(band, part % kPacks);
-                mPrograms[band][part] = a.epilogue<kWidth>(min(mRows[part / kPacks], a.rows() - 1),
-                                                           kFillsTiles ? column : min(column, a.columns() - kWidth));
+                mPrograms[band][part] = Stage::program(a, min(mRows[part / kPacks], a.rows() - 1),
+                                                       kFillsTiles ? column : min(column, mEndColumn - kWidth));
             }
         }
     }
 
-    __device__ void storePart(Sums const& sums, int band, int line, int pack) const {
+    template <typename Take>
+    __device__ void runPart(OwnSums const& sums, int band, int line, int pack, Take take) const {
         Pack<Accumulator, kWidth> values;
 #pragma unroll
         for (int index = 0; index < kWidth; ++index) {
             int const place = band * kRun + pack * kWidth + index;
             values[index] = sums[line / 2][place / 2][line % 2 * 2 + place % 2];
         }
-        auto const results = mPrograms[band][line * kPacks + pack](convertPack<float>(values));
-        if (mRows[line] < a.rows() && (kFillsTiles || columnOf(band, pack) < a.columns())) {
-            a.y().store(results, mRows[line], columnOf(band, pack));
-        }
+        take(mPrograms[band][line * kPacks + pack](convertPack<float>(values)), band, line, columnOf(band, pack));
     }
 
     Arguments const& a;
     Index mColumn;
+    Index mEndColumn;
     Index mRows[kLines];
-    epilogueFunction<kWidth> mPrograms[kBands][kLines * kPacks];
+    decltype(Stage::program(*static_cast<Arguments*>(nullptr), 0, 0)) mPrograms[kBands][kLines * kPacks];
 };
+
+struct FirstStage {
+    static constexpr auto kForm = epilogueForm;
+
+    __device__ static auto program(Arguments const& a, Index row, Index column) {
+        return a.epilogue<kForm.width>(row, column);
+    }
+    /// A template, as the first product of a pair may have no output.
+    template <typename Given>
+    __device__ static auto output(Given const& a) {
+        return a.y();
+    }
+};
+
+using Epilogue = EpilogueOf<FirstStage>;

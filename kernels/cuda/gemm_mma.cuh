@@ -6,6 +6,8 @@
 // a second launch (kAddsParts) adds those up in order. Bound by ldmatrix, and with small tiles by L2.
 #pragma once
 
+#include "gemm_columns.cuh"
+#include "gemm_prologue.cuh"
 #include "gemm_warp.cuh"
 
 constexpr int kTileRows = 16 * kSlabs * kWarpsDown;
@@ -31,15 +33,15 @@ public:
         }
     }
 
-    __device__ void load(char* to, int step) const {
+    __device__ void load(char* to, int step, int group) const {
         int const chunk = threadIdx.x % kRowChunks;
         int const channel = (step % kTapSteps * kRowChunks + chunk) * (16 / sizeof(Element));
         auto const tap = unflatten(step / kTapSteps, a.window());
         auto const x = a.x();
 #pragma unroll
         for (int index = 0; index < kThreadRows; ++index) {
-            Pack<Index, kAxes + 2> position{{mCorners[index][0], channel}};
-            bool exists = channel < x.dims[1];
+            Pack<Index, kAxes + 2> position{{mCorners[index][0], Index(group) * Index(kGroupChannels) + channel}};
+            bool exists = channel < kGroupChannels;
 #pragma unroll
             for (int axis = 0; axis < kAxes; ++axis) {
                 position[axis + 2] = mCorners[index][axis + 1] + tap[axis] * a.dilations()[axis];
@@ -57,20 +59,19 @@ private:
 };
 
 /// `row` and `column` are the warp's first within the tile.
-__device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, Index columnTile, int row, int column) {
+__device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, ColumnTile columns, int row,
+                                int column) {
     extern __shared__ __align__(1024) char shared[];
     int const firstStep = kSteps * blockIdx.y / kSplits;
     int const steps = kSplits > 1 ? kSteps * (blockIdx.y + 1) / kSplits - firstStep : kSteps;
     RowGatherer const rows(a, firstRow);
-    char const* const weights = reinterpret_cast<char const*>(a.weights().data) + Int64(columnTile) * kWeightsBytes;
     auto const startLoading = [&](int step) {
         if (char* const stage = shared + step % kStages * kStageBytes; step < steps) {
-            rows.load(stage, firstStep + step);
+            rows.load(stage, firstStep + step, columns.group);
 #pragma unroll
             for (int panel = 0; panel < kPanels; ++panel) {
-                Int64 const number = (firstStep + step) * kPanels + panel;
                 copyWeights<kWeightsBytes>(stage + kRowsBytes + panel * kWeightsBytes,
-                                           weights + number * (kPackedColumns * kStepBytes));
+                                           columns.weights(a, (firstStep + step) * kPanels + panel));
             }
         }
         commitCopies();
@@ -79,9 +80,12 @@ __device__ inline void multiply(Sums& sums, Arguments const& a, Index firstRow, 
     for (int step = 0; step < kStages - 1; ++step) {
         startLoading(step);
     }
+    // A thread passes the chunks through it that it has copied.
+    Prologue<kThreads, kTileRows> prologue(a, firstRow, firstStep);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
         awaitCopies<kStages - 2>();
+        prologue.apply(shared + step % kStages * kStageBytes, firstStep + step);
         __syncthreads();
         startLoading(step + kStages - 1);
         char const* const stage = shared + step % kStages * kStageBytes;
@@ -111,7 +115,7 @@ __device__ void forEachPart(Sums& sums, Arguments const& a, int split, Visit vis
 
 KILN_KERNEL(gemm_mma) {
     Index const firstRow = (kRowsFirst ? blockIdx.x % a.rowTiles() : blockIdx.x / kColumnTiles) * Index(kTileRows);
-    Index const columnTile = kRowsFirst ? blockIdx.x / a.rowTiles() : blockIdx.x % kColumnTiles;
+    ColumnTile const columns(kRowsFirst ? blockIdx.x / a.rowTiles() : blockIdx.x % kColumnTiles);
     int const row = threadIdx.x / kWarpSize / kWarpsAcross * 16 * kSlabs;
     int const column = threadIdx.x / kWarpSize % kWarpsAcross * kColumns;
     beginKernel();
@@ -128,7 +132,7 @@ KILN_KERNEL(gemm_mma) {
             });
         }
     } else {
-        multiply(sums, a, firstRow, columnTile, row, column);
+        multiply(sums, a, firstRow, columns, row, column);
     }
     if constexpr (kSplits > 1 && !kAddsParts) {
         forEachPart(sums, a, blockIdx.y, [](auto& four, Accumulator* place) {
@@ -136,6 +140,6 @@ KILN_KERNEL(gemm_mma) {
         });
     } else {
         auto const rowOf = [&](int line) { return firstRow + row + line * 8 + lane() / 4; };
-        Epilogue(a, rowOf, columnTile * kColumns * kWarpsAcross + column).store(sums);
+        Epilogue(a, rowOf, columns.firstColumn() + column, columns.endOfGroup()).store(sums);
     }
 }

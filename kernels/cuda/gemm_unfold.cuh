@@ -1,6 +1,6 @@
 // Copies each window of an image in any layout and type into one dense, aligned row, for a product whose rows cannot
-// be fetched where they lie. A thread gathers 16 bytes of a row, in the weights' own order. Bound by memory, and by
-// the cache where windows overlap.
+// be fetched where they lie. A thread gathers 16 bytes of a row, in the weights' own order. Any prologue runs on
+// the way. Bound by memory, and by the cache where windows overlap.
 #pragma once
 
 KILN_KERNEL(gemm_unfold) {
@@ -14,7 +14,7 @@ KILN_KERNEL(gemm_unfold) {
         return;
     }
     auto const pixel = unflatten(row, a.pixels());
-    Pack<Wide<decltype(x)::Stored>, kWidth> values{};
+    decltype(a.prologue<kWidth>(0, 0)(Pack<decltype(x)::Stored, kWidth>())) values{};
 #pragma unroll
     for (int index = 0; index < kWidth; ++index) {
         auto const tap = unflatten((first + index) % kTaps, a.window());
@@ -26,7 +26,7 @@ KILN_KERNEL(gemm_unfold) {
             exists = exists && isWithin(position[axis + 2], x.dims[axis + 2]);
         }
         if (exists) {
-            values[index] = x.get(position);
+            values[index] = a.prologue<1>(position[0], position[1])(splat<1>(*x.address(position)))[0];
         }
     }
     rows.store(values, {{row, first}});

@@ -15,7 +15,9 @@
 #pragma once
 
 #include "corrected.cuh"
+#include "gemm_columns.cuh"
 #include "gemm_epilogue.cuh"
+#include "gemm_prologue.cuh"
 #include "tma.cuh"
 #include "warpgroup.cuh"
 
@@ -75,8 +77,8 @@ struct Share {
     __device__ Index rowTile(int number) const {
         return kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
     }
-    __device__ Index columnTile(int number) const {
-        return kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % kColumnTiles;
+    __device__ ColumnTile columns(int number) const {
+        return ColumnTile(kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % kColumnTiles);
     }
     __device__ Index firstRow(int number) const { return rowTile(number) * kTileRows; }
 };
@@ -96,11 +98,10 @@ struct Producer {
     Share share;
 
     __device__ char const* weightsOf(int number, int step, int panel) const {
-        return reinterpret_cast<char const*>(a.weights().data) + Int64(share.columnTile(number)) * kPanelBytes +
-               Int64((share.firstStep + step) * kPanels + panel) * (kPackedColumns * kStepBytes);
+        return share.columns(number).weights(a, (share.firstStep + step) * kPanels + panel);
     }
 
-    __device__ int bandOf(int number) const { return share.columnTile(number) * (kColumns / (4 * kRun)); }
+    __device__ int bandOf(int number) const { return share.columns(number).offset / (4 * epilogueForm.run); }
     __device__ int depthOf(int step) const { return (share.firstStep + step) * (kStepBytes / sizeof(Element)); }
 
     __device__ void loadWeights(int number, int step, int stage) const {
@@ -118,14 +119,21 @@ struct Producer {
         }
     }
 
-    __device__ void loadRows(Index row, int step, int stage) const {
+    /// The map of a grouped product has the groups for its images, and the batch as one more axis.
+    __device__ void loadRows(Index row, int group, int step, int stage) const {
         int const channel = step % kTapSteps * (kStepBytes / sizeof(Element));
         if constexpr (kAxes > 0) {
             auto const pixel = unflatten(row, a.pixels());
-            auto const corner = [&](int axis) { return int(pixel[axis + 1] * a.strides()[axis] - a.pads()[axis]); };
-            int const tap = step / kTapSteps;
-            copyPixels(shared.rows[stage], maps.rows(), {int(pixel[0]), corner(0), corner(1)},
-                       tap / a.window()[1] * a.dilations()[0], tap % a.window()[1] * a.dilations()[1], channel,
+            auto const tap = unflatten(step / kTapSteps, a.window());
+            constexpr int kFirst = kGroups > 1 ? 1 : 0;
+            Pack<int, kFirst + kAxes> corner{{int(pixel[0])}};
+            Pack<short, kFirst + kAxes> offset{};
+#pragma unroll
+            for (int axis = 0; axis < kAxes; ++axis) {
+                corner[kFirst + axis] = pixel[axis + 1] * a.strides()[axis] - a.pads()[axis];
+                offset[kFirst + axis] = tap[axis] * a.dilations()[axis];
+            }
+            copyPixels(shared.rows[stage], maps.rows(), kGroups > 1 ? group : int(pixel[0]), corner, offset, channel,
                        shared.stages[stage].filled);
         } else {
             copyBox<kStreamsRows>(shared.rows[stage], maps.rows(), row, channel, shared.stages[stage].filled);
@@ -169,7 +177,7 @@ struct Producer {
                     shared.stages[cursor.stage].emptied.await(cursor.phase - 1);
                     loadWeights(number, step, cursor.stage);
                 }
-                loadRows(row, share.firstStep + step, cursor.stage);
+                loadRows(row, share.columns(number).group, share.firstStep + step, cursor.stage);
             }
         }
     }
@@ -178,6 +186,7 @@ struct Producer {
 /// Typed as floats, sums are at times copied between registers within the loop, and wgmma then waits for each copy.
 using SumBits = Fragment<kColumns, int>[kSlabs];
 using StepPanel = Panel<kStepBytes>;
+using GroupPrologue = Prologue<128, 64 * kSlabs>;
 
 struct Consumer {
     Arguments const& a;
@@ -219,6 +228,19 @@ struct Consumer {
         }
     }
 
+    __device__ GroupPrologue prologueOf(int number) const {
+        return {a, share.firstRow(number) + warp / 4 * kSlabs * 64, share.firstStep};
+    }
+
+    /// It overlaps the products of the step before.
+    __device__ void applyPrologue(GroupPrologue& prologue, int stage, int step) const {
+        if constexpr (kHasPrologue) {
+            prologue.apply(shared.rows[stage] + warp / 4 * kSlabs * 64 * kStepBytes, share.firstStep + step);
+            publishToProducts();
+            asm volatile("bar.sync %0, 128;" ::"r"(1 + team * int(kTeamGroups) + warp / 4) : "memory");
+        }
+    }
+
     /// The tensor cores idle while a step works out its addresses, so each step only moves those of the one before.
     __device__ void multiply(Sums& results, int number) const {
         SumBits sums;
@@ -227,10 +249,12 @@ struct Consumer {
         StepPanel weights(shared.weights[kKeepsWeights ? 0 : cursor.stage]);
         StageBarriers* current = &shared.stages[cursor.stage];
         StageBarriers* previous = current;
+        GroupPrologue prologue = prologueOf(number);
         awaitTurn(number);
 #pragma unroll 1
         for (int step = 0; step < share.steps; ++step) {
             current->filled.await(cursor.phase);
+            applyPrologue(prologue, cursor.stage, step);
             startStep(sums, rows, weights, step > 0);
             int const distance = cursor.advance();
             rows = rows.moved(kRowsBytes, distance);
@@ -286,11 +310,13 @@ struct Consumer {
     __device__ void multiplyCorrected(Sums& totals, int number) const {
         Cursor cursor(unsigned(number) * share.steps);
         memset(totals, 0, sizeof totals);
+        GroupPrologue prologue = prologueOf(number);
         awaitTurn(number);
 #pragma unroll 1
         for (int step = 0; step < share.steps; ++step, cursor.advance()) {
             Bits sums;
             shared.stages[cursor.stage].filled.await(cursor.phase);
+            applyPrologue(prologue, cursor.stage, step);
             startCorrectedStep(sums, shared.rows[cursor.stage],
                                StepPanel(shared.weights[kKeepsWeights ? step : cursor.stage]));
             awaitProducts<0>();
@@ -357,7 +383,8 @@ struct Consumer {
         for (int number = team; share.has(number); number += kTeams) {
             Index const row = share.firstRow(number) + warp / 4 * kSlabs * 64 + warp % 4 * 16 + lane() / 4;
             auto const rowOf = [&](int line) { return owns(line) ? row + line / 2 * 64 + line % 2 * 8 : a.rows(); };
-            Epilogue epilogue(a, rowOf, share.columnTile(number) * kColumns);
+            ColumnTile const columns = share.columns(number);
+            Epilogue epilogue(a, rowOf, columns.firstColumn(), columns.endOfGroup());
             Sums sums;
             if constexpr (kPanels > 1) {
                 multiplyCorrected<SumBits>(sums, number);

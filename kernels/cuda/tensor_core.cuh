@@ -43,6 +43,13 @@ __device__ inline void loadMatrices(Operand16& to, char const* row) {
                  : "r"(sharedAddress(row)));
 }
 
+/// Half of that, from the rows that the first 16 lanes give.
+__device__ inline void loadMatrices(unsigned (&to)[2], char const* row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(to[0]), "=r"(to[1])
+                 : "r"(sharedAddress(row)));
+}
+
 __device__ inline void loadTransposed(Operand16& to, char const* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])

@@ -94,6 +94,9 @@ __device__ inline void prefetchToL2(void const* from, int bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
+/// Just the line of the cache that holds it.
+__device__ inline void prefetchToL2(void const* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 __device__ inline void copyBytes(char* to, void const* from, int bytes, Barrier& barrier) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                      sharedAddress(to)),
@@ -120,21 +123,24 @@ __device__ void copyBox(char* to, TensorMap const& map, int row, int column, Bar
     }
 }
 
-/// The top left pixel of a window, which may lie in the padding.
-struct WindowCorner {
-    int image;
-    int y;
-    int x;
-};
-
-/// A row for each window from `first` on: the channels of its pixel that lies `down` and `across` from the corner.
-__device__ inline void copyPixels(char* to, TensorMap const& map, WindowCorner first, int down, int across, int channel,
-                                  Barrier& barrier) {
-    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(sharedAddress(to)),
-                 "l"(&map), "r"(channel), "r"(first.x), "r"(first.y), "r"(first.image), "r"(sharedAddress(&barrier)),
-                 "h"(short(across)), "h"(short(down))
-                 : "memory");
+/// A row for each window from the one whose first pixel is `corner` on, which may lie in the padding: the channels of
+/// the window's pixel at `offset`. The outermost axis comes first.
+template <int kRank>
+__device__ void copyPixels(char* to, TensorMap const& map, int image, Pack<int, kRank> corner,
+                           Pack<short, kRank> offset, int channel, Barrier& barrier) {
+    if constexpr (kRank == 2) {
+        asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(sharedAddress(to)),
+                     "l"(&map), "r"(channel), "r"(corner[1]), "r"(corner[0]), "r"(image), "r"(sharedAddress(&barrier)),
+                     "h"(offset[1]), "h"(offset[0])
+                     : "memory");
+    } else if constexpr (kRank == 3) {
+        asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], {%8, %9, %10};" ::"r"(sharedAddress(to)),
+                     "l"(&map), "r"(channel), "r"(corner[2]), "r"(corner[1]), "r"(corner[0]), "r"(image),
+                     "r"(sharedAddress(&barrier)), "h"(offset[2]), "h"(offset[1]), "h"(offset[0])
+                     : "memory");
+    }
 }
 
 /// 64 columns of the tokens of one head, from `token` on. What lies outside the tensor becomes zero.

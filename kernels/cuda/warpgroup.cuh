@@ -42,6 +42,9 @@ __device__ void pin(Sum (&sum)[kEights][4]) {
     }
 }
 
+/// Shows what this thread has written to shared memory to the products that start after the next barrier.
+__device__ inline void publishToProducts() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 /// Goes between other uses of the registers and the first product into them.
 __device__ inline void fenceProducts() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void commitProducts() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

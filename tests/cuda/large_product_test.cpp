@@ -3,6 +3,8 @@
 #include "tests/support/support.h"
 #include "tools/conformance/checker.h"
 
+#include <kiln/ops/fused_conv.h>
+#include <kiln/ops/product_pair.h>
 #include <kiln/ops/quantized.h>
 
 namespace kiln::test {
@@ -16,7 +18,7 @@ void expectRight(std::string const& op, std::string const& tactic, std::string c
     settings["backend"] = "cuda";
     settings.emplace("precision", "fp16");
     Case const scenario{"large", std::move(build)};
-    Checker checker(sharedHost(), settings, {{text("cuda.", op, ".", tactic), op, "cuda"}});
+    Checker checker(sharedHost(), settings, {{text("cuda.", op, tactic.empty() ? "" : ".", tactic), op, "cuda"}});
     Verdict const verdict = checker.check({op, &scenario, settings["precision"]});
     EXPECT_EQ(verdict.failures, std::vector<std::string>());
     EXPECT_NE(toText(verdict.offers).find(variant), std::string::npos) << toText(verdict.offers);
@@ -120,6 +122,43 @@ TEST(CudaLargeProduct, Int8Windows) {
         s.test(ops::QuantizedConv{padded(1, 1)}, {s.input(Type::kInt8, {10, 64, 61, 59}, kSmall, Lying::kChannelsLast),
                                                   s.weights({48, 64, 3, 3}, Type::kInt8, kSmall)});
     });
+}
+
+TEST(CudaLargeProduct, Groups) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "128x32", [](Scene& s) {
+        ops::Conv conv = padded(1, 1);
+        conv.groups = 6;
+        s.test(conv, {s.input({9, 144, 29, 27}, Lying::kChannelsLast), s.weights({144, 24, 3, 3})});
+    });
+}
+
+TEST(CudaLargeProduct, Prologue) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("fusedConv", "tiled", "128x128", [](Scene& s) {
+        s.test(
+            ops::FusedConv{padded(1, 0), chain({kMultiply, kRelu})},
+            {s.input({11, 136, 61, 59}, Lying::kChannelsLast), s.weights({72, 136, 1, 1}), s.input({11, 136, 1, 1})});
+    });
+}
+
+TEST(CudaLargeProduct, PooledStem) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("fusedConv", "stem", "pool", [](Scene& s) {
+        s.test(ops::FusedConv{padded(2, 1), {}, {3, 3}, {2, 2}, {1, 1}, {1, 1}},
+               {s.input({31, 3, 230, 130}), s.weights({16, 3, 3, 3})});
+    });
+}
+
+/// The wider one's weights pass through a ring.
+TEST(CudaLargeProduct, Pairs) {
+    KILN_SKIP_WITHOUT_GPU();
+    for (auto const& [rows, wide] : {std::pair{130000, 72}, {26000, 1032}}) {
+        expectRight("productPair", "", "", [&](Scene& s) {
+            s.test(ops::ProductPair{false, chain({kAdd}), {}, true},
+                   {s.input({rows, 16}), s.weights({16, wide}), s.input({rows, 1}), s.weights({wide, 8})});
+        });
+    }
 }
 
 TEST(CudaLargeProduct, Stem) {

@@ -82,6 +82,7 @@ CaseTable const kConv(
          convolve({3, 128, 7, 7}, {64, 128, 1, 1}, {.epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast})},
         {"live_weights", withLiveWeights({2, 64, 9, 7}, {96, 64, 3, 3}, kChannelsLast), kAll},
         {"live_weights_by_taps", withLiveWeights({1, 16, 8, 8}, {24, 16, 3, 2}, kLinear)},
+        {"live_weights_three_axes", withLiveWeights({1, 32, 4, 5, 6}, {16, 32, 2, 3, 2}, kChannelsLast)},
         {"live_weights_one_axis", withLiveWeights({3, 32, 21}, {16, 32, 5}, kLinear)},
         {"three_by_three",
          convolve({2, 64, 13, 11}, {72, 64, 3, 3}, {.before = {1, 1}, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast}),
@@ -172,6 +173,65 @@ CaseTable const kAwkwardConv(
         {"bias_of_infinity", notFinite(INFINITY, 8, 32, {kAdd}, {32, 1, 1}), kAll},
         {"residual_of_infinity", notFinite(INFINITY, 8, 32, {kAdd}, {1, 32, 28, 28})},
         {"tanh_of_infinity", notFinite(INFINITY, 8, 32, {kAdd, kTanh}, {32, 1, 1})},
+    });
+
+/// An infinity, a NaN and an infinite weight, each in a group of its own, beside groups that have none.
+auto groupsApart(int64_t channels) {
+    return [=](Scene& s) {
+        constexpr int64_t kGroups = 6;
+        constexpr int64_t kPixels = 30;
+        std::vector<double> image(kGroups * channels * kPixels, 0.5);
+        image[channels * kPixels + 7] = INFINITY;
+        image[(5 * channels - 1) * kPixels + 22] = NAN;
+        std::vector<double> filters(kGroups * channels * channels * 9, 0.25);
+        filters[3 * channels * channels * 9 + 4] = -INFINITY;
+        Conv conv = Sliding{.before = {1, 1}}.applied(Conv{}, 2);
+        conv.groups = kGroups;
+        s.test(conv, {s.given(floatsOf({1, kGroups * channels, 5, 6}, image)),
+                      constantOf(s.graph(), floatsOf({kGroups * channels, channels, 3, 3}, filters))});
+    };
+}
+
+CaseTable const kGroupedConv(
+    Conv::op(),
+    {
+        {"groups_of_4",
+         convolve({3, 40, 13, 19}, {40, 4, 3, 3},
+                  {.before = {1, 1}, .groups = 10, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast}),
+         kAll},
+        {"groups_of_8_strided",
+         convolve({2, 64, 21, 18}, {64, 8, 3, 3},
+                  {.strides = {2, 2}, .before = {1, 0}, .after = {1, 1}, .groups = 8, .epilogue = {kAdd, kAdd}})},
+        {"groups_of_16_dilated",
+         convolve({5, 48, 7, 7}, {48, 16, 3, 3},
+                  {.before = {2, 1}, .dilations = {2, 1}, .groups = 3, .lying = kChannelsLast})},
+        {"groups_of_24",
+         convolve({2, 72, 9, 11}, {72, 24, 3, 3},
+                  {.before = {1, 1}, .groups = 3, .epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast}),
+         kAll},
+        {"groups_of_56_to_70", convolve({2, 112, 6, 7}, {140, 56, 3, 3},
+                                        {.strides = {2, 1}, .before = {1, 1}, .groups = 2, .epilogue = {kAdd}})},
+        {"groups_of_one_tap",
+         convolve({2, 120, 9, 5}, {48, 40, 1, 1}, {.groups = 3, .epilogue = {kAdd}, .lying = kChannelsLast})},
+        {"groups_along_one_axis",
+         convolve({2, 96, 83}, {96, 48, 40}, {.before = {20}, .after = {19}, .groups = 2, .epilogue = {kAdd, kGelu}})},
+        {"groups_along_three_axes",
+         convolve({2, 32, 4, 6, 5}, {32, 8, 3, 3, 3}, {.strides = {1, 2, 1}, .before = {1, 1, 1}, .groups = 4})},
+        {"groups_dynamic",
+         [](Scene& s) {
+             convolve({s.varying(1, 2, 5), 32, s.varying(1, 9, 20), s.varying(2, 7, 18)}, {32, 16, 3, 3},
+                      {.before = {1, 1}, .groups = 2, .epilogue = {kAdd}, .lying = kChannelsLast})(s);
+         }},
+        {"groups_of_4_apart", groupsApart(4)},
+        {"groups_of_8_apart", groupsApart(8)},
+        {"groups_of_24_apart", groupsApart(24)},
+        {"three_axes_dilated", convolve({3, 40, 6, 7, 9}, {48, 40, 3, 2, 3},
+                                        {.strides = {2, 1, 2},
+                                         .before = {2, 0, 1},
+                                         .after = {1, 1, 0},
+                                         .dilations = {2, 3, 1},
+                                         .epilogue = {kAdd, kRelu},
+                                         .lying = kChannelsLast})},
     });
 
 CaseTable const kDeconv(

@@ -1,0 +1,247 @@
+// Two products in a row, by gemm_pair.cuh.
+#include "backends/cuda/tensor_map.h"
+#include "backends/cuda/tiled.h"
+#include "backends/cuda/wgmma_source.h"
+
+#include <kiln/ops/product_pair.h>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kChunkColumns = 64;
+constexpr int kMostStages = 16;
+constexpr int kMostRowStages = 4;
+constexpr int kBarrierBytes = 512;
+
+/// Variants are named after the rows, so a form may go but must not change.
+struct Form {
+    int warpGroups;
+    int producerRegisters;
+    int consumerRegisters;
+    /// Of the second product, whose sums stay in the registers.
+    int mostColumns;
+
+    int rows() const { return 64 * warpGroups; }
+    std::string variant() const { return text("wgmma-", rows()); }
+};
+
+constexpr Form kForms[] = {
+    {.warpGroups = 2, .producerRegisters = 40, .consumerRegisters = 232, .mostColumns = 256},
+    {.warpGroups = 3, .producerRegisters = 32, .consumerRegisters = 160, .mostColumns = 128},
+};
+
+std::optional<Product> firstProductOf(Task const& task) {
+    auto const pair = task.as<ops::ProductPair>();
+    Shape shape = task.output().shape();
+    if (!pair.convolve) {
+        shape.back() = task.input(1).dim(1);
+        return Product::of(task, ops::MatMul{pair.epilogue}, shape);
+    }
+    shape[1] = task.input(1).dim(0);
+    Ints const ones(shape.size() - 2, 1);
+    Shape const zeros(ones.size(), 0);
+    return Product::of(task, ops::Conv{ones, ones, zeros, zeros, 1, pair.epilogue}, shape);
+}
+
+class Pair {
+public:
+    Pair(Product const& first, Form const& form) : mFirst{first}, mSecond(first), mForm(form) {
+        Task const& task = first.task;
+        auto const pair = task.as<ops::ProductPair>();
+        mFirst.flatten();
+        mIsConverted = !mFirst.window.empty() || !mFirst.liesWell();
+        if (mIsConverted) {
+            mFirst.image.strides = denseStrides(mFirst.image.shape, Layout::kChannelsLast);
+            mFirst.flatten();
+        }
+        Type const sums = first.elementBytes() == 1 ? Type::kFloat32 : task.input().type();
+        mMiddle = pair.epilogue.empty() ? sums : pair.epilogue.back().type;
+        mFirst.result = mSecond.element = mMiddle == Type::kFloat32 ? first.element : mMiddle;
+        mSecond.epilogue = pair.secondEpilogue;
+        mSecond.space.shape = task.output().shape();
+        mSecond.weightsInput = pair.secondWeights();
+    }
+
+    bool fits() const {
+        Task const& task = mFirst.task;
+        Value const weights = task.input(mSecond.weightsInput);
+        bool const hasElements = mFirst.elementBytes() <= 2 && mSecond.elementBytes() == mFirst.elementBytes() &&
+                                 isFloat(mSecond.element) == isFloat(mFirst.element) &&
+                                 (!givesFirst() || task.outputs[1].type == mFirst.result);
+        int const width = vectorWidth(mFirst.element);
+        return propertiesOf(task).architecture == 90 && !mFirst.mapsWeights() && weights.isConstant() &&
+               weights.count() != 0 && hasElements && mFirst.channels() % width == 0 && mFirst.columns() % width == 0 &&
+               mFirst.window.empty() && fitsTensorMap(mFirst) && secondColumns() <= mForm.mostColumns &&
+               stages() >= std::min<int64_t>(chunks(), 2);
+    }
+
+    std::string variant() const { return mForm.variant(); }
+
+    Proposal offer() const {
+        Proposal proposal = mFirst.propose();
+        if (mIsConverted) {
+            proposal.inputs[0] = {mFirst.element, mFirst.layout};
+        }
+        proposal.inputs[mSecond.weightsInput] = {mFirst.task.input(mSecond.weightsInput).type(), Layout::kPacked};
+        proposal.variant = variant();
+        proposal.microseconds = microseconds();
+        proposal.packing = firstWeights().form() + secondWeights().form();
+        return proposal;
+    }
+
+    Dispatch compile() const {
+        Task const& task = mFirst.task;
+        Generator generator(task);
+        mFirst.addTile(generator, firstTile(), mFirst.columns() % kChunkColumns == 0, mFirst.packing());
+        mSecond.addEpilogue(generator, "second", secondTile(), mSecond.columns() == secondColumns());
+        generator.view("z", outputOf(task), mSecond.space);
+        generator.type("Middle", mSecond.element);
+        mFirst.addNarrowing(generator, mSecond.element, mMiddle, task.output(task.outputs.size() - 1));
+        addPrefetch(generator);
+        generator.define(Wgmma{mFirst.element, kChunkColumns}.source("startProduct"));
+        generator.define(
+            Wgmma{mSecond.element, secondColumns(), LeftOperand::kInRegisters}.source("startSecondProduct"));
+        generator.size("rowTiles", rowTiles());
+        generator.constant("kWarpGroups", mForm.warpGroups);
+        generator.constant("kProducerRegisters", mForm.producerRegisters);
+        generator.constant("kConsumerRegisters", mForm.consumerRegisters);
+        generator.constant("kDepthBytes", depthBytes());
+        generator.constant("kChunks", chunks());
+        generator.constant("kStages", stages());
+        generator.constant("kRowStages", rowStages());
+        generator.constant("kPackedColumns", firstWeights().tileColumns());
+        generator.constant("kSecondPackedColumns", secondWeights().tileColumns());
+        generator.constant("kSecondColumns", mSecond.columns());
+        generator.constant("kGivesFirst", givesFirst());
+        generator.constant("kStreamsRows", mFirst.streamsRows());
+        auto const sharedBytes =
+            static_cast<uint32_t>(kBarrierBytes + stages() * chunkBytes() + rowStages() * rowsBytes());
+        generator.constant("kSharedBytes", sharedBytes);
+        Dim const blocks = minOf(rowTiles(), propertiesOf(task).multiprocessors);
+        return generator.compile("gemm_pair", {{blocks, 1, 1}, 128 * (mForm.warpGroups + 1), sharedBytes});
+    }
+
+    RowMapper mapperAt(Shapes shapes) const { return {mFirst, shapes, mForm.rows(), mFirst.stepBytes()}; }
+
+    PackedWeights firstWeights() const { return mFirst.packed(firstTile(), mFirst.packing()); }
+
+    /// A lane holds 16 neighbouring bytes of each 64, and gives them to the tensor cores as 4 bytes of each 16.
+    PackedWeights secondWeights() const {
+        int const bytes = mSecond.elementBytes();
+        Packing packing{"pair", 0, kChunkColumns * bytes};
+        for (int64_t place = 0; place < chunks() * packing.stepBytes; place += bytes) {
+            int64_t const depth = (place / 64 * 64 + place % 16 / 4 * 16 + place % 64 / 16 * 4 + place % 4) / bytes;
+            packing.depth.push_back(depth < mFirst.columns() ? depth : -1);
+        }
+        return mSecond.packed(secondTile(), std::move(packing));
+    }
+
+private:
+    bool givesFirst() const { return mFirst.task.outputs.size() > 1; }
+    Dim rowTiles() const { return ceilDiv(mFirst.rows(), mForm.rows()); }
+    int64_t chunks() const { return mFirst.columnTiles(kChunkColumns); }
+    int secondColumns() const { return static_cast<int>(roundUp(std::min<int64_t>(mSecond.columns(), INT16_MAX), 32)); }
+    int64_t depthBytes() const { return roundUp(mFirst.channels() * mFirst.elementBytes(), 32); }
+    WarpTile firstTile() const { return {1, kChunkColumns, mForm.consumerRegisters - secondColumns() / 2}; }
+    WarpTile secondTile() const { return {1, secondColumns(), mForm.consumerRegisters}; }
+
+    int64_t rowsBytes() const { return mForm.rows() * mFirst.steps() * mFirst.stepBytes(); }
+    int64_t chunkBytes() const {
+        return kChunkColumns *
+               (mFirst.steps() * mFirst.stepBytes() + int64_t{secondColumns()} * mSecond.elementBytes());
+    }
+    int64_t roomBytes() const { return int64_t{propertiesOf(mFirst.task).sharedBytes} - kBarrierBytes; }
+    /// The next tile's rows have room too, unless a block has only one tile or the weights need it.
+    int64_t stages() const {
+        bool const overlaps = optimumOf(rowTiles()) > propertiesOf(mFirst.task).multiprocessors &&
+                              2 * rowsBytes() + 2 * chunkBytes() <= roomBytes();
+        return std::min<int64_t>(
+            {(roomBytes() - (overlaps ? 2 : 1) * rowsBytes()) / chunkBytes(), chunks(), kMostStages});
+    }
+    int64_t rowStages() const {
+        return std::min<int64_t>((roomBytes() - stages() * chunkBytes()) / rowsBytes(), kMostRowStages);
+    }
+
+    /// a.prefetch()(row, column) has L2 fetch the first epilogue's operands that differ from row to row.
+    void addPrefetch(Generator& generator) const {
+        generator.define("#include \"tma.cuh\"");
+        std::string requests;
+        for (size_t number = 0; Operand const& operand : mFirst.operands()) {
+            if (variesAlong(operand, mFirst.space, 0)) {
+                requests += text("prefetchToL2(epilogueOperand", number, "().address(row, column)); ");
+            }
+            ++number;
+        }
+        generator.method("prefetch", text("[this](Index row, Index column) { ", requests, "}"));
+    }
+
+    double microseconds() const {
+        // See "Fitting the estimates" in cuda-kernels.md. The rate is of a row's bytes times its columns.
+        constexpr double kMultipliedBytes = 7.0e6;
+        constexpr double kMemoryEfficiency = 0.85;
+        constexpr double kLatency = 2;
+        Task const& task = mFirst.task;
+        int64_t const rows = mForm.rows() * ceilDiv(optimumOf(rowTiles()), propertiesOf(task).multiprocessors).value;
+        double const working = static_cast<double>(rows * chunks() * chunkBytes()) / kMultipliedBytes +
+                               programMicroseconds(mFirst.epilogue, rows * chunks() * kChunkColumns) +
+                               programMicroseconds(mSecond.epilogue, rows * secondColumns());
+        return kLatency + std::max(working, task.estimate(0, kMemoryEfficiency));
+    }
+
+    TiledProduct mFirst;
+    /// Only its weights, its epilogue and its result.
+    Product mSecond;
+    Form mForm;
+    /// The graph's type of the first result.
+    Type mMiddle;
+    /// Whether input 0 must be made dense first.
+    bool mIsConverted;
+};
+
+class PairKernel final : public Kernel {
+public:
+    explicit PairKernel(Pair pair)
+        : mPair(std::move(pair)), mDispatch(mPair.compile()), mLoaders{mPair.firstWeights(), mPair.secondWeights()} {}
+
+    void load(Site site) override {
+        for (WeightLoader const& loader : std::exchange(mLoaders, {})) {
+            mWeights.push_back(loader(site));
+        }
+        mDispatch.load();
+    }
+
+    Launcher configure(Shapes shapes, Site /*site*/) const override {
+        return [launch = Launch(mDispatch, shapes, mWeights[0].get()), mapper = mPair.mapperAt(shapes),
+                second = mWeights[1].get()](Run run) { launch(run, mapper.mapAt(run.in()), second); };
+    }
+
+private:
+    /// Its task has ended by the time of load() and configure().
+    Pair mPair;
+    Dispatch mDispatch;
+    std::vector<WeightLoader> mLoaders;
+    std::vector<std::shared_ptr<void>> mWeights;
+};
+
+std::vector<Pair> pairsOf(Task const& task) {
+    std::vector<Pair> pairs;
+    if (std::optional<Product> const first = firstProductOf(task)) {
+        for (Form const& form : kForms) {
+            pairs.emplace_back(*first, form);
+        }
+    }
+    std::erase_if(pairs, [](Pair const& pair) { return !pair.fits(); });
+    return pairs;
+}
+
+KILN_REGISTER(registry) {
+    addTactic<ops::ProductPair>(
+        registry,
+        [](Task const& task, std::string const& variant) -> KernelPtr {
+            return std::make_unique<PairKernel>(named(pairsOf(task), variant));
+        },
+        [](Task const& task) { return offersOf(pairsOf(task)); });
+}
+
+} // namespace
+} // namespace kiln::cuda
