@@ -52,7 +52,8 @@ bool foldsExactly(Task const& task) {
 /// Whether one of Kiln's own tactics is about as fast. Without one, a plan for each new shape is the lesser cost.
 bool hasFastRival(Task const& task) {
     bool const isDepthwise = task.input(1).dim(1) == 1;
-    return isDepthwise || (task.input(1).isConstant() && task.as<ops::Conv>().groups == 1);
+    return isDepthwise ||
+           (task.input(1).isConstant() && (task.as<ops::Conv>().groups == 1 || isMultipleOf(task.input(1).dim(1), 4)));
 }
 
 /// The equal convolution, without pads, over a staged input.

@@ -3,6 +3,8 @@
 #include "backends/cudnn/restage.h"
 #include "backends/vendor/epilogue.h"
 
+#include <kiln/ops/window.h>
+
 namespace kiln::cudnn {
 
 std::optional<vendor::Arithmetic> arithmeticFor(Task const& task) {
@@ -26,6 +28,11 @@ Proposal proposeChannelsLast(Task const& task, vendor::Arithmetic arithmetic, Va
     proposal.inputs[0] = proposal.inputs[1] = proposal.outputs[0] = {arithmetic.type, Layout::kChannelsLast};
     auto const taps = static_cast<double>(toInt(volume(task.input(1).shape(), 1)));
     proposal.microseconds = arithmetic.estimate(task, 2 * taps * static_cast<double>(optimumOf(positions.count())));
+    // The engines for groups that pass their probes took 1.5 to 30 times as long as Kiln's own kernels on an H200.
+    constexpr double kGroupedSlowdown = 3;
+    if (task.self().is<ops::Conv>() && task.as<ops::Conv>().groups > 1 && task.input(1).dim(1) != 1) {
+        proposal.microseconds *= kGroupedSlowdown;
+    }
     return proposal;
 }
 
