@@ -1,5 +1,6 @@
 #include "tools/command/commands.h"
 #include "tools/lib/console/json.h"
+#include "tools/lib/driver/running/description.h"
 #include "tools/lib/driver/running/inference.h"
 #include "tools/lib/driver/running/made_up_inputs.h"
 #include "tools/lib/driver/verifying/verifier.h"
@@ -24,10 +25,12 @@ struct StepSummary {
     std::set<std::string> ops;
     std::set<std::string> tactics;
     std::set<std::string> types;
+    bool multipliesBytes = false;
 
     void add(Json const& steps) {
         for (Json const& step : steps) {
             ops.insert(step.value("op", ""));
+            multipliesBytes = multipliesBytes || driver::multipliesBytes(step);
             tactics.insert(step.value("tactic", ""));
             for (Json const& output : step.at("outputs")) {
                 types.insert(output.value("type", ""));
@@ -44,8 +47,7 @@ double defaultTolerance(Job const& job, Json const& engine, StepSummary const& s
         tolerance = std::max(tolerance, toleranceOf(type));
     }
     // Unsigned bytes are no sign of this, as pictures have them too.
-    bool const multipliesBytes = steps.ops.contains("quantizedConv") || steps.ops.contains("quantizedMatmul");
-    return multipliesBytes ? std::max(tolerance, toleranceOf("int8")) : tolerance;
+    return steps.multipliesBytes ? std::max(tolerance, toleranceOf("int8")) : tolerance;
 }
 
 Strings allRewrites(Job const& job) {

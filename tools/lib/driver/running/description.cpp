@@ -1,5 +1,7 @@
 #include "tools/lib/driver/running/description.h"
 
+#include <kiln/ops/fused_conv.h>
+#include <kiln/ops/product_pair.h>
 #include <kiln/ops/quantized.h>
 #include <nlohmann/json.hpp>
 
@@ -19,6 +21,16 @@ double multiplyAddsOf(Json const& step) {
         return count(volume(shape(op == ops::Deconv::op() ? "inputs" : "outputs", 0))) *
                count(volume(shape("inputs", 1), 1));
     }
+    if (op == ops::FusedConv::op()) {
+        // A pool leaves about one pixel in four.
+        double const pixels = step.at("variant").get<std::string>().starts_with("pool") ? 4 : 1;
+        return pixels * count(volume(shape("outputs", 0))) * count(volume(shape("inputs", 1), 1));
+    }
+    if (op == ops::ProductPair::op()) {
+        Shape const weights = shape("inputs", 1);
+        return count(volume(shape("inputs", 0)) + volume(shape("outputs", 0))) *
+               count(weights[weights.size() == 2 ? 1 : 0]);
+    }
     if (op == ops::MatMul::op() || op == ops::QuantizedMatMul::op()) {
         return count(volume(shape("outputs", 0))) * count(shape("inputs", 0).back());
     }
@@ -34,7 +46,7 @@ void addEightBitFacts(Json& profile) {
     for (Json& step : profile.at("steps")) {
         double const work = multiplyAddsOf(step);
         all += work;
-        if (step.at("op") == ops::QuantizedConv::op() || step.at("op") == ops::QuantizedMatMul::op()) {
+        if (multipliesBytes(step)) {
             eightBit += work;
         } else if (work > 0 && step.at("reason").get<std::string>().empty()) {
             step["reason"] = step.at("op") == ops::Attention::op()
@@ -46,6 +58,15 @@ void addEightBitFacts(Json& profile) {
 }
 
 } // namespace
+
+bool multipliesBytes(Json const& step) {
+    std::string const op = step.value("op", "");
+    if (op == ops::ProductPair::op()) {
+        Json const& weights = step.at("inputs").at(1).at("type");
+        return weights == toText(Type::kInt8) || weights == toText(Type::kFloat8);
+    }
+    return op == ops::QuantizedConv::op() || op == ops::QuantizedMatMul::op();
+}
 
 std::string describe(VEngine const& engine) {
     StringSink sink;
