@@ -1,4 +1,5 @@
 rewrite_sources = files(
+  'finish/around_conv.cpp',
   'finish/around_linear.cpp',
   'finish/excitation.cpp',
   'finish/gathers_into_norm.cpp',
@@ -7,6 +8,7 @@ rewrite_sources = files(
   'finish/inner_values.cpp',
   'finish/moves_into_norm.cpp',
   'finish/output_scale.cpp',
+  'finish/product_pairs.cpp',
   'finish/repeated_mask.cpp',
   'finish/rolls.cpp',
   'finish/rounding.cpp',

@@ -182,10 +182,72 @@ def long_attention():
         => (float16[] y) { y = Attention<is_causal = 1>(q, k, v) }""")
 
 
+def grouped_bottlenecks():
+    return block(
+        """(float[32, 3, 56, 56] x) => (float[] y) {
+            a = Conv(x, w0)  r = Relu(a)  four = Conv<group = 32, pads = [1, 1, 1, 1]>(r, w4)
+            sixteen = Conv<group = 8, pads = [1, 1, 1, 1]>(four, w16)
+            wide = Conv<group = 2, pads = [1, 1, 1, 1]>(sixteen, w64)  y = GlobalAveragePool(wide) }""",
+        w0=(128, 3, 1, 1), w4=(128, 4, 3, 3), w16=(128, 16, 3, 3), w64=(128, 64, 3, 3),
+    )  # fmt: skip
+
+
+def positions_of_speech():
+    return block(
+        """(float[8, 192, 499] x) => (float[] y) {
+            c = Conv<group = 4, pads = [64, 63]>(x, w)  y = GlobalAveragePool(c) }""",
+        w=(192, 48, 128),
+    )  # fmt: skip
+
+
+def video():
+    return block(
+        """(float[4, 64, 8, 28, 28] x) => (float[] y) {
+            c = Conv<pads = [1, 1, 1, 1, 1, 1]>(x, w)  y = GlobalAveragePool(c) }""",
+        w=(64, 64, 3, 3, 3),
+    )  # fmt: skip
+
+
+def dense_layers():
+    return block(
+        """(uint8[32, 224, 224, 3] x) => (float[] y) {
+            planes = Transpose<perm = [0, 3, 1, 2]>(x)  real = Cast<to = 1>(planes)  centred = Sub(real, mean)
+            stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(centred, w0)
+            p = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(stem)
+            grown = Conv<pads = [1, 1, 1, 1]>(p, w1)  both = Concat<axis = 1>(p, grown)  variance = Exp(b)
+            n = BatchNormalization(both, b, b, b, variance)  r = Relu(n)  c = Conv(r, w2)
+            y = GlobalAveragePool(c) }""",
+        mean=(3, 1, 1), w0=(64, 3, 7, 7), w1=(32, 64, 3, 3), b=(96,), w2=(128, 96, 1, 1),
+    )  # fmt: skip
+
+
+def pooled_stem_and_pair():
+    return block(
+        """(float[n, 3, 224, 224] x) => (float[] y) {
+            stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w0)  s = Relu(stem)
+            p = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(s)
+            wide = Conv(p, w1)  r = Relu(wide)  narrow = Conv(r, w2)  y = GlobalAveragePool(narrow) }""",
+        w0=(64, 3, 7, 7), w1=(256, 64, 1, 1), w2=(64, 256, 1, 1),
+    )  # fmt: skip
+
+
+def small_mlp():
+    return block(
+        """(float[32, 3136, 96] x) => (float[] y) {
+            h = LayerNormalization(x, b, b)  up = MatMul(h, w0)  act = Relu(up)  y = MatMul(act, w1) }""",
+        b=(96,), w0=(96, 384), w1=(384, 96),
+    )  # fmt: skip
+
+
 ENCODER = "normalize matmul.tiled attention matmul.tiled normalize matmul.tiled matmul.tiled"
 DENOISER = "conv.tiled groupNormalize conv.tiled reduce"
 CASES = [
-    (stem_and_bottleneck, "fp16", "conv.stem pool conv.tiled conv.tiled reduce"),
+    (stem_and_bottleneck, "fp16", "fusedConv.stem conv.tiled conv.tiled reduce"),
+    (grouped_bottlenecks, "fp16", "conv.tiled conv.grouped conv.grouped conv.tiled reduce"),
+    (positions_of_speech, "fp16", "convert conv.tiled reduce"),
+    (video, "fp16", "convert conv.tiled reduce"),
+    (dense_layers, "fp16", "fusedConv.stem conv.tiled fusedConv.tiled reduce"),
+    (small_mlp, "fp16", "normalize productPair"),
     (encoder_layer, "fp16", ENCODER),
     (encoder_layer, "fp32", ENCODER),
     (inverted_residual, "fp16", "convert conv.tiled conv.direct excite conv.tiled convert"),
@@ -205,17 +267,27 @@ CASES = [
 ]
 
 
-def steps_of(kiln, *flags):
+def profile_of(kiln, *flags):
     kiln.skip_unless_built("cuda")
     flags += ("--backend=cuda", "--set=cuda.offline=sm_90", "--effort=0")
     flags += ("--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*")
-    return kiln.json("inspect", "model.onnx", *flags)["profiles"][0]["steps"]
+    return kiln.json("inspect", "model.onnx", *flags)["profiles"][0]
+
+
+def test_fused_products_count_towards_the_share_in_8_bits(kiln):
+    onnx.save(pooled_stem_and_pair(), "model.onnx")
+    np.savez("data.npz", x=np.random.default_rng(0).random((2, 3, 224, 224), np.float32))
+    flags = ["--precision=int8", "--calibration-cache=ranges.cache", "--set=calibration.all-layers=true"]
+    kiln("build", "model.onnx", "-o", "cpu.plan", "--backend=cpu", "--effort=0", "--calibration-data=data.npz", *flags)
+    profile = profile_of(kiln, *flags, "--shape=x=32x3x224x224")
+    assert [step["op"] for step in profile["steps"]] == ["fusedConv", "productPair", "reduce"]
+    assert profile["eight_bit_share"] == pytest.approx(2 * 256 / (2 * 256 + 4 * 147))
 
 
 @pytest.mark.parametrize(("network", "precision", "tactics"), CASES, ids=[f"{c[0].__name__}-{c[1]}" for c in CASES])
 def test_the_steps_of_a_block(kiln, network, precision, tactics):
     onnx.save(network(), "model.onnx")
-    steps = steps_of(kiln, "--precision", precision)
+    steps = profile_of(kiln, "--precision", precision)["steps"]
     assert [step["tactic"] for step in steps] == [f"cuda.{name}" for name in tactics.split()]
     assert all(step["variant"].startswith("wgmma") for step in steps if step["tactic"].endswith(".tiled"))
 
@@ -225,6 +297,6 @@ def test_an_inverted_residual_in_int8_by_a_cache_from_the_cpu(kiln):
     np.save("x.npy", np.random.default_rng(0).standard_normal((32, 32, 28, 28), np.float32))
     flags = ["--precision=int8", "--calibration-cache=ranges.cache"]
     kiln("build", "model.onnx", "-o", "cpu.plan", "--backend=cpu", "--effort=0", "--calibration-data=x.npy", *flags)
-    tactics = [step["tactic"].removeprefix("cuda.") for step in steps_of(kiln, *flags)]
+    tactics = [step["tactic"].removeprefix("cuda.") for step in profile_of(kiln, *flags)["steps"]]
     block = ["quantizedConv.tiled", "quantizedConv.depthwise", "excite", "quantizedConv.tiled"]
     assert tactics == ["pointwise", "convert", *block, "convert"]

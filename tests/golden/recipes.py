@@ -294,6 +294,24 @@ TILED = Recipe(
     tolerance=4e-3,
 )
 
+FUSED_PRODUCTS = Recipe(
+    "float[n, 3, 9, 9] x",
+    [
+        "$a = Abs(x) $c = Conv($a, stem, b) $r = Relu($c)"
+        " $ = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>($r)",
+        "Conv(wide, narrow, b)",
+        "GlobalMaxPool(wide)",
+    ],
+    [{"x": waves(2, 3, 9, 9)}],
+    [*OFFLINE[:-1], "--shape=x=2x3x9x9:4000x3x9x9:4000x3x9x9"],
+    {
+        "stem": waves(16, 3, 2, 2) / 4, "b": waves(16), "widen": waves(128, 16, 1, 1) / 4,
+        "narrow": waves(16, 128, 1, 1) / 8,
+    },
+    "first = Conv(x, stem) sums = Conv(first, widen) wide = Relu(sums)",
+    tolerance=4e-3,
+)  # fmt: skip
+
 PARTS = Recipe(
     "float[n, 4096] x",
     ["Softmax(x)"],
@@ -409,6 +427,7 @@ RECIPES = {
     "cuda": ON_CUDA,
     "checked": CHECKED,
     "tiled": TILED,
+    "fused-products": FUSED_PRODUCTS,
     "parts": PARTS,
     "images": IMAGES,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),

@@ -39,6 +39,19 @@ Steps Rewrites::work(Settings const& settings) {
     return steps;
 }
 
+Steps Rewrites::opsOnGpu(std::string const& precision) {
+    Settings const settings{{"backend", "cuda"}, {"cuda.offline", "sm_90"}, {"precision", precision}};
+    optimized = sharedHost().optimize(net.raw(), {settings, {rangesOf(net, 1, kMaxLength)}});
+    Tensors const inputs = randomInputs(net, 1);
+    EXPECT_TRUE(
+        isClose(runReference(Graph(*optimized), inputs), runReference(net, inputs), toleranceOf(Type::kFloat32)));
+    Steps steps;
+    for (Node const node : Graph(*optimized).nodes()) {
+        steps.emplace_back(node.op());
+    }
+    return steps;
+}
+
 Node Rewrites::find(std::string const& op) const {
     for (Node const node : Graph(*optimized).nodes()) {
         if (node.op() == op) {

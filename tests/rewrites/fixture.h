@@ -19,6 +19,8 @@ protected:
     Steps nodes(Settings const& settings = {});
     /// Likewise, without views.
     Steps work(Settings const& settings = {});
+    /// The ops that the rewrites leave for an H100, which need not be there. Also expects their references to agree.
+    Steps opsOnGpu(std::string const& precision = "fp16");
     /// The first node of `op`, after one of the above.
     Node find(std::string const& op) const;
 

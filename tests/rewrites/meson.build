@@ -6,6 +6,7 @@ test(
   executable(
     'rewrites_test',
     files('fixture.cpp', 'fuse_test.cpp', 'networks_test.cpp', 'recognize_test.cpp', 'simplify_test.cpp'),
+    has_cuda ? files('products_test.cpp') : [],
     dependencies: [net_dep, json_dep],
     kwargs: test_kwargs,
   ),

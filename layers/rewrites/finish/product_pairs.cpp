@@ -1,0 +1,77 @@
+// On a GPU, a product that widens many rows and one that narrows them again become one node: the end of a bottleneck
+// with the start of the next, or the two layers of a small MLP.
+#include "layers/rewrites/support/pixels.h"
+#include "layers/rewrites/support/rewrite.h"
+
+#include <kiln/ops/product_pair.h>
+#include <kiln/ops/quantized.h>
+
+namespace kiln::rewrites {
+namespace {
+
+/// After all others, so that none of them needs to know the fused op, and all that must stay in FP32 is pinned.
+constexpr auto kLastPhase = static_cast<Phase>(static_cast<int32_t>(Phase::kFinish) + 96);
+/// A kernel holds the rows on both sides of the wide tensor whole. With longer ones, two kernels are faster.
+constexpr int64_t kMostChannels = 128;
+/// Fewer rows would leave much of a GPU idle, as a pair cannot share out its columns.
+constexpr int64_t kLeastRows = 6000;
+
+bool convolves(Node node) { return node.is<ops::Conv>() || node.is<ops::QuantizedConv>(); }
+
+/// Whether it multiplies each row or pixel by one constant matrix of 16 or 8 bits.
+bool isPlainProduct(Node node, Environment environment) {
+    bool const isQuantized = node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>();
+    if (!(isQuantized || node.is<ops::Conv>() || node.is<ops::MatMul>()) || isPinned(node)) {
+        return false;
+    }
+    Value const weights = node.input(1);
+    std::string const precision = environment.setting("precision");
+    bool const isNarrow = weights.type() == Type::kFloat32 ? precision != "fp32" && precision != "tf32"
+                                                           : isQuantized || sizeOf(weights.type()) == 2;
+    return isNarrow && weights.isConstant() && weights.count() != 0 &&
+           (convolves(node) ? readsEachPixelAlone(node) : weights.rank() == 2);
+}
+
+Program programOf(Node product) {
+    return convolves(product) ? product.as<ops::Conv>().epilogue : product.as<ops::MatMul>().epilogue;
+}
+
+bool pairProducts(Node second, Graph const& graph, Environment environment) {
+    Value const wide = second.input();
+    Node const first = wide.producer();
+    if (environment.setting("backend") != "cuda" || !first || first.op() != second.op() || wide.isOutput() ||
+        !isPlainProduct(first, environment) || !isPlainProduct(second, environment)) {
+        return false;
+    }
+    int64_t const axis = convolves(second) ? 1 : -1;
+    int64_t const width = optimumOf(wide.dim(axis));
+    int64_t const ends = std::max(optimumOf(first.input().dim(axis)), optimumOf(second.output().dim(axis)));
+    if (ends >= width || ends > kMostChannels || optimumOf(wide.count()) < kLeastRows * width) {
+        return false;
+    }
+    ops::ProductPair const pair{convolves(second), programOf(first), programOf(second), !wide.soleUser()};
+    Values inputs = first.inputs();
+    if (inputs.size() != pair.secondWeights()) {
+        return false;
+    }
+    for (size_t index = 1; index < second.inputCount(); ++index) {
+        inputs.push_back(second.input(index));
+        if (inputs.back() == wide || (pair.givesFirst && mayDependOn(inputs.back(), wide))) {
+            return false;
+        }
+    }
+    Node const fused = graph.addNode(pair, inputs);
+    replace(graph, second.output(), fused.output());
+    return !pair.givesFirst || replace(graph, wide, fused.output(1));
+}
+
+} // namespace
+
+KILN_REGISTER(registry) {
+    for (char const* const op :
+         {ops::Conv::op(), ops::MatMul::op(), ops::QuantizedConv::op(), ops::QuantizedMatMul::op()}) {
+        addRewrite<pairProducts>(registry, text("pair-", op).c_str(), op, kLastPhase);
+    }
+}
+
+} // namespace kiln::rewrites
