@@ -27,13 +27,17 @@ public:
 
     bool fits() const {
         return mProduct.groups == 1 && mProduct.window.size() == 2 && mProduct.channels() < 8 &&
-               mProduct.dilations[1] == 1 &&
+               mProduct.dilations[1] == 1 && (!gathersFilters() || (mProduct.elementBytes() == 2 && !pools())) &&
                (pools() ? halves() : patchHeight() * patchWidth() * mProduct.channels() <= kMostInputs) &&
                residentBlocks() > 0;
     }
 
     Proposal offer() const {
         Proposal proposal = mProduct.propose();
+        if (gathersFilters()) {
+            bool const hasType = mProduct.task.inputs[1].type == mProduct.element;
+            proposal.inputs[1] = {mProduct.element, hasType ? Layout::kStrided : Layout::kLinear};
+        }
         int64_t blocks = optimumOf(volume(tiles())) * columnTiles();
         if (pools()) {
             // The last tile's loads overlap nothing.
@@ -58,6 +62,10 @@ public:
         generator.constant("kResidentBlocks", residentBlocks());
         generator.sizes("tiles", tiles());
         generator.tensor("x", mProduct.image);
+        generator.constant("kGathersFilters", gathersFilters());
+        if (gathersFilters()) {
+            generator.tensor("filters", filters());
+        }
         mProduct.addPrologue(generator);
         mProduct.addNarrowing(generator);
         generator.constant("kSwizzles", swizzles());
@@ -69,10 +77,21 @@ public:
                         32 * kWarps,
                         static_cast<uint32_t>(sharedBytes())};
         return kernelOf({generator.compile(pools() ? "gemm_stem_pool" : "gemm_stem", grid)},
-                        mProduct.packed(warpTile(), packing()));
+                        gathersFilters() ? WeightLoader() : mProduct.packed(warpTile(), packing()));
     }
 
 private:
+    bool gathersFilters() const { return !mProduct.task.input(1).isConstant(); }
+    /// With two spatial axes, like the image.
+    Operand filters() const {
+        Operand filters = inputOf(mProduct.task, 1);
+        if (filters.shape.size() == 3) {
+            filters.shape.insert(filters.shape.begin() + 2, 1);
+            filters.strides.insert(filters.strides.begin() + 2, 0);
+        }
+        return filters;
+    }
+
     bool pools() const { return mTileLines > 0; }
     bool halves() const {
         auto const isShort = [](int64_t length) { return length == 2 || length == 3; };
@@ -172,7 +191,7 @@ private:
 
 std::vector<Stem> stemsOf(Task const& task) {
     std::vector<Stem> stems;
-    std::optional<Product> const product = Product::of(task);
+    std::optional<Product> const product = Product::ofAnyWeights(task);
     if (product && task.as<ops::FusedConv>().poolWindow.empty()) {
         stems.emplace_back(*product, 0);
     } else if (product) {

@@ -3,6 +3,7 @@
 // kLineSteps steps of 32 bytes.
 #pragma once
 
+#include "gemm_stem_filters.cuh"
 #include "gemm_warp.cuh"
 
 constexpr int kPixelBytes = kPixelChannels * sizeof(Element);
@@ -91,8 +92,13 @@ __device__ inline void loadWindows(Operand16& to, Arguments const& a, char const
 /// Starts to copy the block's filters, and waits for the kernel before.
 __device__ inline void beginStem(Arguments const& a, char* weights) {
     releaseDependents();
-    copyWeights<kSteps * kWeightsBytes>(weights, reinterpret_cast<char const*>(a.weights().data) +
-                                                     Int64(blockIdx.y) * kSteps * kWeightsBytes);
-    commitCopies();
-    awaitInputs();
+    if constexpr (kGathersFilters) {
+        awaitInputs();
+        gatherFilters(a, weights);
+    } else {
+        copyWeights<kSteps * kWeightsBytes>(weights, reinterpret_cast<char const*>(a.weights().data) +
+                                                         Int64(blockIdx.y) * kSteps * kWeightsBytes);
+        commitCopies();
+        awaitInputs();
+    }
 }

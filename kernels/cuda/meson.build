@@ -39,6 +39,7 @@ cuda_device_sources = files(
   'gemm_patch.cuh',
   'gemm_prologue.cuh',
   'gemm_stem.cuh',
+  'gemm_stem_filters.cuh',
   'gemm_stem_pool.cuh',
   'gemm_unfold.cuh',
   'gemm_warp.cuh',

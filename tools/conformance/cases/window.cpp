@@ -82,6 +82,12 @@ CaseTable const kConv(
          convolve({3, 128, 7, 7}, {64, 128, 1, 1}, {.epilogue = {kAdd, kAdd, kRelu}, .lying = kChannelsLast})},
         {"live_weights", withLiveWeights({2, 64, 9, 7}, {96, 64, 3, 3}, kChannelsLast), kAll},
         {"live_weights_by_taps", withLiveWeights({1, 16, 8, 8}, {24, 16, 3, 2}, kLinear)},
+        {"live_weights_stem", withLiveWeights({2, 3, 21, 40}, {64, 3, 7, 7}, kChannelsLast), kAll},
+        {"live_weights_wide_stem", withLiveWeights({1, 5, 9, 18}, {70, 5, 2, 3}, kLinear)},
+        {"live_weights_signal", withLiveWeights({2, 1, 50}, {20, 1, 10}, kLinear)},
+        {"live_weights_strided_stem", [](Scene& s) {
+             s.test(Sliding{.strides = {2, 2}, .before = {3, 3}}.applied(Conv{}, 2), {s.input({1, 3, 30, 38}), s.input({64, 3, 7, 7})});
+         }},
         {"live_weights_three_axes", withLiveWeights({1, 32, 4, 5, 6}, {16, 32, 2, 3, 2}, kChannelsLast)},
         {"live_weights_one_axis", withLiveWeights({3, 32, 21}, {16, 32, 5}, kLinear)},
         {"three_by_three",
