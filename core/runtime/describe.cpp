@@ -28,7 +28,16 @@ Json bufferJson(Schedule const& schedule, size_t buffer) {
 
 std::string reasonFor(Step const& step, Plan const& plan) {
     // A conversion's node belongs to no graph.
-    auto const remark = step.conversion == nullptr ? plan.remarks.find(lastingKeyOf(*step.node)) : plan.remarks.end();
+    if (step.conversion != nullptr) {
+        return step.reason;
+    }
+    auto remark = plan.remarks.find(lastingKeyOf(*step.node));
+    if (remark == plan.remarks.end() && step.inputs.size() > 1 && step.inputs[1].layout == Layout::kPacked &&
+        sizeOf(step.inputs[1].value->type) > 1) {
+        // A float product that was fused into another op has kept its name.
+        remark = std::ranges::find(plan.remarks, implOf(step.node).stem,
+                                   [](auto const& each) { return each.first.substr(each.first.find(' ') + 1); });
+    }
     return remark != plan.remarks.end() ? remark->second : step.reason;
 }
 

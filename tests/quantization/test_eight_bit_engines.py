@@ -46,7 +46,7 @@ def test_tensors_stay_in_8_bits_from_convolution_to_convolution(kiln, device):
     inputs = [["uint8"], ["uint8"], ["uint8", projected], ["uint8", "uint8"]]
     assert sorted(types_of(step["inputs"]) for step in convolutions) == inputs
     assert sorted(types_of(step["outputs"]) for step in convolutions[:-1]) == [[projected], ["uint8"], ["uint8"]]
-    (stem,) = (step for step in steps if step["op"] == "conv")
+    (stem,) = (step for step in steps if step["op"] in ("conv", "fusedConv"))
     assert "fewer than 8 input channels" in stem["reason"]
     total = 16 * 16 * 32 * 27 + 8 * 8 * 32 * 32 * 28 + 32 * 16
     share = kiln.json("inspect", "model.plan")["profiles"][0]["eight_bit_share"]

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx.reference
 import pytest
-from small_networks import CPU_INT8, calibrate_on, normal, relative_error, save, steps_of
+from small_networks import CPU_INT8, INT8, calibrate_on, normal, relative_error, residual_network, save, steps_of
 
 
 def convolution(inputs, outputs, side):
@@ -42,6 +42,15 @@ def test_on_a_gpu_a_product_must_pay_for_a_launch_that_only_rounds(kiln, precisi
     steps = kiln.json("inspect", *common, *flags, "--precision", precision)["profiles"][0]["steps"]
     (step,) = (step for step in steps if step["op"] in ("conv", "quantizedConv"))
     assert step["op"] == op and ("faster, with the conversions counted" in step["reason"]) == (op == "conv")
+
+
+def test_a_fused_layer_keeps_its_reason(kiln):
+    kiln.skip_unless_built("cuda")
+    common = [residual_network(), "--shape=x=2x3x16x16", "--calibration-cache=ranges.cache"]
+    kiln("inspect", *common, *CPU_INT8, *calibrate_on(x=normal(4, 3, 16, 16)))
+    engine = kiln.json("inspect", *common, *INT8, "--backend=cuda", "--set=cuda.offline=sm_90")
+    stem = engine["profiles"][0]["steps"][0]
+    assert stem["op"] == "fusedConv" and "fewer than 8 input channels" in stem["reason"]
 
 
 def test_an_input_whose_few_large_values_set_the_range_is_not_rounded(kiln):
