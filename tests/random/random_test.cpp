@@ -107,6 +107,22 @@ TEST(RandomGraphs, AgreeOnCudaInFloat8) {
     EXPECT_GT(expectAgreementIn("fp8", "cuda", 2).calibrated, 0);
 }
 
+TEST(RoundedProducts, CorrectTheirBiasAsAnEngineDoes) {
+    Host const host;
+    installRounding(host);
+    Net net(host);
+    // The first weight sets the range, and the second lies halfway between two steps.
+    net.out(net.in({1, 2}).matmul(net.tensor(floatsOf({2, 1}, {127, 0.5}))));
+    roundProductsByLot(net, Type::kInt8);
+    Runner runner(net, {{{"reference", "true"}}}, host);
+    auto const resultFor = [&](double second) {
+        return runner.run({{"x0", floatsOf({1, 2}, {0, second})}}).at("y0").real(0);
+    };
+    EXPECT_NEAR(resultFor(4), 2, 0.02);
+    // The mean is now 2, and the weight is off by a half.
+    EXPECT_NEAR(std::abs(resultFor(0)), 1, 0.02);
+}
+
 /// The ops and opcodes that Kiln comes with, but for calibration's own ops, which no model holds.
 std::set<std::string> wholeVocabulary() {
     StringSink description;

@@ -4,6 +4,7 @@
 
 #include <kiln/ops/generation.h>
 #include <kiln/ops/matmul.h>
+#include <kiln/ops/pointwise.h>
 #include <kiln/ops/window.h>
 #include <kiln/sdk/plugin.h>
 
@@ -28,6 +29,14 @@ struct RoundToByte {
     /// Tells the nodes apart, as each has a range of its own.
     int64_t number = 0;
     KILN_SCHEMA("test.roundToByte", KILN_FIELD(type), KILN_FIELD(number))
+};
+
+/// Puts for each element the mean of its channel over all runs so far.
+struct ChannelMeans {
+    int64_t axis = 0;
+    /// Tells the nodes apart, as each has means of its own.
+    int64_t number = 0;
+    KILN_SCHEMA("test.channelMeans", KILN_FIELD(axis), KILN_FIELD(number))
 };
 
 double drawLot(std::mt19937_64& random) { return static_cast<double>(random() >> 11U) * 0x1p-53; }
@@ -98,6 +107,36 @@ private:
     }
 };
 
+class ChannelMeansOp final : public Op {
+public:
+    void infer(Node node, Inference result) const override { result.output(Type::kFloat32, node.input().shape()); }
+
+    void reference(Node node, Run run) const override {
+        auto const means = node.as<ChannelMeans>();
+        auto& channels = run.site().state<std::map<int64_t, Channels>>(ChannelMeans::op())[means.number];
+        TensorShape const& shape = run.output();
+        int64_t inner = 1;
+        for (int64_t axis = means.axis + 1; axis < shape.rank; ++axis) {
+            inner *= shape.dims[axis];
+        }
+        auto const meanAt = [&](int64_t index) -> Mean& { return channels[index / inner % shape.dims[means.axis]]; };
+        for (int64_t index = 0; index < volume(shape); ++index) {
+            meanAt(index).sum += run.in<float>()[index];
+            ++meanAt(index).count;
+        }
+        for (int64_t index = 0; index < volume(shape); ++index) {
+            run.out<float>()[index] = static_cast<float>(meanAt(index).sum / meanAt(index).count);
+        }
+    }
+
+private:
+    struct Mean {
+        double sum = 0;
+        double count = 0;
+    };
+    using Channels = std::map<int64_t, Mean>;
+};
+
 bool mayBeRounded(Value value, Type type) {
     auto const isHeld = [type](float number) { return nearest(number, type) == number || std::isnan(number); };
     return value.type() == Type::kFloat32 && !value.info()->hasStorage && !value.producer().is<Round>() &&
@@ -140,6 +179,7 @@ void installRounding(Host const& host) {
     install(host, "rounding", [](VRegistrar& registrar, VErrorSink& /*error*/) {
         Registry(registrar).addOp<RoundOp>(Round::op());
         Registry(registrar).addOp<RoundToByteOp>(RoundToByte::op());
+        Registry(registrar).addOp<ChannelMeansOp>(ChannelMeans::op());
         return true;
     });
 }
@@ -158,11 +198,23 @@ void roundProductsByLot(Graph const& graph, Type type) {
     int64_t count = 0;
     auto const rounded = [&](Value value) { return graph.add(RoundToByte{type, ++count}, {value}); };
     for (Node const node : graph.nodes()) {
-        if (isProduct(node)) {
-            Values inputs = node.inputs();
-            std::transform(inputs.begin(), inputs.begin() + 2, inputs.begin(), rounded);
-            graph.replace(node.output(), rounded(graph.addNode(node.op(), node.info()->attributes, inputs).output()));
+        if (!isProduct(node)) {
+            continue;
         }
+        auto const multiply = [&](Value input, Value weights) {
+            return graph.addNode(node.op(), node.info()->attributes, {input, weights}).output();
+        };
+        Value const input = rounded(node.input());
+        Value const weights = rounded(node.input(1));
+        Value product = multiply(input, weights);
+        // An engine's bias takes out what the weights' rounding adds at the input's mean. That moves the error: it is
+        // least for an input near the mean, and no longer 0 for an input of zeros.
+        if (node.input(1).isConstant()) {
+            ChannelMeans const means{node.is<ops::Conv>() ? 1 : input.rank() - 1, count};
+            Value const lost = ops::compute(graph, Opcode::kSubtract, {node.input(1), weights});
+            product = ops::compute(graph, Opcode::kAdd, {product, multiply(graph.add(means, {node.input()}), lost)});
+        }
+        graph.replace(node.output(), rounded(product));
     }
 }
 

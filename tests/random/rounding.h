@@ -16,7 +16,7 @@ void roundByLot(Graph const& graph, Type type);
 bool isProduct(Node node);
 
 /// Likewise rounds the factors and results of products to int8 or float8, with the largest magnitude of all runs so far
-/// as the range. A run fails where there is no such range.
+/// as the range and their means for the bias. A run fails where there is no such range.
 void roundProductsByLot(Graph const& graph, Type type);
 
 /// Adds a last rewrite, after which engines of `host` keep their tensors as a device with FP16 or BF16 would.
