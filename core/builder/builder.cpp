@@ -16,6 +16,8 @@
 #include "core/schedule/ladder.h"
 #include "core/schedule/scheduler.h"
 
+#include <sstream>
+
 namespace kiln::core {
 namespace {
 
@@ -140,6 +142,24 @@ Choices chooseTactics(PlanProfile const& profile, Target& target, Tuner& tuner, 
     return choices;
 }
 
+/// In the plan's last profile.
+void expandSlowFusions(Plan& plan, Target& target, Tuner& tuner) {
+    PlanProfile& profile = plan.profiles.back();
+    std::string const key = text(kExpandedNodesSetting, plan.profiles.size() - 1);
+    std::set<std::string> names;
+    std::istringstream given(target.environment().value(key.c_str()));
+    for (std::string name; std::getline(given, name);) {
+        names.insert(name);
+    }
+    if (names.empty()) {
+        names = slowFusionsOf(*profile.graph, profile.hasFreeAxes, target, tuner);
+    }
+    for (std::string const& name : names) {
+        plan.settings[key] += name + "\n";
+    }
+    profile.graph = withExpanded(std::move(profile.graph), names);
+}
+
 void build(Bench const& bench, std::optional<Findings> const& findings, VByteSink& sink) {
     BuildRequest const& request = bench.request;
     Target& target = bench.target;
@@ -163,7 +183,7 @@ void build(Bench const& bench, std::optional<Findings> const& findings, VByteSin
         tuner.setProfile(static_cast<int32_t>(plan.profiles.size()));
         PlanProfile& made = plan.profiles.emplace_back(
             PlanProfile{optimized(bench, profile, findings, plan), {}, leavesAxesFree(profile, bench.source)});
-        made.graph = withoutSlowFusions(std::move(made.graph), made.hasFreeAxes, target, tuner);
+        expandSlowFusions(plan, target, tuner);
         made.choices = chooseTactics(made, target, tuner, splitter, code);
     }
     throwIfCancelled();

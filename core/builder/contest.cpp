@@ -15,20 +15,41 @@ constexpr double kMostEstimatedShare = 0.7;
 /// By the place of a composed node in the running order, which all copies of a graph share.
 using Microseconds = std::map<size_t, double>;
 
+/// Kiln's own ops stand for tensors of the model, which the build may narrow. An op of a domain is an operator of the
+/// model: what it computes on its way stays in FP32, which no rewrite is left to see to.
+std::vector<NodeImpl*> putPartsInPlace(NodeImpl const& node, GraphImpl& graph) {
+    bool const hasDomain = std::string_view(node.op).find('.') != std::string_view::npos;
+    size_t const firstPart = graph.nodeCount();
+    std::vector<NodeImpl*> parts = replaceByParts(node, graph);
+    for (NodeImpl const* part : hasDomain ? parts : std::vector<NodeImpl*>()) {
+        for (ValueInfo const* input : part->inputs) {
+            bool const isFromPart = input->producer != nullptr && implOf(input->producer).id >= firstPart;
+            if (isFromPart && implOf(input).isInner && input->type == Type::kFloat32) {
+                graph.setStorage(input, Type::kFloat32);
+                // A product would round its factors to the build's precision, however they are stored.
+                graph.setPrecision(part, part->hasPrecision ? part->precision : Type::kFloat32);
+            }
+        }
+    }
+    return parts;
+}
+
 /// A copy of the graph, in which the contenders are either all fused or all expanded.
 class Heat {
 public:
-    Heat(GraphImpl const& graph, Microseconds const& contenders, bool expands) : mGraph(copyGraph(graph)) {
+    Heat(GraphImpl const& graph, Microseconds const& contenders, bool expands)
+        : mGraph(copyGraph(graph)), mExpands(expands) {
         std::vector<NodeImpl*> const order = mGraph->runningOrder();
         for (auto const& [place, unused] : contenders) {
-            for (NodeImpl const* node : expands ? replaceByParts(*order[place], *mGraph) : std::vector{order[place]}) {
+            for (NodeImpl const* node : expands ? putPartsInPlace(*order[place], *mGraph) : std::vector{order[place]}) {
                 mOwners[node->name] = place;
             }
         }
         mNodeCount = mGraph->nodeCount();
     }
 
-    /// Without a tuner it estimates. A contender that has no steps is left out.
+    /// Without a tuner it estimates. A contender that has no steps is left out, and a fused one that no tactic takes
+    /// never finishes: the scheduler's expansion of it would only keep wider tensors than its parts do.
     Microseconds run(bool hasFreeAxes, Target& target, Tuner* tuner) const {
         if (mOwners.empty()) {
             return {};
@@ -79,13 +100,17 @@ private:
             next = converts ? next : ownerOf(*step);
             std::optional<size_t> const maker = converts ? makerOf(step->inputs[0].value) : std::nullopt;
             if (std::optional<size_t> const owner = maker ? maker : next) {
-                totals[*owner] += tuner != nullptr ? tuner->time(*step) : step->offer.proposal.microseconds;
+                bool const isUntaken = !mExpands && !converts && !mOwners.contains(step->name);
+                totals[*owner] += isUntaken          ? std::numeric_limits<double>::infinity()
+                                  : tuner != nullptr ? tuner->time(*step)
+                                                     : step->offer.proposal.microseconds;
             }
         }
         return totals;
     }
 
     std::unique_ptr<GraphImpl> mGraph;
+    bool mExpands;
     size_t mNodeCount = 0;
     /// By the name of a node, the place of the contender that it is or is part of.
     std::map<std::string, size_t> mOwners;
@@ -134,21 +159,32 @@ Microseconds fasterExpansions(GraphImpl const& graph, Microseconds const& conten
 
 } // namespace
 
-std::unique_ptr<GraphImpl> withoutSlowFusions(std::unique_ptr<GraphImpl> graph, bool hasFreeAxes, Target& target,
-                                              Tuner& tuner) {
-    Microseconds const contenders = composedNodesOf(*graph, target);
+std::set<std::string> slowFusionsOf(GraphImpl const& graph, bool hasFreeAxes, Target& target, Tuner& tuner) {
+    Microseconds const contenders = composedNodesOf(graph, target);
     // A selector is promised each step once, and may want the fused one.
     if (contenders.empty() || target.isReference() || tuner.hasSelector()) {
-        return graph;
+        return {};
     }
-    std::vector<NodeImpl*> const order = graph->runningOrder();
-    Microseconds const faster = fasterExpansions(*graph, contenders, hasFreeAxes, target, tuner);
-    for (auto const& [place, microseconds] : faster) {
+    std::vector<NodeImpl*> const order = graph.runningOrder();
+    std::set<std::string> names;
+    for (auto const& [place, microseconds] : fasterExpansions(graph, contenders, hasFreeAxes, target, tuner)) {
         target.environment().say(Severity::kVerbose, labelOf(*order[place]), " is faster in parts: ", microseconds,
                                  " us");
-        replaceByParts(*order[place], *graph);
+        names.insert(order[place]->name);
     }
-    return faster.empty() ? std::move(graph) : copyGraph(*graph);
+    return names;
+}
+
+std::unique_ptr<GraphImpl> withExpanded(std::unique_ptr<GraphImpl> graph, std::set<std::string> const& names) {
+    if (names.empty()) {
+        return graph;
+    }
+    for (NodeImpl const* node : graph->runningOrder()) {
+        if (!node->definition->hasReference() && names.contains(node->name)) {
+            putPartsInPlace(*node, *graph);
+        }
+    }
+    return copyGraph(*graph);
 }
 
 } // namespace kiln::core

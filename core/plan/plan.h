@@ -10,6 +10,10 @@ namespace kiln::core {
 /// Says that a build's ranges are only good for timing. The plan keeps it among its settings.
 constexpr char const* kMadeUpSetting = "calibration.made-up";
 
+/// With the number of a profile after it: the composed nodes that gave way to their parts, with a line for each name. A
+/// build that is given it holds no contest. The plan keeps it among its settings, so that a refit can.
+constexpr char const* kExpandedNodesSetting = "expanded-nodes.";
+
 /// The offer that won a step, as a plan stores it.
 struct Choice {
     std::string tactic;

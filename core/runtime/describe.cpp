@@ -151,6 +151,8 @@ void describeEngine(LoadedPlan const& loaded, VByteSink& sink) {
             }
         }
     }
+    Settings expanded = loaded.plan.settings;
+    std::erase_if(expanded, [](auto const& setting) { return !setting.first.starts_with(kExpandedNodesSetting); });
     write(
         {{"backend", target.backend()},
          {"device", target.traits().identity},
@@ -160,6 +162,7 @@ void describeEngine(LoadedPlan const& loaded, VByteSink& sink) {
          {"weight_bytes", loaded.plan.weightBytes},
          {"plugins", plugins},
          {"ranges", loaded.plan.ranges},
+         {"rebuild_settings", expanded},
          {"profiles", listOf(loaded.variants, [&](auto const& variant) { return variantJson(variant, loaded.plan); })}},
         sink);
 }

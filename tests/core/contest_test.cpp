@@ -65,7 +65,6 @@ protected:
         return stepsOf(runner.engine(), NegatedExp::op());
     }
 
-private:
     Host mHost;
 };
 
@@ -78,6 +77,15 @@ TEST_F(Contest, EstimatesDecideForEachNodeAtEffortZero) {
 }
 
 TEST_F(Contest, AMeasuredTimeOverrulesAHopefulEstimate) { EXPECT_EQ(fusedSteps({{0, kAges}}, "1"), 0); }
+
+TEST_F(Contest, WhatAnOperatorComputesOnItsWayStaysInFloat32) {
+    TestGraph graph(mHost);
+    graph.output(graph.add(NegatedExp{kAges, 0}, {graph.input("x", Type::kFloat32, {1})}), "y");
+    Runner runner(graph, {{{"backend", "cpu"}, {"effort", "0"}, {"precision", "fp16"}, {"emulate-16-bit", "true"}}},
+                  mHost);
+    EXPECT_EQ(stepsOf(runner.engine(), NegatedExp::op()), 0);
+    EXPECT_NEAR(runner.run({{"x", floatsOf({1}, {12})}}).at("y").real(0), -162'755, 1);
+}
 
 } // namespace
 } // namespace kiln::test

@@ -3,11 +3,12 @@
 # ruff: noqa: F401, F811
 import gc
 import io
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from tensorrt_bench import assert_close, bench, bench8, bench10, random
+from tensorrt_bench import Bench, assert_close, bench, bench8, bench10, random
 
 X, W = random(2, 3), random(3, 100)
 
@@ -40,6 +41,37 @@ def test_refitting(bench):
     assert refitter.set_named_weights("w", trt.Weights(-W)) and refitter.refit_cuda_engine()
     assert_close(bench.execute(engine.create_execution_context()), -X @ W)
     assert not refitter.set_named_weights("w", X) and "300" in bench.errors[-1]
+
+
+def test_a_refit_and_a_stripped_plan_keep_a_fusion_in_parts(bench10, kiln, monkeypatch):
+    """These products become a pair, for which an A100 has no kernel."""
+    kiln.skip_unless_built("cuda")
+    Path("kiln.toml").write_text('disable-tactics = ["cublas.*"]\n[cuda]\noffline = "sm_80"\n')
+    monkeypatch.setenv("KILN_CONFIG", "kiln.toml")
+    monkeypatch.setenv("KILN_BACKEND", "cuda")
+    trt, offline = bench10.trt, Bench(bench10.trt)
+    network, plain, weights = offline.network, trt.MatrixOperation.NONE, [random(16, 64), random(64, 16)]
+    value = offline.input(random(8192, 16))
+    for index, matrix in enumerate(weights):
+        layer = network.add_matrix_multiply(value, plain, offline.constant(matrix), plain)
+        layer = network.add_activation(layer.get_output(0), trt.ActivationType.RELU)
+        value = layer.get_output(0)
+        assert network.set_weights_name(matrix, f"w{index}")
+    offline.config.set_flag(trt.BuilderFlag.REFIT)
+    offline.config.set_flag(trt.BuilderFlag.FP16)
+    offline.config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+
+    def steps_of(engine):
+        return engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
+
+    engine = offline.load(offline.plan(layer))
+    built = steps_of(engine)
+    stripping = engine.create_serialization_config()
+    stripping.set_flag(trt.SerializationFlag.EXCLUDE_WEIGHTS)
+    for each in (offline.load(engine.serialize_with_config(stripping)), engine):
+        refitter = trt.Refitter(each, offline.logger)
+        assert all(refitter.set_named_weights(f"w{index}", matrix) for index, matrix in enumerate(weights))
+        assert refitter.refit_cuda_engine() and steps_of(each) == built
 
 
 def test_a_gpu_allocator_gets_everything_back(bench):

@@ -62,7 +62,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorNote, name, format, channe
                                                 aliasedInput, coding, halvedAxis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightsNote, constant, layer, role, name, type, count, coding,
                                                 staysInPlan)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Recipe, backend, shapes, choices, ranges)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Recipe, backend, shapes, choices, ranges, settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineNotes, name, maxBatchSize, verbosity, hardware, tensors, metadata,
                                                 settings, weights, plugins, debugTensors, showsUnfusedTensors, missing,
                                                 recipe)

@@ -74,6 +74,8 @@ struct Recipe {
     std::vector<std::map<std::string, std::vector<Ints>>> shapes;
     std::vector<std::map<std::string, std::vector<std::string>>> choices;
     std::map<std::string, double> ranges;
+    /// They say what else timing decided, such as the fusions that gave way to their parts.
+    std::map<std::string, std::string> settings;
 };
 
 struct EngineNotes {

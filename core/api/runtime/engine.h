@@ -46,6 +46,7 @@ struct ChosenStep {
 std::vector<ChosenStep> stepsOf(VEngine const& engine, size_t profile);
 /// By tensor; empty unless the engine was calibrated.
 std::map<std::string, double> calibratedRanges(VEngine const& engine);
+std::map<std::string, std::string> rebuildSettings(VEngine const& engine);
 int64_t weightBytes(VEngine const& engine);
 
 } // namespace kiln::api

@@ -138,6 +138,10 @@ IEngineInspector* makeInspector(ICudaEngine const& engine, Reporter const& paren
 
 std::map<std::string, double> calibratedRanges(VEngine const& engine) { return describe(engine).at("ranges"); }
 
+std::map<std::string, std::string> rebuildSettings(VEngine const& engine) {
+    return describe(engine).at("rebuild_settings");
+}
+
 int64_t weightBytes(VEngine const& engine) { return describe(engine).at("weight_bytes"); }
 
 std::vector<ChosenStep> stepsOf(VEngine const& engine, size_t profile) {

@@ -46,7 +46,7 @@ Recipe recipeOf(LoadedEngine const& loaded) {
         return loaded.notes().recipe;
     }
     VEngine const& engine = loaded.core();
-    Recipe recipe{.backend = engine.backend(), .ranges = calibratedRanges(engine)};
+    Recipe recipe{.backend = engine.backend(), .ranges = calibratedRanges(engine), .settings = rebuildSettings(engine)};
     auto const copy = [](Span<int64_t> numbers) { return Ints(numbers.begin(), numbers.end()); };
     for (size_t profile = 0; profile < engine.profileCount(); ++profile) {
         auto& shapes = recipe.shapes.emplace_back();
@@ -87,6 +87,7 @@ std::string buildAgain(Session& session, EngineNotes const& notes, Recipe const&
             profile[input] = {range.at(0), range.at(1), range.at(2)};
         }
     }
+    options.settings.insert(recipe.settings.begin(), recipe.settings.end());
     options.settings.insert(
         {{"backend", recipe.backend}, {"timing", "false"}, {"threads", text(threadsOrAll(threads))}});
     CalibratorAdapter calibration(nullptr, recipe.ranges);
