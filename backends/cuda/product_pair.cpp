@@ -68,11 +68,14 @@ public:
         bool const hasElements = mFirst.elementBytes() <= 2 && mSecond.elementBytes() == mFirst.elementBytes() &&
                                  isFloat(mSecond.element) == isFloat(mFirst.element) &&
                                  (!givesFirst() || task.outputs[1].type == mFirst.result);
+        // The first product's type is no reason to round the second one's factors to it.
+        bool const narrowsAsBuilt =
+            mMiddle != Type::kFloat32 || multipliedType(task, mSecond.weightsInput) == mSecond.element;
         int const width = vectorWidth(mFirst.element);
         return propertiesOf(task).architecture == 90 && !mFirst.mapsWeights() && weights.isConstant() &&
-               weights.count() != 0 && hasElements && mFirst.channels() % width == 0 && mFirst.columns() % width == 0 &&
-               mFirst.window.empty() && fitsTensorMap(mFirst) && secondColumns() <= mForm.mostColumns &&
-               stages() >= std::min<int64_t>(chunks(), 2);
+               weights.count() != 0 && hasElements && narrowsAsBuilt && mFirst.channels() % width == 0 &&
+               mFirst.columns() % width == 0 && mFirst.window.empty() && fitsTensorMap(mFirst) &&
+               secondColumns() <= mForm.mostColumns && stages() >= std::min<int64_t>(chunks(), 2);
     }
 
     std::string variant() const { return mForm.variant(); }

@@ -267,9 +267,9 @@ CASES = [
 ]
 
 
-def profile_of(kiln, *flags):
+def profile_of(kiln, *flags, architecture="sm_90"):
     kiln.skip_unless_built("cuda")
-    flags += ("--backend=cuda", "--set=cuda.offline=sm_90", "--effort=0")
+    flags += ("--backend=cuda", f"--set=cuda.offline={architecture}", "--effort=0")
     flags += ("--set=disable-tactics=cudnn.*", "--set=disable-tactics=cublas.*")
     return kiln.json("inspect", "model.onnx", *flags)["profiles"][0]
 
@@ -290,6 +290,21 @@ def test_the_steps_of_a_block(kiln, network, precision, tactics):
     steps = profile_of(kiln, "--precision", precision)["steps"]
     assert [step["tactic"] for step in steps] == [f"cuda.{name}" for name in tactics.split()]
     assert all(step["variant"].startswith("wgmma") for step in steps if step["tactic"].endswith(".tiled"))
+
+
+def test_a_pair_that_no_tactic_takes_keeps_16_bits_between_its_products(kiln):
+    graph = "(float[8192, 128] x) => (float[] y) { a = MatMul(x, v)  g = Gelu(a)  y = MatMul(g, w) }"
+    onnx.save(block(graph, v=(128, 160), w=(160, 128)), "model.onnx")
+    *_, first, second = profile_of(kiln, "--precision=fp16", architecture="sm_80")["steps"]
+    assert (first["op"], first["outputs"][0]["type"], second["op"]) == ("matmul", "float16", "matmul")
+
+
+def test_a_pair_does_not_narrow_to_the_first_products_type(kiln):
+    graph = """(float16[8192, 64] x) => (float[] y) {
+        half = Cast<to = 10>(v)  a = MatMul(x, half)  c = Cast<to = 1>(a)  large = Exp(c)  y = MatMul(large, w) }"""
+    onnx.save(block(graph, v=(64, 256), w=(256, 64)), "model.onnx")
+    assert [step["op"] for step in profile_of(kiln, "--precision=fp16")["steps"]] == ["productPair"]
+    assert profile_of(kiln, "--precision=bf16")["steps"][-1]["inputs"][0]["type"] == "bfloat16"
 
 
 def test_an_inverted_residual_in_int8_by_a_cache_from_the_cpu(kiln):
