@@ -1,4 +1,4 @@
-// Calibration data that lies in memory.
+// Calibration data that lies in memory, with the cache that a build makes of it.
 #pragma once
 
 #include "tools/conformance/host_tensor.h"
@@ -17,8 +17,11 @@ public:
     /// It cuts nothing off, so that only rounding is left to forgive.
     char const* algorithm() noexcept override { return "minmax"; }
     Profile const* profile() noexcept override { return nullptr; }
-    Span<char> readCache(VErrorSink& /*error*/) noexcept override { return {}; }
-    bool writeCache(Span<char> /*cache*/, VErrorSink& /*error*/) noexcept override { return true; }
+    Span<char> readCache(VErrorSink& /*error*/) noexcept override { return mCache; }
+    bool writeCache(Span<char> cache, VErrorSink& /*error*/) noexcept override {
+        mCache.assign(cache.begin(), cache.end());
+        return true;
+    }
     bool hasData() noexcept override { return true; }
     size_t batchCount() noexcept override { return mBatches.size(); }
     void* queryInterface(char const* /*id*/, uint32_t /*version*/) noexcept override { return nullptr; }
@@ -37,6 +40,7 @@ public:
 
 private:
     std::vector<Tensors> const& mBatches;
+    std::string mCache;
 };
 
 } // namespace kiln::test

@@ -1,4 +1,5 @@
 // The fusions around products that only a GPU gets.
+#include "tests/random/batches.h"
 #include "tests/rewrites/fixture.h"
 
 namespace kiln::test {
@@ -68,6 +69,39 @@ TEST_F(GpuProducts, OtherProductsStayApart) {
     Wire const wide = net.in({6400, 8}).linear(24).relu();
     net.out(wide.linear(8) * wide.reduce(ops::Reduction::kMax, {1}));
     EXPECT_EQ(std::ranges::count(opsOnGpu(), "productPair"), 0);
+}
+
+TEST_F(GpuProducts, ADepthwiseConvolutionInInt8KeepsItsSmallChannels) {
+    constexpr int64_t kChannels = 8;
+    constexpr int64_t kPixels = 144;
+    Wire const gains = net.tensor(floatsOf({kChannels, 1, 1}, {0.05, 1, 0.2, 4, 0.5, 2, 0.1, 3}));
+    auto const uneven = [&] { return net.in({1, 4, 12, 12}).conv(kChannels, 3) * gains; };
+    net.out(uneven().conv(kChannels, 3, 1, kChannels));
+    net.out(uneven().relu().conv(kChannels, 3, 1, kChannels));
+
+    // The CPU calibrates, since the GPU need not be there.
+    std::vector<Tensors> const data{randomInputs(net, 1)};
+    Batches batches(data);
+    BuildOptions options{{{"backend", "cpu"}, {"precision", "int8"}}};
+    options.calibration = &batches;
+    sharedHost().optimize(net.raw(), options);
+    options.settings["backend"] = "cuda";
+    options.settings["cuda.offline"] = "sm_90";
+    optimized = sharedHost().optimize(net.raw(), options);
+    ASSERT_EQ(std::ranges::count(Graph(*optimized).nodes(), std::string("quantizedConv"), &Node::op), 2);
+
+    Tensors const rounded = runReference(Graph(*optimized), data[0]);
+    for (auto const& [name, exact] : runReference(net, data[0])) {
+        for (int64_t channel = 0; channel < kChannels; ++channel) {
+            double error = 0;
+            double size = 0;
+            for (int64_t index = channel * kPixels; index < (channel + 1) * kPixels; ++index) {
+                error = std::hypot(error, rounded.at(name).real(index) - exact.real(index));
+                size = std::hypot(size, exact.real(index));
+            }
+            EXPECT_LT(error, 0.03 * size) << name << ", channel " << channel;
+        }
+    }
 }
 
 } // namespace
