@@ -180,7 +180,7 @@ private:
 
 std::vector<GroupedConv> waysOf(Task const& task) {
     std::vector<GroupedConv> ways;
-    if (std::optional<Product> const product = Product::of(task)) {
+    if (std::optional<Product> const product = Product::of(task); product && task.input(1).isConstant()) {
         for (Form const& form : kForms) {
             if (GroupedConv conv(*product, form); conv.fits()) {
                 ways.push_back(std::move(conv));

@@ -86,7 +86,7 @@ std::optional<Product> Product::of(Task const& task, ops::MatMul const& matMul, 
     return product;
 }
 
-std::optional<Product> Product::ofAnyWeights(Task const& task) {
+std::optional<Product> Product::of(Task const& task) {
     if (task.self().is<ops::MatMul>() || task.self().is<ops::QuantizedMatMul>()) {
         return of(task, task.as<ops::MatMul>(), task.output().shape());
     }
@@ -96,10 +96,6 @@ std::optional<Product> Product::ofAnyWeights(Task const& task) {
         product->prologue = conv.prologue;
     }
     return product;
-}
-
-std::optional<Product> Product::of(Task const& task) {
-    return task.input(1).isConstant() ? ofAnyWeights(task) : std::nullopt;
 }
 
 bool Product::flatten() {

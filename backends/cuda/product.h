@@ -23,10 +23,9 @@ struct WarpTile {
 };
 
 struct Product {
-    /// Empty when tensor cores cannot take the node, or its weights are not constant.
+    /// Empty when tensor cores cannot take the node. Its weights need not be constant.
     static std::optional<Product> of(Task const& task);
-    static std::optional<Product> ofAnyWeights(Task const& task);
-    /// With any weights, for a node that does more than its first product. `shape` is its result's.
+    /// For a node that does more than its first product. `shape` is its result's.
     static std::optional<Product> of(Task const& task, ops::Conv const& conv, Shape const& shape);
     static std::optional<Product> of(Task const& task, ops::MatMul const& matMul, Shape const& shape);
 

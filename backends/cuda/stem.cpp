@@ -191,7 +191,7 @@ private:
 
 std::vector<Stem> stemsOf(Task const& task) {
     std::vector<Stem> stems;
-    std::optional<Product> const product = Product::ofAnyWeights(task);
+    std::optional<Product> const product = Product::of(task);
     if (product && task.as<ops::FusedConv>().poolWindow.empty()) {
         stems.emplace_back(*product, 0);
     } else if (product) {

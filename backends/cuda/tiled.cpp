@@ -66,7 +66,7 @@ bool isTileable(Product const& product) {
 }
 
 Proposals offer(Task const& task) {
-    std::optional<Product> product = Product::ofAnyWeights(task);
+    std::optional<Product> product = Product::of(task);
     if (!product || !isTileable(*product)) {
         return {};
     }
@@ -110,7 +110,7 @@ Proposals offer(Task const& task) {
 }
 
 KernelPtr create(Task const& task, std::string const& variant) {
-    Product product = Product::ofAnyWeights(task).value();
+    Product product = Product::of(task).value();
     product.flatten();
     TiledProduct tiled = needsUnfolding(product) ? unfolded(product) : TiledProduct{product};
     for (Tiling const& tiling : tilingsOf(tiled)) {

@@ -92,13 +92,13 @@ Type checkProgram(Program const& program, std::vector<Type> const& inputs) {
     return program.back().type;
 }
 
-Type typeAfter(Inference result, Program const& program, Type type, Values const& operands, Shape const& shape) {
-    std::vector<Type> types{type};
+Type typeAfter(Inference result, Program const& program, std::vector<Type> types, Values const& operands,
+               Shape const& shape) {
     for (Value const operand : operands) {
         requireBroadcastsTo(result, operand, shape, "the epilogue's operand");
         types.push_back(operand.type());
     }
-    return program.empty() && operands.empty() ? type : checkProgram(program, types);
+    return program.empty() && types.size() == 1 ? types[0] : checkProgram(program, types);
 }
 
 void inferEpilogue(Node node, Inference result, size_t own, Program const& epilogue, Type type, Shape const& shape) {
@@ -109,7 +109,7 @@ void inferEpilogue(Node node, Inference result, size_t own, Program const& epilo
     for (size_t index = own; index < node.inputCount(); ++index) {
         operands.push_back(node.input(index));
     }
-    result.output(typeAfter(result, epilogue, type, operands, shape), shape);
+    result.output(typeAfter(result, epilogue, {type}, operands, shape), shape);
 }
 
 Value appendEpilogue(Node node, Graph const& graph, size_t own, Program const& epilogue, Value plain) {

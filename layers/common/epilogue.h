@@ -10,8 +10,9 @@ namespace kiln::layers {
 
 /// Checks every instruction against the types of the inputs, and gives the result's type.
 Type checkProgram(Program const& program, std::vector<Type> const& inputs);
-/// The type that `program` gives for an input 0 of `type`, and for `operands` that are broadcast to `shape`.
-Type typeAfter(Inference result, Program const& program, Type type, Values const& operands, Shape const& shape);
+/// The type that `program` gives for first inputs of `types`, and for `operands` that are broadcast to `shape`.
+Type typeAfter(Inference result, Program const& program, std::vector<Type> types, Values const& operands,
+               Shape const& shape);
 /// Adds the output of an op whose plain result has `type` and `shape`.
 void inferEpilogue(Node node, Inference result, size_t own, Program const& epilogue, Type type, Shape const& shape);
 

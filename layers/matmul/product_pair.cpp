@@ -28,7 +28,7 @@ Described inferProduct(Inference result, bool convolves, Described x, Program co
     }
     channels = weights.dim(convolves ? 0 : 1);
     Type const sums = hasBytes(weights) ? Type::kFloat32 : x.type;
-    return {typeAfter(result, epilogue, sums, {inputs.begin() + 1, inputs.end()}, x.shape), x.shape};
+    return {typeAfter(result, epilogue, {sums}, {inputs.begin() + 1, inputs.end()}, x.shape), x.shape};
 }
 
 Value addProduct(Graph const& graph, bool convolves, Program const& epilogue, Values const& inputs) {

@@ -82,24 +82,20 @@ public:
             fail("the weights ", node.input(1).shape(), " and ", node.input(2).shape(), " do not suit the input ",
                  image.shape());
         }
-        auto const typeAfter = [&](Program const& program, std::vector<Type> types, size_t first, size_t last,
-                                   Shape const& shape) {
-            for (Value const operand : withOperands({}, node, first, last)) {
-                requireBroadcastsTo(result, operand, shape, "a program's operand");
-                types.push_back(operand.type());
-            }
-            return program.empty() && types.size() == 1 ? types[0] : checkProgram(program, types);
+        auto const typeOf = [&](Program const& program, std::vector<Type> types, size_t first, size_t last,
+                                Shape const& shape) {
+            return typeAfter(result, program, std::move(types), withOperands({}, node, first, last), shape);
         };
         expectType(node.input(1), image.type(), "the first weights");
         expectType(node.input(2),
-                   typeAfter(excite.squeeze, {image.type()}, ops::Excite::firstSqueezeOperand(),
-                             excite.firstGateOperand(), onePixel(image.dim(0), hidden)),
+                   typeOf(excite.squeeze, {image.type()}, ops::Excite::firstSqueezeOperand(), excite.firstGateOperand(),
+                          onePixel(image.dim(0), hidden)),
                    "the second weights");
         expectFloat(node.input(2), "the second weights");
-        Type const gate = typeAfter(excite.gate, {node.input(2).type()}, excite.firstGateOperand(),
-                                    excite.firstEpilogueOperand(), onePixel(image.dim(0), channels));
-        result.output(typeAfter(excite.epilogue, {image.type(), gate}, excite.firstEpilogueOperand(), node.inputCount(),
-                                image.shape()),
+        Type const gate = typeOf(excite.gate, {node.input(2).type()}, excite.firstGateOperand(),
+                                 excite.firstEpilogueOperand(), onePixel(image.dim(0), channels));
+        result.output(typeOf(excite.epilogue, {image.type(), gate}, excite.firstEpilogueOperand(), node.inputCount(),
+                             image.shape()),
                       image.shape());
     }
 

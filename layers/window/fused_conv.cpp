@@ -29,13 +29,13 @@ public:
         Values const inputs = node.inputs();
         auto const operands = inputs.begin() + static_cast<ptrdiff_t>(split);
         Shape shape = convolvedShape(fused, node, result);
-        Type const factors =
-            typeAfter(result, fused.prologue, inputs[0].type(), {operands, inputs.end()}, perImage(inputs[0].shape()));
+        Type const factors = typeAfter(result, fused.prologue, {inputs[0].type()}, {operands, inputs.end()},
+                                       perImage(inputs[0].shape()));
         expectFloat(inputs[1], "the weights");
         expectType(inputs[1], factors, "the weights");
         bool const pools = !fused.poolWindow.empty();
-        Type const type =
-            typeAfter(result, fused.epilogue, factors, {inputs.begin() + 2, operands}, pools ? perImage(shape) : shape);
+        Type const type = typeAfter(result, fused.epilogue, {factors}, {inputs.begin() + 2, operands},
+                                    pools ? perImage(shape) : shape);
         if (pools) {
             Geometry const geometry(fused.pool(), toShape(fused.poolWindow));
             geometry.check(inputs[0], result);
