@@ -1,5 +1,7 @@
 #include "core/api/common/session.h"
 
+#include <filesystem>
+
 using namespace kiln::api;
 
 int32_t getInferLibVersion() noexcept { return NV_TENSORRT_VERSION; }
@@ -27,8 +29,11 @@ int32_t getInferLibMinorVersion() noexcept { return NV_TENSORRT_MINOR; }
 int32_t getInferLibPatchVersion() noexcept { return NV_TENSORRT_PATCH; }
 int32_t getInferLibBuildVersion() noexcept { return NV_TENSORRT_BUILD; }
 
-bool nvinfer1::setInternalLibraryPath(char const* /*path*/) noexcept {
-    Reporter().refuse("Kiln finds its plugins by the setting plugin-dirs");
-    return false;
+bool nvinfer1::setInternalLibraryPath(char const* path) noexcept {
+    return Reporter().succeeds([&] {
+        if (*required(path, "the path") != '\0' && !std::filesystem::is_directory(path)) {
+            kiln::fail("'", path, "' is no folder");
+        }
+    });
 }
 #endif

@@ -245,6 +245,133 @@ def test_the_fastest_tactic_is_kept_for_all_shapes_and_through_a_refit(bench10, 
     assert (bench10.execute(engine.create_execution_context()) == 11).all()
 
 
+FLOAT, HALF = trt.float32, trt.float16
+LINEAR, HWC, CHW2, CHW32 = (getattr(trt.TensorFormat, name) for name in ("LINEAR", "HWC", "CHW2", "CHW32"))
+IMAGE = np.arange(24, dtype=np.float32).reshape(1, 3, 2, 4)
+
+
+class Formats(Stamp):
+    """Adds its tactic and the channel's number. Each combination has two tactics, and `limit` names the fast one."""
+
+    plugin_name = "Formats"
+    tactics = {(FLOAT, LINEAR): 100, (FLOAT, HWC): 200, (FLOAT, CHW32): 300, (HALF, LINEAR): 400, (HALF, CHW2): 500}
+    ran = set()
+
+    def supports_format_combination(self, pos, in_out, num_inputs):
+        first, own = ((tensor.desc.type, tensor.desc.format) for tensor in (in_out[0], in_out[pos]))
+        return own == first and own in self.tactics
+
+    def configure_plugin(self, inputs, outputs):
+        self.first = self.tactics[inputs[0].desc.type, inputs[0].desc.format]
+
+    def get_valid_tactics(self):
+        return [self.first, self.first + 10]
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        desc = input_desc[0]
+        Formats.ran.add(self.tactic)
+        time.sleep(0 if self.tactic == self.limit else 0.01)
+        batch, channels, *image = desc.dims
+        vector = {LINEAR: 1, HWC: channels, CHW2: 2, CHW32: 32}[desc.format]
+        groups = -(-channels // vector)
+        packed = trt.PluginTensorDesc((batch, groups, np.prod(image), vector), desc.type)
+        numbers = np.arange(groups * vector).reshape(groups, 1, vector)
+        view(packed, outputs[0])[...] = view(packed, inputs[0]) + numbers + self.tactic
+
+
+def plan_formats(bench, plugin, *flags, precision=None):
+    bench.config.builder_optimization_level = 3
+    for flag in flags:
+        bench.config.set_flag(getattr(trt.BuilderFlag, flag))
+    profile = bench.builder.create_optimization_profile()
+    profile.set_shape("x0", (1, 3, 2, 4), (2, 3, 2, 4), (4, 3, 2, 4))
+    bench.config.add_optimization_profile(profile)
+    layer = bench.network.add_plugin_v3([bench.input(IMAGE, (-1, 3, 2, 4))], [], plugin)
+    if precision is not None:
+        layer.precision = precision
+    Formats.ran.clear()
+    return bench.plan(layer)
+
+
+def tactic_of(bench, engine):
+    (tactic,) = np.unique(bench.execute(engine.create_execution_context()) - IMAGE - np.arange(3).reshape(3, 1, 1))
+    return tactic
+
+
+@pytest.mark.parametrize(
+    ("fast", "flags"), [(110, []), (210, []), (300, ["STRIP_PLAN"]), (200, ["FP16"]), (510, ["FP16"])]
+)
+def test_the_fastest_of_all_combinations_is_kept_through_a_refit(bench10, register, fast, flags):
+    register(Formats)
+    engine = bench10.load(plan_formats(bench10, Formats(fast), "REFIT", *flags))
+    assert {tactic // 100 for tactic in Formats.ran} == ({1, 2, 3, 4, 5} if "FP16" in flags else {1, 2, 3})
+    assert "STRIP_PLAN" in flags or tactic_of(bench10, engine) == fast
+    Formats.ran.clear()
+    assert trt.Refitter(engine, bench10.logger).refit_cuda_engine() and not Formats.ran
+    assert tactic_of(bench10, engine) == fast
+
+
+def test_a_limit_or_a_precision_leaves_combinations_out(bench10, register):
+    register(Formats)
+    limited = Formats(200)
+    limited.format_combination_limit = 2
+    assert plan_formats(bench10, limited) and Formats.ran == {100, 110, 300, 310}
+    assert plan_formats(Bench(trt), Formats(200), "FP16", precision=FLOAT)
+    assert Formats.ran == {100, 110, 200, 210, 300, 310}
+
+
+def test_a_timing_cache_keeps_the_combinations_of_one_id(bench10, register):
+    register(Formats)
+    cache = bench10.config.create_timing_cache(b"")
+
+    def is_timed(cache_id):
+        bench, plugin = Bench(trt), Formats(210)
+        plugin.timing_cache_id = cache_id
+        assert bench.config.set_timing_cache(cache, False)
+        plan = plan_formats(bench, plugin)
+        was_timed = bool(Formats.ran)
+        assert tactic_of(bench, bench.load(plan)) == 210
+        return was_timed
+
+    assert [is_timed("old"), is_timed("old"), is_timed("new")] == [True, False, True]
+
+
+class Quantized(Formats):
+    """Doubles its input, where the output's scale is twice the input's. Only INT8 in CHW4 is fast."""
+
+    plugin_name = "Quantized"
+    tactics = {(FLOAT, LINEAR): 100, (FLOAT, HWC): 200, (trt.int8, LINEAR): 600, (trt.int8, trt.TensorFormat.CHW4): 700}
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        desc = input_desc[0]
+        Formats.ran.add(self.tactic)
+        time.sleep(0 if self.tactic == 710 else 0.01)
+        packed = trt.PluginTensorDesc((desc.dims[0], 3 if desc.format == LINEAR else 4, *desc.dims[2:]), desc.type)
+        view(packed, outputs[0])[...] = view(packed, inputs[0]) * 2 * desc.scale / output_desc[0].scale
+
+
+def test_the_fastest_combination_with_int8_gets_its_scales(bench10, register):
+    register(Quantized)
+    bench10.config.builder_optimization_level = 3
+    bench10.config.set_flag(trt.BuilderFlag.INT8)
+    x = bench10.input(IMAGE)
+    layer = bench10.network.add_plugin_v3([x], [], Quantized(0))
+    assert x.set_dynamic_range(-127, 127) and layer.get_output(0).set_dynamic_range(-254, 254)
+    context = bench10.load(bench10.plan(layer)).create_execution_context()
+    Formats.ran.clear()
+    assert np.array_equal(bench10.execute(context), IMAGE * 2) and Formats.ran == {710}
+
+
+def test_a_script_reads_the_capabilities_of_a_compiled_plugin(bench10, build_folder):
+    registry = bench10.builder.get_plugin_registry()
+    assert registry.load_library(f"{build_folder}/tests/plugins/positives.so")
+    creator = registry.get_creator("Positives", "1", "")
+    plugin = creator.create_plugin("kept", trt.PluginFieldCollection([]), trt.TensorRTPhase.BUILD)
+    build = plugin.get_capability_interface(trt.PluginCapabilityType.BUILD)
+    assert (build.num_outputs, build.format_combination_limit, build.timing_cache_id) == (2, 100, "")
+    assert isinstance(plugin.get_capability_interface(trt.PluginCapabilityType.RUNTIME), trt.IPluginV3OneRuntime)
+
+
 class Halve(Stamp):
     """Takes only BF16, and at most 8 rows."""
 

@@ -6,6 +6,7 @@
 #include "core/api/common/memory.h"
 #include "core/api/plugins/stock.h"
 #ifdef KILN_TENSORRT_10
+#include "core/api/v10/combinations.h"
 #include "core/api/v10/editable_cache.h"
 #include "core/api/v10/independence.h"
 #include "core/api/v10/progress.h"
@@ -291,16 +292,20 @@ std::string BuildJob::notes() {
 }
 
 std::string BuildJob::buildPlan() const {
+    CombinationTuner const* tuner = nullptr;
 #ifdef KILN_TENSORRT_10
+    // An algorithm selector is promised the same plan for the same choices, and it is not shown the combinations.
+    CombinationTuner const combinations(mNetwork.session->host(), mOptions);
+    tuner = mConfig.selector == nullptr ? &combinations : nullptr;
     if (mConfig.monitor != nullptr) {
         MonitoredBuild monitored(*mConfig.monitor);
-        std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins,
+        std::string plan = mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins, tuner,
                                                    std::bind_front(&MonitoredBuild::note, &monitored));
         monitored.finish();
         return plan;
     }
 #endif
-    return mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins);
+    return mNetwork.session->build(mLowering.graph(), mOptions, mNetwork.plugins, tuner);
 }
 
 std::string BuildJob::run() {

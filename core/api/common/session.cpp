@@ -44,9 +44,10 @@ Session::~Session() {
 }
 
 std::string Session::build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins,
-                           ProgressWatcher const& watcher) {
+                           CombinationTuner const* tuner, ProgressWatcher const& watcher) {
     std::scoped_lock const lock(mBuilding);
     mPluginsOfBuild = &plugins;
+    mTunerOfBuild = tuner;
     mWatcher = watcher ? &watcher : nullptr;
     auto const unwatch = [](Session* session) { session->mWatcher = nullptr; };
     std::unique_ptr<Session, decltype(unwatch)> const watching(this);

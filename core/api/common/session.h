@@ -11,6 +11,8 @@
 
 namespace kiln::api {
 
+class CombinationTuner;
+
 using Plugins = std::vector<PluginPtr>;
 
 /// Gets a stage's name, and how many of how many parts are done.
@@ -27,10 +29,11 @@ public:
     Host const& host() const { return mHost; }
     PluginRegistry& registry() { return mRegistry; }
 
-    /// `plugins` are those that the graph's plugin calls name by number. Builds take turns.
+    /// `plugins` are those that the graph's plugin calls name by number. `tuner` may be null. Builds take turns.
     std::string build(VGraph const& graph, BuildOptions const& options, Plugins const& plugins,
-                      ProgressWatcher const& watcher = {});
+                      CombinationTuner const* tuner, ProgressWatcher const& watcher = {});
     IPluginV2& pluginOfBuild(size_t number) const { return *mPluginsOfBuild->at(number); }
+    CombinationTuner const* tunerOfBuild() const { return mTunerOfBuild; }
 
 private:
     void write(Severity severity, char const* message) noexcept override;
@@ -40,6 +43,7 @@ private:
     PluginRegistry mRegistry;
     std::mutex mBuilding;
     Plugins const* mPluginsOfBuild = nullptr;
+    CombinationTuner const* mTunerOfBuild = nullptr;
     std::atomic<ProgressWatcher const*> mWatcher = nullptr;
     Host mHost;
 };

@@ -36,7 +36,7 @@ Value rescale(Graph const& graph, Value value, std::optional<double> range) {
 
 void requireLinear(TensorImpl const& tensor) {
     if ((tensor.formats & apiv::bitOf(TensorFormat::kLINEAR)) == 0) {
-        fail("kINT4 and kE8M0 can only be bound in kLINEAR");
+        fail("kINT4 and kE8M0 have no format but kLINEAR");
     }
 }
 

@@ -39,8 +39,9 @@ public:
             // Each profile configures a clone of its own.
             auto const store = [&](auto const& call, VRanges* ranges) {
                 PluginPtr const clone = cloneOf(mSession.pluginOfBuild(static_cast<size_t>(call.number)));
-                return storePlugin(&node, Graph(graph, node.name), Environment(environment), *clone, call,
-                                   {StoredPlugin::op(), mSession.registry(), call.number, ranges});
+                return storePlugin(
+                    &node, Graph(graph, node.name), Environment(environment), *clone, call,
+                    {StoredPlugin::op(), mSession.registry(), call.number, ranges, mSession.tunerOfBuild()});
             };
             if (!mQuantizes) {
                 return store(Node(&node).as<PluginCall>(), nullptr);

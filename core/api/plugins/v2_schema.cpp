@@ -1,6 +1,10 @@
 #include "core/api/plugins/v2_schema.h"
 
 #include "core/api/plugins/v2_plugin.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/combinations.h"
+#include "core/api/v10/v3_plugin.h"
+#endif
 
 #include <kiln/ops/pointwise.h>
 
@@ -9,24 +13,23 @@
 namespace kiln::api {
 namespace {
 
-bool isScaled(PluginSignature const& call, PluginTensors const& tensors, size_t index) {
-    return isFloat(call.type(index)) && tensors[index].desc.type == DataType::kINT8;
+bool isScaled(PluginSignature const& call, size_t index, DataType given) {
+    return isFloat(call.type(index)) && given == DataType::kINT8;
 }
 
-/// Also writes them to `tensors`. Empty unless the plugin took INT8 for a floating tensor, and each of those has a
-/// range.
-Reals takeScales(Node node, PluginSignature const& call, VRanges& ranges, PluginTensors& tensors) {
-    Reals scales;
+/// False unless the plugin took INT8 for a floating tensor, and each of those has a range.
+bool takeScales(Node node, PluginSignature const& call, VRanges& ranges, PluginTensors& tensors) {
     bool isAnyScaled = false;
     for (size_t index = 0, inputs = node.inputCount(); index < call.size(); ++index) {
-        if (isScaled(call, tensors, index)) {
+        PluginTensorDesc& desc = tensors[index].desc;
+        desc.scale = 1;
+        if (isScaled(call, index, desc.type)) {
             Value const value = index < inputs ? node.input(index) : node.output(index - inputs);
-            tensors[index].desc.scale = static_cast<float>(ranges.range(value.info()) / 127);
+            desc.scale = static_cast<float>(ranges.range(value.info()) / 127);
             isAnyScaled = true;
         }
-        scales.push_back(tensors[index].desc.scale);
     }
-    return isAnyScaled && std::ranges::count(scales, 0) == 0 ? scales : Reals();
+    return isAnyScaled && std::ranges::count(descsOf(tensors), 0.0F, &PluginTensorDesc::scale) == 0;
 }
 
 Ints checkedAliases(Ints aliases, PluginSignature const& call, PluginTensors const& tensors, size_t inputs) {
@@ -47,16 +50,94 @@ Ints checkedAliases(Ints aliases, PluginSignature const& call, PluginTensors con
     return aliases;
 }
 
-/// A tactic is timed on a plugin that the creator makes from the stored state.
-Ints timableTactics(Ints tactics, PluginNote const& plugin, IPluginRegistry& creators, Environment environment) {
-    if (tactics.size() > 1 && static_cast<Creators&>(creators).findAsV2(plugin.type.c_str(), plugin.version.c_str(),
-                                                                        plugin.space.c_str()) == nullptr) {
-        environment.log(Severity::kWarning, "the plugin '", plugin.type,
-                        "' has no creator in the registry, so its tactics cannot be timed, and the first is taken");
-        tactics.resize(1);
+/// What is timed is a plugin that the creator makes from the stored state.
+bool canBeTimed(IPluginV2 const& plugin, IPluginRegistry& creators, Environment environment) {
+    if (static_cast<Creators&>(creators).findAsV2(plugin.getPluginType(), plugin.getPluginVersion(),
+                                                  plugin.getPluginNamespace()) != nullptr) {
+        return true;
     }
-    return tactics;
+    environment.log(Severity::kWarning, "the plugin '", plugin.getPluginType(),
+                    "' has no creator in the registry, so its formats and tactics cannot be timed, and the first is "
+                    "taken");
+    return false;
 }
+
+/// In a refit the plugin is a new one, which has not seen them yet.
+std::vector<DataType> showInputTypes(V2Plugin const& plugin, PluginSignature const& call, Node node) {
+    std::vector<DataType> types;
+    for (Value const input : node.inputs()) {
+        types.push_back(toDataType(input.type(), call.coding(types.size())));
+    }
+    plugin.outputType(0, types);
+    return types;
+}
+
+StoredPlugin configured(IPluginV2& instance, Node node, PluginSignature const& call, PluginTensors const& tensors,
+                        StoreRequest const& request) {
+    V2Plugin const plugin(instance, node.inputCount());
+    StoredPlugin stored;
+    stored.number = request.number;
+    for (size_t index = 0; index < call.size(); ++index) {
+        stored.add(call.shape(index), tensors[index].desc.type, tensors[index].desc.format);
+        if (request.ranges != nullptr) {
+            stored.scales.push_back(tensors[index].desc.scale);
+        }
+    }
+    plugin.configure(tensors, maxBatchOf(call));
+    stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
+    stored.aliases = checkedAliases(plugin.aliasedInputs(), call, tensors, node.inputCount());
+    plugin.initialize();
+    stored.plugin = serializePlugin(instance);
+    stored.tactics = plugin.tactics();
+#ifdef KILN_TENSORRT_10
+    V3Plugin const* const newer = V3Plugin::from(instance);
+    if (char const* const id = newer != nullptr ? newer->timingCacheId() : nullptr) {
+        stored.timingCacheId = id;
+    }
+#endif
+    instance.terminate();
+    return stored;
+}
+
+#ifdef KILN_TENSORRT_10
+/// `tensors` has the first combination that the plugin supports with `floats`, and gets the fastest. Gives its mark.
+std::string takeFastest(IPluginV2& instance, Node node, PluginSignature const& call, Environment environment,
+                        StoreRequest const& request, std::vector<DataType> floats, PluginTensors& tensors) {
+    std::string const precision = environment.setting("precision");
+    if (node.info()->hasPrecision) {
+        floats.clear();
+    } else if (precision == "bf16" && !floats.empty()) {
+        floats.push_back(DataType::kBF16);
+    } else if (precision == "int8" && request.ranges == nullptr) {
+        // Only a plugin that is calibrated in its linear form gets INT8 later.
+        V2Plugin const plugin(instance, node.inputCount());
+        PluginTensors quantized = tensors;
+        plugin.negotiate(quantized, {DataType::kINT8, DataType::kFLOAT});
+        showInputTypes(plugin, call, node);
+        if (std::ranges::count(descsOf(quantized), DataType::kINT8, &PluginTensorDesc::type) >
+            std::ranges::count(descsOf(tensors), DataType::kINT8, &PluginTensorDesc::type)) {
+            return "";
+        }
+    }
+    std::vector<PluginTensors> combinations;
+    for (PluginTensors& combination : combinationsOf(instance, call, node.inputCount(), tensors, floats)) {
+        if (request.ranges == nullptr || takeScales(node, call, *request.ranges, combination)) {
+            combinations.push_back(std::move(combination));
+        }
+    }
+    if (combinations.size() == 1 || !canBeTimed(instance, request.creators, environment)) {
+        return "";
+    }
+    auto const configure = [&](size_t index) {
+        PluginPtr const clone = cloneOf(instance);
+        showInputTypes(V2Plugin(*clone, node.inputCount()), call, node);
+        return configured(*clone, node, call, combinations[index], request);
+    };
+    auto const winner = request.tuner->choose({node, call, request, environment, combinations, configure});
+    tensors = combinations[winner.index];
+    return winner.mark;
+}
+#endif
 
 } // namespace
 
@@ -122,9 +203,39 @@ PluginSignature signatureOf(IPluginV2& plugin, Values const& operands, std::vect
     return call;
 }
 
+Values addStoredPlugin(Graph const& graph, std::string const& op, StoredPlugin const& stored,
+                       PluginSignature const& call, Values inputs) {
+    auto const rescaled = [&](auto schema, Value value, size_t index) {
+        return isScaled(call, index, stored.dataType(index))
+                   ? graph.add(schema, {value, graph.scalar(stored.scales[index], Type::kFloat32),
+                                        graph.scalar(0, Type::kInt8)})
+                   : value;
+    };
+    for (size_t index = 0; index < inputs.size(); ++index) {
+        Value const value = rescaled(ops::Quantize(), inputs[index], index);
+        inputs[index] = pack(graph, ops::cast(graph, value, stored.type(index)), stored.format(index));
+        if (stored.coding(index) != Coding::kPlain) {
+            inputs[index] = encode(graph, inputs[index], stored.coding(index), stored.bytesShape(index));
+        }
+    }
+    std::vector<OwnedAttribute> const owned = writeAttributes(stored);
+    std::vector<Attribute> attributes(owned.size());
+    std::ranges::transform(owned, attributes.begin(), &OwnedAttribute::view);
+    Values outputs = graph.addNode(op, attributes, inputs).outputs();
+    for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
+        TensorFormat const format = stored.format(index);
+        Value packed = outputs[output];
+        if (stored.coding(index) != Coding::kPlain) {
+            packed = decode(graph, packed, stored.coding(index), packedShape(format, call.shape(index)));
+        }
+        Value const value = unpack(graph, packed, format, channelsOf(format, call.shape(index)));
+        outputs[output] = ops::cast(graph, rescaled(ops::Dequantize(), value, index), call.type(index));
+    }
+    return outputs;
+}
+
 bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,
                  PluginSignature const& call, StoreRequest const& request) {
-    VRanges* const ranges = request.ranges;
     bool const prefersHalf = node.info()->hasPrecision ? node.info()->precision == Type::kFloat16
                                                        : environment.setting("precision") == "fp16";
     V2Plugin const plugin(instance, node.inputCount());
@@ -132,64 +243,33 @@ bool storePlugin(Node node, Graph const& graph, Environment environment, IPlugin
     for (size_t index = 0; index < call.size(); ++index) {
         tensors.push_back(plugin.describe(call.shape(index), call.dataType(index), TensorFormat::kLINEAR));
     }
-    StoredPlugin stored;
-    stored.number = request.number;
-    std::vector<DataType> inputTypes;
-    for (Value const input : node.inputs()) {
-        inputTypes.push_back(toDataType(input.type(), call.coding(inputTypes.size())));
-    }
-    // In a refit the plugin is a new one, which has not seen them yet.
-    plugin.outputType(0, inputTypes);
-    if (ranges == nullptr && std::ranges::count(inputTypes, DataType::kHALF) > 0 && kIsVersion10) {
-        plugin.negotiate(tensors, {});
-    } else if (ranges == nullptr) {
-        plugin.negotiate(tensors,
-                         prefersHalf ? std::vector{DataType::kHALF, DataType::kFLOAT} : std::vector{DataType::kFLOAT});
-    } else if (plugin.seesScales()) {
-        plugin.negotiate(tensors, {DataType::kINT8, DataType::kFLOAT});
-        stored.scales = takeScales(node, call, *ranges, tensors);
-    }
-    if (ranges != nullptr && stored.scales.empty()) {
+    bool const hasHalfInput = std::ranges::count(showInputTypes(plugin, call, node), DataType::kHALF) > 0;
+    using Types = std::vector<DataType>;
+    Types const floats = request.ranges != nullptr      ? Types{DataType::kINT8, DataType::kFLOAT}
+                         : hasHalfInput && kIsVersion10 ? Types{}
+                         : prefersHalf                  ? Types{DataType::kHALF, DataType::kFLOAT}
+                                                        : Types{DataType::kFLOAT};
+    if (request.ranges != nullptr && !plugin.seesScales()) {
         return false;
     }
-    auto const rescaled = [&](auto schema, Value value, size_t index) {
-        return isScaled(call, tensors, index)
-                   ? graph.add(schema, {value, graph.scalar(stored.scales[index], Type::kFloat32),
-                                        graph.scalar(0, Type::kInt8)})
-                   : value;
-    };
-    plugin.configure(tensors, maxBatchOf(call));
-    stored.workspaceBytes = static_cast<int64_t>(plugin.workspaceBytes(tensors, maxBatchOf(call)));
-    stored.aliases = checkedAliases(plugin.aliasedInputs(), call, tensors, node.inputCount());
-    plugin.initialize();
-    stored.plugin = serializePlugin(instance);
-    stored.tactics = timableTactics(plugin.tactics(), stored.plugin, request.creators, environment);
-    instance.terminate();
-
-    Values inputs = node.inputs();
-    for (size_t index = 0; index < call.size(); ++index) {
-        stored.add(call.shape(index), tensors[index].desc.type, tensors[index].desc.format);
-        if (index < inputs.size()) {
-            Value const value = rescaled(ops::Quantize(), inputs[index], index);
-            inputs[index] = pack(graph, ops::cast(graph, value, stored.type(index)), stored.format(index));
-            if (stored.coding(index) != Coding::kPlain) {
-                inputs[index] = encode(graph, inputs[index], stored.coding(index), stored.bytesShape(index));
-            }
-        }
+    plugin.negotiate(tensors, floats);
+    if (request.ranges != nullptr && !takeScales(node, call, *request.ranges, tensors)) {
+        return false;
     }
-    std::vector<OwnedAttribute> const owned = writeAttributes(stored);
-    std::vector<Attribute> attributes(owned.size());
-    std::ranges::transform(owned, attributes.begin(), &OwnedAttribute::view);
-    Node const made = graph.addNode(request.storedOp, attributes, inputs);
-    for (size_t output = 0, index = inputs.size(); index < call.size(); ++output, ++index) {
-        TensorFormat const format = stored.format(index);
-        Value packed = made.output(output);
-        if (stored.coding(index) != Coding::kPlain) {
-            packed = decode(graph, packed, stored.coding(index), packedShape(format, call.shape(index)));
-        }
-        Value const value = unpack(graph, packed, format, channelsOf(format, call.shape(index)));
-        graph.replace(node.output(output),
-                      ops::cast(graph, rescaled(ops::Dequantize(), value, index), call.type(index)));
+    std::string combination;
+#ifdef KILN_TENSORRT_10
+    if (request.tuner != nullptr && request.tuner->hasChoice() && V3Plugin::from(instance) != nullptr) {
+        combination = takeFastest(instance, node, call, environment, request, floats, tensors);
+    }
+#endif
+    StoredPlugin stored = configured(instance, node, call, tensors, request);
+    stored.combination = combination;
+    if (stored.tactics.size() > 1 && !canBeTimed(instance, request.creators, environment)) {
+        stored.tactics.resize(1);
+    }
+    Values const outputs = addStoredPlugin(graph, request.storedOp, stored, call, node.inputs());
+    for (size_t output = 0; output < outputs.size(); ++output) {
+        graph.replace(node.output(output), outputs[output]);
     }
     return true;
 }

@@ -53,10 +53,15 @@ struct StoredPlugin : PluginSignature {
     Ints aliases;
     /// An IPluginV3's own, each of which is a variant of Kiln's tactic.
     Ints tactics;
+    /// Ends each variant, unless the types and formats are the first that the plugin supports. A refit goes by it.
+    std::string combination;
+    /// An IPluginV3's own. Like every attribute, it is part of the keys in a timing cache.
+    std::string timingCacheId;
     KILN_SCHEMA("tensorrt.pluginV2", KILN_FIELD(types), KILN_FIELD(ranks), KILN_FIELD(lengths), KILN_FIELD(formats),
                 visit("type", plugin.type), visit("version", plugin.version), visit("namespace", plugin.space),
                 visit("state", plugin.state), KILN_FIELD(workspaceBytes), KILN_FIELD(number), KILN_FIELD(scales),
-                KILN_FIELD(aliases), KILN_FIELD(codings), KILN_FIELD(tactics))
+                KILN_FIELD(aliases), KILN_FIELD(codings), KILN_FIELD(tactics), KILN_FIELD(combination),
+                KILN_FIELD(timingCacheId))
 };
 
 /// The largest first length of the first tensor.
@@ -72,7 +77,13 @@ struct StoreRequest {
     int64_t number = 0;
     /// With these, the plugin is stored only if it then takes INT8.
     VRanges* ranges = nullptr;
+    /// Without one, an IPluginV3 gets the first types and formats that it supports.
+    CombinationTuner const* tuner = nullptr;
 };
+
+/// Adds the node of `stored`, with the conversions from and to the tensors of `call`.
+Values addStoredPlugin(Graph const& graph, std::string const& op, StoredPlugin const& stored,
+                       PluginSignature const& call, Values inputs);
 
 /// Configures `instance`, and replaces `node` by one that holds its state. False when it is not stored.
 bool storePlugin(Node node, Graph const& graph, Environment environment, IPluginV2& instance,

@@ -128,7 +128,10 @@ Proposals PluginTactic::offer(Task const& task) const {
     proposal.runsOnHost = true;
     Proposals proposals(std::max<size_t>(stored.tactics.size(), 1), proposal);
     for (size_t index = 0; index < stored.tactics.size(); ++index) {
-        proposals[index].variant = text(stored.tactics[index]);
+        proposals[index].variant = text(stored.tactics[index], stored.combination);
+    }
+    if (stored.tactics.empty() && !stored.combination.empty()) {
+        proposals[0].variant = text(0, stored.combination);
     }
     return proposals;
 }

@@ -3,6 +3,9 @@
 #include "core/api/builder/calibration.h"
 #include "core/api/common/constants.h"
 #include "core/api/runtime/engine.h"
+#ifdef KILN_TENSORRT_10
+#include "core/api/v10/combinations.h"
+#endif
 
 #include <algorithm>
 
@@ -92,7 +95,13 @@ std::string buildAgain(Session& session, EngineNotes const& notes, Recipe const&
         {{"backend", recipe.backend}, {"timing", "false"}, {"threads", text(threadsOrAll(threads))}});
     CalibratorAdapter calibration(nullptr, recipe.ranges);
     options.calibration = &calibration;
-    return session.build(*graph, options, plugins);
+#ifdef KILN_TENSORRT_10
+    CombinationTuner combinations(session.host(), options);
+    combinations.follow(recipe);
+    return session.build(*graph, options, plugins, &combinations);
+#else
+    return session.build(*graph, options, plugins, nullptr);
+#endif
 }
 
 void refit(LoadedEngine& engine, NewWeights const& weights, std::map<std::string, double> const& ranges,

@@ -20,7 +20,15 @@ tensorrt10_common = static_library(
 nvinfer10 = shared_library(
   'kiln_nvinfer10',
   nvinfer_sources,
-  files('attention.cpp', 'build_routes.cpp', 'editable_cache.cpp', 'layers.cpp', 'unfused_tensors.cpp', 'v3_plugin.cpp'),
+  files(
+    'attention.cpp',
+    'build_routes.cpp',
+    'combinations.cpp',
+    'editable_cache.cpp',
+    'layers.cpp',
+    'unfused_tensors.cpp',
+    'v3_plugin.cpp',
+  ),
   link_with: tensorrt10_common,
   kwargs: tensorrt10_kwargs + nvinfer_kwargs,
 )

@@ -27,6 +27,8 @@ public:
     char const* metadata() const { return build().getMetadataString(); }
     /// Its node gives the outputs at their bounds, which outputShapes() has worked out.
     Values cutToLengths(Graph const& graph, Values const& bounded) const;
+    char const* timingCacheId() const { return build().getTimingCacheID(); }
+    int32_t combinationLimit() const { return build().getFormatCombinationLimit(); }
     Ints tactics() const;
     void setTactic(int32_t tactic);
 

@@ -109,7 +109,7 @@ extern "C" TENSORRTAPI IPluginRegistry* getBuilderPluginRegistry(EngineCapabilit
 /// Null: there is no safety runtime.
 extern "C" TENSORRTAPI safe::IPluginRegistry* getBuilderSafePluginRegistry(EngineCapability capability) noexcept;
 #ifdef KILN_TENSORRT_10
-/// Refused: Kiln finds its plugins by the setting plugin-dirs.
+/// False unless `path` is a folder or empty. Kiln finds its own libraries beside libkiln, whatever the path.
 extern "C" TENSORRTAPI bool setInternalLibraryPath(char const* path) noexcept;
 #endif
 

@@ -70,6 +70,11 @@ TEST(Services10, TheLibraryGivesItsVersion) {
     EXPECT_EQ(getInferLibMinorVersion(), 16);
 }
 
+TEST(Services10, TheInternalLibraryPathIsAFolderOrEmpty) {
+    EXPECT_TRUE(setInternalLibraryPath(".") && setInternalLibraryPath(""));
+    EXPECT_FALSE(setInternalLibraryPath(nullptr) || setInternalLibraryPath("no such folder"));
+}
+
 TEST(Services10, PlansGoThroughStreamsAndMemoryComesFromAnAsyncAllocator) {
     Net net;
     addSimilarity(net);

@@ -275,6 +275,16 @@ public:
         mMetadata = inPython([&] { return nb::cast<std::string>(build("metadata_string")); });
         return mMetadata.c_str();
     }
+    char const* getTimingCacheID() noexcept override {
+        mTimingCacheId = inPython([&] {
+            nb::object const id = build("timing_cache_id");
+            return id.is_none() ? "" : nb::cast<std::string>(id);
+        });
+        return mTimingCacheId.c_str();
+    }
+    int32_t getFormatCombinationLimit() noexcept override {
+        return inPython([&] { return nb::cast<int32_t>(build("format_combination_limit")); });
+    }
     int32_t getNbTactics() noexcept override { return static_cast<int32_t>(mTactics.size()); }
     int32_t getValidTactics(int32_t* tactics, int32_t /*count*/) noexcept override {
         return std::ranges::copy(mTactics, tactics), 0;
@@ -343,6 +353,7 @@ private:
     size_t mWorkspaceBytes = 0;
     std::vector<int32_t> mTactics;
     std::string mMetadata;
+    std::string mTimingCacheId;
 };
 
 template <typename Interface>

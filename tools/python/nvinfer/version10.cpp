@@ -209,6 +209,18 @@ void bindNewerPlugins(nb::module_& module) {
                                                          core->getPluginNamespace())
                                         : throw nb::type_error("the plugin has no core capability");
              })
+        .def("has", [](CompiledV3 const& self,
+                       PluginCapabilityType type) { return self.plugin->getCapabilityInterface(type) != nullptr; })
+        .def("build_facts",
+             [](CompiledV3 const& self) {
+                 auto* const build =
+                     static_cast<IPluginV3OneBuild*>(self.plugin->getCapabilityInterface(PluginCapabilityType::kBUILD));
+                 auto const orEmpty = [](char const* given) { return given != nullptr ? given : ""; };
+                 return build != nullptr
+                            ? nb::make_tuple(build->getNbOutputs(), build->getFormatCombinationLimit(),
+                                             orEmpty(build->getMetadataString()), orEmpty(build->getTimingCacheID()))
+                            : throw nb::type_error("the plugin has no build capability");
+             })
         .def("clone", [](CompiledV3 const& self) {
             IPluginV3* const clone = self.plugin->clone();
             return clone != nullptr ? CompiledV3{{clone, [source = self.plugin](IPluginV3* own) { delete own; }}}

@@ -60,8 +60,9 @@ public:
     /// Kiln times all of them, on inputs of zeros, and the plan keeps the fastest.
     virtual int32_t getNbTactics() noexcept { return 0; }
     virtual int32_t getValidTactics(int32_t* /*tactics*/, int32_t /*count*/) noexcept { return 0; }
-    /// Kiln does not ask: its timing caches tell plugins apart by their fields to serialize.
+    /// Timing caches tell plugins apart by it and by their fields to serialize. With null, by the fields alone.
     virtual char const* getTimingCacheID() noexcept { return nullptr; }
+    /// The build times at most so many combinations of types and formats.
     virtual int32_t getFormatCombinationLimit() noexcept { return kDEFAULT_FORMAT_COMBINATION_LIMIT; }
     virtual char const* getMetadataString() noexcept { return nullptr; }
 };

@@ -173,7 +173,7 @@ class IPluginV3OneBuild(IPluginCapability):
         return 0
 
     def get_valid_tactics(self) -> Sequence[int]:
-        """Kiln takes the first, and times none."""
+        """Those for the types and formats of the last `configure_plugin`. The build times them."""
         return []
 
 
@@ -226,8 +226,20 @@ IPluginV3QuickCore, IPluginV3QuickRuntime = IPluginV3OneCore, IPluginV3OneRuntim
 IPluginV3QuickBuild = IPluginV3QuickAOTBuild = IPluginV3OneBuildV2
 
 
+class _CompiledBuild(IPluginV3OneBuild):
+    api_language = APILanguage.CPP
+
+    def __init__(self, native: Any) -> None:
+        facts = native.build_facts()
+        self.num_outputs, self.format_combination_limit, self.metadata_string, self.timing_cache_id = facts
+
+
+class _CompiledRuntime(IPluginV3OneRuntime):
+    api_language = APILanguage.CPP
+
+
 class _CompiledPluginV3(IPluginV3, IPluginV3OneCore):
-    """Written in C++. A script can add it to a network, clone it and read its names."""
+    """Written in C++. A script can add it to a network, clone it and read the attributes of its capabilities."""
 
     api_language = APILanguage.CPP
 
@@ -236,9 +248,11 @@ class _CompiledPluginV3(IPluginV3, IPluginV3OneCore):
         self.plugin_name, self.plugin_version, self.plugin_namespace = native.names()
 
     def get_capability_interface(self, type: PluginCapabilityType) -> Any:
-        if type != PluginCapabilityType.CORE:
-            raise NotImplementedError("Python sees only the core capability of a plugin that was written in C++")
-        return self
+        if not self._native.has(type):
+            return None
+        if type == PluginCapabilityType.BUILD:
+            return _CompiledBuild(self._native)
+        return _CompiledRuntime() if type == PluginCapabilityType.RUNTIME else self
 
     def clone(self) -> IPluginV3:
         return _CompiledPluginV3(self._native.clone())
