@@ -1,6 +1,7 @@
 """The golden plans of the TensorRT 10 classes. Each has a function that builds it, and one that checks its engine."""
 
 import copy
+import time
 
 import numpy as np
 import tensorkiln.tensorrt10 as trt
@@ -78,6 +79,30 @@ class SwapCreator(trt.IPluginCreatorV3One):
         return Swap()
 
 
+class Format(Swap):
+    """Fills its output with the number of its format. It is only fast in HWC."""
+
+    plugin_name, timing_cache_id = "GoldenFormat", "first kernels"
+
+    def supports_format_combination(self, pos, in_out, num_inputs):
+        own = in_out[pos].desc.format
+        return own == in_out[0].desc.format and own in (trt.TensorFormat.LINEAR, trt.TensorFormat.HWC)
+
+    def get_valid_tactics(self):
+        return []
+
+    def enqueue(self, input_desc, output_desc, inputs, outputs, workspace, stream):
+        time.sleep(0 if input_desc[0].format == trt.TensorFormat.HWC else 0.02)
+        bytes_at(outputs[0], X.nbytes).view(np.float32)[...] = int(input_desc[0].format)
+
+
+class FormatCreator(SwapCreator):
+    name = "GoldenFormat"
+
+    def create_plugin(self, name, fields, phase):
+        return Format()
+
+
 class Requantize(trt.IPluginV2DynamicExt):
     """Brings INT8 from its input's scale to its output's."""
 
@@ -116,7 +141,7 @@ class RequantizeCreator(trt.IPluginCreator):
         return Requantize()
 
 
-CREATORS = [SwapCreator(), RequantizeCreator()]
+CREATORS = [SwapCreator(), FormatCreator(), RequantizeCreator()]
 assert all(trt.get_plugin_registry().register_creator(creator, "") for creator in CREATORS)
 
 
@@ -131,6 +156,19 @@ def check_coded(bench, engine):
     x, y = np.uint8([0x1E, 0x78]), np.zeros(2, np.uint8)
     assert engine.create_execution_context().execute_v2([x.ctypes.data, y.ctypes.data])
     assert y.tolist() == [0xE1, 0x87]
+
+
+def build_format(bench):
+    bench.config.builder_optimization_level = 3
+    bench.config.set_flag(trt.BuilderFlag.REFIT)
+    return bench.plan(bench.network.add_plugin_v3([bench.input(X[:, None])], [], Format()))
+
+
+def check_format(bench, engine):
+    bench.arrays["x0"] = X[:, None]
+    assert (bench.execute(engine.create_execution_context()) == int(trt.TensorFormat.HWC)).all()
+    assert trt.Refitter(engine, bench.logger).refit_cuda_engine()
+    assert (bench.execute(engine.create_execution_context()) == int(trt.TensorFormat.HWC)).all()
 
 
 def build_scaled(bench):
@@ -255,6 +293,7 @@ def check_int4_weights(bench, engine):
 RECIPES = {
     "api10-cache.plan": (build_cache, check_cache),
     "api10-coded.plan": (build_coded, check_coded),
+    "api10-format.plan": (build_format, check_format),
     "api10-int4.plan": (build_int4_weights, check_int4_weights),
     "api10-plugin.plan": (build_plugin, check_plugin),
     "api10-scaled.plan": (build_scaled, check_scaled),
