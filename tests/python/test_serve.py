@@ -150,6 +150,7 @@ def test_waiting_requests_share_a_run_unless_they_differ_or_have_left():
         ("k = Constant<value_int = 0>() y = CumSum(x, k)", False),
         ("n = Size(x) k = Cast<to = 1>(n) y = Div(x, k)", False),
         ("k = Constant<value_int = 64>() n = Size(x) d = Div(n, k) c = Cast<to = 1>(d) y = Add(x, c)", False),
+        ("k = Constant<value_int = 512>() n = Size(x) d = Div(n, k) c = Cast<to = 1>(d) y = Add(x, c)", False),
         ("q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", False),
         ("y = Concat<axis = 0>(x, x)", False),
         ("k = Constant<value_float = 255.0>() m = ReduceMax(x) d = Max(m, k) y = Div(x, d)", False),
@@ -157,7 +158,7 @@ def test_waiting_requests_share_a_run_unless_they_differ_or_have_left():
 )
 def test_only_rows_that_are_independent_are_batched(body, is_batched):
     engine = tensorkiln.build(model_of(f"(float[n, 16] x) => (float[m, 16] y) {{ {body} }}"), backend="cpu", effort=0)
-    assert (engine._native.largest_shared_batch() > 1) == is_batched
+    assert engine._native.largest_shared_batch(32) == (32 if is_batched else 1)
 
 
 def test_overload_and_shutdown(models):

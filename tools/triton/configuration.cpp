@@ -10,9 +10,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// For a plan without a limit. Triton also refuses a request with more rows.
-constexpr int64_t kDefaultBatch = 64;
-
 /// -1 where it varies in a profile, or from one to another.
 Ints shapeOf(VEngine const& engine, size_t binding) {
     Span<int64_t> const first = engine.binding(binding, 0)->shape;
@@ -107,13 +104,13 @@ Device Configuration::firstDevice() const {
             mFields->value("/instance_group/0/gpus/0"_json_pointer, 0)};
 }
 
-bool Configuration::hasBatchAxis() const { return mFields->value("max_batch_size", 0) > 0; }
+int64_t Configuration::largestBatch() const { return mFields->value("max_batch_size", 0); }
 
 void Configuration::complete(VEngine const& engine, int64_t sharedRows) {
     Json fields = *mFields;
     // Where tensors are listed, a max_batch_size of 0 says that their dims are all their axes.
     if (!hasBatchAxis() && fields["input"].empty() && fields["output"].empty() && sharedRows > 1) {
-        fields["max_batch_size"] = sharedRows < INT32_MAX ? sharedRows : kDefaultBatch;
+        fields["max_batch_size"] = sharedRows;
     }
     int64_t const batch = fields.value("max_batch_size", 0);
     if (batch > 1 && sharedRows > 1 && !fields.contains("dynamic_batching")) {

@@ -24,8 +24,9 @@ public:
     /// Empty unless it names one.
     std::string fileName() const;
     Device firstDevice() const;
+    int64_t largestBatch() const;
     /// Whether each tensor has a batch in front of its stated axes.
-    bool hasBatchAxis() const;
+    bool hasBatchAxis() const { return largestBatch() > 0; }
 
     /// Checks what is stated against the engine, and fills in the rest unless the server forbids that. Requests may
     /// share up to `sharedRows`.

@@ -161,7 +161,8 @@ void bind(nb::module_& module) {
         .def("bindings", describeBindings)
         .def("backend", [](Engine const& self) { return self.core->backend(); })
         .def("describe", [](Engine const& self) { return driver::describe(*self.core); })
-        .def("largest_shared_batch", [](Engine const& self) { return driver::largestSharedBatch(*self.core); })
+        .def("largest_shared_batch",
+             [](Engine const& self, int64_t wanted) { return driver::largestSharedBatch(*self.core, wanted); })
         .def("plan", [](Engine const& self) { return nb::bytes(self.core->plan().data(), self.core->plan().size()); });
     bindGenerator(module).def(
         "__init__",

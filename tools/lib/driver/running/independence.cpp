@@ -16,8 +16,7 @@ constexpr double kRoundingInFewerBits = 3e-2;
 /// For an axis that varies, where its range allows: some models cannot take the length that they were tuned for.
 constexpr int64_t kTunedLength = 0;
 constexpr int64_t kTrialLengths[] = {kTunedLength, 8, 64};
-/// A model may read the batch's length or a row's place in a way that two rows do not show.
-constexpr int64_t kCrowdRows = 8;
+constexpr int64_t kRowsWithoutLimit = 64;
 
 /// The elements of one row of all outputs.
 using Result = std::vector<std::vector<double>>;
@@ -40,6 +39,7 @@ public:
         auto const agree = [&](std::optional<Result> const& one, std::optional<Result> const& other) {
             return one == other && isAsAlone(one);
         };
+        // A model may read the batch's length or a row's place in a way that two rows do not show.
         std::vector<Arrays const*> crowd(crowdRows, &loud);
         crowd.back() = &own;
         return agree(resultOf(0, {&own, &quiet}), resultOf(0, {&own, &loud})) &&
@@ -125,8 +125,9 @@ bool condensesRows(nlohmann::json const& step) {
 
 } // namespace
 
-int64_t largestSharedBatch(VEngine const& engine) {
-    int64_t const most = mostRows(engine);
+int64_t largestSharedBatch(VEngine const& engine, int64_t wanted) {
+    int64_t const limit = mostRows(engine);
+    int64_t const most = wanted > 0 ? std::min(wanted, limit) : limit < INT32_MAX ? limit : kRowsWithoutLimit;
     if (most <= 1) {
         return 1;
     }
@@ -137,7 +138,7 @@ int64_t largestSharedBatch(VEngine const& engine) {
     double const rounding = description.at("precision") == "fp32" ? kRoundingInFp32 : kRoundingInFewerBits;
     for (int64_t const length : kTrialLengths) {
         try {
-            return Trial(engine, length).keepsRowsApart(rounding, std::min(most, kCrowdRows)) ? most : 1;
+            return Trial(engine, length).keepsRowsApart(rounding, most) ? most : 1;
         } catch (Error const&) {
             continue;
         }

@@ -69,7 +69,7 @@ class Server:
         for binding in engine.inputs + engine.outputs:
             if binding.dtype not in protocol.DATATYPES:
                 raise Error(f"'{binding.name}' of the model '{name}' is {binding.dtype}, which cannot be served")
-        rows = min(self._limits.batch, engine._native.largest_shared_batch()) if self._limits.batch > 1 else 1
+        rows = engine._native.largest_shared_batch(max(self._limits.batch, 1))
         LOG.info("%s runs on %s, %s", name, engine.backend, f"up to {rows} rows at once" if rows > 1 else "unbatched")
         return rows
 
