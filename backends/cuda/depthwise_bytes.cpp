@@ -50,17 +50,14 @@ public:
     }
 
     KernelPtr create(std::string const& variant) const {
-        auto const* const share = std::ranges::find(kShares, variant, &Share::variant);
-        if (share == std::end(kShares)) {
-            fail("the depthwise convolution has no variant '", variant, "'");
-        }
+        Share const share = named(kShares, variant);
         Shape lines = mTask.input(1).shape();
         lines.erase(lines.begin(), lines.begin() + 2);
         lines.back() = 1;
         Operand const output = outputOf(mTask);
         Shape const words{ceilDiv(lineCount(), kWordBytes) * lineTaps(), mConv.groups};
         Generator generator(mTask);
-        generator.constant("kPixels", pixelsOf(*share));
+        generator.constant("kPixels", pixelsOf(share));
         generator.constant("kLineTaps", lineTaps());
         generator.constant("kLineStride", mConv.strides.back());
         generator.constant("kLineDilation", mConv.dilations.back());
@@ -70,7 +67,7 @@ public:
         generator.view("w", {Operand::Home::kPacked, 0, Type::kInt32, words, denseStrides(words), 0});
         generator.view("y", output, channelSpace(output.shape));
         generator.epilogue("epilogue", mConv.epilogue, 2, channelSpace(output.shape));
-        Grid const grid = addWindow(generator, mTask, mConv, share->channels, pixelsOf(*share));
+        Grid const grid = addWindow(generator, mTask, mConv, share.channels, pixelsOf(share));
         return kernelOf({generator.compile("depthwise_bytes", grid)}, loader());
     }
 

@@ -190,14 +190,10 @@ Dispatch ImageTiles::compile(Tiling const& tiling, bool surveys, bool writes,
 }
 
 KernelPtr ImageTiles::create(std::string const& variant, std::function<void(Generator&)> const& describe) const {
-    std::vector<Tiling> const all = tilings();
-    auto const tiling = std::ranges::find(all, variant, &Tiling::variant);
-    if (tiling == all.end()) {
-        fail("the kernel '", mKernel.name, "' has no variant '", variant, "' for this node");
-    }
-    return tiling->launchesTwice
-               ? kernelOf({compile(*tiling, true, false, describe), compile(*tiling, false, true, describe)})
-               : kernelOf({compile(*tiling, true, true, describe)});
+    Tiling const tiling = named(tilings(), variant);
+    return tiling.launchesTwice
+               ? kernelOf({compile(tiling, true, false, describe), compile(tiling, false, true, describe)})
+               : kernelOf({compile(tiling, true, true, describe)});
 }
 
 } // namespace kiln::cuda

@@ -110,15 +110,6 @@ Proposals offersOf(std::vector<Way> const& ways) {
     return proposals;
 }
 
-template <typename Way>
-Way named(std::vector<Way> const& ways, std::string const& variant) {
-    auto const way = std::ranges::find(ways, variant, &Way::variant);
-    if (way == ways.end()) {
-        fail("the tactic has no variant '", variant, "' for this node");
-    }
-    return *way;
-}
-
 /// The time that one multiprocessor spends on passing so many elements through an epilogue or a prologue.
 double programMicroseconds(Program const& program, int64_t elements);
 

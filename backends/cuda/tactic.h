@@ -55,4 +55,14 @@ void addTactic(Registry registry, Create create, Offer offer = proposeRowMajor, 
     addFunctionTactic(registry, text("cuda.", Schema::op(), suffix), Schema::op(), offerIfKnown, createKernel);
 }
 
+/// The one of `ways` whose variant() has that name.
+template <std::ranges::range Ways, typename Way = std::ranges::range_value_t<Ways>>
+Way named(Ways const& ways, std::string const& variant) {
+    auto const way = std::ranges::find(ways, variant, &Way::variant);
+    if (way == std::ranges::end(ways)) {
+        fail("the tactic has no variant '", variant, "' for this node");
+    }
+    return *way;
+}
+
 } // namespace kiln::cuda

@@ -13,8 +13,6 @@ namespace {
 
 /// A channel that was nearly silent on the calibration data may not be so on other data.
 constexpr double kLeastPeakShare = 0.1;
-/// In a sample. With fewer, as after a global pool, too few elements stand behind a channel's peak.
-constexpr int64_t kLeastPositions = 32;
 /// Of the squared error that rounding the input adds to a layer. A smaller gain is not worth a longer epilogue.
 constexpr double kMostErrorLeft = 0.5;
 
@@ -32,8 +30,7 @@ bool canBeEqualized(Value input) {
     Node const pool = maxPoolGiving(input);
     // The sign comes last, since proving it walks the graph.
     return std::ranges::all_of(input.users(), isEightBitConv) && !input.isOutput() && input.dim(1).isConstant() &&
-           optimumOf(volume(input.shape(), 2)) >= kLeastPositions &&
-           (pool ? pool.input() : input).producer().is<ops::Pointwise>() &&
+           hasReliablePeaks(input) && (pool ? pool.input() : input).producer().is<ops::Pointwise>() &&
            stepsTypeOf(input, Type::kInt8) == Type::kUInt8;
 }
 
