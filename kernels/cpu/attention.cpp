@@ -1,11 +1,9 @@
 #include "kernels/cpu/attention.h"
 
+#include "kernels/cpu/attention_weights.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/head_rows.h"
-#include "kernels/cpu/rows.h"
 #include "kernels/cpu/scratch.h"
-
-#include <cmath>
 
 namespace kiln::cpu {
 namespace {
@@ -29,15 +27,28 @@ int64_t offsetOf(AttentionStrides strides, int64_t batch, int64_t position, int6
     return batch * strides.batch + position * strides.position + head * strides.head;
 }
 
-/// Turns one query's `keys` scores into probabilities, of which only the first `visible` may be more than 0.
-void weigh(AttentionShape const& shape, float* scores, int64_t visible, int64_t keys, float const* mask) {
-    constexpr float kNoMask = 0;
-    scaleAndMaskRow(scores, visible, shape.scale, mask != nullptr ? mask : &kNoMask,
-                    mask != nullptr ? shape.mask.feature : 0, shape.replacingMask);
-    bool const isMasked =
-        shape.zeroesMaskedRows && std::all_of(scores, scores + visible, [](float score) { return score == -INFINITY; });
-    bool const isKept = !isMasked && (softmaxRow(scores, scores, visible, false) || !shape.zeroesNan);
-    std::fill(scores + (isKept ? visible : 0), scores + keys, 0.0F);
+float const* maskOf(AttentionShape const& shape, AttentionTensors const& tensors, int64_t batch, int64_t query,
+                    int64_t head) {
+    return tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, query, head) : nullptr;
+}
+
+void prefetch(float const* row, int64_t length) {
+    for (int64_t index = 0; index < length; index += kLineFloats) {
+        __builtin_prefetch(row + index, 0, 2);
+    }
+}
+
+/// A head's features lie in short runs far apart, which no processor fetches ahead by itself.
+void prefetchPosition(AttentionShape const& shape, AttentionTensors const& tensors, int64_t batch, int64_t position,
+                      int64_t head) {
+    int64_t const group = head / (shape.heads / shape.groups);
+    prefetch(tensors.q + offsetOf(shape.q, batch, position, head), shape.keySize);
+    prefetch(tensors.output + ((batch * shape.queries + position) * shape.heads + head) * shape.valueSize,
+             shape.valueSize);
+    if (position < shape.keys && shape.k.feature == 1 && shape.v.feature == 1) {
+        prefetch(tensors.k + offsetOf(shape.k, batch, position, group), shape.keySize);
+        prefetch(tensors.v + offsetOf(shape.v, batch, position, group), shape.valueSize);
+    }
 }
 
 /// Packing the keys and values would take longer than one query does, as in decoding.
@@ -47,8 +58,7 @@ void attendWithOneQuery(AttentionShape const& shape, AttentionTensors const& ten
     int64_t const keys = shape.causal ? std::min<int64_t>(shape.keys, 1) : shape.keys;
     scoreKeys(tensors.q + offsetOf(shape.q, batch, 0, head),
               {tensors.k + offsetOf(shape.k, batch, 0, group), keys, shape.k.position, shape.keySize}, scores);
-    weigh(shape, scores, keys, keys,
-          tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, 0, head) : nullptr);
+    weighScores(shape, {scores, 0, 0, 1, keys, maskOf(shape, tensors, batch, 0, head)});
     float* const output = tensors.output + (batch * shape.heads + head) * shape.valueSize;
     std::fill_n(output, shape.valueSize, 0.0F);
     addWeightedValues(scores, {tensors.v + offsetOf(shape.v, batch, 0, group), keys, shape.v.position, shape.valueSize},
@@ -83,17 +93,15 @@ void attend(AttentionShape const& shape, AttentionTensors const& tensors, float*
                        shape.keys);
         }
 
-        auto const keysSeenBy = [&](int64_t query) {
-            return shape.causal ? std::min(shape.keys, query + 1) : shape.keys;
-        };
-        int64_t const keys = keysSeenBy(queries.last - 1);
+        int64_t const keys = shape.causal ? std::min(shape.keys, queries.last) : shape.keys;
         multiply({tensors.q + offsetOf(shape.q, batch, queries.first, head), shape.q.position, packedKeys,
                   shape.keySize, queries.size(), roundUp(keys, panelWidth()), shape.keySize},
                  {scores, layout.scoreStride});
-        for (int64_t query = queries.first; query < queries.last; ++query) {
-            weigh(shape, scores + (query - queries.first) * layout.scoreStride, keysSeenBy(query), keys,
-                  tensors.mask != nullptr ? tensors.mask + offsetOf(shape.mask, batch, query, head) : nullptr);
+        for (int64_t query = queries.first; head + 1 < shape.heads && query < queries.last; ++query) {
+            prefetchPosition(shape, tensors, batch, query, head + 1);
         }
+        weighScores(shape, {scores, layout.scoreStride, queries.first, queries.size(), keys,
+                            maskOf(shape, tensors, batch, queries.first, head)});
         int64_t const row = (batch * shape.queries + queries.first) * shape.heads + head;
         multiply({scores, layout.scoreStride, packedValues, shape.keys, queries.size(), shape.valueSize, keys},
                  {tensors.output + row * shape.valueSize, shape.heads * shape.valueSize});

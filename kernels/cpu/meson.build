@@ -4,7 +4,7 @@ highway_dep = dependency('libhwy')
 # GCC interleaves the polynomials of neighbouring vectors only when it is asked to. That would slow the products down.
 cpu_math = static_library(
   'cpu_math',
-  files('gate.cpp', 'rows.cpp', 'vector_passes.cpp'),
+  files('attention_weights.cpp', 'gate.cpp', 'rows.cpp', 'vector_passes.cpp'),
   cpp_args: meson.get_compiler('cpp').get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure'] : [],
   dependencies: [sdk_dep, highway_dep],
   include_directories: source_root,

@@ -52,8 +52,7 @@ bool attendWithGroup(PagedShape const& shape, PagedTensors const& tensors, int64
     forPages(0, [&](int64_t head, float* own, HeadRows const& keys) {
         scoreKeys(tensors.queries + token * shape.tokenStride + (group * heads + head) * shape.headStride, keys, own);
     });
-    constexpr float kNoMask = 0;
-    scaleAndMaskRow(scores, heads * seen.size(), shape.scale, &kNoMask, 0, NAN);
+    std::transform(scores, scores + heads * seen.size(), scores, [&](float score) { return score * shape.scale; });
     for (int64_t head = 0; head < heads; ++head) {
         softmaxRow(scores + head * seen.size(), scores + head * seen.size(), seen.size(), false);
     }

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/row_sums.h"
 #include "kernels/cpu/vector_math.h"
 
 #include <algorithm>
@@ -12,27 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
-
-/// The sum of term(tag, index) over a row.
-template <typename Term>
-HWY_INLINE double sumOfRow(int64_t length, Term const& term) {
-    double total = 0;
-    int64_t index = 0;
-    while (index + kLanes <= length) {
-        auto even = hn::Zero(Wide());
-        auto odd = even;
-        for (int64_t const end = std::min(length, index + kStretch * kLanes); index + kLanes <= end; index += kLanes) {
-            auto const sum = even + term(Wide(), index);
-            even = odd;
-            odd = sum;
-        }
-        total += sumOfLanes(Wide(), even + odd);
-    }
-    for (; index < length; ++index) {
-        total += hn::GetLane(term(Single(), index));
-    }
-    return total;
-}
 
 /// The sums of term(offset) down a vector of columns, with Kahan's compensation between stretches.
 template <typename Tag, typename Term>
@@ -100,7 +80,7 @@ double sumOfShifted(float const* input, int64_t length, float shift) {
 
 } // namespace
 
-bool softmaxOfRow(float const* input, float* output, int64_t length, bool logarithm) {
+void softmaxOfRow(float const* input, float* output, int64_t length, bool logarithm) {
     float const largest = maxOfRow(input, length, 1);
     double const sum = sumOfRow(length, [=](auto tag, int64_t index) HWY_ATTR {
         auto const power = expFlushed(hn::LoadU(tag, input + index) - hn::Set(tag, largest));
@@ -114,7 +94,6 @@ bool softmaxOfRow(float const* input, float* output, int64_t length, bool logari
     } else {
         shiftAndScale(output, output, length, 0, 0, static_cast<float>(1 / sum));
     }
-    return !std::isnan(sum);
 }
 
 void softmaxOfColumns(float const* input, float* output, Columns shape, bool logarithm) {
@@ -132,14 +111,6 @@ void softmaxOfColumns(float const* input, float* output, Columns shape, bool log
             float* const place = output + column + row * shape.stride;
             hn::StoreU(hn::MulAdd(hn::LoadU(tag, place), factor, term), tag, place);
         }
-    });
-}
-
-void scaleAndMask(float* row, int64_t length, float scale, float const* mask, int64_t maskStride, float replacing) {
-    forVectors(0, length, [=](auto tag, int64_t index) HWY_ATTR {
-        auto const term = maskStride == 0 ? hn::Set(tag, *mask) : hn::LoadU(tag, mask + index);
-        auto const score = hn::IfThenZeroElse(hn::Le(term, hn::Set(tag, replacing)), hn::LoadU(tag, row + index));
-        hn::StoreU(hn::MulAdd(score, hn::Set(tag, scale), term), tag, row + index);
     });
 }
 
@@ -184,20 +155,15 @@ namespace kiln::cpu {
 
 HWY_EXPORT(softmaxOfRow);
 HWY_EXPORT(softmaxOfColumns);
-HWY_EXPORT(scaleAndMask);
 HWY_EXPORT(normalize);
 HWY_EXPORT(fold);
 
-bool softmaxRow(float const* input, float* output, int64_t length, bool logarithm) {
-    return HWY_DYNAMIC_DISPATCH(softmaxOfRow)(input, output, length, logarithm);
+void softmaxRow(float const* input, float* output, int64_t length, bool logarithm) {
+    HWY_DYNAMIC_DISPATCH(softmaxOfRow)(input, output, length, logarithm);
 }
 
 void softmaxColumns(float const* input, float* output, Columns shape, bool logarithm) {
     HWY_DYNAMIC_DISPATCH(softmaxOfColumns)(input, output, shape, logarithm);
-}
-
-void scaleAndMaskRow(float* row, int64_t length, float scale, float const* mask, int64_t maskStride, float replacing) {
-    HWY_DYNAMIC_DISPATCH(scaleAndMask)(row, length, scale, mask, maskStride, replacing);
 }
 
 void normalizeRow(float const* input, float* output, int64_t length, double epsilon, bool centered) {

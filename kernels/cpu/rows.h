@@ -19,12 +19,8 @@ struct Columns {
     int64_t columns;
 };
 
-/// False when the row has become NaN.
-bool softmaxRow(float const* input, float* output, int64_t length, bool logarithm);
+void softmaxRow(float const* input, float* output, int64_t length, bool logarithm);
 void softmaxColumns(float const* input, float* output, Columns shape, bool logarithm);
-
-/// row = row * scale + mask, or the mask alone where that is at most `replacing`. The mask's stride is 0 or 1.
-void scaleAndMaskRow(float* row, int64_t length, float scale, float const* mask, int64_t maskStride, float replacing);
 
 void normalizeRow(float const* input, float* output, int64_t length, double epsilon, bool centered);
 

@@ -113,13 +113,18 @@ HWY_INLINE Vector tanh(Vector x) {
     return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat<Vector>(0.6F)), nearZero, beyond), x);
 }
 
-/// 1 - erf(size), for a size that is not negative. It is 0 from 4.5 on, where the true value is 2e-10.
+/// (1 - erf(size)) / 2, for a size that is not negative. It is 0 from 4.5 on, where the true value is 1e-10.
 template <typename Vector>
-HWY_INLINE Vector erfComplement(Vector size) {
+HWY_INLINE Vector halfErfComplement(Vector size) {
+    // The logarithm is to the base 2, which takes no product to split.
     Vector const logarithm =
-        size * polynomial(size, 2.9309706e-06F, -5.13702071e-05F, 0.000354905002F, -0.00106880348F, -0.000546908705F,
-                          0.0196097735F, -0.10292799F, -0.636598289F, -1.12837994F);
-    return hn::IfThenZeroElse(hn::Gt(size, splat<Vector>(4.5F)), expFlushed(logarithm));
+        polynomial(size, 4.22849675e-06F, -7.4111543e-05F, 0.000512019686F, -0.00154195748F, -0.000789022477F,
+                   0.028290923F, -0.148493701F, -0.918417195F, -1.62790814F, -1.0F);
+    Vector const rounded = logarithm + splat<Vector>(kRounder);
+    Vector const fraction = logarithm - (rounded - splat<Vector>(kRounder));
+    Vector const power = polynomial(fraction, 0.000154730234F, 0.00133914627F, 0.00961801933F, 0.0555035992F,
+                                    0.240226507F, 0.693147181F, 1.0F);
+    return hn::IfThenZeroElse(hn::Gt(size, splat<Vector>(4.5F)), power * powerOfTwo(rounded));
 }
 
 template <typename Vector>
@@ -127,14 +132,13 @@ HWY_INLINE Vector erf(Vector x) {
     Vector const size = hn::Abs(x);
     Vector const nearZero =
         polynomial(x * x, 0.00416707573F, -0.0263695791F, 0.112740658F, -0.376119673F, 1.12837911F) * size;
-    Vector const beyond = splat<Vector>(1) - erfComplement(size);
+    Vector const beyond = hn::MulAdd(halfErfComplement(size), splat<Vector>(-2), splat<Vector>(1));
     return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat<Vector>(0.75F)), nearZero, beyond), x);
 }
 
 template <typename Vector>
 HWY_INLINE Vector gelu(Vector x) {
-    Vector const tail =
-        erfComplement(hn::Abs(x) * splat<Vector>(std::numbers::sqrt2_v<float> / 2)) * splat<Vector>(0.5F);
+    Vector const tail = halfErfComplement(hn::Abs(x) * splat<Vector>(std::numbers::sqrt2_v<float> / 2));
     return x * hn::IfThenElse(hn::Lt(x, splat<Vector>(0)), tail, splat<Vector>(1) - tail);
 }
 
