@@ -244,20 +244,20 @@ def test_samples_that_did_not_rank_the_layers_must_meet_max_error_by_themselves(
 def test_small_channels_between_convolutions_get_finer_steps(kiln, device, between):
     sizes = np.where(np.arange(32) == 0, 12, 1).astype("f4")
     model = save(
-        f"""(float[n, 3, 12, 12] x) => (float[n, 16, h, w] y) {{
+        f"""(float[n, 3, 28, 28] x) => (float[n, 16, h, w] y) {{
             c = Conv(x, w1)  r = Relu(c)  {between}  a = Conv(p, w2)  b = Conv(p, w3)  y = Mul(a, b)
         }}""",
         w1=normal(32, 3, 3, 3, seed=1) * sizes[:, None, None, None],
         **{f"w{n}": normal(16, 32, 3, 3, seed=n, scale=0.01) / sizes[:, None, None] for n in (2, 3)},
     )
-    x = normal(2, 3, 12, 12, seed=9)
+    x = normal(2, 3, 28, 28, seed=9)
     flags = [*INT8, *device, "--set=calibration.all-layers=true", "--calibration-cache=ranges.cache"]
 
     def outcome(*more):
         y, steps = build_and_run(kiln, model, x, *flags, *more)
         return relative_error(y, reference(model, x)), [(step["op"], types_of(step["outputs"])) for step in steps]
 
-    plain_error, plain_steps = outcome("--set=calibration.equalize=false", *calibrate_on(x=normal(32, 3, 12, 12)))
+    plain_error, plain_steps = outcome("--set=calibration.equalize=false", *calibrate_on(x=normal(32, 3, 28, 28)))
     error, steps = outcome()
     assert error < 0.6 * plain_error and steps == plain_steps
 

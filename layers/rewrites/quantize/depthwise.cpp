@@ -20,6 +20,8 @@ constexpr int64_t kChannelMultiple = 4;
 /// highest peak leaves it some room. It cannot be much, since such a channel's weights are often large.
 constexpr double kLeastPeakShare = 0.003;
 constexpr double kPowerOfShare = 0.9;
+/// In a sample. With fewer, too few elements stand behind a channel's peak.
+constexpr int64_t kLeastPositions = 32;
 
 bool followsConv(Value value, int steps = 4) {
     Node const node = value.producer();
@@ -57,7 +59,8 @@ bool isDepthwiseAfterConv(Node layer) {
     }
     int64_t const groups = layer.as<ops::Conv>().groups;
     return groups % kChannelMultiple == 0 && layer.input().dim(1) == groups && layer.output().dim(1) == groups &&
-           hasReliablePeaks(layer.input()) && layer.input().soleUser() && followsConv(layer.input());
+           optimumOf(volume(layer.input().shape(), 2)) >= kLeastPositions && layer.input().soleUser() &&
+           followsConv(layer.input());
 }
 
 bool useEightBitDepthwise(Graph const& graph, Node layer, Environment environment) {

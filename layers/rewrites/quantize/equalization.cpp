@@ -13,6 +13,11 @@ namespace {
 
 /// A channel that was nearly silent on the calibration data may not be so on other data.
 constexpr double kLeastPeakShare = 0.1;
+/// Being below 1, it leaves a small channel room above its peak.
+constexpr double kPowerOfShare = 0.9;
+/// In a sample. The channels of a smaller image are seldom active, and other data passes their peaks so often that
+/// clipping costs more than finer steps gain.
+constexpr int64_t kLeastPositions = 512;
 /// Of the squared error that rounding the input adds to a layer. A smaller gain is not worth a longer epilogue.
 constexpr double kMostErrorLeft = 0.5;
 
@@ -30,7 +35,8 @@ bool canBeEqualized(Value input) {
     Node const pool = maxPoolGiving(input);
     // The sign comes last, since proving it walks the graph.
     return std::ranges::all_of(input.users(), isEightBitConv) && !input.isOutput() && input.dim(1).isConstant() &&
-           hasReliablePeaks(input) && (pool ? pool.input() : input).producer().is<ops::Pointwise>() &&
+           optimumOf(volume(input.shape(), 2)) >= kLeastPositions &&
+           (pool ? pool.input() : input).producer().is<ops::Pointwise>() &&
            stepsTypeOf(input, Type::kInt8) == Type::kUInt8;
 }
 
@@ -58,10 +64,9 @@ Reals equalizedSteps(Graph const& graph, Value input, double range, Environment 
         !environment.flag("calibration.equalize", true)) {
         return {};
     }
-    // The root leaves a small channel room above its peak, and spares the weights half of the imbalance.
     Reals shares;
     for (float const peak : peaks) {
-        shares.push_back(std::sqrt(std::clamp(peak / range, kLeastPeakShare, 1.0)));
+        shares.push_back(std::pow(std::clamp(peak / range, kLeastPeakShare, 1.0), kPowerOfShare));
     }
     if (std::ranges::none_of(input.users(), [&](Node conv) { return errorLeft(conv, shares) <= kMostErrorLeft; })) {
         return {};

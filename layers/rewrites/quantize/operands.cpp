@@ -49,11 +49,6 @@ char const* obstacleOf(Node layer) {
                : nullptr;
 }
 
-bool hasReliablePeaks(Value value) {
-    constexpr int64_t kLeastPositions = 32;
-    return optimumOf(volume(value.shape(), 2)) >= kLeastPositions;
-}
-
 Type stepsTypeOf(Value value, Type target) {
     return target == Type::kInt8 && isNeverNegative(value) ? Type::kUInt8 : target;
 }

@@ -16,9 +16,6 @@ char const* obstacleOf(Node layer);
 /// Likewise, but whatever its groups and channels.
 char const* obstacleBesideShapeOf(Node layer);
 
-/// Whether enough elements of a sample stand behind each channel's peak, which is not so after a global pool.
-bool hasReliablePeaks(Value value);
-
 /// In INT8, a tensor without negative elements is unsigned, which makes its steps half as wide.
 Type stepsTypeOf(Value value, Type target);
 
