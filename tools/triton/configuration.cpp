@@ -1,5 +1,6 @@
 #include "tools/triton/configuration.h"
 
+#include "tools/lib/driver/running/independence.h"
 #include "tools/triton/types.h"
 
 #include <kiln/sdk/binding.h>
@@ -7,6 +8,9 @@
 
 namespace kiln::triton {
 namespace {
+
+/// Where none is stated. Triton refuses a request with more rows than its batch, so a plan's own limit comes first.
+constexpr int64_t kDefaultBatch = 64;
 
 using Json = nlohmann::json;
 
@@ -104,13 +108,19 @@ Device Configuration::firstDevice() const {
             mFields->value("/instance_group/0/gpus/0"_json_pointer, 0)};
 }
 
-int64_t Configuration::largestBatch() const { return mFields->value("max_batch_size", 0); }
+bool Configuration::hasBatchAxis() const { return mFields->value("max_batch_size", 0) > 0; }
+
+int64_t Configuration::rowsToShare() const {
+    // Where tensors are listed, a max_batch_size of 0 says that their dims are all their axes.
+    bool const listsTensors = !mFields->value("input", Json()).empty() || !mFields->value("output", Json()).empty();
+    return hasBatchAxis() ? mFields->value("max_batch_size", 0) : listsTensors ? 1 : kDefaultBatch;
+}
 
 void Configuration::complete(VEngine const& engine, int64_t sharedRows) {
     Json fields = *mFields;
-    // Where tensors are listed, a max_batch_size of 0 says that their dims are all their axes.
-    if (!hasBatchAxis() && fields["input"].empty() && fields["output"].empty() && sharedRows > 1) {
-        fields["max_batch_size"] = sharedRows;
+    if (!hasBatchAxis() && sharedRows > 1) {
+        int64_t const limit = driver::mostRows(engine);
+        fields["max_batch_size"] = limit < INT32_MAX ? limit : kDefaultBatch;
     }
     int64_t const batch = fields.value("max_batch_size", 0);
     if (batch > 1 && sharedRows > 1 && !fields.contains("dynamic_batching")) {

@@ -24,9 +24,10 @@ public:
     /// Empty unless it names one.
     std::string fileName() const;
     Device firstDevice() const;
-    int64_t largestBatch() const;
     /// Whether each tensor has a batch in front of its stated axes.
-    bool hasBatchAxis() const { return largestBatch() > 0; }
+    bool hasBatchAxis() const;
+    /// The most that requests would share in one run, if the model allows it.
+    int64_t rowsToShare() const;
 
     /// Checks what is stated against the engine, and fills in the rest unless the server forbids that. Requests may
     /// share up to `sharedRows`.

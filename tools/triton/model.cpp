@@ -66,7 +66,7 @@ Owned<VEngine> load(std::string const& path, Settings const& settings) {
 
 Model::Model(ModelHandle* handle) : mConfiguration(handle), mPath(pathOf(handle, mConfiguration.fileName())) {
     std::shared_ptr<VEngine const> const engine = engineOn(mConfiguration.firstDevice());
-    mSharedRows = driver::largestSharedBatch(*engine, mConfiguration.largestBatch());
+    mSharedRows = driver::largestSharedBatch(*engine, mConfiguration.rowsToShare());
     mConfiguration.complete(*engine, mSharedRows);
     serverLog.write(Severity::kInfo, text("'", mPath, "' runs on ", engine->backend(), ", and its requests ",
                                           hasBatchAxis() && mSharedRows > 1 ? "may share a run" : "run one by one")

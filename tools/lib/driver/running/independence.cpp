@@ -16,7 +16,6 @@ constexpr double kRoundingInFewerBits = 3e-2;
 /// For an axis that varies, where its range allows: some models cannot take the length that they were tuned for.
 constexpr int64_t kTunedLength = 0;
 constexpr int64_t kTrialLengths[] = {kTunedLength, 8, 64};
-constexpr int64_t kRowsWithoutLimit = 64;
 
 /// The elements of one row of all outputs.
 using Result = std::vector<std::vector<double>>;
@@ -92,9 +91,9 @@ private:
             if (output.shape[0] != std::ssize(rows)) {
                 return std::nullopt;
             }
-            std::vector<double> const all = output.reals();
             int64_t const count = output.count() / output.shape[0];
-            result.emplace_back(all.begin() + place * count, all.begin() + (place + 1) * count);
+            char const* const row = output.bytes.data() + place * count * sizeOf(output.type);
+            result.push_back(Array::copyOf(output.type, {count}, row).reals());
         }
         return result;
     }
@@ -104,7 +103,14 @@ private:
     std::mt19937 mLots;
 };
 
-/// The most rows that the first profile takes, if all tensors have rows.
+/// Such as a maximum over the batch, which may decide something only on data that no trial has.
+bool condensesRows(nlohmann::json const& step) {
+    auto const isBatched = [](nlohmann::json const& operand) { return operand.at("batched").get<bool>(); };
+    return std::ranges::any_of(step.at("inputs"), isBatched) && !std::ranges::all_of(step.at("outputs"), isBatched);
+}
+
+} // namespace
+
 int64_t mostRows(VEngine const& engine) {
     int64_t most = inputCountOf(engine) > 0 ? kNoLimit : 1;
     for (size_t binding = 0; binding < engine.bindingCount(); ++binding) {
@@ -117,17 +123,8 @@ int64_t mostRows(VEngine const& engine) {
     return most;
 }
 
-/// Such as a maximum over the batch, which may decide something only on data that no trial has.
-bool condensesRows(nlohmann::json const& step) {
-    auto const isBatched = [](nlohmann::json const& operand) { return operand.at("batched").get<bool>(); };
-    return std::ranges::any_of(step.at("inputs"), isBatched) && !std::ranges::all_of(step.at("outputs"), isBatched);
-}
-
-} // namespace
-
 int64_t largestSharedBatch(VEngine const& engine, int64_t wanted) {
-    int64_t const limit = mostRows(engine);
-    int64_t const most = wanted > 0 ? std::min(wanted, limit) : limit < INT32_MAX ? limit : kRowsWithoutLimit;
+    int64_t const most = std::min(wanted, mostRows(engine));
     if (most <= 1) {
         return 1;
     }

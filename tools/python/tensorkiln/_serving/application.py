@@ -69,7 +69,7 @@ class Server:
         for binding in engine.inputs + engine.outputs:
             if binding.dtype not in protocol.DATATYPES:
                 raise Error(f"'{binding.name}' of the model '{name}' is {binding.dtype}, which cannot be served")
-        rows = engine._native.largest_shared_batch(max(self._limits.batch, 1))
+        rows = engine._native.largest_shared_batch(self._limits.batch)
         LOG.info("%s runs on %s, %s", name, engine.backend, f"up to {rows} rows at once" if rows > 1 else "unbatched")
         return rows
 
