@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Both are read on import, here and in the programs that the tests start.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+# Or transformers wants to fetch kernels for each model that it loads.
+os.environ["USE_HUB_KERNELS"] = "NO"
 
 
 class Kiln:

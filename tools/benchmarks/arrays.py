@@ -17,7 +17,8 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     if not np.array_equal(np.isfinite(actual), finite) or not np.array_equal(actual[~finite], expected[~finite], True):
         return math.inf
     wanted = expected[finite].astype(np.float64)
-    return float(np.linalg.norm(actual[finite] - wanted) / (np.linalg.norm(wanted) or 1))
+    # np.linalg.norm would start the threads of BLAS, which spin on the cores that are being timed.
+    return math.sqrt(np.square(actual[finite] - wanted).sum() / (np.square(wanted).sum() or 1))
 
 
 def at_batch(arrays: Arrays, batch: int) -> Arrays:

@@ -129,7 +129,7 @@ def run_all(runs: dict[str, argparse.Namespace], args: argparse.Namespace) -> li
 
 
 def main() -> None:
-    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", USE_HUB_KERNELS="NO")
     parser = make_parser()
     args = parser.parse_args()
     try:
