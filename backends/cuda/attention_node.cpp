@@ -1,5 +1,6 @@
 #include "backends/cuda/attention_node.h"
 
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/repeated_mask.h>
 
 #include <charconv>
@@ -24,16 +25,16 @@ std::string hexadecimal(float number) {
 } // namespace
 
 HeadSizes::HeadSizes(Task const& task, Type type, int columnMultiple)
-    : headColumns(roundUp(toInt(task.input(0).dim(3)), 16)),
+    : headColumns(roundUp(toInt(task.input(0).dim(3)), sizeOf(type) == 1 ? 32 : 16)),
       valueColumns(roundUp(toInt(task.input(2).dim(3)), columnMultiple)),
       headRowBytes(roundUp(headColumns * static_cast<int64_t>(sizeOf(type)), 128)),
-      valueRowBytes(roundUp(valueColumns * static_cast<int64_t>(sizeOf(type)), 128)) {}
+      valueRowBytes(roundUp(valueColumns * std::max<int64_t>(sizeOf(type), 2), 128)) {}
 
 std::optional<Proposal> proposeAttention(Task const& task) {
     auto const scale = static_cast<float>(task.as<ops::Attention>().scale);
     Type const type = multipliedType(task);
-    if (type > Type::kBFloat16 || !std::isfinite(scale) || !isSupportedHead(task.input(0).dim(3)) ||
-        !isSupportedHead(task.input(2).dim(3))) {
+    if ((type > Type::kBFloat16 && !task.self().is<ops::QuantizedAttention>()) || !std::isfinite(scale) ||
+        !isSupportedHead(task.input(0).dim(3)) || !isSupportedHead(task.input(2).dim(3))) {
         return {};
     }
     Proposal proposal = task.propose(Layout::kStrided);

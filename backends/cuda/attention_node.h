@@ -17,6 +17,7 @@ struct HeadSizes {
     int64_t headColumns;
     int64_t valueColumns;
     int64_t headRowBytes;
+    /// Also of the results, which pass through in at least 16 bits.
     int64_t valueRowBytes;
 };
 

@@ -1,9 +1,9 @@
-// The tactic over kernels/cuda/attention_pipelined.cuh, and the survey of a mask that comes before it.
+// The tactic over kernels/cuda/attention_pipelined.cuh, and the launches that prepare a mask and FP8 values for it.
 #include "backends/cuda/attention_node.h"
 #include "backends/cuda/tensor_map.h"
 #include "backends/cuda/wgmma_source.h"
 
-#include <kiln/ops/matmul.h>
+#include <kiln/ops/quantized_attention.h>
 
 namespace kiln::cuda {
 namespace {
@@ -26,7 +26,7 @@ struct Form {
 
 constexpr Form kForms[] = {
     {.groups = 2, .keys = 64}, {.groups = 2, .keys = 128}, {.groups = 2, .keys = 176}, {.groups = 2, .keys = 208},
-    {.groups = 3, .keys = 64}, {.groups = 3, .keys = 96},  {.groups = 3, .keys = 128},
+    {.groups = 3, .keys = 64}, {.groups = 3, .keys = 96},  {.groups = 3, .keys = 128}, {.groups = 2, .keys = 192},
 };
 
 /// A form applied to a node.
@@ -39,8 +39,10 @@ public:
     bool fits() const {
         int const bookkeeping = mTask.inputs.size() > kAttentionMask ? 54 : 30;
         // Sums, scores, and the weights of the step before.
-        return mSizes.valueColumns / 2 + mForm.keys / 2 + mForm.keys / 4 + bookkeeping <= mForm.consumerRegisters() &&
-               stages() >= 2;
+        int64_t const held = mSizes.valueColumns / 2 + mForm.keys / 2 + mForm.keys / (isFloat8() ? 8 : 4);
+        // FP8 takes 32 keys at a time. In 16 bits, the form of 192 adds nothing to its neighbours.
+        bool const suitsType = isFloat8() ? mForm.keys % 32 == 0 : mForm.keys != 192;
+        return suitsType && held + bookkeeping <= mForm.consumerRegisters() && stages() >= 2;
     }
 
     /// The constants are fitted to an H100: see "Fitting the estimates" in cuda-kernels.md.
@@ -51,7 +53,8 @@ public:
         constexpr double kKeyColumnsPerClock = 32;
         // The exponentials take as long as so many columns. A third group hides more of them.
         int64_t const exponentialColumns = mForm.groups == 2 ? 176 : 140;
-        int64_t const columns = std::max<int64_t>(mSizes.headColumns + mSizes.valueColumns, exponentialColumns);
+        int64_t const columns =
+            std::max<int64_t>((mSizes.headColumns + mSizes.valueColumns) / (isFloat8() ? 2 : 1), exponentialColumns);
         double const stepClocks = kStepClocks + static_cast<double>(mForm.keys * columns) / kKeyColumnsPerClock;
         auto steps = static_cast<double>(optimumOf(ceilDiv(mScores.shape[3], mForm.keys)));
         if (mTask.as<ops::Attention>().causal) {
@@ -62,7 +65,9 @@ public:
                rounds * mForm.groups * (kJobClocks + steps * stepClocks) / kClocksPerMicrosecond;
     }
 
-    Dim workspaceBytes() const { return volume(lists().shape) * 4; }
+    Dim workspaceBytes() const { return volume(packedValues().shape) + volume(lists().shape) * 4; }
+
+    bool isFloat8() const { return mTask.self().is<ops::QuantizedAttention>(); }
 
     /// A mask that differs from head to head is a bias, which hides nothing.
     bool isSurveyed() const {
@@ -80,11 +85,24 @@ public:
         return generator.compile("attention_survey", {{lists().shape[0] * queryTiles(), 1, 1}, kThreads});
     }
 
+    Dispatch compilePacking() const {
+        constexpr int kThreadBytes = 64;
+        Operand const values = inputOf(mTask, 2);
+        Generator generator(mTask, workspaceBytes());
+        generator.view("v", values);
+        generator.size("keys", values.shape[1]);
+        generator.constant("kValueSize", mSizes.valueColumns);
+        addPackedValues(generator);
+        return generator.compile("attention_float8",
+                                 gridFor(floorDiv(volume(packedValues().shape), kThreadBytes), 128));
+    }
+
     Dispatch compile() const {
         Type const type = multipliedType(mTask);
         Generator generator(mTask, workspaceBytes());
         addAttention(generator, mSizes);
         generator.tensor("lists", lists());
+        addPackedValues(generator);
         generator.constant("kIsSurveyed", isSurveyed());
         generator.constant("kSectionPlanes", mGpu.multiprocessors / 4);
         generator.constant("kQueryWarps", 4 * mForm.groups);
@@ -114,12 +132,29 @@ private:
             return scratch(Type::kInt32, {0, 0, 0});
         }
         Dim const batches = variesAlong(inputOf(mTask, kAttentionMask), mScores, 0) ? mScores.shape[0] : 1;
-        Operand lists = scratch(Type::kInt32, {batches, queryTiles(), ceilDiv(mScores.shape[3], mForm.keys) + 1});
+        Operand lists = scratch(Type::kInt32, {batches, queryTiles(), ceilDiv(mScores.shape[3], mForm.keys) + 1},
+                                floorDiv(volume(packedValues().shape), 4));
         lists.strides[0] = batches == 1 ? 0 : lists.strides[0];
         return lists;
     }
 
-    int64_t stageBytes() const { return mForm.keys * (mSizes.headRowBytes + mSizes.valueRowBytes); }
+    int panelKeys() const { return widthDividing(mForm.keys, 128); }
+    /// [batch, group, panel, byte], as attention_float8.cuh lays them out.
+    Operand packedValues() const {
+        Shape const values = mTask.input(2).shape();
+        Dim const panels = ceilDiv(values[1], mForm.keys) * (mForm.keys / panelKeys());
+        return scratch(Type::kFloat8, isFloat8()
+                                          ? Shape{values[0], values[2], panels, panelKeys() * mSizes.valueColumns}
+                                          : Shape(4, 0));
+    }
+    void addPackedValues(Generator& generator) const {
+        generator.constant("kPanelKeys", panelKeys());
+        generator.tensor("packedValues", packedValues());
+    }
+
+    int64_t stageBytes() const {
+        return mForm.keys * (mSizes.headRowBytes + (isFloat8() ? mSizes.valueColumns : mSizes.valueRowBytes));
+    }
     int64_t fixedBytes(bool withOutput) const {
         return kBarrierBytes + mForm.queries() * (mSizes.headRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
     }
@@ -140,28 +175,30 @@ private:
 class PipelinedKernel final : public Kernel {
 public:
     PipelinedKernel(Task const& task, Form const& form) : mForm(form), mDispatch(Pipeline(task, form).compile()) {
-        if (Pipeline const pipeline(task, form); pipeline.isSurveyed()) {
-            mSurvey = pipeline.compileSurvey();
+        Pipeline const pipeline(task, form);
+        if (pipeline.isSurveyed()) {
+            mPreparations.push_back(pipeline.compileSurvey());
+        }
+        if (pipeline.isFloat8()) {
+            mPreparations.push_back(pipeline.compilePacking());
         }
     }
 
     void load(Site /*site*/) override {
         mDispatch.load();
-        if (mSurvey) {
-            mSurvey->load();
-        }
+        std::ranges::for_each(mPreparations, &Dispatch::load);
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        std::optional<Launch> survey;
-        if (mSurvey) {
-            survey.emplace(*mSurvey, shapes);
+        std::vector<Launch> preparations;
+        for (Dispatch const& dispatch : mPreparations) {
+            preparations.emplace_back(dispatch, shapes);
         }
-        return [survey, attend = Launch(mDispatch, shapes), queries = RowMapper(shapes.input(0), mForm.queries()),
+        return [preparations, attend = Launch(mDispatch, shapes), queries = RowMapper(shapes.input(0), mForm.queries()),
                 keys = RowMapper(shapes.input(1), mForm.keys), values = RowMapper(shapes.input(2), mForm.keys),
                 hasKeys = volume(shapes.input(1)) > 0](Run run) {
-            if (survey) {
-                (*survey)(run);
+            for (Launch const& prepare : preparations) {
+                prepare(run);
             }
             attend(run, queries.mapAt(run.in(0)), hasKeys ? keys.mapAt(run.in(1)) : CUtensorMap(),
                    hasKeys ? values.mapAt(run.in(2)) : CUtensorMap());
@@ -171,7 +208,7 @@ public:
 private:
     Form mForm;
     Dispatch mDispatch;
-    std::optional<Dispatch> mSurvey;
+    std::vector<Dispatch> mPreparations;
 };
 
 /// Whether a tensor map can describe an input in the format that is asked for.
@@ -185,11 +222,11 @@ bool canBeMapped(Task const& task, size_t index, Format format) {
 
 Proposals offer(Task const& task) {
     std::optional<Proposal> proposal = proposeAttention(task);
-    if (!proposal || propertiesOf(task).architecture != 90 || sizeOf(multipliedType(task)) != 2 ||
+    if (!proposal || propertiesOf(task).architecture != 90 || sizeOf(multipliedType(task)) > 2 ||
         static_cast<float>(task.as<ops::Attention>().scale) <= 0) {
         return {};
     }
-    bool isWanted = task.effort == 3 || task.storedVariant != nullptr ||
+    bool isWanted = task.effort == 3 || task.self().is<ops::QuantizedAttention>() || task.storedVariant != nullptr ||
                     std::min(optimumOf(task.input(0).dim(1)), optimumOf(task.input(1).dim(1))) >= kShortestSequence;
     for (size_t index = 0; index < kAttentionMask; ++index) {
         isWanted = isWanted && canBeMapped(task, index, proposal->inputs[index]);
@@ -214,7 +251,10 @@ KernelPtr create(Task const& task, std::string const& variant) {
     return std::make_unique<PipelinedKernel>(task, *form);
 }
 
-KILN_REGISTER(registry) { addTactic<ops::Attention>(registry, create, offer, ".pipelined"); }
+KILN_REGISTER(registry) {
+    addTactic<ops::Attention>(registry, create, offer, ".pipelined");
+    addTactic<ops::QuantizedAttention>(registry, create, offer, ".pipelined");
+}
 
 } // namespace
 } // namespace kiln::cuda

@@ -4,6 +4,7 @@
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
 
 #include <algorithm>
@@ -68,7 +69,8 @@ bool isAnyOf(Node node) {
 Fate fateIn(Node node, size_t input) {
     constexpr size_t kAttentionMask = 3;
     constexpr size_t kFactors = 2;
-    if (node.is<ops::Softmax>() || (node.is<ops::Attention>() && input == kAttentionMask)) {
+    if (node.is<ops::Softmax>() ||
+        (isAnyOf<ops::Attention, ops::QuantizedAttention>(node) && input == kAttentionMask)) {
         return Fate::kIgnored;
     }
     if (node.is<ops::Pointwise>()) {

@@ -169,6 +169,9 @@ void Product::addWindow(Generator& generator) const {
 
 int Product::packWidth(WarpTile const& tile) const {
     int const widest = widthDividing(tile.columns / 4, std::min(vectorWidth(result), tile.longestRun));
+    if (batch) {
+        return widthDividing(space.length(1), widest);
+    }
     // Mapped weights have no padding to fill their last band.
     return widthDividing(task.input(weightsInput).isConstant() ? groupColumns() : columns() / 4, widest);
 }
@@ -204,7 +207,7 @@ void Product::addTile(Generator& generator, WarpTile const& tile, bool fillsTile
     generator.constant("kStepBytes", packing.stepBytes);
     generator.constant("kSteps", packing.depth.size() * elementBytes() / packing.stepBytes);
     generator.size("rows", rows());
-    generator.size("columns", columns());
+    generator.size("columns", space.length(1));
     generator.tensor("weights", {Operand::Home::kPacked, 0, Type::kUInt8, {}, {}, 0});
     if (Operand const output = outputOf(task, task.outputs.size() - 1); output.shape == space.shape) {
         generator.view("y", output, space);

@@ -1,7 +1,8 @@
-// A matmul or convolution with one set of weights, seen as rows x depth times depth x columns. It holds what the
+// A matmul or convolution, seen as rows x depth times depth x columns. It holds what the
 // gemm_*.cuh kernels share: the window, the epilogue and the packing of the weights.
 #pragma once
 
+#include "backends/cuda/batch.h"
 #include "backends/cuda/tactic.h"
 #include "backends/cuda/weight_packing.h"
 
@@ -23,7 +24,7 @@ struct WarpTile {
 };
 
 struct Product {
-    /// Empty when tensor cores cannot take the node. Its weights need not be constant.
+    /// Empty when tensor cores cannot take the node. It has one set of weights, which need not be constant.
     static std::optional<Product> of(Task const& task);
     /// For a node that does more than its first product. `shape` is its result's.
     static std::optional<Product> of(Task const& task, ops::Conv const& conv, Shape const& shape);
@@ -55,9 +56,11 @@ struct Product {
     size_t weightsInput = 1;
     /// The type in which the epilogue's results are stored.
     Type result = task.outputs[0].type;
+    /// Only with one may the depth and the columns vary. channels() and columns() then give those of the optimum.
+    std::optional<Batch> batch;
 
     Dim rows() const { return space.length(0); }
-    int64_t columns() const { return space.length(1).value; }
+    int64_t columns() const { return optimumOf(space.length(1)); }
     int64_t groupColumns() const { return columns() / groups; }
     /// Of one group.
     int64_t channels() const { return image.shape[1].value / groups; }

@@ -1,6 +1,7 @@
 #include "backends/cuda/queue.h"
 
 #include "backends/cuda/branches.h"
+#include "backends/cuda/conditions.h"
 #include "backends/cuda/fault_board.h"
 #include "backends/cuda/late_times.h"
 #include "backends/cuda/updated_graph.h"
@@ -34,6 +35,9 @@ public:
     void* queryInterface(char const* id, uint32_t version) noexcept override {
         if (std::string_view(id) == kLaunchListId) {
             return mIsListing ? &mList : nullptr;
+        }
+        if (std::string_view(id) == kConditionsId) {
+            return &mConditions;
         }
         if (std::string_view(id) == kFaultsId && version == 1) {
             return static_cast<VFaults*>(&mFaults);
@@ -342,6 +346,7 @@ private:
     Event mFence = makeEvent(cudaEventDisableTiming);
     bool mWasCaptured = false;
     FaultBoard mFaults{*this};
+    Conditions mConditions{mStream};
 };
 
 } // namespace

@@ -95,16 +95,17 @@ RowMapper::RowMapper(Product const& product, Shapes shapes, int boxRows, int row
 
 RowMapper::RowMapper(TensorShape const& heads, int boxTokens)
     : mLengths{static_cast<cuuint64_t>(heads.dims[3])}, mSteps{1, 1, 1, 1}, mIsImage(false),
-      mBox{64, static_cast<cuuint32_t>(boxTokens), 1, 1}, mType(CU_TENSOR_MAP_DATA_TYPE_UINT16),
-      mSwizzle(CU_TENSOR_MAP_SWIZZLE_128B) {
-    int64_t extent = 2 * heads.dims[3];
+      mBox{static_cast<cuuint32_t>(128 / sizeOf(heads.type)), static_cast<cuuint32_t>(boxTokens), 1, 1},
+      mType(elementOf(sizeOf(heads.type))), mSwizzle(CU_TENSOR_MAP_SWIZZLE_128B) {
+    auto const elementBytes = static_cast<int64_t>(sizeOf(heads.type));
+    int64_t extent = elementBytes * heads.dims[3];
     for (int const axis : {1, 2, 0}) {
         if (heads.dims[axis] > kMostRows) {
             fail("attention was given heads of the shape ", dimsOf(heads), "; no axis may be longer than ", kMostRows);
         }
         mLengths[mRank] = heads.dims[axis];
-        mStrides[mRank++ - 1] = heads.dims[axis] == 1 ? extent : 2 * heads.strides[axis];
-        extent += (heads.dims[axis] - 1) * 2 * heads.strides[axis];
+        mStrides[mRank++ - 1] = heads.dims[axis] == 1 ? extent : elementBytes * heads.strides[axis];
+        extent += (heads.dims[axis] - 1) * elementBytes * heads.strides[axis];
     }
     mIsSmall = extent < kSmallBytes;
 }
@@ -140,6 +141,30 @@ RowMapper::RowMapper(PermutedColumns const& matrix, int64_t columnStride)
     addAxis(4, 4, matrix.run);
     addAxis(matrix.run / 2, matrix.run / 2, 2);
     addAxis(matrix.columns / band, matrix.boxColumns / band, band);
+}
+
+RowMapper::RowMapper(Factor const& factor, Shapes shapes, int tileLines, int stepBytes)
+    : mLengths{}, mSteps{1, 1, 1, 1, 1}, mRank(0), mIsImage(false), mBox{1, 1, 1, 1, 1},
+      mType(factor.type == Type::kFloat32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16) {
+    auto const elementBytes = static_cast<int64_t>(sizeOf(factor.type));
+    size_t const linesAxis = factor.isTransposed() ? 0 : 1;
+    mBox[linesAxis] = factor.boxLines(tileLines);
+    mBox[1 - linesAxis] = stepBytes / elementBytes;
+    mSwizzle = swizzleOf(mBox[0] * elementBytes);
+    int64_t extent = elementBytes;
+    for (size_t const axis : {kItemAxes + linesAxis, kItemAxes + 1 - linesAxis, size_t{2}, size_t{1}, size_t{0}}) {
+        int64_t const stride = shapes.evaluate(factor.strides[axis]) * elementBytes;
+        int64_t const length = stride == 0 ? 1 : shapes.evaluate(factor.shape[axis]);
+        if (length > kMostRows) {
+            fail("these shapes give a batched product an axis of ", length, "; the limit is ", kMostRows);
+        }
+        if (mRank > 0) {
+            mStrides[mRank - 1] = length == 1 ? roundUp(extent, kVectorBytes) : stride;
+        }
+        mLengths[mRank++] = length;
+        extent += (length - 1) * stride;
+    }
+    mIsSmall = extent < kSmallBytes;
 }
 
 CUtensorMap RowMapper::mapAt(void const* image) const {

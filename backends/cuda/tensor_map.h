@@ -38,10 +38,12 @@ struct PermutedColumns {
 class RowMapper {
 public:
     RowMapper(Product const& product, Shapes shapes, int boxRows, int rowBytes);
-    /// Or 16-bit heads [batch, token, head, feature], in boxes of 64 features of one head.
+    /// Or heads [batch, token, head, feature], in boxes of 128 bytes of one head.
     RowMapper(TensorShape const& heads, int boxTokens);
     explicit RowMapper(BoxedMatrix const& matrix);
     RowMapper(PermutedColumns const& matrix, int64_t columnStride);
+    /// For tiles of `tileLines` that are `stepBytes` deep.
+    RowMapper(Factor const& factor, Shapes shapes, int tileLines, int stepBytes);
 
     CUtensorMap mapAt(void const* image) const;
 

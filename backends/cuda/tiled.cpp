@@ -82,19 +82,15 @@ Proposals offer(Task const& task) {
     // Past the optimum, a run without a limit asks for the workspace that it needs.
     int64_t const mostUnfolded = rangeOf(tiled.unfoldedBytes).max;
     int64_t const unfoldedBytes = mostUnfolded == INT64_MAX ? optimumOf(tiled.unfoldedBytes) : mostUnfolded;
-    std::vector<Tiling> tilings = tilingsOf(tiled);
-    std::erase_if(tilings, [&](Tiling const& tiling) {
-        return task.storedVariant != nullptr ? !task.hasStored(tiling.variant)
-                                             : !tiling.isPlausible || unfoldedBytes > kLargestWorkspace;
-    });
-    std::ranges::stable_sort(tilings, {}, &Tiling::microseconds);
-    tilings.resize(std::min(tilings.size(), kMostOffers[task.effort]));
+    if (unfoldedBytes > kLargestWorkspace && task.storedVariant == nullptr) {
+        return {};
+    }
 
     DeviceTraits const traits = task.device->traits();
     double const unfolding = traits.launchMicroseconds +
                              4 * static_cast<double>(optimumOf(tiled.unfoldedBytes)) / traits.bytesPerMicrosecond;
     Proposals proposals;
-    for (Tiling const& tiling : tilings) {
+    for (Tiling const& tiling : worthOffering(task, tilingsOf(tiled))) {
         proposal.variant = tiling.variant;
         proposal.microseconds = tiling.microseconds + (needsUnfolding(*product) ? unfolding : 0);
         // A split only pays at small sizes, so the largest would mostly waste the arena.
@@ -126,6 +122,15 @@ KernelPtr create(Task const& task, std::string const& variant) {
 
 } // namespace
 
+std::vector<Tiling> worthOffering(Task const& task, std::vector<Tiling> tilings) {
+    std::erase_if(tilings, [&](Tiling const& tiling) {
+        return task.storedVariant != nullptr ? !task.hasStored(tiling.variant) : !tiling.isPlausible;
+    });
+    std::ranges::stable_sort(tilings, {}, &Tiling::microseconds);
+    tilings.resize(std::min(tilings.size(), kMostOffers[task.effort]));
+    return tilings;
+}
+
 int TiledProduct::stepBytes() const {
     int64_t const bytes = channels() * elementBytes();
     int step = 128;
@@ -137,13 +142,13 @@ int TiledProduct::stepBytes() const {
 }
 
 bool TiledProduct::fills(int tileRows, int tileColumns) const {
-    return (tileRows <= 64 || tileRows < 2 * optimumOf(rows())) &&
+    return (tileRows <= 64 || tileRows < 2 * optimumOf(itemRows())) &&
            (tileColumns <= 32 || tileColumns < 2 * groupColumns());
 }
 
 bool TiledProduct::prefersRowsFirst() const {
     // With dynamic rows that order costs a division before the first load, which weights that stay in L2 do not repay.
-    return optimumOf(rows()) < groupColumns() &&
+    return !batch && optimumOf(rows()) < groupColumns() &&
            (rows().isConstant() || columns() * steps() * stepBytes() > kCachedBytes);
 }
 
@@ -170,7 +175,8 @@ Packing TiledProduct::packing() const {
 
 void TiledProduct::addTiles(Generator& generator, WarpTile const& tile, Dim rowTiles, int tileColumns,
                             bool rowsFirst) const {
-    addTile(generator, tile, groupColumns() % tileColumns == 0, packing());
+    bool const fillsTiles = batch ? isMultipleOf(space.length(1), tileColumns) : groupColumns() % tileColumns == 0;
+    addTile(generator, tile, fillsTiles, packing());
     addPrologue(generator);
     if (!prologue.empty()) {
         addNarrowing(generator);

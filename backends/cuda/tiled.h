@@ -16,12 +16,15 @@ struct TiledProduct : Product {
     int stepBytes() const;
     int64_t tapSteps() const { return ceilDiv(channels() * elementBytes(), stepBytes()).value; }
     int64_t steps() const { return taps() * tapSteps(); }
+    /// Of one item of a batch, or else all.
+    Dim itemRows() const { return batch ? batch->left.lines() : rows(); }
+    Dim rowTiles(int tileRows) const { return (batch ? volume(batch->items()) : 1) * ceilDiv(itemRows(), tileRows); }
     int64_t columnTiles(int tileColumns) const { return groups * ceilDiv(groupColumns(), tileColumns).value; }
     /// Whether a tile is less than twice as large as the product can use, in both directions.
     bool fills(int tileRows, int tileColumns) const;
 
     /// See mapped_weights.h.
-    bool mapsWeights() const { return !task.input(1).isConstant(); }
+    bool mapsWeights() const { return batch || !task.input(1).isConstant(); }
     /// All tilings read it, so that an engine holds the weights once.
     Packing packing() const;
     /// For Offer::packing.
@@ -44,6 +47,9 @@ struct Tiling {
     WarpTile warpTile;
     std::function<KernelPtr(TiledProduct const&)> create;
 };
+
+/// The best ones, as many as the effort asks for, or the one that a plan has stored.
+std::vector<Tiling> worthOffering(Task const& task, std::vector<Tiling> tilings);
 
 /// None where the GPU or the window rules the kernel out.
 std::vector<Tiling> wgmmaTilings(TiledProduct const& product);

@@ -113,13 +113,14 @@ constexpr double kUnhidden = 0.1;
 class Arrangement {
 public:
     Arrangement(TiledProduct const& product, Form const& form)
-        : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)),
-          mRowTiles(ceilDiv(product.rows(), form.rows())), mTiles(mRowTiles * product.columnTiles(form.columns)),
-          mClusters(mGpu.multiprocessors * form.residentBlocks / form.splits) {
+        : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)), mRowTiles(product.rowTiles(form.rows())),
+          mColumnTiles(product.groups == 1 ? ceilDiv(product.space.length(1), form.columns)
+                                           : product.columnTiles(form.columns)),
+          mTiles(mRowTiles * mColumnTiles), mClusters(mGpu.multiprocessors * form.residentBlocks / form.splits) {
         int64_t const columnTiles = product.columnTiles(form.columns);
         int64_t const evenClusters = mClusters / columnTiles * columnTiles;
-        mKeepsWeights = form.splits == 1 && optimumOf(mTiles) > mClusters && 16 * evenClusters >= 15 * mClusters &&
-                        3 * product.steps() * weightsBytes() <= 2 * roomBytes();
+        mKeepsWeights = !product.batch && form.splits == 1 && optimumOf(mTiles) > mClusters &&
+                        16 * evenClusters >= 15 * mClusters && 3 * product.steps() * weightsBytes() <= 2 * roomBytes();
         mClusters = mKeepsWeights ? evenClusters : mClusters;
     }
 
@@ -174,7 +175,7 @@ public:
         Generator generator(mProduct.task, mProduct.unfoldedBytes);
         mProduct.addTiles(generator, warpTile(), mRowTiles, mForm.columns,
                           !mKeepsWeights && mProduct.prefersRowsFirst());
-        generator.define(Wgmma{mProduct.element, mForm.columns}.source("startProduct"));
+        addFactors(generator);
         if (mProduct.isCorrected()) {
             generator.define(Wgmma{Type::kFloat32, mForm.columns, LeftOperand::kInRegisters}.source("startRounded"));
             generator.define(
@@ -201,10 +202,35 @@ public:
         int const partsInFlight = mForm.splits > 1 && !shiftsRegisters() ? mForm.columns / 2 : 0;
         int const stepRegisters =
             mProduct.isCorrected() ? mForm.slabs * (mForm.columns / 2 + mProduct.stepBytes() / 4) : 0;
-        return {mForm.slabs, mForm.columns, consumerRegisters() - std::max(partsInFlight, stepRegisters)};
+        // Four lanes can only trade among four pairs of columns each.
+        return {mForm.slabs, mForm.columns, consumerRegisters() - std::max(partsInFlight, stepRegisters),
+                mProduct.batch ? 8 : kVectorBytes};
     }
 
 private:
+    /// How the two operands lie, and the instruction that reads them so.
+    void addFactors(Generator& generator) const {
+        std::optional<Batch> const& batch = mProduct.batch;
+        Wgmma const product{.element = mProduct.element,
+                            .columns = mForm.columns,
+                            .isRightTransposed = batch && batch->right.isTransposed(),
+                            .isLeftTransposed = batch && batch->left.isTransposed()};
+        generator.define(product.source("startProduct"));
+        generator.constant("kIsBatched", batch.has_value());
+        generator.constant("kRowsAreTransposed", product.isLeftTransposed);
+        generator.constant("kWeightsAreTransposed", product.isRightTransposed);
+        generator.constant("kBoxRows", batch ? batch->left.boxLines(mForm.rows()) : mForm.rows());
+        generator.constant("kBoxColumns", batch ? batch->right.boxLines(mForm.columns) : mForm.columns);
+        Shape const single(kItemAxes, 1);
+        generator.sizes("items", batch ? batch->items() : single);
+        generator.sizes("leftItems", batch ? batch->left.ownItems() : single);
+        generator.sizes("rightItems", batch ? batch->right.ownItems() : single);
+        generator.size("itemRows", mProduct.itemRows());
+        generator.size("columnTiles", mColumnTiles);
+        generator.size("steps", batch ? ceilDiv(batch->left.depth() * mProduct.elementBytes(), mProduct.stepBytes())
+                                      : mProduct.steps());
+    }
+
     int consumerRegisters() const {
         int const groups = ceilDiv(threads() * mForm.residentBlocks, kGroupThreads).value;
         int const even = kRegisterFile / kGroupThreads / groups / 8 * 8;
@@ -239,6 +265,7 @@ private:
     Form mForm;
     Properties mGpu;
     Dim mRowTiles;
+    Dim mColumnTiles;
     Dim mTiles;
     /// The most that run at once.
     int64_t mClusters;
@@ -248,9 +275,13 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mTileRows(form.rows()), mDispatch(Arrangement(mProduct, form).compile()) {
+        : mProduct(std::move(product)), mForm(form), mDispatch(Arrangement(mProduct, form).compile()) {
         WarpTile const tile = Arrangement(mProduct, form).warpTile();
-        if (mProduct.mapsWeights()) {
+        if (mProduct.batch) {
+            mMapWeights = [this](Shapes shapes) {
+                return RowMapper(mProduct.batch->right, shapes, mForm.columns, mProduct.stepBytes());
+            };
+        } else if (mProduct.mapsWeights()) {
             mMapWeights = mappingOfWeights(mProduct, tile);
         } else {
             mLoadWeights = mProduct.packed(tile, mProduct.packing());
@@ -266,7 +297,9 @@ public:
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        RowMapper const mapper(mProduct, shapes, mTileRows, mProduct.stepBytes());
+        RowMapper const mapper = mProduct.batch
+                                     ? RowMapper(mProduct.batch->left, shapes, mForm.rows(), mProduct.stepBytes())
+                                     : RowMapper(mProduct, shapes, mForm.rows(), mProduct.stepBytes());
         if (mMapWeights) {
             return [multiply = Launch(mDispatch, shapes), mapper, weights = mMapWeights(shapes)](Run run) {
                 multiply(run, std::array{mapper.mapAt(run.in()), weights.mapAt(run.in(1))});
@@ -288,7 +321,7 @@ public:
 private:
     /// Its task has ended by the time of load() and configure().
     TiledProduct mProduct;
-    int mTileRows;
+    Form mForm;
     Dispatch mDispatch;
     WeightMapping mMapWeights;
     WeightLoader mLoadWeights;
@@ -302,8 +335,9 @@ std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
     if (propertiesOf(product.task).architecture != 90 || !fitsTensorMap(product)) {
         return tilings;
     }
+    int64_t const mostSplits = !product.batch || product.batch->left.depth().isConstant() ? product.steps() : 1;
     for (Form const& form : product.isCorrected() ? std::span<Form const>(kCorrectedForms) : kForms) {
-        if (form.splits <= product.steps()) {
+        if (form.splits <= mostSplits) {
             Arrangement const arrangement(product, form);
             tilings.push_back({arrangement.variant(), arrangement.microseconds(), arrangement.isPlausible(),
                                product.unfoldedBytes, arrangement.warpTile(), [&form](TiledProduct const& tiled) {

@@ -29,7 +29,8 @@ std::string Wgmma::source(char const* name) const {
     int const first = count + 2;
     std::string const leftSlots =
         isHeld ? text("{%", first, ", %", first + 1, ", %", first + 2, ", %", first + 3, "}") : text("%", first);
-    std::string const orders = sizeOf(element) == 2 ? text(isHeld ? "" : ", 0", isRightTransposed ? ", 1" : ", 0") : "";
+    std::string const leftOrder = isHeld ? "" : text(", ", int{isLeftTransposed});
+    std::string const orders = sizeOf(element) == 2 ? text(leftOrder, ", ", int{isRightTransposed}) : "";
     return text("void ", name, "(", hasFloatSums ? "float" : "int", " (*sum)[4], ",
                 isHeld ? "unsigned const*" : "UInt64", " left, UInt64 right, bool adds) {\n",
                 "asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %", count + 1,

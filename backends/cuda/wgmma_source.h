@@ -16,6 +16,7 @@ struct Wgmma {
     bool isRightTransposed = false;
     /// Else the sums are typed as int, whatever they hold.
     bool hasFloatSums = false;
+    bool isLeftTransposed = false;
 
     /// The function name(sums, left, right, adds), which starts it.
     std::string source(char const* name) const;

@@ -20,6 +20,7 @@ constexpr BuiltInKey kBuiltInKeys[] = {
     {"backend-order", OptionKind::kTexts},
     {"calibration.algorithm", OptionKind::kText, KeyUse::kEightBitBuild},
     {"calibration.all-layers", OptionKind::kFlag, KeyUse::kEightBitBuild},
+    {"calibration.attention", OptionKind::kFlag, KeyUse::kEightBitBuild},
     {"calibration.cache", OptionKind::kPath, KeyUse::kEightBitBuild},
     {"calibration.correct-bias", OptionKind::kFlag, KeyUse::kEightBitBuild},
     {"calibration.data", OptionKind::kPath, KeyUse::kEightBitBuild},

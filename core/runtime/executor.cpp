@@ -152,21 +152,40 @@ size_t Executor::stretchEnd(size_t first) const {
     return first;
 }
 
+size_t Executor::findBodies(size_t first, size_t end) const {
+    while (first < end && mSchedule.steps[first].bodies.empty()) {
+        ++first;
+    }
+    return first;
+}
+
+void Executor::launchOnce(size_t first, size_t end) {
+    while (first < end) {
+        size_t const stop = std::max(findBodies(first, end), first + 1);
+        if (stop - first > kMostDirectSteps) {
+            replayInPieces(first, stop);
+        } else {
+            std::ranges::for_each(std::span(mSteps).subspan(first, stop - first), &StepRun::launch);
+        }
+        first = stop;
+    }
+}
+
 void Executor::replay(size_t first, size_t end) {
     uint64_t const seed = mSizes.id << 24U ^ first;
     if (mWorkplace.updates != nullptr &&
         !mWorkplace.habits[&mSchedule.steps[first]].isHabit(mStorage.fingerprint(seed))) {
-        if (end - first > kMostDirectSteps) {
-            replayInPieces(first, end);
-        } else {
-            std::ranges::for_each(std::span(mSteps).subspan(first, end - first), &StepRun::launch);
-        }
-        return;
+        return launchOnce(first, end);
     }
     Stretch stretch(*this, first, end);
     stretch.prepare();
     Checked checked;
-    uint64_t const key = mStorage.fingerprint(seed);
+    uint64_t key = mStorage.fingerprint(seed);
+    if (findBodies(first, end) < end) {
+        for (auto& [schedule, storage] : mWorkplace.storages) {
+            key = storage.fingerprintBlocks(key);
+        }
+    }
     checked(mWorkplace.branches != nullptr ? mWorkplace.branches->replaySteps(key, stretch, checked)
                                            : mWorkplace.sites[Side::kDevice].queue()->replay(key, stretch, checked));
 }
@@ -216,7 +235,7 @@ int64_t Executor::countLaunches() {
     int64_t total = 0;
     Checked checked;
     for (size_t first = 0; first < mSteps.size();) {
-        size_t const end = stretchEnd(first);
+        size_t const end = findBodies(first, stretchEnd(first));
         Stretch stretch(*this, first, end);
         stretch.prepare();
         total += end > first ? checked(mWorkplace.sites[Side::kDevice].queue()->countLaunches(stretch, checked)) : 1;
@@ -257,7 +276,9 @@ void Executor::call(Span<Tensor> inputs, Tensor* outputs) {
         step->launch();
     }
     // A loop whose sizes change would else keep the launchers of all its rounds.
-    mWorkplace.retirement.collect();
+    if (!mSchedule.ownSymbols.empty()) {
+        mWorkplace.retirement.collect();
+    }
     for (size_t index = 0; index < mSchedule.outputs.size(); ++index) {
         ValueInfo const& value = *graph.outputs()[index].value;
         outputs[index] = {mValues.shapeOf(value.type, Layout::kLinear, value.shape, denseStrides(value.shape)),

@@ -78,7 +78,11 @@ private:
     void call(Span<Tensor> inputs, Tensor* outputs);
     /// The end of the steps from `first` on that can be recorded together.
     size_t stretchEnd(size_t first) const;
+    /// The first of these steps that has subgraphs, or else `end`.
+    size_t findBodies(size_t first, size_t end) const;
     void replay(size_t first, size_t end);
+    /// For shapes or addresses that are no habit.
+    void launchOnce(size_t first, size_t end);
     void replayInPieces(size_t first, size_t end);
 
     Schedule const& mSchedule;

@@ -105,15 +105,35 @@ bool Executor::StepRun::call(VGraph const* subgraph, Span<Tensor> arguments, Ten
     return guard(error, [&] {
         for (size_t index = 0; index < mBodies.size(); ++index) {
             if (mStep.bodies[index]->graph == subgraph) {
-                if (mBodies[index] == nullptr) {
-                    mBodies[index] = std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, mOwner.mSizes);
-                }
-                mBodies[index]->call(arguments, results);
+                body(index).call(arguments, results);
                 return true;
             }
         }
         fail("it called a graph that is not its own");
     });
+}
+
+Executor& Executor::StepRun::body(size_t index) {
+    if (mBodies[index] == nullptr) {
+        mBodies[index] = std::make_unique<Executor>(*mStep.bodies[index], mOwner.mWorkplace, mOwner.mSizes);
+    }
+    return *mBodies[index];
+}
+
+void Executor::StepRun::prepareBodies() {
+    if (mBodies.empty() || mBodiesSizesId == mOwner.mSizes.id || !mStep.isRecordable()) {
+        return;
+    }
+    mBodiesSizesId = mOwner.mSizes.id;
+    for (size_t index = 0; index < mBodies.size(); ++index) {
+        try {
+            checkRequirements(*mStep.bodies[index]->graph, values());
+            std::ranges::for_each(body(index).mSteps, &StepRun::prepareEarly);
+        } catch (Error const&) {
+            // The shapes need not fit a body that no run enters. One that does fails again.
+            continue;
+        }
+    }
 }
 
 void Executor::StepRun::place(std::vector<Placement> const& operands, std::vector<Tensor>& tensors,
@@ -240,7 +260,8 @@ Effects Executor::StepRun::effects() const {
     if (mLauncher == nullptr || isLeftOut) {
         return {};
     }
-    Effects effects{footprintsOf(mStep.inputs, inputs), footprintsOf(mStep.outputs, outputs), mUsesSharedState};
+    Effects effects{footprintsOf(mStep.inputs, inputs), footprintsOf(mStep.outputs, outputs),
+                    mUsesSharedState || !mBodies.empty()};
     effects.writes.emplace_back(mStorage.address(mWorkspace), mStep.offer.proposal.workspaceBytes);
     return effects;
 }

@@ -15,6 +15,7 @@ public:
         if (mSizesId != mOwner.mSizes.id && !mStep.isLate() && !isLeftOut) {
             prepare();
         }
+        prepareBodies();
     }
     /// Not while the queue records, unless the step is recordable and prepared.
     void launch();
@@ -42,6 +43,9 @@ private:
     void placeOutputs();
     /// Places the operands, and configures again if a size that the step uses has changed.
     void prepare();
+    /// A recording holds all of them, also those that no run has entered yet.
+    void prepareBodies();
+    Executor& body(size_t index);
     void configure();
     void updateAddresses();
     std::vector<Footprint> footprintsOf(std::vector<Placement> const& operands,
@@ -58,6 +62,7 @@ private:
     bool mIsConfigured = false;
     /// The Sizes for which it was last prepared.
     uint64_t mSizesId = 0;
+    uint64_t mBodiesSizesId = 0;
     size_t mPart = 0;
     size_t mAllocatedBytes = 0;
     bool mUsesSharedState = false;

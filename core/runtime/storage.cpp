@@ -79,4 +79,11 @@ uint64_t Storage::fingerprint(uint64_t seed, Span<size_t> bases) {
     return XXH3_64bits_withSeed(mHashed.data(), mHashed.size() * sizeof(uintptr_t), seed);
 }
 
+uint64_t Storage::fingerprintBlocks(uint64_t seed) {
+    mHashed.clear();
+    std::ranges::transform(mBlocks, std::back_inserter(mHashed),
+                           [](GrowingBlock const& block) { return reinterpret_cast<uintptr_t>(block.get()); });
+    return XXH3_64bits_withSeed(mHashed.data(), mHashed.size() * sizeof(uintptr_t), seed);
+}
+
 } // namespace kiln::core

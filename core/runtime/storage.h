@@ -39,6 +39,8 @@ public:
     uint64_t fingerprint(uint64_t seed) const;
     /// Likewise, for just these bases and the spare workspace.
     uint64_t fingerprint(uint64_t seed, Span<size_t> bases);
+    /// Likewise, for the memory that it has allocated. The inputs of a subgraph change with each call.
+    uint64_t fingerprintBlocks(uint64_t seed);
 
 private:
     // Base 0 stays null, for absolute addresses.

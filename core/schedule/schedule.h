@@ -34,6 +34,10 @@ struct Operation {
                 used.insert(used.end(), {operand.offset, operand.capacity});
             }
         }
+        // A branch or a loop may follow the known elements of its condition or limit.
+        for (Placement const& input : hasSubgraphs() ? Span<Placement>(inputs) : Span<Placement>()) {
+            used.insert(used.end(), input.value->elements.begin(), input.value->elements.end());
+        }
         Factors symbols;
         for (Dim const dim : used) {
             std::ranges::copy_if(symbolsOf(dim), std::back_inserter(symbols),
@@ -140,9 +144,7 @@ struct Step : Operation {
                inputs[index].fillsBuffer() && inputs[index].satisfies({outputs[0].type, outputs[0].layout});
     }
     bool isLate() const { return !lateSymbols.empty() || !node->symbols.empty(); }
-    bool isRecordable() const {
-        return side == Side::kDevice && !offer.proposal.runsOnHost && !isLate() && bodies.empty();
-    }
+    bool isRecordable() const;
 };
 
 /// An input whose elements only move into an output. Where the two have one address, and `from` lies as `to` does, they
@@ -219,5 +221,12 @@ struct Schedule {
         return all;
     }
 };
+
+inline bool Step::isRecordable() const {
+    return side == Side::kDevice && !offer.proposal.runsOnHost && !isLate() &&
+           std::ranges::all_of(bodies, [](auto const& body) {
+               return body->ownSymbols.empty() && std::ranges::all_of(body->steps, &Step::isRecordable);
+           });
+}
 
 } // namespace kiln::core

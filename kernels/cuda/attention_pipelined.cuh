@@ -5,6 +5,8 @@
 // of the step before, and computes the new weights while those run. The groups take turns at starting their products,
 // so that their exponentials do not fall together either. Heads of up to 64 are bound by the exponentials, and larger
 // ones by the tensor cores.
+//
+// In FP8 the weights are rounded to that too, and the values come as attention_float8.cuh has laid them out.
 #pragma once
 
 #include "attention_rows.cuh"
@@ -12,6 +14,24 @@
 #include "warpgroup.cuh"
 
 constexpr int kGroups = kQueryWarps / 4;
+
+/// Of a stage. One product takes 32 bytes of each row of them.
+using Weights = Operand16[kWarpKeys * sizeof(Element) / 32];
+
+struct StageValues {
+    static constexpr int kPanels = ValueTile::kPanels;
+    static constexpr int kPanelBytes = kIsFloat8 ? kPanelKeys * kValueColumns : ValueTile::kPanelBytes;
+    static constexpr int kBytes = kIsFloat8 ? kWarpKeys * kValueColumns : ValueTile::kBytes;
+
+    __device__ static UInt64 descriptor(char const* stage, int product) {
+        if constexpr (kIsFloat8) {
+            int const key = product * 32;
+            return Panel<kPanelKeys>(stage).moved(key / kPanelKeys * kPanelBytes + key % kPanelKeys).descriptor();
+        } else {
+            return Panel<128>(stage, kPanelBytes).moved(product * 16 * 128).descriptor();
+        }
+    }
+};
 
 /// Position n of a ring lies in its stage n % kLength.
 template <typename Content, int kLength>
@@ -38,13 +58,20 @@ struct Ring {
 
     __device__ char* at(unsigned position) { return stages[position % kLength]; }
 
-    __device__ void load(Barriers& barriers, unsigned position, TensorMap const& map, int batch, int head, int token) {
+    /// Waits until the stage is free, and gives the barrier for its copies.
+    __device__ static Barrier& claim(Barriers& barriers, unsigned position) {
         Barrier& filled = barriers.filled[position % kLength];
         barriers.emptied[position % kLength].await(position / kLength - 1);
         filled.arriveExpecting(Content::kBytes);
+        return filled;
+    }
+
+    __device__ void load(Barriers& barriers, unsigned position, TensorMap const& map, int batch, int head, int token) {
+        Barrier& filled = claim(barriers, position);
 #pragma unroll
         for (int panel = 0; panel < Content::kPanels; ++panel) {
-            copyTokens(at(position) + panel * Content::kPanelBytes, map, batch, head, token, panel * 64, filled);
+            copyTokens(at(position) + panel * Content::kPanelBytes, map, batch, head, token, panel * 8 * kChunk,
+                       filled);
         }
     }
 };
@@ -52,7 +79,7 @@ struct Ring {
 struct Shared {
     Ring<QueryTile, 1> queries;
     Ring<KeyTile, kStages> keys;
-    Ring<ValueTile, kStages> values;
+    Ring<StageValues, kStages> values;
     char outputs[kStagesOutput ? OutputTile::kBytes : 8];
     decltype(queries)::Barriers queryBarriers;
     decltype(keys)::Barriers keyBarriers;
@@ -117,7 +144,13 @@ __device__ inline void produce(Arguments const& a, Shared& shared, TensorMap con
             if (step == 0) {
                 shared.queries.load(shared.queryBarriers, jobs++, queries, job.batch, job.head, job.firstQuery);
             }
-            shared.values.load(shared.valueBarriers, position, values, job.batch, group, firstKey);
+            if constexpr (kIsFloat8) {
+                copyBytes(shared.values.at(position),
+                          a.packedValues().address({{job.batch, group, firstKey / kPanelKeys, 0}}), StageValues::kBytes,
+                          shared.values.claim(shared.valueBarriers, position));
+            } else {
+                shared.values.load(shared.valueBarriers, position, values, job.batch, group, firstKey);
+            }
         }
     }
 }
@@ -140,7 +173,7 @@ struct Consumer {
         Panel<128> const keys(shared.keys.at(position));
         fenceProducts();
 #pragma unroll
-        for (int step = 0; step < kHeadColumns / 16; ++step) {
+        for (int step = 0; step < kHeadColumns / (2 * kChunk); ++step) {
             startScoring(scores, queries.moved(step / 4 * QueryTile::kPanelBytes + step % 4 * 32).descriptor(),
                          keys.moved(step / 4 * KeyTile::kPanelBytes + step % 4 * 32).descriptor(), step > 0);
         }
@@ -148,13 +181,13 @@ struct Consumer {
     }
 
     /// Of the step before `position`.
-    __device__ void startValues(Operand16 const (&weights)[kWarpKeys / 16], Fragment<kValueColumns>& sums) const {
-        Panel<128> const values(shared.values.at(position - 1), ValueTile::kPanelBytes);
+    __device__ void startValues(Weights const& weights, Fragment<kValueColumns>& sums) const {
+        char const* const values = shared.values.at(position - 1);
         shared.valueBarriers.await(position - 1);
         fenceProducts();
 #pragma unroll
-        for (int step = 0; step < kWarpKeys / 16; ++step) {
-            startWeighting(sums, weights[step], values.moved(step * 16 * 128).descriptor(), true);
+        for (int step = 0; step < kWarpKeys / (2 * kChunk); ++step) {
+            startWeighting(sums, weights[step], StageValues::descriptor(values, step), true);
         }
         commitProducts();
     }
@@ -188,7 +221,7 @@ struct Consumer {
 
     __device__ void attend(Job const& job, QueryRows& rows) {
         Fragment<kWarpKeys> scores;
-        Operand16 weights[kWarpKeys / 16];
+        Weights weights;
         int entry = job.entry(0);
         shared.queryBarriers.await(jobs);
         shared.keyBarriers.await(position);

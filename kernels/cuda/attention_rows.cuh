@@ -50,7 +50,7 @@ struct QueryRows {
             int const chunk = (first + lane()) % kRowChunks;
             if (row < 16 && firstQuery + row < a.queries()) {
                 auto const values = loadPack<8>(reinterpret_cast<Stored const*>(tile.at(row, chunk)));
-                if constexpr (kHasEpilogue) {
+                if constexpr (kHasEpilogue || kIsFloat8) {
                     finish(values, firstQuery + row, chunk * 8);
                 } else {
                     storePack(reinterpret_cast<Stored*>(a.y().address(batch, firstQuery + row, head, chunk * 8)),
@@ -76,7 +76,9 @@ struct QueryRows {
 
     template <typename Stored>
     __device__ void store(OutputTile tile) const {
-        if constexpr (kHasEpilogue && kIs16Bit<Element> && kValueSize % 8 == 0) {
+        if constexpr (kIsFloat8) {
+            storeInChunks<Float16>(tile);
+        } else if constexpr (kHasEpilogue && kIs16Bit<Element> && kValueSize % 8 == 0) {
             storeInChunks<Element>(tile);
         } else if constexpr (kIs16Bit<Stored> && kIs16Bit<Element> && kValueSize % 8 == 0) {
             storeInChunks<Stored>(tile);

@@ -68,7 +68,8 @@ struct RunningSoftmax {
     /// it.
     template <int kKeys>
     __device__ Pack<float, 2> weighLazily(Fragment<kKeys>& scores, float factor) {
-        constexpr float kLeeway = 5;
+        // In FP8 the weights are 2^8 times as large, and must stay below 448.
+        constexpr float kLeeway = kIsFloat8 ? 0.5F : 5;
         // Up to here, a peak loses nothing by being scaled apart from its scores, which saves an instruction on each.
         constexpr float kModerate = 256;
         Pack<float, 2> decay;
@@ -94,7 +95,8 @@ struct RunningSoftmax {
 #pragma unroll
         for (int index = 0; index < kKeys / 2; ++index) {
             float& score = scores[index / 4][index % 4];
-            score = quickExp2(fmaf(score, factor * kLog2OfE, base[index / 2 % 2] * -kLog2OfE));
+            float const shift = base[index / 2 % 2] * -kLog2OfE;
+            score = quickExp2(fmaf(score, factor * kLog2OfE, kIsFloat8 ? shift + 8 : shift));
             total[index / 2 % 2] += score;
         }
         return decay;

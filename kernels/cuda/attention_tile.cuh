@@ -6,10 +6,11 @@
 #include "tensor_core.cuh"
 
 constexpr int kChunk = 16 / sizeof(Element);
+constexpr bool kIsFloat8 = kSame<Element, Float8>;
 
-template <int kRows, int kColumns>
+template <int kRows, int kColumns, int kElementBytes = sizeof(Element)>
 struct Tile {
-    static constexpr int kChunks = kColumns / kChunk;
+    static constexpr int kChunks = kColumns * kElementBytes / 16;
     static constexpr int kPanels = (kChunks + 7) / 8;
     static constexpr int kPanelBytes = kRows * 128;
     static constexpr int kBytes = kPanels * kPanelBytes;
@@ -55,7 +56,7 @@ constexpr int kStageKeys = kWarpKeys * kKeyWarps;
 using QueryTile = Tile<kBlockQueries, kHeadColumns>;
 using KeyTile = Tile<kStageKeys, kHeadColumns>;
 using ValueTile = Tile<kStageKeys, kValueColumns>;
-using OutputTile = Tile<kBlockQueries, kValueColumns>;
+using OutputTile = Tile<kBlockQueries, kValueColumns, kIsFloat8 ? 2 : sizeof(Element)>;
 
 /// The result of one product is, narrowed, laid out as the left operand of the next.
 template <int kKeys>
@@ -64,5 +65,17 @@ __device__ inline void narrow(Fragment<kKeys> const& weights, Operand16 (&narrow
     for (int eight = 0; eight < kKeys / 8; ++eight) {
         narrowed[eight / 2][eight % 2 * 2] = narrowPair<Element>(weights[eight][0], weights[eight][1]);
         narrowed[eight / 2][eight % 2 * 2 + 1] = narrowPair<Element>(weights[eight][2], weights[eight][3]);
+    }
+}
+
+/// Likewise in FP8, where that holds once the values are in the order of attention_float8.cuh.
+template <int kKeys>
+__device__ inline void narrow(Fragment<kKeys> const& weights, Operand16 (&narrowed)[kKeys / 32]) {
+#pragma unroll
+    for (int word = 0; word < kKeys / 8; ++word) {
+        float const* const first = weights[word / 2 * 2] + word % 2 * 2;
+        float const* const second = weights[word / 2 * 2 + 1] + word % 2 * 2;
+        auto const bytes = convertPack<Float8>(Pack<float, 4>{{first[0], first[1], second[0], second[1]}});
+        memcpy(&narrowed[word / 4][word % 4], &bytes, sizeof bytes);
     }
 }

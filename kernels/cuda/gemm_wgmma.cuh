@@ -10,11 +10,13 @@
 // blocks shares out the depth of one tile, and adds up the parts in a fixed order.
 //
 // Weights that are no constants come through a tensor map too (kMapsWeights), once the previous kernel has ended.
+// With kIsBatched each item has weights of its own, and no tile has rows of two items: see gemm_batch.cuh.
 //
 // In FP32 a step has two panels of weights, and the rows pass through registers to be split: see corrected.cuh.
 #pragma once
 
 #include "corrected.cuh"
+#include "gemm_batch.cuh"
 #include "gemm_columns.cuh"
 #include "gemm_epilogue.cuh"
 #include "gemm_prologue.cuh"
@@ -26,6 +28,9 @@ constexpr int kTileRows = 64 * kSlabs * kTeamGroups;
 constexpr int kRowsBytes = kTileRows * kStepBytes;
 constexpr int kPanelBytes = kColumns * kStepBytes;
 constexpr int kWeightsBytes = kPanels * kPanelBytes;
+
+using RowsTile = FactorTile<kRowsAreTransposed, kTileRows, kBoxRows>;
+using WeightsTile = FactorTile<kWeightsAreTransposed, kColumns, kBoxColumns>;
 
 /// The blocks of a split tile own its pieces in turn. A piece is one line of one warp.
 constexpr int kPieces = kTeamWarps * kLines;
@@ -68,19 +73,22 @@ struct Share {
     Arguments const& a;
     int rank = kSplits > 1 ? clusterRank() : 0;
     int firstStep = kSplits > 1 ? kSteps* rank / kSplits : 0;
-    int steps = kSplits > 1 ? kSteps*(rank + 1) / kSplits - firstStep : kSteps;
+    int steps = kSplits > 1 ? kSteps*(rank + 1) / kSplits - firstStep : a.steps();
 
     __device__ Index tileAt(int number) const { return blockIdx.x / kSplits + Index(number) * (gridDim.x / kSplits); }
     __device__ bool has(int number) const {
-        return kSplits > 1 ? number == 0 : tileAt(number) < a.rowTiles() * kColumnTiles;
+        return kSplits > 1 ? number == 0 : tileAt(number) < a.rowTiles() * a.columnTiles();
     }
     __device__ Index rowTile(int number) const {
-        return kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / kColumnTiles;
+        return kRowsFirst ? tileAt(number) % a.rowTiles() : tileAt(number) / a.columnTiles();
     }
     __device__ ColumnTile columns(int number) const {
-        return ColumnTile(kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % kColumnTiles);
+        return ColumnTile(kRowsFirst ? tileAt(number) / a.rowTiles() : tileAt(number) % a.columnTiles());
     }
-    __device__ Index firstRow(int number) const { return rowTile(number) * kTileRows; }
+    __device__ Index itemTiles() const { return (a.itemRows() + kTileRows - 1) / kTileRows; }
+    __device__ Index item(int number) const { return kIsBatched ? rowTile(number) / itemTiles() : 0; }
+    /// Within its item.
+    __device__ Index firstRow(int number) const { return (rowTile(number) - item(number) * itemTiles()) * kTileRows; }
 };
 
 /// Of the rows, and perhaps of the weights.
@@ -140,6 +148,26 @@ struct Producer {
         }
     }
 
+    __device__ void loadBatch() const {
+        Cursor cursor(0);
+#pragma unroll 1
+        for (int number = 0; share.has(number); ++number) {
+            Pack<Index, 3> const item = unflatten(share.item(number), a.items());
+            int const row = share.firstRow(number);
+            int const column = share.columns(number).offset;
+#pragma unroll 1
+            for (int step = 0; step < share.steps; ++step, cursor.advance()) {
+                StageBarriers& stage = shared.stages[cursor.stage];
+                stage.emptied.await(cursor.phase - 1);
+                stage.filled.arriveExpecting(kRowsBytes + kWeightsBytes);
+                RowsTile::load(shared.rows[cursor.stage], maps.rows(), item, a.leftItems(), row, depthOf(step),
+                               stage.filled);
+                WeightsTile::load(shared.weights[cursor.stage], maps.weights(), item, a.rightItems(), column,
+                                  depthOf(step), stage.filled);
+            }
+        }
+    }
+
     /// A block's rows wait behind its prefetches, so the blocks that start on the same columns share these out.
     __device__ void prefetchWeights(int firstStep) const {
         Index const sharers = kRowsFirst ? a.rowTiles() : max(int(gridDim.x / kSplits / kColumnTiles), 1);
@@ -159,6 +187,10 @@ struct Producer {
     __device__ void run() const {
         for (TensorMap const& map : maps.each) {
             prefetchMap(map);
+        }
+        if constexpr (kIsBatched) {
+            awaitInputs();
+            return loadBatch();
         }
         int const early = kMapsWeights ? 0 : min(kStages, share.steps);
 #pragma unroll 1
@@ -202,14 +234,14 @@ struct Consumer {
         }
     }
 
-    __device__ static void startStep(SumBits& sums, StepPanel rows, StepPanel weights, bool adds) {
+    __device__ static void startStep(SumBits& sums, RowsTile::Place rows, WeightsTile::Place weights, bool adds) {
         fenceProducts();
 #pragma unroll
         for (int depth = 0; depth < kStepBytes; depth += 32) {
 #pragma unroll
             for (int slab = 0; slab < kSlabs; ++slab) {
-                startProduct(sums[slab], rows.moved(slab * 64 * kStepBytes + depth).descriptor(),
-                             weights.moved(depth).descriptor(), adds || depth > 0);
+                startProduct(sums[slab], RowsTile::deeper(rows.moved(slab * 64 * kStepBytes), depth).descriptor(),
+                             WeightsTile::deeper(weights, depth).descriptor(), adds || depth > 0);
             }
         }
         commitProducts();
@@ -245,8 +277,8 @@ struct Consumer {
     __device__ void multiply(Sums& results, int number) const {
         SumBits sums;
         Cursor cursor(unsigned(number) * share.steps);
-        StepPanel rows(shared.rows[cursor.stage] + warp / 4 * kSlabs * 64 * kStepBytes);
-        StepPanel weights(shared.weights[kKeepsWeights ? 0 : cursor.stage]);
+        auto rows = RowsTile::at(shared.rows[cursor.stage] + warp / 4 * kSlabs * 64 * kStepBytes);
+        auto weights = WeightsTile::at(shared.weights[kKeepsWeights ? 0 : cursor.stage]);
         StageBarriers* current = &shared.stages[cursor.stage];
         StageBarriers* previous = current;
         GroupPrologue prologue = prologueOf(number);
@@ -382,9 +414,13 @@ struct Consumer {
 #pragma unroll 1
         for (int number = team; share.has(number); number += kTeams) {
             Index const row = share.firstRow(number) + warp / 4 * kSlabs * 64 + warp % 4 * 16 + lane() / 4;
-            auto const rowOf = [&](int line) { return owns(line) ? row + line / 2 * 64 + line % 2 * 8 : a.rows(); };
+            auto const rowOf = [&](int line) {
+                Index const within = row + line / 2 * 64 + line % 2 * 8;
+                bool const exists = owns(line) && (!kIsBatched || within < a.itemRows());
+                return exists ? share.item(number) * a.itemRows() + within : a.rows();
+            };
             ColumnTile const columns = share.columns(number);
-            Epilogue epilogue(a, rowOf, columns.firstColumn(), columns.endOfGroup());
+            Epilogue epilogue(a, rowOf, columns.firstColumn(), kIsBatched ? a.columns() : columns.endOfGroup());
             Sums sums;
             if constexpr (kPanels > 1) {
                 multiplyCorrected<SumBits>(sums, number);
@@ -393,6 +429,9 @@ struct Consumer {
             }
             if constexpr (kSplits > 1) {
                 addParts(sums);
+            }
+            if constexpr (kIsBatched) {
+                gatherRuns(sums);
             }
             epilogue.store(sums);
         }

@@ -143,12 +143,22 @@ __device__ void copyPixels(char* to, TensorMap const& map, int image, Pack<int, 
     }
 }
 
-/// 64 columns of the tokens of one head, from `token` on. What lies outside the tensor becomes zero.
+/// 128 bytes of each token of one head, from `token` on. What lies outside the tensor becomes zero.
 __device__ inline void copyTokens(char* to, TensorMap const& map, int batch, int head, int token, int column,
                                   Barrier& barrier) {
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(sharedAddress(to)),
                  "l"(&map), "r"(column), "r"(token), "r"(head), "r"(batch), "r"(sharedAddress(&barrier))
+                 : "memory");
+}
+
+/// A box of one matrix of a batch. What lies outside that matrix becomes zero.
+__device__ inline void copyItemBox(char* to, TensorMap const& map, Pack<int, 3> item, int row, int column,
+                                   Barrier& barrier) {
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(sharedAddress(to)),
+                 "l"(&map), "r"(column), "r"(row), "r"(item[2]), "r"(item[1]), "r"(item[0]),
+                 "r"(sharedAddress(&barrier))
                  : "memory");
 }
 

@@ -5,6 +5,7 @@
 
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
 #include <kiln/ops/repeated_mask.h>
 #include <kiln/sdk/plugin.h>
@@ -29,6 +30,9 @@ Matrix matrixOf(Run run, size_t input, int64_t offset, int rowAxis, int columnAx
 int64_t headOffset(TensorShape const& shape, int64_t item, int64_t head) {
     return item * shape.strides[0] + head * shape.strides[2];
 }
+
+/// Of the result before its epilogue.
+Type plainTypeOf(Node node) { return node.is<ops::QuantizedAttention>() ? Type::kFloat32 : node.input().type(); }
 
 void inferAttention(Node node, Inference result, bool repeatsMask) {
     expectFinite(node.as<ops::Attention>().scale, "'scale'");
@@ -57,11 +61,11 @@ void inferAttention(Node node, Inference result, bool repeatsMask) {
         Dim const masks = repeatsMask ? node.input(3).dim(0) : q.dim(0);
         requireBroadcastsTo(result, node.input(3), {masks, q.dim(2), q.dim(1), k.dim(1)}, "the mask");
     }
-    inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, q.type(),
+    inferEpilogue(node, result, node.inputCount(), node.as<ops::Attention>().epilogue, plainTypeOf(node),
                   {q.dim(0), q.dim(1), q.dim(2), v.dim(3)});
 }
 
-class AttentionOp final : public Op {
+class AttentionOp : public Op {
 public:
     void infer(Node node, Inference result) const override { inferAttention(node, result, false); }
 
@@ -84,7 +88,7 @@ public:
                 }
             }
         }
-        storeThroughEpilogue(node, run, node.inputCount(), node.as<ops::Attention>().epilogue, run.input().type,
+        storeThroughEpilogue(node, run, node.inputCount(), node.as<ops::Attention>().epilogue, plainTypeOf(node),
                              results);
     }
 
@@ -189,6 +193,22 @@ private:
     }
 };
 
+class QuantizedAttentionOp final : public AttentionOp {
+public:
+    void infer(Node node, Inference result) const override {
+        AttentionOp::infer(node, result);
+        expectType(node.input(), Type::kFloat8, "the queries");
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        Values inputs = node.inputs();
+        for (size_t index = 0; index < 3; ++index) {
+            inputs[index] = ops::cast(graph, inputs[index], Type::kFloat32);
+        }
+        return {graph.add(node.as<ops::Attention>(), inputs)};
+    }
+};
+
 class RepeatedMaskAttentionOp final : public ComposedOp {
 public:
     void infer(Node node, Inference result) const override {
@@ -214,6 +234,7 @@ public:
 
 KILN_REGISTER(registry) {
     registry.addOp<AttentionOp>(ops::Attention::op());
+    registry.addOp<QuantizedAttentionOp>(ops::QuantizedAttention::op());
     registry.addOp<RepeatedMaskAttentionOp>(ops::RepeatedMaskAttention::op());
 }
 

@@ -25,6 +25,7 @@ rewrite_sources = files(
   'merge/sibling_matmuls.cpp',
   'merge/slice_early.cpp',
   'plugin.cpp',
+  'quantize/attention.cpp',
   'quantize/calibrated.cpp',
   'quantize/depthwise.cpp',
   'quantize/equalization.cpp',

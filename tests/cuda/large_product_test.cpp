@@ -91,6 +91,21 @@ TEST(CudaLargeProduct, LiveWeights) {
     });
 }
 
+TEST(CudaLargeProduct, Batches) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "batched", "128x128-teams", [](Scene& s) {
+        s.test(ops::MatMul{chain({kAdd})},
+               {s.input({70, 200, 72}), s.input({70, 72, 136}, Lying::kTransposed), s.input({70, 200, 136})});
+    });
+}
+
+TEST(CudaLargeProduct, TransposedBatches) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("matmul", "batched", "128x128-teams", [](Scene& s) {
+        s.test(ops::MatMul{}, {s.input({70, 200, 100}, Lying::kTransposed), s.input({70, 100, 136})});
+    });
+}
+
 TEST(CudaLargeProduct, Windows) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("conv", "tiled", "128x64", [](Scene& s) {

@@ -8,6 +8,7 @@ test(
     'cuda',
     files(
       'branches_test.cpp',
+      'control_test.cpp',
       'device_test.cpp',
       'engine_test.cpp',
       'faults_test.cpp',

@@ -239,6 +239,37 @@ def small_mlp():
     )  # fmt: skip
 
 
+def interactions():
+    return block("""(float16[2048, 27, 128] x) => (float16[] y) {
+        turned = Transpose<perm = [0, 2, 1]>(x)  y = MatMul(x, turned) }""")
+
+
+def masks_of_queries():
+    return block("""(float16[4, 100, 256] queries, float16[4, 256, 64, 64] pixels) => (float16[] y) {
+        logits = Einsum<equation = "bqc,bchw->bqhw">(queries, pixels)  y = Sigmoid(logits) }""")
+
+
+def linear_attention():
+    return block("""(float16[2, 4096, 8, 64] q, float16[2, 4096, 8, 64] k, float16[2, 4096, 8, 64] v)
+        => (float16[] y) {
+        keys = Transpose<perm = [0, 2, 3, 1]>(k)  values = Transpose<perm = [0, 2, 1, 3]>(v)
+        queries = Transpose<perm = [0, 2, 1, 3]>(q)  memory = MatMul(keys, values)  y = MatMul(queries, memory) }""")
+
+
+def branch():
+    return block("""(float[n, 8] x, bool c) => (float[] y) { y = If(c) <
+        then_branch = yes () => (float[] a) { a = Sin(x) }, else_branch = no () => (float[] b) { b = Cos(x) }> }""")
+
+
+def loop(limit):
+    return block(
+        f"""(float[n, 8] x, int64 given) => (float[] y) {{
+            rows = Shape<end = 1>(x)  y = Loop({limit}, "", x) <body = step (int64 i, bool c, float[] state)
+                => (bool again, float[] next) {{ again = Identity(c)  next = Sin(state) }}> }}""",
+        few=10, many=10**6,
+    )  # fmt: skip
+
+
 ENCODER = "normalize matmul.tiled attention matmul.tiled normalize matmul.tiled matmul.tiled"
 DENOISER = "conv.tiled groupNormalize conv.tiled reduce"
 CASES = [
@@ -264,6 +295,10 @@ CASES = [
     (gated_mlp, "fp16", "normalize matmul.tiled matmul.tiled matmul.tiled"),
     (recurrent, "fp16", "convert matmul.tiled recurrent convert"),
     (long_attention, "fp16", "attention.pipelined"),
+    (interactions, "fp16", "matmul.batched"),
+    (masks_of_queries, "fp16", "matmul.batched"),
+    (linear_attention, "fp16", "matmul.batched matmul.batched"),
+    (branch, "fp32", "if"),
 ]
 
 
@@ -290,6 +325,33 @@ def test_the_steps_of_a_block(kiln, network, precision, tactics):
     steps = profile_of(kiln, "--precision", precision)["steps"]
     assert [step["tactic"] for step in steps] == [f"cuda.{name}" for name in tactics.split()]
     assert all(step["variant"].startswith("wgmma") for step in steps if step["tactic"].endswith(".tiled"))
+
+
+@pytest.mark.parametrize(
+    ("limit", "variant"), [("few", "bounded"), ("rows", "bounded"), ("many", "unbounded"), ("given", "unbounded")]
+)
+def test_a_loop_is_recorded_if_the_shapes_bound_it(kiln, limit, variant):
+    onnx.save(loop(limit), "model.onnx")
+    loops = [(step["tactic"], step["variant"]) for step in profile_of(kiln)["steps"] if step["op"] == "loop"]
+    assert loops == [("cuda.loop", variant)]
+
+
+def test_attention_in_fp8_takes_no_launch_for_rounding(kiln):
+    graph = """(float[1, n, 256] x) => (float[] y) {
+        h = LayerNormalization(x, b, b)  q = MatMul(h, wq)  k = MatMul(h, wk)  v = MatMul(h, wv)
+        mixed = Attention<q_num_heads = 2, kv_num_heads = 2>(q, k, v)  y = MatMul(mixed, wo) }"""
+    onnx.save(block(graph, **{f"w{name}": (256, 256) for name in "qkvo"}, b=(256,)), "model.onnx")
+    np.save("x.npy", np.random.default_rng(0).standard_normal((1, 32, 256), np.float32))
+    flags = ["--precision=fp8", "--calibration-cache=ranges.cache"]
+    asked = "--set=calibration.attention=true"
+    on_cpu = ["--backend=cpu", "--set=cpu.emulate-fp8=true", "--effort=0", "--calibration-data=x.npy"]
+    kiln("build", "model.onnx", "-o", "cpu.plan", *on_cpu, *flags, asked)
+
+    def ops(tokens, *more):
+        return [step["op"] for step in profile_of(kiln, *flags, f"--shape=x=1x{tokens}x256", *more)["steps"]]
+
+    assert ops(4096, asked) == ["normalize", "quantizedMatmul", "quantizedAttention", "quantizedMatmul"]
+    assert ops(4096) == ops(128, asked) == ["normalize", "quantizedMatmul", "attention", "quantizedMatmul"]
 
 
 def test_a_pair_that_no_tactic_takes_keeps_16_bits_between_its_products(kiln):

@@ -256,6 +256,15 @@ FLOAT8 = Recipe(
     tolerance=0.05,
 )
 
+FLOAT8_ATTENTION = Recipe(
+    "float[1, 2, 6, 16] q, float[1, 2, 6, 16] k, float[1, 2, 6, 16] v",
+    ["Attention(q, k, v)"],
+    [{name: waves(1, 2, 6, 16, phase=phase) for phase, name in enumerate("qkv")}],
+    ["--backend=cpu", "--set=cpu.emulate-fp8=true", "--precision=fp8", "--calibration-cache=float8-attention.cache"]
+    + ["--set=calibration.attention=true", "--set=calibration.all-layers=true"],
+    tolerance=0.05,
+)
+
 ON_CUDA = Recipe(
     "float[n, 8] x",
     ["$s = Softmax(x) $ = Add($s, x)"],
@@ -424,6 +433,7 @@ RECIPES = {
     "equalized": EQUALIZED,
     "encoder": ENCODER,
     "float8": FLOAT8,
+    "float8-attention": FLOAT8_ATTENTION,
     "cuda": ON_CUDA,
     "checked": CHECKED,
     "tiled": TILED,

@@ -3,6 +3,7 @@
 
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/quantized.h>
+#include <kiln/ops/quantized_attention.h>
 
 namespace kiln::test {
 namespace {
@@ -70,7 +71,21 @@ Wire casts(Weaver& weaver) {
     return x.cast(Type::kFloat32).apply(kAtan);
 }
 
+/// Keys of zeros weigh all values alike, so that no kernel has a weight to round.
+Wire float8Attention(Weaver& weaver) {
+    Net& net = weaver.net;
+    int64_t const size = weaver.oneOf({8, 16});
+    Wire const tokens = net.in({weaver.length(), 5, 2, size}, Type::kInt8).cast(Type::kFloat8);
+    Wire const keys = net.number(0).cast(Type::kFloat8).expand(tokens.shape());
+    return net.node(ops::QuantizedAttention{{0.25, weaver.chance(50)}}, {tokens, keys, tokens})
+        .cast(Type::kFloat16)
+        .cast(Type::kFloat32);
+}
+
 Wire quantized(Weaver& weaver) {
+    if (weaver.chance(25)) {
+        return float8Attention(weaver);
+    }
     Net& net = weaver.net;
     Wire const scale = net.number(weaver.oneOf({0.015625, -0.0078125}));
     Wire const zero = weaver.chance(50) ? net.number(0, Type::kInt8) : net.number(128, Type::kUInt8);

@@ -1,9 +1,11 @@
 // Rounding to 8 bits goes into the attention or the norm before it.
+#include "layers/rewrites/support/formula.h"
 #include "layers/rewrites/support/quantized.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
 
 namespace kiln::rewrites {
@@ -12,14 +14,20 @@ namespace {
 /// Whether it only turns its one input into 8 bits.
 bool isRounding(Node pointwise) { return pointwise.inputCount() == 1 && isEightBit(pointwise.output().type()); }
 
-bool roundInAttention(Node node, Graph const& graph) {
-    Node const host = isRounding(node) ? soleSource<ops::Attention>(node.input()) : Node();
-    if (!host || !host.as<ops::Attention>().epilogue.empty()) {
+template <typename Schema>
+bool roundIn(Node node, Graph const& graph) {
+    Node const host = soleSource<Schema>(node.input());
+    if (!host || isEightBit(node.input().type())) {
         return false;
     }
-    auto attention = host.as<ops::Attention>();
-    attention.epilogue = node.as<ops::Pointwise>().program;
+    auto attention = host.as<Schema>();
+    Formula const before = formulaOf(attention.epilogue, {Value()}, node.input().type());
+    attention.epilogue = substitute(formulaOf(node), node.input(), before).program;
     return replace(graph, node.output(), graph.named(host.name()).add(attention, host.inputs()));
+}
+
+bool roundInAttention(Node node, Graph const& graph) {
+    return isRounding(node) && (roundIn<ops::Attention>(node, graph) || roundIn<ops::QuantizedAttention>(node, graph));
 }
 
 /// For a norm whose result is also needed in float, as a residual.

@@ -5,6 +5,7 @@
 
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
 
 #include <unordered_set>
@@ -41,11 +42,13 @@ bool givesWideNumber(Span<Instruction> program, bool hasWideInput, double limit)
     return isWide.back();
 }
 
+bool isAttention(Node node) { return node.is<ops::Attention>() || node.is<ops::QuantizedAttention>(); }
+
 bool endsWideNumbers(Node node, double limit) {
     if (node.is<ops::Pointwise>()) {
         return !givesWideNumber(node.as<ops::Pointwise>().program, true, limit);
     }
-    return node.is<ops::Attention>() || (node.is<ops::Softmax>() && !node.as<ops::Softmax>().logarithm) ||
+    return isAttention(node) || (node.is<ops::Softmax>() && !node.as<ops::Softmax>().logarithm) ||
            (node.is<ops::Normalize>() && node.outputCount() == 1);
 }
 
@@ -65,7 +68,7 @@ bool spreadFrom(Graph const& graph, Node origin, double limit) {
         Node const node = pending.back();
         pending.pop_back();
         // Attention reads a float32 mask beside 16-bit operands.
-        if (!node.is<ops::Attention>() && !node.info()->hasPrecision) {
+        if (!isAttention(node) && !node.info()->hasPrecision) {
             graph.raw().setPrecision(node.info(), Type::kFloat32);
             changed = true;
         }

@@ -5,6 +5,7 @@
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
 #include <kiln/ops/window.h>
 
@@ -80,7 +81,8 @@ double launchesToQuantize(Value value, Type steps) {
     }
     bool const hasEpilogue = source.is<ops::Pointwise>() || source.is<ops::Conv>() || source.is<ops::Deconv>() ||
                              source.is<ops::MatMul>() || source.is<ops::Normalize>() || source.is<ops::Attention>() ||
-                             source.is<ops::Dequantize>() || followsProduct(value);
+                             source.is<ops::QuantizedAttention>() || source.is<ops::Dequantize>() ||
+                             followsProduct(value);
     constexpr double kBytesMoved = 3;
     return hasEpilogue ? 0 : gpu::kLaunch + countOf(value) * kBytesMoved * gpu::kByte;
 }
@@ -142,6 +144,16 @@ std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type ste
     bool const isSlower =
         isForCpu(environment) ? isInteger(steps) && isSlowerOnCpu(layer) : isSlowerOnGpu(layer, steps);
     return isSlower ? "that is faster, with the conversions counted" : "";
+}
+
+std::string whyNotWorthIt(Node attention, Environment environment) {
+    // Narrower heads wait for their exponentials, and shorter sequences do not repay the launch that transposes v.
+    constexpr int64_t kLeastFeatures = 160;
+    constexpr int64_t kLeastTokens = 1024;
+    bool const isFaster =
+        toInt(attention.input(0).dim(3) + attention.input(2).dim(3)) >= kLeastFeatures &&
+        std::min(optimumOf(attention.input(0).dim(1)), optimumOf(attention.input(1).dim(1))) >= kLeastTokens;
+    return isFaster || takesAllLayers(environment) ? "" : "that is faster, with the conversions counted";
 }
 
 } // namespace kiln::rewrites

@@ -11,4 +11,7 @@ std::string whyTooCoarse(Graph const& graph, Value input, double step, Environme
 /// Empty when it should. `steps` is the type that its input would have.
 std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type steps, Environment environment);
 
+/// Likewise for attention in FP8.
+std::string whyNotWorthIt(Node attention, Environment environment);
+
 } // namespace kiln::rewrites

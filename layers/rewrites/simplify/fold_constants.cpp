@@ -9,6 +9,7 @@
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/quantized.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/window.h>
 
 namespace kiln::rewrites {
@@ -50,7 +51,7 @@ Dim productsOf(Node node) {
     if (node.is<ops::MatMul>() || node.is<ops::QuantizedMatMul>()) {
         return results * node.input().dim(-1);
     }
-    if (node.is<ops::Attention>()) {
+    if (node.is<ops::Attention>() || node.is<ops::QuantizedAttention>()) {
         return (node.input().count() + results) * node.input(1).dim(1);
     }
     return node.is<ops::Pool>() ? results * volume(toShape(node.as<ops::Pool>().window)) : 0;

@@ -5,7 +5,10 @@
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/quantized_attention.h>
 #include <kiln/ops/reduction.h>
+
+#include <numbers>
 
 namespace kiln::test {
 namespace {
@@ -87,6 +90,60 @@ CaseTable const kAttention(ops::Attention::op(), {
                                                      {"rounded_to_float8", roundedAttention(Type::kFloat8, 64)},
                                                      {"odd_rounded_to_int8", roundedAttention(Type::kInt8, 13)},
                                                  });
+
+/// [batch, tokens, heads, size] of whole numbers up to `largest`, as float8.
+Value wholeFloat8(Scene& s, Shape const& shape, double largest) {
+    return ops::cast(s.graph(), s.input(Type::kInt8, shape, {-largest, largest}), Type::kFloat8);
+}
+
+/// With whole scores, every weight is a power of two, so that it does not matter whether a kernel rounds it. The result
+/// is float16, whose tolerance covers the short sums of tensor cores.
+ops::QuantizedAttention inPowersOfTwo(bool causal = false) {
+    ProgramBuilder builder;
+    int32_t const halved =
+        builder.apply(Opcode::kMultiply, builder.input(0, Type::kFloat32), builder.constant(0.5, Type::kFloat32));
+    return {{.scale = std::numbers::ln2,
+             .causal = causal,
+             .epilogue = builder.finish(builder.cast(halved, Type::kFloat16))}};
+}
+
+auto float8Attention(Shape const& queries, Shape const& values, bool causal = false) {
+    return [=](Scene& s) {
+        s.test(inPowersOfTwo(causal),
+               {wholeFloat8(s, queries, 1), wholeFloat8(s, {values[0], values[1], values[2], queries[3]}, 1),
+                wholeFloat8(s, values, 8)});
+    };
+}
+
+void packedFloat8Attention(Scene& s) {
+    Dim const length = s.varying(1, 70, 260);
+    Value const packed = wholeFloat8(s, {2, length, 6, 32}, 1);
+    s.test(inPowersOfTwo(), {ops::slice(s.graph(), packed, 2, 0, 2), ops::slice(s.graph(), packed, 2, 2, 2),
+                             ops::slice(s.graph(), packed, 2, 4, 2)});
+}
+
+void windowedFloat8Attention(Scene& s) {
+    constexpr int64_t kLength = 420;
+    std::vector<double> mask;
+    for (int64_t index = 0; index < kLength * kLength; ++index) {
+        mask.push_back(std::abs(index / kLength - index % kLength) > 40 ? -1e9 : 0);
+    }
+    Value const tokens = wholeFloat8(s, {2, kLength, 1, 16}, 1);
+    s.test(inPowersOfTwo(),
+           {tokens, wholeFloat8(s, tokens.shape(), 1), tokens, s.given(floatsOf({1, 1, kLength, kLength}, mask))});
+}
+
+CaseTable const
+    kQuantizedAttention(ops::QuantizedAttention::op(),
+                        {
+                            {"heads_of_128", float8Attention({1, 200, 2, 128}, {1, 450, 1, 128})},
+                            {"causal", float8Attention({2, 330, 2, 64}, {2, 330, 2, 64}, true), kFp32},
+                            {"odd_heads", float8Attention({1, 19, 3, 80}, {1, 45, 3, 48}), kFp32},
+                            {"wide_heads", float8Attention({1, 70, 1, 256}, {1, 140, 1, 256}), kFp32},
+                            {"more_jobs_than_blocks", float8Attention({9, 200, 17, 16}, {9, 70, 1, 16}), kFp32},
+                            {"dynamic_packed", packedFloat8Attention, kFp32},
+                            {"window", windowedFloat8Attention, kFp32},
+                        });
 
 CaseTable const kNormalize(ops::Normalize::op(),
                            {

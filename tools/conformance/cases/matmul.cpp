@@ -125,6 +125,38 @@ CaseTable const kMatMul(
              Value const weights = ops::transpose(s.graph(), s.input({48, 24}, kPitched), {1, 0});
              s.test(MatMul{chain({kAdd, kGelu})}, {s.input({s.varying(1, 37, 90), 24}), weights, s.input({48})});
          }},
+        {"batches", product({3, 70, 136}, {3, 136, 104}), kAll},
+        {"batches_of_transposed_left", product({2, 136, 75}, {2, 75, 72}, kTransposed), kAll},
+        {"batches_both_transposed", product({2, 72, 24}, {2, 24, 44}, kTransposed, kTransposed)},
+        {"batches_of_odd_columns", product({5, 27, 16}, {5, 16, 27}, kLinear, kTransposed)},
+        {"deep_batches", product({2, 16, 1040}, {2, 1040, 64})},
+        {"batches_of_three_axes", product({2, 1, 3, 9, 16}, {1, 4, 1, 16, 8})},
+        {"batches_in_groups", product({2, 3, 30, 32}, {2, 1, 32, 40})},
+        {"batches_beside_infinity",
+         [](Scene& s) {
+             std::vector<double> left(size_t{3} * 8 * 24, 0.5);
+             left[size_t{8} * 24] = INFINITY;
+             s.test(MatMul{}, {s.given(floatsOf({3, 8, 24}, left)), s.given(floatsOf({3, 24, 8}, left))});
+         }},
+        {"weights_for_each_item",
+         [](Scene& s) {
+             s.test(MatMul{chain({kAdd, kAdd, kRelu})}, {s.input({4, s.varying(1, 37, 90), 48}), s.weights({4, 48, 56}),
+                                                         s.weights({4, 1, 56}), s.input({56})});
+         }},
+        {"dynamic_scores",
+         [](Scene& s) {
+             Dim const batch = s.varying(1, 2, 3);
+             Dim const length = s.varying(1, 37, 150);
+             auto const heads = [&](Ints const& order) {
+                 return ops::transpose(s.graph(), s.input({batch, length, 2, 32}), order);
+             };
+             s.test(MatMul{chain({kAdd})}, {heads({0, 2, 1, 3}), heads({0, 2, 3, 1}), s.input({batch, 1, 1, length})});
+         }},
+        {"dynamic_gram",
+         [](Scene& s) {
+             Value const tokens = s.input({2, s.varying(1, 70, 200), 40});
+             s.test(MatMul{}, {ops::transpose(s.graph(), tokens, {0, 2, 1}), tokens});
+         }},
         {"row_bias",
          [](Scene& s) {
              s.test(MatMul{chain({kAdd})}, {s.weights({32, 24}), s.input({2, 24, 32}), s.weights({32, 1})});

@@ -3,6 +3,7 @@
 #include <kiln/ops/fused_conv.h>
 #include <kiln/ops/product_pair.h>
 #include <kiln/ops/quantized.h>
+#include <kiln/ops/quantized_attention.h>
 #include <nlohmann/json.hpp>
 
 namespace kiln::driver {
@@ -34,7 +35,7 @@ double multiplyAddsOf(Json const& step) {
     if (op == ops::MatMul::op() || op == ops::QuantizedMatMul::op()) {
         return count(volume(shape("outputs", 0))) * count(shape("inputs", 0).back());
     }
-    return op == ops::Attention::op()
+    return op == ops::Attention::op() || op == ops::QuantizedAttention::op()
                ? count(volume(shape("inputs", 0)) + volume(shape("outputs", 0))) * count(shape("inputs", 1)[1])
                : 0;
 }
@@ -50,7 +51,7 @@ void addEightBitFacts(Json& profile) {
             eightBit += work;
         } else if (work > 0 && step.at("reason").get<std::string>().empty()) {
             step["reason"] = step.at("op") == ops::Attention::op()
-                                 ? "in float, as attention has no 8-bit form"
+                                 ? "in float, as attention takes 8 bits only in FP8 with calibration.attention"
                                  : "in float, as the model does not quantize both operands, or no tactic takes them so";
         }
     }
@@ -65,7 +66,7 @@ bool multipliesBytes(Json const& step) {
         Json const& weights = step.at("inputs").at(1).at("type");
         return weights == toText(Type::kInt8) || weights == toText(Type::kFloat8);
     }
-    return op == ops::QuantizedConv::op() || op == ops::QuantizedMatMul::op();
+    return op == ops::QuantizedConv::op() || op == ops::QuantizedMatMul::op() || op == ops::QuantizedAttention::op();
 }
 
 std::string describe(VEngine const& engine) {
