@@ -53,6 +53,8 @@ cuda_sources = files(
   'program_source.cpp',
   'queue.cpp',
   'recurrent.cpp',
+  'recurrent_mma.cpp',
+  'recurrent_node.cpp',
   'reduction.cpp',
   'rows.cpp',
   'sampling.cpp',

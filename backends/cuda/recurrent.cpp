@@ -1,6 +1,6 @@
 // Recurrent layers, with all their steps in one launch. A variant such as "8x4" has clusters of 8 blocks for every
 // 4 rows of the batch.
-#include "backends/cuda/tactic.h"
+#include "backends/cuda/recurrent_node.h"
 
 #include <kiln/ops/recurrent.h>
 
@@ -88,33 +88,14 @@ KernelPtr createRecurrent(Task const& task, std::string const& variant) {
     if (sharing == sharings.end()) {
         fail("the recurrent kernel has no variant '", variant, "' for this layer");
     }
-    auto const layer = task.as<ops::Recurrent>();
-    bool const hasLengths = task.inputs.size() > layer.lengthsInput();
     Shape const traded = sharing->tradedShape(task);
     Generator generator(task, volume(traded) * 4);
-    generator.constant("kGates", static_cast<int>(layer.gates()));
-    generator.constant("kIsRelu", layer.cell == ops::RecurrentCell::kRelu);
-    generator.constant("kIsBackward", layer.backward);
-    generator.constant("kHasLengths", hasLengths);
-    generator.constant("kUnits", sharing->units);
+    addRecurrentLayer(generator);
     generator.constant("kBlocks", sharing->blocks);
     generator.constant("kRows", sharing->rows);
     generator.constant("kShare", sharing->share);
     generator.constant("kSlices", sharing->slices);
     generator.constant("kIsResident", sharing->isResident);
-    generator.type("Weight", task.inputs[1].type);
-    generator.size("steps", task.input().dim(0));
-    generator.size("batch", task.input().dim(1));
-    generator.tensor("projected", inputOf(task, 0));
-    generator.tensor("weights", inputOf(task, 1));
-    generator.tensor("bias", inputOf(task, 2));
-    // What a layer lacks gets a stand-in, which has no effect.
-    generator.tensor("firstHidden", inputOf(task, ops::Recurrent::firstState()));
-    generator.tensor("firstMemory", inputOf(task, layer.lengthsInput() - 1));
-    generator.tensor("lengths", inputOf(task, hasLengths ? layer.lengthsInput() : 2));
-    generator.tensor("sequence", outputOf(task, 0));
-    generator.tensor("lastHidden", outputOf(task, 1));
-    generator.tensor("lastMemory", outputOf(task, layer.states()));
     generator.tensor("traded", scratch(Type::kFloat32, traded));
     return kernelOf({generator.compile("recurrent", {{traded[0] * sharing->blocks, 1, 1},
                                                      kThreads,

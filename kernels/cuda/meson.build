@@ -84,6 +84,8 @@ cuda_device_sources = files(
   'prelude.cuh',
   'random.cuh',
   'recurrent.cuh',
+  'recurrent_cell.cuh',
+  'recurrent_mma.cuh',
   'reduce.cuh',
   'resize.cuh',
   'roi_align.cuh',

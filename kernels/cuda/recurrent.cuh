@@ -4,12 +4,11 @@
 // the workspace. The states stay in FP32. Bound by the latency of a step.
 #pragma once
 
-constexpr int kLanes = kGates == 3 ? 4 : kGates;
+#include "recurrent_cell.cuh"
+
 constexpr int kSliceDepth = (kUnits + kSlices - 1) / kSlices;
 /// How many states, each of one unit and one row, a thread advances.
 constexpr int kTurns = (kShare * kRows + kThreads - 1) / kThreads;
-
-using Gates = Pack<float, kLanes>;
 
 /// Its size is worked out in backends/cuda/recurrent.cpp.
 struct Shared {
@@ -51,31 +50,6 @@ __device__ inline void multiply(Arguments const& a, Shared& shared, int firstUni
     }
 }
 
-/// As kiln/ops/recurrent.h defines it.
-__device__ inline void advance(Gates const& x, Gates const& r, float& hidden, float& memory) {
-    auto const sum = [&](int gate) { return x[gate] + r[gate]; };
-    if constexpr (kGates == 4) {
-        memory = opSigmoid(sum(2)) * memory + opSigmoid(sum(0)) * opTanh(sum(3));
-        hidden = opSigmoid(sum(1)) * opTanh(memory);
-    } else if constexpr (kGates == 3) {
-        float const update = opSigmoid(sum(0));
-        hidden = (1 - update) * opTanh(x[kLanes / 2] + opSigmoid(sum(1)) * r[kLanes / 2]) + update * hidden;
-    } else {
-        hidden = kIsRelu ? opRelu(sum(0)) : opTanh(sum(0));
-    }
-}
-
-/// One unit of one row, which one thread keeps for all steps.
-struct State {
-    bool exists;
-    int row;
-    int unit;
-    Int64 length;
-    Gates bias;
-    float hidden;
-    float memory;
-};
-
 KILN_KERNEL(recurrent) {
     extern __shared__ __align__(16) char bytes[];
     Shared& shared = *reinterpret_cast<Shared*>(bytes);
@@ -93,62 +67,42 @@ KILN_KERNEL(recurrent) {
         Index const row = firstRow + item % kRows;
         shared.hidden[item / kRows][item % kRows] = row < a.batch() ? a.firstHidden().get({{row, item / kRows}}) : 0;
     }
-    State states[kTurns] = {};
+    Cell cells[kTurns];
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
-        State& state = states[turn];
         int const item = turn * kThreads + threadIdx.x;
-        state.row = item / kShare;
-        state.unit = firstUnit + item % kShare;
-        Index const row = firstRow + state.row;
-        state.exists = state.row < kRows && state.unit < kUnits && row < a.batch();
-        if (state.exists) {
-            state.length = kHasLengths ? Int64(a.lengths().get({{row}})) : Int64(a.steps());
-            state.hidden = a.firstHidden().get({{row, state.unit}});
-            state.memory = a.firstMemory().get({{row, state.unit}});
-#pragma unroll
-            for (int gate = 0; gate < kGates; ++gate) {
-                state.bias[gate] = a.bias().get({{gate * kUnits + state.unit}});
-            }
-        }
+        cells[turn] = Cell::at(a, firstRow + item / kShare, firstUnit + item % kShare, item / kShare < kRows);
     }
     __syncthreads();
 
     for (Index step = 0; step < a.steps(); ++step) {
-        Index const time = kIsBackward ? a.steps() - 1 - step : step;
         float* const traded = a.traded().address({{group, step % 2, 0}});
         // Requested first, so that they arrive during the products.
-        Pack<decltype(a.projected())::Stored, kLanes> projected[kTurns] = {};
+        Cell::Projected projected[kTurns];
 #pragma unroll
-        for (int item = 0; item < kTurns * kGates; ++item) {
-            State const& state = states[item / kGates];
-            if (state.exists) {
-                projected[item / kGates][item % kGates] =
-                    *a.projected().address({{time, firstRow + state.row, item % kGates * kUnits + state.unit}});
-            }
+        for (int turn = 0; turn < kTurns; ++turn) {
+            projected[turn] = cells[turn].fetch(a, step);
         }
         multiply(a, shared, firstUnit);
         __syncthreads();
 #pragma unroll
         for (int turn = 0; turn < kTurns; ++turn) {
-            State& state = states[turn];
-            if (!state.exists) {
+            Cell& cell = cells[turn];
+            if (!cell.exists) {
                 continue;
             }
-            Gates recalled = state.bias;
+            Gates recalled = cell.bias;
 #pragma unroll
             for (int slice = 0; slice < kSlices; ++slice) {
-                Gates const part = loadPack<kLanes>(shared.sums[slice][state.row][state.unit - firstUnit]);
+                Gates const part = loadPack<kLanes>(shared.sums[slice][cell.row - firstRow][cell.unit - firstUnit]);
 #pragma unroll
                 for (int gate = 0; gate < kGates; ++gate) {
                     recalled[gate] += part[gate];
                 }
             }
-            if (time < state.length) {
-                advance(widen(projected[turn]), recalled, state.hidden, state.memory);
-            }
-            (kBlocks > 1 ? traded : shared.hidden[0])[state.unit * kRows + state.row] = state.hidden;
-            a.sequence().set(time < state.length ? state.hidden : 0.0F, {{time, firstRow + state.row, state.unit}});
+            cell.advance<false>(a, step, widen(projected[turn]), recalled);
+            (kBlocks > 1 ? traded : shared.hidden[0])[cell.unit * kRows + cell.row - firstRow] = cell.hidden;
+            cell.storeStep(a, step);
         }
 #if __CUDA_ARCH__ >= 900
         if constexpr (kBlocks > 1) {
@@ -164,12 +118,7 @@ KILN_KERNEL(recurrent) {
     }
 
 #pragma unroll
-    for (State const& state : states) {
-        if (state.exists) {
-            a.lastHidden().set(state.hidden, {{firstRow + state.row, state.unit}});
-            if constexpr (kGates == 4) {
-                a.lastMemory().set(state.memory, {{firstRow + state.row, state.unit}});
-            }
-        }
+    for (Cell const& cell : cells) {
+        cell.storeLast(a);
     }
 }

@@ -37,9 +37,10 @@ CaseTable const kRecurrent("recurrent",
                            {
                                {"tanh", plain({kTanh}, 5, 3, 7)},
                                {"relu_backward", plain({kRelu, true}, 4, 1, 33)},
-                               {"gru_lengths", withLengths({kGru}, 20)},
+                               {"gru_lengths", withLengths({kGru}, 20), Precisions::kAll},
                                {"lstm_backward_lengths", withLengths({kLstm, true}, 19)},
                                {"lstm_wide", plain({kLstm}, 9, 9, 270)},
+                               {"lstm_beyond_registers", plain({kLstm}, 4, 2, 512)},
                                {"dynamic",
                                 [](Scene& s) {
                                     s.test(ops::Recurrent{kGru, true},
