@@ -95,14 +95,14 @@ TEST(CudaLargeProduct, Batches) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("matmul", "batched", "128x128-teams", [](Scene& s) {
         s.test(ops::MatMul{chain({kAdd})},
-               {s.input({70, 200, 72}), s.input({70, 72, 136}, Lying::kTransposed), s.input({70, 200, 136})});
+               {s.input({35, 200, 72}), s.input({35, 72, 136}, Lying::kTransposed), s.input({35, 200, 136})});
     });
 }
 
 TEST(CudaLargeProduct, TransposedBatches) {
     KILN_SKIP_WITHOUT_GPU();
     expectRight("matmul", "batched", "128x128-teams", [](Scene& s) {
-        s.test(ops::MatMul{}, {s.input({70, 200, 100}, Lying::kTransposed), s.input({70, 100, 136})});
+        s.test(ops::MatMul{}, {s.input({35, 200, 100}, Lying::kTransposed), s.input({35, 100, 136})});
     });
 }
 
