@@ -192,9 +192,9 @@ int Product::earlyBands(WarpTile const& tile, int run) const {
 }
 
 void Product::addEpilogue(Generator& generator, std::string const& name, WarpTile const& tile, bool fillsTiles) const {
-    generator.define(text("constexpr struct { int columns, width, run, earlyBands; bool fillsTiles; } ", name, "Form{",
-                          tile.columns, ", ", packWidth(tile), ", ", runOf(tile), ", ", earlyBands(tile, runOf(tile)),
-                          ", ", fillsTiles, "};"));
+    generator.define(text("constexpr struct { int columns, width, run, earlyBands; bool fillsTiles, trades; } ", name,
+                          "Form{", tile.columns, ", ", packWidth(tile), ", ", runOf(tile), ", ",
+                          earlyBands(tile, runOf(tile)), ", ", fillsTiles, ", ", batch.has_value(), "};"));
     generator.epilogue(name, epilogue, weightsInput + 1, space);
 }
 

@@ -1,10 +1,10 @@
 // What gemm_wgmma.cuh needs for a batch of products, both of whose factors come through tensor maps.
 //
-// The maps spend their axes on the items, so they cannot permute the columns as packing does. The lanes trade their
-// sums instead. A transposed factor stays so in shared memory, where the tensor cores can read it either way.
+// The maps spend their axes on the items, so they cannot permute the columns as packing does. The epilogue's lanes
+// trade their sums instead. A transposed factor stays so in shared memory, where the tensor cores can read it either
+// way.
 #pragma once
 
-#include "gemm_epilogue.cuh"
 #include "tma.cuh"
 #include "warpgroup.cuh"
 
@@ -33,30 +33,3 @@ struct FactorTile {
         }
     }
 };
-
-/// Of two lanes that differ in `laneBit`, the lower one gives its `high` for the other's `low`.
-__device__ inline void trade(Accumulator& low, Accumulator& high, int laneBit) {
-    bool const isUpper = (lane() & laneBit) != 0;
-    Accumulator const taken = __shfl_xor_sync(kWholeWarp, isUpper ? low : high, laneBit);
-    low = isUpper ? taken : low;
-    high = isUpper ? high : taken;
-}
-
-/// Turns sums of columns in their own order into the runs that gemm_epilogue.cuh expects. The number of a pair of
-/// columns within its band goes from (register, lane) to (lane, register), one bit of the lane at a time.
-__device__ inline void gatherRuns(Sums& sums) {
-    constexpr int kPairs = epilogueForm.run / 2;
-    static_assert(!kIsBatched || kPairs <= 4);
-#pragma unroll
-    for (int laneBit = 2; laneBit > 0 && kPairs > 1; --laneBit) {
-        int const apart = laneBit == 2 ? kPairs / 2 : 1;
-#pragma unroll
-        for (int item = 0; item < kSlabs * kColumns / 2; ++item) {
-            auto& slab = sums[item / (kColumns / 2)];
-            int const eight = item % (kColumns / 2) / 4;
-            if ((eight & apart) == 0) {
-                trade(slab[eight][item % 4], slab[eight + apart][item % 4], laneBit);
-            }
-        }
-    }
-}

@@ -2,7 +2,8 @@
 //
 // The weights' columns are permuted at load, so that the sums which the tensor cores leave in one lane are runs of
 // kRun neighbouring columns. Four lanes thus cover a band of 4 * kRun columns, normally 64 bytes of a row, and
-// residuals and results move in whole sectors without a pass through shared memory.
+// residuals and results move in whole sectors without a pass through shared memory. Where the columns could not be
+// permuted, the four lanes trade their sums to the same end.
 #pragma once
 
 #include "tensor_core.cuh"
@@ -11,6 +12,26 @@ using Sums = Fragment<kColumns, Accumulator>[kSlabs];
 
 /// A lane holds sums of this many rows. Line 2 s + h is row 8 h + lane / 4 of slab s.
 constexpr int kLines = 2 * kSlabs;
+
+/// From a band's columns in their own order to a run for each lane. The number of a pair of columns goes from
+/// (place, lane) to (lane, place), by one exchange for each bit of the lane.
+template <int kRun>
+__device__ void tradeForRun(Pack<Accumulator, kRun>& sums) {
+    static_assert(kRun == 4 || kRun == 8);
+#pragma unroll
+    for (int laneBit = 2; laneBit > 0; --laneBit) {
+        int const apart = laneBit == 2 ? kRun / 2 : 2;
+        bool const isUpper = (lane() & laneBit) != 0;
+#pragma unroll
+        for (int low = 0; low < kRun; ++low) {
+            if ((low & apart) == 0) {
+                Accumulator const taken = __shfl_xor_sync(kWholeWarp, isUpper ? sums[low] : sums[low + apart], laneBit);
+                sums[low] = isUpper ? taken : sums[low];
+                sums[low + apart] = isUpper ? sums[low + apart] : taken;
+            }
+        }
+    }
+}
 
 /// Stage::kForm has the constants, and Stage::program() loads the operands.
 template <typename Stage>
@@ -85,6 +106,9 @@ private:
         for (int index = 0; index < kWidth; ++index) {
             int const place = band * kRun + pack * kWidth + index;
             values[index] = sums[line / 2][place / 2][line % 2 * 2 + place % 2];
+        }
+        if constexpr (Stage::kForm.trades && kRun > 2) {
+            tradeForRun(values);
         }
         take(mPrograms[band][line * kPacks + pack](convertPack<float>(values)), band, line, columnOf(band, pack));
     }

@@ -430,9 +430,6 @@ struct Consumer {
             if constexpr (kSplits > 1) {
                 addParts(sums);
             }
-            if constexpr (kIsBatched) {
-                gatherRuns(sums);
-            }
             epilogue.store(sums);
         }
     }
