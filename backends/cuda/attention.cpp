@@ -84,8 +84,17 @@ double estimate(Task const& task, Tiling const& tiling, Type type) {
     double const warps = std::max(blocks, 1.0) * tiling.queryWarps * tiling.keyWarps;
     double const busy = std::min(1.0, warps / (8.0 * propertiesOf(task).multiprocessors));
     double const reuse = tiling.queries() / (tiling.queries() + 16.0);
-    return task.estimate(flops /
-                         (tiling.products->efficiency * busy * reuse * (task.as<ops::Attention>().causal ? 2 : 1)));
+    DeviceTraits const traits = task.device->traits();
+    double const multiplying =
+        flops / traits.flopsPerMicrosecond /
+        (tiling.products->efficiency * busy * reuse * (task.as<ops::Attention>().causal ? 2 : 1));
+    // At short lengths a warp's start and end count most, and twice if it then merges with others. Fitted to an H100.
+    constexpr double kWarpMicroseconds = 0.07;
+    constexpr double kUnhidden = 0.1;
+    double const working =
+        multiplying + warps / propertiesOf(task).multiprocessors * kWarpMicroseconds * (tiling.keyWarps > 1 ? 2 : 1);
+    double const memory = task.estimate(0) - traits.launchMicroseconds;
+    return traits.launchMicroseconds + std::max(working, memory) + kUnhidden * std::min(working, memory);
 }
 
 class AttentionTactic final : public Tactic {

@@ -156,7 +156,9 @@ private:
         return mForm.keys * (mSizes.headRowBytes + (isFloat8() ? mSizes.valueColumns : mSizes.valueRowBytes));
     }
     int64_t fixedBytes(bool withOutput) const {
-        return kBarrierBytes + mForm.queries() * (mSizes.headRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
+        int64_t const settledRowBytes = isFloat8() ? 4 * mSizes.valueColumns : 0;
+        return kBarrierBytes +
+               mForm.queries() * (mSizes.headRowBytes + settledRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
     }
     bool stagesOutput() const { return fixedBytes(true) + 2 * stageBytes() <= mGpu.sharedBytes; }
     /// A power of two keeps the ring's arithmetic short.

@@ -23,16 +23,17 @@ public:
 
     /// See "Fitting the estimates" in cuda-kernels.md.
     double microseconds() const {
-        constexpr double kStepMicroseconds = 0.4;
+        constexpr double kStepMicroseconds = 0.65;
         /// Of a warp's product, and of its reading a tile of weights.
-        constexpr double kProductMicroseconds = 0.0015;
+        constexpr double kProductMicroseconds = 0.0011;
         constexpr double kReadMicroseconds = 0.002;
         constexpr double kFetchMicroseconds = 0.2;
         auto const warps = static_cast<double>(threads() / 32); // NOLINT(bugprone-integer-division): it is exact
         double const step = kStepMicroseconds + warps * (static_cast<double>(mTiles) * kProductMicroseconds +
                                                          static_cast<double>(mTiles - heldTiles()) * kReadMicroseconds);
-        // Half of the GPU is left to the layer's other direction.
-        Dim const waves = ceilDiv(optimumOf(grid()), propertiesOf(mTask).multiprocessors / 2);
+        // A multiprocessor has the registers for about 256 such threads.
+        Dim const waves =
+            ceilDiv(optimumOf(grid()) * std::min<int64_t>(threads(), 256), 256 * propertiesOf(mTask).multiprocessors);
         return mTask.estimate(0) +
                static_cast<double>(waves.value) * (static_cast<double>(mTiles) * kFetchMicroseconds +
                                                    step * static_cast<double>(optimumOf(mTask.input().dim(0))));

@@ -80,6 +80,7 @@ struct Shared {
     Ring<QueryTile, 1> queries;
     Ring<KeyTile, kStages> keys;
     Ring<StageValues, kStages> values;
+    float4 settled[kIsFloat8 ? kValueColumns / 8 : 1][kIsFloat8 ? kQueryWarps * kWarpSize : 1];
     char outputs[kStagesOutput ? OutputTile::kBytes : 8];
     decltype(queries)::Barriers queryBarriers;
     decltype(keys)::Barriers keyBarriers;
@@ -155,6 +156,45 @@ __device__ inline void produce(Arguments const& a, Shared& shared, TensorMap con
     }
 }
 
+/// Tensor cores cut each FP8 product off at 2^-13 of the sum so far, which would lose 3% over 4,096 keys. So after
+/// every kSteps steps, a thread moves its sums into shared memory and starts again from zero.
+struct SettledSums {
+    static constexpr int kSteps = 1024 / kWarpKeys;
+
+    Shared& shared;
+    /// Of each row, since the last move.
+    float decay[2] = {1, 1};
+
+    __device__ void addTo(Fragment<kValueColumns>& sums) const {
+#pragma unroll
+        for (int eight = 0; eight < kValueColumns / 8; ++eight) {
+            float4 const earlier = shared.settled[eight][threadIdx.x];
+            sums[eight][0] += earlier.x * decay[0];
+            sums[eight][1] += earlier.y * decay[0];
+            sums[eight][2] += earlier.z * decay[1];
+            sums[eight][3] += earlier.w * decay[1];
+        }
+    }
+
+    /// For each step after the first, once `sums` have had its decay.
+    __device__ void follow(int step, Pack<float, 2> latest, Fragment<kValueColumns>& sums) {
+        decay[0] *= latest[0];
+        decay[1] *= latest[1];
+        if (step % kSteps != 0) {
+            return;
+        }
+        if (step > kSteps) {
+            addTo(sums);
+        }
+#pragma unroll
+        for (int eight = 0; eight < kValueColumns / 8; ++eight) {
+            shared.settled[eight][threadIdx.x] = {sums[eight][0], sums[eight][1], sums[eight][2], sums[eight][3]};
+        }
+        memset(sums, 0, sizeof sums);
+        decay[0] = decay[1] = 1;
+    }
+};
+
 struct Consumer {
     Arguments const& a;
     Shared& shared;
@@ -222,6 +262,7 @@ struct Consumer {
     __device__ void attend(Job const& job, QueryRows& rows) {
         Fragment<kWarpKeys> scores;
         Weights weights;
+        [[maybe_unused]] SettledSums settled{shared};
         int entry = job.entry(0);
         shared.queryBarriers.await(jobs);
         shared.keyBarriers.await(position);
@@ -250,6 +291,9 @@ struct Consumer {
                 rows.softmax.decaySums(0, decay[0]);
                 rows.softmax.decaySums(1, decay[1]);
             }
+            if constexpr (kIsFloat8) {
+                settled.follow(step, decay, rows.softmax.sums);
+            }
         }
         narrow<kWarpKeys>(scores, weights);
         pin(weights);
@@ -258,6 +302,9 @@ struct Consumer {
         awaitProducts<0>();
         pin(rows.softmax.sums);
         shared.valueBarriers.release(position - 1);
+        if (kIsFloat8 && job.steps > SettledSums::kSteps) {
+            settled.addTo(rows.softmax.sums);
+        }
     }
 
     __device__ void run() {

@@ -97,7 +97,7 @@ TEST_P(CudaControl, CompilesForAmpere) {
 /// Larger shapes move the memory of the bodies, to which the graphs of the smaller ones point.
 TEST_P(CudaControl, FollowsDataAndShapesThroughReplays) {
     KILN_SKIP_WITHOUT_GPU();
-    for (char const* const branches : {"never", "always"}) {
+    for (char const* const branches : {"false", "true"}) {
         Settings settings = kOnCuda;
         settings["cuda.branches"] = branches;
         Runner runner(mNet, {settings, {rangesOf(mNet, 0, 40)}});

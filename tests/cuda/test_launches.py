@@ -337,6 +337,13 @@ def test_a_loop_is_recorded_if_the_shapes_bound_it(kiln, limit, variant):
     assert loops == [("cuda.loop", variant)]
 
 
+def test_many_short_sequences_do_not_share_out_their_keys(kiln):
+    graph = """(float16[2048, 49, 96] x) => (float16[] y) {
+        y = Attention<q_num_heads = 3, kv_num_heads = 3>(x, x, x) }"""
+    onnx.save(block(graph), "model.onnx")
+    assert [step["variant"] for step in profile_of(kiln)["steps"]] == ["mma-64x32x1-s2"]
+
+
 def test_attention_in_fp8_takes_no_launch_for_rounding(kiln):
     graph = """(float[1, n, 256] x) => (float[] y) {
         h = LayerNormalization(x, b, b)  q = MatMul(h, wq)  k = MatMul(h, wk)  v = MatMul(h, wv)

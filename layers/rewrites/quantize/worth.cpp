@@ -147,9 +147,9 @@ std::string whyNotWorthIt(Graph const& graph, Node layer, double range, Type ste
 }
 
 std::string whyNotWorthIt(Node attention, Environment environment) {
-    // Narrower heads wait for their exponentials, and shorter sequences do not repay the launch that transposes v.
-    constexpr int64_t kLeastFeatures = 160;
-    constexpr int64_t kLeastTokens = 1024;
+    // Narrower heads wait for their exponentials, and shorter sequences do not repay the launches before the kernel.
+    constexpr int64_t kLeastFeatures = 256;
+    constexpr int64_t kLeastTokens = 4096;
     bool const isFaster =
         toInt(attention.input(0).dim(3) + attention.input(2).dim(3)) >= kLeastFeatures &&
         std::min(optimumOf(attention.input(0).dim(1)), optimumOf(attention.input(1).dim(1))) >= kLeastTokens;

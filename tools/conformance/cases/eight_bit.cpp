@@ -133,6 +133,14 @@ void windowedFloat8Attention(Scene& s) {
            {tokens, wholeFloat8(s, tokens.shape(), 1), tokens, s.given(floatsOf({1, 1, kLength, kLength}, mask))});
 }
 
+/// In one sum of the tensor cores, the later terms would lose their last bits.
+void evenFloat8Attention(Scene& s) {
+    Shape const keys{1, 9000, 1, 16};
+    Value const values = s.input(Type::kFloat32, keys, {1.24, 1.26});
+    s.test(inPowersOfTwo(),
+           {wholeFloat8(s, {1, 3, 1, 16}, 0), wholeFloat8(s, keys, 1), ops::cast(s.graph(), values, Type::kFloat8)});
+}
+
 CaseTable const
     kQuantizedAttention(ops::QuantizedAttention::op(),
                         {
@@ -143,6 +151,8 @@ CaseTable const
                             {"more_jobs_than_blocks", float8Attention({9, 200, 17, 16}, {9, 70, 1, 16}), kFp32},
                             {"dynamic_packed", packedFloat8Attention, kFp32},
                             {"window", windowedFloat8Attention, kFp32},
+                            {"many_keys", float8Attention({1, 20, 1, 128}, {1, 2300, 1, 128}), kFp32},
+                            {"many_equal_weights", evenFloat8Attention, kFp32},
                         });
 
 CaseTable const kNormalize(ops::Normalize::op(),
