@@ -37,7 +37,7 @@ public:
           mGpu(propertiesOf(task)) {}
 
     bool fits() const {
-        int const bookkeeping = mTask.inputs.size() > kAttentionMask ? 54 : 30;
+        int const bookkeeping = mTask.inputs.size() > kAttentionMask ? 54 : isFloat8() ? 50 : 30;
         // Sums, scores, and the weights of the step before.
         int64_t const held = mSizes.valueColumns / 2 + mForm.keys / 2 + mForm.keys / (isFloat8() ? 8 : 4);
         // FP8 takes 32 keys at a time. In 16 bits, the form of 192 adds nothing to its neighbours.

@@ -80,11 +80,11 @@ struct Shared {
     Ring<QueryTile, 1> queries;
     Ring<KeyTile, kStages> keys;
     Ring<StageValues, kStages> values;
-    float4 settled[kIsFloat8 ? kValueColumns / 8 : 1][kIsFloat8 ? kQueryWarps * kWarpSize : 1];
     char outputs[kStagesOutput ? OutputTile::kBytes : 8];
     decltype(queries)::Barriers queryBarriers;
     decltype(keys)::Barriers keyBarriers;
     decltype(values)::Barriers valueBarriers;
+    float4 settled[kIsFloat8 ? kValueColumns / 8 : 1][kIsFloat8 ? kQueryWarps * kWarpSize : 1];
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
 
@@ -165,14 +165,17 @@ struct SettledSums {
     /// Of each row, since the last move.
     float decay[2] = {1, 1};
 
+    __device__ float4 total(Fragment<kValueColumns> const& sums, int eight, bool hasEarlier) const {
+        float4 const earlier = hasEarlier ? shared.settled[eight][threadIdx.x] : float4{};
+        return {sums[eight][0] + earlier.x * decay[0], sums[eight][1] + earlier.y * decay[0],
+                sums[eight][2] + earlier.z * decay[1], sums[eight][3] + earlier.w * decay[1]};
+    }
+
     __device__ void addTo(Fragment<kValueColumns>& sums) const {
 #pragma unroll
         for (int eight = 0; eight < kValueColumns / 8; ++eight) {
-            float4 const earlier = shared.settled[eight][threadIdx.x];
-            sums[eight][0] += earlier.x * decay[0];
-            sums[eight][1] += earlier.y * decay[0];
-            sums[eight][2] += earlier.z * decay[1];
-            sums[eight][3] += earlier.w * decay[1];
+            float4 const whole = total(sums, eight, true);
+            memcpy(sums[eight], &whole, sizeof whole);
         }
     }
 
@@ -183,12 +186,9 @@ struct SettledSums {
         if (step % kSteps != 0) {
             return;
         }
-        if (step > kSteps) {
-            addTo(sums);
-        }
 #pragma unroll
         for (int eight = 0; eight < kValueColumns / 8; ++eight) {
-            shared.settled[eight][threadIdx.x] = {sums[eight][0], sums[eight][1], sums[eight][2], sums[eight][3]};
+            shared.settled[eight][threadIdx.x] = total(sums, eight, step > kSteps);
         }
         memset(sums, 0, sizeof sums);
         decay[0] = decay[1] = 1;
