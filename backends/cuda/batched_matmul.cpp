@@ -74,12 +74,7 @@ Proposals offer(Task const& task) {
 KernelPtr create(Task const& task, std::string const& variant) {
     TiledProduct const product =
         productOf(task, Batch::of(inputOf(task, 0), inputOf(task, 1), task.output().shape()).value());
-    std::vector<Tiling> const tilings = wgmmaTilings(product);
-    auto const tiling = std::ranges::find(tilings, variant, &Tiling::variant);
-    if (tiling == tilings.end()) {
-        fail("the batched product has no variant '", variant, "' for this node");
-    }
-    return tiling->create(product);
+    return named(wgmmaTilings(product), variant).create(product);
 }
 
 KILN_REGISTER(registry) { addTactic<ops::MatMul>(registry, create, offer, ".batched"); }

@@ -35,7 +35,13 @@ void Conditions::addBranch(Handle handle, Body const& ifTrue, Body const& ifFals
     record(graphs[1], ifFalse);
 }
 
-void Conditions::addLoop(Handle handle, Body const& body) { record(*addNode(handle, cudaGraphCondTypeWhile, 1), body); }
+void Conditions::addLoop(Handle handle, int64_t limit, Body const& body) {
+    if (limit > kMostRecordedIterations / mIterations) {
+        fail("a loop of up to ", limit, " iterations cannot be captured; the limit is ", kMostRecordedIterations,
+             ", with those of the loops around it multiplied in");
+    }
+    record(*addNode(handle, cudaGraphCondTypeWhile, 1), body, std::max<int64_t>(limit, 1));
+}
 
 cudaGraph_t const* Conditions::addNode(Handle handle, cudaGraphConditionalNodeType type, unsigned bodies) const {
     cudaGraphNodeParams parameters{};
@@ -52,7 +58,7 @@ cudaGraph_t const* Conditions::addNode(Handle handle, cudaGraphConditionalNodeTy
     return parameters.conditional.phGraph_out;
 }
 
-void Conditions::record(cudaGraph_t graph, Body const& body) {
+void Conditions::record(cudaGraph_t graph, Body const& body, int64_t rounds) {
     if (mIdleStreams.empty()) {
         RelaxedCapture const relaxed;
         mIdleStreams.push_back(makeStream());
@@ -63,7 +69,9 @@ void Conditions::record(cudaGraph_t graph, Body const& body) {
           "start to record a body");
     auto* const outer = std::exchange(mStream, inner.get());
     Checked checked;
+    mIterations *= rounds;
     guard(checked, [&] { return body(), true; });
+    mIterations /= rounds;
     cudaError_t const status = cudaStreamEndCapture(std::exchange(mStream, outer), &graph);
     cudaGetLastError();
     mIdleStreams.push_back(std::move(inner));

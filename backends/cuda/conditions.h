@@ -12,6 +12,9 @@ namespace kiln::cuda {
 /// For VQueue::queryInterface. It gives the queue's Conditions.
 constexpr char const* kConditionsId = "kiln.cuda.conditions";
 
+/// Nothing can stop a graph, so loops that may take more iterations are left to the host, which can be interrupted.
+constexpr int64_t kMostRecordedIterations = int64_t{1} << 16;
+
 /// Belongs to a queue, and serves while that is captured.
 class Conditions {
 public:
@@ -27,15 +30,17 @@ public:
     /// For one branch or loop. A kernel must set it before that.
     Handle newHandle() const;
     void addBranch(Handle handle, Body const& ifTrue, Body const& ifFalse);
-    /// The body sets the handle again.
-    void addLoop(Handle handle, Body const& body);
+    /// The body sets the handle again. Fails if, with the loops around it, it could run too often.
+    void addLoop(Handle handle, int64_t limit, Body const& body);
 
 private:
     /// Gives the node's graphs, which it owns.
     cudaGraph_t const* addNode(Handle handle, cudaGraphConditionalNodeType type, unsigned bodies) const;
-    void record(cudaGraph_t graph, Body const& body);
+    void record(cudaGraph_t graph, Body const& body, int64_t rounds = 1);
 
     cudaStream_t& mStream;
+    /// How often the body that is being recorded may run.
+    int64_t mIterations = 1;
     /// One for each depth of nesting that there has been, less those in use.
     std::vector<Stream> mIdleStreams;
 };

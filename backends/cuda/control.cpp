@@ -8,8 +8,6 @@
 namespace kiln::cuda {
 namespace {
 
-/// Nothing can stop a graph, so a loop that may take more iterations is left to the host, which can be interrupted.
-constexpr int64_t kMostRecordedIterations = int64_t{1} << 16;
 constexpr size_t kMostMoves = 32;
 
 using Tensors = std::vector<Tensor>;
@@ -103,13 +101,9 @@ private:
             decision.isFirst = false;
         };
         if (Conditions* const conditions = Conditions::ifRecording(run)) {
-            if (decision.limit > kMostRecordedIterations) {
-                fail("a loop of up to ", decision.limit, " iterations cannot be captured; the limit is ",
-                     kMostRecordedIterations);
-            }
             decision.handle = conditions->newHandle();
             mSteer(run, decision);
-            return conditions->addLoop(decision.handle, [&] { iterate(), mSteer(run, decision); });
+            return conditions->addLoop(decision.handle, decision.limit, [&] { iterate(), mSteer(run, decision); });
         }
         Value const condition = schema.body->outputs()[0].value;
         bool const alwaysHolds = condition.hasElements() && condition.elements()[0] == 1;

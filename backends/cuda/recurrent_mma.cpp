@@ -99,12 +99,7 @@ Proposals offer(Task const& task) {
 }
 
 KernelPtr create(Task const& task, std::string const& variant) {
-    std::vector<Cluster> const clusters = clustersOf(task);
-    auto const cluster = std::ranges::find(clusters, variant, &Cluster::variant);
-    if (cluster == clusters.end()) {
-        fail("the recurrent kernel for tensor cores has no variant '", variant, "' for this layer");
-    }
-    return kernelOf({cluster->compile()});
+    return kernelOf({named(clustersOf(task), variant).compile()});
 }
 
 KILN_REGISTER(registry) { addTactic<ops::Recurrent>(registry, create, offer, ".mma"); }

@@ -55,7 +55,7 @@ void addTactic(Registry registry, Create create, Offer offer = proposeRowMajor, 
     addFunctionTactic(registry, text("cuda.", Schema::op(), suffix), Schema::op(), offerIfKnown, createKernel);
 }
 
-/// The one of `ways` whose variant() has that name.
+/// The one of `ways` whose `variant` is that.
 template <std::ranges::range Ways, typename Way = std::ranges::range_value_t<Ways>>
 Way named(Ways const& ways, std::string const& variant) {
     auto const way = std::ranges::find(ways, variant, &Way::variant);

@@ -162,13 +162,13 @@ size_t Executor::findBodies(size_t first, size_t end) const {
 void Executor::launchOnce(size_t first, size_t end) {
     while (first < end) {
         size_t const stop = std::max(findBodies(first, end), first + 1);
-        // The program may capture its next run, with the bodies that this one does not enter.
-        mSteps[first]->prepareEarly();
         if (stop - first > kMostDirectSteps) {
             replayInPieces(first, stop);
         } else {
             std::ranges::for_each(std::span(mSteps).subspan(first, stop - first), &StepRun::launch);
         }
+        // The program may capture its next run, with the bodies that this one has not entered.
+        mSteps[first]->prepareEarly();
         first = stop;
     }
 }

@@ -2,6 +2,8 @@
 
 #include "core/graph/cancellation.h"
 
+#include <kiln/ops/control.h>
+
 namespace kiln::core {
 namespace {
 
@@ -120,6 +122,15 @@ Executor& Executor::StepRun::body(size_t index) {
     return *mBodies[index];
 }
 
+bool Executor::StepRun::isRuledOutByShapes(VGraph const* body) {
+    Node const node(mStep.node);
+    if (!node.is<ops::If>() || !node.input().hasElements()) {
+        return false;
+    }
+    auto const branches = node.as<ops::If>();
+    return body != (Run(*this).evaluate(node.input().elements()[0]) != 0 ? branches.thenBranch : branches.elseBranch);
+}
+
 void Executor::StepRun::prepareBodies() {
     if (mBodies.empty() || mBodiesSizesId == mOwner.mSizes.id || !mStep.isRecordable()) {
         return;
@@ -127,6 +138,9 @@ void Executor::StepRun::prepareBodies() {
     mBodiesSizesId = mOwner.mSizes.id;
     for (size_t index = 0; index < mBodies.size(); ++index) {
         try {
+            if (isRuledOutByShapes(mStep.bodies[index]->graph)) {
+                continue;
+            }
             checkRequirements(*mStep.bodies[index]->graph, values());
             std::ranges::for_each(body(index).mSteps, &StepRun::prepareEarly);
         } catch (Error const&) {

@@ -43,7 +43,8 @@ private:
     void placeOutputs();
     /// Places the operands, and configures again if a size that the step uses has changed.
     void prepare();
-    /// A recording holds all of them, also those that no run has entered yet.
+    bool isRuledOutByShapes(VGraph const* body);
+    /// A recording holds all the other bodies, also those that no run has entered yet.
     void prepareBodies();
     Executor& body(size_t index);
     void configure();

@@ -8,6 +8,7 @@
 #include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
+#include <kiln/ops/window.h>
 
 namespace kiln::test {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 using enum Opcode;
 
 Settings const kOnCuda{{"backend", "cuda"}, {"disable-plugins", "cudnn"}};
+Settings const kWithVendors{{"backend", "cuda"}, {"disable-tactics", "cuda.matmul*\ncuda.conv.*"}};
 
 Value isPositive(Graph const& graph, Value x) {
     Value const sum = ops::reduce(graph, x, ops::Reduction::kSum, {0, 1});
@@ -80,6 +82,17 @@ void addBranchOnShape(Net& net) {
     net.out(net.node(ops::If{&even.raw(), &odd.raw()}, {isEven, x}));
 }
 
+void addBranchWithConvolution(Net& net) {
+    Wire const x = net.in({net.symbol("rows"), 8});
+    Graph const bodies[] = {net.subgraph(), net.subgraph()};
+    for (uint64_t seed = 0; Graph const& body : bodies) {
+        Value const image = ops::reshape(body, body.input("x", x.type(), x.shape()), {x.dim(0), 2, 2, 2});
+        Value const weights = constantOf(body, randomTensor(Type::kFloat32, {4, 2, 1, 1}, ++seed));
+        body.output(body.add(ops::Conv{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {image, weights}), "y");
+    }
+    net.out(net.node(ops::If{&bodies[0].raw(), &bodies[1].raw()}, {isPositive(net, x), x}));
+}
+
 Tensors rowsOf(int64_t rows, uint64_t seed) { return {{"x0", randomTensor(Type::kFloat32, {rows, 8}, seed)}}; }
 
 class CudaControl : public testing::TestWithParam<void (*)(Net&)> {
@@ -97,8 +110,7 @@ TEST_P(CudaControl, CompilesForAmpere) {
 /// Larger shapes move the memory of the bodies, to which the graphs of the smaller ones point.
 TEST_P(CudaControl, FollowsDataAndShapesThroughReplays) {
     KILN_SKIP_WITHOUT_GPU();
-    for (char const* const branches : {"false", "true"}) {
-        Settings settings = kOnCuda;
+    for (auto [settings, branches] : {std::pair(kOnCuda, "false"), {kOnCuda, "true"}, {kWithVendors, "true"}}) {
         settings["cuda.branches"] = branches;
         Runner runner(mNet, {settings, {rangesOf(mNet, 0, 40)}});
         uint64_t seed = 0;
@@ -150,7 +162,8 @@ TEST_P(CudaControl, JoinsTheCallersGraph) {
     }
 }
 
-INSTANTIATE_TEST_SUITE_P(, CudaControl, testing::Values(addScan, addWhile, addBranches, addBranchOnShape));
+INSTANTIATE_TEST_SUITE_P(, CudaControl,
+                         testing::Values(addScan, addWhile, addBranches, addBranchOnShape, addBranchWithConvolution));
 
 } // namespace
 } // namespace kiln::test
