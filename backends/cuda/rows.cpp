@@ -102,13 +102,6 @@ void addCheckingOutput(Generator& generator, ops::GatherNormalize const& normali
     generator.method("y", text("checkRows(output(), [this](Index row) {\n", checks, "})"));
 }
 
-/// Whether what momentsAbout() loses stays well below the last place of the results, and no square overflows.
-bool maySumOnce(Task const& task, Dim length) {
-    constexpr int64_t kLongestRow = 2048;
-    return length.isConstant() && length.value > 0 && length.value <= kLongestRow &&
-           task.inputs[0].type == Type::kFloat16 && task.outputs[0].type == Type::kFloat16;
-}
-
 KernelPtr createNormalize(Task const& task, std::string const& variant) {
     ops::GatherNormalize const normalize = normOf(task);
     Operand const output = outputOf(task);
@@ -119,7 +112,6 @@ KernelPtr createNormalize(Task const& task, std::string const& variant) {
     Generator generator(task);
     generator.type("Element", prologue.back().type);
     generator.constant("kCentered", normalize.centered);
-    generator.constant("kSumsOnce", normalize.centered && maySumOnce(task, space.length(1)));
     generator.constant("kGivesInput", normalize.alsoGivesInput);
     generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.firstEpilogueOperand(),
                                                           inputs.end(), std::mem_fn(&Value::isConstant)));

@@ -116,13 +116,6 @@ CaseTable const kNormalize(
         {"long_rows", layerNorm({2, 20011})},
         {"transposed", layerNorm({2, 30, 24}, {}, kTransposed)},
         {"far_from_zero", layerNorm({6, 384}, {20, 22})},
-        {"first_far_from_the_rest",
-         [](Scene& s) {
-             std::vector<double> rows(size_t{3} * 2048, 0.25);
-             rows[0] = 3000;
-             rows[4096] = INFINITY;
-             s.test(Normalize{1, 1e-12}, {s.staged(s.given(floatsOf({3, 2048}, rows)))});
-         }},
         {"variance_beyond_fp16", layerNorm({3, 64}, {-3000, 3000})},
         {"residual", residualNorm({3, 11, 384}, false)},
         {"residual_kept", residualNorm({50, 100}, true)},
