@@ -128,15 +128,9 @@ public:
 
     PackedWeights firstWeights() const { return mFirst.packed(firstTile(), mFirst.packing()); }
 
-    /// A lane holds 16 neighbouring bytes of each 64, and gives them to the tensor cores as 4 bytes of each 16.
     PackedWeights secondWeights() const {
         int const bytes = mSecond.elementBytes();
-        Packing packing{"pair", 0, kChunkColumns * bytes};
-        for (int64_t place = 0; place < chunks() * packing.stepBytes; place += bytes) {
-            int64_t const depth = (place / 64 * 64 + place % 16 / 4 * 16 + place % 64 / 16 * 4 + place % 4) / bytes;
-            packing.depth.push_back(depth < mFirst.columns() ? depth : -1);
-        }
-        return mSecond.packed(secondTile(), std::move(packing));
+        return mSecond.packed(secondTile(), packingForHeldRows(mFirst.columns(), bytes, kChunkColumns * bytes));
     }
 
 private:

@@ -118,6 +118,15 @@ std::vector<char> bytesOf(PackedWeights const& weights) {
 
 } // namespace
 
+Packing packingForHeldRows(int64_t depth, int elementBytes, int stepBytes) {
+    Packing packing{"pair", 0, stepBytes};
+    for (int64_t place = 0; place < ceilDiv(depth * elementBytes, stepBytes).value * stepBytes; place += elementBytes) {
+        int64_t const byte = place / 64 * 64 + place % 16 / 4 * 16 + place % 64 / 16 * 4 + place % 4;
+        packing.depth.push_back(byte < depth * elementBytes ? byte / elementBytes : -1);
+    }
+    return packing;
+}
+
 std::string PackedWeights::form() const {
     return text("cuda.", packing.name, " ", type, Ints{matrix.columnStride, tileColumns(), packing.stepBytes, run},
                 panels > 1 ? " corrected" : "", matrix.groups > 1 ? text(" groups", matrix.groups) : "");

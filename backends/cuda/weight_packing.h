@@ -27,6 +27,10 @@ struct Packing {
     Ints depth;
 };
 
+/// For rows that lie in registers, where a lane holds 16 neighbouring bytes of each 64, and gives them to the tensor
+/// cores as 4 bytes of each 16.
+Packing packingForHeldRows(int64_t depth, int elementBytes, int stepBytes);
+
 /// Columns are permuted to give each lane `run` neighbours, as gemm_epilogue.cuh describes. `type` is the weights'
 /// own, or a 16-bit float. FP32 weights are rounded to TF32, and a second panel holds their corrections.
 struct PackedWeights {

@@ -9,42 +9,15 @@
 #pragma once
 
 #include "gemm_epilogue.cuh"
-#include "tma.cuh"
+#include "gemm_ring.cuh"
 #include "warpgroup.cuh"
 
 constexpr int kTileRows = 64 * kWarpGroups;
-constexpr int kConsumerWarps = 4 * kWarpGroups;
 constexpr int kChunkBytes = kColumns * sizeof(Middle);
 constexpr bool kKeepsWeights = kStages == kChunks;
 /// The chunks by which the requests for a residual run ahead.
 constexpr int kLead = 2;
 static_assert(kSlabs == 1 && epilogueForm.width * sizeof(Middle) == 16);
-
-/// Position n of a ring is its stage n % kCount.
-template <int kCount>
-struct RingBarriers {
-    Barrier filled[kCount];
-    Barrier emptied[kCount];
-
-    __device__ void initialize() {
-        if (threadIdx.x < kCount) {
-            filled[threadIdx.x].initialize(1);
-            emptied[threadIdx.x].initialize(kConsumerWarps);
-        }
-    }
-    /// Waits for room, and gives the barrier that `bytes` must then arrive at.
-    __device__ Barrier& reserve(unsigned position, int bytes) {
-        emptied[position % kCount].await(position / kCount - 1);
-        filled[position % kCount].arriveExpecting(bytes);
-        return filled[position % kCount];
-    }
-    __device__ void await(unsigned position) { filled[position % kCount].await(position / kCount); }
-    __device__ void release(unsigned position) {
-        if (lane() == 0) {
-            emptied[position % kCount].arrive();
-        }
-    }
-};
 
 struct ChunkWeights {
     char first[kSteps][kColumns * kStepBytes];

@@ -42,6 +42,7 @@ cuda_device_sources = files(
   'gemm_pair.cuh',
   'gemm_patch.cuh',
   'gemm_prologue.cuh',
+  'gemm_ring.cuh',
   'gemm_stem.cuh',
   'gemm_stem_filters.cuh',
   'gemm_stem_pool.cuh',
