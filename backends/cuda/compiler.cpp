@@ -1,6 +1,5 @@
 #include "backends/cuda/compiler.h"
 
-#include "backends/cuda/cubin.h"
 #include "backends/cuda/driver.h"
 
 #include <atomic>
@@ -136,8 +135,8 @@ private:
     std::atomic<int64_t> mAllowedSharedBytes = -1;
 };
 
-Compiler::Compiler(Properties const& properties, VEnvironment const& environment)
-    : mProperties(properties), mCache(environment) {}
+Compiler::Compiler(Properties const& properties, Code form, VEnvironment const& environment)
+    : mProperties(properties), mForm(form), mCache(environment) {}
 
 Compiler::~Compiler() = default;
 
@@ -146,7 +145,7 @@ CUfunction Compiler::handleOf(VFunction const& function) { return static_cast<Fu
 VFunction* Compiler::compile(char const* source, char const* entry, VCodeStore* code) {
     std::vector<EmbeddedFile> headers;
     collectHeaders(source, headers);
-    std::string everything = text(CUDART_VERSION, entry, "\n", source);
+    std::string everything = text(CUDART_VERSION, mForm == Code::kPtx ? "ptx " : "", entry, "\n", source);
     for (EmbeddedFile const& header : headers) {
         everything += header.content;
     }
@@ -166,7 +165,7 @@ VFunction* Compiler::compile(char const* source, char const* entry, VCodeStore* 
         std::string const name = text(entry, "-", key);
         std::string bytes = stored.empty() ? mCache.read(name) : std::string(stored.begin(), stored.end());
         if (bytes.empty()) {
-            bytes = compileToCubin(source, entry, headers, mProperties.architecture);
+            bytes = compileSource(source, entry, headers, mProperties.architecture, mForm);
             mCache.write(name, bytes);
         }
         return bytes;

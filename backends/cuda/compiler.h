@@ -1,6 +1,7 @@
 // From CUDA source to a function that can be launched, through the plan, the disk cache or NVRTC.
 #pragma once
 
+#include "backends/cuda/cubin.h"
 #include "backends/cuda/kernel_cache.h"
 
 #include <kiln/cuda.h>
@@ -15,7 +16,7 @@ namespace kiln::cuda {
 /// Safe to call from any thread. Different sources compile side by side.
 class Compiler {
 public:
-    Compiler(Properties const& properties, VEnvironment const& environment);
+    Compiler(Properties const& properties, Code form, VEnvironment const& environment);
     ~Compiler();
 
     VFunction* compile(char const* source, char const* entry, VCodeStore* code);
@@ -26,6 +27,7 @@ private:
     class Function;
 
     Properties mProperties;
+    Code mForm;
     KernelCache mCache;
     std::mutex mMutex;
     std::map<std::string, std::unique_ptr<Function>> mFunctions;

@@ -50,8 +50,8 @@ std::string fetch(nvrtcProgram program, GetSize getSize, Get get) {
 
 } // namespace
 
-std::string compileToCubin(char const* source, char const* name, std::vector<EmbeddedFile> const& headers,
-                           int architecture) {
+std::string compileSource(char const* source, char const* name, std::vector<EmbeddedFile> const& headers,
+                          int architecture, Code form) {
     std::vector<char const*> names;
     std::vector<char const*> contents;
     for (EmbeddedFile const& header : headers) {
@@ -64,14 +64,16 @@ std::string compileToCubin(char const* source, char const* name, std::vector<Emb
     std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> const owner(&program,
                                                                               KILN_NVRTC(nvrtcDestroyProgram));
 
-    std::string const target = text("sm_", architecture, architecture == 90 ? "a" : "");
+    std::string const target =
+        text(form == Code::kPtx ? "compute_" : "sm_", architecture, architecture == 90 ? "a" : "");
     std::string const targetOption = "-arch=" + target;
     char const* const options[] = {targetOption.c_str(), "-std=c++17", "-default-device", "-minimal", "-w"};
     if (KILN_NVRTC(nvrtcCompileProgram)(program, std::size(options), options) != NVRTC_SUCCESS) {
         std::string const log = fetch(program, KILN_NVRTC(nvrtcGetProgramLogSize), KILN_NVRTC(nvrtcGetProgramLog));
         fail("the CUDA kernel '", name, "' does not compile for ", target, ":\n", log.c_str());
     }
-    return fetch(program, KILN_NVRTC(nvrtcGetCUBINSize), KILN_NVRTC(nvrtcGetCUBIN));
+    return form == Code::kPtx ? fetch(program, KILN_NVRTC(nvrtcGetPTXSize), KILN_NVRTC(nvrtcGetPTX))
+                              : fetch(program, KILN_NVRTC(nvrtcGetCUBINSize), KILN_NVRTC(nvrtcGetCUBIN));
 }
 
 } // namespace kiln::cuda

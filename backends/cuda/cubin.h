@@ -8,8 +8,11 @@
 
 namespace kiln::cuda {
 
-/// A cubin for sm_`architecture`. Safe to call from several threads.
-std::string compileToCubin(char const* source, char const* name, std::vector<EmbeddedFile> const& headers,
-                           int architecture);
+/// PTX, which the driver compiles when it is loaded, also runs on newer GPUs.
+enum class Code { kCubin, kPtx };
+
+/// For sm_`architecture`. Safe to call from several threads.
+std::string compileSource(char const* source, char const* name, std::vector<EmbeddedFile> const& headers,
+                          int architecture, Code form);
 
 } // namespace kiln::cuda

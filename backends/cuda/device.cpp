@@ -12,12 +12,15 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 80;
+/// Its kernels run on no newer GPU.
+constexpr int kFirstWithOwnInstructions = 90;
 
 struct Gpu {
     std::string name;
     Properties properties;
     double bytesPerMicrosecond;
     double clocksPerMicrosecond;
+    Code code = Code::kCubin;
 };
 
 /// -1 unless all of `digits` is a number.
@@ -28,10 +31,11 @@ int parseNumber(std::string_view digits) {
 }
 
 /// The largest GPU of the architecture stands in for it.
-Gpu absentGpu(std::string const& target) {
+Gpu absentGpu(Environment settings, char const* key) {
+    std::string const target = settings.setting(key);
     int const architecture = target.starts_with("sm_") ? parseNumber(target.substr(3)) : -1;
     if (architecture < kOldestArchitecture) {
-        fail("the setting cuda.offline is '", target, "'; expected sm_80 or a newer architecture, such as sm_90");
+        fail("the setting ", key, " is '", target, "'; expected sm_80 or a newer architecture, such as sm_90");
     }
     if (architecture == 80) {
         return {"offline", {sizeof(Properties), -1, architecture, 108, 163 * 1024}, 2.0e6, 1410};
@@ -74,6 +78,30 @@ Gpu presentGpu(int ordinal) {
             megahertz(cudaDevAttrClockRate)};
 }
 
+/// The GPU gets only the instructions and the shared memory of an older one.
+Gpu emulating(Gpu gpu, Properties const& older) {
+    if (older.architecture >= gpu.properties.architecture || older.architecture >= kFirstWithOwnInstructions) {
+        fail("the setting cuda.emulate is sm_", older.architecture, "; it must be older than sm_",
+             kFirstWithOwnInstructions, " and than the GPU '", gpu.name, "', which is sm_",
+             gpu.properties.architecture);
+    }
+    gpu.properties.architecture = older.architecture;
+    gpu.properties.sharedBytes = std::min(gpu.properties.sharedBytes, older.sharedBytes);
+    gpu.code = Code::kPtx;
+    return gpu;
+}
+
+Gpu chooseGpu(Environment settings) {
+    if (!settings.setting("cuda.offline").empty()) {
+        return absentGpu(settings, "cuda.offline");
+    }
+    if (settings.setting("cuda.emulate").empty()) {
+        return presentGpu(chooseOrdinal(settings));
+    }
+    Properties const older = absentGpu(settings, "cuda.emulate").properties;
+    return emulating(presentGpu(chooseOrdinal(settings)), older);
+}
+
 /// Of FP16 tensor cores.
 double flopsPerMultiprocessorClock(int architecture) {
     if (architecture / 10 == 9 || architecture / 10 == 10) {
@@ -94,7 +122,7 @@ class Device final : public Implements<VDevice>, public VServices {
 public:
     Device(Gpu gpu, VEnvironment const& environment)
         : mGpu(std::move(gpu)), mIdentity(text(mGpu.name, ", sm_", mGpu.properties.architecture)),
-          mBranching(branchingOf(Environment(environment))), mCompiler(mGpu.properties, environment) {}
+          mBranching(branchingOf(Environment(environment))), mCompiler(mGpu.properties, mGpu.code, environment) {}
 
     void* queryInterface(char const* id, uint32_t version) noexcept override {
         bool const isServices = std::string_view(id) == kServicesId && version <= kServicesVersion;
@@ -156,12 +184,7 @@ public:
     int32_t priority() const noexcept override { return 100; }
 
     VDevice* open(VEnvironment const& environment, VErrorSink& error) const noexcept override {
-        return guard(error, [&] {
-            char const* const target = environment.setting("cuda.offline");
-            return new Device(target != nullptr ? absentGpu(target)
-                                                : presentGpu(chooseOrdinal(Environment(environment))),
-                              environment);
-        });
+        return guard(error, [&] { return new Device(chooseGpu(Environment(environment)), environment); });
     }
 };
 
@@ -176,5 +199,6 @@ KILN_DESCRIBED_PLUGIN("cuda", manifest) {
     manifest.option("cuda.cache-dir", kiln::OptionKind::kPath);
     manifest.option("cuda.cache-limit", kiln::OptionKind::kInteger);
     manifest.option("cuda.device", kiln::OptionKind::kInteger);
+    manifest.option("cuda.emulate", kiln::OptionKind::kText);
     manifest.option("cuda.offline", kiln::OptionKind::kText);
 }

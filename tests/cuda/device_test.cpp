@@ -65,6 +65,21 @@ TEST_F(OfflineDevice, NamesAWrongTarget) {
     }
 }
 
+TEST(CudaEmulation, RunsTheCodeOfAnOlderGpu) {
+    KILN_SKIP_WITHOUT_GPU();
+    if (cuda::servicesOf(sharedHost().device({{"backend", "cuda"}})).properties()->architecture == 80) {
+        GTEST_SKIP() << "no architecture is older";
+    }
+    VDevice& device = sharedHost().device({{"backend", "cuda"}, {"cuda.emulate", "sm_80"}});
+    EXPECT_EQ(cuda::servicesOf(device).properties()->architecture, 80);
+    EXPECT_TRUE(device.traits().canRun);
+    char const* const source = R"(static_assert(__CUDA_ARCH__ == 800); extern "C" __global__ void one() {})";
+    Checked checked;
+    EXPECT_TRUE(checked(checked(cuda::servicesOf(device).compile(source, "one", nullptr, checked))->load(0, checked)));
+    EXPECT_TRUE(
+        failsWith("must be older", [] { sharedHost().device({{"backend", "cuda"}, {"cuda.emulate", "sm_100"}}); }));
+}
+
 TEST_F(OfflineDevice, ReportsWhatTheCompilerSays) {
     EXPECT_TRUE(failsWith("undeclaredName", [&] { compile(sharedHost(), "int x = undeclaredName;"); }));
 }
