@@ -20,6 +20,11 @@ __device__ inline Pack<Index, 3> patchCorner(Arguments const& a, Index image, In
     return {{image, y * a.strides()[0] - a.pads()[0], x * a.strides()[1] - a.pads()[1]}};
 }
 
+template <typename T>
+__device__ T promoted(T value);
+__device__ int promoted(UInt8 value);
+__device__ int promoted(Int8 value);
+
 /// A thread's share of kCount * kThreads pixels of a patch, on their way from global to shared memory.
 template <int kCount>
 class PatchPart {
@@ -52,7 +57,7 @@ public:
             Pack<float, kPixelChannels> channels{};
 #pragma unroll
             for (int channel = 0; channel < kChannels; ++channel) {
-                float const value = convert<float>(programs[channel](splat<1>(mValues[index][channel]))[0]);
+                float const value = convert<float>(programs[channel](splat<1>(Stored(mValues[index][channel])))[0]);
                 channels[channel] = !kHasPrologue || exists(a, corner, pixel) ? value : 0;
             }
             if (pixel < kPatchPixels) {
@@ -75,7 +80,10 @@ private:
         return pixel < kPatchPixels && isWithin(position[2], a.x().dims[2]) && isWithin(position[3], a.x().dims[3]);
     }
 
-    decltype(static_cast<Arguments*>(nullptr)->x())::Stored mValues[kCount][kChannels];
+    using Stored = decltype(static_cast<Arguments*>(nullptr)->x())::Stored;
+
+    /// A load widens an integer byte for free, while one that is kept as a byte is masked at each use.
+    decltype(promoted(Stored())) mValues[kCount][kChannels];
 };
 
 /// Loads a step of a line of 16 windows. `row` is where the lane's row of that step lies.

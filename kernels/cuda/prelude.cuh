@@ -156,12 +156,21 @@ __device__ unsigned narrowPair(float low, float high) {
 }
 
 /// Elements that stay in registers, provided that every index is known after unrolling.
-template <typename T, int kWidth>
+template <typename T, int kWidth, bool kIsWords = sizeof(T) == 1 && !kSame<T, bool> && kWidth % 4 == 0 && kWidth != 0>
 struct Pack {
     T lanes[kWidth > 0 ? kWidth : 1];
 
     __device__ T& operator[](int lane) { return lanes[lane]; }
     __device__ T const& operator[](int lane) const { return lanes[lane]; }
+};
+
+/// Bytes are held as words. Otherwise the compiler takes them apart at every branch, and puts them together again.
+template <typename T, int kWidth>
+struct Pack<T, kWidth, true> {
+    unsigned words[kWidth / 4];
+
+    __device__ T& operator[](int lane) { return reinterpret_cast<T*>(words)[lane]; }
+    __device__ T const& operator[](int lane) const { return reinterpret_cast<T const*>(words)[lane]; }
 };
 
 template <int kWidth, typename T>
@@ -177,7 +186,9 @@ __device__ Pack<T, kWidth> splat(T value) {
 template <typename To, typename From, int kWidth>
 __device__ Pack<To, kWidth> convertPack(Pack<From, kWidth> const& from) {
     Pack<To, kWidth> to;
-    if constexpr (kIs16Bit<To> && kSame<From, float> && kWidth % 2 == 0) {
+    if constexpr (kSame<To, From>) {
+        to = from;
+    } else if constexpr (kIs16Bit<To> && kSame<From, float> && kWidth % 2 == 0) {
 #pragma unroll
         for (int lane = 0; lane < kWidth; lane += 2) {
             unsigned const pair = narrowPair<To>(from[lane], from[lane + 1]);
@@ -208,7 +219,8 @@ __device__ float floatAt(Pack<T, kWidth> const& pack, int lane) {
         constexpr bool kIsSigned = kSame<Byte, Int8>;
         unsigned word;
         memcpy(&word, &pack[lane / 4 * 4], sizeof word);
-        unsigned const bits = __byte_perm(kIsSigned ? word ^ 0x80808080U : word, 0x4b400000, 0x7650 + lane % 4);
+        // In this order the selector is the instruction's literal, and needs no register.
+        unsigned const bits = __byte_perm(0x4b400000, kIsSigned ? word ^ 0x80808080U : word, 0x3214 + lane % 4);
         return __uint_as_float(bits) - (0x1.8p23F + (kIsSigned ? 128 : 0));
     } else {
         return convert<float>(convert<Byte>(pack[lane]));
