@@ -101,7 +101,6 @@ void ByteConv::makeRows(uint8_t const* input, Range pixels, uint8_t* rows) const
 void ByteConv::multiplyWindows(uint8_t const* input, BytePanel const* panels, ByteResult const& result,
                                float* scratch) const {
     WorkerScratch const parts(scratch, mWorkerScratch, mThreads);
-    int64_t const words = byteFormat().wordsFor(mFilter.depth());
     int64_t const width = panelWidth();
     auto const resultBytes = static_cast<int64_t>(sizeOf(result.type));
     int64_t const groupPanels = divideUp(mFilter.groupOutputs, width);
@@ -112,7 +111,6 @@ void ByteConv::multiplyWindows(uint8_t const* input, BytePanel const* panels, By
         ByteProduct product{groupInput + rows.first * mWindow.inputChannels,
                             mWindow.inputChannels,
                             nullptr,
-                            words,
                             nullptr,
                             resultBytes,
                             resultBytes * result.chain.rowStride};

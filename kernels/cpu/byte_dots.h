@@ -32,20 +32,18 @@ HWY_INLINE void addPairs(WordVector& sums, WordVector a, WordVector b) {
 #endif
 }
 
-// A method's accumulate(sums, a, b) adds the products of `kWords` words of a row and of a vector of columns.
+// A method's accumulate(sums, a, b) adds the products of a word of a row and a vector of columns.
 
 struct Widened {
-    static constexpr int kWords = 1;
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector const* a, WordVector const* b) {
-        addPairs(sums, *a, *b);
-    }
+    static constexpr int kTileRows = 6;
+    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) { addPairs(sums, a, b); }
 };
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
-template <int kCount>
 struct ShortSums {
-    static constexpr int kWords = kCount;
+    /// With a sixth row, twins would leave AVX2 no registers for their weights.
+    static constexpr int kTileRows = HWY_TARGET == HWY_AVX2 ? 5 : 6;
     using Halves = hn::Repartition<int16_t, Words>;
 
     HWY_INLINE static hn::Vec<Halves> multiply(WordVector a, WordVector b) {
@@ -56,12 +54,13 @@ struct ShortSums {
 #endif
     }
 
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector const* a, WordVector const* b) {
-        auto const shorts = kWords == 1 ? multiply(*a, *b) : multiply(*a, *b) + multiply(a[kWords - 1], b[kWords - 1]);
+    HWY_INLINE static void addShorts(WordVector& sums, hn::Vec<Halves> shorts) {
         addPairs(sums, hn::BitCast(Words(), shorts), hn::BitCast(Words(), hn::Set(Halves(), 1)));
         // Left to itself, the compiler puts off the additions and spills their terms.
         asm volatile("" : "+v"(sums.raw));
     }
+
+    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) { addShorts(sums, multiply(a, b)); }
 };
 
 #endif
@@ -69,9 +68,9 @@ struct ShortSums {
 #if HWY_TARGET == HWY_AVX3
 
 struct DotProducts {
-    static constexpr int kWords = 1;
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector const* a, WordVector const* b) {
-        asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a->raw), "v"(b->raw));
+    static constexpr int kTileRows = 6;
+    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
+        asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
     }
 };
 
@@ -82,12 +81,12 @@ HWY_INLINE ByteFormat formatOfTarget() {
 #elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
 
 struct DotProducts {
-    static constexpr int kWords = 1;
-    HWY_INLINE static void accumulate(WordVector& sums, WordVector const* a, WordVector const* b) {
+    static constexpr int kTileRows = 6;
+    HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) {
 #ifdef __ARM_FEATURE_DOTPROD
-        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a->raw), "w"(b->raw));
+        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
 #else
-        asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a->raw), "w"(b->raw));
+        asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
 #endif
     }
 };
@@ -105,19 +104,18 @@ HWY_INLINE ByteFormat formatOfTarget() {
 
 #endif
 
-/// Calls body(a method, the method of its single words) for one that this target has.
+/// Calls body(the method of this processor).
 template <typename Body>
-HWY_INLINE auto withMethod([[maybe_unused]] ByteMethod method, Body const& body) {
+HWY_INLINE void withMethod(Body const& body) {
 #if HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
-    if (method == ByteMethod::kDotProducts) {
-        return body(DotProducts(), DotProducts());
+    if (formatOfTarget().method == ByteMethod::kDotProducts) {
+        return body(DotProducts());
     }
 #endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    return method == ByteMethod::kShortSums ? body(ShortSums<1>(), ShortSums<1>())
-                                            : body(ShortSums<2>(), ShortSums<1>());
+    body(ShortSums());
 #else
-    return body(Widened(), Widened());
+    body(Widened());
 #endif
 }
 

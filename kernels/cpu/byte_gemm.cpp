@@ -11,55 +11,99 @@
 #include "kernels/cpu/panel_width.h"
 
 #include <cstring>
+#include <utility>
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kMaxSliceWords = 256;
+template <typename Method>
+constexpr bool kHasShortSums = requires { typename Method::Halves; };
 
-/// A slice of one panel, and the rows of A that meet it.
-struct Slice {
+/// Tiles of one height, one below the other, that meet a slice.
+struct Tiles {
+    ByteSlice const* slice;
     uint8_t const* a;
     int64_t aRowStride;
-    BytePanel const* panel;
-    Range words;
     int32_t* sums;
     int64_t sumStride;
-    bool isLast;
     char const* results;
     int64_t resultStride;
+    Prefetch prefetch;
 };
 
-template <int kRows, int kVectors>
+template <typename Method, int kRows, int kVectors>
 struct TileSums {
-    /// Adds `Method::kWords` words from `word` on, for the vectors from `kFirst` up to `kLast`, whose weights are at
-    /// `b`.
-    template <typename Method, int kFirst = 0, int kLast = kVectors>
-    HWY_INLINE void add(int32_t const* b, int64_t word) {
-        WordVector weights[kVectors][Method::kWords];
-        KILN_UNROLL for (int vector = kFirst; vector < kLast; ++vector) {
-            KILN_UNROLL for (int index = 0; index < Method::kWords; ++index) {
-                weights[vector][index] = hn::LoadU(Words(), b + index * kWidth + (vector - kFirst) * kLanes);
-            }
-        }
+    HWY_INLINE WordVector wordAt(int line, int64_t place) const {
+        int32_t bytes = 0;
+        std::memcpy(&bytes, lines[line] + place * sizeof bytes, sizeof bytes);
+        return hn::Set(Words(), bytes);
+    }
+
+    HWY_INLINE static WordVector weightsAt(int32_t const* b, int row, int vector) {
+        return hn::LoadU(Words(), b + row * kWidth + vector * kLanes);
+    }
+
+    template <typename Body>
+    HWY_INLINE void forEach(Body const& body) {
         KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-            WordVector words[Method::kWords];
-            KILN_UNROLL for (int index = 0; index < Method::kWords; ++index) {
-                int32_t bytes = 0;
-                std::memcpy(&bytes, lines[line] + (word + index) * sizeof bytes, sizeof bytes);
-                words[index] = hn::Set(Words(), bytes);
-            }
-            KILN_UNROLL for (int vector = kFirst; vector < kLast; ++vector) {
-                Method::accumulate(sums[line][vector], words, weights[vector]);
+            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) { body(sums[line][vector], line, vector); }
+        }
+    }
+
+    template <bool kIsFlipped>
+    HWY_INLINE void add(int32_t const* b, int64_t place) {
+        WordVector const weights[] = {weightsAt(b, 0, 0), weightsAt(b, 0, kVectors - 1)};
+        KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+            WordVector const word = wordAt(line, place);
+            KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                Method::accumulate(sums[line][vector], kIsFlipped ? hn::Xor(word, weightsAt(b, 1, vector)) : word,
+                                   weights[vector]);
             }
         }
     }
 
-    template <typename Method, int kHalf>
-    HWY_INLINE void addExtraSteps(BytePanel const& panel, int32_t const*& steps) {
-        for (int32_t left = panel.extraSteps[kHalf]; left > 0; --left, steps += 1 + kLanes) {
-            add<Method, kHalf, kHalf + 1>(steps + 1, *steps);
+    HWY_INLINE void addTwins(int32_t const* b, int64_t first, int64_t second) {
+        if constexpr (kHasShortSums<Method>) {
+            WordVector const weights[] = {weightsAt(b, 0, 0), weightsAt(b, 0, kVectors - 1)};
+            KILN_UNROLL for (int line = 0; line < kRows; ++line) {
+                WordVector const words[] = {wordAt(line, first), wordAt(line, second)};
+                decltype(Method::multiply(*words, *words)) shorts[kVectors];
+                KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                    shorts[vector] = Method::multiply(words[0], weights[vector]) +
+                                     Method::multiply(words[1], weightsAt(b, 1, vector));
+                }
+                KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+                    Method::addShorts(sums[line][vector], shorts[vector]);
+                }
+            }
+        } else {
+            add<false>(b, first);
+            add<false>(b + kWidth, second);
+        }
+    }
+
+    /// `b` is the row after the slice's first.
+    HWY_INLINE void addSlice(ByteSlice const& slice, int32_t const* b, Prefetch& prefetch) {
+        uint8_t const* const places = slice.places();
+        auto const placeOf = [&](int64_t word) KILN_INLINE_LAMBDA { return kHasShortSums<Method> ? places[word] : word; };
+        auto const fetch = [&]() KILN_INLINE_LAMBDA {
+            __builtin_prefetch(prefetch.upcoming, 0, 2);
+            prefetch.upcoming += prefetch.step;
+        };
+        int64_t word = 0;
+        for (int64_t const end = slice.twinWords; word < end; word += 2, b += 2 * kWidth) {
+            fetch();
+            addTwins(b, placeOf(word), placeOf(word + 1));
+        }
+        for (int64_t const end = word + slice.plainWords; word < end; ++word, b += kWidth) {
+            fetch();
+            add<false>(b, placeOf(word));
+        }
+        for (int64_t const end = word + slice.flippedWords; kHasShortSums<Method> && word < end;
+             ++word, b += 2 * kWidth) {
+            fetch();
+            add<true>(b, placeOf(word));
         }
     }
 
@@ -67,63 +111,56 @@ struct TileSums {
     uint8_t const* lines[kRows];
 };
 
-template <typename Method, typename SingleWords, int kRows, int kVectors>
-HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetch) {
-    int64_t const stride = slice.sumStride;
-    int32_t* const to = slice.sums + row * stride;
-    int32_t const* b = slice.panel->rows();
-    bool const isFirst = slice.words.first == 0;
-    TileSums<kRows, kVectors> tile;
-    KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-        tile.lines[line] = slice.a + (row + line) * slice.aRowStride;
-        prefetchToWrite(slice.results + (row + line) * slice.resultStride);
-        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-            tile.sums[line][vector] = hn::LoadU(Words(), (isFirst ? b : to + line * stride) + vector * kLanes);
+/// Moves `tiles` on past them.
+template <typename Method, int kRows, int kVectors>
+HWY_NOINLINE void multiplyTiles(Tiles& tiles, int64_t count) {
+    Tiles own = tiles;
+    ByteSlice const& slice = *own.slice;
+    for (; count > 0; --count, own.sums += kRows * own.sumStride) {
+        TileSums<Method, kRows, kVectors> tile;
+        KILN_UNROLL for (auto& line : tile.lines) {
+            line = std::exchange(own.a, own.a + own.aRowStride);
+            prefetchToWrite(std::exchange(own.results, own.results + own.resultStride));
         }
-    }
-    int64_t word = slice.words.first;
-    b += (word + 1) * kWidth;
-    for (; word + 1 < slice.words.last; word += 2, b += 2 * kWidth, prefetch.upcoming += prefetch.step) {
-        __builtin_prefetch(prefetch.upcoming, 0, 2);
-        KILN_UNROLL for (int index = 0; index < 2; index += Method::kWords) {
-            tile.template add<Method>(b + index * kWidth, word + index);
+        auto const placeOf = [&](int line, int vector) { return own.sums + line * own.sumStride + vector * kLanes; };
+        tile.forEach([&](WordVector& sum, int, int vector)
+                         KILN_INLINE_LAMBDA { sum = tile.weightsAt(slice.rows(), 0, vector); });
+        tile.addSlice(slice, slice.rows() + kWidth, own.prefetch);
+        if (slice.firstWord != 0) {
+            tile.forEach([&](WordVector& sum, int line, int vector)
+                             KILN_INLINE_LAMBDA { sum = sum + hn::LoadU(Words(), placeOf(line, vector)); });
         }
-    }
-    if (word < slice.words.last) {
-        tile.template add<SingleWords>(b, word);
-        b += kWidth;
-    }
-    if (slice.isLast) {
-        tile.template addExtraSteps<SingleWords, 0>(*slice.panel, b);
-        if constexpr (kVectors > 1) {
-            tile.template addExtraSteps<SingleWords, 1>(*slice.panel, b);
+        if (slice.isLast) {
+            tile.forEach([&](WordVector& sum, int, int)
+                             KILN_INLINE_LAMBDA { sum = hn::BitCast(Words(), hn::ConvertTo(Wide(), sum)); });
         }
+        tile.forEach([&](WordVector sum, int line, int vector)
+                         KILN_INLINE_LAMBDA { hn::StoreU(sum, Words(), placeOf(line, vector)); });
     }
-    bool const isLast = slice.isLast;
-    KILN_UNROLL for (int line = 0; line < kRows; ++line) {
-        KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-            WordVector const sum = tile.sums[line][vector];
-            hn::StoreU(isLast ? hn::BitCast(Words(), hn::ConvertTo(Wide(), sum)) : sum, Words(),
-                       to + line * stride + vector * kLanes);
-        }
+    tiles = own;
+}
+
+template <typename Method, int kVectors, int kRows = Method::kTileRows>
+HWY_INLINE void multiplyTilesOfHeight(int64_t height, Tiles& tiles, int64_t count) {
+    if (height == kRows) {
+        multiplyTiles<Method, kRows, kVectors>(tiles, count);
+    } else if constexpr (kRows > 1) {
+        multiplyTilesOfHeight<Method, kVectors, kRows - 1>(height, tiles, count);
     }
 }
 
-using TileFunction = void (*)(Slice const&, int64_t, Prefetch);
-
-template <typename Method, typename SingleWords, int kVectors>
-constexpr TileFunction kTiles[kTileRows] = {
-    multiplyTile<Method, SingleWords, 1, kVectors>, multiplyTile<Method, SingleWords, 2, kVectors>,
-    multiplyTile<Method, SingleWords, 3, kVectors>, multiplyTile<Method, SingleWords, 4, kVectors>,
-    multiplyTile<Method, SingleWords, 5, kVectors>, multiplyTile<Method, SingleWords, 6, kVectors>};
-
-void multiplySlice(Slice const& slice, int32_t const* upcoming, int64_t rows, bool isNarrow) {
-    TileFunction const* const tilesByHeight =
-        withMethod(slice.panel->method, [&]<typename Method, typename SingleWords>(Method, SingleWords) HWY_ATTR {
-            return isNarrow ? kTiles<Method, SingleWords, 1> : kTiles<Method, SingleWords, 2>;
-        });
-    forTiles(rows, upcoming, slice.words.size(), kWidth * sizeof(int32_t),
-             [&](Range tile, Prefetch prefetch) { tilesByHeight[tile.size() - 1](slice, tile.first, prefetch); });
+/// The tiles share the rows evenly, and the fetching of the next slice.
+template <typename Method, int kVectors>
+HWY_INLINE void multiplySlice(Tiles tiles, int64_t rows) {
+    ByteSlice const& slice = *tiles.slice;
+    int64_t const count = divideUp(rows, Method::kTileRows);
+    int64_t const fetches = count * (slice.twinWords / 2 + slice.plainWords + slice.flippedWords);
+    tiles.prefetch = {reinterpret_cast<char const*>(slice.next()),
+                      std::min<int64_t>(divideUp(slice.size * int64_t{sizeof(int32_t)}, fetches), 64)};
+    if (rows % count != 0) {
+        multiplyTilesOfHeight<Method, kVectors>(rows / count + 1, tiles, rows % count);
+    }
+    multiplyTilesOfHeight<Method, kVectors>(rows / count, tiles, count - rows % count);
 }
 
 template <typename Byte>
@@ -175,20 +212,25 @@ void prepareRows(void const* from, int64_t fromStride, Type type, int64_t rows, 
 }
 
 void multiplyByteBlock(ByteProduct const& product, SumBlock const& block) {
-    int64_t const slices = divideUp(product.words, kMaxSliceWords);
-    for (int64_t column = 0; column < block.columns.size(); column += kWidth) {
-        BytePanel const& panel = product.panels[column / kWidth];
-        for (int64_t index = 0; index < slices; ++index) {
-            // Words that share their short sums stay in one slice.
-            Range const pairs = partOf(divideUp(product.words, 2), slices, index);
-            Range const words{2 * pairs.first, std::min(2 * pairs.last, product.words)};
-            multiplySlice({product.a, product.aRowStride, &panel, words,
-                           reinterpret_cast<int32_t*>(block.sums) + column, block.rowStride, index + 1 == slices,
-                           product.results + column * product.resultBytes, product.resultStride},
-                          panel.rows() + (words.last + 1) * kWidth, block.rows.size(),
-                          block.columns.size() - column <= kLanes);
+    withMethod([&]<typename Method>(Method) HWY_ATTR {
+        for (int64_t column = 0; column < block.columns.size(); column += kWidth) {
+            for (ByteSlice const* slice = product.panels[column / kWidth].slices(); slice != nullptr;
+                 slice = slice->isLast ? nullptr : slice->next()) {
+                Tiles const tiles{slice,
+                                  product.a + slice->firstWord * sizeof(int32_t),
+                                  product.aRowStride,
+                                  reinterpret_cast<int32_t*>(block.sums) + column,
+                                  block.rowStride,
+                                  product.results + column * product.resultBytes,
+                                  product.resultStride};
+                if (block.columns.size() - column <= kLanes) {
+                    multiplySlice<Method, 1>(tiles, block.rows.size());
+                } else {
+                    multiplySlice<Method, 2>(tiles, block.rows.size());
+                }
+            }
         }
-    }
+    });
 }
 
 } // namespace kiln::cpu::HWY_NAMESPACE

@@ -21,8 +21,6 @@ struct ByteProduct {
     int64_t aRowStride;
     /// Those of the block's columns.
     BytePanel const* panels;
-    /// Of a row of A.
-    int64_t words;
     /// Only for prefetching: where the block's results will go in the end, their size, and the bytes from row to row.
     char const* results;
     int64_t resultBytes;

@@ -5,116 +5,205 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstring>
-#include <span>
 
 namespace kiln::cpu {
 namespace {
 
-using Word = std::array<int8_t, 4>;
-
+constexpr int64_t kWordBytes = sizeof(int32_t);
+constexpr int64_t kMaxColumns = 32;
 /// What the weights of one sign may add up to in a 16-bit sum, whose inputs go up to 255.
-class ShortSum {
+constexpr int kRoom = INT16_MAX / UINT8_MAX;
+
+using Row = std::array<int8_t, kMaxColumns * kWordBytes>;
+
+/// The weights that meet one word of A.
+struct WordWeights {
+    uint8_t place;
+    Row weights{};
+};
+
+/// For each short sum of a row, how much room its positive and its negative weights take. It stops at 255.
+class Demand {
 public:
-    /// Gives as much of the weight as there is room for, and leaves the rest.
-    int8_t take(int8_t& weight) {
-        int const taken = std::clamp<int>(weight, -mNegativeRoom, mPositiveRoom);
-        mPositiveRoom -= std::max(taken, 0);
-        mNegativeRoom += std::min(taken, 0);
-        weight = static_cast<int8_t>(weight - taken);
-        return static_cast<int8_t>(taken);
+    explicit Demand(Row const& weights) {
+        for (size_t byte = 0; byte < weights.size(); byte += 2) {
+            int const left = int{weights[byte]};
+            int const right = int{weights[byte + 1]};
+            mAmounts[byte] = std::max(left, 0) + std::max(right, 0);
+            mAmounts[byte + 1] = std::min(-std::min(left, 0) - std::min(right, 0), UINT8_MAX);
+        }
+    }
+
+    bool fitsWith(Demand const& other) const {
+        int16_t most = 0;
+        for (size_t index = 0; index < mAmounts.size(); ++index) {
+            most = std::max(most, static_cast<int16_t>(mAmounts[index] + other.mAmounts[index]));
+        }
+        return most <= kRoom;
     }
 
 private:
-    int mPositiveRoom = INT16_MAX / UINT8_MAX;
-    int mNegativeRoom = INT16_MAX / UINT8_MAX;
+    std::array<uint8_t, sizeof(Row)> mAmounts;
 };
 
-/// Moves what fits from `count` words of a column, which share their two short sums.
-void takeWords(Word* rest, Word* to, int64_t count, int64_t stride) {
-    ShortSum sums[2];
-    for (int64_t word = 0; word < count; ++word) {
-        for (size_t byte = 0; byte < sizeof(Word); ++byte) {
-            to[word * stride][byte] = sums[byte / 2].take(rest[word * stride][byte]);
+class SliceWriter {
+public:
+    explicit SliceWriter(int64_t firstWord) : mHeader{static_cast<int32_t>(firstWord)} {}
+
+    void addToSums(int64_t column, int32_t term) { mStart[column] += term; }
+
+    void addInOrder(Span<WordWeights> words) {
+        mHeader.plainWords = static_cast<int32_t>(words.size() % 2);
+        mHeader.twinWords = static_cast<int32_t>(words.size()) - mHeader.plainWords;
+        for (WordWeights const& word : words) {
+            add(word);
         }
     }
-}
 
-struct PackedPanel {
-    BytePanel header;
-    std::vector<Word> rows;
-};
-
-/// `rest` has the starting row and the whole weights.
-PackedPanel forShortSums(ByteMethod method, std::vector<Word> rest, int64_t width) {
-    PackedPanel panel{{method}, rest};
-    int64_t const words = std::ssize(rest) / width - 1;
-    int64_t const together = method == ByteMethod::kDoubleShortSums ? 2 : 1;
-    for (int64_t word = 0; word < words; word += together) {
-        for (int64_t place = (word + 1) * width; place < (word + 2) * width; ++place) {
-            takeWords(&rest[place], &panel.rows[place], std::min(together, words - word), width);
-        }
-    }
-    for (int64_t half = 0; half < 2; ++half) {
-        for (int32_t word = 0; word < words; ++word) {
-            std::span const left(&rest[(word + 1) * width + half * width / 2], width / 2);
-            while (std::ranges::any_of(left, [](Word bytes) { return std::bit_cast<int32_t>(bytes) != 0; })) {
-                panel.rows.push_back(std::bit_cast<Word>(word));
-                for (Word& bytes : left) {
-                    takeWords(&bytes, &panel.rows.emplace_back(), 1, 0);
-                }
-                ++panel.header.extraSteps[half];
+    /// A word's twin is the first one that fits.
+    void addSorted(Span<WordWeights> words) {
+        Demand const none(Row{});
+        std::vector<WordWeights> large;
+        std::vector<std::pair<WordWeights const*, Demand>> alone;
+        for (WordWeights const& word : words) {
+            Demand const demand(word.weights);
+            if (!demand.fitsWith(none)) {
+                large.push_back(word);
+            } else if (auto const twin =
+                           std::ranges::find_if(alone, [&](auto const& other) { return demand.fitsWith(other.second); });
+                       twin != alone.end()) {
+                add(*twin->first);
+                add(word);
+                mHeader.twinWords += 2;
+                alone.erase(twin);
+            } else {
+                alone.emplace_back(&word, demand);
             }
         }
+        for (auto const& [word, demand] : alone) {
+            addPlain(*word);
+        }
+        for (WordWeights& word : large) {
+            if (WordWeights const rest = takeLowest(word); rest.weights != Row{}) {
+                addPlain(rest);
+            }
+        }
+        for (WordWeights const& word : large) {
+            addFlipped(word);
+        }
+    }
+
+    void appendTo(std::vector<int32_t>& panel, bool isLast) {
+        int64_t const width = panelWidth();
+        int64_t const rowsOffset = roundUp(divideUp(sizeof mHeader + mPlaces.size(), kWordBytes), kLineFloats);
+        mHeader.rowsOffset = static_cast<int32_t>(rowsOffset);
+        mHeader.size = static_cast<int32_t>(roundUp(rowsOffset + (1 + std::ssize(mRows)) * width, kLineFloats));
+        mHeader.isLast = isLast;
+        panel.resize(panel.size() + mHeader.size);
+        int32_t* const slice = &*(panel.end() - mHeader.size);
+        std::memcpy(slice, &mHeader, sizeof mHeader);
+        std::memcpy(slice + sizeof mHeader / kWordBytes, mPlaces.data(), mPlaces.size());
+        int32_t* row = std::copy_n(mStart.begin(), width, slice + rowsOffset);
+        for (Row const& bytes : mRows) {
+            std::memcpy(row, bytes.data(), width * kWordBytes);
+            row += width;
+        }
+    }
+
+private:
+    /// -128 cannot be negated, so a pair of them leaves a -1 to a word of its own.
+    static WordWeights takeLowest(WordWeights& word) {
+        WordWeights rest{word.place};
+        for (size_t byte = 0; byte < sizeof(Row); byte += 2) {
+            if (word.weights[byte] == INT8_MIN && word.weights[byte + 1] == INT8_MIN) {
+                ++word.weights[byte];
+                --rest.weights[byte];
+            }
+        }
+        return rest;
+    }
+
+    void add(WordWeights const& word) {
+        mPlaces.push_back(word.place);
+        mRows.push_back(word.weights);
+    }
+
+    void addPlain(WordWeights const& word) {
+        add(word);
+        ++mHeader.plainWords;
+    }
+
+    void addFlipped(WordWeights word) {
+        Row flips{};
+        for (size_t pair = 0; pair < sizeof(Row); pair += 2) {
+            if (std::abs(word.weights[pair] + word.weights[pair + 1]) > kRoom) {
+                size_t const byte = word.weights[pair] == INT8_MIN ? pair + 1 : pair;
+                mStart[byte / kWordBytes] += UINT8_MAX * word.weights[byte];
+                word.weights[byte] = static_cast<int8_t>(-word.weights[byte]);
+                flips[byte] = -1;
+            }
+        }
+        add(word);
+        mRows.push_back(flips);
+        ++mHeader.flippedWords;
+    }
+
+    ByteSlice mHeader;
+    std::array<int32_t, kMaxColumns> mStart{};
+    std::vector<uint8_t> mPlaces;
+    std::vector<Row> mRows;
+};
+
+std::vector<int32_t> packPanel(ByteColumns const& columns, ByteFormat format, Type inputType) {
+    int64_t const depth = std::ssize(columns.steps);
+    int64_t const slices = divideUp(format.wordsFor(depth), ByteSlice::kMaxWords);
+    // Bytes of the other type are moved into the range of the rows' type, and the first row undoes that.
+    int32_t const shift = format.isWidened() || format.takes(inputType) ? 0 : inputType == Type::kInt8 ? 128 : -128;
+    std::vector<int32_t> panel;
+    for (int64_t index = 0; index < slices; ++index) {
+        Range const range = partOf(format.wordsFor(depth), slices, index);
+        SliceWriter slice(range.first);
+        std::vector<WordWeights> words;
+        for (int64_t place = 0; place < range.size(); ++place) {
+            words.push_back({static_cast<uint8_t>(place)});
+        }
+        int64_t const first = range.first * format.stepsOfAWord();
+        int64_t const steps = std::min(depth - first, range.size() * format.stepsOfAWord());
+        for (int64_t column = 0; column < columns.count; ++column) {
+            int32_t total = 0;
+            for (int64_t step = 0; step < steps; ++step) {
+                int8_t const weight = columns.from[columns.steps[first + step] + column * columns.columnStride];
+                if (format.isWidened()) {
+                    int16_t const wide = int16_t{weight};
+                    std::memcpy(&words[step / 2].weights[column * kWordBytes + step % 2 * sizeof wide], &wide,
+                                sizeof wide);
+                } else {
+                    words[step / 4].weights[column * kWordBytes + step % 4] = weight;
+                }
+                total += weight;
+            }
+            slice.addToSums(column, -shift * total);
+        }
+        if (format.method == ByteMethod::kShortSums) {
+            slice.addSorted(words);
+        } else {
+            slice.addInOrder(words);
+        }
+        slice.appendTo(panel, index + 1 == slices);
     }
     return panel;
-}
-
-PackedPanel packPanel(ByteColumns const& columns, ByteFormat format, Type inputType, int64_t width) {
-    int64_t const depth = std::ssize(columns.steps);
-    int64_t const words = format.wordsFor(depth);
-    // Bytes of the other type are moved into the range of the rows' type, and the sums start from what undoes that.
-    int32_t const shift = format.isWidened() || format.takes(inputType) ? 0 : inputType == Type::kInt8 ? 128 : -128;
-    std::vector<Word> rows((words + 1) * width);
-    for (int64_t column = 0; column < columns.count; ++column) {
-        int32_t start = 0;
-        for (int64_t step = 0; step < depth; ++step) {
-            int8_t const weight = columns.from[columns.steps[step] + column * columns.columnStride];
-            if (format.isWidened()) {
-                int16_t const wide = int16_t{weight};
-                std::memcpy(&rows[(step / 2 + 1) * width + column][step % 2 * sizeof wide], &wide, sizeof wide);
-            } else {
-                rows[(step / 4 + 1) * width + column][step % 4] = weight;
-            }
-            start -= shift * weight;
-        }
-        rows[column] = std::bit_cast<Word>(start);
-    }
-    if (format.method != ByteMethod::kShortSums) {
-        return {{format.method}, std::move(rows)};
-    }
-    // Adding two words' sums in 16 bits saves an eighth of the time, which a quarter as many extra steps would take.
-    auto const extraSteps = [](PackedPanel const& panel) {
-        return panel.header.extraSteps[0] + panel.header.extraSteps[1];
-    };
-    PackedPanel doubled = forShortSums(ByteMethod::kDoubleShortSums, rows, width);
-    if (4 * extraSteps(doubled) < words) {
-        return doubled;
-    }
-    PackedPanel single = forShortSums(ByteMethod::kShortSums, std::move(rows), width);
-    return 4 * (extraSteps(doubled) - extraSteps(single)) < words ? doubled : single;
 }
 
 } // namespace
 
 std::vector<int32_t> packBytePanels(Span<ByteColumns> panels, Type inputType, int threads) {
-    constexpr int64_t kHeaderWords = sizeof(BytePanel) / sizeof(int32_t);
-    std::vector<PackedPanel> packed(panels.size());
+    constexpr int64_t kHeaderWords = sizeof(BytePanel) / kWordBytes;
+    std::vector<std::vector<int32_t>> packed(panels.size());
     std::atomic<bool> isOutOfMemory = false;
     parallelTasks(threads, std::ssize(panels), [&](int64_t panel, int) {
         try {
-            packed[panel] = packPanel(panels[panel], byteFormat(), inputType, panelWidth());
+            packed[panel] = packPanel(panels[panel], byteFormat(), inputType);
         } catch (std::bad_alloc const&) {
             isOutOfMemory = true;
         }
@@ -122,14 +211,11 @@ std::vector<int32_t> packBytePanels(Span<ByteColumns> panels, Type inputType, in
     if (isOutOfMemory) {
         throw std::bad_alloc();
     }
-    std::vector<int32_t> words(packed.size() * kHeaderWords);
+    std::vector<int32_t> words(roundUp(std::ssize(packed) * kHeaderWords, kLineFloats));
     for (int64_t index = 0; index < std::ssize(packed); ++index) {
-        auto& [header, rows] = packed[index];
-        int64_t const start = roundUp(std::ssize(words), kLineFloats);
-        words.resize(start + rows.size());
-        header.offset = start - index * kHeaderWords;
+        BytePanel const header{(std::ssize(words) - index * kHeaderWords) * kWordBytes};
         std::memcpy(&words[index * kHeaderWords], &header, sizeof header);
-        std::memcpy(&words[start], rows.data(), rows.size() * sizeof(Word));
+        words.insert(words.end(), packed[index].begin(), packed[index].end());
     }
     return words;
 }

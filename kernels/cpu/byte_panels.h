@@ -15,11 +15,8 @@ enum class ByteMethod : int32_t {
     kWidened,
     /// A word is four bytes, which one instruction multiplies and adds: VNNI, or Arm's dot products.
     kDotProducts,
-    /// A word is four bytes, whose products are first added two by two in 16 bits. Weights that could overflow those
-    /// are cut down, and what was cut off is multiplied in extra steps. Trained weights need few.
+    /// A word is four bytes, whose products are first added two by two in 16 bits, where they would saturate.
     kShortSums,
-    /// The same, with the short sums of two words added in 16 bits too. A panel with small weights takes this.
-    kDoubleShortSums,
 };
 
 /// What this processor's kernels read.
@@ -38,15 +35,42 @@ struct ByteFormat {
 
 ByteFormat byteFormat();
 
-/// Its rows are panelWidth() wide. The first is what the sums start from, and one for each word follows. Then come the
-/// extra steps of the left half and those of the right: for each, the number of its word and half a row.
-struct BytePanel {
-    ByteMethod method;
-    int32_t extraSteps[2];
+/// The part of a panel that stays in the L1 cache while the rows of A pass it.
+///
+/// Its rows are panelWidth() wide. The first is added to the sums, and the words' weights follow, in three groups.
+/// For short sums the words are sorted into those by what their weights allow with any input. Otherwise they are in
+/// order, and all but a lone last one are twins.
+struct ByteSlice {
+    static constexpr int64_t kMaxWords = 256;
+
+    /// In a row of A.
+    int32_t firstWord;
+    /// These go two at a time. Their weights are so small that they can share their short sums.
+    int32_t twinWords;
+    int32_t plainWords;
+    /// A pair of large weights with one sign would overflow. So one is negated and meets 255 - input, and the first
+    /// row makes up for that. A second row after the weights has the bits to flip.
+    int32_t flippedWords;
     /// In words, from this header.
+    int32_t rowsOffset;
+    int32_t size;
+    bool isLast;
+
+    /// Each word's place after `firstWord`.
+    uint8_t const* places() const { return reinterpret_cast<uint8_t const*>(this + 1); }
+    int32_t const* rows() const { return reinterpret_cast<int32_t const*>(this) + rowsOffset; }
+    ByteSlice const* next() const {
+        return reinterpret_cast<ByteSlice const*>(reinterpret_cast<int32_t const*>(this) + size);
+    }
+};
+
+struct BytePanel {
+    /// In bytes, from this header.
     int64_t offset;
 
-    int32_t const* rows() const { return reinterpret_cast<int32_t const*>(this) + offset; }
+    ByteSlice const* slices() const {
+        return reinterpret_cast<ByteSlice const*>(reinterpret_cast<char const*>(this) + offset);
+    }
 };
 
 /// The weight of a step and a column is `from[steps[step] + column * columnStride]`.
@@ -57,7 +81,7 @@ struct ByteColumns {
     int64_t count;
 };
 
-/// Gives a BytePanel for each of `panels`, and then their rows.
+/// Gives a BytePanel for each of `panels`, and then their slices.
 std::vector<int32_t> packBytePanels(Span<ByteColumns> panels, Type inputType, int threads);
 
 } // namespace kiln::cpu
