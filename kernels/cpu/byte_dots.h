@@ -42,8 +42,8 @@ struct Widened {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
 struct ShortSums {
-    /// With a sixth row, twins would leave AVX2 no registers for their weights.
-    static constexpr int kTileRows = HWY_TARGET == HWY_AVX2 ? 5 : 6;
+    /// With more rows, twins would leave AVX2 no registers for their weights.
+    static constexpr int kTileRows = HWY_TARGET == HWY_AVX2 ? 4 : 6;
     using Halves = hn::Repartition<int16_t, Words>;
 
     HWY_INLINE static hn::Vec<Halves> multiply(WordVector a, WordVector b) {
@@ -55,9 +55,10 @@ struct ShortSums {
     }
 
     HWY_INLINE static void addShorts(WordVector& sums, hn::Vec<Halves> shorts) {
-        addPairs(sums, hn::BitCast(Words(), shorts), hn::BitCast(Words(), hn::Set(Halves(), 1)));
-        // Left to itself, the compiler puts off the additions and spills their terms.
-        asm volatile("" : "+v"(sums.raw));
+        // Left to itself, the compiler puts off the additions, spills their terms and copies the sums.
+        asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+                     : "+v"(sums.raw), "+v"(shorts.raw)
+                     : "vm"(hn::Set(Halves(), 1).raw));
     }
 
     HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) { addShorts(sums, multiply(a, b)); }
