@@ -70,6 +70,7 @@ std::optional<int32_t> ChainedEpilogue::advance(int32_t running) {
     }
     if (*user + 1 == std::ssize(mProgram)) {
         mChain.zeroPoint = takeRounding();
+        dropIdleBound(next.type);
         return user;
     }
     return requantize(*user);
@@ -90,6 +91,18 @@ std::optional<int32_t> ChainedEpilogue::takeRounding() {
     }
     mChain.length = length - 1;
     return static_cast<int32_t>(zeroPoint);
+}
+
+/// The cast to bytes does the work of a ReLU that comes just before their lowest number.
+void ChainedEpilogue::dropIdleBound(Type bytes) {
+    if (mChain.zeroPoint && mChain.length > mChain.gatePlace) {
+        Link const& last = mChain.links[mChain.length - 1];
+        int32_t const lowest = (bytes == Type::kInt8 ? INT8_MIN : 0) - *mChain.zeroPoint;
+        bool const hasOperand = !mOperands.empty() && mOperands.back().link + 1 == mChain.length;
+        if (last.kind == LinkKind::kAtLeast && !hasOperand && last.number <= static_cast<float>(lowest)) {
+            --mChain.length;
+        }
+    }
 }
 
 /// For a cast to bytes in the middle of the program, which must be cast back.

@@ -54,6 +54,7 @@ private:
     /// Adds what follows the instruction `running` to the chain, and gives the instruction that has the result.
     std::optional<int32_t> advance(int32_t running);
     std::optional<int32_t> takeRounding();
+    void dropIdleBound(Type bytes);
     std::optional<int32_t> requantize(int32_t bytes);
     bool extend(Instruction const& user, int32_t running);
     bool addLink(LinkKind kind, int32_t operand);

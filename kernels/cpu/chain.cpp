@@ -25,6 +25,11 @@ HWY_INLINE void withElement(Type type, Body const& body) {
     }
 }
 
+HWY_INLINE Vector operandOf(Link const& link, int64_t column) {
+    return link.operand != nullptr ? hn::LoadU(Wide(), static_cast<float const*>(link.operand) + column)
+                                   : splat<Vector>(link.number);
+}
+
 constexpr int kRows = 6;
 
 /// Some of a chain's links, over a block.
@@ -84,10 +89,7 @@ private:
         using enum LinkKind;
         auto const update = [&](auto const& change) KILN_INLINE_LAMBDA {
             KILN_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-                Vector const y =
-                    link.operand != nullptr
-                        ? hn::LoadU(Wide(), static_cast<float const*>(link.operand) + mColumn + vector * kLanes)
-                        : splat<Vector>(link.number);
+                Vector const y = operandOf(link, mColumn + vector * kLanes);
                 KILN_UNROLL for (auto& line : mValues) { line[vector] = change(line[vector], y); }
             }
         };
@@ -195,11 +197,74 @@ HWY_NOINLINE void runTiles(Stretch const stretch, Range columns) {
     }
 }
 
+/// Rounds rows of two vectors to bytes. scalerAt(column) gives what to do with a vector of sums before.
+template <typename Byte, typename ScalerAt>
+HWY_NOINLINE void scaleRows(Stretch const& stretch, Range columns, ScalerAt const& scalerAt) {
+    SumBlock const block = stretch.block;
+    int64_t const stride = stretch.chain.rowStride;
+    int32_t const zeroPoint = stretch.chain.zeroPoint.value_or(0);
+    for (int64_t column = columns.first; column < columns.last; column += 2 * kLanes) {
+        auto const left = scalerAt(column);
+        auto const right = scalerAt(column + kLanes);
+        float const* upper = block.sums + (column - block.columns.first);
+        Byte* to = static_cast<Byte*>(stretch.output) + block.rows.first * stride + column;
+        auto const scaleTwoRows = [&](int64_t down) KILN_INLINE_LAMBDA {
+            float const* const lower = upper + down * block.rowStride;
+            storeRounded({left(hn::LoadU(Wide(), upper)), right(hn::LoadU(Wide(), upper + kLanes))},
+                         {left(hn::LoadU(Wide(), lower)), right(hn::LoadU(Wide(), lower + kLanes))}, zeroPoint, to,
+                         to + down * stride);
+        };
+        for (int64_t pairs = block.rows.size() / 2; pairs > 0; --pairs, upper += 2 * block.rowStride, to += 2 * stride) {
+            scaleTwoRows(1);
+        }
+        if (block.rows.size() % 2 != 0) {
+            scaleTwoRows(0);
+        }
+    }
+}
+
+/// The commonest chains only scale the sums to bytes. With their operands in registers from row to row, they take half
+/// the time that decoding their links does. False for any other chain.
+bool runIfScaling(Stretch const& stretch, Range columns) {
+    using enum LinkKind;
+    auto const runIf = [&](std::initializer_list<LinkKind> kinds, auto const& scalerAt) HWY_ATTR {
+        if (!std::ranges::equal(stretch.links, kinds, {}, &Link::kind)) {
+            return false;
+        }
+        stretch.chain.outputType == Type::kInt8 ? scaleRows<int8_t>(stretch, columns, scalerAt)
+                                                : scaleRows<uint8_t>(stretch, columns, scalerAt);
+        return true;
+    };
+    Link const* const links = stretch.links.data();
+    auto const affine = [](Link const* two, int64_t column) KILN_INLINE_LAMBDA {
+        return [scale = operandOf(two[0], column), bias = operandOf(two[1], column)](Vector x) KILN_INLINE_LAMBDA {
+            // A plain product would be fused with the sum, and round otherwise than the links do.
+            return hn::MulAdd(x, scale, hn::Zero(Wide())) + bias;
+        };
+    };
+    auto const plain = [=](int64_t column) KILN_INLINE_LAMBDA { return affine(links, column); };
+    auto const withOffset = [=](int64_t column) KILN_INLINE_LAMBDA {
+        return [offset = operandOf(links[0], column), rest = affine(links + 1, column)](Vector x)
+                   KILN_INLINE_LAMBDA { return rest(x + offset); };
+    };
+    auto const withIntegers = [=](int64_t column) KILN_INLINE_LAMBDA {
+        auto const offset = hn::BitCast(Integers(), operandOf(links[2], column)) -
+                            hn::BitCast(Integers(), operandOf(links[1], column));
+        return [offset, scale = operandOf(links[4], column)](Vector x)
+                   KILN_INLINE_LAMBDA { return hn::ConvertTo(Wide(), toFittingIntegers(x) + offset) * scale; };
+    };
+    return stretch.output != nullptr && stretch.chain.zeroPoint &&
+           (runIf({kMultiply, kAdd}, plain) || runIf({kAdd, kMultiply, kAdd}, withOffset) ||
+            runIf({kSumsToInteger, kSubtractInteger, kAddInteger, kToFloat, kMultiply}, withIntegers));
+}
+
 void runStretch(Stretch const& stretch) {
     auto const [first, last] = stretch.block.columns;
     int64_t const paired = last - (last - first) % (2 * kLanes);
     int64_t const whole = last - (last - first) % kLanes;
-    runTiles<2, false>(stretch, {first, paired});
+    if (!runIfScaling(stretch, {first, paired})) {
+        runTiles<2, false>(stretch, {first, paired});
+    }
     if (paired < whole) {
         runTiles<1, false>(stretch, {paired, whole});
     }
