@@ -36,8 +36,9 @@ public:
     }
 
 private:
-    /// A core prefetches past the end of what it reads, and would take the next worker's lines from it.
-    static constexpr int64_t kGap = 1024;
+    /// A core prefetches past the end of what it reads, many strides ahead, and would take the next worker's lines
+    /// from it. Nothing touches the gap.
+    static constexpr int64_t kGap = 16384;
 
     void label(int worker, int64_t contents) const {
         std::memcpy(mMemory + worker * mPartSize, &contents, sizeof contents);
