@@ -55,7 +55,7 @@ HWY_INLINE void exponentiate(AttentionShape const& shape, Row& row) {
         row.visible = 0;
     }
     row.sum = sumOfRow(roundUp(row.visible, kLanes), [=, largest = row.largest](auto tag, int64_t index) HWY_ATTR {
-        auto const power = expFlushed(hn::LoadU(tag, scores + index) - hn::Set(tag, largest));
+        auto const power = expOfDifference(hn::LoadU(tag, scores + index) - hn::Set(tag, largest));
         hn::StoreU(power, tag, scores + index);
         return power;
     });

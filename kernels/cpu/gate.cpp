@@ -29,11 +29,13 @@ HWY_INLINE void changeVectors(float* data, Function const& function) {
 
 template <typename Function>
 HWY_NOINLINE void changeRows(float* data, int64_t rowStride, int64_t rows, int64_t columns, Function const function) {
-    constexpr int kTogether = 4;
     for (; rows > 0; --rows, data += rowStride) {
         int64_t column = 0;
-        for (; column + kTogether * kLanes <= columns; column += kTogether * kLanes) {
-            changeVectors<kTogether>(data + column, function);
+        for (; column + 8 * kLanes <= columns; column += 8 * kLanes) {
+            changeVectors<8>(data + column, function);
+        }
+        for (; column + 4 * kLanes <= columns; column += 4 * kLanes) {
+            changeVectors<4>(data + column, function);
         }
         for (; column + kLanes <= columns; column += kLanes) {
             changeVectors<1>(data + column, function);

@@ -140,7 +140,7 @@ void packPanels(void const* from, Plane source, int64_t depth, int64_t columns, 
 
 Blocking::Blocking(int64_t products, int64_t rows, int64_t columns, int64_t depth, int threads)
     : mProducts(products), mRows(rows), mColumns(columns) {
-    constexpr int64_t kMaxColumns = 256;
+    constexpr int64_t kMaxColumns = 384;
     constexpr int64_t kFewColumns = 64;
     constexpr int64_t kFewRows = 24;
     constexpr int64_t kBlocksPerThread = 4;

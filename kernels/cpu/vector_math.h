@@ -41,6 +41,23 @@ HWY_INLINE Vector expOfRest(Vector x, Vector exponent) {
     return polynomial(rest, 0.00139515486F, 0.0083695231F, 0.0416661911F, 0.166665137F, 0.5F, 1.0F, 1.0F);
 }
 
+/// 2 to the power of a number from -0.5 to 0.5.
+template <typename Vector>
+HWY_INLINE Vector powerOfFraction(Vector fraction) {
+    return polynomial(fraction, 0.000154730234F, 0.00133914627F, 0.00961801933F, 0.0555035992F, 0.240226507F,
+                      0.693147181F, 1.0F);
+}
+
+/// For x up to 0, and 0 below -87.7. It takes fewer steps than expFlushed, for an error that grows with x as that of
+/// rounding x does.
+template <typename Vector>
+HWY_INLINE Vector expOfDifference(Vector x) {
+    Vector const toBinary = splat<Vector>(std::numbers::log2e_v<float>);
+    x = atLeast(splat<Vector>(-88), x);
+    Vector const rounded = hn::MulAdd(x, toBinary, splat<Vector>(kRounder));
+    return powerOfFraction(hn::MulAdd(x, toBinary, splat<Vector>(kRounder) - rounded)) * powerOfTwo(rounded);
+}
+
 /// For x up to 88. Results below the normal range are 0, which keeps what follows off the slow denormal paths.
 template <typename Vector>
 HWY_INLINE Vector expFlushed(Vector x) {
@@ -122,9 +139,7 @@ HWY_INLINE Vector halfErfComplement(Vector size) {
                    0.028290923F, -0.148493701F, -0.918417195F, -1.62790814F, -1.0F);
     Vector const rounded = logarithm + splat<Vector>(kRounder);
     Vector const fraction = logarithm - (rounded - splat<Vector>(kRounder));
-    Vector const power = polynomial(fraction, 0.000154730234F, 0.00133914627F, 0.00961801933F, 0.0555035992F,
-                                    0.240226507F, 0.693147181F, 1.0F);
-    return hn::IfThenZeroElse(hn::Gt(size, splat<Vector>(4.5F)), power * powerOfTwo(rounded));
+    return hn::IfThenZeroElse(hn::Gt(size, splat<Vector>(4.5F)), powerOfFraction(fraction) * powerOfTwo(rounded));
 }
 
 template <typename Vector>
