@@ -86,7 +86,8 @@ struct TileSums {
     /// `b` is the row after the slice's first.
     HWY_INLINE void addSlice(ByteSlice const& slice, int32_t const* b, Prefetch& prefetch) {
         uint8_t const* const places = slice.places();
-        auto const placeOf = [&](int64_t word) KILN_INLINE_LAMBDA { return kHasShortSums<Method> ? places[word] : word; };
+        auto const placeOf = [&](int64_t word)
+                                 KILN_INLINE_LAMBDA { return kHasShortSums<Method> ? places[word] : word; };
         auto const fetch = [&]() KILN_INLINE_LAMBDA {
             __builtin_prefetch(prefetch.upcoming, 0, 2);
             prefetch.upcoming += prefetch.step;

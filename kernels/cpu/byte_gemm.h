@@ -1,7 +1,7 @@
 // The matrix product of bytes, with exact sums.
 //
-// It is tiled as gemm.h's, over the words of byte_panels.h. The integer multipliers bound it, at about twice the rate
-// of floats on AVX2, or four times with dot products.
+// It is tiled as gemm.h's, over the words of byte_panels.h, but with 4 rows on AVX2. The integer multipliers bound it,
+// at a little over twice the rate of floats there, or four times with dot products.
 #pragma once
 
 #include "kernels/cpu/byte_panels.h"

@@ -70,8 +70,8 @@ public:
             Demand const demand(word.weights);
             if (!demand.fitsWith(none)) {
                 large.push_back(word);
-            } else if (auto const twin =
-                           std::ranges::find_if(alone, [&](auto const& other) { return demand.fitsWith(other.second); });
+            } else if (auto const twin = std::ranges::find_if(
+                           alone, [&](auto const& other) { return demand.fitsWith(other.second); });
                        twin != alone.end()) {
                 add(*twin->first);
                 add(word);

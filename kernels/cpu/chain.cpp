@@ -214,7 +214,8 @@ HWY_NOINLINE void scaleRows(Stretch const& stretch, Range columns, ScalerAt cons
                          {left(hn::LoadU(Wide(), lower)), right(hn::LoadU(Wide(), lower + kLanes))}, zeroPoint, to,
                          to + down * stride);
         };
-        for (int64_t pairs = block.rows.size() / 2; pairs > 0; --pairs, upper += 2 * block.rowStride, to += 2 * stride) {
+        for (int64_t pairs = block.rows.size() / 2; pairs > 0;
+             --pairs, upper += 2 * block.rowStride, to += 2 * stride) {
             scaleTwoRows(1);
         }
         if (block.rows.size() % 2 != 0) {
@@ -248,8 +249,8 @@ bool runIfScaling(Stretch const& stretch, Range columns) {
                    KILN_INLINE_LAMBDA { return rest(x + offset); };
     };
     auto const withIntegers = [=](int64_t column) KILN_INLINE_LAMBDA {
-        auto const offset = hn::BitCast(Integers(), operandOf(links[2], column)) -
-                            hn::BitCast(Integers(), operandOf(links[1], column));
+        auto const offset =
+            hn::BitCast(Integers(), operandOf(links[2], column)) - hn::BitCast(Integers(), operandOf(links[1], column));
         return [offset, scale = operandOf(links[4], column)](Vector x)
                    KILN_INLINE_LAMBDA { return hn::ConvertTo(Wide(), toFittingIntegers(x) + offset) * scale; };
     };

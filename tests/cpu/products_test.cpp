@@ -31,20 +31,70 @@ HostTensor anyBytes(Type type, Ints const& shape) {
 }
 
 TEST(CpuByteProducts, AreExactWhateverTheSizeOfTheWeights) {
-    // 1,045 steps make two slices and end in a lone word. The inputs are as large as they can be.
+    // 1,045 steps make two slices and end in a lone word. Inputs at either end overflow any sum that can overflow.
     for (int64_t const depth : {3, 12, 1045}) {
-        for (auto const& [low, high] : {std::pair(-20, 20), {-45, 45}, {30, 34}, {-66, -62}, {-128, 127}}) {
+        for (auto const& [low, high] :
+             {std::pair(-20, 20), {-45, 45}, {-68, 68}, {30, 34}, {63, 66}, {-66, -62}, {-128, -126}, {-128, 127}}) {
             TestGraph graph;
-            Value const weights = constantOf(graph, randomTensor(kInt8, {depth, 41}, depth, low, high));
+            // The sums stay below 2^24, which floats hold.
+            int64_t const steps = high < -100 ? std::min<int64_t>(depth, 500) : depth;
+            Value const weights = constantOf(graph, randomTensor(kInt8, {steps, 41}, depth, low, high));
             Tensors inputs;
             for (Type const type : {kInt8, kUInt8}) {
-                Value const x = graph.input(text("x", type), type, {13, depth});
-                inputs[x.name()] = randomTensor(type, {13, depth}, 1, lowestOf(type) + 253, lowestOf(type) + 255);
-                graph.output(graph.add(ops::QuantizedMatMul{}, {x, weights}), text("y", type));
+                for (auto const& [least, most] : {std::pair(0, 2), {253, 255}, {0, 255}}) {
+                    Value const x = graph.input(text("x", type, least, most), type, {13, steps});
+                    inputs[x.name()] =
+                        randomTensor(type, {13, steps}, 1, lowestOf(type) + least, lowestOf(type) + most);
+                    graph.output(graph.add(ops::QuantizedMatMul{}, {x, weights}), text("y", x.name()));
+                }
             }
             SCOPED_TRACE(text(depth, " weights from ", low, " to ", high));
             expectRight(graph, inputs);
         }
+    }
+}
+
+enum class Scaling { kPlain, kWithOffset, kWithIntegers, kWithRelu };
+
+/// Its inputs are the sums, the scales, some floats and some integers.
+Program scalingToBytes(Scaling scaling, Type type, double zeroPoint) {
+    ProgramBuilder b;
+    int32_t value = b.input(0, kFloat32);
+    int32_t const scales = b.input(1, kFloat32);
+    int32_t const floats = b.input(2, kFloat32);
+    int32_t const integers = b.input(3, kInt32);
+    if (scaling == Scaling::kWithIntegers) {
+        value = b.apply(kSubtract, b.cast(value, kInt32), b.apply(kMultiply, integers, integers));
+        value = b.apply(kMultiply, b.cast(b.apply(kAdd, value, integers), kFloat32), scales);
+    } else {
+        value = scaling == Scaling::kWithOffset ? b.apply(kAdd, value, b.cast(integers, kFloat32)) : value;
+        value = b.apply(kAdd, b.apply(kMultiply, value, scales), floats);
+        value = scaling == Scaling::kWithRelu ? b.apply(kRelu, value) : value;
+    }
+    return b.finish(b.cast(b.apply(kAdd, b.apply(kRound, value), b.constant(zeroPoint, kFloat32)), type));
+}
+
+TEST(CpuByteProducts, AreScaledToBytesWithAnyZeroPoint) {
+    // Scales are powers of two, so there are ties and every step is exact.
+    std::vector<double> scales(75, 0.25);
+    std::ranges::copy(std::vector<double>{NAN, INFINITY, -INFINITY, 0x1p40, -0x1p40, -0.5}, scales.begin() + 5);
+    for (Type const type : {kInt8, kUInt8}) {
+        TestGraph graph;
+        Values const operands{graph.input("x", kUInt8, {11, 8}),
+                              constantOf(graph, randomTensor(kInt8, {8, 75}, 2, -2, 2)),
+                              graph.input("scales", kFloat32, {75}), graph.input("floats", kFloat32, {75}),
+                              graph.input("integers", kInt32, {75})};
+        for (Scaling const scaling :
+             {Scaling::kPlain, Scaling::kWithOffset, Scaling::kWithIntegers, Scaling::kWithRelu}) {
+            for (double const zeroPoint : {lowestOf(type), lowestOf(type) + 1, lowestOf(type) + 200}) {
+                graph.output(graph.add(ops::QuantizedMatMul{{scalingToBytes(scaling, type, zeroPoint)}}, operands),
+                             text(static_cast<int>(scaling), " ", zeroPoint));
+            }
+        }
+        expectRight(graph, {{"x", anyBytes(kUInt8, {11, 8})},
+                            {"scales", floatsOf({75}, scales)},
+                            {"floats", floatsOf({75}, randomTensor(kInt32, {75}, 3, -40, 40).reals())},
+                            {"integers", randomTensor(kInt32, {75}, 4, -20, 20)}});
     }
 }
 

@@ -67,6 +67,13 @@ void productOfExtremes(Scene& s) {
            {s.input(kUInt8, {3, s.varying(0, 10, 60), 77}, {254, 255}), s.weights({77, 40}, kInt8, {-128, -127})});
 }
 
+/// With these weights, some pairs of products would saturate 16 bits, and others leave room for more.
+auto nearSaturation(Type type, Bounds inputs, int64_t depth) {
+    return [=](Scene& s) {
+        s.test(QuantizedMatMul{}, {s.input(type, {14, depth}, inputs), s.weights({depth, 43}, kInt8, {-68, 68})});
+    };
+}
+
 /// The exact sums less a zero point's share, as ONNX's MatMulInteger gives them. With `scales`, times a number that
 /// the run brings.
 auto integerProduct(bool scales) {
@@ -93,17 +100,20 @@ void productWithRowOperand(Scene& s) {
     s.test(QuantizedMatMul{{b.finish(b.cast(moved, kUInt8))}}, inputs);
 }
 
-CaseTable const kMatMul(QuantizedMatMul::op(), {
-                                                   {"int8_sums", sums(kInt8, 70, 272, 40), kFp32},
-                                                   {"uint8_odd", sums(kUInt8, 9, 37, 21), kFp32},
-                                                   {"extremes", productOfExtremes, kFp32},
-                                                   {"integers", integerProduct(false), kFp32},
-                                                   {"scaled_by_the_run", integerProduct(true), kFp32},
-                                                   {"row_operand", productWithRowOperand, kFp32},
-                                                   {"requantized", requantizedProduct(kInt8, 150, 64, 144), kFp32},
-                                                   {"float8", float8Sums(70, 208, 72), kFp32},
-                                                   {"float8_deep", float8Sums(20, 3072, 32), kFp32},
-                                               });
+CaseTable const kMatMul(QuantizedMatMul::op(),
+                        {
+                            {"int8_sums", sums(kInt8, 70, 272, 40), kFp32},
+                            {"uint8_odd", sums(kUInt8, 9, 37, 21), kFp32},
+                            {"extremes", productOfExtremes, kFp32},
+                            {"near_saturation", nearSaturation(kUInt8, {254, 255}, 1101), kFp32},
+                            {"signed_near_saturation", nearSaturation(kInt8, {-128, 127}, 144), kFp32},
+                            {"integers", integerProduct(false), kFp32},
+                            {"scaled_by_the_run", integerProduct(true), kFp32},
+                            {"row_operand", productWithRowOperand, kFp32},
+                            {"requantized", requantizedProduct(kInt8, 150, 64, 144), kFp32},
+                            {"float8", float8Sums(70, 208, 72), kFp32},
+                            {"float8_deep", float8Sums(20, 3072, 32), kFp32},
+                        });
 
 auto requantizedConv(Shape const& image, Ints const& weights, int64_t stride, int64_t pad, Type type = kInt8) {
     return [=](Scene& s) {
