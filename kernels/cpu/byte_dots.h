@@ -58,7 +58,7 @@ struct ShortSums {
         // Left to itself, the compiler puts off the additions, spills their terms and copies the sums.
         asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
                      : "+v"(sums.raw), "+v"(shorts.raw)
-                     : "vm"(hn::Set(Halves(), 1).raw));
+                     : "v"(hn::Set(Halves(), 1).raw));
     }
 
     HWY_INLINE static void accumulate(WordVector& sums, WordVector a, WordVector b) { addShorts(sums, multiply(a, b)); }

@@ -18,7 +18,7 @@ Reals scalesFor(Reals peaks, Type type) {
 }
 
 /// Without VNNI, x86 adds the products of two neighbouring input channels in 16 bits. Where the sum of their weights is
-/// in range too, that cannot overflow, and the kernel needs no extra steps. It costs the weights a third of a bit, so a
+/// in range too, that cannot overflow, and the kernel has no input to flip. It costs the weights a third of a bit, so a
 /// channel that was trained on its 127 steps, and would lose nothing, keeps them.
 template <typename WeightAt>
 void widenForPairs(Channels const& channels, WeightAt const& weightAt, Reals& peaks) {
