@@ -157,6 +157,24 @@ bool TiledProduct::streamsRows() const {
            optimumOf(rows()) * channels() * elementBytes() > kCachedBytes;
 }
 
+std::optional<Product> TiledProduct::paddedLines() const {
+    if (window.empty() || window.back() == 1 || strides.back() != 1 || groups > 1 || !padsBefore.back().isConstant() ||
+        !padsAfter.back().isConstant()) {
+        return std::nullopt;
+    }
+    int64_t const reach = (window.back() - 1) * dilations.back();
+    // The zeros before a line also end the line before it.
+    int64_t const shared = std::min({padsBefore.back().value, padsAfter.back().value, reach});
+    if (shared < 0) {
+        return std::nullopt;
+    }
+    Product lines = *this;
+    lines.window.back() = 1;
+    lines.padsAfter.back() = padsAfter.back() - shared;
+    lines.pixels.back() = pixels.back() + (reach - shared);
+    return lines;
+}
+
 std::string TiledProduct::formFor(WarpTile const& tile) const {
     return packed(tile, {text("taps", taps()), 0, stepBytes()}).form();
 }

@@ -35,6 +35,10 @@ struct TiledProduct : Product {
     bool prefersRowsFirst() const;
     /// Whether the rows are read once and never again, and so many that they would push live tensors out of L2.
     bool streamsRows() const;
+
+    /// The windows of one pixel along the last axis whose rows hold those of all taps along it: the pixels of the
+    /// padded lines. Empty where the window does not slide by single pixels.
+    std::optional<Product> paddedLines() const;
 };
 
 /// One way to run a TiledProduct.

@@ -22,6 +22,8 @@ struct Form {
     int residentBlocks;
     /// The blocks of a cluster, which share out the depth of one tile.
     int splits = 1;
+    /// Whether a step fetches its pixels once for a whole line of the window.
+    bool slides = false;
 
     int rows() const { return 64 * slabs * teamGroups; }
     int groups() const { return teamGroups * teams; }
@@ -58,6 +60,12 @@ constexpr Form kForms[] = {
     {.slabs = 2, .teamGroups = 1, .columns = 128, .teams = 2, .residentBlocks = 1},
     {.slabs = 1, .teamGroups = 2, .columns = 64, .teams = 2, .residentBlocks = 1},
     {.slabs = 1, .teamGroups = 2, .columns = 128, .teams = 2, .residentBlocks = 1},
+    // Windows over many pixels.
+    {.slabs = 1, .teamGroups = 1, .columns = 32, .teams = 1, .residentBlocks = 2, .slides = true},
+    {.slabs = 1, .teamGroups = 1, .columns = 64, .teams = 1, .residentBlocks = 2, .slides = true},
+    {.slabs = 2, .teamGroups = 1, .columns = 32, .teams = 2, .residentBlocks = 1, .slides = true},
+    {.slabs = 2, .teamGroups = 1, .columns = 64, .teams = 2, .residentBlocks = 1, .slides = true},
+    {.slabs = 2, .teamGroups = 1, .columns = 128, .teams = 2, .residentBlocks = 1, .slides = true},
 };
 /// In FP32 a thread holds its sums twice, and its rows.
 constexpr Form kCorrectedForms[] = {
@@ -83,6 +91,7 @@ constexpr Form kCorrectedForms[] = {
 constexpr int kRegisterFile = 64 * 1024;
 constexpr int kGroupThreads = 128;
 constexpr int kMostStages = 16;
+constexpr int kMostFetchedRows = 256;
 constexpr int kBarrierBytes = 512;
 /// The system keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
@@ -113,21 +122,27 @@ constexpr double kUnhidden = 0.1;
 class Arrangement {
 public:
     Arrangement(TiledProduct const& product, Form const& form)
-        : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)), mRowTiles(product.rowTiles(form.rows())),
+        : mProduct(product), mForm(form), mGpu(propertiesOf(product.task)),
+          mFetched(form.slides ? product.paddedLines().value() : Product(product)),
+          mRowTiles(form.slides ? ceilDiv(volume(mFetched.pixels), form.rows()) : product.rowTiles(form.rows())),
           mColumnTiles(product.groups == 1 ? ceilDiv(product.space.length(1), form.columns)
                                            : product.columnTiles(form.columns)),
           mTiles(mRowTiles * mColumnTiles), mClusters(mGpu.multiprocessors * form.residentBlocks / form.splits) {
         int64_t const columnTiles = product.columnTiles(form.columns);
         int64_t const evenClusters = mClusters / columnTiles * columnTiles;
         mKeepsWeights = !product.batch && form.splits == 1 && optimumOf(mTiles) > mClusters &&
-                        16 * evenClusters >= 15 * mClusters && 3 * product.steps() * weightsBytes() <= 2 * roomBytes();
+                        16 * evenClusters >= 15 * mClusters && 3 * steps() * weightsBytes() <= 2 * roomBytes();
         mClusters = mKeepsWeights ? evenClusters : mClusters;
     }
 
     std::string variant() const {
         return text("wgmma-", mForm.rows(), "x", mForm.columns,
                     mForm.teams > 1 ? text("-teams", mForm.teams, "x", mForm.teamGroups) : "",
-                    mForm.splits > 1 ? text("-split", mForm.splits) : "");
+                    mForm.splits > 1 ? text("-split", mForm.splits) : "", mForm.slides ? "-slide" : "");
+    }
+
+    bool fits() const {
+        return !mForm.slides || (fitsTensorMap(mFetched) && fetchedRows() <= kMostFetchedRows && stages() >= 2);
     }
 
     bool isPlausible() const {
@@ -140,16 +155,17 @@ public:
             return mProduct.steps() >= 2 * mForm.splits &&
                    2 * blocks <= (1 + mForm.residentBlocks) * mGpu.multiprocessors;
         }
-        return mForm.teams == 1 || blocks > mGpu.multiprocessors;
+        return (mForm.teams == 1 && !mForm.slides) || blocks > mGpu.multiprocessors;
     }
 
     double microseconds() const {
         auto const rounds = static_cast<double>(ceilDiv(optimumOf(mTiles) * mForm.splits, mGpu.multiprocessors).value);
-        int64_t const steps = ceilDiv(mProduct.steps(), mForm.splits).value;
+        int64_t const steps = ceilDiv(this->steps(), mForm.splits).value;
         // Narrow products wait for shared memory.
         int64_t const columns = std::max(mForm.columns, 32 + mForm.columns / 2);
         double const multiplying =
-            static_cast<double>(steps * mProduct.panels() * rowsBytes() * columns) / fitted::kMultipliedBytes;
+            static_cast<double>(steps * panels() * mForm.rows() * mProduct.stepBytes() * columns) /
+            fitted::kMultipliedBytes;
         int64_t const prefetched =
             mForm.residentBlocks > 1 && rounds == 1 && !mProduct.mapsWeights() ? std::min(stages(), steps) / 2 : 0;
         double const bytes = static_cast<double>(steps * (rowsBytes() + mForm.rows() * groupPenalty())) *
@@ -188,6 +204,9 @@ public:
         generator.constant("kKeepsWeights", mKeepsWeights);
         generator.constant("kMapsWeights", mProduct.mapsWeights());
         generator.constant("kStreamsRows", mProduct.streamsRows());
+        generator.constant("kSlideTaps", slideTaps());
+        generator.constant("kSlideRows", slideRows());
+        generator.sizes("fetchedPixels", mFetched.pixels);
         generator.constant("kStages", stages());
         generator.constant("kProducerRegisters", producerRegisters());
         generator.constant("kConsumerRegisters", shiftsRegisters() ? consumerRegisters() : 0);
@@ -197,6 +216,9 @@ public:
         auto const cluster = static_cast<uint32_t>(mForm.splits);
         return generator.compile("gemm_wgmma", {{clusters * cluster, 1, 1}, threads(), sharedBytes, {cluster, 1, 1}});
     }
+
+    Product const& fetched() const { return mFetched; }
+    int fetchedRows() const { return mForm.rows() + static_cast<int>((slideTaps() - 1) * slideRows()); }
 
     WarpTile warpTile() const {
         int const partsInFlight = mForm.splits > 1 && !shiftsRegisters() ? mForm.columns / 2 : 0;
@@ -227,8 +249,8 @@ private:
         generator.sizes("rightItems", batch ? batch->right.ownItems() : single);
         generator.size("itemRows", mProduct.itemRows());
         generator.size("columnTiles", mColumnTiles);
-        generator.size("steps", batch ? ceilDiv(batch->left.depth() * mProduct.elementBytes(), mProduct.stepBytes())
-                                      : mProduct.steps());
+        generator.size("steps",
+                       batch ? ceilDiv(batch->left.depth() * mProduct.elementBytes(), mProduct.stepBytes()) : steps());
     }
 
     int consumerRegisters() const {
@@ -245,17 +267,21 @@ private:
         bool const isPadded = mProduct.channels() * mProduct.elementBytes() % mProduct.stepBytes() != 0;
         return mProduct.groups == 1 ? 0 : isPadded ? fitted::kPaddedGroupRowBytes : fitted::kGroupRowBytes;
     }
-    int64_t rowsBytes() const { return int64_t{mForm.rows()} * mProduct.stepBytes(); }
-    int64_t weightsBytes() const { return int64_t{mForm.columns} * mProduct.panels() * mProduct.stepBytes(); }
+    int64_t slideTaps() const { return mForm.slides ? mProduct.window.back() : 1; }
+    int64_t slideRows() const { return mForm.slides ? mProduct.dilations.back() : 0; }
+    int64_t steps() const { return mProduct.steps() / slideTaps(); }
+    int64_t panels() const { return mProduct.panels() * slideTaps(); }
+    int64_t rowsBytes() const { return roundUp(fetchedRows(), 8) * mProduct.stepBytes(); }
+    int64_t weightsBytes() const { return mForm.columns * panels() * mProduct.stepBytes(); }
     int64_t stageBytes() const { return rowsBytes() + (mKeepsWeights ? 0 : weightsBytes()); }
     int64_t roomBytes() const { return (mGpu.sharedBytes + kReservedBytes) / mForm.residentBlocks - kReservedBytes; }
     int64_t fixedBytes() const {
-        return kBarrierBytes + (mKeepsWeights ? mProduct.steps() * weightsBytes() : 0) +
+        return kBarrierBytes + (mKeepsWeights ? steps() * weightsBytes() : 0) +
                (mForm.splits > 1 ? 4 * mForm.rows() * mForm.columns : 0);
     }
     int64_t stages() const {
         int64_t const useful =
-            ceilDiv(mProduct.steps(), mForm.splits).value *
+            ceilDiv(steps(), mForm.splits).value *
             (mForm.splits > 1 ? 1 : std::min<int64_t>(rangeOf(ceilDiv(mTiles, mClusters)).max, kMostStages));
         return std::min<int64_t>(
             {(roomBytes() - fixedBytes()) / stageBytes(), kMostStages, std::max<int64_t>(useful, 2)});
@@ -264,6 +290,8 @@ private:
     TiledProduct const& mProduct;
     Form mForm;
     Properties mGpu;
+    /// Whose rows the TMA fetches.
+    Product mFetched;
     Dim mRowTiles;
     Dim mColumnTiles;
     Dim mTiles;
@@ -275,8 +303,8 @@ private:
 class WgmmaKernel final : public Kernel {
 public:
     WgmmaKernel(TiledProduct product, Form const& form)
-        : mProduct(std::move(product)), mForm(form), mDispatch(Arrangement(mProduct, form).compile()) {
-        WarpTile const tile = Arrangement(mProduct, form).warpTile();
+        : mProduct(std::move(product)), mForm(form), mArrangement(mProduct, form), mDispatch(mArrangement.compile()) {
+        WarpTile const tile = mArrangement.warpTile();
         if (mProduct.batch) {
             mMapWeights = [this](Shapes shapes) {
                 return RowMapper(mProduct.batch->right, shapes, mForm.columns, mProduct.stepBytes());
@@ -297,9 +325,10 @@ public:
     }
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        RowMapper const mapper = mProduct.batch
-                                     ? RowMapper(mProduct.batch->left, shapes, mForm.rows(), mProduct.stepBytes())
-                                     : RowMapper(mProduct, shapes, mForm.rows(), mProduct.stepBytes());
+        RowMapper const mapper =
+            mProduct.batch
+                ? RowMapper(mProduct.batch->left, shapes, mForm.rows(), mProduct.stepBytes())
+                : RowMapper(mArrangement.fetched(), shapes, mArrangement.fetchedRows(), mProduct.stepBytes());
         if (mMapWeights) {
             return [multiply = Launch(mDispatch, shapes), mapper, weights = mMapWeights(shapes)](Run run) {
                 multiply(run, std::array{mapper.mapAt(run.in()), weights.mapAt(run.in(1))});
@@ -322,6 +351,7 @@ private:
     /// Its task has ended by the time of load() and configure().
     TiledProduct mProduct;
     Form mForm;
+    Arrangement mArrangement;
     Dispatch mDispatch;
     WeightMapping mMapWeights;
     WeightLoader mLoadWeights;
@@ -336,9 +366,12 @@ std::vector<Tiling> wgmmaTilings(TiledProduct const& product) {
         return tilings;
     }
     int64_t const mostSplits = !product.batch || product.batch->left.depth().isConstant() ? product.steps() : 1;
+    bool const canSlide = product.paddedLines().has_value();
     for (Form const& form : product.isCorrected() ? std::span<Form const>(kCorrectedForms) : kForms) {
-        if (form.splits <= mostSplits) {
-            Arrangement const arrangement(product, form);
+        if (form.splits > mostSplits || (form.slides && !canSlide)) {
+            continue;
+        }
+        if (Arrangement const arrangement(product, form); arrangement.fits()) {
             tilings.push_back({arrangement.variant(), arrangement.microseconds(), arrangement.isPlausible(),
                                product.unfoldedBytes, arrangement.warpTile(), [&form](TiledProduct const& tiled) {
                                    return std::make_unique<WgmmaKernel>(tiled, form);

@@ -12,6 +12,10 @@
 // Weights that are no constants come through a tensor map too (kMapsWeights), once the previous kernel has ended.
 // With kIsBatched each item has weights of its own, and no tile has rows of two items: see gemm_batch.cuh.
 //
+// The TMA is slow to fetch short rows again for each tap. So with kSlideTaps > 1 a step fetches its pixels once for a
+// whole line of the window, whose taps read them from kSlideRows further on each. A tile's rows are then pixels of
+// padded lines, and those that start no window give no result.
+//
 // In FP32 a step has two panels of weights, and the rows pass through registers to be split: see corrected.cuh.
 #pragma once
 
@@ -25,9 +29,13 @@
 
 constexpr int kTeamWarps = 4 * kTeamGroups;
 constexpr int kTileRows = 64 * kSlabs * kTeamGroups;
-constexpr int kRowsBytes = kTileRows * kStepBytes;
+constexpr int kFetchedRows = kTileRows + (kSlideTaps - 1) * kSlideRows;
+/// Whole swizzle patterns.
+constexpr int kRowsBytes = (kFetchedRows + 7) / 8 * 8 * kStepBytes;
 constexpr int kPanelBytes = kColumns * kStepBytes;
-constexpr int kWeightsBytes = kPanels * kPanelBytes;
+constexpr int kStepPanels = kPanels * kSlideTaps;
+constexpr int kWeightsBytes = kStepPanels * kPanelBytes;
+static_assert(kSlideTaps == 1 || (kPanels == 1 && kSplits == 1 && !kHasPrologue));
 
 using RowsTile = FactorTile<kRowsAreTransposed, kTileRows, kBoxRows>;
 using WeightsTile = FactorTile<kWeightsAreTransposed, kColumns, kBoxColumns>;
@@ -44,7 +52,7 @@ struct StageBarriers {
 
 struct Shared {
     char rows[kStages][kRowsBytes];
-    char weights[kKeepsWeights ? kSteps : kStages][kWeightsBytes];
+    char weights[kKeepsWeights ? kSteps / kSlideTaps : kStages][kWeightsBytes];
     uint4 parts[kSplits > 1 ? kPieces* kPieceWords* kWarpSize : 1];
     StageBarriers stages[kStages];
     Barrier turn[kTeams];
@@ -105,22 +113,30 @@ struct Producer {
     Shared& shared;
     Share share;
 
+    /// Among all the panels of a column, in which a tap's steps lie together.
+    __device__ int panelOf(int step, int panel) const {
+        return kSlideTaps > 1 ? (step / kTapSteps * kSlideTaps + panel) * kTapSteps + step % kTapSteps
+                              : (share.firstStep + step) * kPanels + panel;
+    }
+
     __device__ char const* weightsOf(int number, int step, int panel) const {
-        return share.columns(number).weights(a, (share.firstStep + step) * kPanels + panel);
+        return share.columns(number).weights(a, panelOf(step, panel));
     }
 
     __device__ int bandOf(int number) const { return share.columns(number).offset / (4 * epilogueForm.run); }
-    __device__ int depthOf(int step) const { return (share.firstStep + step) * (kStepBytes / sizeof(Element)); }
+    __device__ int depthOf(int step, int panel = 0) const {
+        return panelOf(step, panel) * (kStepBytes / sizeof(Element));
+    }
 
     __device__ void loadWeights(int number, int step, int stage) const {
         Barrier& filled = shared.stages[stage].filled;
         bool const isKept = kKeepsWeights && number > 0;
-        filled.arriveExpecting(kRowsBytes + (isKept ? 0 : kWeightsBytes));
+        filled.arriveExpecting(kFetchedRows * kStepBytes + (isKept ? 0 : kWeightsBytes));
 #pragma unroll
-        for (int panel = 0; panel < kPanels && !isKept; ++panel) {
+        for (int panel = 0; panel < kStepPanels && !isKept; ++panel) {
             char* const to = shared.weights[kKeepsWeights ? step : stage] + panel * kPanelBytes;
             if constexpr (kMapsWeights) {
-                copyColumns(to, maps.weights(), bandOf(number), depthOf(step), filled);
+                copyColumns(to, maps.weights(), bandOf(number), depthOf(step, panel), filled);
             } else {
                 copyBytes(to, weightsOf(number, step, panel), kPanelBytes, filled);
             }
@@ -131,8 +147,8 @@ struct Producer {
     __device__ void loadRows(Index row, int group, int step, int stage) const {
         int const channel = step % kTapSteps * (kStepBytes / sizeof(Element));
         if constexpr (kAxes > 0) {
-            auto const pixel = unflatten(row, a.pixels());
-            auto const tap = unflatten(step / kTapSteps, a.window());
+            auto const pixel = unflatten(row, a.fetchedPixels());
+            auto const tap = unflatten(step / kTapSteps * kSlideTaps, a.window());
             constexpr int kFirst = kGroups > 1 ? 1 : 0;
             Pack<int, kFirst + kAxes> corner{{int(pixel[0])}};
             Pack<short, kFirst + kAxes> offset{};
@@ -174,9 +190,9 @@ struct Producer {
 #pragma unroll 1
         for (Index step = firstStep + share.rowTile(0); step < share.steps; step += sharers) {
 #pragma unroll
-            for (int panel = 0; panel < kPanels; ++panel) {
+            for (int panel = 0; panel < kStepPanels; ++panel) {
                 if constexpr (kMapsWeights) {
-                    prefetchColumns(maps.weights(), bandOf(0), depthOf(step));
+                    prefetchColumns(maps.weights(), bandOf(0), depthOf(step, panel));
                 } else {
                     prefetchToL2(weightsOf(0, step, panel), kPanelBytes);
                 }
@@ -237,11 +253,16 @@ struct Consumer {
     __device__ static void startStep(SumBits& sums, RowsTile::Place rows, WeightsTile::Place weights, bool adds) {
         fenceProducts();
 #pragma unroll
-        for (int depth = 0; depth < kStepBytes; depth += 32) {
+        for (int place = 0; place < kSlideTaps * kStepBytes; place += 32) {
+            int const tap = place / kStepBytes;
+            int const depth = place % kStepBytes;
 #pragma unroll
             for (int slab = 0; slab < kSlabs; ++slab) {
-                startProduct(sums[slab], RowsTile::deeper(rows.moved(slab * 64 * kStepBytes), depth).descriptor(),
-                             WeightsTile::deeper(weights, depth).descriptor(), adds || depth > 0);
+                // The swizzle goes by the address, so an operand may start at any row.
+                auto const first = rows.moved(kStepBytes, slab * 64 + tap * kSlideRows);
+                startProduct(sums[slab], RowsTile::deeper(first, depth).descriptor(),
+                             WeightsTile::deeper(weights.moved(kPanelBytes, tap), depth).descriptor(),
+                             adds || place > 0);
             }
         }
         commitProducts();
@@ -409,15 +430,24 @@ struct Consumer {
         }
     }
 
+    /// The product's row for one of a tile, or a.rows() or more if it has none.
+    __device__ Index productRow(int number, Index row) const {
+        if constexpr (kSlideTaps > 1) {
+            Index const width = a.pixels()[kAxes];
+            auto const pixel = unflatten(row, Pack<Index, 2>{{0, a.fetchedPixels()[kAxes]}});
+            return pixel[1] < width ? pixel[0] * width + pixel[1] : a.rows();
+        } else {
+            return !kIsBatched || row < a.itemRows() ? share.item(number) * a.itemRows() + row : a.rows();
+        }
+    }
+
     __device__ void run() const {
         awaitInputs();
 #pragma unroll 1
         for (int number = team; share.has(number); number += kTeams) {
             Index const row = share.firstRow(number) + warp / 4 * kSlabs * 64 + warp % 4 * 16 + lane() / 4;
             auto const rowOf = [&](int line) {
-                Index const within = row + line / 2 * 64 + line % 2 * 8;
-                bool const exists = owns(line) && (!kIsBatched || within < a.itemRows());
-                return exists ? share.item(number) * a.itemRows() + within : a.rows();
+                return owns(line) ? productRow(number, row + line / 2 * 64 + line % 2 * 8) : a.rows();
             };
             ColumnTile const columns = share.columns(number);
             Epilogue epilogue(a, rowOf, columns.firstColumn(), kIsBatched ? a.columns() : columns.endOfGroup());

@@ -35,6 +35,13 @@ ops::Conv padded(int64_t stride, int64_t pad, Program epilogue = {}) {
     return {{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}, 1, std::move(epilogue)};
 }
 
+auto sliding(int64_t channels, std::array<int64_t, 2> window, ops::Conv const& conv, int64_t filters = 40) {
+    return [=](Scene& s) {
+        s.test(conv, {s.input({9, channels, 47, s.varying(11, 45, 50)}, Lying::kChannelsLast),
+                      s.weights({filters, channels, window[0], window[1]})});
+    };
+}
+
 TEST(CudaLargeProduct, CompilesForHopper) {
     expectRight("matmul", "tiled", "wgmma-128x128-teams", linear(4700, 200, 512), {{"cuda.offline", "sm_90"}});
 }
@@ -111,6 +118,45 @@ TEST(CudaLargeProduct, Windows) {
     expectRight("conv", "tiled", "128x64", [](Scene& s) {
         s.test(padded(1, 1, chain({kAdd, kRelu})), {s.input({s.varying(1, 10, 11), 32, 61, 59}, Lying::kChannelsLast),
                                                     s.weights({40, 32, 3, 3}), s.weights({40, 1, 1})});
+    });
+}
+
+TEST(CudaLargeProduct, CompilesSlidingWindows) {
+    expectRight("conv", "tiled", "slide", sliding(32, {3, 3}, padded(1, 1)), {{"cuda.offline", "sm_90"}});
+}
+
+TEST(CudaLargeProduct, SlidesOverTwoSteps) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "128x128-teams2x1-slide", sliding(104, {2, 3}, padded(1, 0), 72));
+}
+
+TEST(CudaLargeProduct, SlidesWithDilationAndUnevenPads) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "slide", sliding(16, {3, 5}, {{2, 1}, {1, 3}, {1, 2}, {0, 7}}));
+}
+
+TEST(CudaLargeProduct, SlidesOverMorePaddingThanItReaches) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "slide", sliding(24, {1, 2}, {{1, 1}, {1, 1}, {0, 4}, {0, 3}}),
+                {{"precision", "tf32"}});
+}
+
+TEST(CudaLargeProduct, SlidesWithLiveWeights) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "slide", [](Scene& s) {
+        s.test(padded(1, 1),
+               {s.input({5, 64, 45, 47}, Lying::kChannelsLast), s.input({32, 64, 3, 3}, Lying::kChannelsLast)});
+    });
+}
+
+TEST(CudaLargeProduct, SlidesAlongOneAxisAndThree) {
+    KILN_SKIP_WITHOUT_GPU();
+    expectRight("conv", "tiled", "slide", [](Scene& s) {
+        s.test(ops::Conv{{1}, {2}, {2}, {2}}, {s.input({7, 16, 1500}, Lying::kChannelsLast), s.weights({24, 16, 3})});
+    });
+    expectRight("conv", "tiled", "slide", [](Scene& s) {
+        s.test(ops::Conv{{1, 1, 1}, {1, 1, 1}, {1, 0, 1}, {1, 0, 1}},
+               {s.input({3, 16, 9, 20, 21}, Lying::kChannelsLast), s.weights({24, 16, 3, 2, 3})});
     });
 }
 
