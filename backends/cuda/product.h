@@ -93,6 +93,8 @@ struct Product {
     void addTile(Generator& generator, WarpTile const& tile, bool fillsTiles, Packing const& packing) const;
     /// Of the epilogue, without its input 0.
     std::vector<Operand> operands() const;
+    /// The columns that its programs take at once.
+    int packWidth(WarpTile const& tile) const;
     /// The neighbouring columns that a lane holds: at least two.
     int runOf(WarpTile const& tile) const;
     PackedWeights packed(WarpTile const& tile, Packing packing) const;
@@ -101,7 +103,6 @@ struct Product {
     bool flatten();
 
 private:
-    int packWidth(WarpTile const& tile) const;
     int earlyBands(WarpTile const& tile, int run) const;
 };
 

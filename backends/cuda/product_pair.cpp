@@ -43,6 +43,28 @@ std::optional<Product> firstProductOf(Task const& task) {
     return Product::of(task, ops::Conv{ones, ones, zeros, zeros, 1, pair.epilogue}, shape);
 }
 
+/// At least those of a ColumnOperands.
+int64_t columnOperandBytes(Product const& product, WarpTile const& tile, int64_t columns) {
+    int64_t const width = product.packWidth(tile);
+    int64_t bytes = 0;
+    for (Operand const& operand : product.operands()) {
+        bytes += roundUp(width * static_cast<int64_t>(sizeOf(operand.type)), kVectorBytes);
+    }
+    return columns / width * std::max<int64_t>(bytes, kVectorBytes);
+}
+
+/// a.name()(program, other) gives the program, with the other one's operands where they are the same for all rows.
+void addWithColumns(Generator& generator, std::string const& name, Product const& product) {
+    std::string copies;
+    for (size_t input = 1; Operand const& operand : product.operands()) {
+        if (!variesAlong(operand, product.space, 0)) {
+            copies += text("program.input", input, " = other.input", input, "; ");
+        }
+        ++input;
+    }
+    generator.method(name, text("[](auto program, auto const& other) { ", copies, "return program; }"));
+}
+
 class Pair {
 public:
     Pair(Product const& first, Form const& form) : mFirst{first}, mSecond(first), mForm(form) {
@@ -101,6 +123,9 @@ public:
         generator.type("Middle", mSecond.element);
         mFirst.addNarrowing(generator, mSecond.element, mMiddle, task.output(task.outputs.size() - 1));
         addPrefetch(generator);
+        addThinning(generator);
+        addWithColumns(generator, "epilogueWithColumns", mFirst);
+        addWithColumns(generator, "secondWithColumns", mSecond);
         generator.define(Wgmma{mFirst.element, kChunkColumns}.source("startProduct"));
         generator.define(
             Wgmma{mSecond.element, secondColumns(), LeftOperand::kInRegisters}.source("startSecondProduct"));
@@ -118,7 +143,7 @@ public:
         generator.constant("kGivesFirst", givesFirst());
         generator.constant("kStreamsRows", mFirst.streamsRows());
         auto const sharedBytes =
-            static_cast<uint32_t>(kBarrierBytes + stages() * chunkBytes() + rowStages() * rowsBytes());
+            static_cast<uint32_t>(fixedBytes() + stages() * chunkBytes() + rowStages() * rowsBytes());
         generator.constant("kSharedBytes", sharedBytes);
         Dim const blocks = minOf(rowTiles(), propertiesOf(task).multiprocessors);
         return generator.compile("gemm_pair", {{blocks, 1, 1}, 128 * (mForm.warpGroups + 1), sharedBytes});
@@ -139,7 +164,8 @@ private:
     int64_t chunks() const { return mFirst.columnTiles(kChunkColumns); }
     int secondColumns() const { return static_cast<int>(roundUp(std::min<int64_t>(mSecond.columns(), INT16_MAX), 32)); }
     int64_t depthBytes() const { return roundUp(mFirst.channels() * mFirst.elementBytes(), 32); }
-    WarpTile firstTile() const { return {1, kChunkColumns, mForm.consumerRegisters - secondColumns() / 2}; }
+    /// All its operands are loaded ahead, whatever registers that takes.
+    WarpTile firstTile() const { return {1, kChunkColumns, INT16_MAX}; }
     WarpTile secondTile() const { return {1, secondColumns(), mForm.consumerRegisters}; }
 
     int64_t rowsBytes() const { return mForm.rows() * mFirst.steps() * mFirst.stepBytes(); }
@@ -147,7 +173,11 @@ private:
         return kChunkColumns *
                (mFirst.steps() * mFirst.stepBytes() + int64_t{secondColumns()} * mSecond.elementBytes());
     }
-    int64_t roomBytes() const { return int64_t{propertiesOf(mFirst.task).sharedBytes} - kBarrierBytes; }
+    int64_t fixedBytes() const {
+        return kBarrierBytes + columnOperandBytes(mFirst, firstTile(), chunks() * kChunkColumns) +
+               columnOperandBytes(mSecond, secondTile(), secondColumns());
+    }
+    int64_t roomBytes() const { return propertiesOf(mFirst.task).sharedBytes - fixedBytes(); }
     /// The next tile's rows have room too, unless a block has only one tile or the weights need it.
     int64_t stages() const {
         bool const overlaps = optimumOf(rowTiles()) > propertiesOf(mFirst.task).multiprocessors &&
@@ -157,6 +187,23 @@ private:
     }
     int64_t rowStages() const {
         return std::min<int64_t>((roomBytes() - stages() * chunkBytes()) / rowsBytes(), kMostRowStages);
+    }
+
+    /// a.allPixels(), a.keptPixels() and a.pixelSteps(), and a.y() where that lacks some rows.
+    void addThinning(Generator& generator) const {
+        Ints steps = mFirst.task.as<ops::ProductPair>().firstSteps;
+        auto const pixelsOf = [&](Space const& space) {
+            return steps.empty() ? Shape{space.length(0)} : permuted(space.shape, space.groups[0]);
+        };
+        Space kept = mFirst.space;
+        if (!steps.empty() && mFirst.task.output(1).shape() != kept.shape) {
+            kept.shape = mFirst.task.output(1).shape();
+            generator.view("y", outputOf(mFirst.task, 1), kept);
+        }
+        generator.sizes("allPixels", pixelsOf(mFirst.space));
+        generator.sizes("keptPixels", pixelsOf(kept));
+        steps.insert(steps.begin(), 1);
+        generator.sizes("pixelSteps", toShape(steps));
     }
 
     /// a.prefetch()(row, column) has L2 fetch the first epilogue's operands that differ from row to row.

@@ -33,7 +33,7 @@ __device__ void tradeForRun(Pack<Accumulator, kRun>& sums) {
     }
 }
 
-/// Stage::kForm has the constants, and Stage::program() loads the operands.
+/// Stage::kForm has the constants, Stage::program() loads the operands, and Stage::completed() may replace some.
 template <typename Stage>
 class EpilogueOf {
     static constexpr int kWidth = Stage::kForm.width;
@@ -48,7 +48,13 @@ public:
     /// The loads of the first kEarlyBands bands start here, so that they overlap the products.
     template <typename RowOf>
     __device__ EpilogueOf(Arguments const& a, RowOf rowOf, Index firstColumn, Index endColumn)
-        : a(a), mColumn(firstColumn + lane() % 4 * kRun), mEndColumn(endColumn) {
+        : a(a), mEndColumn(endColumn) {
+        moveTo(rowOf, firstColumn);
+    }
+
+    template <typename RowOf>
+    __device__ void moveTo(RowOf rowOf, Index firstColumn) {
+        mColumn = firstColumn + lane() % 4 * kRun;
 #pragma unroll
         for (int line = 0; line < kLines; ++line) {
             mRows[line] = rowOf(line);
@@ -110,7 +116,9 @@ private:
         if constexpr (Stage::kForm.trades && kRun > 2) {
             tradeForRun(values);
         }
-        take(mPrograms[band][line * kPacks + pack](convertPack<float>(values)), band, line, columnOf(band, pack));
+        Index const column = columnOf(band, pack);
+        auto const program = Stage::completed(a, mPrograms[band][line * kPacks + pack], column);
+        take(program(convertPack<float>(values)), band, line, column);
     }
 
     Arguments const& a;
@@ -125,6 +133,10 @@ struct FirstStage {
 
     __device__ static auto program(Arguments const& a, Index row, Index column) {
         return a.epilogue<kForm.width>(row, column);
+    }
+    template <typename Program>
+    __device__ static Program completed(Arguments const& /*a*/, Program const& program, Index /*column*/) {
+        return program;
     }
     /// A template, as the first product of a pair may have no output.
     template <typename Given>

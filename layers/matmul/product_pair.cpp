@@ -3,6 +3,7 @@
 #include "layers/common/products.h"
 #include "layers/common/rules.h"
 
+#include <kiln/ops/movement.h>
 #include <kiln/ops/product_pair.h>
 #include <kiln/sdk/plugin.h>
 
@@ -41,6 +42,17 @@ Value addProduct(Graph const& graph, bool convolves, Program const& epilogue, Va
     return hasBytes(inputs[1]) ? graph.add(ops::QuantizedConv{conv}, inputs) : graph.add(conv, inputs);
 }
 
+/// What ProductPair::firstSteps keep of an image.
+ops::Slice thinning(Shape const& image, Ints const& steps) {
+    ops::Slice slice{Shape(image.size(), 0), image, Shape(image.size(), 1)};
+    for (size_t axis = 2; int64_t const step : steps) {
+        expectWithin(step, 1, INT32_MAX, "a step");
+        slice.sizes[axis] = floorDiv(image[axis] - 1, step) + 1;
+        slice.steps[axis++] = step;
+    }
+    return slice;
+}
+
 class ProductPairOp final : public ComposedOp {
 public:
     void infer(Node node, Inference result) const override {
@@ -54,8 +66,12 @@ public:
                                              pair.epilogue, {inputs.begin() + 1, split});
         Described const second = inferProduct(result, pair.convolve, first, pair.secondEpilogue, {split, inputs.end()});
         result.output(second.type, second.shape);
+        if (!pair.firstSteps.empty()) {
+            expectEntries(pair.firstSteps.size(), pair.convolve && pair.givesFirst ? first.shape.size() - 2 : 0,
+                          "the steps");
+        }
         if (pair.givesFirst) {
-            result.output(first.type, first.shape);
+            result.output(first.type, thinning(first.shape, pair.firstSteps).sizes);
         }
     }
 
@@ -65,6 +81,9 @@ public:
         auto const split = inputs.begin() + static_cast<ptrdiff_t>(pair.secondWeights());
         Value const first = split[-1] = addProduct(graph, pair.convolve, pair.epilogue, {inputs.begin(), split});
         Value const second = addProduct(graph, pair.convolve, pair.secondEpilogue, {split - 1, inputs.end()});
+        if (!pair.firstSteps.empty()) {
+            return {second, graph.add(thinning(first.shape(), pair.firstSteps), {first})};
+        }
         return pair.givesFirst ? Values{second, first} : Values{second};
     }
 };

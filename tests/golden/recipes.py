@@ -321,6 +321,16 @@ FUSED_PRODUCTS = Recipe(
     tolerance=4e-3,
 )  # fmt: skip
 
+THINNED = Recipe(
+    "float[n, 16, 5, 4] x",
+    ["Conv(wide, narrow)", "Conv<strides = [2, 3]>(wide, shortcut)"],
+    [{"x": waves(2, 16, 5, 4)}],
+    [*OFFLINE[:-1], "--shape=x=2x16x5x4:9000x16x5x4:9000x16x5x4"],
+    {"widen": waves(64, 16, 1, 1) / 4, "narrow": waves(16, 64, 1, 1) / 8, "shortcut": waves(8, 64, 1, 1, phase=1) / 8},
+    "sums = Conv(x, widen) wide = Relu(sums)",
+    tolerance=4e-3,
+)
+
 PARTS = Recipe(
     "float[n, 4096] x",
     ["Softmax(x)"],
@@ -438,6 +448,7 @@ RECIPES = {
     "checked": CHECKED,
     "tiled": TILED,
     "fused-products": FUSED_PRODUCTS,
+    "thinned": THINNED,
     "parts": PARTS,
     "images": IMAGES,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),

@@ -2,6 +2,8 @@
 #include "tests/random/batches.h"
 #include "tests/rewrites/fixture.h"
 
+#include <kiln/ops/window.h>
+
 namespace kiln::test {
 namespace {
 
@@ -60,6 +62,13 @@ TEST_F(GpuProducts, ProductsAroundAWideTensorPairUp) {
     net.out(net.in({6400, 8}).linear(24).apply(kGelu).linear(8));
     EXPECT_EQ(opsOnGpu(), (Steps{"productPair", "pool", "productPair"}));
     EXPECT_EQ(std::ranges::count(opsOnGpu("fp32"), "productPair"), 0);
+}
+
+TEST_F(GpuProducts, APairGivesOnlyThePixelsThatAShortcutReads) {
+    Wire const wide = net.in({1, 8, 81, 80}).conv(24, 1).relu();
+    net.out(wide.conv(8, 1));
+    net.out(net.node(ops::Conv{{2, 3}, {1, 1}, {0, 0}, {0, 0}}, {wide, net.weights({16, 24, 1, 1}, -0.3, 0.3)}));
+    EXPECT_EQ(opsOnGpu(), (Steps{"productPair", "conv"}));
 }
 
 TEST_F(GpuProducts, OtherProductsStayApart) {

@@ -12,7 +12,7 @@ namespace {
 /// After all others, so that none of them needs to know the fused op, and all that must stay in FP32 is pinned.
 constexpr auto kLastPhase = static_cast<Phase>(static_cast<int32_t>(Phase::kFinish) + 96);
 /// A kernel holds the rows on both sides of the wide tensor whole. With longer ones, two kernels are faster.
-constexpr int64_t kMostChannels = 128;
+constexpr int64_t kMostRowBytes = 256;
 /// Fewer rows would leave much of a GPU idle, as a pair cannot share out its columns.
 constexpr int64_t kLeastRows = 6000;
 
@@ -36,6 +36,29 @@ Program programOf(Node product) {
     return convolves(product) ? product.as<ops::Conv>().epilogue : product.as<ops::MatMul>().epilogue;
 }
 
+/// The only node beside `second` that needs `wide`, if it is a convolution that reads single pixels and skips others.
+Node skippingUserOf(Value wide, Node second) {
+    std::vector<Node> others = wide.users();
+    std::erase(others, second);
+    if (!convolves(second) || others.size() != 1 || !convolves(others[0]) || isPinned(others[0]) ||
+        others[0].input() != wide || std::ranges::count(others[0].inputs(), wide) != 1) {
+        return {};
+    }
+    auto const conv = others[0].as<ops::Conv>();
+    Shape const zeros(conv.strides.size(), 0);
+    bool const skips = volume(others[0].input(1).shape(), 2) == 1 && conv.strides != Ints(zeros.size(), 1) &&
+                       conv.padsBefore == zeros && conv.padsAfter == zeros;
+    return skips ? others[0] : Node();
+}
+
+Value withoutStrides(Graph const& graph, Node node, Value image) {
+    auto conv = node.as<ops::Conv>();
+    std::ranges::fill(conv.strides, 1);
+    Values inputs = node.inputs();
+    inputs[0] = image;
+    return node.is<ops::Conv>() ? graph.add(conv, inputs) : graph.add(ops::QuantizedConv{conv}, inputs);
+}
+
 bool pairProducts(Node second, Graph const& graph, Environment environment) {
     Value const wide = second.input();
     Node const first = wide.producer();
@@ -46,10 +69,13 @@ bool pairProducts(Node second, Graph const& graph, Environment environment) {
     int64_t const axis = convolves(second) ? 1 : -1;
     int64_t const width = optimumOf(wide.dim(axis));
     int64_t const ends = std::max(optimumOf(first.input().dim(axis)), optimumOf(second.output().dim(axis)));
-    if (ends >= width || ends > kMostChannels || optimumOf(wide.count()) < kLeastRows * width) {
+    int64_t const elementBytes = sizeOf(first.input(1).type()) == 1 ? 1 : 2;
+    if (ends >= width || ends * elementBytes > kMostRowBytes || optimumOf(wide.count()) < kLeastRows * width) {
         return false;
     }
-    ops::ProductPair const pair{convolves(second), programOf(first), programOf(second), !wide.soleUser()};
+    Node const skipping = skippingUserOf(wide, second);
+    ops::ProductPair const pair{convolves(second), programOf(first), programOf(second), !wide.soleUser(),
+                                skipping ? skipping.as<ops::Conv>().strides : Ints()};
     Values inputs = first.inputs();
     if (inputs.size() != pair.secondWeights()) {
         return false;
@@ -62,6 +88,10 @@ bool pairProducts(Node second, Graph const& graph, Environment environment) {
     }
     Node const fused = graph.addNode(pair, inputs);
     replace(graph, second.output(), fused.output());
+    if (skipping) {
+        return replace(graph, skipping.output(),
+                       withoutStrides(Graph(graph.raw(), skipping.name()), skipping, fused.output(1)));
+    }
     return !pair.givesFirst || replace(graph, wide, fused.output(1));
 }
 

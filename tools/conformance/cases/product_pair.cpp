@@ -13,11 +13,11 @@ using enum Type;
 using ops::ProductPair;
 
 /// The end of a bottleneck with its residual, and the start of the next.
-auto bottleneck(Shape const& image, int64_t wide, int64_t narrow, Lying lying = kChannelsLast) {
+auto bottleneck(Shape const& image, int64_t wide, int64_t narrow, Lying lying = kChannelsLast, Ints const& steps = {}) {
     return [=](Scene& s) {
         Shape sums = image;
         sums[1] = wide;
-        s.test(ProductPair{true, chain({kAdd, kAdd, kRelu}), chain({kAdd, kRelu}), true},
+        s.test(ProductPair{true, chain({kAdd, kAdd, kRelu}), chain({kAdd, kRelu}), true, steps},
                {s.input(image, lying), s.weights({wide, toInt(image[1]), 1, 1}), s.weights({wide, 1, 1}),
                 s.input(sums, lying), s.weights({narrow, wide, 1, 1}), s.weights({narrow, 1, 1})});
     };
@@ -88,18 +88,20 @@ void inFloat8(Scene& s) {
            {ops::cast(s.graph(), s.given(wholeNumbers({70, 16})), kFloat8), weights({16, 80}), weights({80, 24})});
 }
 
-CaseTable const kProductPair(ProductPair::op(),
-                             {
-                                 {"bottleneck", bottleneck({3, 64, 13, 11}, 256, 64), kAll},
-                                 {"bottleneck_deep", bottleneck({2, 256, 9, 11}, 600, 250, kLinear)},
-                                 {"mlp", mlp({2, 135, 96}, 384)},
-                                 {"mlp_dynamic", [](Scene& s) { mlp({s.varying(0, 3, 5), 67, 24}, 56)(s); }},
-                                 {"reciprocal", reciprocal},
-                                 {"not_finite", notFinite},
-                                 {"int8", requantized(kInt8, 48, 208), kFp32},
-                                 {"uint8_deep", requantized(kUInt8, 256, 1024), kFp32},
-                                 {"float8", inFloat8, kFp32},
-                             });
+CaseTable const kProductPair(
+    ProductPair::op(),
+    {
+        {"bottleneck", bottleneck({3, 64, 13, 11}, 256, 64), kAll},
+        {"bottleneck_deep", bottleneck({2, 256, 9, 11}, 600, 250, kLinear)},
+        {"thinned", [](Scene& s) { bottleneck({3, 16, 13, s.varying(1, 11, 12)}, 72, 24, kChannelsLast, {2, 3})(s); }},
+        {"mlp", mlp({2, 135, 96}, 384)},
+        {"mlp_dynamic", [](Scene& s) { mlp({s.varying(0, 3, 5), 67, 24}, 56)(s); }},
+        {"reciprocal", reciprocal},
+        {"not_finite", notFinite},
+        {"int8", requantized(kInt8, 48, 208), kFp32},
+        {"uint8_deep", requantized(kUInt8, 256, 1024), kFp32},
+        {"float8", inFloat8, kFp32},
+    });
 
 } // namespace
 } // namespace kiln::test

@@ -14,8 +14,10 @@ struct ProductPair {
     Program epilogue;
     Program secondEpilogue;
     bool givesFirst = false;
+    /// Of a convolution's first result, it gives only every so many pixels along each spatial axis. Empty for all.
+    Ints firstSteps;
     KILN_SCHEMA("productPair", KILN_FIELD(convolve), KILN_FIELD(epilogue), KILN_FIELD(secondEpilogue),
-                KILN_FIELD(givesFirst))
+                KILN_FIELD(givesFirst), KILN_FIELD(firstSteps))
 
     size_t secondWeights() const { return 1 + std::max<size_t>(inputCount(epilogue), 1); }
 };
