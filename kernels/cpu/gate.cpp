@@ -27,15 +27,16 @@ HWY_INLINE void changeVectors(float* data, Function const& function) {
     }
 }
 
-template <typename Function>
+template <bool kIsLong, typename Function>
 HWY_NOINLINE void changeRows(float* data, int64_t rowStride, int64_t rows, int64_t columns, Function const function) {
+    constexpr int kTogether = 4;
     for (; rows > 0; --rows, data += rowStride) {
         int64_t column = 0;
-        for (; column + 8 * kLanes <= columns; column += 8 * kLanes) {
-            changeVectors<8>(data + column, function);
+        for (; kIsLong && column + 2 * kTogether * kLanes <= columns; column += 2 * kTogether * kLanes) {
+            changeVectors<2 * kTogether>(data + column, function);
         }
-        for (; column + 4 * kLanes <= columns; column += 4 * kLanes) {
-            changeVectors<4>(data + column, function);
+        for (; column + kTogether * kLanes <= columns; column += kTogether * kLanes) {
+            changeVectors<kTogether>(data + column, function);
         }
         for (; column + kLanes <= columns; column += kLanes) {
             changeVectors<1>(data + column, function);
@@ -55,7 +56,10 @@ void gateRows(Gate const gate, float* data, int64_t rowStride, int64_t rows, int
     if (rowStride == columns) {
         columns *= std::exchange(rows, 1);
     }
-    auto const change = [&](auto const& function) HWY_ATTR { changeRows(data, rowStride, rows, columns, function); };
+    auto const change = [&](auto const& function)
+                            HWY_ATTR { changeRows<false>(data, rowStride, rows, columns, function); };
+    auto const changeLong = [&](auto const& function)
+                                HWY_ATTR { changeRows<true>(data, rowStride, rows, columns, function); };
     switch (gate.kind) {
     case Gate::Kind::kRamp:
         return change([gate](Vector x) KILN_INLINE_LAMBDA {
@@ -64,8 +68,8 @@ void gateRows(Gate const gate, float* data, int64_t rowStride, int64_t rows, int
         });
     case Gate::Kind::kSigmoid:
         return change([gate](Vector x) KILN_INLINE_LAMBDA { return x / onePlusExp(x * splat<Vector>(-gate.slope)); });
-    case Gate::Kind::kGelu: return change([](Vector x) KILN_INLINE_LAMBDA { return gelu(x); });
-    case Gate::Kind::kGeluTanh: return change([](Vector x) KILN_INLINE_LAMBDA { return geluTanh(x); });
+    case Gate::Kind::kGelu: return changeLong([](Vector x) KILN_INLINE_LAMBDA { return gelu(x); });
+    case Gate::Kind::kGeluTanh: return changeLong([](Vector x) KILN_INLINE_LAMBDA { return geluTanh(x); });
     case Gate::Kind::kNone: break;
     }
 }

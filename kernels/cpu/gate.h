@@ -1,6 +1,7 @@
 // Activations that multiply a value by a function of itself, in one pass over a block that is in the cache.
 //
-// The vector units bound it. Up to eight vectors go through a polynomial side by side, as one would wait for itself.
+// The vector units bound it. Four vectors go through a polynomial side by side, since one would wait for its own steps,
+// and eight through GELU's long ones.
 #pragma once
 
 #include <cstdint>
