@@ -44,6 +44,7 @@ cuda_sources = files(
   'masks.cpp',
   'launch_list.cpp',
   'movement.cpp',
+  'normed_matmul.cpp',
   'operand.cpp',
   'paged_attention.cpp',
   'pointwise.cpp',

@@ -39,6 +39,7 @@ cuda_device_sources = files(
   'gemm_epilogue.cuh',
   'gemm_grouped.cuh',
   'gemm_mma.cuh',
+  'gemm_normed.cuh',
   'gemm_pair.cuh',
   'gemm_patch.cuh',
   'gemm_prologue.cuh',

@@ -1,11 +1,14 @@
-// A norm, alone or with the gathers of its embeddings.
+// A norm: alone, with the gathers of its embeddings, and with the product after it.
 #include "layers/common/composed.h"
 #include "layers/common/epilogue.h"
+#include "layers/common/products.h"
 #include "layers/common/rules.h"
 #include "layers/common/walk.h"
 
-#include <kiln/ops/embedding.h>
 #include <kiln/ops/indexing.h>
+#include <kiln/ops/matmul.h>
+#include <kiln/ops/movement.h>
+#include <kiln/ops/normed_matmul.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/sdk/plugin.h>
 
@@ -33,9 +36,14 @@ Shape sourceShape(Node node, Inference result, ops::GatherNormalize const& norma
     return shape;
 }
 
-/// A plain norm is one without tables.
-void inferNorm(Node node, Inference result, ops::GatherNormalize const& normalize) {
-    expectAtLeastInputs(node, normalize.firstEpilogueOperand());
+Values inputsBetween(Node node, size_t first, size_t end) {
+    Values const inputs = node.inputs();
+    return {inputs.begin() + static_cast<ptrdiff_t>(first), inputs.begin() + static_cast<ptrdiff_t>(end)};
+}
+
+/// A plain norm is one without tables. It has the node's inputs before `end`. Gives the type and shape of output 0.
+std::pair<Type, Shape> inferNorm(Node node, Inference result, ops::GatherNormalize const& normalize, size_t end) {
+    expectAtLeastInputs(node, std::max(normalize.firstEpilogueOperand(), end));
     for (int64_t previous = -1; int64_t const table : normalize.tables) {
         expectWithin(table, std::exchange(previous, table) + 1, static_cast<int64_t>(normalize.sourceCount()) - 1,
                      "an entry of 'tables'");
@@ -55,14 +63,23 @@ void inferNorm(Node node, Inference result, ops::GatherNormalize const& normaliz
     for (int64_t const table : normalize.tables) {
         expectRank(node.input(table), std::ssize(shape) - normalize.firstAxis + 1, "a table");
     }
-    inferEpilogue(node, result, normalize.firstEpilogueOperand(), normalize.epilogue, type, shape);
+    Values const operands = inputsBetween(node, normalize.firstEpilogueOperand(), end);
+    Type const first = typeAfter(result, normalize.epilogue, {type}, operands, shape);
+    result.output(first, shape);
     if (normalize.alsoGivesInput) {
         result.output(type, shape);
     }
     if (!normalize.twin.empty()) {
-        Type const first = normalize.epilogue.empty() ? type : normalize.epilogue.back().type;
         result.output(checkProgram(normalize.twin, {first}), shape);
     }
+    return {first, shape};
+}
+
+void inferNorm(Node node, Inference result, ops::GatherNormalize const& normalize) {
+    if (normalize.epilogue.empty()) {
+        expectInputs(node, normalize.firstEpilogueOperand());
+    }
+    inferNorm(node, result, normalize, node.inputCount());
 }
 
 class NormalizeOp final : public Op {
@@ -172,7 +189,43 @@ public:
     }
 };
 
+class NormedMatMulOp final : public ComposedOp {
+public:
+    void infer(Node node, Inference result) const override {
+        auto const fused = node.as<ops::NormedMatMul>();
+        expectAtLeastInputs(node, fused.weightsInput() + 1);
+        auto [type, shape] = inferNorm(node, result, fused, fused.weightsInput());
+        Value const weights = node.input(fused.weightsInput());
+        expectRank(weights, 2, "the weights");
+        expectFactorTypes(type, weights.type(), false);
+        expectWithin(fused.firstAxis, 1, std::ssize(shape), "'firstAxis'");
+        requireEqual(result, volume(shape, fused.firstAxis), weights.dim(0), "the depths of the factors");
+        shape.resize(fused.firstAxis);
+        if (!fused.rowAxes.empty()) {
+            requireShape(result, fused.rowAxes);
+            requireEqual(result, volume(fused.rowAxes), volume(shape), "the rows of the product and of the norm");
+            shape = fused.rowAxes;
+        }
+        shape.push_back(weights.dim(1));
+        inferEpilogue(node, result, fused.weightsInput() + 1, fused.productEpilogue, type, shape);
+    }
+
+    Values expand(Node node, Graph const& graph) const override {
+        auto const fused = node.as<ops::NormedMatMul>();
+        Values const own = inputsBetween(node, 0, fused.weightsInput());
+        Values outputs = fused.tables.empty() ? graph.addNode<ops::Normalize>(fused, own).outputs()
+                                              : graph.addNode<ops::GatherNormalize>(fused, own).outputs();
+        Values inputs = inputsBetween(node, fused.weightsInput(), node.inputCount());
+        Shape rows = node.output(outputs.size()).shape();
+        rows.back() = inputs[0].dim(0);
+        inputs.insert(inputs.begin(), ops::reshape(graph, outputs[0], rows));
+        outputs.push_back(graph.add(ops::MatMul{fused.productEpilogue}, inputs));
+        return outputs;
+    }
+};
+
 KILN_REGISTER(registry) {
+    registry.addOp<NormedMatMulOp>(ops::NormedMatMul::op());
     registry.addOp<NormalizeOp>(ops::Normalize::op());
     registry.addOp<GatherNormalizeOp>(ops::GatherNormalize::op());
 }

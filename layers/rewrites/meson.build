@@ -7,6 +7,7 @@ rewrite_sources = files(
   'finish/heads_first.cpp',
   'finish/inner_values.cpp',
   'finish/moves_into_norm.cpp',
+  'finish/norm_into_product.cpp',
   'finish/output_scale.cpp',
   'finish/product_pairs.cpp',
   'finish/repeated_mask.cpp',

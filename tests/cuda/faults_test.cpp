@@ -2,6 +2,7 @@
 #include "backends/cuda/handles.h"
 #include "tests/core/fixtures.h"
 
+#include <kiln/ops/normed_matmul.h>
 #include <kiln/ops/window.h>
 
 #include <atomic>
@@ -188,6 +189,24 @@ TEST(CudaSaturation, IsSeenInProductsAndTheirInputs) {
             EXPECT_EQ(run.warningsOf("sums"), number > 1 ? 1 : 0) << channels;
             EXPECT_EQ(run.warningsOf("x"), number > 1e4 ? 1 : 0) << channels;
         }
+    }
+}
+
+TEST(CudaSaturation, IsSeenInANormThatStaysInRegisters) {
+    KILN_SKIP_WITHOUT_GPU();
+    for (double const gain : {1.0, 6e4}) {
+        TestGraph const graph;
+        Value const gains = constantOf(graph, randomTensor(Type::kFloat32, {32}, 1, gain, gain));
+        Value const weights = constantOf(graph, randomTensor(Type::kFloat32, {32, 24}, 2, -0.01, 0.01));
+        ProgramBuilder b;
+        Program const scaled = b.finish(b.apply(kMultiply, b.input(0, Type::kFloat32), b.input(1, Type::kFloat32)));
+        Node const fused = graph.addNode(ops::NormedMatMul{{{.firstAxis = 1, .epsilon = 1e-5, .epilogue = scaled}}},
+                                         {graph.input("x", Type::kFloat32, {70, 32}), gains, weights});
+        named(graph, fused.output(), "normal");
+        graph.output(fused.output(1), "y");
+        Saturation const run(graph, {{"x", randomTensor(Type::kFloat32, {70, 32}, 3, -1, 1)}},
+                             {{"timing", "false"}, *kUnfused.begin()});
+        EXPECT_EQ(run.warningsOf("normal"), gain > 1 ? 1 : 0) << run.log.warnings;
     }
 }
 

@@ -4,6 +4,7 @@
 #include "tools/conformance/checker.h"
 
 #include <kiln/ops/fused_conv.h>
+#include <kiln/ops/normed_matmul.h>
 #include <kiln/ops/product_pair.h>
 #include <kiln/ops/quantized.h>
 
@@ -218,6 +219,16 @@ TEST(CudaLargeProduct, Pairs) {
         expectRight("productPair", "", "", [&](Scene& s) {
             s.test(ops::ProductPair{false, chain({kAdd}), {}, true},
                    {s.input({rows, 16}), s.weights({16, wide}), s.input({rows, 1}), s.weights({wide, 8})});
+        });
+    }
+}
+
+/// Warpgroups take several tiles, and then one with a slice of the columns.
+TEST(CudaLargeProduct, Normed) {
+    KILN_SKIP_WITHOUT_GPU();
+    for (auto const& [rows, depth, columns] : {std::tuple{35000, 8, 72}, {4000, 24, 584}}) {
+        expectRight("normedMatmul", "", "", [&](Scene& s) {
+            s.test(ops::NormedMatMul{{{1, 1e-5}}}, {s.input({rows, depth}), s.weights({depth, columns})});
         });
     }
 }

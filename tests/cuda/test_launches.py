@@ -282,8 +282,8 @@ CASES = [
     (encoder_layer, "fp16", ENCODER),
     (encoder_layer, "fp32", ENCODER),
     (inverted_residual, "fp16", "convert conv.tiled conv.direct excite conv.tiled convert"),
-    (shifted_windows, "fp16", "gatherNormalize matmul.tiled"),
-    (masked_windows, "fp16", "normalize matmul.tiled repeatedMaskAttention matmul.tiled normalize matmul.tiled"),
+    (shifted_windows, "fp16", "normedMatmul"),
+    (masked_windows, "fp16", "normedMatmul repeatedMaskAttention matmul.tiled normalize matmul.tiled"),
     (segmentation_head, "fp16", "conv.direct resize"),
     (stacked_embeddings, "fp16", "gather gather matmul.tiled"),
     (upscaler, "fp16", "conv.tiled convert conv.tiled reduce"),
@@ -375,6 +375,19 @@ def test_a_pair_does_not_narrow_to_the_first_products_type(kiln):
     onnx.save(block(graph, v=(64, 256), w=(256, 64)), "model.onnx")
     assert [step["op"] for step in profile_of(kiln, "--precision=fp16")["steps"]] == ["productPair"]
     assert profile_of(kiln, "--precision=bf16")["steps"][-1]["inputs"][0]["type"] == "bfloat16"
+
+
+def test_a_norm_joins_its_matmul_only_for_a_fixed_number_of_rows_on_sm_90(kiln):
+    graph = "(float[n, 192] x) => (float[] y) { h = LayerNormalization(x, b, b)  y = MatMul(h, w) }"
+    onnx.save(block(graph, b=(192,), w=(192, 576)), "model.onnx")
+
+    def steps(shape, architecture="sm_90"):
+        profile = profile_of(kiln, "--precision=fp16", f"--shape=x={shape}", architecture=architecture)
+        return [(step["op"], step["outputs"][0]["type"]) for step in profile["steps"]]
+
+    apart = [("normalize", "float16"), ("matmul", "float32")]
+    assert steps("25000x192") == [("normedMatmul", "float16")]
+    assert steps("1x192:25000x192:25000x192") == steps("25000x192", "sm_80") == apart
 
 
 def test_an_inverted_residual_in_int8_by_a_cache_from_the_cpu(kiln):

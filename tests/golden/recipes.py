@@ -331,6 +331,18 @@ THINNED = Recipe(
     tolerance=4e-3,
 )
 
+NORMED = Recipe(
+    "float[32, 1, 64] x, float[32, 64] places",
+    [
+        "$s = Add(x, places) $n = LayerNormalization($s, gain, bias) $m = MatMul($n, w) $r = Relu($m)"
+        " $ = GlobalMaxPool($r)"
+    ],
+    [{"x": waves(32, 1, 64), "places": waves(32, 64, phase=2)}],
+    OFFLINE[:-1],
+    {"gain": waves(64), "bias": waves(64, phase=1), "w": waves(64, 24) / 4},
+    tolerance=4e-3,
+)
+
 PARTS = Recipe(
     "float[n, 4096] x",
     ["Softmax(x)"],
@@ -449,6 +461,7 @@ RECIPES = {
     "tiled": TILED,
     "fused-products": FUSED_PRODUCTS,
     "thinned": THINNED,
+    "normed": NORMED,
     "parts": PARTS,
     "images": IMAGES,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),

@@ -1,9 +1,9 @@
 // Gathers, scatters, searches, and work along an axis.
 #include "tests/random/weaver.h"
 
-#include <kiln/ops/embedding.h>
 #include <kiln/ops/indexing.h>
 #include <kiln/ops/movement.h>
+#include <kiln/ops/normed_matmul.h>
 
 namespace kiln::test {
 namespace {
@@ -120,6 +120,10 @@ Wire embedding(Weaver& weaver) {
     Wire const rows = indices(weaver);
     if (weaver.chance(25)) {
         return weaver.net.node(ops::GatherNormalize{{rows.rank(), 0.01}, {0}}, {table, rows});
+    }
+    if (rows.rank() > 0 && weaver.chance(25)) {
+        Values const inputs{table, rows, weaver.net.weights({columns, 16}, -0.3, 0.3)};
+        return {weaver.net, weaver.net.addNode(ops::NormedMatMul{{{rows.rank(), 0.01}, {0}}}, inputs).output(1)};
     }
     Wire const found = weaver.twist(table.gather(rows));
     return withTail(weaver, (weaver.chance(70) ? weaver.twist(found + weaver.operandFor(found)) : found).normalize());

@@ -80,6 +80,26 @@ TEST_F(GpuProducts, OtherProductsStayApart) {
     EXPECT_EQ(std::ranges::count(opsOnGpu(), "productPair"), 0);
 }
 
+TEST_F(GpuProducts, ANormOfManyShortRowsJoinsItsMatmul) {
+    Wire const sum = net.in({2, 512, 64}) + net.in({2, 512, 64});
+    Wire const normal = sum.normalize() * net.weights({64});
+    net.out(normal.reshape({1024, 64}).linear(24).relu());
+    net.out(normal + sum);
+    net.out(net.in({1024, 2, 32}).normalize(1).reshape({1024, 64}).linear(8));
+    EXPECT_EQ(opsOnGpu(), (Steps{"normedMatmul", "pointwise", "normedMatmul"}));
+    EXPECT_EQ(std::ranges::count(opsOnGpu("fp32"), "normedMatmul"), 0);
+}
+
+TEST_F(GpuProducts, OtherNormsStayApart) {
+    net.out(net.in({64, 64}).normalize().linear(24));
+    net.out(net.in({1024, 192}).normalize().linear(8));
+    net.out(net.in({1024, 128}).normalize().reshape({2048, 64}).linear(8));
+    net.out(net.in({1024, 64}).normalize().matmul(net.in({64, 24})));
+    Wire const normal = net.in({1024, 64}).normalize();
+    net.out(normal.linear(64) * normal);
+    EXPECT_EQ(std::ranges::count(opsOnGpu(), "normedMatmul"), 0);
+}
+
 TEST_F(GpuProducts, ADepthwiseConvolutionInInt8KeepsItsSmallChannels) {
     constexpr int64_t kChannels = 8;
     constexpr int64_t kPixels = 144;

@@ -100,8 +100,8 @@ void expectExpanded(Checker& checker, Trial const& trial, std::string const& gon
 void addExpansionTests(Inventory const& inventory) {
     for (std::string const gone :
          {"attention", "conv+program", "deconv+program", "dequantize", "fusedConv", "fusedLinear", "gatherElements",
-          "gatherNd", "linear", "matmul+program", "normalize", "pad", "productPair", "quantize", "quantizedAttention",
-          "recurrent", "rotary", "softmax"}) {
+          "gatherNd", "linear", "matmul+program", "normalize", "normedMatmul", "pad", "productPair", "quantize",
+          "quantizedAttention", "recurrent", "rotary", "softmax"}) {
         std::string const op = gone.substr(0, gone.find('+'));
         std::string disabled;
         for (TacticEntry const& tactic : inventory.tactics) {

@@ -25,6 +25,7 @@ tactic_checker = static_library(
     'cases/linear.cpp',
     'cases/matmul.cpp',
     'cases/movement.cpp',
+    'cases/normed_matmul.cpp',
     'cases/pointwise.cpp',
     'cases/product_pair.cpp',
     'cases/quantized.cpp',

@@ -7,19 +7,6 @@
 namespace kiln::rewrites {
 namespace {
 
-using enum Opcode;
-
-/// Whether it may be computed again for each element that it is broadcast to.
-bool isCheap(Program const& program) {
-    constexpr size_t kMaxInstructions = 8;
-    constexpr Opcode kCheap[] = {kInput, kConstant, kCast,     kNegate,    kAbs,   kNot, kRelu,
-                                 kAdd,   kSubtract, kMultiply, kMin,       kMax,   kAnd, kOr,
-                                 kXor,   kEqual,    kLess,     kLessEqual, kSelect};
-    return program.size() <= kMaxInstructions && std::ranges::all_of(program, [&](Instruction const& instruction) {
-               return std::ranges::count(kCheap, instruction.opcode) > 0;
-           });
-}
-
 bool fusePointwise(Node node, Graph const& graph) {
     for (Value const input : node.inputs()) {
         Node const inner = soleSource<ops::Pointwise>(input);

@@ -66,6 +66,17 @@ Formula FormulaBuilder::finish(int32_t result) const {
     return formula;
 }
 
+bool isCheap(Program const& program) {
+    using enum Opcode;
+    constexpr size_t kMaxInstructions = 8;
+    constexpr Opcode kCheap[] = {kInput, kConstant, kCast,     kNegate,    kAbs,   kNot, kRelu,
+                                 kAdd,   kSubtract, kMultiply, kMin,       kMax,   kAnd, kOr,
+                                 kXor,   kEqual,    kLess,     kLessEqual, kSelect};
+    return program.size() <= kMaxInstructions && std::ranges::all_of(program, [&](Instruction const& instruction) {
+               return std::ranges::count(kCheap, instruction.opcode) > 0;
+           });
+}
+
 Formula substitute(Formula const& outer, Value value, Formula const& inner) {
     FormulaBuilder builder;
     int32_t const inlined = builder.copy(inner);

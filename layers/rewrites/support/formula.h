@@ -38,6 +38,9 @@ private:
     Values mInputs;
 };
 
+/// Whether it is so little work that it may be computed again for each element that it is broadcast to.
+bool isCheap(Program const& program);
+
 /// `outer`, with `inner` in place of its input `value`.
 Formula substitute(Formula const& outer, Value value, Formula const& inner);
 
