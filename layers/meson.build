@@ -61,7 +61,13 @@ layer_families = {
     'sampling/roi_align.cpp',
   ),
   'statistics': files('statistics/statistics.cpp'),
-  'window': files('window/conv.cpp', 'window/fused_conv.cpp', 'window/geometry.cpp', 'window/pool.cpp'),
+  'window': files(
+    'window/conv.cpp',
+    'window/fused_conv.cpp',
+    'window/geometry.cpp',
+    'window/inverted_bottleneck.cpp',
+    'window/pool.cpp',
+  ),
 }
 
 layer_plugins = []

@@ -36,6 +36,7 @@ cuda_sources = files(
   'histogram.cpp',
   'image_tiles.cpp',
   'indexing.cpp',
+  'inverted_bottleneck.cpp',
   'kernel_cache.cpp',
   'linear.cpp',
   'linear_node.cpp',

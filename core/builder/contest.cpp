@@ -11,6 +11,8 @@ namespace {
 /// Of the fused node's time. An expansion must save more than the noise of timing, or the error of estimates.
 constexpr double kMostTimedShare = 0.97;
 constexpr double kMostEstimatedShare = 0.7;
+/// An estimate can be this many times the time, where the tensors stay in the cache.
+constexpr double kMostOverestimate = 1.5;
 
 /// By the place of a composed node in the running order, which all copies of a graph share.
 using Microseconds = std::map<size_t, double>;
@@ -152,8 +154,8 @@ Microseconds fasterExpansions(GraphImpl const& graph, Microseconds const& conten
     if (!tuner.measures()) {
         return winners(estimated, fused, kMostEstimatedShare);
     }
-    // Estimates are hopeful, so an expansion that loses by its estimate is not worth compiling.
-    Microseconds const promising = winners(estimated, fused, kMostTimedShare);
+    // An expansion that loses clearly by its estimate is not worth compiling.
+    Microseconds const promising = winners(estimated, fused, kMostOverestimate);
     return winners(Heat(graph, promising, true).run(hasFreeAxes, target, &tuner), fused, kMostTimedShare);
 }
 

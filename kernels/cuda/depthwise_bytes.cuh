@@ -4,18 +4,10 @@
 // Bound by the instructions of the epilogue, or by memory.
 #pragma once
 
+#include "byte_dot.cuh"
 #include "conv_line.cuh"
 
 using Byte = decltype(static_cast<Arguments*>(nullptr)->x())::Stored;
-
-__device__ inline int addDot(int sum, unsigned bytes, int weights) {
-    if constexpr (kSame<Byte, Int8>) {
-        asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(bytes), "r"(weights));
-    } else {
-        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(bytes), "r"(weights));
-    }
-    return sum;
-}
 
 /// Of four channels, from a word of each line. The bytes past kLines are arbitrary.
 template <int kLines>
@@ -74,7 +66,7 @@ __device__ void addLines(Arguments const& a, Position const& output, Index chann
 #pragma unroll
                 for (int lane = 0; lane < 4; ++lane) {
                     int& sum = sums[pixel][first + lane];
-                    sum = addDot(sum, columns[pixel * kLineStride + tap * kLineDilation][lane], weights[lane]);
+                    sum = addDot<Byte>(sum, columns[pixel * kLineStride + tap * kLineDilation][lane], weights[lane]);
                 }
             }
         }

@@ -6,6 +6,7 @@ rewrite_sources = files(
   'finish/group_norm_in_image.cpp',
   'finish/heads_first.cpp',
   'finish/inner_values.cpp',
+  'finish/inverted_bottlenecks.cpp',
   'finish/moves_into_norm.cpp',
   'finish/norm_into_product.cpp',
   'finish/output_scale.cpp',

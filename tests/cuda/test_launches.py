@@ -53,6 +53,19 @@ def inverted_residual():
     )  # fmt: skip
 
 
+def mobile_blocks():
+    return block(
+        """(float[32, 16, 112, 112] x) => (float[] y) {
+            wide = Conv(x, w0)  a = Relu(wide)
+            deep = Conv<group = 96, strides = [2, 2], pads = [1, 1, 1, 1]>(a, d0)  b = Relu(deep)  first = Conv(b, p0)
+            wider = Conv(first, w1)  c = Relu(wider)
+            deeper = Conv<group = 144, pads = [2, 2, 2, 2]>(c, d1)  d = Relu(deeper)  second = Conv(d, p1)
+            sum = Add(first, second)  y = GlobalAveragePool(sum) }""",
+        w0=(96, 16, 1, 1), d0=(96, 1, 3, 3), p0=(24, 96, 1, 1), w1=(144, 24, 1, 1), d1=(144, 1, 5, 5),
+        p1=(24, 144, 1, 1),
+    )  # fmt: skip
+
+
 def shifted_windows():
     return block(
         """(float[32, 14, 14, 128] x) => (float[] y) {
@@ -281,7 +294,8 @@ CASES = [
     (small_mlp, "fp16", "normalize productPair"),
     (encoder_layer, "fp16", ENCODER),
     (encoder_layer, "fp32", ENCODER),
-    (inverted_residual, "fp16", "convert conv.tiled conv.direct excite conv.tiled convert"),
+    (inverted_residual, "fp16", "convert invertedBottleneck excite conv.tiled convert"),
+    (mobile_blocks, "fp16", "convert invertedBottleneck invertedBottleneck reduce"),
     (shifted_windows, "fp16", "normedMatmul"),
     (masked_windows, "fp16", "normedMatmul repeatedMaskAttention matmul.tiled normalize matmul.tiled"),
     (segmentation_head, "fp16", "conv.direct resize"),
@@ -395,6 +409,15 @@ def test_an_inverted_residual_in_int8_by_a_cache_from_the_cpu(kiln):
     np.save("x.npy", np.random.default_rng(0).standard_normal((32, 32, 28, 28), np.float32))
     flags = ["--precision=int8", "--calibration-cache=ranges.cache"]
     kiln("build", "model.onnx", "-o", "cpu.plan", "--backend=cpu", "--effort=0", "--calibration-data=x.npy", *flags)
-    tactics = [step["tactic"].removeprefix("cuda.") for step in profile_of(kiln, *flags)["steps"]]
-    block = ["quantizedConv.tiled", "quantizedConv.depthwise", "excite", "quantizedConv.tiled"]
-    assert tactics == ["pointwise", "convert", *block, "convert"]
+    fused = profile_of(kiln, *flags)
+    apart = profile_of(kiln, *flags, "--set=disable-rewrites=inverted-bottleneck-quantizedConv")
+    for profile, first in (fused, "invertedBottleneck"), (apart, "quantizedConv.tiled quantizedConv.depthwise"):
+        tactics = [step["tactic"].removeprefix("cuda.") for step in profile["steps"]]
+        assert tactics == f"pointwise convert {first} excite quantizedConv.tiled convert".split()
+    assert fused["eight_bit_share"] == apart["eight_bit_share"] == 1
+
+
+def test_an_inverted_bottleneck_needs_no_hopper(kiln):
+    onnx.save(mobile_blocks(), "model.onnx")
+    steps = profile_of(kiln, "--precision=bf16", architecture="sm_80")["steps"]
+    assert [step["op"] for step in steps] == ["convert", "invertedBottleneck", "invertedBottleneck", "reduce"]

@@ -343,6 +343,21 @@ NORMED = Recipe(
     tolerance=4e-3,
 )
 
+BOTTLENECK = Recipe(
+    "float[n, 8, 9, 9] x",
+    [
+        "$w = Conv(x, widen, b) $r = Relu($w) $d = Conv<group = 32, strides = [2, 2], pads = [1, 1, 1, 1]>($r, taps, b)"
+        " $a = Relu($d) $p = Conv($a, narrow) $ = Tanh($p)"
+    ],
+    [{"x": waves(2, 8, 9, 9)}],
+    [*OFFLINE[:-1], "--shape=x=2x8x9x9:4000x8x9x9:4000x8x9x9"],
+    {
+        "widen": waves(32, 8, 1, 1) / 4, "b": waves(32), "taps": waves(32, 1, 3, 3) / 4,
+        "narrow": waves(8, 32, 1, 1) / 8,
+    },
+    tolerance=4e-3,
+)  # fmt: skip
+
 PARTS = Recipe(
     "float[n, 4096] x",
     ["Softmax(x)"],
@@ -462,6 +477,7 @@ RECIPES = {
     "fused-products": FUSED_PRODUCTS,
     "thinned": THINNED,
     "normed": NORMED,
+    "bottleneck": BOTTLENECK,
     "parts": PARTS,
     "images": IMAGES,
     "decoder-int4": Decoder("int4", np.arange(-8, 8) / 32),

@@ -2,6 +2,7 @@
 #include "tests/random/weaver.h"
 
 #include <kiln/ops/fused_conv.h>
+#include <kiln/ops/inverted_bottleneck.h>
 #include <kiln/ops/product_pair.h>
 #include <kiln/ops/sampling.h>
 
@@ -79,6 +80,16 @@ Wire fusedProducts(Weaver& weaver) {
     Program const relu = builder.finish(builder.apply(Opcode::kRelu, builder.input(0, Type::kFloat32)));
     if (weaver.chance(40)) {
         return net.node(ops::ProductPair{true, relu}, {x, weights, net.weights({8, 24, 1, 1}, -0.3, 0.3)});
+    }
+    if (weaver.chance(40)) {
+        int64_t const side = weaver.oneOf({3, 5});
+        int64_t const stride = weaver.between(1, 2);
+        ops::Conv const window{{stride, stride}, {1, 1}, {side / 2, 1}, {side / 2, side / 2}, 24, relu};
+        Values inputs{x, weights, net.weights({24, 1, side, side}, -0.3, 0.3)};
+        if (weaver.chance(50)) {
+            inputs.push_back(net.weights({8, 24, 1, 1}, -0.3, 0.3));
+        }
+        return withTail(weaver, net.node(ops::InvertedBottleneck{window, relu, inputs.size() > 3}, inputs));
     }
     ops::FusedConv fused{{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, relu};
     if (weaver.chance(50)) {

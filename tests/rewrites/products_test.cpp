@@ -100,6 +100,34 @@ TEST_F(GpuProducts, OtherNormsStayApart) {
     EXPECT_EQ(std::ranges::count(opsOnGpu(), "normedMatmul"), 0);
 }
 
+TEST_F(GpuProducts, AnInvertedBottleneckIsOneNode) {
+    Wire const x = net.in({2, 8, 20, 20});
+    net.out(x.conv(32, 1).relu().conv(32, 3, 1, 32).relu().conv(8, 1) + x);
+    Wire const filtered = x.conv(24, 1).apply(kGelu).conv(24, 5, 2, 24);
+    net.out(filtered);
+    net.out(filtered.conv(8, 1));
+    EXPECT_EQ(opsOnGpu(), (Steps{"invertedBottleneck", "invertedBottleneck", "conv"}));
+    EXPECT_EQ(std::ranges::count(opsOnGpu("fp32"), "invertedBottleneck"), 0);
+}
+
+TEST_F(GpuProducts, SeparableConvolutionsJoinTheOneBefore) {
+    net.out(net.in({2, 8, 20, 20}).conv(16, 1).conv(16, 3, 1, 16).relu().conv(16, 1).relu().conv(16, 3, 1, 16));
+    EXPECT_EQ(opsOnGpu(), (Steps{"invertedBottleneck", "invertedBottleneck"}));
+}
+
+TEST_F(GpuProducts, OtherDepthwiseConvolutionsStayApart) {
+    Wire const x = net.in({2, 8, 20, 20});
+    net.out(x.conv(16, 3).conv(16, 3, 1, 16));
+    net.out(x.conv(16, 1).conv(16, 7, 1, 16));
+    net.out(x.conv(16, 1).conv(16, 3, 3, 16));
+    net.out(x.conv(16, 1).conv(32, 3, 1, 16));
+    Wire const shared = x.conv(16, 1);
+    net.out(shared.conv(16, 3, 1, 16) + shared);
+    // With more weights than results, it would not have to compete with its parts.
+    net.out(net.in({1, 64, 4, 4}).conv(128, 1).conv(128, 3, 1, 128));
+    EXPECT_EQ(std::ranges::count(opsOnGpu(), "invertedBottleneck"), 0);
+}
+
 TEST_F(GpuProducts, ADepthwiseConvolutionInInt8KeepsItsSmallChannels) {
     constexpr int64_t kChannels = 8;
     constexpr int64_t kPixels = 144;

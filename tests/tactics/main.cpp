@@ -99,9 +99,10 @@ void expectExpanded(Checker& checker, Trial const& trial, std::string const& gon
 /// With an op's tactics off, its nodes are expanded as on a device that has none.
 void addExpansionTests(Inventory const& inventory) {
     for (std::string const gone :
-         {"attention", "conv+program", "deconv+program", "dequantize", "fusedConv", "fusedLinear", "gatherElements",
-          "gatherNd", "linear", "matmul+program", "normalize", "normedMatmul", "pad", "productPair", "quantize",
-          "quantizedAttention", "recurrent", "rotary", "softmax"}) {
+         {"attention",      "conv+program", "deconv+program",     "dequantize", "fusedConv",          "fusedLinear",
+          "gatherElements", "gatherNd",     "invertedBottleneck", "linear",     "matmul+program",     "normalize",
+          "normedMatmul",   "pad",          "productPair",        "quantize",   "quantizedAttention", "recurrent",
+          "rotary",         "softmax"}) {
         std::string const op = gone.substr(0, gone.find('+'));
         std::string disabled;
         for (TacticEntry const& tactic : inventory.tactics) {

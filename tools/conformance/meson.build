@@ -22,6 +22,7 @@ tactic_checker = static_library(
     'cases/generation.cpp',
     'cases/image_statistics.cpp',
     'cases/indexing.cpp',
+    'cases/inverted_bottleneck.cpp',
     'cases/linear.cpp',
     'cases/matmul.cpp',
     'cases/movement.cpp',

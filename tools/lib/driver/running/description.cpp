@@ -1,6 +1,7 @@
 #include "tools/lib/driver/running/description.h"
 
 #include <kiln/ops/fused_conv.h>
+#include <kiln/ops/inverted_bottleneck.h>
 #include <kiln/ops/product_pair.h>
 #include <kiln/ops/quantized.h>
 #include <kiln/ops/quantized_attention.h>
@@ -10,6 +11,21 @@ namespace kiln::driver {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+/// Of those convolutions of an inverted bottleneck that are in 8 bits, or of all.
+double bottleneckMultiplyAdds(Json const& step, bool onlyBytes) {
+    auto const shapeOf = [](Json const& tensor) { return toShape(tensor.at("shape").get<Ints>()); };
+    double work = 0;
+    Shape image = shapeOf(step.at("inputs").at(0));
+    for (Json const& weights : step.at("inputs")) {
+        if (weights.at("layout") == toText(Layout::kPacked)) {
+            bool const counts = !onlyBytes || weights.at("type") == toText(Type::kInt8);
+            work += counts ? static_cast<double>((image[0] * volume(image, 2) * volume(shapeOf(weights))).value) : 0;
+            image = shapeOf(step.at("outputs").at(0));
+        }
+    }
+    return work;
+}
 
 /// 0 for a step that is no product.
 double multiplyAddsOf(Json const& step) {
@@ -32,6 +48,9 @@ double multiplyAddsOf(Json const& step) {
         return count(volume(shape("inputs", 0)) + volume(shape("outputs", 0))) *
                count(weights[weights.size() == 2 ? 1 : 0]);
     }
+    if (op == ops::InvertedBottleneck::op()) {
+        return bottleneckMultiplyAdds(step, false);
+    }
     if (op == ops::MatMul::op() || op == ops::QuantizedMatMul::op()) {
         return count(volume(shape("outputs", 0))) * count(shape("inputs", 0).back());
     }
@@ -48,7 +67,7 @@ void addEightBitFacts(Json& profile) {
         double const work = multiplyAddsOf(step);
         all += work;
         if (multipliesBytes(step)) {
-            eightBit += work;
+            eightBit += step.at("op") == ops::InvertedBottleneck::op() ? bottleneckMultiplyAdds(step, true) : work;
         } else if (work > 0 && step.at("reason").get<std::string>().empty()) {
             step["reason"] = step.at("op") == ops::Attention::op()
                                  ? "in float, as attention takes 8 bits only in FP8 with calibration.attention"
@@ -65,6 +84,9 @@ bool multipliesBytes(Json const& step) {
     if (op == ops::ProductPair::op()) {
         Json const& weights = step.at("inputs").at(1).at("type");
         return weights == toText(Type::kInt8) || weights == toText(Type::kFloat8);
+    }
+    if (op == ops::InvertedBottleneck::op()) {
+        return bottleneckMultiplyAdds(step, true) > 0;
     }
     return op == ops::QuantizedConv::op() || op == ops::QuantizedMatMul::op() || op == ops::QuantizedAttention::op();
 }
