@@ -17,6 +17,21 @@ std::string coordinateList(Space const& space, char const* prefix) {
     return list;
 }
 
+Accuracy accuracyOf(Task const& task, Program const& program) {
+    bool const givesNarrow = std::all_of(task.outputs.begin(), task.outputs.end(), [&](Port const& port) {
+        return sizeOf(port.type) == 2 ||
+               (sizeOf(port.type) == 1 && port.type != Type::kBool && sizeOf(task.precision) == 2);
+    });
+    auto const isByte = [](Type type) { return type == Type::kInt8 || type == Type::kUInt8; };
+    bool const multipliesBytes = task.inputs.size() > 1 && isByte(task.input().type()) && task.input(1).isConstant() &&
+                                 task.input(1).type() == Type::kInt8;
+    bool const isRounded = multipliesBytes || (!program.empty() && isByte(program.back().type));
+    if (!givesNarrow) {
+        return Accuracy::kFull;
+    }
+    return isRounded && task.settings().setting("precision") == "int8" ? Accuracy::kCoarse : Accuracy::kQuick;
+}
+
 } // namespace
 
 std::string deviceName(Type type) {
@@ -220,11 +235,7 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
         loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
         types.push_back(operand.type);
     }
-    bool const givesNarrow = std::all_of(mTask.outputs.begin(), mTask.outputs.end(), [&](Port const& port) {
-        return sizeOf(port.type) == 2 ||
-               (sizeOf(port.type) == 1 && port.type != Type::kBool && sizeOf(mTask.precision) == 2);
-    });
-    define(programSource(name + "Function", program, types, results, givesNarrow));
+    define(programSource(name + "Function", program, types, results, accuracyOf(mTask, program)));
     mMethods += text("template <int kLanes> ", name, "Function<kLanes> ", name, "(", coordinateList(space, "Index i"),
                      ") const { return {", loads, "}; }\n");
 }

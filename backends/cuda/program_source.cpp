@@ -26,7 +26,18 @@ std::string call(Instruction const& instruction, bool isQuick) {
     return source + ")";
 }
 
-std::string valueOf(Program const& program, size_t number, bool isQuick) {
+/// The x of a SiLU, x * sigmoid(x), or -1.
+int32_t siluArgumentOf(Program const& program, Instruction const& product) {
+    for (int side = 0; side < 2 && product.opcode == Opcode::kMultiply && product.type == Type::kFloat32; ++side) {
+        Instruction const& gate = program[product.operands[side]];
+        if (gate.opcode == Opcode::kSigmoid && gate.operands[0] == product.operands[1 - side]) {
+            return gate.operands[0];
+        }
+    }
+    return -1;
+}
+
+std::string valueOf(Program const& program, size_t number, Accuracy accuracy) {
     Instruction const& instruction = program[number];
     Instruction const& operand = program[instruction.operands[0]];
     Type const type = instruction.type;
@@ -34,6 +45,10 @@ std::string valueOf(Program const& program, size_t number, bool isQuick) {
         (operand.type == Type::kInt8 || operand.type == Type::kUInt8)) {
         return text("floatAt<", deviceName(operand.type), ">(input", operand.integer, ", lane)");
     }
+    if (int32_t const x = siluArgumentOf(program, instruction); x >= 0 && accuracy == Accuracy::kCoarse) {
+        return text("coarseSilu(v", x, ")");
+    }
+    bool const isQuick = accuracy != Accuracy::kFull;
     switch (instruction.opcode) {
     case Opcode::kInput: return text("convert<", wideName(type), ">(input", instruction.integer, "[lane])");
     case Opcode::kConstant:
@@ -86,7 +101,7 @@ Ending endingOf(Program const& program) {
 } // namespace
 
 std::string programSource(std::string const& name, Program const& program, std::vector<Type> const& operands,
-                          size_t results, bool isQuick) {
+                          size_t results, Accuracy accuracy) {
     std::string source = "template <int kLanes> struct " + name + " {\n";
     for (size_t index = 0; index < operands.size(); ++index) {
         source += text("Pack<", deviceName(operands[index]), ", kLanes> input", index + results, ";\n");
@@ -103,7 +118,7 @@ std::string programSource(std::string const& name, Program const& program, std::
     source += text("Pack<", wideName(program[ending.last].type), ", kLanes> results;\n");
     source += "#pragma unroll\nfor (int lane = 0; lane < kLanes; ++lane) {\n";
     for (size_t number = 0; number <= ending.last; ++number) {
-        source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program, number, isQuick));
+        source += text(wideName(program[number].type), " const v", number, " = ", valueOf(program, number, accuracy));
         source += ";\n";
     }
     return text(source, "results[lane] = v", ending.last, ending.suffix, ";\n}\nreturn ", ending.result, ";\n}\n};");

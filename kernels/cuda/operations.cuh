@@ -185,3 +185,11 @@ __device__ inline float quickGelu(float x) {
     }
     return fmaf(-distance, quickExp2(exponent), opRelu(x));
 }
+
+/// x * sigmoid(x) with one special function in place of two. It errs by up to |x| / 4096, which only 8 bits hide.
+__device__ inline float coarseSilu(float x) {
+    float const half = 0.5F * x;
+    float tangent;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(half));
+    return fmaf(half, tangent, half);
+}
