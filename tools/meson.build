@@ -33,7 +33,13 @@ kiln_command = executable(
   install_rpath: get_option('wheel') ? '$ORIGIN/..' : '$ORIGIN/..' / get_option('libdir'),
 )
 
-executable('traffic_benchmark', 'benchmarks/timers/traffic.cpp', dependencies: kiln_dep, override_options: ['optimization=1'])
+executable(
+  'traffic_benchmark',
+  'benchmarks/timers/traffic.cpp',
+  dependencies: kiln_dep,
+  include_directories: source_root,
+  override_options: ['optimization=1'],
+)
 
 # For the libraries that other runtimes load. Threads of Kiln's plugins may outlive the runtime's use of them.
 integration_kwargs = {

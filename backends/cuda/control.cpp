@@ -4,6 +4,7 @@
 #include "backends/cuda/tactic.h"
 
 #include <kiln/ops/control.h>
+#include <kiln/sdk/subgraph.h>
 
 namespace kiln::cuda {
 namespace {
@@ -63,7 +64,7 @@ private:
         auto const schema = mNode.as<ops::If>();
         auto const take = [&](VGraph const* graph) {
             std::vector<Move> moves;
-            for (Tensor const& result : call(run, graph, inputsFrom(run, 1))) {
+            for (Tensor const& result : callSubgraph(run, graph, tensorsFrom(mNode, run, 1))) {
                 moves.push_back(moveTo(run, moves.size(), result));
             }
             copy(run, moves);
@@ -81,7 +82,7 @@ private:
     void loop(Run run) const {
         auto const schema = mNode.as<ops::Loop>();
         Decision decision{run.in(1), static_cast<int64_t*>(run.workspace(sizeof(int64_t))), scalar<int64_t>(run, 0)};
-        Tensors arguments = inputsFrom(run, 1);
+        Tensors arguments = tensorsFrom(mNode, run, 1);
         arguments[0] = {linearShape(Type::kInt64, {}), decision.iteration};
         std::vector<Move> moves;
         for (int64_t index = 0; index < schema.carried; ++index) {
@@ -90,7 +91,7 @@ private:
         }
         copy(run, moves);
         auto const iterate = [&] {
-            Tensors const results = call(run, schema.body, arguments);
+            Tensors const results = callSubgraph(run, schema.body, arguments);
             moves.clear();
             for (int64_t index = 0; index + 1 < std::ssize(results); ++index) {
                 moves.push_back(
@@ -127,22 +128,6 @@ private:
         Value const value = mNode.input(input);
         return value.hasElements() ? static_cast<Element>(run.evaluate(value.elements()[0]))
                                    : fetch<Element>(run, run.in(input));
-    }
-
-    Tensors inputsFrom(Run run, size_t first) const {
-        Tensors tensors;
-        for (size_t index = first; index < mNode.inputCount(); ++index) {
-            tensors.push_back({run.input(index), const_cast<void*>(run.in(index))});
-        }
-        return tensors;
-    }
-
-    /// A scheduled graph's results have memory of their own, so they can be copied over its arguments.
-    static Tensors call(Run run, VGraph const* graph, Tensors const& arguments) {
-        Tensors results(graph->outputs().size());
-        Checked checked;
-        checked(run.raw().call(graph, arguments, results.data(), checked));
-        return results;
     }
 
     static Move moveTo(Run run, size_t output, Tensor const& tensor, int64_t const* layer = nullptr) {

@@ -20,7 +20,7 @@ struct Sharing {
           weightBytes(units * share * lanes * static_cast<int64_t>(sizeOf(task.inputs[1].type))),
           isResident(stateBytes() + weightBytes <= propertiesOf(task).sharedBytes) {}
 
-    std::string name() const { return text(blocks, "x", rows); }
+    std::string variant() const { return text(blocks, "x", rows); }
     /// With room for the alignment of each part.
     int64_t stateBytes() const { return 4 * rows * (units + slices * share * lanes) + 64; }
     int64_t sharedBytes() const { return stateBytes() + (isResident ? weightBytes : 0); }
@@ -74,7 +74,7 @@ double estimate(Task const& task, Sharing const& sharing) {
 Proposals offerRecurrent(Task const& task) {
     Proposals proposals;
     for (Sharing const& sharing : sharingsOf(task)) {
-        Proposal& proposal = proposals.emplace_back(task.propose(Layout::kStrided, sharing.name()));
+        Proposal& proposal = proposals.emplace_back(task.propose(Layout::kStrided, sharing.variant()));
         proposal.microseconds = estimate(task, sharing);
         Dim const traded = volume(sharing.tradedShape(task)) * 4;
         proposal.workspaceBytes = rangeOf(traded).max == INT64_MAX ? optimumOf(traded) : rangeOf(traded).max;
@@ -83,24 +83,20 @@ Proposals offerRecurrent(Task const& task) {
 }
 
 KernelPtr createRecurrent(Task const& task, std::string const& variant) {
-    std::vector<Sharing> const sharings = sharingsOf(task);
-    auto const sharing = std::ranges::find(sharings, variant, &Sharing::name);
-    if (sharing == sharings.end()) {
-        fail("the recurrent kernel has no variant '", variant, "' for this layer");
-    }
-    Shape const traded = sharing->tradedShape(task);
+    Sharing const sharing = named(sharingsOf(task), variant);
+    Shape const traded = sharing.tradedShape(task);
     Generator generator(task, volume(traded) * 4);
     addRecurrentLayer(generator);
-    generator.constant("kBlocks", sharing->blocks);
-    generator.constant("kRows", sharing->rows);
-    generator.constant("kShare", sharing->share);
-    generator.constant("kSlices", sharing->slices);
-    generator.constant("kIsResident", sharing->isResident);
+    generator.constant("kBlocks", sharing.blocks);
+    generator.constant("kRows", sharing.rows);
+    generator.constant("kShare", sharing.share);
+    generator.constant("kSlices", sharing.slices);
+    generator.constant("kIsResident", sharing.isResident);
     generator.tensor("traded", scratch(Type::kFloat32, traded));
-    return kernelOf({generator.compile("recurrent", {{traded[0] * sharing->blocks, 1, 1},
+    return kernelOf({generator.compile("recurrent", {{traded[0] * sharing.blocks, 1, 1},
                                                      kThreads,
-                                                     static_cast<uint32_t>(sharing->sharedBytes()),
-                                                     {static_cast<uint32_t>(sharing->blocks), 1, 1}})});
+                                                     static_cast<uint32_t>(sharing.sharedBytes()),
+                                                     {static_cast<uint32_t>(sharing.blocks), 1, 1}})});
 }
 
 KILN_REGISTER(registry) { addTactic<ops::Recurrent>(registry, createRecurrent, offerRecurrent); }

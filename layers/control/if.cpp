@@ -41,7 +41,8 @@ public:
     static void execute(Node node, Run run) {
         auto const branches = node.as<Schema>();
         bool const holds = Storage(run).read<uint8_t>(run.in()) != 0;
-        deliver(node, run, call(run, holds ? branches.thenBranch : branches.elseBranch, tensorsFrom(node, run, 1)));
+        deliver(node, run,
+                callSubgraph(run, holds ? branches.thenBranch : branches.elseBranch, tensorsFrom(node, run, 1)));
     }
 };
 

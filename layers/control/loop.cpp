@@ -46,7 +46,7 @@ public:
     /// Runs the body once, and gives its condition.
     bool advance() {
         mStorage.copy(mCounter.get(), &mCount, sizeof mCount, Direction::kToDevice);
-        Tensors const results = call(mRun, mLoop.body, mArguments);
+        Tensors const results = callSubgraph(mRun, mLoop.body, mArguments);
         for (int64_t index = 0; index < mLoop.carried; ++index) {
             // Buffers alternate, as a result may be another argument passed through.
             Buffer& buffer = mCarried[2 * index + mCount % 2];

@@ -39,21 +39,6 @@ void checkArguments(VGraph const* graph, size_t skipped, Values const& arguments
 
 Values inputsFrom(Node node, size_t first) { return {node.info()->inputs.begin() + first, node.info()->inputs.end()}; }
 
-Tensors tensorsFrom(Node node, Run run, size_t first) {
-    Tensors tensors;
-    for (size_t index = first; index < node.inputCount(); ++index) {
-        tensors.push_back({run.input(index), const_cast<void*>(run.in(index))});
-    }
-    return tensors;
-}
-
-Tensors call(Run run, VGraph const* graph, Tensors const& arguments) {
-    Tensors results(graph->outputs().size());
-    Checked checked;
-    checked(run.raw().call(graph, arguments, results.data(), checked));
-    return results;
-}
-
 void deliver(Node node, Run run, Tensors const& results) {
     for (Dim const symbol : node.symbols()) {
         int64_t length = 0;

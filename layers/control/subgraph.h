@@ -1,7 +1,8 @@
-// What branches and loops share: checking a subgraph, calling it, and passing its results on.
+// What branches and loops share: checking a subgraph, and passing its results on.
 #pragma once
 
 #include <kiln/sdk/layer.h>
+#include <kiln/sdk/subgraph.h>
 
 namespace kiln::layers {
 
@@ -14,8 +15,6 @@ void expectAlike(Value value, Value model, char const* role);
 /// Checks that `graph` takes `arguments` after its first `skipped` inputs. Symbolic lengths are checked by each call.
 void checkArguments(VGraph const* graph, size_t skipped, Values const& arguments, char const* role);
 
-Tensors tensorsFrom(Node node, Run run, size_t first);
-Tensors call(Run run, VGraph const* graph, Tensors const& arguments);
 /// Gives the node's symbols the lengths that the results have, and copies those to its outputs.
 void deliver(Node node, Run run, Tensors const& results);
 

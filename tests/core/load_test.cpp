@@ -2,6 +2,7 @@
 #include "tests/core/heap.h"
 #include "tests/rewrites/net.h"
 #include "tests/support/support.h"
+#include "tools/benchmarks/timers/metered_memory.h"
 
 #include <kiln/ops/matmul.h>
 
@@ -19,34 +20,6 @@ constexpr int64_t kLargestBatch = 12;
 struct Case {
     HostTensor input;
     HostTensor output;
-};
-
-/// The device's own, with a count of the bytes that are in use. The heap does not show a GPU's.
-class MeteredMemory final : public VMemory {
-public:
-    explicit MeteredMemory(VDevice& device) : mDevice(device) {}
-
-    void* allocate(size_t bytes, VErrorSink& error) noexcept override {
-        std::scoped_lock const lock(mMutex);
-        void* const block = mDevice.allocate(bytes, error);
-        mBlocks[block] = bytes;
-        return block;
-    }
-    void free(void* block) noexcept override {
-        std::scoped_lock const lock(mMutex);
-        mBlocks.erase(block);
-        mDevice.free(block);
-    }
-    /// While no thread runs.
-    size_t bytes() const {
-        return std::accumulate(mBlocks.begin(), mBlocks.end(), size_t{0},
-                               [](size_t sum, auto const& block) { return sum + block.second; });
-    }
-
-private:
-    VDevice& mDevice;
-    std::mutex mMutex;
-    std::map<void*, size_t> mBlocks;
 };
 
 /// A context with a stream and buffers of its own.

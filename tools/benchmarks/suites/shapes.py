@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ CALLS = 110
 #: One more than traffic_benchmark takes to warm up.
 TRIAL_CALLS = 11
 CPU_THREADS = 2
+ELEMENT_BYTES = {"fp16": 2, "fp32": 4}
 
 
 def random_shapes(*axes: int | tuple[int, int]) -> list[str]:
@@ -24,6 +26,12 @@ def random_shapes(*axes: int | tuple[int, int]) -> list[str]:
     lots = random.Random(0)
     bounds = [(axis, axis) if isinstance(axis, int) else axis for axis in axes]
     return ["x".join(str(lots.randint(*each)) for each in bounds) for _ in range(CALLS)]
+
+
+def weight_count(model: Path) -> int:
+    import onnx
+
+    return sum(math.prod(each.dims) for each in onnx.load(model, load_external_data=False).graph.initializer)
 
 
 @dataclass
@@ -35,6 +43,8 @@ class Plan:
     inputs: list[str]
     file: Path
     figures: Row
+    #: In the plan's precision.
+    model_weight_bytes: int
     is_trial: bool
 
     def stream(self, label: str, shapes: list[str], *flags: str) -> Result:
@@ -43,6 +53,7 @@ class Plan:
         settings = [f"--set={each}" for each in self.kiln.settings]
         times = json.loads(output_of(self.kiln.program("traffic_benchmark"), self.file, *flags, *settings, input=lines))
         figures = {"repeated_ms": times["repeated_ms"], "over_repeated": times["ratio"]}
+        figures["device_weights_over_model"] = times["device_weight_bytes"] / self.model_weight_bytes
         return Result(f"{self.model.parent.name}, {label}", times["changing_ms"], figures=figures)
 
     def median_ms(self, shape: str) -> float:
@@ -69,8 +80,8 @@ class Builder:
         flags = [f"--shape={name}={shape}" for name in inputs if shape]
         model, file = self.export / "model.onnx", self.folder / f"{self.export.name}-{shape}.plan"
         cost = self.kiln.with_kernel_cache("").build(model, file, "--precision", precision, *flags)
-        figures = {"build_seconds": cost.seconds, "weight_bytes": self.kiln.report("inspect", file)["weight_bytes"]}
-        return Plan(self.kiln, model, inputs, file, figures, self.is_trial)
+        weight_bytes = weight_count(model) * ELEMENT_BYTES[precision]
+        return Plan(self.kiln, model, inputs, file, {"build_seconds": cost.seconds}, weight_bytes, self.is_trial)
 
 
 def bert_base(builder: Builder) -> Iterator[Result]:
@@ -79,6 +90,7 @@ def bert_base(builder: Builder) -> Iterator[Result]:
     yield unranged.stream("batch 1, no ranges", random_shapes(1, (8, 128)))
     yield ranged.stream("batch 1 to 8", random_shapes((1, 8), (8, 128)))
     yield ranged.stream("new addresses", random_shapes(1, 128), "--new-addresses")
+    yield ranged.stream("the whole range", random_shapes((1, 2 if builder.is_trial else 32), (8, 512)))
     for shape in ("1x16", "1x128", "8x128", "32x512"):
         static = builder.build(shape)
         yield ranged.against(static, "ranges", shape)

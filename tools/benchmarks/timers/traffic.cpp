@@ -1,4 +1,6 @@
 // Times a plan on a stream of changing shapes, and on the same shapes repeated. See docs/benchmarks.md.
+#include "tools/benchmarks/timers/metered_memory.h"
+
 #include <kiln/sdk/half.h>
 #include <kiln/sdk/host.h>
 
@@ -127,7 +129,8 @@ double meanOf(std::vector<double> const& times) {
            static_cast<double>(times.size() - kWarmUpCalls);
 }
 
-void compare(VEngine const& engine, std::vector<Call> const& calls, size_t addressStep) {
+/// The mean times of changing shapes and of repeated ones.
+std::pair<double, double> compare(VEngine const& engine, std::vector<Call> const& calls, size_t addressStep) {
     std::vector<double> changing;
     std::vector<double> repeated;
     Client timed(engine, calls);
@@ -147,8 +150,20 @@ void compare(VEngine const& engine, std::vector<Call> const& calls, size_t addre
             fail("call ", repeated.size(), " gives other outputs at first sight than when it is repeated");
         }
     }
-    std::cout << R"({"changing_ms": )" << meanOf(changing) << R"(, "repeated_ms": )" << meanOf(repeated)
-              << R"(, "ratio": )" << meanOf(changing) / meanOf(repeated) << "}\n";
+    return {meanOf(changing), meanOf(repeated)};
+}
+
+/// What an engine of the plan still holds on its device once a context has made all the calls and is gone.
+size_t weightBytes(Host const& host, std::string const& plan, VDevice& device, std::vector<Call> const& calls) {
+    MeteredMemory memory(device);
+    Owned<VEngine> const engine = host.loadFile(plan, {}, &memory);
+    {
+        Client client(*engine, calls);
+        for (Call const& call : calls) {
+            client.time(call, 0);
+        }
+    }
+    return memory.bytes();
 }
 
 struct Options {
@@ -183,8 +198,13 @@ Options readOptions(std::vector<std::string> const& words) {
 
 int main(int count, char** words) try {
     kiln::Options const options = kiln::readOptions({words + 1, words + count});
-    kiln::Owned<kiln::VEngine> const engine = kiln::Host(options.settings).loadFile(options.plan);
-    kiln::compare(*engine, kiln::readCalls(std::cin), options.addressStep);
+    kiln::Host const host(options.settings);
+    kiln::Owned<kiln::VEngine> const engine = host.loadFile(options.plan);
+    auto const calls = kiln::readCalls(std::cin);
+    auto const [changing, repeated] = kiln::compare(*engine, calls, options.addressStep);
+    size_t const weights = kiln::weightBytes(host, options.plan, *engine->device(), calls);
+    std::cout << R"({"changing_ms": )" << changing << R"(, "repeated_ms": )" << repeated << R"(, "ratio": )"
+              << changing / repeated << R"(, "device_weight_bytes": )" << weights << "}\n";
     return 0;
 } catch (std::exception const& error) {
     std::cerr << "traffic_benchmark: " << error.what() << '\n';

@@ -82,7 +82,7 @@ public:
     /// Gives one of the node's symbols its value. The outputs exist once all have one.
     virtual bool resolve(Dim symbol, int64_t value, VErrorSink& error) noexcept = 0;
     /// Runs a subgraph of this node on dense row-major tensors in the device's memory. The results stay
-    /// until its next call, whose inputs they must not be. Needs an offer with `runsOnHost`.
+    /// until its next call, whose inputs they must not be. Without `runsOnHost`, the call may be recorded.
     virtual bool call(VGraph const* subgraph, Span<Tensor> inputs, Tensor* outputs, VErrorSink& error) noexcept = 0;
 
 protected:

@@ -89,8 +89,8 @@ protected:
     ~VOfferSink() = default;
 };
 
-/// Frozen. run() allocates nothing, locks nothing and does not wait, unless the offer says `runsOnHost`.
-/// It is not called when every output is empty.
+/// Frozen. run() allocates nothing, locks nothing and does not wait, unless the offer says `runsOnHost` or it
+/// steers subgraphs in a run that is not recorded. It is not called when every output is empty.
 class VLauncher : public VObject {
 public:
     virtual bool run(VRun& run, VErrorSink& error) noexcept = 0;

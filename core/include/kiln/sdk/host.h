@@ -73,10 +73,10 @@ public:
         return Owned<VEngine>(
             checked(mHost->load({sizeof(LoadRequest), viewOf(settings), memory, nullptr, plan}, checked)));
     }
-    Owned<VEngine> loadFile(std::string const& path, Settings const& settings = {}) const {
+    Owned<VEngine> loadFile(std::string const& path, Settings const& settings = {}, VMemory* memory = nullptr) const {
         Checked checked;
         return Owned<VEngine>(
-            checked(mHost->load({sizeof(LoadRequest), viewOf(settings), nullptr, path.c_str(), {}}, checked)));
+            checked(mHost->load({sizeof(LoadRequest), viewOf(settings), memory, path.c_str(), {}}, checked)));
     }
 
 private:
