@@ -219,7 +219,6 @@ struct Consumer {
             ChunkWeights const& weights = shared.weights[position % kStages];
             shared.weightRing.await(kKeepsWeights ? index : position);
             Fragment<kColumns, int> bits;
-            asm volatile("bar.sync %0, 256;" ::"r"(2 + warp / 4));
             startFirst(bits, number, weights);
             requestOperands(position + kLead);
             WideEpilogue epilogue = ahead;
@@ -227,7 +226,6 @@ struct Consumer {
             // This also ends the second product of the chunk before.
             awaitProducts<0>();
             pin(bits);
-            asm volatile("bar.arrive %0, 256;" ::"r"(2 + (warp / 4 + 1) % int(kWarpGroups)));
             if (index > 0) {
                 releaseWeights(position - 1);
             }
@@ -259,7 +257,6 @@ struct Consumer {
         shared.wideOperands.fill(a, a.columns());
         shared.secondOperands.fill(a, kSecondColumns);
         asm volatile("bar.sync 1, %0;" ::"n"(kConsumerWarps * kWarpSize) : "memory");
-        asm volatile("bar.arrive 2, 256;");
 #pragma unroll 1
         for (int number = 0; hasTile(a, number); ++number) {
             runTile(number, ahead);
