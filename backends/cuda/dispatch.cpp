@@ -107,6 +107,13 @@ void Launch::launch(Run run, Parameters parameters) const {
     checked(mFunction->launch(mGeometry, pointers.data(), run.stream(), checked));
 }
 
+void WeightedKernel::load(Site site) {
+    for (WeightLoader const& loader : std::exchange(mLoaders, {})) {
+        mWeights.push_back(loader(site));
+    }
+    mDispatch.load();
+}
+
 KernelPtr kernelOf(std::vector<Dispatch> dispatches, WeightLoader loadWeights) {
     return std::make_unique<DispatchKernel>(std::move(dispatches), std::move(loadWeights));
 }

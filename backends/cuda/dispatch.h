@@ -78,6 +78,26 @@ private:
 /// Puts packed weights on the device, or finds them there.
 using WeightLoader = std::function<std::shared_ptr<void>(Site)>;
 
+/// For a kernel of one dispatch that has several sets of packed weights.
+class WeightedKernel : public Kernel {
+public:
+    WeightedKernel(Dispatch dispatch, std::vector<WeightLoader> loaders)
+        : mDispatch(std::move(dispatch)), mLoaders(std::move(loaders)) {}
+
+    void load(Site site) override;
+
+protected:
+    /// Its kPacked operand is the first set.
+    Launch launchAt(Shapes shapes) const { return {mDispatch, shapes, weights(0)}; }
+    /// Null past the last.
+    void const* weights(size_t set) const { return set < mWeights.size() ? mWeights[set].get() : nullptr; }
+
+private:
+    Dispatch mDispatch;
+    std::vector<WeightLoader> mLoaders;
+    std::vector<std::shared_ptr<void>> mWeights;
+};
+
 /// Launches the dispatches in order. `loadWeights` gives their kPacked operand, when the engine is loaded.
 KernelPtr kernelOf(std::vector<Dispatch> dispatches, WeightLoader loadWeights = nullptr);
 

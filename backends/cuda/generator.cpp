@@ -1,7 +1,6 @@
 #include "backends/cuda/generator.h"
 
 #include "backends/cuda/checks.h"
-#include "backends/cuda/program_source.h"
 
 #include <algorithm>
 
@@ -17,15 +16,23 @@ std::string coordinateList(Space const& space, char const* prefix) {
     return list;
 }
 
-Accuracy accuracyOf(Task const& task, Program const& program) {
+bool isByte(Type type) { return type == Type::kInt8 || type == Type::kUInt8; }
+
+/// Whether an epilogue gets the sums of an 8-bit product. Its operands follow that product's weights.
+bool followsBytes(Task const& task, size_t firstOperand) {
+    if (firstOperand < 2 || firstOperand > task.inputs.size()) {
+        return false;
+    }
+    Value const weights = task.input(firstOperand - 1);
+    return isByte(task.input().type()) && weights.isConstant() && weights.type() == Type::kInt8;
+}
+
+Accuracy accuracyOf(Task const& task, Program const& program, bool takesByteSums) {
     bool const givesNarrow = std::all_of(task.outputs.begin(), task.outputs.end(), [&](Port const& port) {
         return sizeOf(port.type) == 2 ||
                (sizeOf(port.type) == 1 && port.type != Type::kBool && sizeOf(task.precision) == 2);
     });
-    auto const isByte = [](Type type) { return type == Type::kInt8 || type == Type::kUInt8; };
-    bool const multipliesBytes = task.inputs.size() > 1 && isByte(task.input().type()) && task.input(1).isConstant() &&
-                                 task.input(1).type() == Type::kInt8;
-    bool const isRounded = multipliesBytes || (!program.empty() && isByte(program.back().type));
+    bool const isRounded = takesByteSums || (!program.empty() && isByte(program.back().type));
     if (!givesNarrow) {
         return Accuracy::kFull;
     }
@@ -109,7 +116,7 @@ void Generator::view(std::string const& name, Operand const& operand) {
 
 void Generator::program(std::string const& name, Program const& program, std::vector<Operand> const& operands,
                         Space const& space, Lookups const& lookups) {
-    addProgram(name, program, operands, space, lookups, 0);
+    addProgram(name, program, operands, space, lookups, 0, accuracyOf(mTask, program, false));
 }
 
 void Generator::epilogue(std::string const& name, Program const& program, size_t firstOperand, Space const& space,
@@ -118,7 +125,8 @@ void Generator::epilogue(std::string const& name, Program const& program, size_t
     for (size_t input = results; input < inputCount(program); ++input) {
         operands.push_back(inputOf(mTask, firstOperand + input - results));
     }
-    addProgram(name, program, operands, space, {}, results);
+    addProgram(name, program, operands, space, {}, results,
+               accuracyOf(mTask, program, followsBytes(mTask, firstOperand)));
 }
 
 Dispatch Generator::compile(std::string const& kernel, Grid const& grid) const {
@@ -224,7 +232,7 @@ std::string Generator::lookupExpression(Operand const& table, Operand const& ind
 }
 
 void Generator::addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                           Space const& space, Lookups const& lookups, size_t results) {
+                           Space const& space, Lookups const& lookups, size_t results, Accuracy accuracy) {
     std::vector<Type> types;
     std::string loads;
     for (Operand const& operand : operands) {
@@ -235,7 +243,7 @@ void Generator::addProgram(std::string const& name, Program const& program, std:
         loads += text(viewName, "().load<kLanes>(", coordinateList(space, "i"), "), ");
         types.push_back(operand.type);
     }
-    define(programSource(name + "Function", program, types, results, accuracyOf(mTask, program)));
+    define(programSource(name + "Function", program, types, results, accuracy));
     mMethods += text("template <int kLanes> ", name, "Function<kLanes> ", name, "(", coordinateList(space, "Index i"),
                      ") const { return {", loads, "}; }\n");
 }

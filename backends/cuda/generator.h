@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backends/cuda/dispatch.h"
+#include "backends/cuda/program_source.h"
 
 #include <kiln/sdk/program.h>
 
@@ -80,7 +81,7 @@ private:
     std::string viewExpression(Operand const& operand, Space const& space);
     std::string lookupExpression(Operand const& table, Operand const& indices, Space const& space);
     void addProgram(std::string const& name, Program const& program, std::vector<Operand> const& operands,
-                    Space const& space, Lookups const& lookups, size_t results);
+                    Space const& space, Lookups const& lookups, size_t results, Accuracy accuracy);
     void noteMagnitude(Dim value);
 
     Task mTask;

@@ -388,27 +388,16 @@ private:
     Value mTaps;
 };
 
-class BottleneckKernel final : public Kernel {
+class BottleneckKernel final : public WeightedKernel {
 public:
     BottleneckKernel(Bottleneck const& bottleneck, std::string const& variant)
-        : mDispatch(bottleneck.compile(variant)), mLoaders(bottleneck.loaders()) {}
-
-    void load(Site site) override {
-        for (size_t index = 0; WeightLoader const& loader : std::exchange(mLoaders, {})) {
-            mWeights.at(index++) = loader(site);
-        }
-        mDispatch.load();
-    }
+        : WeightedKernel(bottleneck.compile(variant), bottleneck.loaders()) {}
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        return [launch = Launch(mDispatch, shapes, mWeights[0].get()), taps = mWeights[1].get(),
-                projection = mWeights[2].get()](Run run) { launch(run, taps, projection); };
+        return [launch = launchAt(shapes), taps = weights(1), projection = weights(2)](Run run) {
+            launch(run, taps, projection);
+        };
     }
-
-private:
-    Dispatch mDispatch;
-    std::vector<WeightLoader> mLoaders;
-    std::array<std::shared_ptr<void>, 3> mWeights;
 };
 
 KILN_REGISTER(registry) {

@@ -182,27 +182,6 @@ private:
     Space mSpace;
 };
 
-class NormedKernel final : public Kernel {
-public:
-    explicit NormedKernel(NormedProduct const& product) : mDispatch(product.compile()), mLoader(product.weights()) {}
-
-    void load(Site site) override {
-        if (mLoader) {
-            mWeights = std::exchange(mLoader, nullptr)(site);
-        }
-        mDispatch.load();
-    }
-
-    Launcher configure(Shapes shapes, Site /*site*/) const override {
-        return [launch = Launch(mDispatch, shapes, mWeights.get())](Run run) { launch(run); };
-    }
-
-private:
-    Dispatch mDispatch;
-    WeightLoader mLoader;
-    std::shared_ptr<void> mWeights;
-};
-
 std::vector<NormedProduct> waysOf(Task const& task) {
     std::vector<NormedProduct> ways;
     for (Form const& form : kForms) {
@@ -216,7 +195,8 @@ KILN_REGISTER(registry) {
     addTactic<ops::NormedMatMul>(
         registry,
         [](Task const& task, std::string const& variant) -> KernelPtr {
-            return std::make_unique<NormedKernel>(named(waysOf(task), variant));
+            NormedProduct const product = named(waysOf(task), variant);
+            return kernelOf({product.compile()}, product.weights());
         },
         [](Task const& task) { return offersOf(waysOf(task)); });
 }

@@ -242,29 +242,20 @@ private:
     bool mIsConverted;
 };
 
-class PairKernel final : public Kernel {
+class PairKernel final : public WeightedKernel {
 public:
     explicit PairKernel(Pair pair)
-        : mPair(std::move(pair)), mDispatch(mPair.compile()), mLoaders{mPair.firstWeights(), mPair.secondWeights()} {}
-
-    void load(Site site) override {
-        for (WeightLoader const& loader : std::exchange(mLoaders, {})) {
-            mWeights.push_back(loader(site));
-        }
-        mDispatch.load();
-    }
+        : WeightedKernel(pair.compile(), {pair.firstWeights(), pair.secondWeights()}), mPair(std::move(pair)) {}
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
-        return [launch = Launch(mDispatch, shapes, mWeights[0].get()), mapper = mPair.mapperAt(shapes),
-                second = mWeights[1].get()](Run run) { launch(run, mapper.mapAt(run.in()), second); };
+        return [launch = launchAt(shapes), mapper = mPair.mapperAt(shapes), second = weights(1)](Run run) {
+            launch(run, mapper.mapAt(run.in()), second);
+        };
     }
 
 private:
-    /// Its task has ended by the time of load() and configure().
+    /// Its task has ended by the time of configure().
     Pair mPair;
-    Dispatch mDispatch;
-    std::vector<WeightLoader> mLoaders;
-    std::vector<std::shared_ptr<void>> mWeights;
 };
 
 std::vector<Pair> pairsOf(Task const& task) {
