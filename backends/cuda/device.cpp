@@ -92,14 +92,12 @@ Gpu emulating(Gpu gpu, Properties const& older) {
 }
 
 Gpu chooseGpu(Environment settings) {
-    if (!settings.setting("cuda.offline").empty()) {
-        return absentGpu(settings, "cuda.offline");
-    }
+    Gpu gpu = settings.setting("cuda.offline").empty() ? presentGpu(chooseOrdinal(settings))
+                                                       : absentGpu(settings, "cuda.offline");
     if (settings.setting("cuda.emulate").empty()) {
-        return presentGpu(chooseOrdinal(settings));
+        return gpu;
     }
-    Properties const older = absentGpu(settings, "cuda.emulate").properties;
-    return emulating(presentGpu(chooseOrdinal(settings)), older);
+    return emulating(std::move(gpu), absentGpu(settings, "cuda.emulate").properties);
 }
 
 /// Of FP16 tensor cores.

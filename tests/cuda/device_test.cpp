@@ -76,8 +76,16 @@ TEST(CudaEmulation, RunsTheCodeOfAnOlderGpu) {
     char const* const source = R"(static_assert(__CUDA_ARCH__ == 800); extern "C" __global__ void one() {})";
     Checked checked;
     EXPECT_TRUE(checked(checked(cuda::servicesOf(device).compile(source, "one", nullptr, checked))->load(0, checked)));
-    EXPECT_TRUE(
-        failsWith("must be older", [] { sharedHost().device({{"backend", "cuda"}, {"cuda.emulate", "sm_100"}}); }));
+}
+
+TEST_F(OfflineDevice, EmulatesOnlyOlderArchitectures) {
+    mSettings["cuda.offline"] = "sm_90";
+    mSettings["cuda.emulate"] = "sm_80";
+    EXPECT_NE(compile(Host(), R"(static_assert(__CUDA_ARCH__ == 800); extern "C" __global__ void one() {})"), nullptr);
+    for (char const* const target : {"sm_90", "sm_100"}) {
+        mSettings["cuda.emulate"] = target;
+        EXPECT_TRUE(failsWith("must be older", [&] { sharedHost().device(mSettings); }));
+    }
 }
 
 TEST_F(OfflineDevice, ReportsWhatTheCompilerSays) {

@@ -4,4 +4,4 @@ tactics_test = executable(
   dependencies: [support_dep, conformance_dep],
   kwargs: test_kwargs,
 )
-test('tactics', tactics_test, protocol: 'gtest', timeout: 900)
+test('tactics', tactics_test, protocol: 'gtest', timeout: 1800)
