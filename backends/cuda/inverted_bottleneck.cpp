@@ -60,7 +60,7 @@ double instructionsOf(Program const& program, Value weights) {
     double instructions = fitted::kForElement;
     for (Instruction const& instruction : program) {
         Opcode const opcode = instruction.opcode;
-        if (opcode >= Opcode::kSqrt && opcode <= Opcode::kGeluTanh && opcode != Opcode::kRelu) {
+        if (isTranscendental(opcode)) {
             instructions +=
                 weights.type() == Type::kInt8 ? fitted::kForCoarseTranscendental : fitted::kForTranscendental;
         } else if (opcode != Opcode::kInput && opcode != Opcode::kConstant && opcode != Opcode::kCast) {

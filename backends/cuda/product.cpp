@@ -223,6 +223,10 @@ PackedWeights Product::packed(WarpTile const& tile, Packing packing) const {
     return {matrix, elementBytes() == 1 ? weights.type() : element, std::move(packing), runOf(tile), panels()};
 }
 
+bool isTranscendental(Opcode opcode) {
+    return opcode >= Opcode::kSqrt && opcode <= Opcode::kGeluTanh && opcode != Opcode::kRelu;
+}
+
 double programMicroseconds(Program const& program, int64_t elements) {
     // See "Fitting the estimates" in cuda-kernels.md. The others count the GPU's instructions for one element.
     constexpr double kInstructionsPerMicrosecond = 1.1e5;
@@ -232,9 +236,7 @@ double programMicroseconds(Program const& program, int64_t elements) {
     constexpr double kForArithmetic = 0.7;
     double instructions = !program.empty() && sizeOf(program.back().type) == 1 ? kForStoringByte : kForStoring;
     for (Instruction const& instruction : program) {
-        bool const isTranscendental = instruction.opcode >= Opcode::kSqrt && instruction.opcode <= Opcode::kGeluTanh &&
-                                      instruction.opcode != Opcode::kRelu;
-        instructions += isTranscendental ? kForTranscendental : kForArithmetic;
+        instructions += isTranscendental(instruction.opcode) ? kForTranscendental : kForArithmetic;
     }
     return static_cast<double>(elements) * instructions / kInstructionsPerMicrosecond;
 }

@@ -114,6 +114,8 @@ Proposals offersOf(std::vector<Way> const& ways) {
     return proposals;
 }
 
+/// Whether it needs one of the GPU's special functions, which are slow.
+bool isTranscendental(Opcode opcode);
 /// The time that one multiprocessor spends on passing so many elements through an epilogue or a prologue.
 double programMicroseconds(Program const& program, int64_t elements);
 
