@@ -47,6 +47,7 @@ ARROWS = {
     ],
     "tools/lib/driver/": ["tools/lib/driver/", "parsers/", "core/loader/built_in_keys.h"],
     "tools/lib/console/": ["tools/lib/"],
+    "tools/benchmarks/": ["tools/benchmarks/"],
     "tools/conformance/": ["tools/conformance/"],
     "tools/command/": ["tools/command/", "tools/conformance/", "tools/lib/", "parsers/"],
     **{
