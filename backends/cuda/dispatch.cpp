@@ -3,42 +3,6 @@
 #include <algorithm>
 
 namespace kiln::cuda {
-namespace {
-
-class DispatchKernel final : public Kernel {
-public:
-    DispatchKernel(std::vector<Dispatch> dispatches, WeightLoader loadWeights)
-        : mDispatches(std::move(dispatches)), mLoadWeights(std::move(loadWeights)) {}
-
-    void load(Site site) override {
-        if (mLoadWeights) {
-            mPacked = std::exchange(mLoadWeights, nullptr)(site);
-        }
-        std::ranges::for_each(mDispatches, &Dispatch::load);
-    }
-
-    Launcher configure(Shapes shapes, Site /*site*/) const override {
-        if (mDispatches.size() == 1) {
-            return Launch(mDispatches[0], shapes, mPacked.get());
-        }
-        std::vector<Launch> launches;
-        for (Dispatch const& dispatch : mDispatches) {
-            launches.emplace_back(dispatch, shapes, mPacked.get());
-        }
-        return [launches = std::move(launches)](Run run) {
-            for (Launch const& launch : launches) {
-                launch(run);
-            }
-        };
-    }
-
-private:
-    std::vector<Dispatch> mDispatches;
-    WeightLoader mLoadWeights;
-    std::shared_ptr<void> mPacked;
-};
-
-} // namespace
 
 void Dispatch::load() const {
     Checked checked;
@@ -107,15 +71,35 @@ void Launch::launch(Run run, Parameters parameters) const {
     checked(mFunction->launch(mGeometry, pointers.data(), run.stream(), checked));
 }
 
-void WeightedKernel::load(Site site) {
+void DispatchKernel::load(Site site) {
     for (WeightLoader const& loader : std::exchange(mLoaders, {})) {
         mWeights.push_back(loader(site));
     }
-    mDispatch.load();
+    std::ranges::for_each(mDispatches, &Dispatch::load);
+}
+
+Launcher DispatchKernel::configure(Shapes shapes, Site /*site*/) const {
+    if (mDispatches.size() == 1) {
+        return launchAt(shapes);
+    }
+    std::vector<Launch> launches;
+    launches.reserve(mDispatches.size());
+    for (size_t dispatch = 0; dispatch < mDispatches.size(); ++dispatch) {
+        launches.push_back(launchAt(shapes, dispatch));
+    }
+    return [launches = std::move(launches)](Run run) {
+        for (Launch const& launch : launches) {
+            launch(run);
+        }
+    };
 }
 
 KernelPtr kernelOf(std::vector<Dispatch> dispatches, WeightLoader loadWeights) {
-    return std::make_unique<DispatchKernel>(std::move(dispatches), std::move(loadWeights));
+    std::vector<WeightLoader> loaders;
+    if (loadWeights) {
+        loaders.push_back(std::move(loadWeights));
+    }
+    return std::make_unique<DispatchKernel>(std::move(dispatches), std::move(loaders));
 }
 
 } // namespace kiln::cuda

@@ -78,27 +78,28 @@ private:
 /// Puts packed weights on the device, or finds them there.
 using WeightLoader = std::function<std::shared_ptr<void>(Site)>;
 
-/// For a kernel of one dispatch that has several sets of packed weights.
-class WeightedKernel : public Kernel {
+/// Launches its dispatches in order. Their kPacked operand is the first set of weights. A kernel with further
+/// parameters, such as other sets, overrides configure().
+class DispatchKernel : public Kernel {
 public:
-    WeightedKernel(Dispatch dispatch, std::vector<WeightLoader> loaders)
-        : mDispatch(std::move(dispatch)), mLoaders(std::move(loaders)) {}
+    DispatchKernel(std::vector<Dispatch> dispatches, std::vector<WeightLoader> loaders)
+        : mDispatches(std::move(dispatches)), mLoaders(std::move(loaders)) {}
 
     void load(Site site) override;
+    Launcher configure(Shapes shapes, Site site) const override;
 
 protected:
-    /// Its kPacked operand is the first set.
-    Launch launchAt(Shapes shapes) const { return {mDispatch, shapes, weights(0)}; }
+    Launch launchAt(Shapes shapes, size_t dispatch = 0) const { return {mDispatches[dispatch], shapes, weights(0)}; }
     /// Null past the last.
     void const* weights(size_t set) const { return set < mWeights.size() ? mWeights[set].get() : nullptr; }
 
 private:
-    Dispatch mDispatch;
+    std::vector<Dispatch> mDispatches;
     std::vector<WeightLoader> mLoaders;
     std::vector<std::shared_ptr<void>> mWeights;
 };
 
-/// Launches the dispatches in order. `loadWeights` gives their kPacked operand, when the engine is loaded.
+/// A DispatchKernel with one set of weights at most.
 KernelPtr kernelOf(std::vector<Dispatch> dispatches, WeightLoader loadWeights = nullptr);
 
 } // namespace kiln::cuda

@@ -1,4 +1,5 @@
 // A norm and the product after it, by gemm_normed.cuh.
+#include "backends/cuda/norm_prologue.h"
 #include "backends/cuda/product.h"
 #include "backends/cuda/wgmma_source.h"
 
@@ -61,7 +62,7 @@ public:
 
     bool fits() const {
         Value const weights = task().input(mNorm.weightsInput());
-        bool const hasElements = mProduct.elementBytes() == 2 && sizeOf(prologue().back().type) <= 4 &&
+        bool const hasElements = mProduct.elementBytes() == 2 && sizeOf(prologueOf(task(), mNorm).back().type) <= 4 &&
                                  (!givesNormal() || task().outputs[0].type == mProduct.element);
         auto const isGain = [&](Operand const& operand) {
             return task().input(operand.index).isConstant() && !variesAlong(operand, mSpace, 0);
@@ -109,7 +110,6 @@ public:
 
 private:
     Task const& task() const { return mProduct.task; }
-    Program prologue() const { return mNorm.prologue.empty() ? passThrough(task().input().type()) : mNorm.prologue; }
     bool givesNormal() const { return task().output().isOutput() || !task().output().users().empty(); }
     std::vector<Operand> sources() const { return inputsOf(task(), mNorm.sourceCount()); }
     /// The operands of the norm's epilogue.
@@ -149,11 +149,7 @@ private:
         generator.constant("kGivesNormal", givesNormal());
         generator.constant("kGivesInput", mNorm.alsoGivesInput);
         generator.real("kEpsilon", mNorm.epsilon);
-        Generator::Lookups lookups;
-        for (size_t table = 0; table < mNorm.tables.size(); ++table) {
-            lookups.emplace(mNorm.tables[table], inputOf(task(), mNorm.indicesOf(table)));
-        }
-        generator.program("prologue", prologue(), sources(), mSpace, lookups);
+        addPrologue(generator, mNorm, mSpace);
         generator.epilogue("normEpilogue", mNorm.epilogue, mNorm.firstEpilogueOperand(), mSpace);
         mProduct.addNarrowing(generator, mProduct.element, task().output().type(), task().output());
         generator.view("normal", outputOf(task()), mSpace);

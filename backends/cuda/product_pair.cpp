@@ -242,10 +242,10 @@ private:
     bool mIsConverted;
 };
 
-class PairKernel final : public WeightedKernel {
+class PairKernel final : public DispatchKernel {
 public:
     explicit PairKernel(Pair pair)
-        : WeightedKernel(pair.compile(), {pair.firstWeights(), pair.secondWeights()}), mPair(std::move(pair)) {}
+        : DispatchKernel({pair.compile()}, {pair.firstWeights(), pair.secondWeights()}), mPair(std::move(pair)) {}
 
     Launcher configure(Shapes shapes, Site /*site*/) const override {
         return [launch = launchAt(shapes), mapper = mPair.mapperAt(shapes), second = weights(1)](Run run) {

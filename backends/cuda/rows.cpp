@@ -1,8 +1,7 @@
 // Normalisation and softmax, which keep a row in registers: see kernels/cuda/row.cuh.
 #include "backends/cuda/checks.h"
+#include "backends/cuda/norm_prologue.h"
 #include "backends/cuda/team.h"
-
-#include <kiln/ops/embedding.h>
 
 namespace kiln::cuda {
 namespace {
@@ -107,20 +106,15 @@ KernelPtr createNormalize(Task const& task, std::string const& variant) {
     Operand const output = outputOf(task);
     Space const space{output.shape,
                       {axesBetween(0, normalize.firstAxis), axesBetween(normalize.firstAxis, task.output().rank())}};
-    Program const prologue = normalize.prologue.empty() ? passThrough(task.input().type()) : normalize.prologue;
     Values const inputs = task.self().inputs();
     Generator generator(task);
-    generator.type("Element", prologue.back().type);
+    generator.type("Element", prologueOf(task, normalize).back().type);
     generator.constant("kCentered", normalize.centered);
     generator.constant("kGivesInput", normalize.alsoGivesInput);
     generator.constant("kEpilogueIsConstant", std::all_of(inputs.begin() + normalize.firstEpilogueOperand(),
                                                           inputs.end(), std::mem_fn(&Value::isConstant)));
     generator.real("kEpsilon", normalize.epsilon);
-    Generator::Lookups lookups;
-    for (size_t table = 0; table < normalize.tables.size(); ++table) {
-        lookups.emplace(normalize.tables[table], inputOf(task, normalize.indicesOf(table)));
-    }
-    generator.program("prologue", prologue, inputsOf(task, normalize.sourceCount()), space, lookups);
+    addPrologue(generator, normalize, space);
     generator.epilogue("epilogue", normalize.epilogue, normalize.firstEpilogueOperand(), space);
     if (normalize.checked) {
         addCheckingOutput(generator, normalize, space);

@@ -118,20 +118,12 @@ private:
     std::map<std::string, size_t> mOwners;
 };
 
-/// Timing finds such a node's weights in the cache, where a run does not, and so says little of it.
-bool readsMostlyConstants(NodeImpl const& node) {
-    int64_t constants = 0;
-    for (Value const input : node.inputs) {
-        constants += input.isConstant() ? optimumOf(input.count()) : 0;
-    }
-    return constants > optimumOf(Value(node.outputs[node.outputs.size() - 1]).count());
-}
-
 Microseconds composedNodesOf(GraphImpl const& graph, Target& target) {
     Microseconds found;
     for (size_t place = 0; NodeImpl const* node : graph.runningOrder()) {
         if (!node->definition->hasReference() && !target.tacticsFor(node->op, Side::kDevice).empty() &&
-            !readsMostlyConstants(*node)) {
+            !readsMostlyConstants({node->inputs.begin(), node->inputs.end()},
+                                  node->outputs[node->outputs.size() - 1])) {
             found[place] = 0;
         }
         ++place;

@@ -4,6 +4,11 @@
 
 namespace kiln::layers {
 
+inline Values inputsBetween(Node node, size_t first, size_t end) {
+    Values const inputs = node.inputs();
+    return {inputs.begin() + static_cast<ptrdiff_t>(first), inputs.begin() + static_cast<ptrdiff_t>(end)};
+}
+
 /// An op that is defined by its expansion, and so runs on any device.
 class ComposedOp : public Op {
 public:

@@ -42,6 +42,16 @@ void checkFactorTypes(Node node, bool isQuantized) {
     expectFactorTypes(node.input(0).type(), node.input(1).type(), isQuantized);
 }
 
+Shape shapeAfterPixelConv(Inference result, Shape image, Value weights) {
+    expectRank(weights, std::ssize(image), "the weights");
+    requireEqual(result, image[1], weights.dim(1), "the depths of the factors");
+    for (Dim const taps : axesOf(weights, 2)) {
+        requireEqual(result, taps, 1, "a window and one pixel");
+    }
+    image[1] = weights.dim(0);
+    return image;
+}
+
 Values withAlignedDepth(Node node, Graph const& graph, int64_t inputAxis, int64_t weightAxis) {
     Dim const depth = node.input().dim(inputAxis);
     if (!depth.isConstant() || depth != node.input(1).dim(weightAxis) || isMultipleOf(depth, kDepthAlignment)) {

@@ -20,6 +20,9 @@ Type sumTypeOf(Node node) {
 void expectFactorTypes(Type first, Type second, bool isQuantized);
 void checkFactorTypes(Node node, bool isQuantized);
 
+/// Checks the weights of a convolution that applies one matrix to each pixel.
+Shape shapeAfterPixelConv(Inference result, Shape image, Value weights);
+
 /// The inputs of an 8-bit product, with zeros that lengthen the summed axes to what tensor cores take. Empty when
 /// they need none.
 Values withAlignedDepth(Node node, Graph const& graph, int64_t inputAxis, int64_t weightAxis);

@@ -20,14 +20,14 @@ struct Described {
 /// `inputs` are the weights and the epilogue's operands.
 Described inferProduct(Inference result, bool convolves, Described x, Program const& epilogue, Values const& inputs) {
     Value const weights = inputs[0];
-    Dim& channels = convolves ? x.shape[1] : x.shape.back();
-    expectRank(weights, convolves ? std::ssize(x.shape) : 2, "the weights");
     expectFactorTypes(x.type, weights.type(), hasBytes(weights));
-    requireEqual(result, channels, weights.dim(convolves ? 1 : 0), "the depths of the factors");
-    for (Dim const taps : axesOf(weights, 2)) {
-        requireEqual(result, taps, 1, "a window and one pixel");
+    if (convolves) {
+        x.shape = shapeAfterPixelConv(result, x.shape, weights);
+    } else {
+        expectRank(weights, 2, "the weights");
+        requireEqual(result, x.shape.back(), weights.dim(0), "the depths of the factors");
+        x.shape.back() = weights.dim(1);
     }
-    channels = weights.dim(convolves ? 0 : 1);
     Type const sums = hasBytes(weights) ? Type::kFloat32 : x.type;
     return {typeAfter(result, epilogue, {sums}, {inputs.begin() + 1, inputs.end()}, x.shape), x.shape};
 }

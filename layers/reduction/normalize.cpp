@@ -36,11 +36,6 @@ Shape sourceShape(Node node, Inference result, ops::GatherNormalize const& norma
     return shape;
 }
 
-Values inputsBetween(Node node, size_t first, size_t end) {
-    Values const inputs = node.inputs();
-    return {inputs.begin() + static_cast<ptrdiff_t>(first), inputs.begin() + static_cast<ptrdiff_t>(end)};
-}
-
 /// A plain norm is one without tables. It has the node's inputs before `end`. Gives the type and shape of output 0.
 std::pair<Type, Shape> inferNorm(Node node, Inference result, ops::GatherNormalize const& normalize, size_t end) {
     expectAtLeastInputs(node, std::max(normalize.firstEpilogueOperand(), end));

@@ -26,28 +26,22 @@ std::vector<Stage> stagesOf(Node node) {
     expectAtLeastRank(node.input(), 3, "the input");
     Ints const ones(node.input().rank() - 2, 1);
     Shape const zeros(ones.size(), 0);
-    auto const inputs = [all = node.inputs()](size_t first, size_t end) {
-        return Values(all.begin() + static_cast<ptrdiff_t>(first), all.begin() + static_cast<ptrdiff_t>(end));
-    };
-    std::vector<Stage> stages{{{ones, ones, zeros, zeros, 1, block.widening}, inputs(1, block.depthwiseWeights())},
-                              {static_cast<ops::Conv const&>(block), inputs(block.depthwiseWeights(), split), true}};
+    std::vector<Stage> stages{
+        {{ones, ones, zeros, zeros, 1, block.widening}, inputsBetween(node, 1, block.depthwiseWeights())},
+        {static_cast<ops::Conv const&>(block), inputsBetween(node, block.depthwiseWeights(), split), true}};
     if (block.projects) {
-        stages.push_back({{ones, ones, zeros, zeros, 1, block.projection}, inputs(split, node.inputCount())});
+        stages.push_back(
+            {{ones, ones, zeros, zeros, 1, block.projection}, inputsBetween(node, split, node.inputCount())});
     }
     return stages;
 }
 
 Shape shapeAfter(Stage const& stage, Shape shape, Value input, Inference result) {
     Value const weights = stage.inputs[0];
-    expectRank(weights, input.rank(), "the weights");
     if (!stage.isDepthwise) {
-        requireEqual(result, shape[1], weights.dim(1), "the depths of the factors");
-        for (Dim const taps : axesOf(weights, 2)) {
-            requireEqual(result, taps, 1, "a window and one pixel");
-        }
-        shape[1] = weights.dim(0);
-        return shape;
+        return shapeAfterPixelConv(result, shape, weights);
     }
+    expectRank(weights, input.rank(), "the weights");
     requireEqual(result, shape[1], stage.conv.groups, "the wide channels and the groups");
     requireEqual(result, shape[1], weights.dim(0), "the wide channels and the depthwise filters");
     requireEqual(result, weights.dim(1), 1, "a depthwise filter's depth and one channel");

@@ -1,6 +1,6 @@
 // On a GPU, a convolution takes in the pointwise work before it, and a network's first one also its max pool.
 #include "layers/rewrites/support/formula.h"
-#include "layers/rewrites/support/pixels.h"
+#include "layers/rewrites/support/products.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/fused_conv.h>

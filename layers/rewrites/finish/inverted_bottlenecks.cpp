@@ -1,6 +1,6 @@
 // On a GPU, the block of a mobile network becomes one node: a convolution of one pixel, the depthwise one after it, and
 // the one that projects its result, unless something such as a squeeze and excitation lies between those two.
-#include "layers/rewrites/support/pixels.h"
+#include "layers/rewrites/support/products.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/inverted_bottleneck.h>
@@ -16,18 +16,10 @@ constexpr int64_t kMostDepthBytes = 512;
 /// One block must hold all the channels that are projected, and the weights for that.
 constexpr int64_t kMostProjectedChannels = 256;
 
-/// Of the factors of a convolution whose weights are constant, in 16 bits or INT8. Else 0.
-int64_t factorBytes(Node node, Environment environment) {
-    if (!(node.is<ops::Conv>() || node.is<ops::QuantizedConv>()) || isPinned(node) || node.input().rank() != 4 ||
-        !node.input(1).isConstant() || node.input(1).count() == 0) {
-        return 0;
-    }
-    Type const type = node.input(1).type();
-    if (node.is<ops::QuantizedConv>()) {
-        return type == Type::kInt8 ? 1 : 0;
-    }
-    std::string const precision = environment.setting("precision");
-    return (type == Type::kFloat32 ? precision != "fp32" && precision != "tf32" : sizeOf(type) == 2) ? 2 : 0;
+/// Whether it convolves images with constant weights, in 16 bits or INT8.
+bool canBeStage(Node node, Environment environment) {
+    return node && convolves(node) && factorBytes(node, environment) > 0 && node.input().rank() == 4 &&
+           (node.is<ops::Conv>() || node.input(1).type() == Type::kInt8);
 }
 
 bool isSmallDepthwiseWindow(Node node) {
@@ -36,15 +28,6 @@ bool isSmallDepthwiseWindow(Node node) {
     return (side == 3 || side == 5) && node.input(1).shape() == Shape{conv.groups, 1, side, side} &&
            conv.groups % 2 == 0 && conv.dilations == Ints{1, 1} &&
            (conv.strides == Ints{1, 1} || conv.strides == Ints{2, 2});
-}
-
-/// The builder lets a fused node compete with its parts only if it gives more numbers than its constants hold.
-bool wouldCompete(Values const& inputs, Value output) {
-    int64_t constants = 0;
-    for (Value const input : inputs) {
-        constants += input.isConstant() ? optimumOf(input.count()) : 0;
-    }
-    return constants <= optimumOf(output.count());
 }
 
 Values withWeightsOf(Node conv, Values inputs) {
@@ -57,23 +40,22 @@ Values withWeightsOf(Node conv, Values inputs) {
 /// The only reader of `value`, if it reads that as its image and as nothing else.
 Node soleReaderOf(Value value) {
     Node const reader = value.soleUser();
-    return reader && reader.input() == value && std::ranges::count(reader.inputs(), value) == 1 ? reader : Node();
+    return reader && readsOnlyAsFirst(reader, value) ? reader : Node();
 }
 
 /// Whether it can be the first convolution of a block.
 bool widens(Node node, Environment environment) {
-    int64_t const bytes = factorBytes(node, environment);
     Node const depthwise = soleReaderOf(node.output());
-    if (bytes == 0 || !readsEachPixelAlone(node) || !depthwise || factorBytes(depthwise, environment) == 0) {
+    if (!canBeStage(node, environment) || !readsEachPixelAlone(node) || !canBeStage(depthwise, environment)) {
         return false;
     }
-    int64_t const depth = bytes * toInt(node.input(1).dim(1));
+    int64_t const depth = factorBytes(node, environment) * toInt(node.input(1).dim(1));
     return isSmallDepthwiseWindow(depthwise) && depth <= kMostDepthBytes && depth % 4 == 0;
 }
 
 /// One that widens gains more in the next block.
 bool projects(Node node, Environment environment) {
-    return node && factorBytes(node, environment) > 0 && readsEachPixelAlone(node) && !widens(node, environment) &&
+    return canBeStage(node, environment) && readsEachPixelAlone(node) && !widens(node, environment) &&
            std::max(toInt(node.input(1).dim(0)), toInt(node.input(1).dim(1))) <= kMostProjectedChannels &&
            toInt(node.input(1).dim(0)) % 2 == 0;
 }
@@ -86,12 +68,13 @@ bool fuseBottleneck(Node first, Graph const& graph, Environment environment) {
     ops::InvertedBottleneck block{depthwise.as<ops::Conv>(), first.as<ops::Conv>().epilogue};
     Values const inputs = withWeightsOf(depthwise, first.inputs());
     if (Node const last = soleReaderOf(depthwise.output());
-        projects(last, environment) && wouldCompete(withWeightsOf(last, inputs), last.output())) {
+        projects(last, environment) && !readsMostlyConstants(withWeightsOf(last, inputs), last.output())) {
         block.projects = true;
         block.projection = last.as<ops::Conv>().epilogue;
         return replace(graph, last.output(), graph.add(block, withWeightsOf(last, inputs)));
     }
-    return wouldCompete(inputs, depthwise.output()) && replace(graph, depthwise.output(), graph.add(block, inputs));
+    return !readsMostlyConstants(inputs, depthwise.output()) &&
+           replace(graph, depthwise.output(), graph.add(block, inputs));
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 // On a GPU, a product that widens many rows and one that narrows them again become one node: the end of a bottleneck
 // with the start of the next, or the two layers of a small MLP.
-#include "layers/rewrites/support/pixels.h"
+#include "layers/rewrites/support/products.h"
 #include "layers/rewrites/support/rewrite.h"
 
 #include <kiln/ops/product_pair.h>
@@ -16,20 +16,10 @@ constexpr int64_t kMostRowBytes = 256;
 /// Fewer rows would leave much of a GPU idle, as a pair cannot share out its columns.
 constexpr int64_t kLeastRows = 6000;
 
-bool convolves(Node node) { return node.is<ops::Conv>() || node.is<ops::QuantizedConv>(); }
-
 /// Whether it multiplies each row or pixel by one constant matrix of 16 or 8 bits.
 bool isPlainProduct(Node node, Environment environment) {
-    bool const isQuantized = node.is<ops::QuantizedConv>() || node.is<ops::QuantizedMatMul>();
-    if (!(isQuantized || node.is<ops::Conv>() || node.is<ops::MatMul>()) || isPinned(node)) {
-        return false;
-    }
-    Value const weights = node.input(1);
-    std::string const precision = environment.setting("precision");
-    bool const isNarrow = weights.type() == Type::kFloat32 ? precision != "fp32" && precision != "tf32"
-                                                           : isQuantized || sizeOf(weights.type()) == 2;
-    return isNarrow && weights.isConstant() && weights.count() != 0 &&
-           (convolves(node) ? readsEachPixelAlone(node) : weights.rank() == 2);
+    return factorBytes(node, environment) > 0 &&
+           (convolves(node) ? readsEachPixelAlone(node) : node.input(1).rank() == 2);
 }
 
 Program programOf(Node product) {
@@ -40,15 +30,12 @@ Program programOf(Node product) {
 Node skippingUserOf(Value wide, Node second) {
     std::vector<Node> others = wide.users();
     std::erase(others, second);
-    if (!convolves(second) || others.size() != 1 || !convolves(others[0]) || isPinned(others[0]) ||
-        others[0].input() != wide || std::ranges::count(others[0].inputs(), wide) != 1) {
+    if (!convolves(second) || others.size() != 1) {
         return {};
     }
-    auto const conv = others[0].as<ops::Conv>();
-    Shape const zeros(conv.strides.size(), 0);
-    bool const skips = volume(others[0].input(1).shape(), 2) == 1 && conv.strides != Ints(zeros.size(), 1) &&
-                       conv.padsBefore == zeros && conv.padsAfter == zeros;
-    return skips ? others[0] : Node();
+    Node const user = others[0];
+    bool const skips = convolves(user) && readsSinglePixels(user) && hasStrides(user.as<ops::Conv>());
+    return skips && !isPinned(user) && readsOnlyAsFirst(user, wide) ? user : Node();
 }
 
 Value withoutStrides(Graph const& graph, Node node, Value image) {
@@ -69,8 +56,8 @@ bool pairProducts(Node second, Graph const& graph, Environment environment) {
     int64_t const axis = convolves(second) ? 1 : -1;
     int64_t const width = optimumOf(wide.dim(axis));
     int64_t const ends = std::max(optimumOf(first.input().dim(axis)), optimumOf(second.output().dim(axis)));
-    int64_t const elementBytes = sizeOf(first.input(1).type()) == 1 ? 1 : 2;
-    if (ends >= width || ends * elementBytes > kMostRowBytes || optimumOf(wide.count()) < kLeastRows * width) {
+    if (ends >= width || ends * factorBytes(first, environment) > kMostRowBytes ||
+        optimumOf(wide.count()) < kLeastRows * width) {
         return false;
     }
     Node const skipping = skippingUserOf(wide, second);

@@ -135,4 +135,14 @@ private:
 };
 
 } // namespace detail
+/// A fused node for which this holds, of its last output, does not compete with its expansion. Timing would find its
+/// weights in the cache, where a run does not.
+inline bool readsMostlyConstants(Values const& inputs, Value output) {
+    int64_t constants = 0;
+    for (Value const input : inputs) {
+        constants += input.isConstant() ? optimumOf(input.count()) : 0;
+    }
+    return constants > optimumOf(output.count());
+}
+
 } // namespace kiln
