@@ -1,10 +1,12 @@
 // What only shows in whole engines on a GPU.
 #include "tests/support/support.h"
 
+#include <kiln/ops/matmul.h>
 #include <kiln/ops/movement.h>
 #include <kiln/ops/pointwise.h>
 #include <kiln/ops/reduction.h>
 
+#include <cmath>
 #include <thread>
 
 namespace kiln::test {
@@ -58,6 +60,45 @@ TEST(CudaEngine, KeepsAFiniteMaskFiniteIn16Bits) {
             run(graph, {{"x", floatsOf({2, 2}, {3.4e38, 3.4e38, INFINITY, 3.4e38})}}, unfused(precision));
         EXPECT_EQ(outputs.at("y").reals(), (std::vector<double>{0.5, 0.5, 0, 1})) << precision;
     }
+}
+
+TEST(CudaEngine, TakesTheCoarseSiluOnlyInInt8) {
+    KILN_SKIP_WITHOUT_GPU();
+    constexpr int64_t kDepth = 32;
+    constexpr double kStep = 0.125;
+    constexpr double kHalfRounding = 1.0 / 1024;
+    TestGraph const graph;
+    Ints identity(kDepth * kDepth);
+    for (int64_t row = 0; row < kDepth; ++row) {
+        identity[row * kDepth + row] = 1;
+    }
+    Value const step = constantOf(graph, floatsOf({}, {kStep}));
+    Value const one = constantOf(graph, floatsOf({}, {1}));
+    Value const zero = constantOf(graph, integersOf(Type::kInt8, {}, {0}));
+    Value const bytes = graph.add(ops::Quantize{}, {graph.input("x", Type::kFloat32, {64, kDepth}), step, zero});
+    Value const weights = constantOf(graph, integersOf(Type::kInt8, {kDepth, kDepth}, identity));
+    Value const x = graph.add(ops::MatMul{}, {graph.add(ops::Dequantize{}, {bytes, step, zero}),
+                                              graph.add(ops::Dequantize{}, {weights, one, zero})});
+    Value const silu = ops::compute(graph, Opcode::kMultiply, {x, ops::compute(graph, Opcode::kSigmoid, {x})});
+    graph.output(ops::cast(graph, silu, Type::kFloat16), "y");
+
+    Tensors const inputs{{"x", randomTensor(Type::kFloat32, {64, kDepth}, 1, -10, 10)}};
+    std::vector<double> const given = inputs.at("x").reals();
+    // The largest error beyond the rounding to FP16, as a share of the input.
+    auto const errorIn = [&](char const* precision) {
+        std::vector<double> const found =
+            run(graph, inputs, {{"backend", "cuda"}, {"precision", precision}}).at("y").reals();
+        double worst = 0;
+        for (size_t index = 0; index < found.size(); ++index) {
+            double const input = std::nearbyint(given[index] / kStep) * kStep;
+            double const exact = input / (1 + std::exp(-input));
+            double const excess = std::abs(found[index] - exact) - std::abs(exact) * kHalfRounding;
+            worst = std::max(worst, excess / std::max(std::abs(input), kStep));
+        }
+        return worst;
+    };
+    EXPECT_EQ(errorIn("fp16"), 0);
+    EXPECT_LE(errorIn("int8"), 1.0 / 4096);
 }
 
 TEST(CudaEngine, ReachesElementsBeyond32BitIndices) {
