@@ -109,10 +109,11 @@ public:
         generator.constant("kKeyWarps", 1);
         generator.constant("kWarpKeys", mForm.keys);
         generator.constant("kStages", stages());
+        generator.constant("kQueryStages", queryStages());
         generator.constant("kStagesOutput", stagesOutput());
         generator.constant("kProducerRegisters", mForm.producerRegisters());
         generator.constant("kConsumerRegisters", mForm.consumerRegisters());
-        auto const sharedBytes = static_cast<uint32_t>(fixedBytes(stagesOutput()) + stages() * stageBytes());
+        auto const sharedBytes = static_cast<uint32_t>(leastSharedBytes() + (queryStages() - 1) * queryBytes());
         generator.constant("kSharedBytes", sharedBytes);
         generator.define(Wgmma{type, mForm.keys, LeftOperand::kInPanel, false, true}.source("startScoring"));
         generator.define(
@@ -157,8 +158,8 @@ private:
     }
     int64_t fixedBytes(bool withOutput) const {
         int64_t const settledRowBytes = isFloat8() ? 4 * mSizes.valueColumns : 0;
-        return kBarrierBytes +
-               mForm.queries() * (mSizes.headRowBytes + settledRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
+        return kBarrierBytes + queryBytes() +
+               mForm.queries() * (settledRowBytes + (withOutput ? mSizes.valueRowBytes : 0));
     }
     bool stagesOutput() const { return fixedBytes(true) + 2 * stageBytes() <= mGpu.sharedBytes; }
     /// A power of two keeps the ring's arithmetic short.
@@ -166,6 +167,10 @@ private:
         int64_t const most = (mGpu.sharedBytes - fixedBytes(stagesOutput())) / stageBytes();
         return most >= 4 ? 4 : most >= 2 ? 2 : 0;
     }
+    int64_t leastSharedBytes() const { return fixedBytes(stagesOutput()) + stages() * stageBytes(); }
+    int64_t queryBytes() const { return mForm.queries() * mSizes.headRowBytes; }
+    /// With two, the next job's loads need not wait for the last scores of this one.
+    int queryStages() const { return leastSharedBytes() + queryBytes() <= mGpu.sharedBytes ? 2 : 1; }
 
     Task mTask;
     Form mForm;

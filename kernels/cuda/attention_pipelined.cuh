@@ -77,7 +77,7 @@ struct Ring {
 };
 
 struct Shared {
-    Ring<QueryTile, 1> queries;
+    Ring<QueryTile, kQueryStages> queries;
     Ring<KeyTile, kStages> keys;
     Ring<StageValues, kStages> values;
     char outputs[kStagesOutput ? OutputTile::kBytes : 8];
@@ -209,7 +209,7 @@ struct Consumer {
     }
 
     __device__ void startScores(Fragment<kWarpKeys>& scores) const {
-        Panel<128> const queries(shared.queries.at(0) + warp / 4 * 64 * 128);
+        Panel<128> const queries(shared.queries.at(jobs) + warp / 4 * 64 * 128);
         Panel<128> const keys(shared.keys.at(position));
         fenceProducts();
 #pragma unroll
