@@ -15,6 +15,42 @@
 namespace kiln::cpu {
 namespace {
 
+/// Nothing if the work fails.
+std::optional<double> millisecondsOf(VWork& work, VErrorSink& error) {
+    auto const start = std::chrono::steady_clock::now();
+    if (!work.launch(error)) {
+        return std::nullopt;
+    }
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The fastest of a few runs, since other processes only ever add time; more runs until a second one confirms it.
+double fastestOfRepeats(VWork& work, VErrorSink& error) {
+    constexpr int kLeastRuns = 3;
+    constexpr int kMostRuns = 20;
+    constexpr double kAgreement = 1.05;
+    // Runs that end before a sleeping worker is back agree with each other, and are all slow.
+    constexpr double kLeastMilliseconds = 2;
+    constexpr double kMostMilliseconds = 200;
+    double fastest = INFINITY;
+    double second = INFINITY;
+    double total = 0;
+    for (int runs = 0; runs < kMostRuns; ++runs) {
+        bool const isConfirmed = total >= kLeastMilliseconds && second <= fastest * kAgreement;
+        if (runs >= kLeastRuns && (isConfirmed || total > kMostMilliseconds)) {
+            break;
+        }
+        std::optional<double> const elapsed = millisecondsOf(work, error);
+        if (!elapsed) {
+            return 0;
+        }
+        second = std::min(second, std::max(fastest, *elapsed));
+        fastest = std::min(fastest, *elapsed);
+        total += *elapsed;
+    }
+    return fastest;
+}
+
 class Queue final : public Implements<VQueue> {
 public:
     explicit Queue(int threads) : mThreads(threads) {}
@@ -38,37 +74,20 @@ public:
             return work.launch(error);
         }
         bool succeeded = false;
-        auto launch = [&] { succeeded = work.launch(error); };
-        int64_t const jobs =
-            withStandingTeam(mThreads, [](void* closure) { (*static_cast<decltype(launch)*>(closure))(); }, &launch);
+        int64_t const jobs = withStandingTeam(mThreads, [&] { succeeded = work.launch(error); });
         if (jobs == 0) {
             serial = key;
         }
         return succeeded;
     }
 
-    /// The fastest of a few runs, since other processes only ever add time; more runs until a second one confirms it.
+    /// Repeats have a standing team, as replays do.
     double measure(VWork& work, bool repeatable, VErrorSink& error) noexcept override {
-        constexpr int kLeastRuns = 3;
-        constexpr int kMostRuns = 20;
-        constexpr double kAgreement = 1.05;
-        constexpr double kMostMilliseconds = 200;
-        double fastest = INFINITY;
-        double second = INFINITY;
-        double total = 0;
-        for (int runs = 0; runs < (repeatable ? kMostRuns : 1); ++runs) {
-            if (runs >= kLeastRuns && (second <= fastest * kAgreement || total > kMostMilliseconds)) {
-                break;
-            }
-            auto const start = std::chrono::steady_clock::now();
-            if (!work.launch(error)) {
-                return 0;
-            }
-            std::chrono::duration<double, std::milli> const elapsed = std::chrono::steady_clock::now() - start;
-            second = std::min(second, std::max(fastest, elapsed.count()));
-            fastest = std::min(fastest, elapsed.count());
-            total += elapsed.count();
+        if (!repeatable) {
+            return millisecondsOf(work, error).value_or(0);
         }
+        double fastest = 0;
+        withStandingTeam(mThreads, [&] { fastest = fastestOfRepeats(work, error); });
         return fastest;
     }
 

@@ -81,7 +81,7 @@ double Stopwatch::time(Operation const& operation, VKernel& kernel, bool runsOnH
     trial.launcher.reset(checked(kernel.configure(trial, mSite, checked)));
     checked(trial.launch(checked));
     mSite.synchronize();
-    if (!runsOnHost || mIsHost) {
+    if (!runsOnHost) {
         return checked(mSite.queue()->measure(trial, true, checked));
     }
     // A device would record the repeats, which such a kernel does not allow.

@@ -131,7 +131,7 @@ void runTasks(int threads, int64_t tasks, TaskFunction function, void const* clo
         return;
     }
     Job job(threads, tasks, function, closure);
-    withStandingTeam(threads, [](void* posted) { standingTeam->lead(*static_cast<Job*>(posted)); }, &job);
+    withStandingTeam(threads, [&] { standingTeam->lead(job); });
 }
 
 } // namespace kiln::cpu

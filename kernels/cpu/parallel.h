@@ -48,6 +48,11 @@ void runTasks(int threads, int64_t tasks, TaskFunction function, void const* clo
 /// thread.
 int64_t withStandingTeam(int threads, void (*function)(void* closure), void* closure);
 
+template <typename Body>
+int64_t withStandingTeam(int threads, Body body) {
+    return withStandingTeam(threads, [](void* closure) { (*static_cast<Body*>(closure))(); }, &body);
+}
+
 /// Calls body(task, worker) for each task; `worker` is below `threads`. Each worker starts on its own run of
 /// neighbouring tasks and then takes what others have left, so a slow core delays nothing. `body` must not throw.
 template <typename Body>
