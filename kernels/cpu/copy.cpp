@@ -16,10 +16,12 @@ constexpr int64_t kTransposedTileColumns = 64;
 
 using Quad = uint32_t __attribute__((vector_size(16)));
 
+/// With three lines, the last word of each store means nothing.
+template <int64_t kLines = 4>
 void transposeQuads(uint32_t const* from, int64_t fromStride, uint32_t* to, int64_t toStride) {
     auto const line = [&](int64_t index) {
         Quad words;
-        std::memcpy(&words, from + index * fromStride, sizeof words);
+        std::memcpy(&words, from + std::min(index, kLines - 1) * fromStride, sizeof words);
         return words;
     };
     auto const store = [&](int64_t index, Quad words) { std::memcpy(to + index * toStride, &words, sizeof words); };
@@ -56,7 +58,20 @@ void copyWords(void const* from, Plane source, void* to, Plane target, Range row
     }
 }
 
+/// A picture's three channels. Each store reaches into the next pixel, so the last pixels are copied word by word.
+void interleaveTriples(void const* from, Plane source, void* to, Plane target, int64_t rows) {
+    int64_t row = 0;
+    for (; row + 4 < rows; row += 4) {
+        transposeQuads<3>(static_cast<uint32_t const*>(from) + row, source.columnStride,
+                          static_cast<uint32_t*>(to) + row * 3, 3);
+    }
+    copyWords<uint32_t>(from, source, to, target, {row, rows}, {0, 3});
+}
+
 void transposeWords(void const* from, Plane source, void* to, Plane target, int64_t rows, int64_t columns) {
+    if (columns == 3 && target.rowStride == 3) {
+        return interleaveTriples(from, source, to, target, rows);
+    }
     int64_t const wholeRows = rows / 4 * 4;
     int64_t const wholeColumns = columns / 4 * 4;
     for (int64_t row = 0; row < wholeRows; row += 4) {

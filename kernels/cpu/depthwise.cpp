@@ -9,6 +9,8 @@
 #include "kernels/cpu/byte_vectors.h"
 #include "kernels/cpu/result_vectors.h"
 
+#include <utility>
+
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
@@ -29,18 +31,26 @@ HWY_NOINLINE void slideAlong(WindowShape const& shape, void const* input, void c
     constexpr int kSpan = (kTilePixels - 1) * kStride + kTaps;
     WindowAxis const width = shape.axes.back();
     int64_t const channels = shape.inputChannels;
+    int64_t const nextTile = kTilePixels * kStride * channels;
     int64_t const lineCount = lines.count;
     Element const* sources[kMaxLines][kSpan];
+    bool wasInside = false;
     // The last tile, and its last vector, overlap those before them.
     for (int64_t next = 0; next < width.output; next += kTilePixels) {
         int64_t const pixel = std::min(next, width.output - kTilePixels);
-        for (int place = 0; place < kSpan; ++place) {
-            int64_t const column = pixel * kStride - width.padBefore + place;
-            for (int64_t line = 0; line < lineCount; ++line) {
-                sources[line][place] =
-                    column >= 0 && column < width.input
-                        ? static_cast<Element const*>(input) + (lines.starts[line] + column) * channels
-                        : static_cast<Element const*>(zeros);
+        int64_t const firstColumn = pixel * kStride - width.padBefore;
+        // Tiles that meet no padding share their sources, but for a shift.
+        bool const isInside = firstColumn >= 0 && firstColumn + kSpan <= width.input;
+        int64_t const shift = isInside ? firstColumn * channels : 0;
+        if (!std::exchange(wasInside, isInside) || !isInside) {
+            for (int place = 0; place < kSpan; ++place) {
+                int64_t const column = isInside ? place : firstColumn + place;
+                for (int64_t line = 0; line < lineCount; ++line) {
+                    sources[line][place] =
+                        column >= 0 && column < width.input
+                            ? static_cast<Element const*>(input) + (lines.starts[line] + column) * channels
+                            : static_cast<Element const*>(zeros);
+                }
             }
         }
         for (int64_t nextChannel = 0; nextChannel < channels; nextChannel += kLanes) {
@@ -58,7 +68,11 @@ HWY_NOINLINE void slideAlong(WindowShape const& shape, void const* input, void c
                     weights[tap] = hn::LoadU(Wide(), lines.weights[line] + tap * channels + channel);
                 }
                 KILN_UNROLL for (int place = 0; place < kSpan; ++place) {
-                    auto const value = loadAsFloats(Wide(), sources[line][place] + channel);
+                    auto const value = loadAsFloats(Wide(), sources[line][place] + (shift + channel));
+                    // With a stride, the input comes faster than the processor would fetch it ahead.
+                    if (kStride > 1 && std::is_same_v<Element, float> && place % 2 == 1) {
+                        __builtin_prefetch(sources[line][place] + (shift + 2 * channel + nextTile));
+                    }
                     KILN_UNROLL for (int tap = place % kStride; tap < kTaps; tap += kStride) {
                         if (int const user = (place - tap) / kStride; tap <= place && user < kTilePixels) {
                             *sums[user] = hn::MulAdd(value, weights[tap], *sums[user]);

@@ -65,6 +65,23 @@ HWY_NOINLINE void multiplyTile(Slice const& slice, int64_t row, Prefetch prefetc
     storeTile(tag, sums, to, row, 0);
 }
 
+constexpr int kPanelsOfARow = 4;
+
+/// A single row takes several panels side by side. With one, it would wait for its own sums.
+HWY_NOINLINE void multiplyRow(Slice const& slice, int64_t panelStride, Destination const& to) {
+    Wide const tag;
+    hn::Vec<Wide> sums[1][2 * kPanelsOfARow];
+    KILN_UNROLL for (auto& sum : sums[0]) { sum = hn::Zero(tag); }
+    for (int64_t step = 0; step < slice.depth; ++step) {
+        auto const value = hn::Set(tag, slice.a[step]);
+        KILN_UNROLL for (int vector = 0; vector < 2 * kPanelsOfARow; ++vector) {
+            float const* const b = slice.b + vector / 2 * panelStride + step * kWidth + vector % 2 * kLanes;
+            sums[0][vector] = hn::MulAdd(value, hn::LoadU(tag, b), sums[0][vector]);
+        }
+    }
+    storeTile(tag, sums, to, 0, 0);
+}
+
 using TileFunction = void (*)(Slice const&, int64_t, Prefetch, Destination const&);
 
 template <int kVectors>
@@ -91,11 +108,21 @@ int64_t widthOfPanels() { return kWidth; }
 
 void multiplyBlock(FloatProduct const& product, Destination const& destination) {
     int64_t const slices = std::max<int64_t>(divideUp(product.depth, kMaxSliceDepth), 1);
+    constexpr int64_t kRowColumns = kPanelsOfARow * kWidth;
+    int64_t const firstTiled = product.rows == 1 ? product.columns / kRowColumns * kRowColumns : 0;
+    for (int64_t column = 0; column < firstTiled; column += kRowColumns) {
+        for (int64_t index = 0; index < slices; ++index) {
+            Range const depth = partOf(product.depth, slices, index);
+            float const* const b = product.panels + column * product.panelDepth + depth.first * kWidth;
+            multiplyRow({product.a + depth.first, 0, b, depth.size()}, product.panelDepth * kWidth,
+                        forSlice(destination, index, slices).from(0, column));
+        }
+    }
     for (int64_t index = 0; index < slices; ++index) {
         Range const depth = partOf(product.depth, slices, index);
         bool const isLast = index + 1 == slices;
         Destination const partial = forSlice(destination, index, slices);
-        for (int64_t column = 0; column < product.columns; column += kWidth) {
+        for (int64_t column = firstTiled; column < product.columns; column += kWidth) {
             float const* const b = product.panels + column * product.panelDepth + depth.first * kWidth;
             float const* upcoming = b + product.panelDepth * kWidth;
             if (column + kWidth >= product.columns) {

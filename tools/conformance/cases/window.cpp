@@ -115,6 +115,7 @@ CaseTable const kConv(
                                {.before = {1, 1}, .groups = 24, .epilogue = {kAdd, kRelu}, .lying = kChannelsLast})},
         {"depthwise_seven_by_seven", convolve({2, 16, 9, 19}, {16, 1, 7, 7}, {.before = {3, 3}, .groups = 16, .epilogue = {kAdd, kAdd}})},
         {"depthwise_strided_dilated", convolve({1, 12, 13, 21}, {12, 1, 3, 3}, {.strides = {2, 2}, .before = {1, 2}, .dilations = {1, 2}, .groups = 12, .lying = kChannelsLast})},
+        {"depthwise_strided_long_lines", convolve({1, 24, 5, 67}, {24, 1, 3, 3}, {.strides = {2, 2}, .before = {1, 1}, .groups = 24}), kFp32},
         {"depthwise_long_window", convolve({2, 8, 70}, {8, 1, 31}, {.before = {15}, .groups = 8})},
         {"depthwise_doubled", convolve({1, 5, 12, 12}, {10, 1, 5, 5}, {.strides = {2, 2}, .before = {2, 2}, .groups = 5})},
         {"one_axis", convolve({2, 16, 50}, {24, 16, 5}, {.strides = {3}, .before = {2}, .epilogue = {kAdd}})},
