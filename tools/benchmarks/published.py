@@ -10,6 +10,8 @@ SECTIONS = {
     f" convnext-tiny:32 gpt2:1 resnet50:32:int8 bert-base:32:fp8 vit-b16:32:fp8 {EIGHT_BIT_TOLERANCES}",
     "variants": "gpu resnet50:1:no-cudnn resnet50:32:no-cudnn resnet50:1:ranged resnet50:32:ranged bert-base:1:ranged"
     " bert-base:32:ranged resnet50:32:fp32 bert-base:32:fp32 resnet50:32:tf32 bert-base:32:tf32",
+    "zoo": "zoo --jobs 3",
+    "int8": "gpu resnet50-bytes:512:int8 efficientnet-b0:32:int8 --jobs 1 --tolerance 0.25",
     "costs": "costs bert-base:32 resnet50:32 vit-b16:32",
     "card": "card",
     "shapes": "shapes bert-base resnet50 llama-1b-step",
