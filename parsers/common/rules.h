@@ -149,6 +149,8 @@ struct Dialect {
     std::vector<Rules> tables;
     /// For nodes of any domain that were written for another runtime's plugins. A plugin of the caller's comes first.
     Rules pluginNodes;
+    /// Why there are no rules for the operators whose types start so.
+    std::vector<std::pair<char const*, char const*>> refusals;
     /// The inputs' declared shapes are examples, which the caller may override.
     bool shapesAreHints = false;
     /// The caller may take over nodes that have a rule.

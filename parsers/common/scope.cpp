@@ -225,6 +225,11 @@ Operands Scope::outputsOf(Call const& call) {
         }
     }
     if (rule == nullptr) {
+        for (auto const& [start, reason] : mImport->dialect().refusals) {
+            if (type.starts_with(start)) {
+                fail(reason);
+            }
+        }
         Rule const* const standIn = mImport->dialect().findPluginNode(type);
         if (standIn == nullptr) {
             unsupported("Kiln has no rule for this operator");

@@ -171,6 +171,15 @@ void Attending::hideFuture(Call const& call, Dim offset) {
     }
 }
 
+void Attending::addSinks(Call const& call, Value scores) {
+    Dim const length = keys.dim(1);
+    bias = where(positions(call, length + 1) < scalarOf(call, length), padAxis(call, mask(call), -1, 0, 1),
+                 ops::reshape(call, scores, {scores.count(), 1, 1}));
+    visible.reset();
+    keys = padAxis(call, keys, 1, 0, 1);
+    values = padAxis(call, values, 1, 0, 1);
+}
+
 Value Attending::mask(Call const& call) const {
     Term const added = bias.value_or(Term(0).as(queries.type()));
     return bias || visible ? withRank(call, call.emit(visible ? where(*visible, added, -INFINITY) : added), 4)

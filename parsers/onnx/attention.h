@@ -28,6 +28,9 @@ struct Attending {
     Term distances(Call const& call, Term const& offset) const;
     /// Query i sees the keys up to i + `offset`.
     void hideFuture(Call const& call, Dim offset);
+    /// Gives each query one more key, whose value is zero and whose score is its head's among `scores`. It comes after
+    /// a mask that varies along the keys.
+    void addSinks(Call const& call, Value scores);
     /// The attribute 'scale', or else that of the heads' width.
     double scale(Call const& call) const;
     /// A query that sees no key gives zeros. The attribute 'softcap' bounds the scores.

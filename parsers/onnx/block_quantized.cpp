@@ -164,21 +164,32 @@ Value gatherBlockQuantized(Call const& call) {
     Value const table = call.hasInput(0) ? call.widened(0) : call[0];
     auto const gatherAxis = static_cast<int64_t>(table.axis(call.integer("gather_axis", 0)));
     auto const blockAxis = static_cast<int64_t>(table.axis(call.integer("quantize_axis", 1)));
-    if (gatherAxis == blockAxis || !isInteger(table.type())) {
-        unsupported("it needs a table of integers, whose blocks lie along another axis than the one it gathers along");
-    }
     Tensor const* const stored = call.operand(0).tensor;
     bool const isPacked = table.type() == Type::kUInt8 && (stored == nullptr || stored->foreignType.empty());
+    if (!isInteger(table.type()) || (isPacked && gatherAxis == blockAxis)) {
+        unsupported("it needs a table of integers, and cannot gather along the axis that is packed into bytes");
+    }
+    auto const blocksOf = [&](Dim length) {
+        return call.emit(positions(call, length) / scalarOf(call, call.positive("block_size", 128)));
+    };
     auto const rowsOf = [&](Value whole) { return ops::checkedGather(call, whole, call[1], gatherAxis); };
-    auto const codesOf = [&](Value whole) { return isPacked ? unpacked(call, rowsOf(whole)) : rowsOf(whole); };
-    Value const codes = codesOf(table);
-    int64_t const axis = blockAxis < gatherAxis ? blockAxis : blockAxis + call[1].rank() - 1;
-    Value const blocks = call.emit(positions(call, codes.dim(axis)) / scalarOf(call, call.positive("block_size", 128)));
-    Value const zero = call.hasInput(3) ? ops::gather(call, codesOf(call.widened(3)), blocks, axis)
+    Value const codes = isPacked ? unpacked(call, rowsOf(table)) : rowsOf(table);
+    // From a number for each block of the table to one for each code.
+    auto const forCodes = [&](Value levels, bool unpacks) {
+        if (gatherAxis == blockAxis) {
+            Value const blocks = ops::checkedGather(call, blocksOf(table.dim(gatherAxis)), call[1], 0);
+            return ops::checkedGather(call, levels, blocks, gatherAxis);
+        }
+        call.require(isEqual(levels.dim(gatherAxis), table.dim(gatherAxis)),
+                     "each row of the table needs its own scales");
+        int64_t const axis = blockAxis < gatherAxis ? blockAxis : blockAxis + call[1].rank() - 1;
+        return ops::gather(call, unpacks ? unpacked(call, rowsOf(levels)) : rowsOf(levels), blocksOf(codes.dim(axis)),
+                           axis);
+    };
+    Value const zero = call.hasInput(3) ? forCodes(call.widened(3), isPacked)
                        : isPacked       ? middleCode(call)
                                         : call.scalar(0, table.type());
-    call.require(isEqual(call[2].dim(gatherAxis), table.dim(gatherAxis)), "each row of the table needs its own scales");
-    return call.add(ops::Dequantize{}, {codes, ops::gather(call, rowsOf(call[2]), blocks, axis), zero});
+    return call.add(ops::Dequantize{}, {codes, forCodes(call[2], false), zero});
 }
 
 constexpr Rule kRules[] = {

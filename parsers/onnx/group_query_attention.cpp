@@ -59,8 +59,8 @@ Value normalized(Call const& call, Value heads, Input gains, char const* epsilon
 
 Values groupQueryAttention(Call const& call) {
     refuseInputsFrom(call, kInputs);
-    if (call.integer("smooth_softmax", 0) > 0 || !call.flag("causal", true)) {
-        unsupported("a smooth softmax, and attention that is not causal, are not supported");
+    if (!call.flag("causal", true)) {
+        unsupported("attention that is not causal is not supported");
     }
     // ONNX Runtime writes these three into every node that it passes to a provider.
     call.position("k_quant_type", {"NONE"});
@@ -69,9 +69,8 @@ Values groupQueryAttention(Call const& call) {
         unsupported("the scores cannot be an output");
     }
     bool const isWindowed = call.flag("sliding_window_cache");
-    if (call.hasInput(kSinks) || call.hasInput(kKeyScale) || call.hasInput(kValueScale) ||
-        (isWindowed && call.hasInput(kBias))) {
-        unsupported("sinks, a quantized cache, and a bias with a windowed cache are not supported");
+    if (call.hasInput(kKeyScale) || call.hasInput(kValueScale) || (isWindowed && call.hasInput(kBias))) {
+        unsupported("a quantized cache, and a bias with a windowed cache are not supported");
     }
     Values heads = headsOf(call);
     heads[0] = normalized(call, heads[0], kQueryGains, "q_norm_epsilon");
@@ -103,6 +102,9 @@ Values groupQueryAttention(Call const& call) {
     if (call.hasInput(kBias)) {
         parts.addBias(padAxis(call, call[kBias], -1, 0, length - call[kBias].dim(-1)));
     }
+    if (call.hasInput(kSinks) || call.integer("smooth_softmax", 0) > 0) {
+        parts.addSinks(call, call.hasInput(kSinks) ? call[kSinks] : call.scalar(0, heads[0].type()));
+    }
     return {fromHeads(call, parts.attend(call), 3), cache.presentKeys, cache.presentValues};
 }
 
@@ -110,7 +112,7 @@ constexpr Rule kRules[] = {
     {"com.microsoft.GroupQueryAttention", groupQueryAttention,
      "causal do_rotary k_norm_epsilon k_quant_type kv_num_heads local_window_size num_heads q_norm_epsilon "
      "qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type",
-     "Causal. No sinks, quantized cache or query_seqlens"},
+     "Causal. No quantized cache or query_seqlens"},
 };
 
 } // namespace

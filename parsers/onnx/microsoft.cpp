@@ -157,11 +157,16 @@ Values skipLayerNormalization(Call const& call) {
 }
 
 Term fusedMatMul(Call const& call) {
-    refuseFlags(call, {"transBatchA", "transBatchB"});
-    auto const operand = [&](size_t index, char const* transposes) {
-        return call.flag(transposes) && call[index].rank() > 1 ? swapAxes(call, call[index], -2, -1) : call[index];
+    auto const operand = [&](size_t index, char const* transposesBatch, char const* transposes) {
+        Value const given = call[index];
+        if (given.rank() < 2) {
+            return given;
+        }
+        Value const matrices = call.flag(transposesBatch) ? moveAxis(call, given, 0, -2) : given;
+        return call.flag(transposes) ? swapAxes(call, matrices, -2, -1) : matrices;
     };
-    return scaled(matrixProduct(call, operand(0, "transA"), operand(1, "transB")), call.real("alpha", 1));
+    return scaled(matrixProduct(call, operand(0, "transBatchA", "transA"), operand(1, "transBatchB", "transB")),
+                  call.real("alpha", 1));
 }
 
 Term toFloat(Value sums, Value leftScale, Value rightScale, Value bias) {
@@ -194,7 +199,7 @@ constexpr Rule kRules[] = {
     {"com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatMul},
     {"com.microsoft.EmbedLayerNormalization", embedLayerNormalization, "epsilon mask_index_type"},
     {"com.microsoft.FastGelu", [](Call const& c) { return apply(Opcode::kGeluTanh, plus(c[0], c.optional(1))); }},
-    {"com.microsoft.FusedMatMul", fusedMatMul, "alpha transA transB transBatchA transBatchB", "No transposed batch"},
+    {"com.microsoft.FusedMatMul", fusedMatMul, "alpha transA transB transBatchA transBatchB"},
     {"com.microsoft.Gelu", instruction<Opcode::kGelu>},
     {"com.microsoft.MatMulIntegerToFloat", matMulIntegerToFloat},
     {"com.microsoft.MultiHeadAttention", multiHeadAttention, "mask_filter_value num_heads scale unidirectional",

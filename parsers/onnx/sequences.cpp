@@ -168,8 +168,13 @@ Operands splitToSequence(Call const& call) {
         return splitByLengths(call, axis);
     }
     Dim const length = call[0].dim(axis);
-    Dim const piece = call.hasInput(1) ? call.dim(1) : 1;
-    bool const keepsAxis = call.hasInput(1) || call.flag("keepdims", true);
+    Dim piece = call.hasInput(1) ? call.dim(1) : 1;
+    // The specification ignores keepdims beside a length. But PyTorch writes unbind so, and ONNX Runtime obeys.
+    bool const keepsAxis = call.flag("keepdims", true) || (piece.isConstant() && piece != 1);
+    if (!keepsAxis) {
+        call.require(isEqual(piece, 1), "keepdims is 0, so the length of a part must be 1");
+        piece = 1;
+    }
     call.require(isLess(0, piece), "the length of a part must be positive");
     Dim const count = ceilDiv(length, piece);
     if (count.isConstant() && count.value <= kMaxListed) {

@@ -73,6 +73,21 @@ Value addBias(Call const& call, Value result, size_t input) {
     return scaleAndShift(call, result, {}, call.optional(input));
 }
 
+/// Turns the spatial `axis` into a window and the outputs that `places` has. The windows' axes gather before the
+/// others.
+Value gatherTaps(Call const& call, Value patches, int64_t axis, Padding const& pads, Term const& places) {
+    int64_t const own = 2 + 2 * axis;
+    Value const padded = padAxis(call, patches, own, pads.before[0], pads.after[0]);
+    return moveAxis(call, ops::gather(call, padded, call.emit(places), own), own, 2 + axis);
+}
+
+/// `filters` is [group, output channel, input channel and tap].
+Value filterPatches(Call const& call, Value filters, Value patches, Shape const& steps) {
+    Shape const columns{patches.dim(0), filters.dim(0), filters.dim(2), volume(steps)};
+    return ops::reshape(call, matrixProduct(call, filters, ops::reshape(call, patches, columns)),
+                        joined({patches.dim(0), filters.dim(0) * filters.dim(1)}, steps));
+}
+
 /// For a window whose size depends on the run: the product of the weights and the input's patches.
 Value convolveByPatches(Call const& call, Value input, Value weights) {
     int64_t const rank = input.rank() - 2;
@@ -94,21 +109,39 @@ Value convolveByPatches(Call const& call, Value input, Value weights) {
         steps.push_back(floorDiv(room, stride) + 1);
         Term const places = positions(call, weights.dim(axis + 2), 2) * scalarOf(call, geometry.dilations[axis]) +
                             positions(call, steps.back()) * scalarOf(call, stride);
-        // The window's axes gather before those of the output.
-        int64_t const own = 2 + 2 * axis;
-        patches = ops::gather(call, padAxis(call, patches, own, pads.before[0], pads.after[0]), call.emit(places), own);
-        patches = moveAxis(call, patches, own, 2 + axis);
+        patches = gatherTaps(call, patches, axis, pads, places);
     }
     int64_t const groups = call.positive("group", 1);
-    Dim const depth = volume(weights.shape(), 1);
-    Value const product =
-        matrixProduct(call, ops::reshape(call, weights, {groups, floorDiv(weights.dim(0), groups), depth}),
-                      ops::reshape(call, patches, {input.dim(0), groups, depth, volume(steps)}));
-    return ops::reshape(call, product, joined({input.dim(0), weights.dim(0)}, steps));
+    Shape const filters{groups, floorDiv(weights.dim(0), groups), volume(weights.shape(), 1)};
+    return filterPatches(call, ops::reshape(call, weights, filters), patches, steps);
+}
+
+/// Likewise for a transposed convolution. A tap that meets no input reads a zero behind it.
+Value spreadByPatches(Call const& call, ops::Conv const& conv, Value input, Value weights) {
+    Value patches = input;
+    Shape steps;
+    for (int64_t axis = 0; axis < input.rank() - 2; ++axis) {
+        Dim const length = input.dim(axis + 2);
+        Dim const last = (length - 1) * conv.strides[axis];
+        Dim const reach = last + (weights.dim(axis + 2) - 1) * conv.dilations[axis] + 1;
+        steps.push_back(reach - conv.padsBefore[axis] - conv.padsAfter[axis]);
+        call.require(isLess(0, steps.back()), "the pads leave nothing of the output");
+        Term const spread = positions(call, steps.back()) + scalarOf(call, conv.padsBefore[axis]) -
+                            positions(call, weights.dim(axis + 2), 2) * scalarOf(call, conv.dilations[axis]);
+        Value const stride = scalarOf(call, conv.strides[axis]);
+        Term const source = clamp(spread, 0, scalarOf(call, last)) / stride;
+        patches = gatherTaps(call, patches, axis, {{0}, {1}},
+                             where(equal(source * stride, spread), source, scalarOf(call, length)));
+    }
+    Shape const grouped{conv.groups, floorDiv(weights.dim(0), conv.groups), weights.dim(1), volume(weights.shape(), 2)};
+    Value const filters = mergeAxes(call, swapAxes(call, ops::reshape(call, weights, grouped), 1, 2), 2);
+    return filterPatches(call, filters, patches, steps);
 }
 
 Value convTranspose(Call const& call) {
-    Geometry geometry(call, call[0], kernelOf(call, call[1]));
+    requireRank(call[1], call[0].rank(), "the weights");
+    Shape const window = part(call[1].shape(), 2);
+    Geometry geometry(call, call[0], isStatic(window) ? kernelOf(call, call[1]) : Ints(window.size(), 1));
     int64_t const rank = std::ssize(geometry.lengths);
     Ints const extra = call.integers("output_padding", Ints(rank, 0));
     Ints const wanted = call.integers("output_shape");
@@ -119,13 +152,18 @@ Value convTranspose(Call const& call) {
         if (geometry.isSame() || !wanted.empty()) {
             Dim const length =
                 wanted.empty() ? geometry.lengths[axis] * geometry.strides[axis] : wanted.end()[axis - rank];
-            Dim const total = geometry.reach(axis, geometry.lengths[axis]) + extra[axis] - length;
+            Dim const total = (geometry.lengths[axis] - 1) * geometry.strides[axis] +
+                              (window[axis] - 1) * geometry.dilations[axis] + 1 + extra[axis] - length;
             geometry.pads.before[axis] = halve({maxOf(total, 0)}, geometry.mode == AutoPad::kSameUpper).before[0];
             geometry.pads.after[axis] = total - geometry.pads.before[axis];
         }
         geometry.pads.after[axis] = geometry.pads.after[axis] - extra[axis];
     }
-    return addBias(call, call.add(ops::Deconv{geometry.conv(call.positive("group", 1))}, {call[0], call[1]}), 2);
+    ops::Conv const conv = geometry.conv(call.positive("group", 1));
+    return addBias(call,
+                   isStatic(window) ? call.add(ops::Deconv{conv}, {call[0], call[1]})
+                                    : spreadByPatches(call, conv, call[0], call[1]),
+                   2);
 }
 
 /// Each position of a block is one input channel of a transposed convolution with a one-hot kernel.

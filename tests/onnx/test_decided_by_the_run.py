@@ -47,6 +47,8 @@ SEQUENCES = [
     "s = SplitToSequence<keepdims = 0>(x) n = SequenceLength(s) i = Sub(n, step) y = SequenceAt(s, i)",
     "s = SplitToSequence(x, pair) n = SequenceLength(s) i = Sub(n, step) y = SequenceAt(s, i)",
     "s = SplitToSequence<axis = 1>(x) i = ArgMax<axis = 1>(x) j = Gather(i, first) k = Squeeze(j) y = SequenceAt(s, k)",
+    "s = SplitToSequence<keepdims = 0>(x, step) y = ConcatFromSequence<axis = 1, new_axis = 1>(s)",
+    "s = SplitToSequence<axis = 1, keepdims = 0>(x, step) y = SequenceAt(s, step)",
     "s = SplitToSequence(x) y = ConcatFromSequence<axis = 1>(s)",
 ]  # fmt: skip
 
@@ -140,6 +142,21 @@ def test_a_window_of_free_size(model, floats, plan_matches, attributes):
     )
     runs = ({"x": floats(2, 4, 9, 7), "k": floats(6, 2, *window)} for window in [(1, 4), (3, 2)])
     plan_matches(path, ["x=2x4x9x5:2x4x9x7:2x4x9x9", "k=6x2x1x1:6x2x2x2:6x2x4x4"], *runs)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "strides = [2, 1], dilations = [2, 3], pads = [1, 0, 0, 2], output_padding = [1, 0]",
+        'strides = [1, 2], auto_pad = "SAME_LOWER"',
+        "strides = [3, 2], output_shape = [13, 13]",
+    ],
+)
+def test_a_transposed_window_of_free_size(model, floats, plan_matches, attributes):
+    node = f"ConvTranspose<group = 2, {attributes}>(x, k, bias)"
+    path = model(f"(float[2, 4, 5, w] x, float[4, 3, a, b] k) => (float[] y) {{ y = {node} }}", bias=floats(6))
+    runs = ({"x": floats(2, 4, 5, 7), "k": floats(4, 3, *window)} for window in [(1, 4), (3, 2)])
+    plan_matches(path, ["x=2x4x5x6:2x4x5x7:2x4x5x9", "k=4x3x1x1:4x3x2x2:4x3x4x4"], *runs)
 
 
 @pytest.mark.parametrize("queries", ["q=1x4:2x4:3x4", "q=2x4"])

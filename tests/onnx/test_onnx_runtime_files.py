@@ -47,6 +47,20 @@ def test_an_optimised_network(network, floats, matches_onnx_runtime):
     matches_onnx_runtime("saved.onnx", x=floats(2, 3, 8, 8))
 
 
+def test_a_network_that_is_saved_for_one_processor_is_refused_with_advice(kiln, model):
+    path = model("(float[1, 8, 2, 2] x) => (float[] y) { y = com.microsoft.nchwc.GlobalAveragePool(x) }")
+    assert "ORT_ENABLE_EXTENDED" in kiln.error("build", path, "-o", "a.plan")
+
+
+@pytest.mark.parametrize(
+    "attributes", ["transBatchA = 1", "transBatchB = 1, transA = 1", "transBatchA = 1, transBatchB = 1, transB = 1"]
+)
+def test_a_matmul_with_a_transposed_batch(model, floats, matches_onnx_runtime, attributes):
+    node = f"com.microsoft.FusedMatMul<alpha = 0.5, {attributes}>(a, b)"
+    path = model(f"(float[3, 3, 3, 3] a, float[3, 3, 3, 3] b) => (float[] y) {{ y = {node} }}")
+    matches_onnx_runtime(path, a=floats(3, 3, 3, 3), b=floats(3, 3, 3, 3))
+
+
 class OneSample(quantization.CalibrationDataReader):
     def __init__(self, x):
         self.samples = [{"x": x}]
@@ -117,6 +131,7 @@ def test_operators_on_quantised_weights(model, floats, matches_onnx_runtime, nod
         (1, 8, [4, 6], "do_rotary = 1"),
         (4, 0, [4, 4], "do_rotary = 1, rotary_interleaved = 1, local_window_size = 2"),
         (2, 3, [5], "softcap = 2.0"),
+        (2, 3, [5], "smooth_softmax = 1"),
     ],
 )
 def test_group_query_attention(model, floats, matches_onnx_runtime, count, past, ends, attributes):
@@ -132,6 +147,27 @@ def test_group_query_attention(model, floats, matches_onnx_runtime, count, past,
     cache = {name: floats(batch, 2, past, 16) for name in "kv"}
     lengths = {"last": np.int32(ends) - 1, "total": np.array(max(ends), np.int32)}
     matches_onnx_runtime(path, x=floats(batch, count, 128), **cache, **lengths)
+
+
+@pytest.mark.parametrize("attributes", ["local_window_size = 2", "softcap = 2.0"])
+def test_attention_with_sinks(model, floats, matches_onnx_runtime, attributes):
+    path = model(
+        f"""(float[1, 2, 128] x, float[1, 2, 3, 16] k, float[1, 2, 3, 16] v) => (float[] y) {{
+            y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, {attributes}>
+                (x, "", "", k, v, last, total, "", "", "", "", sinks) }}""",
+        last=np.int32([4]), total=np.int32(5), sinks=np.float32([3, -1, 0.5, 1]),
+    )  # fmt: skip
+    matches_onnx_runtime(path, x=floats(1, 2, 128), k=floats(1, 2, 3, 16), v=floats(1, 2, 3, 16))
+
+
+def test_blocks_along_the_axis_that_is_gathered(model, floats, matches_onnx_runtime):
+    node = "com.microsoft.GatherBlockQuantized<block_size = 16, quantize_axis = 0>(table, rows, scales, zeros)"
+    int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    table, zeros = (RANDOM.integers(-8, 8, (rows, 6)).astype(int4) for rows in (40, 3))
+    path = model(
+        f"(int64[2, 2] rows) => (float[] y) {{ y = {node} }}", 21, table=table, zeros=zeros, scales=floats(3, 6)
+    )
+    matches_onnx_runtime(path, rows=np.int64([[0, 17], [-1, 31]]))
 
 
 GROUPED = """(float[b, n, 128] x, float[b, 2, p, w] k, float[b, 2, p, w] v, int32[b] last, int32 total)
