@@ -190,7 +190,8 @@ private:
                 std::ranges::transform(input.shape, std::back_inserter(expected),
                                        [&](Dim dim) { return values.orUnknown(dim); });
                 fail("input '", input.name, "' was given the shape ", shape, ", but it is ", input.shape,
-                     ", which the other inputs make ", expected);
+                     ", which the other inputs make ", expected,
+                     "; axes of one name may differ only if the build gives them different ranges");
             }
         }
         checkRequirements(*schedule().graph, values);

@@ -133,6 +133,7 @@ def test_out_may_be_an_input_and_may_leave_outputs_out(kiln, save_model):
         ({"total": np.zeros(6, "f4")}, r"it has the shape \[6\]"),
         ({"total": np.zeros((2, 3))}, "it holds float64, but the engine gives float32"),
         ({"total": np.broadcast_to(np.float32(0), (2, 3))}, "read-only"),
+        ({"total": np.lib.stride_tricks.as_strided(np.zeros(3, "f4"), (2, 3), (0, 4))}, "it is broadcast"),
         ({"total": [[0.0] * 3] * 2}, "a list is no tensor"),
     ],
 )

@@ -2,11 +2,17 @@
 
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ._native import Error
+
+
+def refuse_broadcast(shape: Sequence[int], strides: Sequence[int]) -> None:
+    if 0 not in shape and any(length > 1 and stride == 0 for length, stride in zip(shape, strides, strict=True)):
+        raise Error("it is broadcast, so several of its elements lie in one place")
 
 
 class NumPy:
@@ -39,6 +45,7 @@ class NumPy:
             raise Error(f"a {type(tensor).__name__} is no tensor")
         if not tensor.flags.writeable:
             raise Error("the array is read-only")
+        refuse_broadcast(tensor.shape, tensor.strides)
         return tensor.dtype.name, tensor.flags.carray and tensor.dtype.isnative
 
 
@@ -63,6 +70,7 @@ class Torch(NumPy):
     def open_for_writing(self, tensor: Any) -> tuple[str, bool]:
         if tensor.requires_grad:
             raise Error("the tensor requires gradients, which do not pass through an engine")
+        refuse_broadcast(tensor.shape, tensor.stride())
         self.torch.autograd.graph.increment_version(tensor)
         dtype = str(tensor.dtype).removeprefix("torch.").removesuffix("_e4m3fn")
         return dtype, tensor.is_contiguous() and not tensor.is_neg()
@@ -87,6 +95,7 @@ class CuPy(NumPy):
             return self.cupy.empty(shape, named_type(dtype))
 
     def open_for_writing(self, tensor: Any) -> tuple[str, bool]:
+        refuse_broadcast(tensor.shape, tensor.strides)
         return tensor.dtype.name, tensor.flags.c_contiguous
 
 
