@@ -29,6 +29,8 @@ def test_manual_has_every_flag_of_the_help(kiln, command):
     [
         ("", "no command"),
         ("bake m.onnx", "'bake'"),
+        ("serve m.plan", "python -m tensorkiln serve"),
+        ("generate m", "python -m tensorkiln generate"),
         ("run", "file is missing"),
         ("run m.onnx other.onnx", "'other.onnx'"),
         ("run m.onnx --prec fp16", "--prec"),

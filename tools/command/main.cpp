@@ -55,6 +55,7 @@ void printOverview() {
     }
     printTable(commands, "  ");
     printLine("\n'kiln COMMAND --help' lists a command's flags, and 'kiln --version' gives the version.\n"
+              "To serve a model or generate text, see 'python -m tensorkiln --help'.\n"
               "For example:\n\n"
               "  kiln build model.onnx -o model.plan --precision fp16\n"
               "  kiln run model.plan --input image=photo.jpg --outputs result.npz");
@@ -92,6 +93,8 @@ void dispatch(Strings const& words) {
         printOverview();
     } else if (words[0] == "--version") {
         printLine("kiln " KILN_VERSION);
+    } else if (words[0] == "serve" || words[0] == "generate") {
+        throw UsageError(text("'", words[0], "' is a command of the Python package: python -m tensorkiln ", words[0]));
     } else {
         throw UsageError(text("there is no command '", words[0], "'"));
     }
