@@ -35,6 +35,7 @@ constexpr char const* kCheckpoint = "a PyTorch checkpoint; export the model with
 constexpr char const* kWebPage = "a web page; download the raw file instead";
 
 constexpr Impostor kImpostors[] = {
+    {0, "KILN", "", "a plan, not a model; load it instead of building it"},
     {0, "ptrt", "", kEngine},
     {0, "ftrt", "", kEngine},
     // Some tools put JSON of their own in front.

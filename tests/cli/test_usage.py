@@ -111,3 +111,15 @@ def test_a_build_of_the_command_alone_prints_no_empty_folder(kiln, build_folder,
     Path("lib", link).symlink_to(Path("empty").resolve())
     kiln.path = Path(shutil.copy(kiln.path, "tools")).resolve()
     assert f"is not compiled yet; run 'ninja -C {Path.cwd()}'" in kiln.error(*words)
+
+
+def test_an_installation_without_the_sdk_says_so(kiln, build_folder):
+    for folder in ("tools", "lib/kiln-tensorrt-10"):
+        Path(folder).mkdir(parents=True)
+    for folder in ("core", "parsers"):
+        Path(folder).symlink_to(build_folder / folder)
+    assert kiln("tensorrt-root", 10).stderr == ""
+    kiln.path = Path(shutil.copy(kiln.path, "tools")).resolve()
+    done = kiln("tensorrt-root", 10)
+    assert done.stdout == f"{Path.cwd()}/lib/kiln-tensorrt-10\n" and "has no headers" in done.stderr
+    assert "has no SDK" in kiln.error("plugins", "new", "acme")

@@ -61,6 +61,8 @@ def test_saved_plan_is_checked_as_it_is(kiln, save_model):
     assert "element 1 is -2 instead of -3" in done.stdout and "the plan 'p.plan' differs" in done.stderr
     assert "--precision cannot change" in kiln.error("verify", model, "--plan=p.plan", "--precision=fp16", status=2)
     assert "'retrained.onnx'" in kiln.error("verify", model, "--plan", retrained)
+    other = save_model("(float[2] z) => (float[2] y) { y = Neg(z) }", "other.onnx")
+    assert "'p.plan' lacks the input 'z' of 'other.onnx'" in kiln("verify", other, "--plan=p.plan", status=1).stderr
     assert Path("p.plan").read_bytes() == before
 
     kiln("build", model, "-o", "p.plan", "--output", "inner")

@@ -178,6 +178,8 @@ def test_failures_carry_the_message_of_the_library(kiln, adder):
         tensorkiln.build(adder, shape={"a": (2, 3)}, precision="fp12")
     with pytest.raises(tensorkiln.Error, match="plan"):
         tensorkiln.load(adder)
+    with pytest.raises(tensorkiln.Error, match="is a plan, not a model"):
+        tensorkiln.build(tensorkiln.build(adder).plan)
 
 
 def test_warnings_reach_the_logging_module(kiln, adder, caplog):

@@ -25,6 +25,9 @@ void checkName(std::string const& name) {
 std::string instantiate(fs::path const& file, std::string const& name) {
     constexpr std::string_view kPlaceholder = "my_plugin";
     fs::path const templates = fs::canonical("/proc/self/exe").parent_path() / KILN_TEMPLATES;
+    if (!fs::is_directory(templates)) {
+        fail("this installation has no SDK for plugins; use the kiln of 'meson install' or of a portable wheel");
+    }
     std::string contents = driver::readFile(templates / file);
     for (size_t at = 0; (at = contents.find(kPlaceholder, at)) != std::string::npos; at += name.size()) {
         contents.replace(at, kPlaceholder.size(), name);

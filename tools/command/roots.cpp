@@ -6,9 +6,10 @@
 namespace kiln::command {
 namespace {
 
+namespace fs = std::filesystem;
+
 /// In a build tree, the folder leads by a link to `library`, which may not be compiled yet.
-void printLibraryFolder(std::string const& name, std::string const& library) {
-    namespace fs = std::filesystem;
+fs::path libraryFolder(std::string const& name, std::string const& library) {
     fs::path const libraries = fs::canonical("/proc/self/exe").parent_path() / KILN_LIBRARIES;
     fs::path const folder = fs::weakly_canonical(libraries / name);
     if (!fs::is_directory(folder)) {
@@ -18,7 +19,7 @@ void printLibraryFolder(std::string const& name, std::string const& library) {
         fail("'", file.string(), "' is not compiled yet; run 'ninja -C ", fs::canonical(libraries / "..").string(),
              "'");
     }
-    printLine(folder.string());
+    return folder;
 }
 
 } // namespace
@@ -28,9 +29,17 @@ void tensorRtRootCommand(Job const& job) {
     if (version != "8" && version != "10") {
         throw UsageError(text("the version is 8 or 10, not '", version, "'; programs for 11 take 10"));
     }
-    printLibraryFolder("kiln-tensorrt-" + version, "lib/libnvinfer.so");
+    fs::path const root = libraryFolder("kiln-tensorrt-" + version, "lib/libnvinfer.so");
+    // A compiler would pass over the missing folder, and might take NVIDIA's headers from the system.
+    if (!fs::exists(root / "include")) {
+        job.bench().log(Severity::kWarning, "this root serves Python and trtexec, but has no headers; for C++, use the "
+                                            "kiln of 'meson install' or of a portable wheel");
+    }
+    printLine(root.string());
 }
 
-void tritonBackendsCommand(Job const& /*job*/) { printLibraryFolder("kiln-triton", "kiln/libtriton_kiln.so"); }
+void tritonBackendsCommand(Job const& /*job*/) {
+    printLine(libraryFolder("kiln-triton", "kiln/libtriton_kiln.so").string());
+}
 
 } // namespace kiln::command

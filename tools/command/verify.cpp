@@ -132,6 +132,15 @@ bool reportOutputs(driver::Verifier const& verifier, Arrays const& outputs) {
     return isRight;
 }
 
+void requirePlanOfModel(Job const& job, driver::Model const& model) {
+    for (driver::InputSpec const& input : driver::inputsOf(*parse(job.bench(), model).graph)) {
+        if (!model.inputs.contains(input.name)) {
+            fail("the plan '", job.enginePath(), "' lacks the input '", input.name, "' of '", job.path(),
+                 "'; give the model and the --output flags that it was built with");
+        }
+    }
+}
+
 void judge(Job const& job, Json const& engine, driver::Model model, Trial trial) {
     StepSummary steps;
     for (Json const& profile : engine.at("profiles")) {
@@ -142,6 +151,9 @@ void judge(Job const& job, Json const& engine, driver::Model model, Trial trial)
         shapes.push_back(text(name, " ", array.shape));
     }
     model.inputs = std::move(trial.inputs);
+    if (job.isPlan()) {
+        requirePlanOfModel(job, model);
+    }
     double const tolerance = job.arguments().number("tolerance", defaultTolerance(job, engine, steps));
     driver::Verifier verifier(job.bench(), std::move(model), tolerance);
 
