@@ -67,7 +67,8 @@ def script_for(test_file):
 
 def stage_checkout(build_folder):
     """Makes the working directory look like a checkout after tools/test."""
-    for name, target in {"tools": ROOT / "tools", "build": build_folder, ".venv": sys.prefix}.items():
+    sources = {name: ROOT / name for name in ("tools", "subprojects")}
+    for name, target in (sources | {"build": build_folder, ".venv": sys.prefix}).items():
         Path(name).symlink_to(target)
 
 
