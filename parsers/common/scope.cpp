@@ -238,9 +238,14 @@ Operands Scope::outputsOf(Call const& call) {
     }
     try {
         return applyInFloat32(call, *rule);
-    } catch (Unsupported const&) {
-        if (std::optional<Values> const outputs = lowerCustomNode(call)) {
-            return operandsOf(*outputs);
+    } catch (Unsupported const& refusal) {
+        try {
+            if (std::optional<Values> const outputs = lowerCustomNode(call)) {
+                return operandsOf(*outputs);
+            }
+        } catch (Unsupported const&) {
+            // That a plugin cannot be given its inputs says less than the rule did.
+            throw refusal;
         }
         throw;
     }

@@ -41,6 +41,7 @@ public:
 
     Import& import() const { return *mImport; }
     Graph const& graph() const { return mGraph; }
+    bool isSubgraph() const { return mParent != nullptr; }
     int64_t opset(std::string const& domain) const;
     /// Follows a reference to the attribute of a function's caller. Null when that is absent.
     SourceAttribute const* resolve(SourceAttribute const& attribute) const;

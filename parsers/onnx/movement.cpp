@@ -71,6 +71,14 @@ void cropBorder(Dim length, Dim& crop, Dim& border) {
     }
 }
 
+/// A reflected border may mirror what is cropped on the other side, so that crop comes later.
+void putOffCrop(Dim& crop, Dim border, Dim& later) {
+    if (rangeOf(crop).min < 0 && rangeOf(border).max > 0) {
+        later = minOf(crop, 0);
+        crop = maxOf(crop, 0);
+    }
+}
+
 Value pad(Call const& call) {
     using enum ops::PadMode;
     Value const input = call[0];
@@ -83,15 +91,22 @@ Value pad(Call const& call) {
     ops::Pad schema{Shape(input.rank(), 0), Shape(input.rank(), 0),
                     call.choice<ops::PadMode>(
                         "mode", {{"constant", kConstant}, {"reflect", kReflect}, {"edge", kEdge}, {"wrap", kWrap}})};
+    Value const fill = scalarInput(call, 2, call.real("value", 0), input.type());
+    ops::Pad lateCrops{schema.before, schema.after};
     for (size_t index = 0; index < axes.size(); ++index) {
         Dim& before = schema.before[axes[index]] = amounts[index];
         Dim& after = schema.after[axes[index]] = amounts[index + axes.size()];
         if (schema.mode == kConstant) {
             cropBorder(input.dim(axes[index]), before, after);
             cropBorder(input.dim(axes[index]), after, before);
+        } else if (schema.mode == kReflect) {
+            putOffCrop(before, after, lateCrops.before[axes[index]]);
+            putOffCrop(after, before, lateCrops.after[axes[index]]);
         }
     }
-    return call.add(schema, {input, scalarInput(call, 2, call.real("value", 0), input.type())});
+    Value const padded = call.add(schema, {input, fill});
+    Shape const none(input.rank(), 0);
+    return lateCrops.before == none && lateCrops.after == none ? padded : call.add(lateCrops, {padded, fill});
 }
 
 Value shape(Call const& call) {

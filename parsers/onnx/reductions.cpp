@@ -1,4 +1,5 @@
 #include "core/lowering/control.h"
+#include "parsers/common/scope.h"
 #include "parsers/onnx/operators.h"
 
 #include <kiln/ops/indexing.h>
@@ -24,6 +25,15 @@ Value reduceTerm(Call const& call, Term const& term, Reduction kind = kSum) {
 template <Reduction kKind>
 Value reduce(Call const& call) {
     return reduceTerm(call, call[0], kKind);
+}
+
+/// The specification leaves the mean of nothing open. It is NaN, but for the rows that a loop looks up in a table: so
+/// PyTorch exports an EmbeddingBag, whose empty bags give 0.
+Term mean(Call const& call) {
+    Value const result = reduce<kMean>(call);
+    Value const rows = call[0];
+    bool const isBag = call.scope().isSubgraph() && rows.producer().is<ops::Gather>() && reducedAxes(call) == Ints{0};
+    return isBag ? where(Term(scalarOf(call, rows.dim(0))) > 0, result, 0) : result;
 }
 
 Term wide(Call const& call) { return Term(call[0]).as(wideFloat(call[0].type())); }
@@ -95,7 +105,7 @@ constexpr Rule kRules[] = {
      kLimits},
     {"ReduceLogSumExp", logSumExp, kAttributes, kLimits},
     {"ReduceMax", reduce<kMax>, kAttributes, kLimits},
-    {"ReduceMean", reduce<kMean>, kAttributes, kLimits},
+    {"ReduceMean", mean, kAttributes, kLimits},
     {"ReduceMin", reduce<kMin>, kAttributes, kLimits},
     {"ReduceProd", reduce<kProduct>, kAttributes, kLimits},
     {"ReduceSum", reduce<kSum>, kAttributes, kLimits},

@@ -6,6 +6,7 @@
 #include <kiln/ops/sampling.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace kiln::parsers::onnx {
 
@@ -170,6 +171,25 @@ private:
     bool mNeedsGathers = false;
 };
 
+/// A scale such as 1/3 is stored rounded, and would put a position that meets a pixel exactly into the one beside it.
+/// So nearest takes the fraction that is meant, moved by a hair to the side on which its rounding keeps such a tie.
+Resize withExactTies(Resize schema) {
+    constexpr double kHair = 0x1p-45;
+    if (schema.interpolation != Interpolation::kNearest || schema.mapping == Mapping::kHalfPixelSymmetric) {
+        return schema;
+    }
+    bool const tiesGoUp = schema.rounding == Rounding::kFloor || schema.rounding == Rounding::kHalfUp;
+    for (double& scale : schema.scales) {
+        Fraction const meant = scale > 0 ? simplestFraction(scale) : Fraction{0, 1};
+        auto const numerator = static_cast<double>(toInt(meant.numerator));
+        auto const denominator = static_cast<double>(toInt(meant.denominator));
+        if (std::fma(scale, denominator, -numerator) != 0) {
+            scale = numerator / denominator * (tiesGoUp ? 1 - kHair : 1 + kHair);
+        }
+    }
+    return schema;
+}
+
 Value upsample(Call const& call) {
     Resizer resizer(call);
     if (call.has("scales")) {
@@ -193,10 +213,10 @@ Value upsample(Call const& call) {
                 shrink.scales.assign(input.rank(), 1);
                 std::swap(shrink.scales[axis], schema.scales[axis]);
             }
-            input = call.add(shrink, {input});
+            input = call.add(withExactTies(shrink), {input});
         }
     }
-    return call.add(schema, {input});
+    return call.add(withExactTies(schema), {input});
 }
 
 Value resize(Call const& call) {
@@ -236,7 +256,7 @@ Value resize(Call const& call) {
     if (schema.mapping == kAlignCorners || schema.mapping == kCropAndResize) {
         resizer.mapByLengths();
     }
-    return resizer.needsGathers() ? resizer.gathered(false) : call.add(schema, {call[0]});
+    return resizer.needsGathers() ? resizer.gathered(false) : call.add(withExactTies(schema), {call[0]});
 }
 
 Value affineGrid(Call const& call) {

@@ -150,9 +150,21 @@ Value concatFromSequence(Call const& call) {
     return stacks ? result : mergeAxes(call, result, axis, axis + 2);
 }
 
+/// As ConstantOfShape gives them.
+bool areAllOne(Value lengths) {
+    Node const producer = lengths.producer();
+    return producer.is<ops::Expand>() && producer.input().isConstant() && producer.input().count() == 1 &&
+           producer.input().integer(0) == 1;
+}
+
 Operands splitByLengths(Call const& call, int64_t axis) {
     if (Dim const count = call[1].count(); count.isConstant() && count.value <= kMaxSymbolicElements) {
         return asSequence(split(call, call[0], axis, call.dims(1)));
+    }
+    if (areAllOne(call[1])) {
+        call.require(isEqual(call[1].count(), call[0].dim(axis)),
+                     text("the parts do not add up to axis ", axis, " of ", call[0].shape()));
+        return asSequence(PackedSequence{unsqueeze(call, moveAxis(call, call[0], axis, 0), {axis + 1})});
     }
     Value const ends = call.add(ops::Scan{}, {call.emit(Term(call[1]).as(Type::kInt64))});
     PackedSequence const whole{call[0], padAxis(call, ends, 0, 1, 0), axis};

@@ -49,6 +49,8 @@ SEQUENCES = [
     "s = SplitToSequence<axis = 1>(x) i = ArgMax<axis = 1>(x) j = Gather(i, first) k = Squeeze(j) y = SequenceAt(s, k)",
     "s = SplitToSequence<keepdims = 0>(x, step) y = ConcatFromSequence<axis = 1, new_axis = 1>(s)",
     "s = SplitToSequence<axis = 1, keepdims = 0>(x, step) y = SequenceAt(s, step)",
+    "d = Shape<end = 1>(x) each = ConstantOfShape<value = int64[1] {1}>(d) s = SplitToSequence(x, each)"
+    " y = ConcatFromSequence<axis = 1>(s)",
     "s = SplitToSequence(x) y = ConcatFromSequence<axis = 1>(s)",
 ]  # fmt: skip
 

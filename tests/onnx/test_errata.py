@@ -1,5 +1,8 @@
 """Corners in which the specification was corrected, or is silent and ONNX Runtime decides."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -63,6 +66,45 @@ def test_corners_meet_those_of_the_rounded_length(model, floats, matches_onnx_ru
     region, scales = np.float32([0, 0, 0, 0, 1, 1, 1, 1]), np.float32([1, 1, 0.6, 1.45])
     path = model(f"(float[1, 2, 7, 6] x) => (float[] y) {{ y = {node} }}", region=region, scales=scales)
     matches_onnx_runtime(path, x=floats(1, 2, 7, 6))
+
+
+@pytest.mark.parametrize(
+    "scale", [Fraction(1, 3), Fraction(1, 5), Fraction(3, 5), Fraction(7, 10), Fraction(4, 3)], ids=str
+)
+@pytest.mark.parametrize(
+    ("attributes", "source"),
+    [
+        ('coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"', lambda at, by: math.floor(at / by)),
+        ('coordinate_transformation_mode = "asymmetric", nearest_mode = "ceil"', lambda at, by: math.ceil(at / by)),
+        ('nearest_mode = "round_prefer_floor"', lambda at, by: math.ceil((2 * at + 1) / (2 * by)) - 1),
+        ('nearest_mode = "round_prefer_ceil"', lambda at, by: math.floor((2 * at + 1) / (2 * by))),
+    ],
+)
+def test_nearest_takes_the_scale_that_is_meant(kiln, model, scale, attributes, source):
+    path = model(
+        f'(float[90] x) => (float[] y) {{ y = Resize<{attributes}>(x, "", scales) }}', scales=np.float32([scale])
+    )
+    expected = [min(source(position, scale), 89) for position in range(int(90 * scale))]
+    assert kiln.run(path, x=np.arange(90, dtype=np.float32))["y"].tolist() == expected
+
+
+def test_a_reflected_border_mirrors_what_is_cropped(kiln, model):
+    path = model('(float[4] x) => (float[] y) { y = Pad<mode = "reflect">(x, pads) }', pads=[-2, 3])
+    assert kiln.run(path, x=np.float32([0, 1, 2, 3]))["y"].tolist() == [2, 3, 2, 1, 0]
+
+
+def test_the_mean_of_an_empty_bag_is_zero(kiln, model):
+    path = model(
+        """(int64[3] ids, int64[2, 1] starts, int64[2, 1] ends) => (float[] y, float[] plain) {
+        y = Loop(two, "") <body = b (int64 i, bool c) => (bool more, float[] mean) {
+            more = Identity(c) start = Gather(starts, i) end = Gather(ends, i) bag = Slice(ids, start, end)
+            rows = Gather(table, bag) mean = ReduceMean<axes = [0], keepdims = 0>(rows) }>
+        first = Gather(starts, zero) none = Slice(table, first, first)
+        plain = ReduceMean<axes = [0], keepdims = 0>(none) }""",
+        17, two=np.int64(2), zero=np.int64(0), table=np.float32([1, 2, 6]),
+    )  # fmt: skip
+    outputs = kiln.run(path, ids=np.int64([0, 1, 2]), starts=np.int64([[0], [0]]), ends=np.int64([[0], [3]]))
+    assert outputs["y"].tolist() == [0, 3] and np.isnan(outputs["plain"])
 
 
 @pytest.mark.parametrize("mapping", ["half_pixel", "align_corners"])
