@@ -157,20 +157,28 @@ bool areAllOne(Value lengths) {
            producer.input().integer(0) == 1;
 }
 
+/// Input 0 in parts of length 1.
+PackedSequence slicesAlong(Call const& call, int64_t axis, bool keepsAxis) {
+    Value const rows = moveAxis(call, call[0], axis, 0);
+    return {keepsAxis ? unsqueeze(call, rows, {axis + 1}) : rows};
+}
+
+void requireTotal(Call const& call, int64_t axis, Dim total) {
+    call.require(isEqual(total, call[0].dim(axis)),
+                 text("the parts do not add up to axis ", axis, " of ", call[0].shape()));
+}
+
 Operands splitByLengths(Call const& call, int64_t axis) {
     if (Dim const count = call[1].count(); count.isConstant() && count.value <= kMaxSymbolicElements) {
         return asSequence(split(call, call[0], axis, call.dims(1)));
     }
     if (areAllOne(call[1])) {
-        call.require(isEqual(call[1].count(), call[0].dim(axis)),
-                     text("the parts do not add up to axis ", axis, " of ", call[0].shape()));
-        return asSequence(PackedSequence{unsqueeze(call, moveAxis(call, call[0], axis, 0), {axis + 1})});
+        requireTotal(call, axis, call[1].count());
+        return asSequence(slicesAlong(call, axis, true));
     }
     Value const ends = call.add(ops::Scan{}, {call.emit(Term(call[1]).as(Type::kInt64))});
     PackedSequence const whole{call[0], padAxis(call, ends, 0, 1, 0), axis};
-    Dim const total = startOf(call, whole, lengthOf(whole));
-    call.require(isEqual(total, call[0].dim(axis)),
-                 text("the parts do not add up to axis ", axis, " of ", call[0].shape()));
+    requireTotal(call, axis, startOf(call, whole, lengthOf(whole)));
     return asSequence(whole);
 }
 
@@ -198,8 +206,7 @@ Operands splitToSequence(Call const& call) {
         return asSequence(parts);
     }
     if (piece == 1) {
-        Value const rows = moveAxis(call, call[0], axis, 0);
-        return asSequence(PackedSequence{keepsAxis ? unsqueeze(call, rows, {axis + 1}) : rows});
+        return asSequence(slicesAlong(call, axis, keepsAxis));
     }
     Term const bounds = min(positions(call, count + 1) * scalarOf(call, piece), scalarOf(call, length));
     return asSequence(PackedSequence{call[0], call.emit(bounds), axis});

@@ -15,6 +15,11 @@ namespace {
 
 enum class AutoPad { kNotSet, kValid, kSameUpper, kSameLower };
 
+/// The length that `steps` windows of `taps` cover.
+Dim reachOf(Dim steps, int64_t stride, Dim taps, int64_t dilation) {
+    return (steps - 1) * stride + (taps - 1) * dilation + 1;
+}
+
 /// The attributes that all sliding windows share.
 struct Geometry {
     Geometry(Call const& call, Shape spatial, Ints kernel) : lengths(std::move(spatial)), window(std::move(kernel)) {
@@ -40,10 +45,7 @@ struct Geometry {
     Geometry(Call const& call, Value input, Ints kernel) : Geometry(call, part(input.shape(), 2), std::move(kernel)) {}
 
     bool isSame() const { return mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower; }
-    /// The length that `steps` windows cover.
-    Dim reach(size_t axis, Dim steps) const {
-        return (steps - 1) * strides[axis] + (Dim(window[axis]) - 1) * dilations[axis] + 1;
-    }
+    Dim reach(size_t axis, Dim steps) const { return reachOf(steps, strides[axis], window[axis], dilations[axis]); }
     /// How many windows fit.
     Dim steps(size_t axis) const {
         return floorDiv(lengths[axis] + pads.before[axis] + pads.after[axis] - reach(axis, 1), strides[axis]) + 1;
@@ -123,7 +125,7 @@ Value spreadByPatches(Call const& call, ops::Conv const& conv, Value input, Valu
     for (int64_t axis = 0; axis < input.rank() - 2; ++axis) {
         Dim const length = input.dim(axis + 2);
         Dim const last = (length - 1) * conv.strides[axis];
-        Dim const reach = last + (weights.dim(axis + 2) - 1) * conv.dilations[axis] + 1;
+        Dim const reach = reachOf(length, conv.strides[axis], weights.dim(axis + 2), conv.dilations[axis]);
         steps.push_back(reach - conv.padsBefore[axis] - conv.padsAfter[axis]);
         call.require(isLess(0, steps.back()), "the pads leave nothing of the output");
         Term const spread = positions(call, steps.back()) + scalarOf(call, conv.padsBefore[axis]) -
@@ -152,8 +154,9 @@ Value convTranspose(Call const& call) {
         if (geometry.isSame() || !wanted.empty()) {
             Dim const length =
                 wanted.empty() ? geometry.lengths[axis] * geometry.strides[axis] : wanted.end()[axis - rank];
-            Dim const total = (geometry.lengths[axis] - 1) * geometry.strides[axis] +
-                              (window[axis] - 1) * geometry.dilations[axis] + 1 + extra[axis] - length;
+            Dim const reach =
+                reachOf(geometry.lengths[axis], geometry.strides[axis], window[axis], geometry.dilations[axis]);
+            Dim const total = reach + extra[axis] - length;
             geometry.pads.before[axis] = halve({maxOf(total, 0)}, geometry.mode == AutoPad::kSameUpper).before[0];
             geometry.pads.after[axis] = total - geometry.pads.before[axis];
         }
